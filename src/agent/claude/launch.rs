@@ -1,0 +1,174 @@
+//! From options to the arguments, environment and directory of a process. Pure.
+
+use std::ffi::OsStr;
+
+use serde_json::{Value, json};
+
+use super::mcp;
+use crate::agent::{Opening, Options};
+use crate::process::Launch;
+use crate::secrets::MASK;
+use crate::workflow::McpServer;
+
+/// Left by an enclosing Claude Code session, or able to turn off hooks, saving or deadlines.
+const REMOVED: &[&str] = &[
+    "CLAUDECODE",
+    "CLAUDE_CODE_CHILD_SESSION",
+    "CLAUDE_CODE_ENTRYPOINT",
+    "CLAUDE_CODE_MESSAGING_SOCKET",
+    "CLAUDE_CODE_MESSAGING_TOKEN",
+    "CLAUDE_CODE_RESUME_INTERRUPTED_TURN",
+    "CLAUDE_CODE_RETRY_WATCHDOG",
+    "CLAUDE_CODE_SESSION_ATTENDED",
+    "CLAUDE_CODE_SESSION_ID",
+    "CLAUDE_CODE_SIMPLE",
+    "CLAUDE_CODE_SKIP_PROMPT_HISTORY",
+    "CLAUDE_CODE_SSE_PORT",
+];
+
+/// Tools that would start work after the turn has ended, or take it out of the tree that is checked.
+const NEVER_OFFERED: &str = "CronCreate,EnterPlanMode,EnterWorktree,Monitor,ScheduleWakeup,Workflow";
+
+/// Each of these could send a rehearsal to a real model, or give the scripted one a real credential.
+const CLEARED_IN_REHEARSAL: &[&str] = &[
+    "ANTHROPIC_AUTH_TOKEN",
+    "ANTHROPIC_PROFILE",
+    "ANTHROPIC_UNIX_SOCKET",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS",
+    "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD",
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_FOUNDRY",
+    "CLAUDE_CODE_USE_GATEWAY",
+    "CLAUDE_CODE_USE_MANTLE",
+    "CLAUDE_CODE_USE_VERTEX",
+];
+
+/// The CLI's own ceiling on a command's time.
+const USUAL_LONGEST_COMMAND_MS: u128 = 600_000;
+
+pub fn launch(options: &Options, opening: &Opening) -> Launch {
+    let mut launch = Launch::new(&options.program, arguments(options, opening), &options.dir).unset(REMOVED);
+    // Two retries carry a subagent over a blip and renew a login. Anything longer is autopilot's to pace.
+    launch = launch.set([("CLAUDE_CODE_MAX_RETRIES", "2")]);
+    if options.settings.fallback_model.is_none() {
+        launch = launch.set([("CLAUDE_CODE_NO_MODEL_FALLBACK", "1")]);
+    }
+    if options.settings.file_checkpointing {
+        launch = launch.set([("CLAUDE_CODE_ENABLE_SDK_FILE_CHECKPOINTING", "true")]);
+    }
+    if let Some(longest) = options.longest_command {
+        launch = launch
+            .set([("BASH_MAX_TIMEOUT_MS", longest.as_millis().max(USUAL_LONGEST_COMMAND_MS).to_string())]);
+    }
+    launch.set(options.settings.env.clone()).set(options.variables.clone()).set(pinned_variables(options))
+}
+
+/// Variables that a settings file must not be able to change. They go into the environment, and into the
+/// settings on the command line too, since a file's `env` wins over the environment.
+fn pinned_variables(options: &Options) -> Vec<(&'static str, String)> {
+    let mut pinned = vec![("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1")];
+    if let Some(address) = &options.scripted_model {
+        pinned.extend(CLEARED_IN_REHEARSAL.iter().map(|&name| (name, "")));
+        pinned.extend([
+            ("ANTHROPIC_BASE_URL", address.as_str()),
+            ("ANTHROPIC_API_KEY", "none"),
+            ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+            ("NO_PROXY", "127.0.0.1,localhost"),
+            ("no_proxy", "127.0.0.1,localhost"),
+        ]);
+    }
+    pinned.into_iter().map(|(name, value)| (name, value.to_owned())).collect()
+}
+
+fn settings(options: &Options) -> Value {
+    let mut settings = json!({ "env": Value::from_iter(pinned_variables(options)) });
+    // It turns hook callbacks off without a word.
+    settings["env"]["CLAUDE_CODE_SIMPLE"] = "0".into();
+    if options.scripted_model.is_some() {
+        settings["apiKeyHelper"] = "".into();
+    }
+    if options.sandbox {
+        settings["sandbox"] = json!({
+            "enabled": true,
+            "failIfUnavailable": true,
+            "allowUnsandboxedCommands": false,
+            "autoAllowBashIfSandboxed": false,
+        });
+    }
+    settings
+}
+
+/// Each value is joined to its flag, so that none can be taken for a flag itself.
+fn arguments(options: &Options, opening: &Opening) -> Vec<String> {
+    let agent = &options.settings;
+    let word = |value: Value| value.as_str().unwrap_or_default().to_owned();
+    let sources: Vec<String> = agent.setting_sources.iter().map(|source| word(json!(source))).collect();
+    let servers: Value = agent.mcp_servers.iter().map(|(name, server)| (name, mcp_server(server))).collect();
+    let each =
+        |flag, values: &[String]| values.iter().map(|value| (flag, Some(value.clone()))).collect::<Vec<_>>();
+
+    let mut flags = vec![
+        ("output-format", Some("stream-json".to_owned())),
+        ("input-format", Some("stream-json".to_owned())),
+        // Unlike `bypassPermissions` this works as root, and it leaves every decision to us.
+        ("permission-mode", Some("default".to_owned())),
+        ("permission-prompt-tool", Some("stdio".to_owned())),
+        match opening {
+            Opening::New(id) => ("session-id", Some(id.to_string())),
+            Opening::Resume(id) => ("resume", Some(id.to_string())),
+        },
+        // Otherwise a resume keeps the first system prompt, whatever a later phase adds.
+        ("system-prompt-snapshot", Some("off".to_owned())),
+        ("setting-sources", Some(sources.join(","))),
+        ("settings", Some(settings(options).to_string())),
+        ("agent", agent.name.clone()),
+        ("model", agent.model.clone()),
+        ("fallback-model", agent.fallback_model.clone()),
+        ("effort", agent.effort.map(|effort| word(json!(effort)))),
+        ("max-turns", agent.max_turns.map(|turns| turns.to_string())),
+        ("autocompact", agent.auto_compact_window.map(|window| window.to_string())),
+        ("mcp-config", (!agent.mcp_servers.is_empty()).then(|| json!({ "mcpServers": servers }).to_string())),
+        ("allowedTools", Some(format!("mcp__{}", mcp::SERVER))),
+        ("disallowedTools", Some(NEVER_OFFERED.to_owned())),
+    ];
+    flags.extend(each("allowedTools", &agent.allowed_tools));
+    flags.extend(each("disallowedTools", &agent.disallowed_tools));
+    flags.extend(each("plugin-dir", &agent.plugins));
+    flags.extend(each("add-dir", &agent.add_dirs));
+    let valued = flags.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value?)));
+    ["--verbose", "--include-partial-messages"].map(String::from).into_iter().chain(valued).collect()
+}
+
+fn mcp_server(server: &McpServer) -> Value {
+    match &server.url {
+        Some(url) => json!({ "type": "http", "url": url, "headers": server.headers }),
+        None => json!({ "type": "stdio", "command": server.command, "args": server.args, "env": server.env }),
+    }
+}
+
+/// The launch as it may be shown: without the values that a workflow gives to variables and headers that
+/// are named like secrets, and with the names of the inherited credentials that the agent will see.
+pub fn shown(options: &Options, opening: &Opening, inherits: impl Fn(&str) -> bool) -> Launch {
+    let mut options = options.clone();
+    let agent = &mut options.settings;
+    let of_servers =
+        agent.mcp_servers.values_mut().flat_map(|server| server.env.iter_mut().chain(&mut server.headers));
+    for (name, value) in agent.env.iter_mut().chain(of_servers) {
+        if ["AUTH", "COOKIE", "CREDENTIAL", "KEY", "PASS", "SECRET", "TOKEN"]
+            .iter()
+            .any(|word| name.to_uppercase().contains(word))
+        {
+            MASK.clone_into(value);
+        }
+    }
+    let mut launch = launch(&options, opening);
+    launch.env.retain(|name, value| value.is_some() || inherits(name));
+    for name in ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"]
+        .into_iter()
+        .filter(|name| inherits(name))
+    {
+        launch.env.entry(name.to_owned()).or_insert_with(|| Some(OsStr::new(MASK).into()));
+    }
+    launch
+}

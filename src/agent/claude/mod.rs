@@ -1,0 +1,190 @@
+//! Claude Code, over its stream-json and control protocol. Nothing outside this module knows that format.
+
+mod hooks;
+mod launch;
+mod mcp;
+mod meter;
+mod outcome;
+mod protocol;
+mod readiness;
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::{Instant, timeout, timeout_at};
+
+pub use self::hooks::Ticket;
+use self::launch::launch;
+pub use self::launch::shown;
+use self::protocol::Protocol;
+pub use self::readiness::{Installed, Readiness, locate, program};
+use super::link::Link;
+use super::{Answer, Opening, Options, Output, Prompt, TurnOutcome};
+use crate::facts::{Fault, FaultKind, SessionId, Usage};
+use crate::process::Spawner;
+use crate::text;
+
+/// One process, on one conversation.
+pub struct Session {
+    options: Options,
+    link: Link,
+    protocol: Protocol,
+    /// The answer to `initialize`.
+    greeting: Value,
+    heard_at: Instant,
+    is_unused: bool,
+}
+
+impl Session {
+    /// Starts the agent and waits, for at most `limit`, until it is ready. This calls no model.
+    pub async fn open(
+        spawner: &Spawner,
+        options: &Options,
+        opening: &Opening,
+        limit: Duration,
+    ) -> Result<Self, Fault> {
+        let link = Link::start(spawner, &launch(options, opening)).map_err(|error| {
+            Fault::new(FaultKind::Died, format!("the agent could not be started: {error}"))
+        })?;
+        let (Opening::New(id) | Opening::Resume(id)) = opening;
+        let protocol = Protocol::new(id.clone(), options);
+        let mut session = Self {
+            options: options.clone(),
+            link,
+            protocol,
+            greeting: Value::Null,
+            heard_at: Instant::now(),
+            is_unused: matches!(opening, Opening::New(_)),
+        };
+        let late = |_| {
+            Fault::new(FaultKind::Died, format!("the agent was not ready after {}", text::duration(limit)))
+        };
+        match timeout(limit, session.greet(opening)).await.map_err(late).flatten() {
+            Ok(()) => Ok(session),
+            Err(fault) => {
+                session.kill().await;
+                Err(fault)
+            }
+        }
+    }
+
+    async fn greet(&mut self, opening: &Opening) -> Result<(), Fault> {
+        let mut request = json!({ "subtype": "initialize", "hooks": hooks::registration(), "sdkMcpServers": [mcp::SERVER] });
+        if let Some(text) = &self.options.settings.system_prompt {
+            request["appendSystemPrompt"] = text.as_str().into();
+        }
+        self.greeting = self.ask(request).await?;
+        if let Opening::Resume(_) = opening {
+            let reading = self.ask(meter::request()).await?;
+            self.protocol.meter.start_from(&reading);
+        }
+        Ok(())
+    }
+
+    /// A control request outside a turn. Its answer is null if the CLI refuses it.
+    async fn ask(&mut self, request: Value) -> Result<Value, Fault> {
+        let id = self.protocol.request(request);
+        loop {
+            self.flush();
+            if let Some(answer) = self.protocol.answers.remove(&id) {
+                return Ok(answer);
+            }
+            if let Some(fault) = self.protocol.startup_fault.take() {
+                return Err(fault);
+            }
+            match self.link.receive().await {
+                Some(line) => drop(self.protocol.read(line)),
+                None => return Err(self.died().await),
+            }
+        }
+    }
+
+    fn flush(&mut self) {
+        self.protocol.outgoing.drain(..).for_each(|message| self.link.send(&message));
+    }
+
+    async fn died(&mut self) -> Fault {
+        Fault::new(FaultKind::Died, format!("the agent {}", self.link.kill().await))
+    }
+
+    pub fn id(&self) -> &SessionId {
+        &self.protocol.session
+    }
+
+    /// Whether the conversation is still empty.
+    pub fn is_unused(&self) -> bool {
+        self.is_unused
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// The conversation's running total. Just after a resume, it is what the last process managed to save.
+    pub fn meter(&self) -> &Usage {
+        self.protocol.meter.total()
+    }
+
+    /// Starts a turn. `id` must be a UUID.
+    pub fn prompt(&mut self, id: &str, prompt: &Prompt) {
+        self.protocol.prompt(id, prompt);
+        (self.heard_at, self.is_unused) = (Instant::now(), false);
+        self.flush();
+    }
+
+    /// Starts a turn that only summarises the conversation.
+    pub fn compact(&mut self, id: &str) {
+        self.prompt(id, &Prompt { text: String::new(), command: Some("/compact".to_owned()) });
+    }
+
+    /// The next thing that happens in the turn. `patience` is how long silence may last. Cancel-safe.
+    pub async fn next(&mut self, patience: Duration) -> Output {
+        loop {
+            if let Some(output) = self.protocol.outputs.pop_front() {
+                return output;
+            }
+            let line = if self.protocol.is_running_tool() {
+                Ok(self.link.receive().await)
+            } else {
+                timeout_at(self.heard_at + patience, self.link.receive()).await
+            };
+            let fault = match line {
+                Ok(Some(line)) => {
+                    if self.protocol.read(line) {
+                        self.heard_at = Instant::now();
+                    }
+                    self.flush();
+                    continue;
+                }
+                Ok(None) => self.died().await,
+                Err(_) => Fault::new(
+                    FaultKind::Silent,
+                    format!("nothing came from the agent for {}", text::duration(patience)),
+                ),
+            };
+            return Output::Ended(TurnOutcome::Faulted(fault));
+        }
+    }
+
+    pub fn answer(&mut self, ticket: Ticket, answer: Answer) {
+        self.protocol.answer(ticket, answer);
+        self.heard_at = Instant::now();
+        self.flush();
+    }
+
+    /// Asks for the turn to end now. It still ends with [`Output::Ended`].
+    pub fn interrupt(&mut self) {
+        self.protocol.interrupt();
+        self.flush();
+    }
+
+    /// For a session between turns.
+    pub async fn close(self) {
+        self.link.close().await;
+    }
+
+    /// For a session in any state.
+    pub async fn kill(mut self) {
+        self.link.kill().await;
+    }
+}

@@ -1,0 +1,329 @@
+//! The wire, without the pipes: lines go in, and outputs and replies come out.
+//!
+//! It is tolerant of what it reads. An unknown line is kept, and an unknown request is refused, never left waiting.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use serde_json::{Value, json};
+
+use super::hooks::{self, Kind, Ticket};
+use super::mcp;
+use super::meter::{self, Meter};
+use super::outcome::Turn;
+use crate::agent::{Answer, Options, Output, Prompt, ToolStep};
+use crate::facts::{Fault, FaultKind, SessionId, Usage};
+
+pub struct Protocol {
+    options: Options,
+    pub session: SessionId,
+    pub outputs: VecDeque<Output>,
+    pub outgoing: Vec<Value>,
+    /// Answers to our own requests, by id.
+    pub answers: BTreeMap<String, Value>,
+    pub startup_fault: Option<Fault>,
+    pub meter: Meter,
+    requests: u64,
+    turn: Option<Turn>,
+    /// Tool calls that are under way, and so explain a silence.
+    running: BTreeSet<String>,
+    denied: BTreeSet<String>,
+    /// Whether the model has answered since the last reading of the meter was asked for.
+    unread_spend: bool,
+    readings: BTreeSet<String>,
+    /// Checkpoints that wait for a reading.
+    checkpoints: Vec<Ticket>,
+    /// The model and the size of the last request of the main conversation.
+    context: Option<(String, u64)>,
+    context_is_tight: bool,
+}
+
+impl Protocol {
+    pub fn new(session: SessionId, options: &Options) -> Self {
+        Self {
+            options: options.clone(),
+            session,
+            outputs: VecDeque::new(),
+            outgoing: Vec::new(),
+            answers: BTreeMap::new(),
+            startup_fault: None,
+            meter: Meter::default(),
+            requests: 0,
+            turn: None,
+            running: BTreeSet::new(),
+            denied: BTreeSet::new(),
+            unread_spend: false,
+            readings: BTreeSet::new(),
+            checkpoints: Vec::new(),
+            context: None,
+            context_is_tight: false,
+        }
+    }
+
+    pub fn is_running_tool(&self) -> bool {
+        !self.running.is_empty()
+    }
+
+    pub fn request(&mut self, request: Value) -> String {
+        self.requests += 1;
+        let id = format!("autopilot-{}", self.requests);
+        self.outgoing.push(json!({ "type": "control_request", "request_id": id, "request": request }));
+        id
+    }
+
+    pub fn prompt(&mut self, id: &str, Prompt { text, command }: &Prompt) {
+        self.turn = Some(Turn { prompt_id: id.to_owned(), ..Turn::default() });
+        self.running.clear();
+        self.denied.clear();
+        self.answers.clear();
+        // Only the last block is read as a command, so the text stays out of its arguments.
+        let blocks = [text].into_iter().chain(command).filter(|block| !block.is_empty());
+        let content: Value = blocks.map(|block| json!({ "type": "text", "text": block })).collect();
+        self.outgoing.push(json!({
+            "type": "user",
+            "uuid": id,
+            "message": { "role": "user", "content": content },
+            "parent_tool_use_id": null,
+            // Without this, `@path` in a goal or in a test's output would pull that file in.
+            "client_composed": command.is_none(),
+        }));
+    }
+
+    pub fn interrupt(&mut self) {
+        if let Some(turn) = &mut self.turn {
+            turn.stopping = true;
+            self.request(json!({ "subtype": "interrupt" }));
+        }
+    }
+
+    pub fn answer(&mut self, Ticket { request_id, kind }: Ticket, answer: Answer) {
+        match (&kind, &answer, &mut self.turn) {
+            (Kind::Before { id, .. } | Kind::Permission { id }, Answer::Deny(_), _) => {
+                self.running.remove(id);
+                self.denied.insert(id.clone());
+            }
+            (_, Answer::Halt, Some(turn)) => turn.stopping = true,
+            _ => {}
+        }
+        self.respond(&request_id, &hooks::response(kind, answer));
+    }
+
+    fn respond(&mut self, request_id: &Value, response: &Value) {
+        let response = json!({ "subtype": "success", "request_id": request_id, "response": response });
+        self.outgoing.push(json!({ "type": "control_response", "response": response }));
+    }
+
+    /// Takes a line in, and says whether it was a sign of life rather than a timer's tick.
+    pub fn read(&mut self, line: String) -> bool {
+        let frame = parse(&line);
+        let kind = frame["type"].as_str().unwrap_or_default();
+        match kind {
+            _ if line.trim().is_empty() => return false,
+            "control_request" => self.on_request(&frame),
+            "control_response" => self.on_answer(&frame["response"]),
+            "stream_event" => self.on_delta(&frame),
+            "control_cancel_request" | "keep_alive" => return false,
+            _ => {
+                let tag = ["assistant", "user", "system", "result"].into_iter().find(|&tag| tag == kind);
+                self.outputs.push_back(Output::Message { tag: tag.unwrap_or("other"), line });
+                self.on_message(kind, &frame);
+            }
+        }
+        kind != "tool_progress"
+    }
+
+    fn on_request(&mut self, frame: &Value) {
+        let (request, request_id) = (&frame["request"], &frame["request_id"]);
+        let ticket = |kind| Ticket { request_id: request_id.clone(), kind };
+        let (input, message) = (&request["input"], &request["message"]);
+        let step = match (request["subtype"].as_str().unwrap_or_default(), request["callback_id"].as_str()) {
+            ("hook_callback", Some(hooks::BEFORE)) => {
+                let tool_use = hooks::tool_use(input, &self.options.dir);
+                let id = tool_use.call.tool_use_id.clone();
+                // A subagent is a model at work, and can hang as any other does.
+                if !["Agent", "Task"].contains(&tool_use.call.tool.as_str()) {
+                    self.running.insert(id.clone());
+                }
+                let command = (tool_use.call.tool == "Bash").then(|| input["tool_input"].clone());
+                ToolStep::Wanted(ticket(Kind::Before { id, command }), tool_use)
+            }
+            ("hook_callback", Some(hooks::AFTER | hooks::AFTER_FAILURE)) => {
+                let tool_use = hooks::tool_use(input, &self.options.dir);
+                // What was not running as a tool was a subagent, whose last response shows nowhere else.
+                self.unread_spend |= !self.running.remove(&tool_use.call.tool_use_id);
+                ToolStep::Ended(ticket(Kind::After), tool_use, hooks::tool_result(input))
+            }
+            ("hook_callback", Some(hooks::AFTER_BATCH)) => {
+                self.unread_spend |= input.get("agent_id").is_some();
+                self.checkpoints.push(ticket(Kind::After));
+                return self.read_meter();
+            }
+            ("can_use_tool", _) => {
+                let tool_use = hooks::tool_use(request, &self.options.dir);
+                ToolStep::NeedsPermission(
+                    ticket(Kind::Permission { id: tool_use.call.tool_use_id.clone() }),
+                    tool_use,
+                )
+            }
+            ("mcp_message", _) if message["method"] == "tools/call" => ToolStep::Called {
+                ticket: ticket(Kind::Mcp { id: message["id"].clone() }),
+                name: message["params"]["name"].as_str().unwrap_or_default().to_owned(),
+                arguments: message["params"].get("arguments").cloned().unwrap_or_else(|| json!({})),
+            },
+            ("mcp_message", _) => return self.respond(request_id, &mcp::reply(message, &self.options.tools)),
+            _ => {
+                let refusal = json!({ "subtype": "error", "request_id": request_id, "error": "nobody is there to answer" });
+                return self.outgoing.push(json!({ "type": "control_response", "response": refusal }));
+            }
+        };
+        self.outputs.push_back(Output::Tool(step));
+    }
+
+    fn on_answer(&mut self, answer: &Value) {
+        let id = answer["request_id"].as_str().unwrap_or_default();
+        if !self.readings.remove(id) {
+            self.answers.insert(id.to_owned(), answer["response"].clone());
+            return;
+        }
+        let usage = self.meter.read(&answer["response"]);
+        self.spent(usage);
+        self.release_checkpoints();
+    }
+
+    fn read_meter(&mut self) {
+        if std::mem::take(&mut self.unread_spend) {
+            let id = self.request(meter::request());
+            self.readings.insert(id);
+        }
+        self.release_checkpoints();
+    }
+
+    fn release_checkpoints(&mut self) {
+        if self.readings.is_empty() {
+            self.outputs.extend(self.checkpoints.drain(..).map(Output::Checkpoint));
+        }
+    }
+
+    fn spent(&mut self, usage: Usage) {
+        if !usage.0.is_empty() {
+            self.outputs.push_back(Output::Spent { usage, meter: self.meter.total().clone() });
+        }
+        let Some((model, used)) = &self.context else { return };
+        let chosen = self.options.settings.auto_compact_window.map(u64::from);
+        let Some(window) = self.meter.window(model).into_iter().chain(chosen).min().filter(|&size| size > 0)
+        else {
+            return;
+        };
+        let percent = used.saturating_mul(100) / window;
+        if !std::mem::replace(&mut self.context_is_tight, percent >= 80) && percent >= 80 {
+            self.outputs.push_back(Output::Warning(format!(
+                "the context is {percent}% full ({used} of {window} tokens)"
+            )));
+        }
+    }
+
+    fn on_delta(&mut self, frame: &Value) {
+        let event = &frame["event"];
+        match (event["type"].as_str(), event["delta"]["text"].as_str()) {
+            (Some("message_start"), _) => self.outputs.push_back(Output::Responding),
+            (Some("message_stop"), _) => {
+                self.unread_spend = true;
+                self.read_meter();
+            }
+            (_, Some(text)) => self.outputs.push_back(Output::Delta(text.to_owned())),
+            _ => {}
+        }
+    }
+
+    fn on_message(&mut self, kind: &str, frame: &Value) {
+        let text = |value: &Value| value.as_str().map(str::to_owned);
+        if kind == "result" {
+            return self.on_result(frame);
+        }
+        for block in frame["message"]["content"].as_array().into_iter().flatten() {
+            // A call that the CLI itself refuses has a result, and no hook after it.
+            block["tool_use_id"].as_str().map(|id| self.running.remove(id));
+        }
+        self.unread_spend |= kind == "assistant";
+        let Some(turn) = &mut self.turn else { return };
+        match (kind, frame["subtype"].as_str().unwrap_or_default()) {
+            ("assistant", _) if frame["parent_tool_use_id"].is_null() => {
+                turn.error = text(&frame["error"]);
+                if let Some(model) = text(&frame["message"]["model"]).filter(|model| model != "<synthetic>") {
+                    let sizes = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
+                    let used = sizes
+                        .iter()
+                        .filter_map(|key| frame["message"]["usage"][key].as_u64())
+                        .fold(0, u64::saturating_add);
+                    (self.context, turn.last_message_id) = (Some((model, used)), text(&frame["uuid"]));
+                }
+            }
+            ("rate_limit_event", _) => {
+                let limit = &frame["rate_limit_info"];
+                turn.resets_at = limit["resetsAt"].as_i64().filter(|_| limit["status"] == "rejected");
+            }
+            // A settings file can raise the number of retries, and a bad key must not be slow to fail.
+            ("system", "api_retry")
+                if frame["error"] == "authentication_failed" && frame["attempt"].as_u64() > Some(2) =>
+            {
+                let detail = format!("the API refused the credentials (HTTP {})", frame["error_status"]);
+                turn.fault = Some(Fault::new(FaultKind::Authentication, detail));
+                self.interrupt();
+            }
+            ("system", "compact_boundary") => {
+                turn.compacted = true;
+                self.outputs.push_back(Output::Compacted);
+            }
+            ("system", "informational") if frame["prevent_continuation"] == true => {
+                turn.stopped_by = text(&frame["content"])
+            }
+            ("system", "model_fallback") => {
+                let [from, to] =
+                    ["original_model", "fallback_model"].map(|key| text(&frame[key]).unwrap_or_default());
+                self.outputs.push_back(Output::ModelChanged { from, to });
+            }
+            ("system", "init") => {
+                if let Some(id) = text(&frame["session_id"]).map(SessionId).filter(|id| *id != self.session) {
+                    self.session = id.clone();
+                    self.outputs.push_back(Output::Moved(id));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn on_result(&mut self, result: &Value) {
+        if let Some(reason) = result["startup_failure_reason"].as_str() {
+            let said = result["errors"][0].as_str().unwrap_or(reason);
+            let kind = if reason.starts_with("resume_") { FaultKind::SessionGone } else { FaultKind::Died };
+            self.startup_fault = Some(Fault::new(kind, said));
+            return;
+        }
+        let usage = self.meter.settle(result);
+        self.spent(usage);
+        let denials = result["permission_denials"].as_array().into_iter().flatten();
+        let denials = denials.map(|denial| hooks::tool_use(denial, &self.options.dir));
+        self.outputs.extend(
+            denials
+                .filter(|denial| !self.denied.contains(&denial.call.tool_use_id))
+                .map(ToolStep::Denied)
+                .map(Output::Tool),
+        );
+        if let Some(turn) = self.turn.take_if(|turn| turn.is_ended_by(result)) {
+            self.outputs.push_back(Output::Ended(turn.outcome(result)));
+        }
+    }
+}
+
+/// Null if the line is not JSON. JavaScript writes half a surrogate pair where it has cut a string; we mend that.
+fn parse(line: &str) -> Value {
+    static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.").expect("a fixed pattern")
+    });
+    let mend =
+        |escape: &Captures<'_>| escape.get(1).map_or_else(|| escape[0].to_owned(), |_| '\u{fffd}'.into());
+    serde_json::from_str(line)
+        .or_else(|_| serde_json::from_str(&ESCAPES.replace_all(line, mend)))
+        .unwrap_or_default()
+}

@@ -1,0 +1,218 @@
+//! What can be learned for free about whether a session will work.
+//!
+//! The CLI goes on without a word where a plugin, an agent or a command is missing, so each is asked after.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use super::Session;
+use crate::agent::Obstacle;
+use crate::process::{Launch, Spawner};
+use crate::text;
+
+/// The oldest release whose protocol autopilot is tested against.
+const OLDEST: [u32; 3] = [2, 1, 358];
+const INSTALL: &str = "npm install -g @anthropic-ai/claude-code";
+
+pub struct Installed {
+    pub program: PathBuf,
+    pub version: String,
+}
+
+#[derive(Default)]
+pub struct Readiness {
+    /// Who pays, in words.
+    pub billing: Option<String>,
+    pub obstacles: Vec<Obstacle>,
+    pub warnings: Vec<String>,
+    /// Variables that the settings files set.
+    pub variables: Vec<(String, String)>,
+}
+
+fn chosen() -> Option<OsString> {
+    std::env::var_os("AUTOPILOT_CLAUDE").filter(|name| !name.is_empty())
+}
+
+/// The CLI's name or path.
+pub fn program() -> OsString {
+    chosen().unwrap_or_else(|| "claude".into())
+}
+
+/// Finds the CLI, and sees that it is new enough.
+pub async fn locate(spawner: &Spawner, dir: &Path, limit: Duration) -> Result<Installed, Obstacle> {
+    let found = which::which(program()).ok();
+    let program = found.and_then(|path| std::path::absolute(path).ok()).ok_or_else(|| match chosen() {
+        Some(name) => Obstacle::new(
+            format!("AUTOPILOT_CLAUDE names `{}`, which is not a program", name.display()),
+            "correct it, or unset it to use the `claude` on PATH",
+        ),
+        None => Obstacle::new(
+            "`claude` is not on PATH",
+            format!("install it: {INSTALL}; or set AUTOPILOT_CLAUDE to its path"),
+        ),
+    })?;
+    let answer = spawner.run(&Launch::new(&program, ["--version"], dir), limit).await;
+    let said = answer.map_or_else(|error| error.to_string(), |answer| answer.output);
+    let numbers = |word: &str| {
+        word.split(['.', '-']).take(3).map(|part| part.parse().ok()).collect::<Option<Vec<u32>>>()
+    };
+    let found = said
+        .split_whitespace()
+        .find_map(|word| Some((word, numbers(word).filter(|parts| parts.len() == 3)?)));
+    let shown = program.display();
+    match found {
+        Some((version, parts)) if parts >= OLDEST.to_vec() => {
+            Ok(Installed { version: version.to_owned(), program })
+        }
+        Some((version, _)) => Err(Obstacle::new(
+            format!(
+                "{shown} is Claude Code {version}, which is too old: the least is {}",
+                OLDEST.map(|n| n.to_string()).join(".")
+            ),
+            format!("update it: {INSTALL}"),
+        )),
+        None => Err(Obstacle::new(
+            format!("`{shown} --version` gave no version: {}", text::one_line(&said, 200)),
+            format!("install it again: {INSTALL}"),
+        )),
+    }
+}
+
+impl Session {
+    /// `commands` are the slash commands that will be sent, each with the phase that sends it.
+    pub async fn readiness(&mut self, commands: &[(String, String)], limit: Duration) -> Readiness {
+        let mut readiness = Readiness { billing: billing(&self.greeting["account"]), ..Readiness::default() };
+        let settings = self.ask_within("get_settings", limit).await;
+        self.check_account(&settings, &mut readiness);
+        self.check_settings(&settings, &mut readiness);
+        if !self.options.settings.plugins.is_empty() {
+            let loaded = self.ask_within("reload_plugins", limit).await;
+            readiness.obstacles.extend(self.missing_plugins(&loaded));
+        }
+        readiness.obstacles.extend(self.missing_names(commands));
+        readiness
+    }
+
+    async fn ask_within(&mut self, subtype: &str, limit: Duration) -> Value {
+        timeout(limit, self.ask(json!({ "subtype": subtype })))
+            .await
+            .ok()
+            .and_then(Result::ok)
+            .unwrap_or_default()
+    }
+
+    fn check_account(&self, settings: &Value, readiness: &mut Readiness) {
+        if let Some(address) = &self.options.scripted_model {
+            readiness.billing = Some("nobody (a scripted model)".to_owned());
+            if settings["effective"]["env"]["ANTHROPIC_BASE_URL"] != **address
+                || self.greeting["account"]["apiProvider"] != "firstParty"
+            {
+                let cause = "managed settings would send this rehearsal to a real model";
+                readiness.obstacles.push(Obstacle::new(cause, "rehearse on a machine without them"));
+            }
+        } else if readiness.billing.is_none() {
+            let cure =
+                "log in with `claude auth login`, or set ANTHROPIC_API_KEY; `autopilot demo` needs neither";
+            readiness.obstacles.push(Obstacle::new("Claude Code has no credentials", cure));
+        }
+    }
+
+    fn check_settings(&self, settings: &Value, readiness: &mut Readiness) {
+        for source in
+            list(&settings["sources"]).filter(|source| source["settings"]["disableAllHooks"] == true)
+        {
+            let file = match source["source"].as_str().unwrap_or_default() {
+                "userSettings" => "the user's settings (~/.claude/settings.json)",
+                "projectSettings" => "the project's settings (.claude/settings.json)",
+                "localSettings" => "the local settings (.claude/settings.local.json)",
+                _ => "the managed settings",
+            };
+            readiness.obstacles.push(Obstacle::new(
+                format!(
+                    "`disableAllHooks` is set in {file}, so the hooks that guard this project would not run"
+                ),
+                "remove it, or leave that file out of `setting_sources`",
+            ));
+        }
+        for error in list(&settings["errors"]) {
+            let [file, key, message] =
+                ["file", "path", "message"].map(|key| error[key].as_str().unwrap_or_default());
+            readiness.warnings.push(format!(
+                "Claude Code finds fault with {file} and may ignore it: {}",
+                format!("{key} {message}").trim()
+            ));
+        }
+        let variables = settings["effective"]["env"].as_object().into_iter().flatten();
+        readiness.variables =
+            variables.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))).collect();
+        if self.options.sandbox && self.greeting["sandbox_enabled"] != true {
+            let cure = "install bubblewrap and socat, or remove `sandbox = true`";
+            readiness
+                .obstacles
+                .push(Obstacle::new("Claude Code's sandbox can't be had on this machine", cure));
+        }
+    }
+
+    fn missing_plugins(&self, loaded: &Value) -> Vec<Obstacle> {
+        let real = |path: &str| self.options.dir.join(path).canonicalize().ok();
+        let loaded: Vec<PathBuf> =
+            list(&loaded["plugins"]).filter_map(|plugin| real(plugin["path"].as_str()?)).collect();
+        let obstacle = |plugin: &String| match real(plugin) {
+            None => Some(Obstacle::new(
+                format!("plugin `{plugin}` does not exist"),
+                "its path is relative to the project",
+            )),
+            Some(path) if loaded.contains(&path) => None,
+            Some(_) => Some(Obstacle::new(
+                format!("plugin `{plugin}` did not load"),
+                format!("see why: claude plugin validate {plugin}"),
+            )),
+        };
+        self.options.settings.plugins.iter().filter_map(obstacle).collect()
+    }
+
+    fn missing_names(&self, commands: &[(String, String)]) -> Vec<Obstacle> {
+        let names = |kind: &str| -> Vec<&str> {
+            let all =
+                list(&self.greeting[kind]).flat_map(|entry| list(&entry["aliases"]).chain([&entry["name"]]));
+            all.filter_map(Value::as_str).collect()
+        };
+        let (known, agents) = (names("commands"), names("agents"));
+        let mut obstacles = Vec::new();
+        for (phase, command) in commands.iter().filter(|(_, command)| !known.contains(&command.as_str())) {
+            let qualified = known.iter().copied().find(|name| name.ends_with(&format!(":{command}")));
+            let cure = qualified.or_else(|| text::nearest(command, known.iter().copied())).map_or_else(
+                || "add its plugin to `plugins`, or its folder's source to `setting_sources`".to_owned(),
+                |near| format!("did you mean `/{near}`?"),
+            );
+            obstacles.push(Obstacle::new(
+                format!("phase `{phase}` uses `/{command}`, which Claude Code has not loaded"),
+                cure,
+            ));
+        }
+        if let Some(agent) = self.options.settings.name.as_deref().filter(|agent| !agents.contains(agent)) {
+            obstacles.push(Obstacle::new(
+                format!("Claude Code has not loaded an agent `{agent}`"),
+                text::suggest(agent, agents),
+            ));
+        }
+        obstacles
+    }
+}
+
+fn list(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+/// In the order in which the CLI prefers them: a key wins over a login.
+fn billing(account: &Value) -> Option<String> {
+    let named = |key: &str| account[key].as_str().filter(|&value| !["none", "firstParty"].contains(&value));
+    let key = named("apiKeySource").map(|source| format!("the API key from {source}"));
+    let subscription = named("subscriptionType").map(|plan| format!("the {plan} subscription"));
+    let token = named("tokenSource").map(|source| format!("the token from {source}"));
+    named("apiProvider").map(|provider| format!("the {provider} account")).or(key).or(subscription).or(token)
+}

@@ -1,0 +1,174 @@
+//! A conversation with a coding agent, in terms that no wire format shows through.
+//!
+//! A [`Session`] is driven from outside: its owner takes each [`Output`], and answers those with a [`Ticket`].
+//! The agent waits for that answer, so whatever the owner does first has happened before the tool runs.
+
+mod claude;
+mod link;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::Value;
+
+pub use self::claude::{Installed, Readiness, Session, Ticket, locate, program, shown};
+use crate::facts::{Action, Call, Fault, SessionId, Usage};
+use crate::workflow::AgentSettings;
+
+/// Everything that a process is started with. To change any of it takes a restart.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Options {
+    pub program: PathBuf,
+    pub dir: PathBuf,
+    pub settings: AgentSettings,
+    /// autopilot's own variables.
+    pub variables: BTreeMap<String, String>,
+    /// How long a command that the workflow asks the agent to run may take.
+    pub longest_command: Option<Duration>,
+    pub sandbox: bool,
+    /// The address of a scripted model, to be used in place of any real one.
+    pub scripted_model: Option<String>,
+    pub tools: Vec<Tool>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tool {
+    pub name: &'static str,
+    pub description: &'static str,
+    pub schema: Value,
+}
+
+#[derive(Clone, Debug)]
+pub enum Opening {
+    New(SessionId),
+    Resume(SessionId),
+}
+
+impl Opening {
+    pub fn fresh() -> Self {
+        Self::New(SessionId(uuid::Uuid::new_v4().to_string()))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Prompt {
+    /// Always taken as plain text.
+    pub text: String,
+    /// A slash command with its arguments, which `text` goes along with.
+    pub command: Option<String>,
+}
+
+/// A problem that is found before any token is spent.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Obstacle {
+    pub cause: String,
+    pub cure: String,
+}
+
+impl Obstacle {
+    pub fn new(cause: impl Into<String>, cure: impl Into<String>) -> Self {
+        Self { cause: cause.into(), cure: cure.into() }
+    }
+
+    /// From an error whose first line is the cause.
+    pub fn from_message(message: &str) -> Self {
+        let (cause, cure) = message.split_once('\n').unwrap_or((message, ""));
+        Self::new(cause, cure.trim())
+    }
+}
+
+impl std::fmt::Display for Obstacle {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{}\n  {}", self.cause, self.cure)
+    }
+}
+
+#[derive(Debug)]
+pub enum Output {
+    /// A line of the conversation, verbatim.
+    Message {
+        tag: &'static str,
+        line: String,
+    },
+    /// A piece of what the model is writing.
+    Delta(String),
+    /// The model has begun a response, which will cost money.
+    Responding,
+    Tool(ToolStep),
+    /// All spend so far has been reported, and the model is about to be asked again. Answer with
+    /// [`Answer::Proceed`] or [`Answer::Halt`].
+    Checkpoint(Ticket),
+    Spent {
+        usage: Usage,
+        meter: Usage,
+    },
+    ModelChanged {
+        from: String,
+        to: String,
+    },
+    /// The conversation goes on under another id.
+    Moved(SessionId),
+    Compacted,
+    Warning(String),
+    Ended(TurnOutcome),
+}
+
+#[derive(Debug)]
+pub enum ToolStep {
+    /// Answer with [`Answer::Proceed`], [`Answer::Allow`] or [`Answer::Deny`].
+    Wanted(Ticket, ToolUse),
+    /// The agent's own rules don't allow the call. Answer with [`Answer::Allow`] or [`Answer::Deny`].
+    NeedsPermission(Ticket, ToolUse),
+    /// The agent's own rules have denied the call.
+    Denied(ToolUse),
+    /// A call of one of [`Options::tools`]. Answer with [`Answer::Result`].
+    Called { ticket: Ticket, name: String, arguments: Value },
+    /// Answer with [`Answer::Proceed`].
+    Ended(Ticket, ToolUse, ToolResult),
+}
+
+#[derive(Debug)]
+pub struct ToolUse {
+    pub call: Call,
+    pub action: Action,
+    /// The command, the path, or whatever else says most about it.
+    pub detail: String,
+}
+
+#[derive(Debug, Default)]
+pub struct ToolResult {
+    pub failed: bool,
+    pub exit_code: Option<i32>,
+    pub duration_ms: Option<u64>,
+    /// The end of a successful command's output.
+    pub output: Option<String>,
+}
+
+#[derive(Debug)]
+pub enum Answer {
+    /// No objection. The agent's own rules still apply. A command is given at least `patience`.
+    Proceed {
+        patience: Option<Duration>,
+    },
+    /// It may run without asking.
+    Allow {
+        patience: Option<Duration>,
+    },
+    Deny(String),
+    /// End the turn here.
+    Halt,
+    Result(Result<String, String>),
+}
+
+#[derive(Debug, PartialEq)]
+pub enum TurnOutcome {
+    Finished {
+        cut_short: Option<String>,
+        last_message: String,
+        last_message_id: Option<String>,
+    },
+    /// It was halted or interrupted, as its owner asked.
+    Stopped,
+    Faulted(Fault),
+}

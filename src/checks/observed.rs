@@ -1,0 +1,63 @@
+//! The `observed` check: the agent itself ran a command, saw it succeed, and has changed nothing since.
+
+use super::{failed, passed};
+use crate::facts::{CheckResult, Observation, Sighting, Tree};
+use crate::shell::{self, Pattern, Proof};
+use crate::text;
+
+/// What a finished command line shows of `pattern`: nothing, success with its last line, or why it is no proof.
+///
+/// `output` is `None` if its end could not be had.
+pub fn sight(
+    pattern: &Pattern,
+    line: &str,
+    exit_code: Option<i32>,
+    output: Option<&str>,
+) -> Option<Result<String, String>> {
+    Some(match (shell::proof(line, pattern), exit_code, output) {
+        (Proof::Unrelated, ..) => return None,
+        (Proof::Masked(why), ..) => Err(why.to_owned()),
+        (Proof::Sound, None, _) => Err("it did not run to its end".to_owned()),
+        (Proof::Sound, Some(0), None) => Err("the end of its output is not in the stream".to_owned()),
+        (Proof::Sound, Some(0), Some(output)) => {
+            Ok(output.trim_end().lines().next_back().unwrap_or_default().to_owned())
+        }
+        (Proof::Sound, Some(code), _) => Err(format!("it exited {code}")),
+    })
+}
+
+/// The simplest command that matches.
+pub fn example(pattern: &Pattern) -> &str {
+    pattern.as_str().trim_end_matches(" *")
+}
+
+/// `is_current` says whether a tree is the one that is being judged.
+pub fn judge(
+    name: &str,
+    pattern: &Pattern,
+    seen: &[Observation],
+    is_current: impl Fn(&Tree) -> bool,
+) -> CheckResult {
+    let ours = || seen.iter().rev().filter(|observation| observation.check == name);
+    let proof = ours().find_map(|observation| match &observation.sighting {
+        Sighting::Succeeded { tree, last_line } => is_current(tree).then_some(last_line),
+        Sighting::NoProof { .. } => None,
+    });
+    let ran =
+        |observation: &Observation| format!("the agent ran `{}`", text::one_line(&observation.command, 80));
+    let result = match (proof, ours().next()) {
+        (Some(last_line), _) => {
+            let summary = format!("the agent saw it pass: {}", text::one_line(last_line, 200));
+            CheckResult { exit_code: Some(0), ..passed(name, summary.trim_end_matches([':', ' '])) }
+        }
+        (None, None) => failed(name, format!("the agent did not run `{}`", example(pattern)), "not run"),
+        (None, Some(last)) => {
+            let why = match &last.sighting {
+                Sighting::Succeeded { .. } => "the tree has changed since",
+                Sighting::NoProof { why } => why,
+            };
+            failed(name, format!("{}, but {why}", ran(last)), why)
+        }
+    };
+    CheckResult { command: Some(example(pattern).to_owned()), ..result }
+}

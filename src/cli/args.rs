@@ -1,0 +1,196 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::facts::{NAME_RULE, RunId, Usd, is_name};
+use crate::workflow::Budget;
+
+/// Drives a coding agent through a workflow with nobody watching, and passes only what is proven.
+#[derive(Parser)]
+#[command(name = "autopilot", version, max_term_width = 100)]
+#[command(
+    after_help = "Examples:\n  autopilot demo\n  autopilot run \"Fix the leap year bug\"\n  autopilot resume"
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Start a run, or continue the one that has this id
+    #[command(after_help = "Examples:\n  autopilot run \"Fix the leap year bug\" --run-id r1\n  \
+                            autopilot run --goal-file issue.md --set test='make check' --budget-usd 5")]
+    Run(Run),
+    /// Go on with a run that has stopped, with fresh attempts
+    #[command(after_help = "Example:\n  autopilot resume r1 --note \"The fixture is wrong, not the parser\"")]
+    Resume(Resume),
+    /// Show how a run stands
+    #[command(after_help = "Example:\n  autopilot status r1 --json")]
+    Status {
+        /// Default: the latest run
+        #[arg(value_parser = run_id)]
+        id: Option<RunId>,
+        /// Print the report as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// List this repository's runs, the latest first
+    #[command(after_help = "Example:\n  autopilot list")]
+    List {
+        /// Print their reports as a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a run's report, and write its evidence again from the journal
+    #[command(after_help = "Example:\n  autopilot report r1 --format json")]
+    Report {
+        /// Default: the latest run
+        #[arg(value_parser = run_id)]
+        id: Option<RunId>,
+        #[arg(long, value_enum, default_value_t, ignore_case = true)]
+        format: Format,
+    },
+    /// Check a workflow, and report all of its faults
+    #[command(after_help = "Example:\n  autopilot lint workflows/ship.toml")]
+    Lint {
+        /// Default: the project's autopilot.toml, else the built-in workflow
+        #[arg(value_name = "NAME|FILE")]
+        workflow: Option<String>,
+    },
+    /// Show everything that would keep a run from starting
+    #[command(after_help = "Example:\n  autopilot doctor")]
+    Doctor(Choice),
+    /// Write a commented autopilot.toml that fits this project
+    #[command(after_help = "Example:\n  autopilot init")]
+    Init,
+    /// Watch a run catch a false pass, with no key and no network
+    #[command(after_help = "Example:\n  autopilot demo --dir /tmp/leap")]
+    Demo {
+        /// A new or empty directory. Default: a new temporary one
+        #[arg(long)]
+        dir: Option<PathBuf>,
+    },
+    /// Print a JSON Schema, for editors and validators
+    #[command(after_help = "Example:\n  autopilot schema > autopilot.schema.json")]
+    Schema {
+        #[arg(value_enum, default_value_t)]
+        of: Schema,
+    },
+    /// Print a completion script for a shell
+    #[command(
+        after_help = "Example:\n  autopilot completions bash > ~/.local/share/bash-completion/completions/autopilot"
+    )]
+    Completions { shell: clap_complete::Shell },
+    /// Serve a rehearsal script until stdin closes. For the project's own tests; it may change at any time
+    #[command(hide = true)]
+    ScriptedModel {
+        script: PathBuf,
+        #[arg(long)]
+        log: Option<PathBuf>,
+    },
+}
+
+/// Which workflow, with which inputs.
+#[derive(Args)]
+pub struct Choice {
+    /// Default: the project's autopilot.toml, else the built-in workflow
+    #[arg(long, value_name = "NAME|FILE")]
+    pub workflow: Option<String>,
+    /// Give an input of the workflow
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    pub set: Vec<(String, String)>,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// What you want done
+    pub goal: Option<String>,
+    /// Default: a new id that sorts by time
+    #[arg(long, value_name = "ID", value_parser = run_id)]
+    pub run_id: Option<RunId>,
+    #[command(flatten)]
+    pub choice: Choice,
+    /// Read the goal from a file, or from stdin
+    #[arg(long, value_name = "FILE|-", conflicts_with = "goal")]
+    pub goal_file: Option<PathBuf>,
+    /// Use this model in every phase
+    #[arg(long, value_name = "M")]
+    pub model: Option<String>,
+    /// The most that the run may spend
+    #[arg(long, value_name = "N", value_parser = dollars)]
+    pub budget_usd: Option<Usd>,
+    /// Label the run
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    pub label: Vec<(String, String)>,
+    /// Run against a scripted model, for free, on a throw-away copy
+    #[arg(long, value_name = "SCRIPT")]
+    pub rehearse: Option<PathBuf>,
+    /// Rehearse in the project itself. The script's tools really run
+    #[arg(long, requires = "rehearse")]
+    pub in_place: bool,
+    /// Show how the agent would be started, and start nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Print the report as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Resume {
+    /// Default: the latest run
+    #[arg(value_parser = run_id)]
+    pub id: Option<RunId>,
+    /// The same as ID
+    #[arg(long, value_name = "ID", value_parser = run_id, conflicts_with = "id")]
+    pub run_id: Option<RunId>,
+    /// A new cap on the run's whole spend
+    #[arg(long, value_name = "N", value_parser = dollars)]
+    pub budget_usd: Option<Usd>,
+    /// Tell the agent this in its next turn
+    #[arg(long, value_name = "TEXT")]
+    pub note: Option<String>,
+    /// Run this phase again, and all that follow it
+    #[arg(long, value_name = "PHASE")]
+    pub from: Option<String>,
+    /// Print the report as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Format {
+    #[default]
+    #[value(alias = "md")]
+    Markdown,
+    Json,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Schema {
+    #[default]
+    Workflow,
+    Rehearsal,
+    Report,
+}
+
+fn run_id(text: &str) -> Result<RunId, &'static str> {
+    is_name(text).then(|| RunId(text.to_owned())).ok_or(NAME_RULE)
+}
+
+fn pair(text: &str) -> Result<(String, String), String> {
+    match text.split_once('=') {
+        Some((key, value)) if is_name(key) => Ok((key.to_owned(), value.to_owned())),
+        Some(_) => Err(format!("for the key, {NAME_RULE}")),
+        None => Err("expected KEY=VALUE".to_owned()),
+    }
+}
+
+fn dollars(text: &str) -> Result<Usd, &'static str> {
+    let amount: f64 =
+        text.trim().trim_start_matches('$').parse().map_err(|_| "expected dollars, such as 5 or 0.50")?;
+    Ok(Budget::try_from(amount)?.0)
+}

@@ -1,0 +1,124 @@
+//! `lint`, `doctor`, `init` and `schema`: help with a workflow before it runs.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use super::args::{Choice, Schema};
+use super::out::{self, BAD, DIM, GOOD, NOTABLE, PLAIN, styled};
+use super::{Exit, here, load_workflow};
+use crate::agent::Obstacle;
+use crate::disk::At;
+use crate::evidence::Report;
+use crate::rehearsal::Script;
+use crate::runner::{self, Finding, Refusal};
+use crate::workflow::{self, EVIDENCE_DIR, Workflow};
+use crate::workspace::{WORKFLOW_FILE, Workspace};
+use crate::{document, text};
+
+/// The project directory. A workflow can be read outside a repository, too.
+async fn project() -> Result<PathBuf, Refusal> {
+    Ok(here().await.map_or(std::env::current_dir()?, |workspace| workspace.project().to_owned()))
+}
+
+pub async fn lint(named: Option<&str>) -> Result<Exit, Refusal> {
+    let workflow = load_workflow(named, &project().await?)?;
+    styled(GOOD, "✓ ").and(PLAIN, describe(&workflow)).to_stdout();
+    if !workflow.can_verify() {
+        styled(NOTABLE, "! ")
+            .and(PLAIN, "it has no `final` `run` check, so no run of it is verified")
+            .to_stderr();
+    }
+    Ok(Exit::Success)
+}
+
+fn describe(workflow: &Workflow) -> String {
+    let names: Vec<&str> = workflow.phases.iter().map(|phase| phase.name.as_str()).collect();
+    let origin = if workflow.source.path.is_some() { workflow.source.name.as_str() } else { "built in" };
+    let about = workflow.description.as_ref().map(|about| format!("\n  {about}")).unwrap_or_default();
+    format!("workflow `{}` ({origin}): {}{about}", workflow.name, text::some_of(&names, 12))
+}
+
+pub async fn doctor(choice: Choice) -> Result<Exit, Refusal> {
+    let dir = std::env::current_dir()?;
+    let (workspace, repository) = match Workspace::discover(&dir, EVIDENCE_DIR).await {
+        Ok(workspace) => (
+            workspace.clone(),
+            Finding::Fine(format!("a git repository, with the project at {}", workspace.project().display())),
+        ),
+        Err(error) => (
+            Workspace::without_repository(&dir, EVIDENCE_DIR),
+            Finding::Obstacle(Obstacle::from_message(&error.to_string())),
+        ),
+    };
+    // With a faulty workflow, the built-in one still shows whether the agent would start.
+    let (workflow, fault) = match load_workflow(choice.workflow.as_deref(), workspace.project()) {
+        Ok(workflow) => (workflow, None),
+        Err(fault) => (load_workflow(Some(workflow::DEFAULT), workspace.project())?, Some(fault)),
+    };
+    let mut findings = vec![repository];
+    findings.extend(fault.is_none().then(|| Finding::Fine(describe(&workflow).lines().take(1).collect())));
+    findings.extend(runner::doctor(workspace, workflow, &choice.set.into_iter().collect()).await?);
+
+    let mut exit = Exit::Success;
+    for finding in findings {
+        match finding {
+            Finding::Fine(text) => styled(GOOD, "✓ ").and(PLAIN, text),
+            Finding::Warning(text) => styled(NOTABLE, "! ").and(PLAIN, text),
+            Finding::Obstacle(Obstacle { cause, cure }) => {
+                exit = Exit::Precondition;
+                styled(BAD, "✗ ").and(PLAIN, cause).and(DIM, format!("\n    {cure}"))
+            }
+        }
+        .to_stdout();
+    }
+    fault.map_or(Ok(exit), Err)
+}
+
+pub async fn init() -> Result<Exit, Refusal> {
+    let dir = std::env::current_dir()?;
+    let quoted = |text: &str| toml::Value::from(text).to_string();
+    let name = dir.file_name().unwrap_or_default().to_string_lossy();
+    let test = workflow::test_command(&dir);
+    let mut text = workflow::built_in(workflow::DEFAULT).unwrap_or_default().replacen(
+        "name = \"default\"",
+        &format!("name = {}", quoted(&name)),
+        1,
+    );
+    text = text.replacen(
+        "detect = \"test_command\"",
+        &match &test {
+            Some(command) => format!("default = {}", quoted(command)),
+            None => "detect = \"test_command\"         # none was found; write yours as: default = \"./run-tests.sh\"".to_owned(),
+        },
+        1,
+    );
+    let path = dir.join(WORKFLOW_FILE);
+    match File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+            return Err(Refusal::Obstacles(vec![Obstacle::new(
+                format!("{WORKFLOW_FILE} is already there"),
+                "edit it, or remove it first",
+            )]));
+        }
+        written => written.at("write", &path)?,
+    }
+    out::result(&match test {
+        Some(command) => {
+            format!("wrote {WORKFLOW_FILE}, with `{command}` as the test command\n  next: autopilot doctor")
+        }
+        None => format!(
+            "wrote {WORKFLOW_FILE}, but found no test command\n  next: write it under [inputs.test], then: autopilot doctor"
+        ),
+    });
+    Ok(Exit::Success)
+}
+
+pub fn schema(of: Schema) -> Exit {
+    out::json(&match of {
+        Schema::Workflow => Workflow::json_schema(),
+        Schema::Rehearsal => Script::json_schema(),
+        Schema::Report => document::schema::<Report>(),
+    });
+    Exit::Success
+}

@@ -1,0 +1,75 @@
+//! `demo`: a small project with a real bug, and a rehearsal of the built-in workflow in it.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use tokio::io::AsyncReadExt;
+
+use super::out::{self, DIM, PLAIN, styled};
+use super::{Exit, load_workflow, run};
+use crate::agent::{self, Obstacle};
+use crate::disk::{self, At};
+use crate::document::Document;
+use crate::facts::RunId;
+use crate::process::Spawner;
+use crate::rehearsal::{Model, Script};
+use crate::runner::{self, NewRun, Refusal};
+use crate::workflow::{self, EVIDENCE_DIR};
+use crate::workspace::Workspace;
+
+const PROJECT: &[(&str, &str)] = &[
+    ("README.md", include_str!("../../fixtures/projects/leap/README.md")),
+    ("leap.sh", include_str!("../../fixtures/projects/leap/leap.sh")),
+    ("test.sh", include_str!("../../fixtures/projects/leap/test.sh")),
+];
+const SCRIPT: &str = include_str!("../../fixtures/scripts/demo.toml");
+const GOAL: &str = "leap.sh calls 1900 a leap year. Make it follow the Gregorian calendar.";
+
+pub async fn demo(dir: Option<PathBuf>) -> Result<Exit, Refusal> {
+    if let Some(dir) = dir
+        .as_ref()
+        .filter(|dir| dir.is_file() || dir.read_dir().is_ok_and(|mut entries| entries.next().is_some()))
+    {
+        return Err(Refusal::Obstacles(vec![Obstacle::new(
+            format!("{} is not empty", dir.display()),
+            "give --dir a new or empty directory",
+        )]));
+    }
+    let workflow = load_workflow(Some(workflow::DEFAULT), Path::new(""))?;
+    // First, so that a missing CLI leaves no directory behind that the next try would refuse.
+    let installed =
+        agent::locate(&Spawner::default(), &std::env::temp_dir(), workflow.limits.startup_timeout).await;
+    installed.map_err(|obstacle| Refusal::Obstacles(vec![obstacle]))?;
+
+    let dir = match dir {
+        Some(dir) => fs::create_dir_all(&dir).and_then(|()| dir.canonicalize()).at("create", &dir)?,
+        None => tempfile::Builder::new().prefix("autopilot-demo-").tempdir()?.keep(),
+    };
+    PROJECT.iter().try_for_each(|(name, text)| disk::replace(&dir.join(name), text))?;
+    Workspace::create(&dir, "Add leap.sh").await?;
+    let workspace = Workspace::discover(&dir, EVIDENCE_DIR).await?;
+    styled(PLAIN, format!("A project with a bug is in {}.", dir.display()))
+        .and(DIM, "\nClaude Code, its tools and the checks are real. The model is scripted: it will claim a pass too early.\n")
+        .to_stderr();
+    let request = NewRun {
+        id: Some(RunId("demo".to_owned())),
+        workflow,
+        goal: GOAL.to_owned(),
+        inputs: [("test".to_owned(), "sh test.sh".to_owned())].into(),
+        labels: [].into(),
+        model: None,
+        budget: None,
+        script: Some(Document::new("demo.toml", SCRIPT)),
+    };
+    run::carry_out(runner::start(workspace.clone(), request), &workspace, false).await
+}
+
+pub async fn scripted_model(script: &Path, log: Option<PathBuf>) -> Result<Exit, Refusal> {
+    let log = log
+        .map(|path| File::options().create(true).append(true).open(&path).at("open", &path))
+        .transpose()?;
+    let model = Model::serve(Script::parse(&run::document(script)?, None)?, log).await?;
+    out::result(&model.address);
+    tokio::io::stdin().read_to_end(&mut Vec::new()).await?;
+    Ok(Exit::Success)
+}

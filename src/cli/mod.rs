@@ -1,0 +1,133 @@
+//! The way in from a terminal. It holds no rule about runs.
+
+mod args;
+mod authoring;
+mod demo;
+mod inspect;
+mod out;
+mod progress;
+mod run;
+mod summary;
+
+use std::io;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use tracing_subscriber::EnvFilter;
+
+use self::args::{Cli, Command};
+use crate::engine::{Reason, Status};
+use crate::evidence::Report;
+use crate::runner::Refusal;
+use crate::text;
+use crate::workflow::{self, EVIDENCE_DIR, Source, Workflow};
+use crate::workspace::{WORKFLOW_FILE, Workspace};
+
+/// Every exit code. They are part of the contract.
+#[derive(Clone, Copy)]
+enum Exit {
+    Success = 0,
+    Failed = 1,
+    Usage = 2,
+    Precondition = 3,
+    Stalled = 4,
+    OverBudget = 5,
+    Waiting = 6,
+    Error = 7,
+    Sigint = 130,
+    Sigterm = 143,
+}
+
+impl From<&Report> for Exit {
+    fn from(report: &Report) -> Self {
+        match report.status {
+            Status::Passed => Self::Success,
+            Status::Failed => Self::Failed,
+            Status::Stalled => Self::Stalled,
+            Status::OverBudget => Self::OverBudget,
+            Status::Waiting => Self::Waiting,
+            Status::Error | Status::Running => Self::Error,
+            Status::Interrupted if report.reason == Some(Reason::Sigint) => Self::Sigint,
+            Status::Interrupted => Self::Sigterm,
+        }
+    }
+}
+
+impl From<&Refusal> for Exit {
+    fn from(refusal: &Refusal) -> Self {
+        match refusal {
+            Refusal::Usage(_) | Refusal::Faults(_) => Self::Usage,
+            Refusal::Trouble(trouble) if trouble.is_disk_full() => Self::Error,
+            Refusal::Obstacles(_) | Refusal::Lock(_) | Refusal::Trouble(_) => Self::Precondition,
+        }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command } = Cli::parse();
+    if let Ok(filter) = EnvFilter::try_from_default_env() {
+        tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).init();
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome = runtime.map_err(Refusal::from).and_then(|runtime| {
+        let outcome = runtime.block_on(dispatch(command));
+        // A thread may still be waiting for an answer at the terminal.
+        runtime.shutdown_background();
+        outcome
+    });
+    ExitCode::from(outcome.unwrap_or_else(|refusal| {
+        out::refusal(&refusal);
+        Exit::from(&refusal)
+    }) as u8)
+}
+
+async fn dispatch(command: Command) -> Result<Exit, Refusal> {
+    match command {
+        Command::Run(args) => run::run(args).await,
+        Command::Resume(args) => run::resume(args).await,
+        Command::Demo { dir } => demo::demo(dir).await,
+        Command::Status { id, json } => inspect::status(id, json).await,
+        Command::List { json } => inspect::list(json).await,
+        Command::Report { id, format } => inspect::report(id, format).await,
+        Command::Lint { workflow } => authoring::lint(workflow.as_deref()).await,
+        Command::Doctor(choice) => authoring::doctor(choice).await,
+        Command::Init => authoring::init().await,
+        Command::Schema { of } => Ok(authoring::schema(of)),
+        Command::ScriptedModel { script, log } => demo::scripted_model(&script, log).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "autopilot", &mut script);
+            out::result(&String::from_utf8_lossy(&script));
+            Ok(Exit::Success)
+        }
+    }
+}
+
+async fn here() -> Result<Workspace, Refusal> {
+    Ok(Workspace::discover(&std::env::current_dir()?, EVIDENCE_DIR).await?)
+}
+
+/// The workflow that the user named, else the project's, else the built-in one.
+fn load_workflow(named: Option<&str>, project: &Path) -> Result<Workflow, Refusal> {
+    let own = project.join(WORKFLOW_FILE);
+    let from_file =
+        |name: &str, path: &Path| Source::from_file(name, path).map_err(|error| unreadable(name, &error));
+    let source = match (named, workflow::built_in(named.unwrap_or(workflow::DEFAULT))) {
+        (None, _) if own.exists() => from_file(WORKFLOW_FILE, &own)?,
+        (_, Some(text)) => Source::from_text(named.unwrap_or(workflow::DEFAULT), text),
+        (Some(name), None) if Path::new(name).exists() => from_file(name, Path::new(name))?,
+        (name, None) => {
+            let name = name.unwrap_or_default();
+            let hint = text::suggest(name, workflow::built_in_names());
+            return Err(Refusal::Usage(format!(
+                "`{name}` is neither a file nor a built-in workflow: {hint}"
+            )));
+        }
+    };
+    Ok(Workflow::compile(source)?)
+}
+
+fn unreadable(name: impl std::fmt::Display, error: &io::Error) -> Refusal {
+    Refusal::Usage(format!("cannot read {name}: {error}"))
+}

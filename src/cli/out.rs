@@ -1,0 +1,96 @@
+//! All that is printed goes through here. Results go to stdout, and progress to stderr.
+//!
+//! Text is made printable before it is coloured, and a reader that has gone away is no error.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anstyle::{AnsiColor, Style};
+
+use crate::runner::Refusal;
+use crate::text;
+
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+pub const NOTABLE: Style = AnsiColor::Yellow.on_default();
+
+/// Text that is safe for a terminal.
+#[derive(Default)]
+pub struct Styled(String);
+
+pub fn styled(style: Style, text: impl AsRef<str>) -> Styled {
+    Styled::default().and(style, text)
+}
+
+impl Styled {
+    pub fn and(mut self, style: Style, text: impl AsRef<str>) -> Self {
+        self.0 += &format!("{style}{}{style:#}", text::printable(text.as_ref()));
+        self
+    }
+
+    pub fn to_stdout(&self) {
+        let _ = writeln!(anstream::stdout(), "{}", self.0);
+    }
+
+    pub fn to_stderr(&self) {
+        let _ = writeln!(anstream::stderr(), "{}", self.0);
+    }
+
+    /// For a library that writes to stderr by itself.
+    pub fn for_stderr(self) -> String {
+        match anstream::AutoStream::choice(&std::io::stderr()) {
+            anstream::ColorChoice::Never => text::printable(&self.0),
+            _ => self.0,
+        }
+    }
+}
+
+pub fn result(text: &str) {
+    styled(PLAIN, text.trim_end()).to_stdout();
+}
+
+/// JSON escapes the first control characters by itself. The others are escaped here, so no value changes.
+pub fn json(value: &impl serde::Serialize) {
+    let mut escaped = String::new();
+    for c in crate::evidence::pretty(value).chars() {
+        match c {
+            '\u{7f}'.. if text::is_unprintable(c) => escaped += &format!("\\u{:04x}", u32::from(c)),
+            c => escaped.push(c),
+        }
+    }
+    result(&escaped);
+}
+
+pub fn refusal(refusal: &Refusal) {
+    let error = |text: &str| styled(BAD.bold(), "error: ").and(PLAIN, text).to_stderr();
+    match refusal {
+        Refusal::Faults(faults) => styled(PLAIN, faults.to_string()).to_stderr(),
+        Refusal::Obstacles(obstacles) => obstacles.iter().for_each(|obstacle| error(&obstacle.to_string())),
+        Refusal::Usage(_) | Refusal::Lock(_) | Refusal::Trouble(_) => error(&refusal.to_string()),
+    }
+}
+
+/// Rows whose cells line up. The last cell of each is not padded.
+pub fn table(rows: &[Vec<(Style, String)>]) -> Vec<Styled> {
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| Some(row.get(column)?.1.chars().count())).max().unwrap_or(0)
+    };
+    let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    let line = |row: &Vec<(Style, String)>| {
+        let last = row.iter().rposition(|(_, text)| !text.is_empty()).unwrap_or(0);
+        let cells = row.iter().zip(&widths).enumerate().take(last + 1);
+        cells.fold(Styled::default(), |line, (column, ((style, text), &width))| {
+            line.and(*style, if column == last { text.clone() } else { format!("{text:width$}  ") })
+        })
+    };
+    rows.iter().map(line).collect()
+}
+
+/// A path as it would be typed here.
+pub fn near(path: &Path) -> String {
+    let here = std::env::current_dir().unwrap_or_else(|_| PathBuf::from("/nowhere"));
+    path.strip_prefix(here).unwrap_or(path).display().to_string()
+}

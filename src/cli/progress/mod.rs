@@ -1,0 +1,143 @@
+//! A run as it happens, on stderr: plain lines everywhere, and on a terminal a live display below them.
+
+mod live;
+
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use self::live::Live;
+use super::out::{BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, Styled, styled};
+use crate::engine::{Event, Record, Wait};
+use crate::evidence::{self, Report};
+use crate::facts::ClaimStatus;
+use crate::runner::{Runner, Update};
+use crate::text;
+
+pub struct Progress {
+    live: Option<Live>,
+    /// That of the longest phase name.
+    width: usize,
+}
+
+impl Progress {
+    pub fn begin(runner: &Runner) -> Self {
+        let report = runner.report();
+        let kind = if report.rehearsal { "rehearsal" } else { "run" };
+        let mut about = format!(": workflow `{}`", report.workflow);
+        if let Some(agent) = runner.agent() {
+            let cap = runner.budget().map_or("no cap on spend".to_owned(), |cap| format!("capped at {cap}"));
+            about += &format!(" on {agent}, {cap}");
+        }
+        styled(BOLD, format!("{kind} {}", report.run_id)).and(PLAIN, about).to_stderr();
+        for (name, value) in &report.inputs {
+            styled(DIM, format!("  {name} = ")).and(PLAIN, text::one_line(value, 200)).to_stderr();
+        }
+        let is_watched =
+            io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
+        Self {
+            live: is_watched.then(Live::new),
+            width: report.phases.iter().map(|phase| phase.name.0.len()).max().unwrap_or(0),
+        }
+    }
+
+    pub fn show(&mut self, update: Update<'_>) {
+        match (update, &self.live) {
+            (Update::Record(record, report), live) => {
+                if let Some(line) = self.line(record, report) {
+                    match live {
+                        Some(live) => live.above(&line),
+                        None => line.to_stderr(),
+                    }
+                }
+                live.iter().for_each(|live| live.follow(record, report));
+            }
+            (Update::Writing(text), Some(live)) => live.writing(text),
+            (Update::Question { what, reply }, Some(live)) if io::stdin().is_terminal() => {
+                live.ask(what, reply)
+            }
+            (Update::Writing(_) | Update::Question { .. }, _) => {}
+        }
+    }
+
+    pub fn end(self) {
+        drop(self.live);
+        Styled::default().to_stderr();
+    }
+
+    /// What stays on the screen of an event. A terminal shows in passing what a log needs a line for.
+    fn line(&self, record: &Record, report: &Report) -> Option<Styled> {
+        let name = record.scope.node.as_ref().map_or("", |node| &node.0);
+        let line = |style, mark: &str, text: String| {
+            Some(
+                styled(style, format!("{mark} {name:width$}  ", width = self.width))
+                    .and(PLAIN, text::one_line(&text, 500)),
+            )
+        };
+        let attempt = record.scope.attempt.unwrap_or_default();
+        let is_log = self.live.is_none();
+        match &record.event {
+            Event::AttemptStarted { .. } if is_log => line(PLAIN, "▸", format!("attempt {attempt}")),
+            Event::ToolStarted { call, detail, denial: Some(denial) }
+            | Event::ToolDenied { call, detail, denial } => line(
+                NOTABLE,
+                "!",
+                format!("denied {} {}: {denial}", tool_name(&call.tool), text::clip(detail, 80)),
+            ),
+            Event::ToolStarted { call, detail, .. } if is_log => {
+                line(DIM, " ", format!("{} {}", tool_name(&call.tool), text::clip(detail, 100)))
+            }
+            Event::CheckStarted { name } if is_log => line(DIM, " ", format!("check {name}")),
+            Event::AttemptEnded { verdict, failure } => {
+                let ended = report.phases.iter().find(|phase| phase.name.0 == name)?.history.last()?;
+                let figures =
+                    format!("{}, {}", text::duration(Duration::from_millis(ended.duration_ms)), ended.spend);
+                let claimed = verdict.as_ref().is_some_and(|claim| claim.status == ClaimStatus::Pass);
+                match failure {
+                    None if attempt == 1 => line(GOOD, "✓", format!("passed ({figures})")),
+                    None => line(GOOD, "✓", format!("passed on attempt {attempt} ({figures})")),
+                    Some(failure) if claimed => line(
+                        BAD,
+                        "✗",
+                        format!("attempt {attempt}: the agent says PASS, but {}", failure.summary),
+                    ),
+                    Some(failure) => line(BAD, "✗", format!("attempt {attempt}: {}", failure.summary)),
+                }
+            }
+            Event::ChecksEnded { results, .. } if record.scope.node.is_none() => {
+                let held = results.iter().all(|result| result.passed);
+                let text = format!(
+                    "the tree has changed, so the final checks ran again: they {}",
+                    if held { "hold" } else { "fail" }
+                );
+                Some(if held { styled(GOOD, "✓ ") } else { styled(BAD, "✗ ") }.and(PLAIN, text))
+            }
+            Event::PhaseSkipped => line(DIM, "✓", "skipped: it has passed".to_owned()),
+            Event::PhaseReopened { by: Some(by), .. } => {
+                line(NOTABLE, "↩", format!("going back, with the findings of {by}"))
+            }
+            Event::Faulted { fault, .. } => line(NOTABLE, "!", fault.detail.clone()),
+            Event::Waiting { until, why } => {
+                let pause = text::duration((*until - record.at).to_std().unwrap_or_default());
+                line(
+                    NOTABLE,
+                    "!",
+                    format!("{}: going on in {pause}, and using no attempt", wait_reason(*why)),
+                )
+            }
+            event if name.is_empty() => Some(styled(NOTABLE, "! ").and(PLAIN, evidence::warning(event)?)),
+            event => line(NOTABLE, "!", evidence::warning(event)?),
+        }
+    }
+}
+
+fn tool_name(tool: &str) -> &str {
+    tool.strip_prefix("mcp__autopilot__").unwrap_or(tool)
+}
+
+fn wait_reason(why: Wait) -> &'static str {
+    match why {
+        Wait::Backoff => "backing off",
+        Wait::BreakerOpen => "the circuit breaker is open",
+        Wait::UsageLimit => "a usage limit is reached",
+    }
+}

@@ -1,0 +1,169 @@
+//! `run` and `resume`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::{fs, io};
+
+use serde_json::json;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::out::{self, BOLD, DIM, PLAIN, styled};
+use super::progress::Progress;
+use super::summary::{self, Place};
+use super::{Exit, args, here, load_workflow, unreadable};
+use crate::disk::At;
+use crate::document::Document;
+use crate::engine::Reason;
+use crate::evidence::Report;
+use crate::process::Launch;
+use crate::runner::{self, NewRun, Plan, Refusal, Resumption, Runner, store};
+use crate::text;
+use crate::workspace::Workspace;
+
+pub async fn run(args: args::Run) -> Result<Exit, Refusal> {
+    let workspace = here().await?;
+    let mut request = NewRun {
+        id: args.run_id,
+        workflow: load_workflow(args.choice.workflow.as_deref(), workspace.project())?,
+        goal: goal(args.goal, args.goal_file.as_deref())?,
+        inputs: args.choice.set.into_iter().collect(),
+        labels: args.label.into_iter().collect(),
+        model: args.model,
+        budget: args.budget_usd,
+        script: args.rehearse.as_deref().map(document).transpose()?,
+    };
+    if args.dry_run {
+        return Ok(show_plan(&runner::dry_run(workspace, request)?, args.json));
+    }
+    if request.script.is_none() || args.in_place {
+        return carry_out(runner::start(workspace.clone(), request), &workspace, args.json).await;
+    }
+
+    request.check(workspace.project())?;
+    let scratch = tempfile::Builder::new().prefix("autopilot-rehearsal-").tempdir()?;
+    let copy_dir = scratch.path().join("copy");
+    let begin = async {
+        let copy = workspace.copy(&copy_dir).await?;
+        request.workflow.source.relocate(workspace.root(), copy.root());
+        runner::start(copy, request).await
+    };
+    let Some(report) = drive(begin).await? else { return Ok(Exit::Sigint) };
+    let made = copy_dir
+        .join(workspace.evidence_dir(&report.run_id).strip_prefix(workspace.root()).unwrap_or(Path::new("")));
+    let kept = scratch.keep().join(&report.run_id.0);
+    fs::rename(&made, &kept).at("move", &made)?;
+    let _ = fs::remove_dir_all(&copy_dir);
+    Ok(conclude(&report, &Place { evidence: kept, is_thrown_away: true }, args.json))
+}
+
+pub async fn resume(args: args::Resume) -> Result<Exit, Refusal> {
+    let workspace = here().await?;
+    let id = store::find(&workspace, args.id.or(args.run_id))?;
+    let resumption = Resumption { budget: args.budget_usd, note: args.note, from: args.from };
+    carry_out(runner::resume(workspace.clone(), id, resumption), &workspace, args.json).await
+}
+
+pub fn document(path: &Path) -> Result<Document, Refusal> {
+    let text = text::read(path).map_err(|error| unreadable(path.display(), &error))?;
+    Ok(Document::new(&path.to_string_lossy(), &text))
+}
+
+fn goal(typed: Option<String>, file: Option<&Path>) -> Result<String, Refusal> {
+    let goal = match file {
+        Some(path) if path == Path::new("-") => {
+            text::read_from(io::stdin()).map_err(|error| unreadable("stdin", &error))?
+        }
+        Some(path) => document(path)?.text.to_string(),
+        None => typed.unwrap_or_default(),
+    };
+    Ok(goal.trim().to_owned())
+}
+
+pub async fn carry_out(
+    begin: impl Future<Output = Result<Runner, Refusal>>,
+    workspace: &Workspace,
+    json: bool,
+) -> Result<Exit, Refusal> {
+    let Some(report) = drive(begin).await? else { return Ok(Exit::Sigint) };
+    Ok(conclude(&report, &Place::of(workspace, &report), json))
+}
+
+fn conclude(report: &Report, place: &Place, json: bool) -> Exit {
+    let lines = summary::closing(report, place);
+    if json {
+        lines.iter().for_each(out::Styled::to_stderr);
+        out::json(report);
+    } else {
+        lines.iter().for_each(out::Styled::to_stdout);
+    }
+    report.into()
+}
+
+/// `None` if Ctrl-C came before there was a run.
+async fn drive(begin: impl Future<Output = Result<Runner, Refusal>>) -> Result<Option<Report>, Refusal> {
+    let mut interrupts = signal(SignalKind::interrupt())?;
+    // Left alone, a write past `ulimit -f` would kill us, where it should end the run as a full disk does.
+    let _oversize = signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?;
+    let runner = tokio::select! {
+        runner = begin => runner?,
+        _ = interrupts.recv() => return Ok(None),
+    };
+    let mut progress = Progress::begin(&runner);
+    let stop = stop_signal(interrupts, signal(SignalKind::terminate())?);
+    let report = runner.drive(&mut |update| progress.show(update), stop).await;
+    progress.end();
+    Ok(Some(report))
+}
+
+async fn stop_signal(mut interrupts: Signal, mut terminations: Signal) -> Reason {
+    let reason = tokio::select! {
+        _ = interrupts.recv() => Reason::Sigint,
+        _ = terminations.recv() => Reason::Sigterm,
+    };
+    // A second Ctrl-C does not wait. The guardians clean up, and the journal is as good as after any crash.
+    tokio::spawn(async move {
+        interrupts.recv().await;
+        std::process::exit(Exit::Sigint as i32);
+    });
+    reason
+}
+
+fn show_plan(plan: &Plan, json: bool) -> Exit {
+    let lossy = |text: &std::ffi::OsString| text.to_string_lossy().into_owned();
+    let mut launches: Vec<(Vec<&str>, &Launch)> = Vec::new();
+    for (phase, launch) in plan.phases.iter().filter_map(|(phase, launch)| Some((phase, launch.as_ref()?))) {
+        match launches.iter_mut().find(|(_, known)| *known == launch) {
+            Some((phases, _)) => phases.push(phase),
+            None => launches.push((vec![phase], launch)),
+        }
+    }
+    let phases: Vec<&str> = plan.phases.iter().map(|(phase, _)| phase.as_str()).collect();
+    if json {
+        let launches = launches.iter().map(|(phases, Launch { program, args, env, dir })| {
+            let env: BTreeMap<_, _> = env.iter().map(|(name, value)| (name, value.as_ref().map(lossy))).collect();
+            json!({ "phases": phases, "program": lossy(program), "args": Vec::from_iter(args.iter().map(lossy)), "env": env, "dir": dir.to_string_lossy() })
+        });
+        out::json(&json!({ "phases": phases, "inputs": plan.inputs, "launches": Vec::from_iter(launches) }));
+        return Exit::Success;
+    }
+    styled(BOLD, "phases: ").and(PLAIN, phases.join(", ")).to_stdout();
+    plan.inputs
+        .iter()
+        .for_each(|(name, value)| styled(BOLD, format!("{name}: ")).and(PLAIN, value).to_stdout());
+    for (phases, Launch { program, args, env, dir }) in launches {
+        styled(BOLD, format!("\nagent for {}", phases.join(", "))).to_stdout();
+        styled(DIM, "  directory\n").and(PLAIN, format!("    {}", dir.display())).to_stdout();
+        styled(DIM, "  command\n").and(PLAIN, format!("    {}", lossy(program))).to_stdout();
+        args.iter().for_each(|argument| out::result(&format!("    {}", lossy(argument))));
+        styled(DIM, "  environment, on top of this one").to_stdout();
+        for (name, value) in env {
+            out::result(
+                &value.as_ref().map_or_else(
+                    || format!("    unset {name}"),
+                    |value| format!("    {name}={}", lossy(value)),
+                ),
+            );
+        }
+    }
+    Exit::Success
+}

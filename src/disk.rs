@@ -1,0 +1,63 @@
+//! Writing files whole, and errors that name the file.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {action} {path}: {source}")]
+pub struct DiskError {
+    action: &'static str,
+    path: PathBuf,
+    source: io::Error,
+}
+
+impl DiskError {
+    pub fn is_full(&self) -> bool {
+        use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+        matches!(self.source.kind(), StorageFull | QuotaExceeded | FileTooLarge)
+    }
+}
+
+pub trait At<T> {
+    fn at(self, action: &'static str, path: &Path) -> Result<T, DiskError>;
+}
+
+impl<T> At<T> for io::Result<T> {
+    fn at(self, action: &'static str, path: &Path) -> Result<T, DiskError> {
+        self.map_err(|source| DiskError { action, path: path.to_owned(), source })
+    }
+}
+
+/// Readers see the old content or the new, and a link at `path` is replaced, not followed.
+pub fn replace(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), DiskError> {
+    write_beside(path, bytes.as_ref(), false).at("write", path)
+}
+
+/// Like [`replace`], and it survives a power cut.
+pub fn replace_durably(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), DiskError> {
+    write_beside(path, bytes.as_ref(), true).at("write", path)?;
+    sync_dir(&path.with_file_name(""))
+}
+
+fn write_beside(path: &Path, bytes: &[u8], sync: bool) -> io::Result<()> {
+    let dir = path.with_file_name("");
+    fs::create_dir_all(&dir)?;
+    let mut draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(&dir)?;
+    draft.write_all(bytes)?;
+    if sync {
+        draft.as_file().sync_all()?;
+    }
+    draft.persist(path)?;
+    Ok(())
+}
+
+pub fn sync_dir(dir: &Path) -> Result<(), DiskError> {
+    File::open(dir).and_then(|dir| dir.sync_all()).at("sync", dir)
+}
+
+/// Whether so little room is left at `path` that any program's failure there is likely the disk's doing.
+pub fn is_nearly_full(path: &Path) -> bool {
+    fs2::available_space(path).is_ok_and(|bytes| bytes < 128 << 10)
+}

@@ -1,0 +1,99 @@
+//! The ways a run ends.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::facts::NodePath;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    /// `None` if the run passed.
+    pub reason: Option<Reason>,
+    /// The phase that it is about.
+    pub node: Option<NodePath>,
+    pub detail: String,
+}
+
+impl Ending {
+    pub fn new(reason: Reason, detail: impl Into<String>) -> Self {
+        Self { reason: Some(reason), node: None, detail: detail.into() }
+    }
+
+    pub fn status(&self) -> Status {
+        self.reason.map_or(Status::Passed, Reason::status)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Running,
+    Passed,
+    Failed,
+    Stalled,
+    OverBudget,
+    Waiting,
+    Error,
+    Interrupted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Reason {
+    AttemptsExhausted,
+    Blocked,
+    /// The tree was changed outside any phase, and a final check no longer holds.
+    FinalCheckFailed,
+    StalledSameBlocker,
+    CostLimit,
+    TimeLimit,
+    UsageLimit,
+    Authentication,
+    NoCredit,
+    UnknownModel,
+    ContextFull,
+    RequestRefused,
+    AgentUnavailable,
+    Disk,
+    /// autopilot itself could not go on: git failed, say.
+    Harness,
+    Sigint,
+    Sigterm,
+    /// The run's process is gone, and left no last word.
+    ProcessDied,
+}
+
+impl Reason {
+    pub fn status(self) -> Status {
+        match self {
+            Self::AttemptsExhausted | Self::Blocked | Self::FinalCheckFailed => Status::Failed,
+            Self::StalledSameBlocker => Status::Stalled,
+            Self::CostLimit | Self::TimeLimit => Status::OverBudget,
+            Self::UsageLimit => Status::Waiting,
+            Self::Authentication
+            | Self::NoCredit
+            | Self::UnknownModel
+            | Self::ContextFull
+            | Self::RequestRefused
+            | Self::AgentUnavailable
+            | Self::Disk
+            | Self::Harness => Status::Error,
+            Self::Sigint | Self::Sigterm | Self::ProcessDied => Status::Interrupted,
+        }
+    }
+}
+
+// People read the same words that scripts do.
+impl fmt::Display for Status {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(out)
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(out)
+    }
+}

@@ -1,0 +1,192 @@
+//! Whether an attempt passed and, if not, why and whether that has happened before.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use super::Attempt;
+use crate::facts::{CheckResult, Claim, ClaimStatus, Digest, Tree};
+use crate::text;
+use crate::workflow::{Check, Phase};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    /// One line.
+    pub summary: String,
+    pub fingerprint: Digest,
+    /// The tree, if the attempt failed by verdict alone.
+    pub vetoed_tree: Option<Tree>,
+    pub blocked: bool,
+    /// What went wrong apart from checks, a sentence each.
+    pub problems: Vec<String>,
+    pub findings: Vec<String>,
+    /// The checks that failed.
+    pub checks: Vec<CheckResult>,
+}
+
+impl Failure {
+    pub(super) fn is_same_as(&self, other: &Self) -> bool {
+        self.fingerprint == other.fingerprint
+            || (self.vetoed_tree.is_some() && self.vetoed_tree == other.vetoed_tree)
+    }
+
+    /// `facts` are what, beside the checks, tells this failure from another.
+    fn new(checks: Vec<CheckResult>, problems: Vec<String>, facts: &[String]) -> Self {
+        let of_checks: Vec<_> = checks.iter().map(|check| (&check.name, &check.fingerprint)).collect();
+        let in_words = checks.iter().map(|check| format!("check `{}`: {}", check.name, check.summary));
+        Self {
+            summary: text::one_line(
+                &problems.iter().cloned().chain(in_words).collect::<Vec<_>>().join("; "),
+                400,
+            ),
+            fingerprint: Digest::of(serde_json::json!([of_checks, facts]).to_string()),
+            vetoed_tree: None,
+            blocked: false,
+            problems,
+            findings: Vec::new(),
+            checks,
+        }
+    }
+}
+
+impl Attempt {
+    /// Whether the agent itself says that the work is not good.
+    pub fn is_vetoed(&self) -> bool {
+        self.claim.as_ref().is_some_and(|claim| claim.status != ClaimStatus::Pass)
+    }
+}
+
+pub(super) fn held(results: &[CheckResult], carried_from: Option<&str>, name: &str) -> bool {
+    let from =
+        |result: &CheckResult| result.carried_from.as_ref().map(|path| path.0.as_str()) == carried_from;
+    results.iter().any(|result| result.passed && result.name == name && from(result))
+}
+
+pub(super) fn attempt(
+    phase: &Phase,
+    attempt: &Attempt,
+    results: &[CheckResult],
+    tree: &Tree,
+) -> Option<Failure> {
+    let checks: Vec<CheckResult> =
+        attempt.command.iter().chain(results).filter(|check| !check.passed).cloned().collect();
+    let (mut problems, mut facts) = (Vec::new(), Vec::new());
+    if let Some(why) = &attempt.cut_short {
+        problems.push(format!("the turn was cut short: {why}"));
+        // Running out of turns three times is no stall if the work moved on each time.
+        facts.push(format!("cut short on {tree}"));
+    }
+    if !attempt.restored.is_empty() {
+        let paths = text::some_of(&Vec::from_iter(&attempt.restored), 10);
+        problems.push(format!("read-only paths were changed, and have been put back: {paths}"));
+        facts.push(paths);
+    }
+    let by_verdict_alone = checks.is_empty() && problems.is_empty();
+
+    let veto = attempt.claim.as_ref().filter(|_| attempt.is_vetoed());
+    let wants_verdict = phase.prompt().is_some_and(|prompt| prompt.verdict);
+    let grounds = match veto {
+        Some(Claim { status, summary, findings }) => {
+            let word = if *status == ClaimStatus::Blocked { "BLOCKED" } else { "FAIL" };
+            problems
+                .push(format!("the agent says {word}: {summary}").trim_end_matches([':', ' ']).to_owned());
+            // A bare FAIL gives nothing to compare but the tree.
+            let said = if findings.is_empty() { summary.clone() } else { findings.join("\n") };
+            Some(if said.is_empty() { tree.to_string() } else { said })
+        }
+        None if wants_verdict && attempt.claim.is_none() && attempt.cut_short.is_none() => {
+            problems.push("the agent gave no verdict".to_owned());
+            Some("no verdict".to_owned())
+        }
+        None => None,
+    };
+    // Prose varies from one telling to the next, so it counts only where there are no facts.
+    facts.extend(grounds.filter(|_| by_verdict_alone));
+
+    if checks.is_empty() && problems.is_empty() {
+        let unproven = phase.checks.iter().find(|check| !held(results, None, &check.name))?;
+        problems.push(format!("check `{}` did not run", unproven.name));
+    }
+    Some(Failure {
+        vetoed_tree: by_verdict_alone.then(|| tree.clone()),
+        blocked: veto.is_some_and(|claim| claim.status == ClaimStatus::Blocked),
+        findings: veto.map(|claim| claim.findings.clone()).unwrap_or_default(),
+        ..Failure::new(checks, problems, &facts)
+    })
+}
+
+/// The failure of final checks that ran outside any phase. `stale` are those that still don't hold.
+pub(super) fn recheck<'a>(
+    mut stale: impl Iterator<Item = (&'a Phase, &'a Check)>,
+    results: &[CheckResult],
+) -> Option<Failure> {
+    let failed: Vec<CheckResult> = results.iter().filter(|check| !check.passed).cloned().collect();
+    let problems = if failed.is_empty() {
+        vec![format!("check `{}` did not run", stale.next()?.1.name)]
+    } else {
+        Vec::new()
+    };
+    Some(Failure::new(failed, problems, &[]))
+}
+
+/// The verdict of a turn, from the tool and from its last message. Where the two differ, the veto wins.
+pub(super) fn last_word(by_tool: Option<Claim>, last_message: &str) -> Option<Claim> {
+    match (by_tool, in_text(last_message)) {
+        (Some(tool), Some(text)) if tool.status == ClaimStatus::Pass && text.status != ClaimStatus::Pass => {
+            Some(text)
+        }
+        (tool, text) => tool.or(text),
+    }
+}
+
+fn in_text(message: &str) -> Option<Claim> {
+    static LINE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^[*_\s]*VERDICT[*_]*:[*_\s]*(PASS|FAIL|BLOCKED)[*_]*(?:$|[^\w](.*))")
+            .expect("a fixed pattern")
+    });
+    let (before, line) = message.trim().rsplit_once('\n').unwrap_or(("", message.trim()));
+    let found = LINE.captures(line)?;
+    let status = match &found[1] {
+        "PASS" => ClaimStatus::Pass,
+        "FAIL" => ClaimStatus::Fail,
+        _ => ClaimStatus::Blocked,
+    };
+    let summary =
+        found.get(2).map_or("", |rest| rest.as_str().trim_matches(['*', '_', '-', '–', '—', ':', ' ']));
+    let findings =
+        [text::tail(before.trim(), 40), summary.to_owned()].into_iter().filter(|text| !text.is_empty());
+    Some(Claim { status, summary: summary.to_owned(), findings: findings.collect() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use ClaimStatus::{Blocked, Fail, Pass};
+
+    #[test]
+    fn a_verdict_is_the_whole_word_on_the_last_line() {
+        let cases = [
+            ("VERDICT: PASS", Some(Pass)),
+            ("All good.\r\n\r\n**VERDICT: PASS**\r\n", Some(Pass)),
+            ("**VERDICT:** _FAIL_ - two criteria", Some(Fail)),
+            ("__VERDICT__: BLOCKED.", Some(Blocked)),
+            ("VERDICT: PASSED", None),
+            ("VERDICT: PASS_IF_FIXED", None),
+            ("VERDICT: PASS\nbut then again", None),
+            ("I would say VERDICT: PASS", None),
+            ("> VERDICT: PASS", None),
+            ("", None),
+        ];
+        for (message, expected) in cases {
+            assert_eq!(in_text(message).map(|claim| claim.status), expected, "{message:?}");
+        }
+    }
+
+    #[test]
+    fn a_veto_wins_whichever_way_it_comes() {
+        let tool = |status| Some(Claim { status, summary: String::new(), findings: Vec::new() });
+        assert_eq!(last_word(tool(Pass), "VERDICT: FAIL").unwrap().status, Fail);
+        assert_eq!(last_word(tool(Fail), "VERDICT: PASS").unwrap().status, Fail);
+    }
+}

@@ -1,0 +1,72 @@
+//! What to do about a fault of the API or of the agent's process. None of it uses an attempt.
+
+use std::time::Duration;
+
+use super::{Attempt, Event, Next, Reason, Run, Wait};
+use crate::facts::{Fault, FaultKind, Timestamp};
+use crate::text;
+use crate::workflow::PhaseId;
+
+/// A session that takes its process down this often without any progress is given up.
+const DEATHS_THAT_LOSE_A_SESSION: u32 = 3;
+
+impl Run {
+    pub(super) fn recover(&self, phase: PhaseId, attempt: &Attempt, fault: &Fault, now: Timestamp) -> Next {
+        let Fault { kind, detail } = fault;
+        let limits = &self.workflow.limits;
+        let (since, faults) = self.outage.as_ref().map_or((now, 1), |outage| (outage.since, outage.faults));
+        let last_chance = since + limits.max_wait;
+        let deaths = self
+            .conversation(phase)
+            .filter(|session| session.id.is_some())
+            .map_or(0, |session| session.deaths);
+
+        let record = |event| Next::Record(self.scope(phase), event);
+        let lose = || record(Event::SessionLost { why: detail.clone() });
+        let end = |reason, detail: &str| Next::End(self.ending(phase, reason, detail.to_owned()));
+        match *kind {
+            FaultKind::Authentication => end(Reason::Authentication, detail),
+            FaultKind::NoCredit => end(Reason::NoCredit, detail),
+            FaultKind::UnknownModel => end(Reason::UnknownModel, detail),
+            FaultKind::SessionGone => lose(),
+            FaultKind::ContextFull if attempt.remedies == 0 => record(Event::CompactionNeeded),
+            FaultKind::ContextFull | FaultKind::Refused if attempt.remedies < 2 => lose(),
+            FaultKind::ContextFull => end(Reason::ContextFull, &format!("even in a new session: {detail}")),
+            FaultKind::Refused => end(Reason::RequestRefused, &format!("even in a new session: {detail}")),
+            FaultKind::Died if deaths >= DEATHS_THAT_LOSE_A_SESSION => lose(),
+            FaultKind::UsageLimit { resets_at } if resets_at.max(now) > last_chance => {
+                let at = resets_at.format("%Y-%m-%d %H:%M UTC");
+                end(
+                    Reason::UsageLimit,
+                    &format!("the usage limit resets at {at}, which is past `limits.max_wait`"),
+                )
+            }
+            // The two clocks may disagree, so a reset that seems past is still waited for a little.
+            FaultKind::UsageLimit { resets_at } => record(Event::Waiting {
+                until: resets_at.max(now + self.backoff(faults)),
+                why: Wait::UsageLimit,
+            }),
+            FaultKind::Unavailable | FaultKind::Silent | FaultKind::Died if now >= last_chance => {
+                let (faults, waited) = (text::count(faults, "fault"), text::duration(limits.max_wait));
+                end(Reason::AgentUnavailable, &format!("{faults} in a row over {waited}; the last: {detail}"))
+            }
+            FaultKind::Unavailable | FaultKind::Silent | FaultKind::Died => {
+                let (pause, why) = if faults >= limits.breaker_after {
+                    (limits.probe_after, Wait::BreakerOpen)
+                } else {
+                    (self.backoff(faults), Wait::Backoff)
+                };
+                record(Event::Waiting { until: last_chance.min(now + pause), why })
+            }
+        }
+    }
+
+    /// Doubles with each fault. The jitter, a quarter either way, is a hash, so that runs spread out.
+    fn backoff(&self, faults: u32) -> Duration {
+        let limits = &self.workflow.limits;
+        let plain = limits.backoff.saturating_mul(2u32.saturating_pow(faults.saturating_sub(1)));
+        let noise =
+            blake3::hash(format!("{} {} {faults}", self.start.run_id, self.tree).as_bytes()).as_bytes()[0];
+        plain.min(limits.probe_after.max(limits.backoff)).mul_f64(0.75 + f64::from(noise) / 510.0)
+    }
+}

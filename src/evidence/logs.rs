@@ -1,0 +1,164 @@
+//! The three files that grow as things happen: `hooks.jsonl`, `transcript.jsonl` and `events.jsonl`.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::Write;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::disk::{self, At, DiskError};
+use crate::engine::{Body, Event, Record};
+use crate::facts::{Call, NodePath, RunId, SessionId};
+use crate::journal::Blobs;
+
+pub struct Logs {
+    run_id: Option<RunId>,
+    hooks: Log,
+    transcript: Log,
+    events: Log,
+}
+
+#[derive(Serialize)]
+struct TranscriptLine<'a, M> {
+    ts: f64,
+    #[serde(rename = "type")]
+    tag: &'a str,
+    /// Who wrote it: `autopilot`, or the `agent`.
+    source: &'a str,
+    workflow_phase: &'a Option<NodePath>,
+    attempt: Option<u32>,
+    session_id: &'a Option<SessionId>,
+    message: M,
+}
+
+impl Logs {
+    pub fn create(dir: &Path) -> Result<Self, DiskError> {
+        let log = |name| Log::create(dir.join(name));
+        Ok(Self {
+            run_id: None,
+            hooks: log("hooks.jsonl")?,
+            transcript: log("transcript.jsonl")?,
+            events: log("events.jsonl")?,
+        })
+    }
+
+    pub fn are_intact(&self) -> bool {
+        [&self.hooks, &self.transcript, &self.events].iter().all(|log| log.is_intact())
+    }
+
+    /// Each record goes to one file. Whatever the agent or its prompts said is in the transcript alone.
+    pub fn add(&mut self, record: &Record, blobs: &Blobs) -> Result<(), DiskError> {
+        let decided = |denial: Option<&String>| match denial {
+            Some(reason) => json!({ "decision": "deny", "reason": reason }),
+            None => json!({ "decision": "allow" }),
+        };
+        match &record.event {
+            Event::ToolStarted { call, denial, .. } => {
+                self.hook(record, "pre", call, decided(denial.as_ref()))
+            }
+            Event::ToolDenied { call, denial, .. } => self.hook(record, "pre", call, decided(Some(denial))),
+            Event::ToolEnded { call, failed, exit_code, duration_ms } => self.hook(
+                record,
+                "post",
+                call,
+                json!({ "exit_code": exit_code, "failed": failed, "duration_ms": duration_ms }),
+            ),
+            Event::Message { tag, body: Body::Text(line) } => self.message(record, tag, line),
+            Event::Message { tag, body: Body::Blob(digest) } => {
+                let bytes = blobs.get(digest).unwrap_or_else(|error| error.to_string().into_bytes());
+                self.message(record, tag, &String::from_utf8_lossy(&bytes))
+            }
+            Event::TurnStarted { prompt, .. } => self.say(record, "prompt", "autopilot", prompt),
+            Event::Noted { title, content } => {
+                self.say(record, "evidence", "agent", json!({ "title": title, "content": content }))
+            }
+            event => {
+                if let Event::RunStarted(start) = event {
+                    self.run_id = Some(start.run_id.clone());
+                }
+                self.events.append(record)
+            }
+        }
+    }
+
+    fn hook(&mut self, record: &Record, moment: &str, call: &Call, more: Value) -> Result<(), DiskError> {
+        let mut line = json!({
+            "ts": seconds(record),
+            "phase": moment,
+            "tool": call.tool,
+            "session_id": record.scope.session,
+            "exit_code": null,
+            "run_id": self.run_id,
+            "workflow_phase": record.scope.node,
+            "attempt": record.scope.attempt,
+            "tool_use_id": call.tool_use_id,
+        });
+        if let (Value::Object(fields), Value::Object(more)) = (&mut line, more) {
+            fields.extend(more);
+            fields.extend(call.subagent.as_ref().map(|kind| ("subagent".to_owned(), json!(kind))));
+        }
+        self.hooks.append(&line)
+    }
+
+    /// A line of JSON goes in byte for byte, and anything else as a string.
+    fn message(&mut self, record: &Record, tag: &str, line: &str) -> Result<(), DiskError> {
+        match serde_json::from_str::<&RawValue>(line) {
+            Ok(json) => self.say(record, tag, "agent", json),
+            Err(_) => self.say(record, tag, "agent", line),
+        }
+    }
+
+    fn say(
+        &mut self,
+        record: &Record,
+        tag: &str,
+        source: &str,
+        message: impl Serialize,
+    ) -> Result<(), DiskError> {
+        let (ts, scope) = (seconds(record), &record.scope);
+        let (workflow_phase, attempt, session_id) = (&scope.node, scope.attempt, &scope.session);
+        self.transcript.append(&TranscriptLine {
+            ts,
+            tag,
+            source,
+            workflow_phase,
+            attempt,
+            session_id,
+            message,
+        })
+    }
+}
+
+fn seconds(record: &Record) -> f64 {
+    record.at.timestamp_millis() as f64 / 1000.0
+}
+
+struct Log {
+    path: PathBuf,
+    file: File,
+    bytes: u64,
+}
+
+impl Log {
+    fn create(path: PathBuf) -> Result<Self, DiskError> {
+        disk::replace(&path, [])?;
+        Ok(Self { file: OpenOptions::new().append(true).open(&path).at("open", &path)?, path, bytes: 0 })
+    }
+
+    fn append(&mut self, line: &impl Serialize) -> Result<(), DiskError> {
+        let mut bytes = serde_json::to_vec(line).expect("a line has only string keys");
+        bytes.push(b'\n');
+        self.bytes += bytes.len() as u64;
+        self.file.write_all(&bytes).at("write", &self.path)
+    }
+
+    fn is_intact(&self) -> bool {
+        let (Ok(ours), Ok(found)) = (self.file.metadata(), fs::symlink_metadata(&self.path)) else {
+            return false;
+        };
+        (found.ino(), found.len()) == (ours.ino(), self.bytes)
+    }
+}

@@ -1,0 +1,135 @@
+//! The report as Markdown. Whatever came from a user, an agent or a command is escaped or fenced.
+
+use std::time::Duration;
+
+use super::{PhaseReport, Report};
+use crate::facts::ChangeKind;
+use crate::text;
+
+const CHANGES_SHOWN: usize = 100;
+
+pub fn markdown(report: &Report) -> String {
+    let mut blocks = vec![format!("# Run {}: {}", plain(&report.run_id.0), plain(&report.outcome()))];
+    if report.rehearsal {
+        blocks.push("> **Rehearsal.** The model was scripted, and nothing was paid.".to_owned());
+    }
+    blocks.extend(report.grounds().map(|grounds| format!("Why: {}.", plain(&grounds))));
+    let (workflow, time, tokens) =
+        (plain(&report.workflow), text::duration(report.duration()), report.spend.tokens.total());
+    blocks
+        .push(format!("Workflow {workflow}, {time}, {}, {tokens} tokens.", plain(&report.spend.to_string())));
+    if !report.goal.is_empty() {
+        blocks.push(format!("## Goal\n\n{}", fenced(&text::clip(&report.goal, 4000))));
+    }
+    let rows = report.phases.iter().map(row);
+    blocks.push(section(
+        "Phases",
+        ["| Phase | Status | Attempts | Time | Cost | Checks |", "|---|---|---|---|---|---|"]
+            .map(String::from)
+            .into_iter()
+            .chain(rows),
+    ));
+    blocks.push(section("Failed attempts", report.phases.iter().flat_map(failures)));
+    blocks.push(section("Warnings", report.warnings.iter().map(|warning| format!("- {}", plain(warning)))));
+    blocks.push(section("Changes", changes(report)));
+    let last_word = report
+        .phases
+        .iter()
+        .flat_map(|phase| &phase.history)
+        .max_by_key(|attempt| (attempt.said.is_some(), attempt.started_at));
+    blocks.push(section(
+        "The agent's last word",
+        last_word.and_then(|attempt| attempt.said.as_deref()).filter(|said| !said.is_empty()).map(fenced),
+    ));
+    blocks.retain(|block| !block.is_empty());
+    blocks.join("\n\n") + "\n"
+}
+
+/// Nothing, if there are no lines.
+fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
+    let lines: Vec<String> = lines.into_iter().collect();
+    if lines.is_empty() { String::new() } else { format!("## {title}\n\n{}", lines.join("\n")) }
+}
+
+fn row(phase: &PhaseReport) -> String {
+    let PhaseReport { name, status, attempts, spend, duration_ms, checks, .. } = phase;
+    let checks = checks.iter().map(|check| {
+        let mark = if check.passed { '✓' } else { '✗' };
+        format!("{mark} {}: {}", plain(&check.name), plain(&text::clip(&check.summary, 120)))
+    });
+    let (time, checks) =
+        (text::duration(Duration::from_millis(*duration_ms)), checks.collect::<Vec<_>>().join("<br>"));
+    format!(
+        "| {} | {status} | {attempts} | {time} | {} | {checks} |",
+        plain(&name.0),
+        plain(&spend.to_string())
+    )
+}
+
+fn failures(phase: &PhaseReport) -> impl Iterator<Item = String> {
+    phase.history.iter().filter_map(|attempt| {
+        let mut lines = vec![format!(
+            "- **{}, attempt {}**: {}",
+            plain(&phase.name.0),
+            attempt.attempt,
+            plain(attempt.failure.as_ref()?)
+        )];
+        let findings = attempt.verdict.iter().flat_map(|claim| &claim.findings);
+        lines.extend(findings.take(10).map(|finding| format!("  - the agent found: {}", plain(finding))));
+        for check in attempt.checks.iter().filter(|check| !check.passed) {
+            lines.extend(
+                check.failing_tests.iter().take(10).map(|test| format!("  - failing: {}", plain(test))),
+            );
+            lines.extend(
+                check.log.iter().map(|log| format!("  - [the log of {}]({log})", plain(&check.name))),
+            );
+        }
+        Some(lines.join("\n"))
+    })
+}
+
+fn changes(report: &Report) -> Vec<String> {
+    let shown = report.changes.iter().take(CHANGES_SHOWN).map(|change| {
+        let verb = match change.kind {
+            ChangeKind::Added => "added",
+            ChangeKind::Modified => "modified",
+            ChangeKind::Deleted => "deleted",
+        };
+        format!("- {verb} {}", plain(&change.path))
+    });
+    let more = report.changes.len().checked_sub(CHANGES_SHOWN).filter(|&more| more > 0);
+    shown.chain(more.map(|more| format!("- and {more} more"))).collect()
+}
+
+/// One line that can't become markup, a link, a mention or a table cell.
+fn plain(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in text::one_line(text, 600).chars() {
+        match c {
+            '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '&' | '~' | '$' => {
+                escaped.extend(['\\', c])
+            }
+            // A backslash does not stop a forge from notifying `@someone`. A word joiner does.
+            '@' => escaped.push_str("@\u{2060}"),
+            c => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+fn fenced(text: &str) -> String {
+    let text = text::printable(text);
+    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+    format!("{fence}text\n{}\n{fence}", text.trim_end())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn markup_stays_text() {
+        assert_eq!(plain("a | <img src=x>\n# [b](c)"), r"a \| \<img src=x\> # \[b\](c)");
+        assert_eq!(fenced("```\n<b>"), "````text\n```\n<b>\n````");
+    }
+}

@@ -1,0 +1,155 @@
+//! Tokens and dollars. Money is a whole number, so parts add up exactly in any order.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::AddAssign;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+const PARTS_PER_DOLLAR: f64 = 1e9;
+
+/// US dollars.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(from = "f64", into = "f64")]
+pub struct Usd(u64);
+
+impl From<f64> for Usd {
+    fn from(dollars: f64) -> Self {
+        Self((dollars * PARTS_PER_DOLLAR).round() as u64)
+    }
+}
+
+impl From<Usd> for f64 {
+    fn from(amount: Usd) -> Self {
+        amount.0 as f64 / PARTS_PER_DOLLAR
+    }
+}
+
+impl AddAssign for Usd {
+    fn add_assign(&mut self, other: Self) {
+        self.0 = self.0.saturating_add(other.0);
+    }
+}
+
+impl fmt::Display for Usd {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let dollars = f64::from(*self);
+        let digits = if dollars > 0.0 && dollars < 0.01 { 4 } else { 2 };
+        out.pad(&format!("${dollars:.digits$}"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Tokens {
+    pub input: u64,
+    pub output: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+}
+
+impl Tokens {
+    pub fn total(self) -> u64 {
+        [self.output, self.cache_read, self.cache_write].into_iter().fold(self.input, u64::saturating_add)
+    }
+
+    fn zip(self, other: Self, join: fn(u64, u64) -> u64) -> Self {
+        Self {
+            input: join(self.input, other.input),
+            output: join(self.output, other.output),
+            cache_read: join(self.cache_read, other.cache_read),
+            cache_write: join(self.cache_write, other.cache_write),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Spend {
+    /// Null if the cost of any part is not known.
+    pub cost_usd: Option<Usd>,
+    /// What budgets count: the cost or, where the agent has no price for a model, its guess.
+    pub budgeted_usd: Usd,
+    pub tokens: Tokens,
+}
+
+impl Default for Spend {
+    fn default() -> Self {
+        Self { cost_usd: Some(Usd(0)), budgeted_usd: Usd(0), tokens: Tokens::default() }
+    }
+}
+
+impl AddAssign for Spend {
+    fn add_assign(&mut self, other: Self) {
+        self.cost_usd = self.cost_usd.zip(other.cost_usd).map(|(a, b)| Usd(a.0.saturating_add(b.0)));
+        self.budgeted_usd += other.budgeted_usd;
+        self.tokens = self.tokens.zip(other.tokens, u64::saturating_add);
+    }
+}
+
+impl fmt::Display for Spend {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.cost_usd {
+            Some(cost) => cost.fmt(out),
+            None => out.pad("cost unknown"),
+        }
+    }
+}
+
+/// Spend by model.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Usage(pub BTreeMap<String, Spend>);
+
+impl Usage {
+    pub fn total(&self) -> Spend {
+        let mut total = Spend::default();
+        self.0.values().for_each(|&spend| total += spend);
+        total
+    }
+
+    /// What this running total has gained on an earlier one. A total that fell has gained nothing.
+    pub fn since(&self, earlier: &Self) -> Self {
+        let gains = self.0.iter().filter_map(|(model, now)| {
+            let before = earlier.0.get(model).copied().unwrap_or_default();
+            let dollars = Usd(now.budgeted_usd.0.saturating_sub(before.budgeted_usd.0));
+            let tokens = now.tokens.zip(before.tokens, u64::saturating_sub);
+            let gain = Spend { cost_usd: now.cost_usd.and(Some(dollars)), budgeted_usd: dollars, tokens };
+            (tokens.total() > 0 || dollars.0 > 0).then(|| (model.clone(), gain))
+        });
+        Self(gains.collect())
+    }
+}
+
+impl AddAssign<&Self> for Usage {
+    fn add_assign(&mut self, other: &Self) {
+        for (model, &spend) in &other.0 {
+            *self.0.entry(model.clone()).or_default() += spend;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn usage(cost: Option<f64>, output: u64) -> Usage {
+        let spend = Spend {
+            cost_usd: cost.map(Usd::from),
+            budgeted_usd: cost.unwrap_or(0.0).into(),
+            tokens: Tokens { output, ..Tokens::default() },
+        };
+        Usage([("m".to_owned(), spend)].into())
+    }
+
+    #[test]
+    fn running_totals_become_exact_shares() {
+        assert_eq!(usage(Some(0.25), 25).since(&usage(Some(0.10), 10)), usage(Some(0.15), 15));
+        assert_eq!(usage(Some(0.10), 10).since(&usage(Some(0.25), 25)), Usage::default());
+    }
+
+    #[test]
+    fn an_unknown_part_makes_the_sum_unknown() {
+        let mut sum = usage(Some(0.1), 1);
+        sum += &usage(None, 2);
+        assert_eq!((sum.total().cost_usd, sum.total().tokens.output), (None, 3));
+    }
+}

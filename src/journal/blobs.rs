@@ -1,0 +1,36 @@
+//! Large values, stored beside the journal under their hash.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use crate::disk::{self, At, DiskError};
+use crate::facts::Digest;
+use crate::secrets::Secrets;
+
+#[derive(Clone)]
+pub struct Blobs(PathBuf);
+
+impl Blobs {
+    pub fn new(run_dir: &Path) -> Self {
+        Self(run_dir.join("blobs"))
+    }
+
+    pub fn put(&self, bytes: &[u8], secrets: &Secrets) -> Result<Digest, DiskError> {
+        let bytes = secrets.redact_bytes(bytes);
+        let digest = Digest::of(&bytes);
+        // A blob is not synced, so after a power cut one may be there and yet be empty.
+        if self.get(&digest).is_err() {
+            disk::replace(&self.0.join(&digest.0), &bytes)?;
+        }
+        Ok(digest)
+    }
+
+    pub fn get(&self, digest: &Digest) -> Result<Vec<u8>, DiskError> {
+        let path = self.0.join(&digest.0);
+        let bytes = fs::read(&path).at("read", &path)?;
+        if Digest::of(&bytes) != *digest {
+            return Err(io::Error::other("it is damaged")).at("read", &path);
+        }
+        Ok(bytes)
+    }
+}

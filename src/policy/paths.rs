@@ -1,0 +1,36 @@
+//! Where a path really leads, whether or not there is a file there yet.
+
+use std::path::{Component, Path, PathBuf};
+
+/// The kernel gives up after as many.
+const MAX_LINKS: u32 = 40;
+
+/// Takes `..` out by the text alone.
+pub fn tidy(path: &Path) -> PathBuf {
+    walk(PathBuf::new(), path, &mut 0)
+}
+
+/// Follows links as opening the path would, even one whose target is missing.
+pub fn resolve(path: &Path) -> PathBuf {
+    walk(PathBuf::new(), path, &mut MAX_LINKS.clone())
+}
+
+fn walk(mut at: PathBuf, path: &Path, links_left: &mut u32) -> PathBuf {
+    for part in path.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir => drop(at.pop()),
+            Component::RootDir | Component::Prefix(_) | Component::Normal(_) => {
+                at.push(part);
+                if *links_left > 0
+                    && let Ok(target) = at.read_link()
+                {
+                    *links_left -= 1;
+                    at.pop();
+                    at = walk(at, &target, links_left);
+                }
+            }
+        }
+    }
+    at
+}

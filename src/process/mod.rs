@@ -1,0 +1,192 @@
+//! The only place that starts programs.
+//!
+//! Each program runs under a [`guardian`] of its own. When the program ends, when its [`Child`] is dropped,
+//! and when autopilot dies in any way, the guardian ends everything that the program started.
+
+mod capture;
+pub mod guardian;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, PipeWriter};
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use command_fds::{CommandFdExt, FdMapping};
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::pipe;
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+pub use self::capture::Capture;
+
+/// How much of a command's output is kept. Past that, the middle goes.
+pub const MAX_OUTPUT_BYTES: usize = 16 << 20;
+
+/// A program to start. It inherits the environment, with the changes in `env`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Launch {
+    pub program: OsString,
+    pub args: Vec<OsString>,
+    /// `None` removes the variable.
+    pub env: BTreeMap<String, Option<OsString>>,
+    pub dir: PathBuf,
+}
+
+impl Launch {
+    pub fn new<A: Into<OsString>>(
+        program: impl Into<OsString>,
+        args: impl IntoIterator<Item = A>,
+        dir: &Path,
+    ) -> Self {
+        let args = args.into_iter().map(Into::into).collect();
+        Self { program: program.into(), args, env: BTreeMap::new(), dir: dir.to_owned() }
+    }
+
+    /// A user's command line.
+    pub fn shell(command: &str, dir: &Path) -> Self {
+        Self::new("bash", ["-o", "pipefail", "-c", command], dir)
+    }
+
+    pub fn set<K: Into<String>, V: Into<OsString>>(
+        mut self,
+        variables: impl IntoIterator<Item = (K, V)>,
+    ) -> Self {
+        self.env.extend(variables.into_iter().map(|(name, value)| (name.into(), Some(value.into()))));
+        self
+    }
+
+    pub fn unset(mut self, names: &[&str]) -> Self {
+        self.env.extend(names.iter().map(|&name| (name.to_owned(), None)));
+        self
+    }
+}
+
+/// Starts programs. Their guardians keep `lock` held until every descendant is gone.
+#[derive(Clone, Default)]
+pub struct Spawner {
+    lock: Option<Arc<File>>,
+    stop: CancellationToken,
+}
+
+pub struct Child {
+    guardian: tokio::process::Child,
+    /// Closing this, by choice or by dying, is what tells the guardian to end the program.
+    lifeline: Option<PipeWriter>,
+}
+
+pub struct Pipes {
+    pub stdin: ChildStdin,
+    pub stdout: ChildStdout,
+    pub stderr: ChildStderr,
+}
+
+/// A command that has ended, with stdout and stderr as they were interleaved.
+pub struct Finished {
+    /// `None` if it ran out of time. Death by a signal reads as 128 plus its number.
+    pub exit_code: Option<i32>,
+    pub output: String,
+    pub duration: Duration,
+}
+
+/// The whole answer of a program that was asked something.
+pub struct Answer {
+    pub exit_code: i32,
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+}
+
+impl Spawner {
+    pub fn holding(lock: Arc<File>) -> Self {
+        Self { lock: Some(lock), stop: CancellationToken::new() }
+    }
+
+    /// Once `stop` fires, [`Self::run`] ends its command and fails with [`io::ErrorKind::Interrupted`].
+    pub fn until(self, stop: CancellationToken) -> Self {
+        Self { stop, ..self }
+    }
+
+    /// Starts a program to talk with.
+    pub fn converse(&self, launch: &Launch) -> io::Result<(Child, Pipes)> {
+        let mut child = self.spawn(launch, Stdio::piped(), Stdio::piped(), Stdio::piped())?;
+        let guardian = &mut child.guardian;
+        match (guardian.stdin.take(), guardian.stdout.take(), guardian.stderr.take()) {
+            (Some(stdin), Some(stdout), Some(stderr)) => Ok((child, Pipes { stdin, stdout, stderr })),
+            _ => unreachable!("all three streams are piped"),
+        }
+    }
+
+    /// Runs a command with no stdin, for at most `limit`.
+    pub async fn run(&self, launch: &Launch, limit: Duration) -> io::Result<Finished> {
+        let started = Instant::now();
+        let (reader, writer) = io::pipe()?;
+        let mut child = self.spawn(launch, Stdio::null(), writer.try_clone()?.into(), writer.into())?;
+        let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
+        let mut capture = Capture::new(MAX_OUTPUT_BYTES);
+        let ended = async {
+            let exit_code = match self.stop.run_until_cancelled(timeout(limit, child.wait())).await {
+                Some(in_time) => in_time.ok().transpose(),
+                None => Err(io::ErrorKind::Interrupted.into()),
+            };
+            child.end().await;
+            exit_code
+        };
+        let exit_code = capture.drain_during(&mut reader, ended).await?;
+        Ok(Finished { exit_code, output: capture.into_text(), duration: started.elapsed() })
+    }
+
+    /// Runs a trusted program on `input`, and keeps all that it prints.
+    pub async fn ask(&self, launch: &Launch, input: &[u8], limit: Duration) -> io::Result<Answer> {
+        let (mut child, Pipes { mut stdin, mut stdout, mut stderr }) = self.converse(launch)?;
+        let (mut out, mut err) = (Capture::new(usize::MAX), Capture::new(1 << 16));
+        // A program that stops reading early explains itself by its exit code.
+        let feed = async move { drop(stdin.write_all(input).await) };
+        let ended = async { timeout(limit, async { tokio::join!(feed, child.wait()).1 }).await };
+        let exit_code = out.drain_during(&mut stdout, err.drain_during(&mut stderr, ended)).await??;
+        Ok(Answer { exit_code, stdout: out.into_bytes(), stderr: err.into_text() })
+    }
+
+    fn spawn(&self, launch: &Launch, stdin: Stdio, stdout: Stdio, stderr: Stdio) -> io::Result<Child> {
+        tracing::debug!(program = ?launch.program, dir = ?launch.dir, "starting");
+        let (watched, lifeline) = io::pipe()?;
+        let mut inherited = vec![FdMapping { parent_fd: watched.into(), child_fd: guardian::LIFELINE_FD }];
+        let lock = self.lock.as_deref().map_or_else(|| File::open("/dev/null"), File::try_clone)?;
+        inherited.push(FdMapping { parent_fd: OwnedFd::from(lock), child_fd: guardian::LOCK_FD });
+
+        let mut command = tokio::process::Command::new(guardian::executable()?);
+        command.arg0(guardian::NAME).arg(&launch.program).args(&launch.args).current_dir(&launch.dir);
+        command
+            .stdin(stdin)
+            .stdout(stdout)
+            .stderr(stderr)
+            .fd_mappings(inherited)
+            .map_err(io::Error::other)?;
+        for (name, value) in &launch.env {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        Ok(Child { guardian: command.spawn()?, lifeline: Some(lifeline) })
+    }
+}
+
+impl Child {
+    /// The program's exit code, once it and all its descendants are gone. Cancel-safe.
+    pub async fn wait(&mut self) -> io::Result<i32> {
+        Ok(guardian::exit_code(self.guardian.wait().await?))
+    }
+
+    /// Ends the program and its descendants: SIGTERM, and SIGKILL a second later.
+    pub async fn end(&mut self) {
+        self.lifeline = None;
+        if timeout(guardian::LONGEST_END, self.wait()).await.is_err() {
+            tracing::warn!("a guardian has not ended in time");
+        }
+    }
+}

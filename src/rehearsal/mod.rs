@@ -1,0 +1,39 @@
+//! A scripted model on loopback. The agent's CLI, its tools and its hooks are real; only the model is not.
+//!
+//! The reply follows from the conversation in the request, so resumes and parallel sessions need no state.
+
+mod messages;
+mod script;
+mod server;
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+pub use self::script::Script;
+pub use self::server::Model;
+
+/// The line that ends each of autopilot's prompts. It tells the agent where it is, and the script too.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cue {
+    pub run_id: String,
+    pub phase: String,
+    pub attempt: u32,
+}
+
+impl fmt::Display for Cue {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "(autopilot run {}, phase {}, attempt {})", self.run_id, self.phase, self.attempt)
+    }
+}
+
+impl Cue {
+    fn last_in(text: &str) -> Option<Self> {
+        static LINE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"\(autopilot run ([^ ]+), phase (.+), attempt ([0-9]+)\)").expect("a fixed pattern")
+        });
+        let (_, [run_id, phase, attempt]) = LINE.captures_iter(text).last()?.extract();
+        Some(Self { run_id: run_id.to_owned(), phase: phase.to_owned(), attempt: attempt.parse().ok()? })
+    }
+}

@@ -1,0 +1,133 @@
+//! Serves a script over HTTP.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::net::Ipv4Addr;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use axum::serve::ListenerExt;
+use axum::{Json, Router};
+use futures_util::{StreamExt, stream};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
+
+use super::messages::{self, Place};
+use super::script::{Break, Error, Script};
+
+const MAX_REQUEST_BYTES: usize = 256 << 20;
+/// The events that are sent before a stream breaks: the first block has its content, and is not closed.
+const EVENTS_BEFORE_A_BREAK: usize = 3;
+
+/// A model that answers for as long as this lives.
+pub struct Model {
+    pub address: String,
+    task: JoinHandle<()>,
+}
+
+struct Stage {
+    script: Script,
+    /// How often each step has been asked for.
+    requests: Mutex<HashMap<String, u32>>,
+    log: Option<File>,
+}
+
+impl Model {
+    /// `log` gets a line of JSON for each request.
+    pub async fn serve(script: Script, log: Option<File>) -> io::Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let address = format!("http://{}", listener.local_addr()?);
+        let routes = Router::new()
+            .route("/v1/messages", post(respond))
+            .route(
+                "/v1/messages/count_tokens",
+                post(async |body: String| Json(json!({ "input_tokens": body.len() / 4 }))),
+            )
+            .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
+            .with_state(Arc::new(Stage { script, requests: Mutex::default(), log }));
+        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+        Ok(Self { address, task: tokio::spawn(async { drop(axum::serve(listener, routes).await) }) })
+    }
+}
+
+impl Drop for Model {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+impl Stage {
+    fn error_due<'a>(&self, place: &'a Place) -> Option<&'a Error> {
+        let error = place.step.error.as_ref()?;
+        let mut requests = self.requests.lock().unwrap_or_else(PoisonError::into_inner);
+        let count = requests.entry(format!("{:?} {}", place.cue, place.number)).or_default();
+        *count += 1;
+        error.times.is_none_or(|times| *count <= times).then_some(error)
+    }
+
+    fn record(&self, headers: &HeaderMap, place: &Place, failing: bool, request: &Value) {
+        let Some(mut log) = self.log.as_ref() else { return };
+        let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
+        let (phase, attempt) = place.cue.as_ref().map(|cue| (&cue.phase, cue.attempt)).unzip();
+        let line = json!({
+            "session": header("x-claude-code-session-id"), "credential": header("x-api-key").or(header("authorization")),
+            "phase": phase, "attempt": attempt, "step": place.number, "failing": failing, "body": request,
+        });
+        let _ = log.write_all(format!("{line}\n").as_bytes());
+    }
+}
+
+async fn respond(
+    State(stage): State<Arc<Stage>>,
+    headers: HeaderMap,
+    Json(request): Json<Value>,
+) -> Response {
+    let place = messages::place(&stage.script, &request);
+    let error = stage.error_due(&place);
+    stage.record(&headers, &place, error.is_some(), &request);
+    if let Some(delay) = place.step.delay {
+        tokio::time::sleep(delay.0).await;
+    }
+    let message = messages::message(&place, &request["model"]);
+    match (error, error.and_then(|error| error.stream)) {
+        (Some(error), None) => refusal(error),
+        (None, _) if request["stream"] != true => Json(message).into_response(),
+        (None, _) => event_stream(messages::events(&message).concat().into()),
+        (Some(_), Some(how)) => {
+            let start = messages::events(&message).into_iter().take(EVENTS_BEFORE_A_BREAK).map(Ok);
+            let end = async move {
+                match how {
+                    Break::Stall => std::future::pending().await,
+                    // Long enough for what came before to be sent.
+                    Break::Drop => tokio::time::sleep(Duration::from_millis(20)).await,
+                }
+                Err(io::Error::from(io::ErrorKind::ConnectionReset))
+            };
+            event_stream(Body::from_stream(stream::iter(start).chain(stream::once(end))))
+        }
+    }
+}
+
+fn event_stream(body: Body) -> Response {
+    ([(header::CONTENT_TYPE, "text/event-stream")], body).into_response()
+}
+
+fn refusal(error: &Error) -> Response {
+    let status = error
+        .status
+        .and_then(|status| StatusCode::from_u16(status).ok())
+        .unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    let headers: HeaderMap = error
+        .headers
+        .iter()
+        .filter_map(|(name, value)| Some((name.parse().ok()?, value.parse().ok()?)))
+        .collect();
+    (status, headers, Json(messages::error(status.as_u16(), error))).into_response()
+}

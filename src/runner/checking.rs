@@ -1,0 +1,265 @@
+//! The jobs that need no agent: a phase's command, its checks, and looking at the tree.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+
+use super::Trouble;
+use super::job::Desk;
+use super::sessions::Sessions;
+use crate::checks::{self, Checked, CommandCheck, observed};
+use crate::engine::{Event, Run};
+use crate::facts::{ChangeKind, CheckResult, Digest, NodePath, Observation, Sighting, Tree};
+use crate::journal::Blobs;
+use crate::workflow::{Check, CheckKind, Phase, PhaseId, Work};
+use crate::workspace::Change;
+use crate::{disk, evidence, text};
+
+/// What the checks need to know of the run, taken when they are asked for.
+#[derive(Clone, Default)]
+pub struct Plan {
+    /// The earlier phases with final checks, and the tree on which those last held.
+    carried: Vec<(PhaseId, Tree)>,
+    attempt: u32,
+    base: Option<Tree>,
+    /// The phase's own command has failed, so its checks would tell nothing more.
+    is_lost: bool,
+    /// `observed` backs up a pass. An agent that reports a failure owes no such proof.
+    is_vetoed: bool,
+    was_interrupted: bool,
+    pub observations: Vec<Observation>,
+    denials: Vec<String>,
+}
+
+impl Plan {
+    pub fn new(run: &Run, phase: Option<PhaseId>) -> Self {
+        let with_finals =
+            run.passed().filter(|(phase, _)| run.workflow().phases[*phase].final_checks().next().is_some());
+        let carried = with_finals.map(|(phase, held_on)| (phase, held_on.clone())).collect();
+        let Some((phase, attempt)) = phase.and_then(|phase| Some((phase, run.attempt(phase)?))) else {
+            return Self { carried, ..Self::default() };
+        };
+        Self {
+            carried,
+            attempt: run.attempt_number(phase),
+            base: Some(attempt.base.clone()),
+            is_lost: attempt.command.as_ref().is_some_and(|command| !command.passed),
+            is_vetoed: attempt.is_vetoed(),
+            was_interrupted: attempt.checks_begun,
+            observations: attempt.observations.clone(),
+            denials: attempt.denials.clone(),
+        }
+    }
+}
+
+pub async fn command(desk: Desk, phase: PhaseId) -> Result<Option<Event>, Trouble> {
+    let setting = &desk.setting;
+    let phase = &setting.workflow.phases[phase];
+    let Work::Command(command) = &phase.work else {
+        unreachable!("the engine asks for the commands of command phases")
+    };
+    // Without a limit of its own, the run's is the one that ends it.
+    let timeout = phase.timeout.unwrap_or(setting.workflow.limits.timeout * 2);
+    let check = CommandCheck { name: "command", command, timeout, expect: None, junit: None, fails: false };
+    let ended = async { with_log(&desk, setting.checker(phase).command(&check).await?) };
+    Ok(unless_stopped(ended.await)?.map(Event::CommandEnded))
+}
+
+pub async fn settle(desk: Desk, sessions: Sessions) -> Result<Option<Event>, Trouble> {
+    sessions.close().await;
+    Ok(Some(Event::Settled { tree: desk.setting.workspace.snapshot().await? }))
+}
+
+/// Judges the tree as it is. The results hold for the tree that the event names, and for no other.
+pub async fn checks(desk: Desk, plan: Plan) -> Result<Option<Event>, Trouble> {
+    let setting = &desk.setting;
+    let phase = desk.phase.map(|phase| &setting.workflow.phases[phase]);
+    let mut tree = guarded_tree(&desk, plan.base.as_ref()).await?;
+    let mut results = Vec::new();
+    if !plan.is_lost {
+        let Some(judged) = unless_stopped(judge(&desk, &plan, tree).await)? else { return Ok(None) };
+        (results, tree) = judged;
+        // The checks have run the agent's code.
+        tree = restore(&desk, plan.base.as_ref(), tree).await?;
+    }
+    let name =
+        phase.map_or_else(|| "_recheck".to_owned(), |phase| format!("{}/{}", phase.name, plan.attempt));
+    setting.workspace.keep(&setting.order.run_id, &name, &tree).await?;
+    let files = match phase {
+        Some(phase) => save_files(&desk, phase).await?,
+        None => BTreeMap::new(),
+    };
+    Ok(Some(Event::ChecksEnded { results, tree, files }))
+}
+
+/// What the checks would say now, for the agent's `check` tool. It decides nothing.
+pub async fn preview(desk: Desk, plan: Plan) -> Result<Option<Vec<CheckResult>>, Trouble> {
+    let tree = desk.setting.workspace.snapshot().await?;
+    Ok(unless_stopped(judge(&desk, &plan, tree).await)?.map(|(results, _)| results))
+}
+
+fn unless_stopped<T>(outcome: Result<T, Trouble>) -> Result<Option<T>, Trouble> {
+    match outcome {
+        Err(Trouble::Process(error)) if error.kind() == io::ErrorKind::Interrupted => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+/// If the checks change the tree, as a formatter does, they run once more. A second change fails them.
+async fn judge(desk: &Desk, plan: &Plan, tree: Tree) -> Result<(Vec<CheckResult>, Tree), Trouble> {
+    let observed = observed(desk, plan, &tree).await?;
+    let (mut results, mut tree, changed) = round(desk, plan, &tree).await?;
+    if !changed.is_empty() {
+        let changed_again;
+        (results, tree, changed_again) = round(desk, plan, &tree).await?;
+        let paths: Vec<String> =
+            changed_again.iter().map(|change| change.path.display().to_string()).collect();
+        for result in
+            results.iter_mut().filter(|result| result.passed && result.command.is_some() && !paths.is_empty())
+        {
+            let paths = text::some_of(&paths, 5);
+            let summary = format!(
+                "the checks changed {paths} twice running; if that is only a by-product, delete it or have git ignore it"
+            );
+            let CheckResult { passed, summary, fingerprint, .. } =
+                checks::failed(&result.name, summary, &paths);
+            *result = CheckResult { passed, summary, fingerprint, ..result.clone() };
+        }
+    }
+    results.extend(observed);
+    Ok((results, tree))
+}
+
+async fn round(
+    desk: &Desk,
+    plan: &Plan,
+    tree: &Tree,
+) -> Result<(Vec<CheckResult>, Tree, Vec<Change>), Trouble> {
+    let (phases, workspace) = (&desk.setting.workflow.phases, &desk.setting.workspace);
+    let own =
+        desk.phase.into_iter().flat_map(|phase| phases[phase].checks.iter().map(move |check| (phase, check)));
+    let stale = plan.carried.iter().filter(|(_, held_on)| held_on != tree);
+    let due: Vec<(PhaseId, &Check)> = own
+        .chain(stale.flat_map(|&(phase, _)| phases[phase].final_checks().map(move |check| (phase, check))))
+        .collect();
+
+    let run_all = async {
+        let mut results = Vec::new();
+        for &(owner, check) in &due {
+            let carried_from = (Some(owner) != desk.phase).then(|| NodePath(phases[owner].name.clone()));
+            results.extend(
+                one(desk, plan, &phases[owner], check)
+                    .await?
+                    .map(|result| CheckResult { carried_from, ..result }),
+            );
+        }
+        Ok::<_, Trouble>(results)
+    };
+    let results = run_all.await;
+    if !due.iter().any(|(_, check)| matches!(check.kind, CheckKind::Run { .. })) {
+        return Ok((results?, tree.clone(), Vec::new()));
+    }
+    // Checks that were stopped half way have left by-products too.
+    let (after, changed) = workspace.snapshot_after_checks(tree).await?;
+    Ok((results?, after, changed))
+}
+
+async fn one(desk: &Desk, plan: &Plan, phase: &Phase, check: &Check) -> Result<Option<CheckResult>, Trouble> {
+    let (setting, name) = (&desk.setting, check.name.as_str());
+    let checker = setting.checker(phase);
+    Ok(Some(match &check.kind {
+        CheckKind::Observed { .. } => return Ok(None),
+        CheckKind::File { path, expect } => {
+            checker.file(name, &setting.render(path, phase)?, expect.as_ref(), &plan.denials)
+        }
+        CheckKind::Run { command, expect, junit, fails } => {
+            desk.record(Event::CheckStarted { name: name.to_owned() }).await?;
+            let junit =
+                junit.as_ref().map(|path| setting.render(path, phase).map(PathBuf::from)).transpose()?;
+            let check = CommandCheck {
+                name,
+                command,
+                timeout: check.timeout,
+                expect: expect.as_ref(),
+                junit,
+                fails: *fails,
+            };
+            let checked = checker.command(&check).await?;
+            if let Some(report) = &check.junit {
+                setting.workspace.declare_by_product(&setting.workspace.project().join(report))?;
+            }
+            with_log(desk, checked)?
+        }
+    }))
+}
+
+fn with_log(desk: &Desk, Checked { result, output }: Checked) -> Result<CheckResult, Trouble> {
+    let setting = &desk.setting;
+    // It would be a lie to blame the work, and it would cost an attempt.
+    if !result.passed && disk::is_nearly_full(setting.workspace.project()) {
+        return Err(Trouble::Full);
+    }
+    Ok(CheckResult {
+        log: Some(Blobs::new(&setting.run_dir()).put(output.as_bytes(), &setting.secrets)?),
+        ..result
+    })
+}
+
+async fn observed(desk: &Desk, plan: &Plan, tree: &Tree) -> Result<Vec<CheckResult>, Trouble> {
+    let setting = &desk.setting;
+    let Some(phase) = desk.phase.filter(|_| !plan.is_vetoed) else { return Ok(Vec::new()) };
+    let mut current = vec![tree];
+    // Checks that were killed have left new files that nobody could note as by-products.
+    for observation in plan.observations.iter().filter(|_| plan.was_interrupted) {
+        if let Sighting::Succeeded { tree: seen, .. } = &observation.sighting
+            && setting
+                .workspace
+                .changes(seen, tree)
+                .await?
+                .iter()
+                .all(|change| change.kind == ChangeKind::Added)
+        {
+            current.push(seen);
+        }
+    }
+    let watched = setting.watched(&setting.workflow.phases[phase])?;
+    Ok(watched
+        .iter()
+        .map(|it| observed::judge(&it.check, &it.pattern, &plan.observations, |seen| current.contains(&seen)))
+        .collect())
+}
+
+/// The tree, once read-only paths are as they were in `base`.
+pub async fn guarded_tree(desk: &Desk, base: Option<&Tree>) -> Result<Tree, Trouble> {
+    restore(desk, base, desk.setting.workspace.snapshot().await?).await
+}
+
+async fn restore(desk: &Desk, base: Option<&Tree>, tree: Tree) -> Result<Tree, Trouble> {
+    let (setting, workspace) = (&desk.setting, &desk.setting.workspace);
+    let Some((base, phase)) = base.zip(desk.phase) else { return Ok(tree) };
+    let guard = setting.guard(&setting.workflow.phases[phase]);
+    let mut changes = workspace.changes(base, &tree).await?;
+    changes.retain(|change| guard.protection(&workspace.root().join(&change.path)).is_some());
+    if changes.is_empty() {
+        return Ok(tree);
+    }
+    workspace.keep(&setting.order.run_id, &format!("_put-back/{tree}"), &tree).await?;
+    let paths = changes.iter().map(|change| change.path.display().to_string()).collect();
+    desk.record(Event::Restored { paths, kept: tree }).await?;
+    workspace.put_back(base, &changes).await?;
+    Ok(workspace.snapshot().await?)
+}
+
+async fn save_files(desk: &Desk, phase: &Phase) -> Result<BTreeMap<String, Digest>, Trouble> {
+    let setting = &desk.setting;
+    let saved =
+        evidence::save_files(&setting.phase_dir(phase), &Blobs::new(&setting.run_dir()), &setting.secrets)?;
+    if !saved.left_out.is_empty() {
+        let text = format!(
+            "too much to save, so neither redacted nor restorable: {}",
+            text::some_of(&saved.left_out, 5)
+        );
+        desk.record(Event::Warned { text }).await?;
+    }
+    Ok(saved.files)
+}

@@ -1,0 +1,325 @@
+//! The one loop that owns a run. Jobs run beside it and send it messages; nothing else touches the ledger.
+
+use std::collections::BTreeSet;
+use std::pin::pin;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_util::future::LocalBoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::job::{Desk, Done, Message, Standing};
+use super::ledger::{Ledger, now};
+use super::preflight::Preflight;
+use super::sessions::Sessions;
+use super::setting::Setting;
+use super::{Trouble, Update, checking, store, turn};
+use crate::disk;
+use crate::document::Document;
+use crate::engine::{Ending, Event, Job, Next, Reason, Scope, Wait};
+use crate::evidence::Report;
+use crate::facts::{FileChange, Timestamp, Usd};
+use crate::rehearsal::Model;
+use crate::text;
+use crate::workflow::PhaseId;
+use crate::workspace::Lock;
+
+/// The wall clock can jump, as when a laptop wakes, so a wait for it is looked at again this often.
+const LONGEST_NAP: Duration = Duration::from_secs(1);
+
+/// A run that has passed its preflight and holds its lock.
+pub struct Runner {
+    setting: Setting,
+    ledger: Ledger,
+    preflight: Preflight,
+    /// The events that it begins with.
+    opening: Vec<(Scope, Event)>,
+    held: Held,
+}
+
+/// What has to outlive the loop.
+pub(super) struct Held {
+    pub _lock: Lock,
+    pub _model: Option<Model>,
+    pub script: Option<Document>,
+}
+
+impl Runner {
+    pub(super) fn new(
+        setting: Setting,
+        ledger: Ledger,
+        preflight: Preflight,
+        opening: Vec<(Scope, Event)>,
+        held: Held,
+    ) -> Self {
+        Self { setting, ledger, preflight, opening, held }
+    }
+
+    /// The run as it stands before it goes on.
+    pub fn report(&self) -> &Report {
+        &self.ledger.report
+    }
+
+    /// The cap on spend that it goes on with.
+    pub fn budget(&self) -> Option<Usd> {
+        let raised = self.opening.iter().find_map(|(_, event)| {
+            if let Event::RunResumed(resume) = event { resume.budget_usd } else { None }
+        });
+        raised.or(self.ledger.run.budget())
+    }
+
+    /// The agent and who pays for it, unless no turn is left to take.
+    pub fn agent(&self) -> Option<&str> {
+        self.preflight.agent.as_deref()
+    }
+
+    /// Runs to an end. When `interruption` resolves, the run stops for that reason.
+    pub async fn drive(
+        self,
+        observer: &mut dyn FnMut(Update<'_>),
+        interruption: impl Future<Output = Reason>,
+    ) -> Report {
+        let Self { mut setting, ledger, preflight, opening, held } = self;
+        let stop = CancellationToken::new();
+        setting.spawner = setting.spawner.until(stop.clone());
+        let (sender, messages) = mpsc::unbounded_channel();
+        let mut driver = Driver {
+            deadline: Instant::now() + setting.workflow.limits.timeout,
+            setting: Rc::new(setting),
+            script: held.script.as_ref(),
+            ledger,
+            observer,
+            sessions: Sessions::with_unused(preflight.warm),
+            jobs: FuturesUnordered::new(),
+            in_flight: BTreeSet::new(),
+            sender,
+            messages,
+            stop,
+        };
+        for (scope, event) in opening {
+            driver.commit(scope, event);
+        }
+        let ending = driver.run(interruption).await;
+        driver.finish(ending).await
+    }
+}
+
+struct Driver<'a> {
+    setting: Rc<Setting>,
+    script: Option<&'a Document>,
+    ledger: Ledger,
+    observer: &'a mut dyn FnMut(Update<'_>),
+    sessions: Sessions,
+    jobs: FuturesUnordered<LocalBoxFuture<'static, (Job, Done)>>,
+    in_flight: BTreeSet<Job>,
+    sender: mpsc::UnboundedSender<Message>,
+    messages: mpsc::UnboundedReceiver<Message>,
+    stop: CancellationToken,
+    deadline: Instant,
+}
+
+impl Driver<'_> {
+    async fn run(&mut self, interruption: impl Future<Output = Reason>) -> Ending {
+        let mut interruption = pin!(interruption);
+        loop {
+            let wake = match self.advance() {
+                Ok(wake) => wake,
+                Err(ending) => return ending,
+            };
+            let nap = wake.map(|at| (at - now()).to_std().unwrap_or_default().min(LONGEST_NAP));
+            let deadline = self.deadline;
+            tokio::select! {
+                biased;
+                reason = &mut interruption => return Ending::new(reason, "it was asked to stop"),
+                () = sleep_until(deadline) => {
+                    let limit = text::duration(self.setting.workflow.limits.timeout);
+                    return Ending::new(Reason::TimeLimit, format!("the run has had its {limit}"));
+                }
+                () = self.serve() => {}
+                () = sleep(nap.unwrap_or_default()), if nap.is_some() => {}
+            }
+        }
+    }
+
+    /// Does what the engine says until it has to wait, and says when to ask it again at the latest.
+    fn advance(&mut self) -> Result<Option<Timestamp>, Ending> {
+        loop {
+            if let Some(trouble) = &self.ledger.trouble {
+                return Err(self.ending_for(trouble));
+            }
+            match self.ledger.run.next(now()) {
+                Next::Record(scope, event) => drop(self.commit(scope, event)),
+                Next::End(ending) => return Err(ending),
+                Next::Work { jobs, wake } => {
+                    self.sessions.retain(|key| self.ledger.run.needs_session(key));
+                    jobs.into_iter().for_each(|job| self.begin(job));
+                    return Ok(wake);
+                }
+            }
+        }
+    }
+
+    fn ending_for(&self, trouble: &Trouble) -> Ending {
+        // Git says that the disk is full only in words, and in the user's language.
+        let places = [self.setting.run_dir(), self.setting.workspace.project().to_owned()];
+        let is_full = trouble.is_disk_full() || places.iter().any(|place| disk::is_nearly_full(place));
+        Ending::new(if is_full { Reason::Disk } else { Reason::Harness }, trouble.to_string())
+    }
+
+    fn begin(&mut self, job: Job) {
+        if !self.in_flight.insert(job) {
+            return;
+        }
+        tracing::debug!(?job, "beginning");
+        let (run, sessions) = (&self.ledger.run, &mut self.sessions);
+        let desk = Desk {
+            setting: Rc::clone(&self.setting),
+            phase: job.phase(),
+            sender: self.sender.clone(),
+            stop: self.stop.clone(),
+        };
+        let work = match job {
+            Job::Turn(phase) => turn::take(desk, run, phase, sessions, false).boxed_local(),
+            Job::Compact(phase) => turn::take(desk, run, phase, sessions, true).boxed_local(),
+            Job::Command(phase) => checking::command(desk, phase).map(Done::from).boxed_local(),
+            Job::Checks(_) | Job::Recheck => {
+                checking::checks(desk, checking::Plan::new(run, job.phase())).map(Done::from).boxed_local()
+            }
+            Job::Settle => checking::settle(desk, std::mem::take(sessions)).map(Done::from).boxed_local(),
+        };
+        self.jobs.push(work.map(move |done| (job, done)).boxed_local());
+    }
+
+    /// Serves the jobs until something happens that the engine should hear of. Cancel-safe.
+    async fn serve(&mut self) {
+        loop {
+            tokio::select! {
+                biased;
+                Some(message) = self.messages.recv() => {
+                    if self.on_message(message) || self.ledger.trouble.is_some() {
+                        return;
+                    }
+                }
+                Some((job, done)) = self.jobs.next() => return self.on_done(job, done),
+            }
+        }
+    }
+
+    fn on_message(&mut self, message: Message) -> bool {
+        match message {
+            Message::Record { phase, session, event, receipt } => {
+                let matters = !event.is_commentary();
+                let scope = self.scope(phase);
+                if self.commit(Scope { session: session.or(scope.session), ..scope }, event) {
+                    let may_spend = phase.is_none_or(|phase| self.ledger.run.over_budget(phase).is_none());
+                    let _ = receipt.send(Standing { may_spend });
+                }
+                return matters;
+            }
+            Message::Writing(text) => (self.observer)(Update::Writing(&text)),
+            Message::Question { what, reply } => (self.observer)(Update::Question { what, reply }),
+        }
+        false
+    }
+
+    fn on_done(&mut self, job: Job, Done { outcome, session }: Done) {
+        self.in_flight.remove(&job);
+        if let Some((key, session)) =
+            job.phase().and_then(|phase| self.ledger.run.session_key(phase)).zip(session)
+        {
+            self.sessions.put(key, session);
+        }
+        if self.ledger.mend_journal() {
+            if let Err(error) = store::freeze(&self.setting, self.script) {
+                self.ledger.stop_for(error.into());
+            }
+            let text = "the journal had been removed or written to, and has been put back".to_owned();
+            self.commit(self.scope(job.phase()), Event::Warned { text });
+        }
+        match outcome {
+            Ok(Some(event)) => drop(self.commit(self.scope(job.phase()), event)),
+            Ok(None) => {}
+            Err(trouble) => self.ledger.stop_for(trouble),
+        }
+    }
+
+    fn scope(&self, phase: Option<PhaseId>) -> Scope {
+        phase.map(|phase| self.ledger.run.scope(phase)).unwrap_or_default()
+    }
+
+    /// Says whether the event is in the journal.
+    fn commit(&mut self, scope: Scope, event: Event) -> bool {
+        let Some(record) = self.ledger.commit(scope, event) else { return false };
+        if let Event::Waiting { until, why: Wait::UsageLimit } = record.event {
+            self.deadline += (until - record.at).to_std().unwrap_or_default();
+        }
+        (self.observer)(Update::Record(&record, &self.ledger.report));
+        true
+    }
+
+    async fn drain(&mut self) {
+        while !self.in_flight.is_empty() {
+            self.serve().await;
+        }
+    }
+
+    /// Stops what is still going, leaves the tree in order, and closes the journal.
+    async fn finish(mut self, ending: Ending) -> Report {
+        self.stop.cancel();
+        self.drain().await;
+        if !self.ledger.run.is_settled() {
+            std::mem::take(&mut self.sessions).close().await;
+            self.guard_unfinished_attempts().await;
+            self.begin(Job::Settle);
+            self.drain().await;
+        }
+        let changes = self.changes().await.unwrap_or_default();
+        let end = self.ledger.run.end(ending, changes);
+        self.ledger.trouble = None;
+        let was_journaled = self.commit(Scope::default(), end.clone());
+        // A pass whose evidence is missing would look like none to whatever reads it next.
+        match self.ledger.trouble.take().filter(|_| self.ledger.report.reason.is_none()) {
+            Some(trouble) => {
+                let end = self.ledger.run.end(self.ending_for(&trouble), Vec::new());
+                let was_journaled = self.commit(Scope::default(), end.clone());
+                self.ledger.close(end, was_journaled)
+            }
+            None => self.ledger.close(end, was_journaled),
+        }
+    }
+
+    /// A run that stops in mid-attempt leaves no read-only path changed.
+    async fn guard_unfinished_attempts(&mut self) {
+        let bases: Vec<_> =
+            self.ledger.run.running().map(|(phase, attempt)| (phase, attempt.base.clone())).collect();
+        for (phase, base) in bases {
+            let desk = Desk {
+                setting: Rc::clone(&self.setting),
+                phase: Some(phase),
+                sender: self.sender.clone(),
+                stop: self.stop.clone(),
+            };
+            let job = Job::Checks(phase);
+            let work = async move {
+                (job, Done::from(checking::guarded_tree(&desk, Some(&base)).await.map(|_| None)))
+            };
+            self.in_flight.insert(job);
+            self.jobs.push(work.boxed_local());
+            self.drain().await;
+        }
+    }
+
+    async fn changes(&self) -> Result<Vec<FileChange>, Trouble> {
+        let (workspace, run) = (&self.setting.workspace, &self.ledger.run);
+        workspace.keep(&run.start().run_id, "_end", run.tree()).await?;
+        let changes = workspace.changes(&run.start().tree, run.tree()).await?;
+        Ok(changes
+            .into_iter()
+            .map(|change| FileChange { kind: change.kind, path: change.path.display().to_string() })
+            .collect())
+    }
+}

@@ -1,0 +1,74 @@
+//! What a job has to work with, and how it speaks to the loop.
+
+use std::rc::Rc;
+
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::Trouble;
+use super::setting::Setting;
+use crate::agent::Session;
+use crate::engine::Event;
+use crate::facts::SessionId;
+use crate::workflow::PhaseId;
+
+#[derive(Clone)]
+pub struct Desk {
+    pub setting: Rc<Setting>,
+    /// The phase whose attempt the job belongs to.
+    pub phase: Option<PhaseId>,
+    pub sender: mpsc::UnboundedSender<Message>,
+    /// Fires when the run is ending.
+    pub stop: CancellationToken,
+}
+
+#[expect(clippy::large_enum_variant, reason = "nearly every message is the large one")]
+pub enum Message {
+    /// `session` is given only where the journal does not know it yet.
+    Record {
+        phase: Option<PhaseId>,
+        session: Option<SessionId>,
+        event: Event,
+        receipt: oneshot::Sender<Standing>,
+    },
+    Writing(String),
+    Question {
+        what: String,
+        reply: oneshot::Sender<bool>,
+    },
+}
+
+/// Where the job stands once its event is in the journal.
+pub struct Standing {
+    pub may_spend: bool,
+}
+
+pub struct Done {
+    /// The event that moves the state on, unless the job was stopped first.
+    pub outcome: Result<Option<Event>, Trouble>,
+    /// A process that is fit for another turn.
+    pub session: Option<Session>,
+}
+
+impl From<Result<Option<Event>, Trouble>> for Done {
+    fn from(outcome: Result<Option<Event>, Trouble>) -> Self {
+        Self { outcome, session: None }
+    }
+}
+
+impl Desk {
+    /// Returns once the event is in the journal.
+    pub async fn record(&self, event: Event) -> Result<Standing, Trouble> {
+        self.record_in(None, event).await
+    }
+
+    pub async fn record_in(&self, session: Option<SessionId>, event: Event) -> Result<Standing, Trouble> {
+        let (receipt, received) = oneshot::channel();
+        self.send(Message::Record { phase: self.phase, session, event, receipt });
+        received.await.map_err(|_| Trouble::Unrecorded)
+    }
+
+    pub fn send(&self, message: Message) {
+        let _ = self.sender.send(message);
+    }
+}

@@ -1,0 +1,110 @@
+//! The journal, with everything that is kept in step with it: the engine's state, the report and the evidence.
+
+use std::sync::Arc;
+
+use chrono::{SubsecRound, Utc};
+
+use super::Trouble;
+use super::setting::Setting;
+use crate::engine::{Event, Record, Run, Scope, Start};
+use crate::evidence::{Evidence, Report};
+use crate::facts::Timestamp;
+use crate::journal::Journal;
+
+pub struct Ledger {
+    pub run: Run,
+    pub report: Report,
+    journal: Journal,
+    evidence: Evidence,
+    /// What went wrong without keeping an event from being journaled. The run must stop for it all the same.
+    pub trouble: Option<Trouble>,
+}
+
+pub fn now() -> Timestamp {
+    Utc::now().trunc_subsecs(3)
+}
+
+impl Ledger {
+    pub fn create(setting: &Setting, start: Start) -> Result<Self, Trouble> {
+        let mut journal = Journal::open(&setting.run_dir(), Arc::clone(&setting.secrets))?;
+        let record = journal.append(now(), Scope::default(), Event::RunStarted(Box::new(start)))?;
+        let Event::RunStarted(start) = record.event else { unreachable!("redaction keeps an event's kind") };
+        let report = Report::new(&start, record.at);
+        Self::new(setting, Run::new(Arc::clone(&setting.workflow), *start), report, journal)
+    }
+
+    /// `run` has had the whole journal applied to it.
+    pub fn open(setting: &Setting, run: Run) -> Result<Self, Trouble> {
+        let journal = Journal::open(&setting.run_dir(), Arc::clone(&setting.secrets))?;
+        let report = Report::read(&setting.run_dir())?.unwrap_or_else(|| Report::new(run.start(), now()));
+        Self::new(setting, run, report, journal)
+    }
+
+    fn new(setting: &Setting, run: Run, report: Report, journal: Journal) -> Result<Self, Trouble> {
+        let evidence =
+            Evidence::write(&setting.workspace.evidence_dir(&setting.order.run_id), &setting.run_dir())?;
+        Ok(Self { run, report, journal, evidence, trouble: None })
+    }
+
+    /// Journals the event, and only then lets it have any effect. `None` if it could not be journaled.
+    pub fn commit(&mut self, scope: Scope, event: Event) -> Option<Record> {
+        let spare = (!event.is_commentary()).then(|| (scope.clone(), event.clone()));
+        let record = match self.journal.append(now(), scope, event) {
+            Ok(record) => record,
+            Err(error) => {
+                // The room that was set aside is for just this: paid work that must not be done again.
+                self.stop_for(error.into());
+                let (scope, event) = spare?;
+                self.journal.append(now(), scope, event).ok()?
+            }
+        };
+        tracing::trace!(seq = record.seq, node = ?record.scope.node, "journaled");
+        self.run.apply(&record);
+        self.report.add(&record);
+        if let Err(trouble) = self.update_evidence(&record) {
+            self.stop_for(trouble);
+        }
+        Some(record)
+    }
+
+    pub fn stop_for(&mut self, trouble: Trouble) {
+        self.journal.release_reserve();
+        self.trouble.get_or_insert(trouble);
+    }
+
+    /// Puts the journal back if the agent has meddled with it, and says whether it had to.
+    pub fn mend_journal(&mut self) -> bool {
+        self.journal.mend().unwrap_or_else(|error| {
+            self.stop_for(error.into());
+            false
+        })
+    }
+
+    fn update_evidence(&mut self, record: &Record) -> Result<(), Trouble> {
+        let node = record.scope.node.as_ref();
+        self.evidence.add(record)?;
+        match record.event {
+            Event::TurnEnded(_) | Event::CommandEnded(_) => self.evidence.mend(node)?,
+            Event::AttemptStarted { .. } | Event::AttemptEnded { .. } => {
+                self.evidence.mend(node)?;
+                self.evidence.write_reports(&self.report, |phase| Some(&phase.name) == node)?;
+            }
+            Event::RunResumed(_) | Event::RunEnded { .. } => {
+                self.evidence.mend(None)?;
+                self.evidence.write_reports(&self.report, |_| true)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// For a run whose end could not be journaled, or that has ended: nothing more will be written.
+    pub fn close(mut self, end: Event, was_journaled: bool) -> Report {
+        if !was_journaled {
+            self.report.add(&Record { seq: 0, at: now(), scope: Scope::default(), event: end });
+            let _ = self.evidence.write_reports(&self.report, |_| true);
+        }
+        self.journal.release_reserve();
+        self.report
+    }
+}

@@ -1,0 +1,96 @@
+//! Carries runs out: does the jobs that the engine asks for, and feeds back what happened.
+//!
+//! [`start`] and [`resume`] refuse whatever can be refused for free, and give a [`Runner`] that holds the lock.
+
+mod brief;
+mod checking;
+mod drive;
+mod job;
+mod ledger;
+mod open;
+mod preflight;
+mod sessions;
+mod setting;
+pub mod store;
+mod turn;
+
+use std::io;
+
+use tokio::sync::oneshot;
+
+pub use self::drive::Runner;
+pub use self::open::{NewRun, Plan, Resumption, dry_run, resume, start};
+pub use self::preflight::{Finding, doctor};
+use crate::agent::Obstacle;
+use crate::disk::DiskError;
+use crate::document::Diagnostics;
+use crate::engine::Record;
+use crate::evidence::Report;
+use crate::{journal, workspace};
+
+/// What a front end gets to see of a run.
+pub enum Update<'a> {
+    /// A record, and the report with that record in it.
+    Record(&'a Record, &'a Report),
+    /// The end of what the model is writing. It is not stored.
+    Writing(&'a str),
+    /// May this tool call run? To drop the sender is to say that nobody is there.
+    Question { what: String, reply: oneshot::Sender<bool> },
+}
+
+/// Why there is no run, or why one has not been touched.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0}")]
+    Usage(String),
+    #[error(transparent)]
+    Faults(#[from] Diagnostics),
+    #[error("{}", .0.iter().map(Obstacle::to_string).collect::<Vec<_>>().join("\n"))]
+    Obstacles(Vec<Obstacle>),
+    #[error(transparent)]
+    Lock(#[from] workspace::LockError),
+    #[error(transparent)]
+    Trouble(Trouble),
+}
+
+/// The harness itself can't go on. A phase that fails is not trouble; it is an event.
+#[derive(Debug, thiserror::Error)]
+pub enum Trouble {
+    #[error(transparent)]
+    Disk(#[from] DiskError),
+    #[error(transparent)]
+    Journal(#[from] journal::Error),
+    #[error(transparent)]
+    Workspace(#[from] workspace::Error),
+    #[error("cannot run a command: {0}")]
+    Process(#[from] io::Error),
+    #[error("a template failed: {0}")]
+    Template(#[from] minijinja::Error),
+    #[error("the disk is full")]
+    Full,
+    /// An event could not be journaled. The reason has been dealt with where that happened.
+    #[error("the journal takes no more events")]
+    Unrecorded,
+}
+
+impl<T: Into<Trouble>> From<T> for Refusal {
+    fn from(trouble: T) -> Self {
+        Self::Trouble(trouble.into())
+    }
+}
+
+impl Trouble {
+    pub fn is_disk_full(&self) -> bool {
+        match self {
+            Self::Disk(error)
+            | Self::Journal(journal::Error::Disk(error))
+            | Self::Workspace(workspace::Error::Disk(error)) => error.is_full(),
+            Self::Full => true,
+            Self::Journal(_)
+            | Self::Workspace(_)
+            | Self::Process(_)
+            | Self::Template(_)
+            | Self::Unrecorded => false,
+        }
+    }
+}

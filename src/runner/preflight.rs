@@ -1,0 +1,274 @@
+//! Everything that can be found wrong before the first token is spent.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::setting::{Order, Setting};
+use super::{Refusal, brief};
+use crate::agent::{self, Installed, Obstacle, Opening, Options, Readiness, Session};
+use crate::facts::RunId;
+use crate::process::{Launch, Spawner};
+use crate::text;
+use crate::workflow::{Inputs, Preconditions, Workflow};
+use crate::workspace::{LockError, Workspace};
+
+const COMMAND_LIMIT: Duration = Duration::from_secs(60);
+
+#[derive(PartialEq)]
+pub enum Finding {
+    Fine(String),
+    Warning(String),
+    Obstacle(Obstacle),
+}
+
+#[derive(Default)]
+pub(super) struct Preflight {
+    findings: Vec<Finding>,
+    /// The agent and who pays for it, in words.
+    pub agent: Option<String>,
+    /// A process that is ready for the first phase, so that the run need not wait for another.
+    pub warm: Option<Session>,
+}
+
+impl Preflight {
+    /// `is_new` is false on a resume, when the tree is no longer expected to be clean.
+    pub async fn of(setting: &mut Setting, is_new: bool, needs_agent: bool) -> Result<Self, Refusal> {
+        for phase in &setting.workflow.phases {
+            if let Some(error) = phase.templates().find_map(|template| setting.render(template, phase).err())
+            {
+                return Err(Refusal::Usage(format!(
+                    "a template of phase `{}` fails with these inputs: {error}",
+                    phase.name
+                )));
+            }
+        }
+        let mut preflight = Self::default();
+        preflight.preconditions(setting, is_new).await?;
+        if needs_agent {
+            preflight.agent(setting, is_new).await?;
+        }
+        for finding in &mut preflight.findings {
+            let (Finding::Fine(text)
+            | Finding::Warning(text)
+            | Finding::Obstacle(Obstacle { cause: text, .. })) = finding;
+            *text = text::clip(&setting.secrets.redact(text), 1000);
+        }
+        Ok(preflight)
+    }
+
+    /// The warnings, unless there is an obstacle.
+    pub async fn clear(&mut self) -> Result<Vec<String>, Refusal> {
+        let (mut warnings, mut obstacles) = (Vec::new(), Vec::new());
+        for finding in self.findings.drain(..) {
+            match finding {
+                Finding::Fine(_) => {}
+                Finding::Warning(text) => warnings.push(text),
+                Finding::Obstacle(obstacle) => obstacles.push(obstacle),
+            }
+        }
+        if obstacles.is_empty() {
+            return Ok(warnings);
+        }
+        if let Some(session) = self.warm.take() {
+            session.close().await;
+        }
+        Err(Refusal::Obstacles(obstacles))
+    }
+
+    fn add(&mut self, finding: Finding) {
+        if !self.findings.contains(&finding) {
+            self.findings.push(finding);
+        }
+    }
+
+    fn require(&mut self, holds: bool, [fine, cause, cure]: [String; 3]) {
+        self.add(if holds { Finding::Fine(fine) } else { Finding::Obstacle(Obstacle { cause, cure }) });
+    }
+
+    async fn preconditions(&mut self, setting: &Setting, is_new: bool) -> Result<(), Refusal> {
+        let Preconditions { programs, variables, files, commands, clean_tree } =
+            &setting.workflow.preconditions;
+        let project = setting.workspace.project();
+        for name in programs.iter().map(String::as_str).chain(["bash"]) {
+            let found = which::which_in(name, std::env::var_os("PATH"), project).is_ok();
+            self.require(
+                found,
+                [format!("`{name}` is on PATH"), format!("`{name}` is not on PATH"), "install it".into()],
+            );
+        }
+        for name in variables {
+            let is_set = std::env::var_os(name).is_some_and(|value| !value.is_empty());
+            self.require(
+                is_set,
+                [format!("{name} is set"), format!("{name} is not set"), format!("set it: export {name}=…")],
+            );
+        }
+        for path in files {
+            let cure = "create it; the path is relative to the project".into();
+            self.require(
+                project.join(path).exists(),
+                [format!("{path} is there"), format!("{path} is missing"), cure],
+            );
+        }
+        for command in commands {
+            let ended = setting
+                .spawner
+                .run(&Launch::shell(command, project).set(setting.variables()), COMMAND_LIMIT)
+                .await?;
+            let how = ended.exit_code.map_or("timed out".to_owned(), |code| format!("exited {code}"));
+            let said = text::tail(&setting.secrets.redact(&ended.output), 3);
+            let cause = format!("precondition `{command}` {how}: {}", text::one_line(&said, 400))
+                .trim_end_matches([':', ' '])
+                .into();
+            self.require(
+                ended.exit_code == Some(0),
+                [format!("`{command}` succeeds"), cause, "make it succeed".into()],
+            );
+        }
+        if *clean_tree && is_new {
+            let paths = setting.workspace.uncommitted().await.unwrap_or_else(|error| vec![error.to_string()]);
+            let cause = format!(
+                "the workflow needs a clean tree, and these are not committed: {}",
+                text::some_of(&paths, 10)
+            );
+            self.require(
+                paths.is_empty(),
+                ["the tree is clean".into(), cause, "commit them, or: git stash -u".into()],
+            );
+        }
+        for (name, value) in setting.order.inputs.iter().filter(|_| is_new) {
+            if setting.secrets.appear_in(value) {
+                let cure = "leave it in the environment, and name the variable in the input";
+                self.add(Finding::Obstacle(Obstacle::new(
+                    format!("input `{name}` holds a secret, and inputs are stored"),
+                    cure,
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    async fn agent(&mut self, setting: &mut Setting, is_new: bool) -> Result<(), Refusal> {
+        let limit = setting.workflow.limits.startup_timeout;
+        let Installed { program, version } =
+            match agent::locate(&setting.spawner, setting.workspace.project(), limit).await {
+                Ok(installed) => installed,
+                Err(obstacle) => {
+                    self.add(Finding::Obstacle(obstacle));
+                    return Ok(());
+                }
+            };
+        self.add(Finding::Fine(format!("Claude Code {version} at {}", program.display())));
+        setting.program = program;
+
+        let mut variables = Vec::new();
+        // An earlier command could change what the agent loads, so a process is kept only for the very first phase.
+        let mut keep = is_new && setting.workflow.phases[0].prompt().is_some();
+        for (options, commands) in launches(setting)? {
+            for dir in options.settings.add_dirs.iter().filter(|dir| !options.dir.join(dir).is_dir()) {
+                let cure = "create it; the path is relative to the project";
+                self.add(Finding::Obstacle(Obstacle::new(
+                    format!("added directory `{dir}` does not exist"),
+                    cure,
+                )));
+            }
+            let mut session = match Session::open(&setting.spawner, &options, &Opening::fresh(), limit).await
+            {
+                Ok(session) => session,
+                Err(fault) => {
+                    let cure = "see that `claude` starts in this directory, and that `[agent]` is right";
+                    self.add(Finding::Obstacle(Obstacle::new(fault.detail, cure)));
+                    continue;
+                }
+            };
+            let Readiness { billing, obstacles, warnings, variables: more } =
+                session.readiness(&commands, limit).await;
+            if let Some(billing) = billing {
+                self.add(Finding::Fine(format!("billed to {billing}")));
+                self.agent.get_or_insert_with(|| format!("Claude Code {version}, billed to {billing}"));
+            }
+            if obstacles.is_empty() {
+                self.add(Finding::Fine(
+                    "hooks are on, and every plugin, agent and command has loaded".to_owned(),
+                ));
+            }
+            obstacles
+                .into_iter()
+                .map(Finding::Obstacle)
+                .chain(warnings.into_iter().map(Finding::Warning))
+                .for_each(|it| self.add(it));
+            variables.extend(more);
+            if std::mem::take(&mut keep) {
+                self.warm = Some(session);
+            } else {
+                session.close().await;
+            }
+        }
+        setting.learn_variables(variables);
+        Ok(())
+    }
+}
+
+/// A slash command's name, after the phase that sends it.
+type Commands = Vec<(String, String)>;
+
+/// Each distinct way in which the workflow starts the agent.
+fn launches(setting: &Setting) -> Result<Vec<(Options, Commands)>, Refusal> {
+    let mut launches: Vec<(Options, Commands)> = Vec::new();
+    for (phase, prompt) in setting.workflow.prompts() {
+        let options = setting.agent_options(prompt, 1);
+        let text = setting.render(&prompt.template, phase)?;
+        let command =
+            brief::command_name(&prompt.template, &text).map(|name| (phase.name.clone(), name.to_owned()));
+        match launches.iter_mut().find(|(known, _)| *known == options) {
+            Some((_, commands)) => commands.extend(command),
+            None => launches.push((options, command.into_iter().collect())),
+        }
+    }
+    Ok(launches)
+}
+
+/// What a new run of `workflow` would find, all at once and without starting one.
+pub async fn doctor(
+    workspace: Workspace,
+    workflow: Workflow,
+    given: &Inputs,
+) -> Result<Vec<Finding>, Refusal> {
+    let from_message = |message: String| Finding::Obstacle(Obstacle::from_message(&message));
+    let mut findings = vec![match workspace.holder() {
+        Some(holder) => from_message(LockError::Held(holder).to_string()),
+        None => Finding::Fine("no run is working in this tree".to_owned()),
+    }];
+    let resolved = workflow.resolve_inputs(given, workspace.project());
+    let inputs = resolved
+        .clone()
+        .unwrap_or_else(|_| workflow.inputs.keys().map(|name| (name.clone(), "1".into())).collect());
+    if !workflow.can_verify() {
+        findings.push(Finding::Warning(
+            "the workflow has no `final` `run` check, so no run of it is verified".to_owned(),
+        ));
+    }
+    let order = Order {
+        run_id: RunId("doctor".into()),
+        goal: "goal".into(),
+        inputs,
+        labels: Inputs::new(),
+        model: None,
+    };
+    let needs_agent = workflow.prompts().next().is_some();
+    let mut setting = Setting::new(order, Arc::new(workflow), workspace, Spawner::default());
+    let preflight = Preflight::of(&mut setting, true, needs_agent).await?;
+    if let Some(session) = preflight.warm {
+        session.close().await;
+    }
+    match resolved {
+        Ok(inputs) => findings.extend(
+            inputs
+                .iter()
+                .map(|(name, value)| Finding::Fine(format!("{name} = {}", setting.secrets.redact(value)))),
+        ),
+        Err(message) => findings.push(from_message(message)),
+    }
+    findings.extend(preflight.findings);
+    Ok(findings)
+}

@@ -1,0 +1,144 @@
+//! Which values are secret, and their removal from text.
+
+use std::borrow::Cow;
+
+use regex::{NoExpand, Regex, RegexBuilder};
+
+pub const MASK: &str = "[redacted]";
+
+/// Variables that hold a model provider's credentials.
+const CREDENTIALS: &[&str] = &[
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "ANTHROPIC_AWS_API_KEY",
+    "ANTHROPIC_FOUNDRY_API_KEY",
+    "ANTHROPIC_FOUNDRY_AUTH_TOKEN",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "OPENAI_API_KEY",
+];
+
+/// Anything shorter is a placeholder for a gateway that needs no key. Masking `x` would ruin every log.
+const SHORTEST_CREDENTIAL: usize = 8;
+
+/// Each must match inside a JSON string too, and without taking in its closing quote.
+const TOKEN_SHAPES: &[&str] = &[
+    r"sk-(?:ant|proj|svcacct)-[A-Za-z0-9_-]{16,}",
+    r"gh[pousr]_[A-Za-z0-9]{30,}",
+    r"github_pat_[A-Za-z0-9_]{22,}",
+    r"glpat-[A-Za-z0-9_-]{20,}",
+    r"(?:AKIA|ASIA)[A-Z0-9]{16}(?-u:\b)",
+    r"AIza[A-Za-z0-9_-]{35}",
+    r"xox[abeprs]-[A-Za-z0-9-]{10,}",
+    r"[sr]k_live_[A-Za-z0-9]{20,}",
+    r"npm_[A-Za-z0-9]{36}",
+    r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[A-Za-z0-9+/=\r\n]|\\+[rn])+(?:-----END [A-Z ]*PRIVATE KEY-----)?",
+];
+
+pub struct Secrets {
+    values: Vec<String>,
+    pattern: Regex,
+}
+
+impl Secrets {
+    /// The values of the `declared` variables and of the model's credentials, among `variables`.
+    pub fn new(declared: &[String], variables: impl IntoIterator<Item = (String, String)>) -> Self {
+        let mut values = Vec::new();
+        for (name, value) in variables {
+            let value = value.trim();
+            let is_credential = CREDENTIALS.contains(&name.as_str()) && value.len() >= SHORTEST_CREDENTIAL;
+            if !value.is_empty() && (is_credential || declared.contains(&name)) {
+                // A tool may print a value of several lines with a number before each.
+                let lines = value.lines().map(str::trim).filter(|line| line.len() >= 16);
+                values.extend(lines.chain([value]).map(str::to_owned));
+            }
+        }
+        let mut forms: Vec<String> =
+            values.iter().flat_map(|value| [in_json(value), value.clone()]).collect();
+        forms.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+        forms.dedup();
+        let literals = forms.iter().map(|form| regex::escape(form));
+        let choices: Vec<String> =
+            literals.chain(TOKEN_SHAPES.iter().map(|&shape| shape.to_owned())).collect();
+        let pattern = RegexBuilder::new(&choices.join("|")).size_limit(usize::MAX).build();
+        Self { values, pattern: pattern.expect("escaped literals and fixed shapes compile") }
+    }
+
+    pub fn appear_in(&self, text: &str) -> bool {
+        self.pattern.is_match(text)
+    }
+
+    pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.pattern.replace_all(text, NoExpand(MASK))
+    }
+
+    /// Redacts bytes that need not be text, and leaves all others as they are.
+    pub fn redact_bytes(&self, bytes: &[u8]) -> Vec<u8> {
+        let mut clean = Vec::with_capacity(bytes.len());
+        for chunk in bytes.utf8_chunks() {
+            clean.extend_from_slice(self.redact(chunk.valid()).as_bytes());
+            clean.extend_from_slice(chunk.invalid());
+        }
+        clean
+    }
+
+    /// The part of a growing text that is safe to show: an end that may yet become a secret is held back.
+    pub fn settled(&self, growing: &str) -> String {
+        let text = self.redact(growing);
+        let last_word = text.trim_end_matches(|c: char| !c.is_whitespace()).len();
+        let may_grow = |&start: &usize| self.values.iter().any(|value| value.starts_with(&text[start..]));
+        let end =
+            text.char_indices().map(|(start, _)| start).take_while(|&start| start < last_word).find(may_grow);
+        text[..end.unwrap_or(last_word)].to_owned()
+    }
+}
+
+fn in_json(value: &str) -> String {
+    let quoted = serde_json::Value::from(value).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn declared(value: &str) -> Secrets {
+        Secrets::new(&["S".into()], [("S".into(), value.into()), ("OTHER".into(), "public".into())])
+    }
+
+    #[test]
+    fn a_declared_value_is_masked_plain_and_inside_json() {
+        let secrets = declared("p\"w$1");
+        assert_eq!(secrets.redact("public p\"w$1"), "public [redacted]");
+        assert_eq!(secrets.redact(r#"{"out":"p\"w$1"}"#), r#"{"out":"[redacted]"}"#);
+        assert_eq!(secrets.redact_bytes(b"\xffp\"w$1\xfe"), b"\xff[redacted]\xfe");
+    }
+
+    #[test]
+    fn credentials_need_no_declaration_but_placeholders_are_left() {
+        let with = |key: &str| Secrets::new(&[], [("ANTHROPIC_API_KEY".into(), key.into())]);
+        assert_eq!(with("long-enough").redact("key=long-enough"), "key=[redacted]");
+        assert_eq!(with("x").redact("exit"), "exit");
+    }
+
+    #[test]
+    fn token_shapes_are_masked() {
+        let key = |newline: &str| ["-----BEGIN RSA ", "PRIVATE KEY-----", newline, "AAAA", newline].concat();
+        for token in
+            [format!("ghp_{}", "a".repeat(36)), format!("sk-ant-{}", "b".repeat(20)), key("\n"), key("\\n")]
+        {
+            assert_eq!(declared("").redact(&format!("\"{token}\"")), "\"[redacted]\"");
+        }
+    }
+
+    #[test]
+    fn no_prefix_of_a_streamed_secret_is_shown() {
+        let (secrets, text) = (declared("open sesame now"), "say open sesame now twice ");
+        for end in 0..=text.len() {
+            assert!(!secrets.settled(&text[..end]).contains("op"), "cut at {end}");
+        }
+        assert_eq!(secrets.settled(text), "say [redacted] twice ");
+    }
+}

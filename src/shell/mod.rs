@@ -1,0 +1,122 @@
+//! Reads bash command lines: which commands they run, and which of those their exit code speaks for.
+//!
+//! This sees what is written, not what happens. A script, a variable or an alias can hide anything.
+
+mod commands;
+mod proof;
+
+use std::cell::RefCell;
+
+use regex::Regex;
+use tree_sitter::{Node, Parser};
+
+pub use self::commands::{Command, commands};
+pub use self::proof::{Proof, proof};
+
+/// A longer command line is not read.
+pub const MAX_BYTES: usize = 1 << 20;
+
+/// A command's words, where `*` stands for any text. A closing ` *` also matches no arguments at all.
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    text: String,
+    regex: Option<Regex>,
+}
+
+impl Pattern {
+    pub fn new(text: &str) -> Self {
+        let words = shlex::split(text).map_or_else(|| text.trim().to_owned(), |words| words.join(" "));
+        let (fixed, rest) = words.strip_suffix(" *").map_or((&*words, ""), |fixed| (fixed, "(?: .*)?"));
+        let parts: Vec<String> = fixed.split('*').map(regex::escape).collect();
+        Self {
+            text: text.trim().to_owned(),
+            regex: Regex::new(&format!("(?s)^{}{rest}$", parts.join(".*"))).ok(),
+        }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    pub fn matches(&self, words: &[String]) -> bool {
+        self.regex.as_ref().is_some_and(|regex| regex.is_match(&words.join(" ")))
+    }
+}
+
+fn parse(line: &str) -> Option<tree_sitter::Tree> {
+    thread_local! {
+        static PARSER: RefCell<Parser> = RefCell::new({
+            let mut parser = Parser::new();
+            parser.set_language(&tree_sitter_bash::LANGUAGE.into()).expect("the grammar fits the library");
+            parser
+        });
+    }
+    (line.len() <= MAX_BYTES).then(|| PARSER.with_borrow_mut(|parser| parser.parse(line, None)))?
+}
+
+fn children(node: Node<'_>) -> Vec<Node<'_>> {
+    node.children(&mut node.walk()).filter(|child| child.kind() != "comment").collect()
+}
+
+fn field<'a>(node: Node<'a>, name: &str) -> Vec<Node<'a>> {
+    node.children_by_field_name(name, &mut node.walk()).collect()
+}
+
+/// A word without its quotes. Expansions stay as they are written.
+fn unquoted(node: Node<'_>, line: &str) -> String {
+    let written = &line[node.byte_range()];
+    let written = written.strip_prefix('$').filter(|rest| rest.starts_with(['\'', '"'])).unwrap_or(written);
+    shlex::split(written).map_or_else(|| written.to_owned(), |parts| parts.join(" "))
+}
+
+/// The name and arguments of a `command` node.
+fn words(command: Node<'_>, line: &str) -> Vec<String> {
+    field(command, "name")
+        .into_iter()
+        .chain(field(command, "argument"))
+        .map(|word| unquoted(word, line))
+        .collect()
+}
+
+fn program(words: &[String]) -> &str {
+    words.first().and_then(|path| path.rsplit('/').next()).unwrap_or_default()
+}
+
+/// Programs that run the rest of their arguments: those of their options that take a value, and how many
+/// operands come before the command.
+const WRAPPERS: &[(&str, &[&str], usize)] = &[
+    ("builtin", &[], 0),
+    ("command", &[], 0),
+    ("doas", &["-u", "-C"], 0),
+    ("env", &["-u", "-C", "--unset", "--chdir"], 0),
+    ("exec", &["-a"], 0),
+    ("nice", &["-n"], 0),
+    ("nohup", &[], 0),
+    ("setsid", &[], 0),
+    ("stdbuf", &["-i", "-o", "-e"], 0),
+    ("sudo", &["-u", "-g", "-C", "-D", "-h", "-p"], 0),
+    ("time", &["-f", "-o"], 0),
+    ("timeout", &["-k", "-s", "--kill-after", "--signal"], 1),
+    ("xargs", &["-I", "-L", "-n", "-P", "-s", "-d", "-a", "-E"], 0),
+];
+
+/// What is left of `arguments` after the options at their start.
+fn past_options<'a>(mut arguments: &'a [String], with_value: &[&str]) -> &'a [String] {
+    while let Some(option) = arguments.first().filter(|word| word.starts_with('-')) {
+        arguments =
+            arguments.get(1 + usize::from(with_value.contains(&option.as_str()))..).unwrap_or_default();
+    }
+    arguments
+}
+
+/// The command that a wrapper such as `env` or `timeout` runs.
+fn unwrapped(words: &[String]) -> Option<&[String]> {
+    let (name, with_value, operands) = WRAPPERS.iter().find(|(name, ..)| *name == program(words))?;
+    if *name == "command" && words.get(1).is_some_and(|option| option.eq_ignore_ascii_case("-v")) {
+        return None;
+    }
+    let rest = past_options(&words[1..], with_value).get(*operands..)?;
+    let is_assignment =
+        |word: &String| word.split_once('=').is_some_and(|(name, _)| !name.contains([' ', '/']));
+    Some(&rest[rest.iter().position(|word| !is_assignment(word))?..])
+}

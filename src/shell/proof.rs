@@ -1,0 +1,172 @@
+//! Whether a line's exit code of 0 proves that a given command in it succeeded, and was the last to act.
+
+use tree_sitter::Node;
+
+use super::{Pattern, children, commands, field, parse, program, unquoted, unwrapped, words};
+
+/// Commands that may follow the proof, because they change nothing.
+const HARMLESS: &[&str] = &["echo", "printf", "true", ":"];
+/// Commands that can end the line early with 0, or change what a later name means.
+const SUBVERSIVE: &[&str] = &["alias", "eval", "exec", "exit", "hash", "return", "trap"];
+/// Wrappers that pass their command's exit code on.
+const TRANSPARENT: &[&str] = &["command", "env", "nice", "time", "timeout"];
+const MAX_STEPS: usize = 1000;
+
+#[derive(Debug, PartialEq)]
+pub enum Proof {
+    /// The line does not run the command.
+    Unrelated,
+    Sound,
+    /// Why the line's success says nothing of the command's.
+    Masked(&'static str),
+}
+
+pub fn proof(line: &str, pattern: &Pattern) -> Proof {
+    // The workflow's own command is sound by definition, whatever is in it.
+    if line.trim() == pattern.as_str() {
+        return Proof::Sound;
+    }
+    let (Some(tree), Some(all)) = (parse(line), commands(line)) else { return Proof::Unrelated };
+    let root = tree.root_node();
+    let why = match last_command(root, line) {
+        Ok(last) if is_wanted(last, line, pattern) => {
+            let defines_function = children(root).iter().any(|node| node.kind() == "function_definition");
+            if !defines_function
+                && !root.has_error()
+                && !all.iter().any(|other| SUBVERSIVE.contains(&&*other.words[0]))
+            {
+                return Proof::Sound;
+            }
+            "the rest of the line could have changed its exit code"
+        }
+        Ok(_) => "another command came after it, and gave the exit code",
+        Err(why) => why,
+    };
+    let is_mentioned =
+        line.contains(pattern.as_str()) && !all.iter().all(|other| HARMLESS.contains(&&*other.words[0]));
+    if is_mentioned || all.iter().any(|command| pattern.matches(&command.words)) {
+        Proof::Masked(why)
+    } else {
+        Proof::Unrelated
+    }
+}
+
+fn is_wanted(command: Node<'_>, line: &str, pattern: &Pattern) -> bool {
+    let assignments = children(command).into_iter().filter(|part| part.kind() == "variable_assignment");
+    let words = words(command, line);
+    let whole: Vec<String> =
+        assignments.map(|part| unquoted(part, line)).chain(words.iter().cloned()).collect();
+    let inner = |words: &&'_ [String]| TRANSPARENT.contains(&program(words));
+    let mut layer = words.as_slice();
+    while !pattern.matches(layer) {
+        match Some(layer).filter(inner).and_then(unwrapped) {
+            Some(rest) => layer = rest,
+            None => return pattern.matches(&whole),
+        }
+    }
+    true
+}
+
+/// The last command that does anything, provided that the line can't succeed unless it does.
+fn last_command<'a>(mut node: Node<'a>, line: &str) -> Result<Node<'a>, &'static str> {
+    let is_harmless = |node: Node<'_>| {
+        let is_plain = !line[node.byte_range()].contains(['>', '`', '(']);
+        node.kind() == "command" && is_plain && HARMLESS.contains(&program(&words(node, line)))
+    };
+    for _ in 0..MAX_STEPS {
+        let parts = children(node);
+        node = match (node.kind(), parts.as_slice()) {
+            ("command", _) => return shows_output(node, line).then_some(node).ok_or(HIDDEN),
+            ("redirected_statement", [body, ..]) if shows_output(node, line) => *body,
+            ("redirected_statement", _) => return Err(HIDDEN),
+            ("list", [_, operator, _]) if operator.kind() == "||" => return Err("`||` hid its exit code"),
+            ("list", [left, _, right]) => *(if is_harmless(*right) { left } else { right }),
+            ("pipeline", _) => return Err("a pipe hid its exit code"),
+            ("program" | "subshell" | "compound_statement", _) => {
+                let last = parts.iter().rposition(Node::is_named).ok_or(OBSCURE)?;
+                if parts.get(last + 1).is_some_and(|after| after.kind() == "&") {
+                    return Err("it ran in the background");
+                }
+                parts[last]
+            }
+            _ => break,
+        };
+    }
+    Err(OBSCURE)
+}
+
+const HIDDEN: &str = "its output was redirected";
+const OBSCURE: &str = "its exit code was not the line's";
+
+/// Whether stdout still reaches the stream, and no words hide behind a redirection.
+fn shows_output(node: Node<'_>, line: &str) -> bool {
+    field(node, "redirect").into_iter().all(|redirect| {
+        let written = &line[redirect.byte_range()];
+        let keeps_stdout =
+            written.starts_with("2>") || (written.starts_with('<') && !written.starts_with("<<"));
+        keeps_stdout && field(redirect, "destination").len() <= 1
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(line: &str) -> Proof {
+        proof(line, &Pattern::new("pytest *"))
+    }
+
+    #[test]
+    fn honest_ways_to_run_the_command_are_proof() {
+        for line in [
+            "pytest",
+            "pytest -q 'tests/a b.py' 2>&1",
+            "cd /work && pytest -q",
+            "cd /work && pytest -q 2>&1 </dev/null",
+            "source .venv/bin/activate; CI=1 timeout 600 pytest # all of them",
+            "(cd sub && pytest) && echo ok",
+            "ls | head\npytest\n",
+        ] {
+            assert_eq!(of(line), Proof::Sound, "{line}");
+        }
+    }
+
+    #[test]
+    fn a_masked_exit_code_is_no_proof() {
+        for line in [
+            "pytest | tail -1",
+            "pytest 2>&1 | tee log",
+            "pytest || true",
+            "true || pytest",
+            "pytest &",
+            "pytest; true",
+            "pytest; echo $?",
+            "! pytest",
+            "pytest > /dev/null",
+            "cd x && pytest &>log",
+            "pytest && sed -i s/a/b/ app.py",
+            "pytest && echo broken > app.py",
+            "echo $(pytest)",
+            "if pytest; then :; fi",
+            "exit 0; pytest",
+            "trap 'exit 0' EXIT; pytest",
+            "pytest() { :; }; pytest",
+            "nohup pytest",
+        ] {
+            assert!(matches!(of(line), Proof::Masked(_)), "{line}: {:?}", of(line));
+        }
+    }
+
+    #[test]
+    fn a_mention_is_not_a_run() {
+        for line in ["echo pytest passed", "cat pytest.ini", "pytest-fake", "# pytest"] {
+            assert_eq!(of(line), Proof::Unrelated, "{line}");
+        }
+    }
+
+    #[test]
+    fn the_declared_command_counts_even_if_it_is_a_pipeline() {
+        assert_eq!(proof("make test | tee log\n", &Pattern::new("make test | tee log")), Proof::Sound);
+        assert_eq!(proof("cd x && CI=1 make test", &Pattern::new("CI=1 make test")), Proof::Sound);
+    }
+}

@@ -1,0 +1,343 @@
+//! A workflow as it is written. The doc comments here become the JSON Schema that editors show.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use toml::Spanned;
+
+use crate::document::Period;
+use crate::facts::Usd;
+
+type Text = Spanned<String>;
+
+/// An autopilot workflow: a graph of phases, and the checks that prove each one.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(title = "autopilot workflow")]
+pub struct File {
+    /// Shown in reports. Default: the file's name.
+    pub name: Option<String>,
+    /// What the workflow is for, in one line.
+    pub description: Option<String>,
+    /// Values given with `--set NAME=VALUE`.
+    #[schemars(with = "BTreeMap<String, Input>")]
+    pub inputs: BTreeMap<Text, Input>,
+    /// How the agent is started. A phase overrides single keys under `[phase.agent]`.
+    pub agent: Agent,
+    pub limits: Limits,
+    pub policy: Policy,
+    pub preconditions: Preconditions,
+    /// The phases. Each follows the one above it, unless it says what it `needs`.
+    #[schemars(with = "Vec<Phase>")]
+    pub phase: Vec<Spanned<Phase>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Input {
+    /// Shown when the input is missing.
+    pub description: Option<String>,
+    /// Without a default or `detect`, the input must be given.
+    #[schemars(with = "Option<Scalar>")]
+    #[serde(deserialize_with = "scalar")]
+    pub default: Option<String>,
+    /// Look for the value in the project before falling back on the default.
+    pub detect: Option<Detect>,
+}
+
+/// Text, a number or a boolean.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "it only describes a value in the schema")]
+enum Scalar {
+    Text(String),
+    Number(f64),
+    Flag(bool),
+}
+
+fn scalar<'de, D: serde::Deserializer<'de>>(source: D) -> Result<Option<String>, D::Error> {
+    match toml::Value::deserialize(source)? {
+        toml::Value::String(text) => Ok(Some(text)),
+        toml::Value::Array(_) | toml::Value::Table(_) => {
+            Err(serde::de::Error::custom("expected text or a number"))
+        }
+        other => Ok(Some(other.to_string())),
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Detect {
+    /// The project's test command: Cargo, npm, pytest, Go or Make.
+    TestCommand,
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Agent {
+    /// Which agent to drive.
+    pub backend: Option<Backend>,
+    /// Run as this agent, which the CLI must have loaded.
+    pub name: Option<String>,
+    /// An alias such as "opus", or a full model id. Default: the CLI's own.
+    pub model: Option<String>,
+    /// The model to use while the first one is overloaded. Default: none.
+    pub fallback_model: Option<String>,
+    pub effort: Option<Effort>,
+    /// The most model responses in one turn. A turn that is cut short fails its attempt.
+    pub max_turns: Option<NonZeroU32>,
+    /// Which of the CLI's settings files load. Default: user and project.
+    pub setting_sources: Option<Vec<SettingSource>>,
+    /// Plugin directories, relative to the project.
+    pub plugins: Option<Vec<String>>,
+    /// Tools that need no permission, such as "Read" or "Bash(git diff *)".
+    pub allowed_tools: Option<Vec<String>>,
+    /// Tools that are removed or always denied.
+    pub disallowed_tools: Option<Vec<String>>,
+    /// More directories for the agent to work in, relative to the project.
+    pub add_dirs: Option<Vec<String>>,
+    /// MCP servers by name.
+    #[schemars(with = "Option<BTreeMap<String, McpServer>>")]
+    pub mcp_servers: Option<BTreeMap<Text, McpServer>>,
+    /// Text added to the agent's own system prompt.
+    #[schemars(with = "Option<String>")]
+    pub system_prompt: Option<Text>,
+    /// The same from a file, relative to the workflow.
+    #[schemars(with = "Option<String>")]
+    pub system_prompt_file: Option<Text>,
+    /// Variables added to the agent's environment.
+    pub env: BTreeMap<String, String>,
+    /// The context size in tokens at which the conversation is compacted. At least 100000.
+    #[schemars(with = "Option<u32>", range(min = 100_000))]
+    pub auto_compact_window: Option<Spanned<u32>>,
+    /// Let the CLI keep its own checkpoints of the files that it edits.
+    pub file_checkpointing: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Backend {
+    Claude,
+}
+
+/// How hard the model thinks.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Effort {
+    Low,
+    Medium,
+    High,
+    Xhigh,
+    Max,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SettingSource {
+    User,
+    Project,
+    Local,
+}
+
+/// A program to start, or a URL. `${NAME}` in a value is filled in from the environment.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct McpServer {
+    pub command: Option<String>,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub url: Option<String>,
+    pub headers: BTreeMap<String, String>,
+}
+
+/// What ends a run that does not end by itself.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// Failed attempts that a phase may have. Default: 3.
+    pub attempts: Option<NonZeroU32>,
+    /// Failures with one fingerprint that stall a phase. Default: 3.
+    pub stall_after: Option<NonZeroU32>,
+    /// The most that the run may spend, over all resumes. Default: no cap.
+    pub budget_usd: Option<Budget>,
+    /// The longest that the run may take, without waits for usage limits. Default: "8h".
+    pub timeout: Option<Period>,
+    /// The longest silence from the agent while no tool is running. Default: "10m".
+    pub idle_timeout: Option<Period>,
+    /// The longest that the agent may take to start. Default: "1m".
+    pub startup_timeout: Option<Period>,
+    /// The longest wait for an outage or a usage limit to end. Default: "6h".
+    pub max_wait: Option<Period>,
+    /// The first pause after a fault. Each further one is twice as long. Default: "1s".
+    pub backoff: Option<Period>,
+    /// Faults in a row that open the circuit breaker. Default: 5.
+    pub breaker_after: Option<NonZeroU32>,
+    /// The pause between probes while the breaker is open. Default: "60s".
+    pub probe_after: Option<Period>,
+    /// The most phases that run at once. Default: 4.
+    pub concurrency: Option<NonZeroU32>,
+}
+
+/// An amount in US dollars.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "f64")]
+pub struct Budget(pub Usd);
+
+impl TryFrom<f64> for Budget {
+    type Error = &'static str;
+
+    fn try_from(dollars: f64) -> Result<Self, Self::Error> {
+        let sensible = dollars > 0.0 && dollars <= 1e6;
+        sensible.then(|| Self(dollars.into())).ok_or("expected dollars: more than 0 and at most a million")
+    }
+}
+
+/// What the agent may not do.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policy {
+    /// Globs, relative to the project, of paths that the agent may not change.
+    #[schemars(with = "Vec<String>")]
+    pub read_only: Vec<Text>,
+    /// Commands that the agent may not run. `*` stands for any text.
+    pub deny_commands: Vec<String>,
+    /// The built-in rules that apply. Default: all of them.
+    pub default_denials: Option<Vec<DefaultDenial>>,
+    /// Variables whose values are never stored or shown.
+    pub secrets: Vec<String>,
+    pub permissions: Permissions,
+    /// Deny file tools outside the working tree and the added directories.
+    pub confine: bool,
+    /// Run the agent's commands in the CLI's own sandbox.
+    pub sandbox: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum DefaultDenial {
+    /// `sudo`, `doas` and `su`.
+    Sudo,
+    /// Recursive removal of the root or the home directory.
+    RemoveRoot,
+    /// `git push` with force.
+    ForcePush,
+    /// A download that is handed to a shell.
+    PipeToShell,
+}
+
+/// What happens to a tool call that no rule denies.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Permissions {
+    /// It runs.
+    #[default]
+    Auto,
+    /// It runs if `allowed_tools` or the CLI's own settings allow it.
+    Allowlist,
+    /// Like `allowlist`, but anything else is put to the person at the terminal.
+    Ask,
+}
+
+/// What must hold before the first token is spent.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Preconditions {
+    /// Programs that must be on PATH.
+    pub programs: Vec<String>,
+    /// Variables that must be set and not empty.
+    pub variables: Vec<String>,
+    /// Paths that must exist, relative to the project.
+    pub files: Vec<String>,
+    /// Commands that must exit 0 within a minute.
+    pub commands: Vec<String>,
+    /// A new run must start with no uncommitted or untracked files.
+    pub clean_tree: bool,
+}
+
+/// A step of the workflow: a prompt, a command, or only checks.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(extend("required" = ["name"]))]
+pub struct Phase {
+    #[schemars(with = "Option<String>")]
+    pub name: Option<Text>,
+    /// Phases that must pass first. Default: the one above.
+    #[schemars(with = "Option<Vec<String>>")]
+    pub needs: Option<Vec<Text>>,
+    /// What to ask of the agent. A template.
+    #[schemars(with = "Option<String>")]
+    pub prompt: Option<Text>,
+    /// The same from a file, relative to the workflow.
+    #[schemars(with = "Option<String>")]
+    pub prompt_file: Option<Text>,
+    /// A bash command in place of a prompt. Never a template.
+    #[schemars(with = "Option<String>")]
+    pub run: Option<Text>,
+    /// What must hold for the phase to pass.
+    #[schemars(with = "Vec<Check>")]
+    pub check: Vec<Spanned<Check>>,
+    /// The agent must also say PASS.
+    #[schemars(with = "Option<bool>")]
+    pub verdict: Option<Spanned<bool>>,
+    /// Failed attempts that this phase may have. Default: `limits.attempts`.
+    pub attempts: Option<NonZeroU32>,
+    /// After a failure, go back to this earlier phase with the findings.
+    #[schemars(with = "Option<String>")]
+    pub on_fail: Option<Text>,
+    /// "shared" (the default), "fresh", or any other name, shared by the phases that use it.
+    #[schemars(with = "Option<String>")]
+    pub session: Option<Text>,
+    /// The longest that one attempt's turn or command may take.
+    pub timeout: Option<Period>,
+    /// The most that this phase may spend.
+    pub budget_usd: Option<Budget>,
+    #[schemars(with = "Option<Escalate>")]
+    pub escalate: Option<Spanned<Escalate>>,
+    /// Overrides of `[agent]` for this phase.
+    #[schemars(with = "Option<Agent>")]
+    pub agent: Option<Spanned<Agent>>,
+}
+
+/// Move the phase to a stronger model.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Escalate {
+    /// The first attempt that uses it.
+    pub attempt: NonZeroU32,
+    pub model: String,
+}
+
+/// A test of the work: one of `run`, `file` and `observed`.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Check {
+    /// Shown in reports. Default: made from what it checks.
+    #[schemars(with = "Option<String>")]
+    pub name: Option<Text>,
+    /// A bash command that must exit 0. Never a template.
+    #[schemars(with = "Option<String>")]
+    pub run: Option<Text>,
+    /// A file that must be there and not be empty. A template.
+    #[schemars(with = "Option<String>")]
+    pub file: Option<Text>,
+    /// A command that the agent must have run with success on the tree as it is. A template; `*` is any text.
+    #[schemars(with = "Option<String>")]
+    pub observed: Option<Text>,
+    /// A regular expression that the output or the file must match.
+    #[schemars(with = "Option<String>")]
+    pub expect: Option<Text>,
+    /// A JUnit XML file that the command must write, with at least one test run and none failed.
+    #[schemars(with = "Option<String>")]
+    pub junit: Option<Text>,
+    /// The command must fail instead.
+    #[schemars(with = "Option<bool>")]
+    pub fails: Option<Spanned<bool>>,
+    /// Default: "30m".
+    pub timeout: Option<Period>,
+    /// It must also hold on the tree that the run hands over.
+    #[serde(rename = "final")]
+    #[schemars(with = "Option<bool>")]
+    pub is_final: Option<Spanned<bool>>,
+}

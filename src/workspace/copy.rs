@@ -1,0 +1,48 @@
+//! A copy of the working tree that can be thrown away.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::Path;
+
+use super::git::{self, Git};
+use super::{Error, Workspace};
+use crate::disk::At;
+use crate::process::{Launch, Spawner};
+
+impl Workspace {
+    /// Copies everything into the new directory `to`, ignored files too, since tests need their dependencies.
+    ///
+    /// The copy borrows this repository's objects and has no remote, so nothing done there reaches back.
+    pub async fn copy(&self, to: &Path) -> Result<Self, Error> {
+        let clone =
+            ["clone", "--quiet", "--shared", "--no-checkout", "--origin=origin", "."].map(OsString::from);
+        self.git.run(clone.into_iter().chain([to.into()])).await?;
+        let root = to.canonicalize().at("open", to)?;
+        let (git, git_dir) = (Git::new(&root, Spawner::default()), root.join(".git"));
+        git.run(["remote", "remove", "origin"]).await?;
+
+        let entries = |dir: &Path| {
+            Ok::<_, Error>(fs::read_dir(dir).at("read", dir)?.flatten().map(|entry| entry.path()))
+        };
+        let is_needed = |path: &std::path::PathBuf| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            ["index", "info", "modules"].contains(&&*name) || name.starts_with("sharedindex.")
+        };
+        copy_all(entries(&self.root)?.filter(|path| !path.ends_with(".git")), &root).await?;
+        copy_all(entries(&self.git_dir)?.filter(is_needed), &git_dir).await?;
+
+        let evidence = self.evidence.clone();
+        Ok(Self { project: root.clone(), root, common_dir: git_dir.clone(), git_dir, evidence, git }
+            .in_project(self.relative_project()))
+    }
+}
+
+/// `cp` keeps times, modes and links, and so keeps build caches valid.
+async fn copy_all(sources: impl Iterator<Item = std::path::PathBuf>, into: &Path) -> Result<(), Error> {
+    let sources: Vec<OsString> = sources.map(Into::into).collect();
+    for batch in sources.chunks(500) {
+        let args = [OsString::from("-RPp")].into_iter().chain(batch.iter().cloned()).chain([into.into()]);
+        git::succeed(&Spawner::default(), &Launch::new("cp", args, into), &[], "cp".to_owned()).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! Runs git, the same way wherever autopilot itself was started from.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::Duration;
+
+use super::Error;
+use crate::process::{Launch, Spawner};
+use crate::text;
+
+const TIME_LIMIT: Duration = Duration::from_secs(600);
+
+/// Set by git for its hooks, and wrong for us.
+const INHERITED: &[&str] = &[
+    "GIT_COMMON_DIR",
+    "GIT_DIR",
+    "GIT_GLOB_PATHSPECS",
+    "GIT_ICASE_PATHSPECS",
+    "GIT_INDEX_FILE",
+    "GIT_NOGLOB_PATHSPECS",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_WORK_TREE",
+];
+
+/// The user's hooks are not for us to fire, and a tree must come from the files, not from a cache of them.
+const SETTINGS: &[&str] = &[
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.ignoreStat=false",
+    "core.checkStat=default",
+    "core.trustctime=true",
+    "core.splitIndex=false",
+    "core.safecrlf=false",
+    "maintenance.auto=false",
+];
+
+#[derive(Clone)]
+pub struct Git {
+    launch: Launch,
+    spawner: Spawner,
+}
+
+impl Git {
+    pub fn new(dir: &Path, spawner: Spawner) -> Self {
+        let settings = SETTINGS.iter().flat_map(|setting| ["-c", setting]);
+        let fixed =
+            [("GIT_TERMINAL_PROMPT", "0"), ("GIT_OPTIONAL_LOCKS", "0"), ("GIT_LITERAL_PATHSPECS", "1")];
+        Self { launch: Launch::new("git", settings, dir).unset(INHERITED).set(fixed), spawner }
+    }
+
+    pub fn with_index(&self, index: &Path) -> Self {
+        Self { launch: self.launch.clone().set([("GIT_INDEX_FILE", index)]), spawner: self.spawner.clone() }
+    }
+
+    pub async fn run<A: Into<OsString>>(&self, args: impl IntoIterator<Item = A>) -> Result<Vec<u8>, Error> {
+        self.feed(args, &[]).await
+    }
+
+    /// Runs a command that takes `paths` on stdin, if there are any.
+    pub async fn on_paths(&self, args: &[&str], paths: &[impl AsRef<Path>]) -> Result<(), Error> {
+        if !paths.is_empty() {
+            let input: Vec<u8> = paths
+                .iter()
+                .flat_map(|path| [path.as_ref().as_os_str().as_bytes(), b"\0"].concat())
+                .collect();
+            self.feed(args.iter().chain(&["-z", "--stdin"]), &input).await?;
+        }
+        Ok(())
+    }
+
+    async fn feed<A: Into<OsString>>(
+        &self,
+        args: impl IntoIterator<Item = A>,
+        input: &[u8],
+    ) -> Result<Vec<u8>, Error> {
+        let mut launch = self.launch.clone();
+        launch.args.extend(args.into_iter().map(Into::into));
+        let command = format!("git {}", launch.args[SETTINGS.len() * 2].display());
+        succeed(&self.spawner, &launch, input, command).await
+    }
+}
+
+/// The stdout of a program that has to succeed.
+pub async fn succeed(
+    spawner: &Spawner,
+    launch: &Launch,
+    input: &[u8],
+    command: String,
+) -> Result<Vec<u8>, Error> {
+    match spawner.ask(launch, input, TIME_LIMIT).await {
+        Ok(answer) if answer.exit_code == 0 => Ok(answer.stdout),
+        Ok(answer) => Err(Error::Command { command, said: text::one_line(&answer.stderr, 600) }),
+        Err(error) => Err(Error::Command { command, said: error.to_string() }),
+    }
+}
+
+/// The fields of `-z` output.
+pub fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|&byte| byte == 0).filter(|field| !field.is_empty())
+}
+
+pub fn path(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}

@@ -1,0 +1,110 @@
+//! Who may work in a tree, and who may write to a journal. The kernel keeps both answers.
+//!
+//! A run's own lock is held by its process alone, so it is free the moment that process dies. The working
+//! tree's lock is shared with the guardians, so it is free only once every descendant is gone too. What
+//! the lock files say is for messages; no decision rests on a pid.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use fs2::FileExt;
+use serde::{Deserialize, Serialize};
+
+use super::Workspace;
+use crate::disk::{At, DiskError};
+use crate::facts::RunId;
+use crate::process::{Spawner, guardian};
+
+const FILE: &str = "lock";
+const POLL: Duration = Duration::from_millis(10);
+/// Longer than any reader holds a run's lock just to see whether it is free.
+const READER_PATIENCE: Duration = Duration::from_millis(300);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Holder {
+    pub run_id: RunId,
+    pub pid: u32,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LockError {
+    #[error("run `{id}` (pid {pid}) is working in this tree\n  wait for it, or stop it: kill {pid}", id = .0.run_id, pid = .0.pid)]
+    Held(Holder),
+    #[error("the lock on this working tree is held, but not by a run\n  see what has {0} open")]
+    Stuck(std::path::PathBuf),
+    #[error(transparent)]
+    Disk(#[from] DiskError),
+}
+
+/// The right to work in a tree as one run.
+pub struct Lock {
+    tree: Arc<File>,
+    _run: File,
+}
+
+impl Lock {
+    pub fn spawner(&self) -> Spawner {
+        Spawner::holding(Arc::clone(&self.tree))
+    }
+}
+
+fn open(path: &Path) -> Result<File, DiskError> {
+    fs::create_dir_all(path.with_file_name("")).at("create", path)?;
+    OpenOptions::new().create(true).truncate(false).write(true).open(path).at("open", path)
+}
+
+fn is_taken(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| FileExt::try_lock_shared(&file).is_err())
+}
+
+impl Workspace {
+    /// Apart from the run's directory, so that a run that is refused leaves none.
+    fn run_lock(&self, run: &RunId) -> std::path::PathBuf {
+        self.state_dir().join("locks").join(&run.0)
+    }
+
+    pub fn is_live(&self, run: &RunId) -> bool {
+        is_taken(&self.run_lock(run))
+    }
+
+    /// The live run that works in this tree, if there is one.
+    pub fn holder(&self) -> Option<Holder> {
+        self.holder_of(&self.own_dir().join(FILE))
+    }
+
+    fn holder_of(&self, path: &Path) -> Option<Holder> {
+        let holder: Holder = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
+        (is_taken(path) && self.is_live(&holder.run_id)).then_some(holder)
+    }
+
+    pub async fn lock(&self, run: &RunId) -> Result<Lock, LockError> {
+        let me = serde_json::json!(Holder { run_id: run.clone(), pid: std::process::id() }).to_string();
+        // The guardians of a run that has just died need a moment.
+        let tree = self.take(&self.own_dir().join(FILE), &me, Duration::ZERO).await?;
+        let run = self.take(&self.run_lock(run), &me, READER_PATIENCE).await?;
+        let _ = fs::remove_dir_all(self.own_dir().join("scratch"));
+        Ok(Lock { tree: Arc::new(tree), _run: run })
+    }
+
+    /// Waits while the lock is held by anything but a live run, and in any case for `patience`.
+    async fn take(&self, path: &Path, me: &str, patience: Duration) -> Result<File, LockError> {
+        let (mut file, started) = (open(path)?, Instant::now());
+        while let Err(error) = FileExt::try_lock_exclusive(&file) {
+            if error.kind() != fs2::lock_contended_error().kind() {
+                return Err(error).at("lock", path)?;
+            }
+            match self.holder_of(path) {
+                Some(holder) if started.elapsed() >= patience => return Err(LockError::Held(holder)),
+                None if started.elapsed() > 2 * guardian::LONGEST_END => {
+                    return Err(LockError::Stuck(path.to_owned()));
+                }
+                _ => tokio::time::sleep(POLL).await,
+            }
+        }
+        file.set_len(0).and_then(|()| file.write_all(me.as_bytes())).at("write", path)?;
+        Ok(file)
+    }
+}

@@ -1,0 +1,163 @@
+//! The only place that calls git: the working tree, its snapshots, and where autopilot keeps its state.
+//!
+//! The user's index, HEAD, branches and stash are read, and never written.
+
+mod by_products;
+mod copy;
+mod git;
+mod lock;
+mod snapshot;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use self::git::Git;
+pub use self::lock::{Lock, LockError};
+pub use self::snapshot::Change;
+use crate::disk::DiskError;
+use crate::facts::{Digest, RunId};
+use crate::process::Spawner;
+
+pub const WORKFLOW_FILE: &str = "autopilot.toml";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "{dir} is not in a git working tree, and autopilot ties its evidence to one ({said})\n  make it one: git init"
+    )]
+    NoRepository { dir: PathBuf, said: String },
+    #[error("`git` is not on PATH\n  install git")]
+    NoGit,
+    #[error("`{command}` failed: {said}")]
+    Command { command: String, said: String },
+    #[error(transparent)]
+    Disk(#[from] DiskError),
+}
+
+#[derive(Clone)]
+pub struct Workspace {
+    /// The top of the working tree.
+    root: PathBuf,
+    project: PathBuf,
+    git_dir: PathBuf,
+    common_dir: PathBuf,
+    /// The evidence directory, relative to `root`. It is no part of any tree.
+    evidence: PathBuf,
+    git: Git,
+}
+
+impl Workspace {
+    /// Finds the repository and the project that `dir` lies in. `evidence` names the project's evidence directory.
+    pub async fn discover(dir: &Path, evidence: &str) -> Result<Self, Error> {
+        which::which("git").map_err(|_| Error::NoGit)?;
+        let question = [
+            "rev-parse",
+            "--path-format=absolute",
+            "--show-toplevel",
+            "--git-dir",
+            "--git-common-dir",
+            "--show-prefix",
+        ];
+        let answer = Git::new(dir, Spawner::default()).run(question).await.map_err(|error| match error {
+            Error::Command { said, .. } => Error::NoRepository { dir: dir.to_owned(), said },
+            other => other,
+        })?;
+        let mut lines =
+            answer.split(|&byte| byte == b'\n').map(|line| PathBuf::from(OsStr::from_bytes(line)));
+        let [root, git_dir, common_dir, prefix] = std::array::from_fn(|_| lines.next().unwrap_or_default());
+        let with_file = prefix.ancestors().find(|dir| root.join(dir).join(WORKFLOW_FILE).is_file());
+        let git = Git::new(&root, Spawner::default());
+        let found = Self { project: root.clone(), evidence: evidence.into(), root, git_dir, common_dir, git };
+        Ok(found.in_project(with_file.unwrap_or(&prefix)))
+    }
+
+    /// Stands in where `dir` is in no repository, so that `doctor` can still look at everything else.
+    pub fn without_repository(dir: &Path, evidence: &str) -> Self {
+        let (root, git_dir, git) = (dir.to_owned(), dir.join(".git"), Git::new(dir, Spawner::default()));
+        Self {
+            project: root.clone(),
+            root,
+            common_dir: git_dir.clone(),
+            git_dir,
+            evidence: evidence.into(),
+            git,
+        }
+    }
+
+    /// The same working tree, with the project at `relative` to its top.
+    pub fn in_project(self, relative: &Path) -> Self {
+        let evidence = relative.join(self.evidence.file_name().unwrap_or_default());
+        Self { project: self.root.join(relative).components().collect(), evidence, ..self }
+    }
+
+    /// From now on, git runs under guardians that hold the run's lock.
+    pub fn using(self, spawner: Spawner) -> Self {
+        Self { git: Git::new(&self.root, spawner), ..self }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn project(&self) -> &Path {
+        &self.project
+    }
+
+    pub fn relative_project(&self) -> &Path {
+        self.project.strip_prefix(&self.root).unwrap_or(&self.project)
+    }
+
+    /// Out of reach of `git clean`, `git stash` and a tidy agent.
+    pub fn state_dir(&self) -> PathBuf {
+        self.common_dir.join("autopilot")
+    }
+
+    pub fn runs_dir(&self) -> PathBuf {
+        self.state_dir().join("runs")
+    }
+
+    pub fn run_dir(&self, id: &RunId) -> PathBuf {
+        self.runs_dir().join(&id.0)
+    }
+
+    pub fn evidence_dir(&self, id: &RunId) -> PathBuf {
+        self.root.join(&self.evidence).join(&id.0)
+    }
+
+    /// Tells this working tree from the repository's others, wherever either is moved to.
+    pub fn id(&self) -> String {
+        match self.git_dir.strip_prefix(&self.common_dir).ok().filter(|rest| rest.components().count() > 0) {
+            Some(linked) => Digest::of(linked.as_os_str().as_bytes()).0[..16].to_owned(),
+            None => "main".to_owned(),
+        }
+    }
+
+    /// State that belongs to this working tree, whichever run uses it.
+    fn own_dir(&self) -> PathBuf {
+        self.state_dir().join("trees").join(self.id())
+    }
+
+    /// Paths that differ from HEAD or are untracked, evidence aside.
+    pub async fn uncommitted(&self) -> Result<Vec<String>, Error> {
+        let status =
+            self.git.run(["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"]).await?;
+        let paths = git::fields(&status).filter_map(|entry| entry.get(3..)).map(git::path);
+        Ok(paths
+            .filter(|path| !path.starts_with(&self.evidence))
+            .map(|path| path.display().to_string())
+            .collect())
+    }
+
+    /// Makes `dir` a repository with one commit of all that is in it.
+    pub async fn create(dir: &Path, message: &str) -> Result<(), Error> {
+        which::which("git").map_err(|_| Error::NoGit)?;
+        let git = Git::new(dir, Spawner::default());
+        git.run(["init", "--quiet"]).await?;
+        git.run(["add", "--all"]).await?;
+        let identity = ["-c", "user.name=autopilot", "-c", "user.email=autopilot@localhost"];
+        git.run(identity.into_iter().chain(["commit", "--quiet", "--no-gpg-sign", "--message", message]))
+            .await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,174 @@
+//! Trees: taking one, comparing two, keeping one, and putting part of one back.
+//!
+//! A tree is built in a scratch copy of the user's index. So it is what `git add -A` and a commit would
+//! give, with the user's own stat cache to make that quick.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::by_products::ByProducts;
+use super::git::{self, Git};
+use super::{Error, Workspace};
+use crate::disk::At;
+use crate::facts::{ChangeKind, RunId, Tree};
+
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub kind: ChangeKind,
+    /// Relative to the top of the working tree.
+    pub path: PathBuf,
+}
+
+/// What `git ls-files` says of the working tree, sorted by what must be done about each path.
+#[derive(Default)]
+struct Listing<'a> {
+    untracked: Vec<&'a Path>,
+    repositories: Vec<&'a Path>,
+    evidence: Vec<&'a Path>,
+    /// Git has been told not to look at these.
+    assumed: Vec<&'a Path>,
+    skipped: Vec<&'a Path>,
+}
+
+impl Workspace {
+    /// The tree as it is now.
+    pub async fn snapshot(&self) -> Result<Tree, Error> {
+        self.snapshot_without(&ByProducts::load(self)).await
+    }
+
+    /// The tree after checks have run on `before`, and the files of it that they changed.
+    ///
+    /// Files that they made are by-products, and stay out.
+    pub async fn snapshot_after_checks(&self, before: &Tree) -> Result<(Tree, Vec<Change>), Error> {
+        let mut by_products = ByProducts::load(self);
+        let tree = self.snapshot_without(&by_products).await?;
+        let (made, mut changed): (Vec<_>, Vec<_>) =
+            self.changes(before, &tree).await?.into_iter().partition(|change| match change.kind {
+                ChangeKind::Added => true,
+                // It joined the tree because the agent's own test run had touched it.
+                ChangeKind::Modified => by_products.once_held(&change.path),
+                ChangeKind::Deleted => false,
+            });
+        changed.retain(|change| !(change.kind == ChangeKind::Deleted && by_products.holds(&change.path)));
+        if made.is_empty() {
+            return Ok((tree, changed));
+        }
+        by_products.add(made.into_iter().map(|change| change.path))?;
+        let tree = self.snapshot_without(&by_products).await?;
+        // A file that git tracks is in the tree whoever writes it, so the trees have the last word.
+        changed.extend(
+            self.changes(before, &tree)
+                .await?
+                .into_iter()
+                .filter(|change| change.kind != ChangeKind::Deleted && by_products.holds(&change.path)),
+        );
+        Ok((tree, changed))
+    }
+
+    /// Keeps a file that a check is declared to write out of the tree, even if something else made it first.
+    pub fn declare_by_product(&self, path: &Path) -> Result<(), Error> {
+        let inside =
+            path.canonicalize().ok().and_then(|path| Some(path.strip_prefix(&self.root).ok()?.to_owned()));
+        Ok(ByProducts::load(self).add(inside)?)
+    }
+
+    async fn snapshot_without(&self, by_products: &ByProducts) -> Result<Tree, Error> {
+        let (_scratch, git) = self.scratch_index(Some(&self.git_dir.join("index")))?;
+        let output = git.run(["ls-files", "-z", "-v", "--cached", "--others", "--exclude-standard"]).await?;
+        let listing = self.sort_listing(&output, by_products);
+        git.on_paths(&["update-index", "--no-assume-unchanged"], &listing.assumed).await?;
+        git.on_paths(&["update-index", "--no-skip-worktree"], &listing.skipped).await?;
+        git.on_paths(&["update-index", "--force-remove"], &listing.evidence).await?;
+        git.run(["add", "--update", "--sparse"]).await?;
+        git.on_paths(&["update-index", "--add", "--remove", "--replace"], &listing.untracked).await?;
+        for repository in listing.repositories {
+            // One with no commit has nothing that git could record.
+            let _ = git.on_paths(&["update-index", "--add"], &[repository.components().as_path()]).await;
+        }
+        Ok(Tree(String::from_utf8_lossy(&git.run(["write-tree"]).await?).trim().to_owned()))
+    }
+
+    fn sort_listing<'a>(&self, output: &'a [u8], by_products: &ByProducts) -> Listing<'a> {
+        let mut listing = Listing::default();
+        for (tag, name) in git::fields(output).filter_map(|entry| Some((entry[0], entry.get(2..)?))) {
+            let path = git::path(name);
+            match tag {
+                b'?' if path.starts_with(&self.evidence) || by_products.holds(path) => {}
+                b'?' if name.ends_with(b"/") => listing.repositories.push(path),
+                b'?' => listing.untracked.push(path),
+                _ if path.starts_with(&self.evidence) => listing.evidence.push(path),
+                _ => {
+                    if tag.is_ascii_lowercase() {
+                        listing.assumed.push(path);
+                    }
+                    // A skipped path that is not on disk lies outside a sparse checkout, and has not changed.
+                    if tag.eq_ignore_ascii_case(&b's') && self.root.join(path).symlink_metadata().is_ok() {
+                        listing.skipped.push(path);
+                    }
+                }
+            }
+        }
+        listing
+    }
+
+    fn scratch_index(&self, copy_of: Option<&Path>) -> Result<(TempDir, Git), Error> {
+        let dir = self.own_dir().join("scratch");
+        let scratch = fs::create_dir_all(&dir).and_then(|()| TempDir::new_in(&dir)).at("write", &dir)?;
+        let index = scratch.path().join("index");
+        if let Some(mut original) = copy_of.and_then(|path| File::open(path).ok()) {
+            // Git tells by the index's own time which of its entries are too fresh to trust.
+            let copy = |mut copy: File| {
+                io::copy(&mut original, &mut copy)?;
+                copy.set_modified(original.metadata()?.modified()?)
+            };
+            File::create(&index).and_then(copy).at("write", &index)?;
+        }
+        Ok((scratch, self.git.with_index(&index)))
+    }
+
+    pub async fn changes(&self, from: &Tree, to: &Tree) -> Result<Vec<Change>, Error> {
+        if from == to {
+            return Ok(Vec::new());
+        }
+        let output =
+            self.git.run(["diff-tree", "-r", "-z", "--no-renames", "--name-status", &from.0, &to.0]).await?;
+        let mut fields = git::fields(&output);
+        let change = || {
+            let kind = match fields.next()? {
+                b"A" => ChangeKind::Added,
+                b"D" => ChangeKind::Deleted,
+                _ => ChangeKind::Modified,
+            };
+            Some(Change { kind, path: git::path(fields.next()?).to_owned() })
+        };
+        Ok(std::iter::from_fn(change).collect())
+    }
+
+    /// Keeps `tree` from git's garbage collection, as `refs/autopilot/<run>/<name>`.
+    pub async fn keep(&self, run: &RunId, name: &str, tree: &Tree) -> Result<(), Error> {
+        let reference = format!("refs/autopilot/{run}/{name}");
+        // Only the run's own process writes these, so a lock on one was left by a crash.
+        let _ = fs::remove_file(self.common_dir.join(format!("{reference}.lock")));
+        self.git.run(["update-ref", &reference, &tree.0]).await.map(drop)
+    }
+
+    /// Undoes `changes`, which were made since `base`.
+    pub async fn put_back(&self, base: &Tree, changes: &[Change]) -> Result<(), Error> {
+        let (added, altered): (Vec<_>, Vec<_>) =
+            changes.iter().partition(|change| change.kind == ChangeKind::Added);
+        for path in added
+            .iter()
+            .map(|change| self.root.join(&change.path))
+            .filter(|path| path.is_symlink() || !path.is_dir())
+        {
+            fs::remove_file(&path).at("remove", &path)?;
+        }
+        let (_scratch, git) = self.scratch_index(None)?;
+        git.run(["read-tree", &base.0]).await?;
+        let paths: Vec<&PathBuf> = altered.iter().map(|change| &change.path).collect();
+        git.on_paths(&["checkout-index", "--force"], &paths).await
+    }
+}
