@@ -202,8 +202,7 @@ impl Attempt {
             Event::CompactionNeeded => (self.stage, self.remedies) = (Stage::Compacting, 1),
             Event::SessionLost { .. } => match &self.stage {
                 // The fault still has its pause to serve.
-                Stage::Faulted(fault) if fault.kind == FaultKind::Died => {}
-                Stage::Faulted(fault) if fault.kind == FaultKind::SessionGone => self.stage = Stage::Due,
+                Stage::Faulted(fault) if matches!(fault.kind, FaultKind::Died | FaultKind::SessionGone) => {}
                 _ => (self.stage, self.remedies) = (Stage::Due, 2),
             },
             Event::Claimed(claim) => self.claim = Some(claim.clone()),

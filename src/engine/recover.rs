@@ -16,10 +16,7 @@ impl Run {
         let limits = &self.workflow.limits;
         let (since, faults) = self.outage.as_ref().map_or((now, 1), |outage| (outage.since, outage.faults));
         let last_chance = since + limits.max_wait;
-        let deaths = self
-            .conversation(phase)
-            .filter(|session| session.id.is_some())
-            .map_or(0, |session| session.deaths);
+        let session = self.conversation(phase).filter(|session| session.id.is_some());
 
         let record = |event| Next::Record(self.scope(phase), event);
         let lose = || record(Event::SessionLost { why: detail.clone() });
@@ -28,12 +25,16 @@ impl Run {
             FaultKind::Authentication => end(Reason::Authentication, detail),
             FaultKind::NoCredit => end(Reason::NoCredit, detail),
             FaultKind::UnknownModel => end(Reason::UnknownModel, detail),
-            FaultKind::SessionGone => lose(),
+            FaultKind::SessionGone if session.is_some() => lose(),
             FaultKind::ContextFull if attempt.remedies == 0 => record(Event::CompactionNeeded),
             FaultKind::ContextFull | FaultKind::Refused if attempt.remedies < 2 => lose(),
             FaultKind::ContextFull => end(Reason::ContextFull, &format!("even in a new session: {detail}")),
             FaultKind::Refused => end(Reason::RequestRefused, &format!("even in a new session: {detail}")),
-            FaultKind::Died if deaths >= DEATHS_THAT_LOSE_A_SESSION => lose(),
+            FaultKind::Died
+                if session.is_some_and(|session| session.deaths >= DEATHS_THAT_LOSE_A_SESSION) =>
+            {
+                lose()
+            }
             FaultKind::UsageLimit { resets_at } if resets_at.max(now) > last_chance => {
                 let at = resets_at.format("%Y-%m-%d %H:%M UTC");
                 end(
@@ -46,11 +47,13 @@ impl Run {
                 until: resets_at.max(now + self.backoff(faults)),
                 why: Wait::UsageLimit,
             }),
-            FaultKind::Unavailable | FaultKind::Silent | FaultKind::Died if now >= last_chance => {
+            FaultKind::Unavailable | FaultKind::Silent | FaultKind::Died | FaultKind::SessionGone
+                if now >= last_chance =>
+            {
                 let (faults, waited) = (text::count(faults, "fault"), text::duration(limits.max_wait));
                 end(Reason::AgentUnavailable, &format!("{faults} in a row over {waited}; the last: {detail}"))
             }
-            FaultKind::Unavailable | FaultKind::Silent | FaultKind::Died => {
+            FaultKind::Unavailable | FaultKind::Silent | FaultKind::Died | FaultKind::SessionGone => {
                 let (pause, why) = if faults >= limits.breaker_after {
                     (limits.probe_after, Wait::BreakerOpen)
                 } else {

@@ -1,14 +1,21 @@
 //! Rules for command lines: the workflow's own patterns, and a few defaults.
 
+use std::path::PathBuf;
+
 use super::Places;
 use crate::shell::{self, Command, Pattern};
 use crate::workflow::{DefaultDenial, Policy};
+
+/// Programs that may name autopilot's state, since they only look. The goal's file lies there.
+const READERS: &[&str] = &["cat", "echo", "grep", "head", "ls", "rg", "tail", "wc"];
 
 pub struct CommandRules {
     /// Each as it is written, and as it is matched.
     patterns: Vec<(String, Pattern)>,
     defaults: Vec<DefaultDenial>,
     home: String,
+    /// How a path into autopilot's state reads from the repository's git directory on: `.git/autopilot`.
+    state: String,
 }
 
 impl CommandRules {
@@ -20,6 +27,17 @@ impl CommandRules {
         Self {
             patterns: policy.deny_commands.iter().map(widened).collect(),
             defaults: policy.default_denials.clone(),
+            state: places
+                .state
+                .iter()
+                .rev()
+                .take(2)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .rev()
+                .collect::<PathBuf>()
+                .display()
+                .to_string(),
             home: places.home.as_ref().map_or_else(String::new, |home| home.display().to_string()),
         }
     }
@@ -31,6 +49,11 @@ impl CommandRules {
             );
         };
         commands.iter().find_map(|command| {
+            let is_path_in_state =
+                |word: &String| word.contains(&self.state) && !word.contains(char::is_whitespace);
+            if !READERS.contains(&command.words[0].as_str()) && command.words.iter().any(is_path_in_state) {
+                return Some(format!("`{}` is autopilot's own state", self.state));
+            }
             if let Some((text, _)) = self.patterns.iter().find(|(_, pattern)| pattern.matches(&command.words))
             {
                 return Some(format!("the workflow denies `{text}`"));

@@ -20,8 +20,6 @@ pub struct Turn {
     pub resets_at: Option<i64>,
     pub last_message_id: Option<String>,
     pub compacted: bool,
-    /// Why a hook of the user's stopped it.
-    pub stopped_by: Option<String>,
 }
 
 impl Turn {
@@ -52,8 +50,8 @@ impl Turn {
             {
                 return TurnOutcome::Faulted(Fault::new(kind, said));
             }
-            Some("hook_stopped" | "stop_hook_prevented") => {
-                Some(format!("a hook stopped it: {}", self.stopped_by.unwrap_or_default()))
+            Some(reason @ ("hook_stopped" | "stop_hook_prevented")) => {
+                Some(format!("{reason}: a hook stopped it"))
             }
             Some(reason) if reason != "completed" => Some(format!("{reason}: {said}")),
             Some(_) | None => Some(format!("the prompt never reached the model: {said}")),

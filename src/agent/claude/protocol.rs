@@ -275,9 +275,6 @@ impl Protocol {
                 turn.compacted = true;
                 self.outputs.push_back(Output::Compacted);
             }
-            ("system", "informational") if frame["prevent_continuation"] == true => {
-                turn.stopped_by = text(&frame["content"])
-            }
             ("system", "model_fallback") => {
                 let [from, to] =
                     ["original_model", "fallback_model"].map(|key| text(&frame[key]).unwrap_or_default());

@@ -1,1 +1,133 @@
+use crate::workflow::{CheckKind, Source, Values, Workflow, built_in, built_in_names};
 
+fn compile(text: &str) -> Result<Workflow, String> {
+    Workflow::compile(Source::from_text("w.toml", text)).map_err(|faults| faults.to_string())
+}
+
+/// Each fault as `line: message | hint`.
+fn faults(text: &str) -> Vec<String> {
+    let gist = |fault: &str| {
+        let line = fault.split("w.toml:").nth(1).unwrap().split(':').next().unwrap();
+        let hint = fault.rsplit('^').next().unwrap().lines().next().unwrap_or_default().trim();
+        format!("{line}: {} | {hint}", fault.lines().next().unwrap().trim_start_matches("error: "))
+    };
+    compile(text).unwrap_err().split("\n\n").map(gist).collect()
+}
+
+fn phase(keys: &str) -> String {
+    format!("[[phase]]\nname = 'a'\n{keys}")
+}
+
+#[test]
+fn the_built_in_workflows_compile_and_can_verify() {
+    for name in built_in_names() {
+        assert!(compile(built_in(name).unwrap()).unwrap().can_verify(), "{name}");
+    }
+}
+
+#[test]
+fn faults_of_every_kind_come_together_and_none_causes_another() {
+    let text = "[limts]\nattempts = 0\ntimeout = 'soon'
+[[phase]]\nname = 'a'\npromt = '{{ inputs.tset }}'\nneeds = ['b']
+[[phase]]\nname = 'b'\nprompt_file = 'gone.md'\ncheck = [{ run = 'true', finel = true }]
+[inputs.test]\ndefalt = 1";
+    assert_eq!(
+        faults(text),
+        [
+            "1: unknown key `limts` | did you mean `limits`?",
+            "2: `attempts` has a wrong value | invalid value: integer `0`, expected a nonzero u32",
+            "3: `timeout` has a wrong value | expected a length of time, such as \"90s\", \"10m\" or \"4h\"",
+            "6: unknown key `promt` | did you mean `prompt`?",
+            "6: unknown template name `inputs.tset` | did you mean `inputs.test`?",
+            "7: phases form a cycle: `a` needs `b` needs `a` | remove this; to go back after a failure, use `on_fail`",
+            "10: cannot read `gone.md` | there is no such file; the path is relative to the workflow",
+            "11: unknown key `finel` | did you mean `final`?",
+            "13: unknown key `defalt` | did you mean `default`?",
+        ]
+    );
+}
+
+#[test]
+fn what_would_be_ignored_or_would_always_pass_is_refused() {
+    for (keys, fault) in [
+        ("", "phase `a` has nothing to do"),
+        ("run = ' '", "this command is empty"),
+        ("prompt = ''", "this prompt is empty"),
+        ("run = 'x'\nprompt = 'y'", "has more than one of"),
+        ("run = 'x'\nverdict = true", "`verdict` does not apply"),
+        ("run = 'x'\nneeds = ['a']", "cycle: `a` needs `a`"),
+        ("run = 'make {{ inputs.target }}'", "use \"$AUTOPILOT_INPUT_TARGET\""),
+        ("run = 'x'\non_fail = 'b'\n[[phase]]\nname = 'b'\nrun = 'x'", "does not come after `b`"),
+        ("run = 'x'\n[[phase]]\nname = 'A'\nrun = 'x'", "two phases named `A`"),
+        ("run = 'x'\n[[phase]]\nname = '../b'\nrun = 'x'", "can't name a phase"),
+        ("run = 'x'\nneeds = 'b'", "`needs` has a wrong value"),
+        ("check = [{ name = 'n' }]", "checks nothing"),
+        ("check = [{ run = 'x', file = 'y' }]", "more than one of"),
+        ("check = [{ file = 'y', junit = 'z' }]", "`junit` does not apply"),
+        ("check = [{ observed = 'y' }]", "no agent to observe"),
+        ("prompt = 'x'\ncheck = [{ observed = 'y', final = true }]", "`final` does not apply"),
+        ("check = [{ run = 'x', expect = '(' }]", "unclosed group"),
+        ("prompt = '{% if goal %}'", "wrong template"),
+        ("prompt = '{{ goal | shout }}'", "wrong template"),
+        ("prompt = '{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}'", "fuel"),
+        ("prompt = 'x'\nagent.backend = 'other'", "expected `claude`"),
+        ("prompt = 'x'\nagent.auto_compact_window = 5", "too small"),
+        ("prompt = 'x'\nescalate = { model = 'opus' }", "missing field `attempt`"),
+        ("run = 'x'\n[policy]\nread_only = ['../up']", "must lie in the project"),
+        ("run = 'x", "not valid TOML"),
+    ] {
+        let found = faults(&phase(keys));
+        assert!(found.len() == 1 && found[0].contains(fault), "{keys}: {found:?}");
+    }
+    assert!(faults("")[0].contains("no phases"));
+}
+
+#[test]
+fn limits_of_size_and_nesting_are_refused() {
+    let many: String = (0..1001).map(|n| format!("[[phase]]\nname = 'p{n}'\nrun = 'x'\n")).collect();
+    assert!(faults(&many)[0].ends_with("too many phases | the limit is 1000"));
+    assert!(compile(&format!("a = {}", "[".repeat(100_000))).unwrap_err().contains("not valid TOML"));
+    assert!(
+        compile(&phase(&format!("prompt = '{{{{ {} }}}}'", "(".repeat(100_000))))
+            .unwrap_err()
+            .contains("wrong template")
+    );
+}
+
+#[test]
+fn phases_follow_their_needs_and_otherwise_the_file() {
+    let text = "phase = [
+        { name = 'c', needs = ['b'], run = 'x', on_fail = 'a' }, { name = 'a', needs = [], run = 'x' },
+        { name = 'b', run = 'x' }, { name = 'd', needs = [], run = 'docker ps --format {{.ID}}' },
+    ]";
+    let workflow = compile(text).unwrap();
+    let order: Vec<_> = workflow
+        .phases
+        .iter()
+        .map(|phase| (phase.name.as_str(), phase.needs.clone(), phase.on_fail))
+        .collect();
+    assert_eq!(
+        order,
+        [("a", vec![], None), ("b", vec![0], None), ("c", vec![1], Some(0)), ("d", vec![], None)]
+    );
+}
+
+#[test]
+fn a_template_renders_once() {
+    let workflow = compile(&phase("prompt = '{{ goal }} in {{ phase.dir }}'")).unwrap();
+    let values = Values { goal: "{{ run.id }} <b>", run_id: "r1", phase: "a", inputs: &[].into() };
+    let rendered = workflow.phases[0].prompt().unwrap().template.render(values).unwrap();
+    assert_eq!(rendered, "{{ run.id }} <b> in e2e-evidence/r1/a/files");
+}
+
+#[test]
+fn checks_get_distinct_names_and_durations_ignore_case() {
+    let workflow = compile(&phase(
+        "check = [{ run = 'make' }, { run = 'make', timeout = '5M' }, { file = '{{ phase.dir }}/a.md' }]",
+    ))
+    .unwrap();
+    let checks = &workflow.phases[0].checks;
+    assert_eq!(Vec::from_iter(checks.iter().map(|check| check.name.as_str())), ["make", "make (2)", "a.md"]);
+    assert_eq!(checks[1].timeout.as_secs(), 300);
+    assert!(matches!(checks[2].kind, CheckKind::File { .. }));
+}

@@ -1,0 +1,178 @@
+//! The commands that start no run, and wrong usage.
+
+use serde_json::json;
+
+use crate::site::{Site, assert_has, repository};
+
+#[test]
+fn lint_reports_every_fault_with_its_place_and_run_refuses_the_same() {
+    let site = Site::new(
+        "[[phase]]\nname = \"qa\"\nneeds = [\"exeucte\"]\nprompt = \"{{ gaol }}\"\natempts = 2\n\n[[phase]]\nname = \"execute\"\nneeds = []\nrun = \"true\"\n",
+    );
+    let expected = r#"error: phase `qa` needs unknown phase `exeucte`
+ --> autopilot.toml:3:10
+  |
+3 | needs = ["exeucte"]
+  |          ^^^^^^^^^ did you mean `execute`?
+
+error: unknown template name `gaol`
+ --> autopilot.toml:4:14
+  |
+4 | prompt = "{{ gaol }}"
+  |              ^^^^ did you mean `goal`?
+
+error: unknown key `atempts`
+ --> autopilot.toml:5:1
+  |
+5 | atempts = 2
+  | ^^^^^^^ did you mean `attempts`?
+"#;
+    for command in ["lint", "lint autopilot.toml", "run goal"] {
+        assert_eq!(site.autopilot(command).exits(2).stderr, expected);
+    }
+}
+
+#[test]
+fn lint_needs_no_repository_and_knows_the_built_in_workflow() {
+    let site = Site::empty();
+    site.autopilot("lint").exits(0).says("spec, plan, execute, qa, validate, cleanup");
+    site.autopilot("lint defualt").exits(2).says("did you mean `default`?");
+}
+
+#[test]
+fn prompt_files_are_relative_to_the_workflow_and_frozen_with_it() {
+    let site = Site::new("");
+    site.write("flows/a.toml", "\u{feff}[[phase]]\r\nname = 'work'\r\nprompt_file = 'prompts/work.md'\r\nattempts = 1\r\nverdict = true\r\n");
+    site.write("flows/prompts/wrok.md", "\u{feff}First words for {{ run.id }}.\r\n");
+    site.autopilot("lint flows/a.toml").exits(2).says("did you mean `prompts/wrok.md`?");
+    site.sh("mv flows/prompts/wrok.md flows/prompts/work.md");
+    site.autopilot("run --workflow flows/a.toml --run-id r1").exits(1);
+    site.sh("rm -r flows");
+    site.autopilot("resume --from work").exits(1);
+    assert!(
+        site.prompts().iter().all(|prompt| prompt.starts_with("First words for r1.\n\n")),
+        "{:?}",
+        site.prompts()
+    );
+}
+
+#[test]
+fn init_writes_a_workflow_that_fits_and_never_overwrites_one() {
+    let site = Site::new("");
+    site.write("Cargo.toml", "[package]");
+    site.autopilot("init").exits(0).says("`cargo test`");
+    assert_has(&site.read("autopilot.toml"), "default = \"cargo test\"");
+    site.autopilot("lint").exits(0).says("workflow `project` (autopilot.toml)");
+    site.write("autopilot.toml", "mine");
+    site.autopilot("init").exits(3).says("already there");
+    assert_eq!(site.read("autopilot.toml"), "mine");
+}
+
+#[test]
+fn the_schema_describes_workflows_for_editors() {
+    let schema = Site::empty().autopilot("schema").exits(0).json();
+    assert_eq!(schema["$schema"], "http://json-schema.org/draft-07/schema#");
+    assert_eq!(schema["additionalProperties"], false);
+    assert_has(
+        schema["definitions"]["Check"]["properties"]["final"]["description"].as_str().unwrap(),
+        "hands over",
+    );
+}
+
+#[test]
+fn the_reference_names_every_key_command_and_flag() {
+    let site = Site::empty();
+    let page = |name: &str| std::fs::read_to_string(repository().join("docs").join(name)).unwrap();
+    for (kind, text) in [("workflow", page("workflows.md")), ("rehearsal", page("rehearsals.md"))] {
+        let schema = site.autopilot(&format!("schema {kind}")).json();
+        let tables = schema["definitions"].as_object().unwrap().values().chain([&schema]);
+        for key in tables.filter_map(|table| table["properties"].as_object()).flat_map(|keys| keys.keys()) {
+            let is_named = [format!("`{key}`"), format!("[{key}]"), format!("[{key}."), format!("{key} = ")]
+                .iter()
+                .any(|form| text.contains(form));
+            assert!(is_named, "the {kind} key `{key}` is not in the docs");
+        }
+    }
+    let (commands, help) = (page("commands.md"), site.autopilot("--help").stdout);
+    let listed = help.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap();
+    for command in listed
+        .lines()
+        .filter(|line| !line.starts_with("   "))
+        .filter_map(|line| line.split_whitespace().next())
+        .filter(|&name| name != "help")
+    {
+        assert_has(&commands, &format!("autopilot {command}"));
+        let help = site.autopilot(&format!("{command} --help")).exits(0).says("Example").stdout;
+        let flags = help
+            .lines()
+            .filter_map(|line| line.split_whitespace().next())
+            .filter(|word| word.starts_with("--"));
+        flags.for_each(|flag| assert_has(&commands, flag));
+    }
+}
+
+#[test]
+fn the_workflows_in_the_docs_are_valid() {
+    let site = Site::empty();
+    let pages = std::fs::read_dir(repository().join("docs")).unwrap().flatten().map(|entry| entry.path());
+    let texts: Vec<String> = pages
+        .chain([repository().join("README.md")])
+        .filter_map(|page| std::fs::read_to_string(page).ok())
+        .collect();
+    let blocks = texts
+        .iter()
+        .flat_map(|text| text.split("```toml\n").skip(1))
+        .map(|rest| rest.split("```").next().unwrap());
+    let workflows: Vec<&str> = blocks.filter(|block| block.contains("[[phase]]")).collect();
+    assert!(!workflows.is_empty());
+    for workflow in workflows {
+        site.write("autopilot.toml", workflow);
+        site.autopilot("lint").exits(0);
+    }
+}
+
+#[test]
+fn runs_are_listed_latest_first_and_the_latest_is_the_default() {
+    let site = Site::new("[[phase]]\nname = 'work'\nrun = 'test -e ok'");
+    site.autopilot("status").exits(2).says("has no runs");
+    site.autopilot("run --run-id zebra").exits(4);
+    site.write("ok", "");
+    let id = site.autopilot("run --json").exits(0).json()["run_id"].clone();
+    let listed = site.autopilot("list --json").exits(0).json();
+    assert_eq!(
+        json!([listed[0]["run_id"], listed[1]["run_id"], listed[1]["status"]]),
+        json!([id, "zebra", "stalled"])
+    );
+    assert_eq!(site.autopilot("status --json").json()["run_id"], id);
+    site.autopilot("list").exits(0).says("zebra").says("stalled");
+    site.autopilot("status zebra")
+        .exits(0)
+        .says("✗ work  stalled  3 attempts")
+        .says("autopilot resume zebra");
+    site.autopilot("resume zerba").exits(2).says("did you mean `zebra`?");
+    site.autopilot("resume zebra --from wrok").exits(2).says("did you mean `work`?");
+}
+
+#[test]
+fn wrong_usage_exits_2() {
+    let site = Site::new("[[phase]]\nname = 'work'\nrun = 'true'");
+    for arguments in [
+        "--run-id ../up",
+        "--run-id -x",
+        "--budget-usd 0",
+        "--budget-usd nan",
+        "--set bare",
+        "--goal-file gone",
+        "--in-place",
+    ] {
+        site.autopilot(&format!("run {arguments}")).exits(2);
+    }
+    assert!(!site.has("e2e-evidence"));
+}
+
+#[test]
+fn a_reader_that_goes_away_does_not_stop_the_run() {
+    let site = Site::new("[[phase]]\nname = 'work'\nrun = 'sleep 0.2'");
+    site.sh("set -o pipefail; $AUTOPILOT run --run-id r1 2>&1 | true");
+    assert_eq!(site.report()["status"], "passed");
+}
