@@ -1,6 +1,7 @@
 //! Which values are secret, and their removal from text.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use regex::{NoExpand, Regex, RegexBuilder};
 
@@ -34,7 +35,9 @@ const TOKEN_SHAPES: &[&str] = &[
     r"xox[abeprs]-[A-Za-z0-9-]{10,}",
     r"[sr]k_live_[A-Za-z0-9]{20,}",
     r"npm_[A-Za-z0-9]{36}",
-    r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[A-Za-z0-9+/=\r\n]|\\+[rn])+(?:-----END [A-Z ]*PRIVATE KEY-----)?",
+    // A whole key may have anything before its lines. One that is cut off is known only by its alphabet.
+    r#"-----BEGIN [A-Z ]*PRIVATE KEY-----[^"]*?-----END [A-Z ]*PRIVATE KEY-----"#,
+    r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[A-Za-z0-9+/=[:space:]]|\\+[rnt])+",
 ];
 
 pub struct Secrets {
@@ -67,11 +70,24 @@ impl Secrets {
     }
 
     pub fn appear_in(&self, text: &str) -> bool {
-        self.pattern.is_match(text)
+        self.pattern.is_match(text) || self.uncoloured(text).is_some()
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.pattern.replace_all(text, NoExpand(MASK))
+        match self.uncoloured(text) {
+            Some(plain) => self.pattern.replace_all(&plain, NoExpand(MASK)).into_owned().into(),
+            None => self.pattern.replace_all(text, NoExpand(MASK)),
+        }
+    }
+
+    /// The text without its colours, if it then holds a secret: `grep --color` can split one in three.
+    fn uncoloured(&self, text: &str) -> Option<String> {
+        static COLOUR: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"(?:\x1b|\\+u001[bB])\[[0-9;]*[mK]").expect("a fixed pattern"));
+        match COLOUR.replace_all(text, "") {
+            Cow::Owned(plain) if self.pattern.is_match(&plain) => Some(plain),
+            _ => None,
+        }
     }
 
     /// Redacts bytes that need not be text, and leaves all others as they are.
@@ -131,6 +147,17 @@ mod tests {
         {
             assert_eq!(declared("").redact(&format!("\"{token}\"")), "\"[redacted]\"");
         }
+    }
+
+    #[test]
+    fn neither_line_numbers_nor_colours_hide_a_secret() {
+        let key =
+            ["1\t-----BEGIN ", "PRIVATE KEY-----\n2→ AAAA\n3→ -----END ", "PRIVATE KEY-----\n4"].concat();
+        assert_eq!(declared("").redact(&key), "1\t[redacted]\n4");
+        assert_eq!(
+            declared("hunter2").redact(r#""hun\u001b[01;31mter\u001b[m\u001b[K2""#),
+            r#""[redacted]""#
+        );
     }
 
     #[test]

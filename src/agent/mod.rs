@@ -93,7 +93,7 @@ pub enum Output {
     },
     /// A piece of what the model is writing.
     Delta(String),
-    /// The model has begun a response, which will cost money.
+    /// The model has begun a response, or is about to be asked again with no checkpoint first.
     Responding,
     Tool(ToolStep),
     /// All spend so far has been reported, and the model is about to be asked again. Answer with
@@ -122,6 +122,8 @@ pub enum ToolStep {
     NeedsPermission(Ticket, ToolUse),
     /// The agent's own rules have denied the call.
     Denied(ToolUse),
+    /// The call failed before any hook saw it: an unknown tool, say, or an edit that does not apply.
+    Invalid(ToolUse),
     /// A call of one of [`Options::tools`]. Answer with [`Answer::Result`].
     Called { ticket: Ticket, name: String, arguments: Value },
     /// Answer with [`Answer::Proceed`].

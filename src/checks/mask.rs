@@ -30,6 +30,9 @@ const VOLATILE: &[&str] = &[
     r"\bseed[ :=]+\d+",
 ];
 
+/// A whole duration or a bare date that an assertion compares is a value, and stays.
+const COMPARED: &str = r#"(?<value>(?:\b(?:expected|got|actual|received|want|left|right)|==)[ :='"]+(?:\d+ ?(?:ms|s|seconds?|mins?|minutes?)\b|\d{4}-\d\d-\d\d(?:$|[^T ]| \D)))"#;
+
 /// Lines that say how much had to be built, or how far the run has come.
 const PROGRESS: &str =
     r"^\s*(?:Adding|Blocking|Checking|Compiling|Downloaded|Downloading|Finished|Locking|Updating) ";
@@ -38,7 +41,9 @@ const PROGRESS: &str =
 pub fn stable(output: &str, project: &Path) -> String {
     static PATTERNS: LazyLock<(Regex, Regex)> = LazyLock::new(|| {
         let volatile =
-            RegexBuilder::new(&VOLATILE.join("|").replace(r"\b", r"(?-u:\b)")).case_insensitive(true).build();
+            RegexBuilder::new(&format!("{COMPARED}|{}", VOLATILE.join("|")).replace(r"\b", r"(?-u:\b)"))
+                .case_insensitive(true)
+                .build();
         (volatile.expect("fixed patterns"), Regex::new(PROGRESS).expect("a fixed pattern"))
     });
     let (volatile, progress) = &*PATTERNS;
@@ -48,7 +53,7 @@ pub fn stable(output: &str, project: &Path) -> String {
     let output = output.replace(&format!("{}/", temp.components().as_path().display()), "/tmp/");
     // Runners pad their summaries to a width, so the padding moves with the time.
     let tidy = |line: &str| {
-        volatile.replace_all(line, "#").trim_matches(['=', '-', '_', ' ']).split_whitespace().collect()
+        volatile.replace_all(line, "#$value").trim_matches(['=', '-', '_', ' ']).split_whitespace().collect()
     };
     let mut lines: Vec<String> = output.lines().filter(|line| !progress.is_match(line)).map(tidy).collect();
     lines.retain(|line| !line.is_empty());
@@ -85,6 +90,8 @@ mod tests {
         for (a, b) in [
             ("5 failed in 0.1s", "3 failed in 0.1s"),
             ("expected 4, got 5", "expected 4, got 6"),
+            ("expected 40s, got 10s", "expected 40s, got 20s"),
+            ("Received: 2026-01-02", "Received: 2026-01-03"),
             ("left: 0x10", "left: 0x11"),
             ("3 suites, 2 skipped", "4 suites, 2 skipped"),
             ("/tmp/project/a.py failed", "/tmp/project/b.py failed"),

@@ -1,5 +1,7 @@
 //! The `observed` check: the agent itself ran a command, saw it succeed, and has changed nothing since.
 
+use std::collections::BTreeMap;
+
 use super::{failed, passed};
 use crate::facts::{CheckResult, Observation, Sighting, Tree};
 use crate::shell::{self, Pattern, Proof};
@@ -31,16 +33,16 @@ pub fn example(pattern: &Pattern) -> &str {
     pattern.as_str().trim_end_matches(" *")
 }
 
-/// `is_current` says whether a tree is the one that is being judged.
+/// `since` has, for each tree that was seen, the paths that have changed since.
 pub fn judge(
     name: &str,
     pattern: &Pattern,
     seen: &[Observation],
-    is_current: impl Fn(&Tree) -> bool,
+    since: &BTreeMap<&Tree, Vec<String>>,
 ) -> CheckResult {
     let ours = || seen.iter().rev().filter(|observation| observation.check == name);
     let proof = ours().find_map(|observation| match &observation.sighting {
-        Sighting::Succeeded { tree, last_line } => is_current(tree).then_some(last_line),
+        Sighting::Succeeded { tree, last_line } => since[tree].is_empty().then_some(last_line),
         Sighting::NoProof { .. } => None,
     });
     let ran =
@@ -53,7 +55,9 @@ pub fn judge(
         (None, None) => failed(name, format!("the agent did not run `{}`", example(pattern)), "not run"),
         (None, Some(last)) => {
             let why = match &last.sighting {
-                Sighting::Succeeded { .. } => "the tree has changed since",
+                Sighting::Succeeded { tree, .. } => {
+                    &format!("the tree has changed since: {}", text::some_of(&since[tree], 5))
+                }
                 Sighting::NoProof { why } => why,
             };
             failed(name, format!("{}, but {why}", ran(last)), why)

@@ -12,8 +12,8 @@ use crate::disk::At;
 use crate::evidence::Report;
 use crate::rehearsal::Script;
 use crate::runner::{self, Finding, Refusal};
-use crate::workflow::{self, EVIDENCE_DIR, Workflow};
-use crate::workspace::{WORKFLOW_FILE, Workspace};
+use crate::workflow::{self, WORKFLOW_FILE, Workflow};
+use crate::workspace::Workspace;
 use crate::{document, text};
 
 /// The project directory. A workflow can be read outside a repository, too.
@@ -41,13 +41,13 @@ fn describe(workflow: &Workflow) -> String {
 
 pub async fn doctor(choice: Choice) -> Result<Exit, Refusal> {
     let dir = std::env::current_dir()?;
-    let (workspace, repository) = match Workspace::discover(&dir, EVIDENCE_DIR).await {
+    let (workspace, repository) = match Workspace::discover(&dir).await {
         Ok(workspace) => (
             workspace.clone(),
             Finding::Fine(format!("a git repository, with the project at {}", workspace.project().display())),
         ),
         Err(error) => (
-            Workspace::without_repository(&dir, EVIDENCE_DIR),
+            Workspace::without_repository(&dir),
             Finding::Obstacle(Obstacle::from_message(&error.to_string())),
         ),
     };

@@ -14,7 +14,7 @@ use crate::facts::RunId;
 use crate::process::Spawner;
 use crate::rehearsal::{Model, Script};
 use crate::runner::{self, NewRun, Refusal};
-use crate::workflow::{self, EVIDENCE_DIR};
+use crate::workflow::{self};
 use crate::workspace::Workspace;
 
 const PROJECT: &[(&str, &str)] = &[
@@ -47,7 +47,7 @@ pub async fn demo(dir: Option<PathBuf>) -> Result<Exit, Refusal> {
     };
     PROJECT.iter().try_for_each(|(name, text)| disk::replace(&dir.join(name), text))?;
     Workspace::create(&dir, "Add leap.sh").await?;
-    let workspace = Workspace::discover(&dir, EVIDENCE_DIR).await?;
+    let workspace = Workspace::discover(&dir).await?;
     styled(PLAIN, format!("A project with a bug is in {}.", dir.display()))
         .and(DIM, "\nClaude Code, its tools and the checks are real. The model is scripted: it will claim a pass too early.\n")
         .to_stderr();

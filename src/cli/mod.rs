@@ -21,8 +21,8 @@ use crate::engine::{Reason, Status};
 use crate::evidence::Report;
 use crate::runner::Refusal;
 use crate::text;
-use crate::workflow::{self, EVIDENCE_DIR, Source, Workflow};
-use crate::workspace::{WORKFLOW_FILE, Workspace};
+use crate::workflow::{self, Source, WORKFLOW_FILE, Workflow};
+use crate::workspace::Workspace;
 
 /// Every exit code. They are part of the contract.
 #[derive(Clone, Copy)]
@@ -105,7 +105,7 @@ async fn dispatch(command: Command) -> Result<Exit, Refusal> {
 }
 
 async fn here() -> Result<Workspace, Refusal> {
-    Ok(Workspace::discover(&std::env::current_dir()?, EVIDENCE_DIR).await?)
+    Ok(Workspace::discover(&std::env::current_dir()?).await?)
 }
 
 /// The workflow that the user named, else the project's, else the built-in one.

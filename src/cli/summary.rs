@@ -95,7 +95,12 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
     add(
         "next",
         if place.is_thrown_away {
-            "your project is untouched; leave out --rehearse for a real run".to_owned()
+            let step = if report.reason.is_none() {
+                "leave out --rehearse for a real run"
+            } else {
+                "mend the workflow or the script, and rehearse again"
+            };
+            format!("your project is untouched; {step}")
         } else {
             next(report)
         },

@@ -70,7 +70,9 @@ impl Document {
             let span = error.span().unwrap_or_default();
             let key = drop_value(root.get_mut(), &span);
             faults.push(match &key {
-                Some(key) => self.fault(span, format!("`{key}` has a wrong value"), error.message()),
+                Some(key) => {
+                    self.fault(span, format!("`{key}` has a wrong value"), in_plain_words(error.message()))
+                }
                 None => self.fault(span, error.message(), ""),
             });
             key?;
@@ -93,6 +95,18 @@ impl Document {
         });
         faults
     }
+}
+
+/// Serde names what it expected by its type in Rust.
+fn in_plain_words(message: &str) -> String {
+    let types = [
+        ("f64", "a number, without quotes"),
+        ("a nonzero u32", "a whole number from 1"),
+        ("a sequence", "a list, in [brackets]"),
+    ];
+    types.iter().fold(message.to_owned(), |message, (rust, plain)| {
+        message.replace(&format!("expected {rust}"), &format!("expected {plain}"))
+    })
 }
 
 /// The JSON Schema of a document type, in draft 7, which editors know best.

@@ -28,14 +28,19 @@ impl Run {
         match &record.event {
             Event::RunResumed(resume) => self.resumed(resume),
             Event::Settled { tree } => (self.tree, self.settled) = (tree.clone(), true),
-            Event::AttemptStarted { .. } => self.settled = false,
+            Event::AttemptStarted { .. } => (self.settled, self.unguarded) = (false, None),
             Event::Waiting { until, .. } => self.paused_until = self.paused_until.max(Some(*until)),
             Event::Spent { usage, .. } => self.spent += usage.total().budgeted_usd,
             Event::TurnEnded(_) => (self.outage, self.note) = (None, None),
             Event::Faulted { fault, progressed } => {
-                // A process that dies after each step would otherwise never open the breaker.
-                if *progressed && fault.kind != FaultKind::Died {
-                    self.outage = None;
+                if *progressed {
+                    // A process that dies after each step would otherwise never open the breaker.
+                    let faults = self
+                        .outage
+                        .take()
+                        .filter(|_| fault.kind == FaultKind::Died)
+                        .map_or(0, |outage| outage.faults);
+                    self.outage = Some(Outage { since: record.at, faults });
                 }
                 self.outage.get_or_insert(Outage { since: record.at, faults: 0 }).faults += 1;
             }
@@ -61,7 +66,7 @@ impl Run {
             }
             if let NodeState::Running(attempt) = &mut node.state {
                 if matches!(attempt.stage, Stage::InTurn { .. } | Stage::Faulted(_)) {
-                    attempt.stage = Stage::Due;
+                    attempt.enter(Stage::Due, attempt.heard_at);
                 }
                 attempt.remedies = 0;
                 // After a clean stop the agent's changes were dealt with, so what differs now is the user's.
@@ -94,7 +99,7 @@ impl Run {
             Event::AttemptStarted { tree } => {
                 let stage =
                     if matches!(declared.work, Work::OnlyChecks) { Stage::Checking } else { Stage::Due };
-                node.state = NodeState::Running(Box::new(Attempt::new(stage, tree.clone())));
+                node.state = NodeState::Running(Box::new(Attempt::new(stage, tree.clone(), record.at)));
                 node.visits += u32::from(!node.visiting);
                 node.visiting = true;
                 node.attempts += 1;
@@ -124,6 +129,9 @@ impl Run {
         let followers: Vec<PhaseId> =
             also.iter().filter_map(|path| self.workflow.phase_named(&path.0)).collect();
         for &phase in followers.iter().chain([&target]) {
+            if let Some(attempt) = self.attempt(phase).filter(|_| !self.settled) {
+                self.unguarded = Some(attempt.base.clone());
+            }
             let node = &mut self.nodes[phase];
             (node.state, node.visiting, node.owes_trip) = (NodeState::Waiting, false, false);
             // The findings are the target's new task. The others do their old one again, and are asked again.
@@ -164,10 +172,11 @@ impl Run {
 }
 
 impl Attempt {
-    fn new(stage: Stage, base: Tree) -> Self {
+    fn new(stage: Stage, base: Tree, at: Timestamp) -> Self {
         Self {
             stage,
             base,
+            heard_at: at,
             turns: 0,
             worked: Duration::ZERO,
             remedies: 0,
@@ -182,6 +191,7 @@ impl Attempt {
     }
 
     fn apply(&mut self, event: &Event, at: Timestamp) {
+        self.heard_at = at;
         match event {
             Event::TurnStarted { .. } => {
                 self.turns += 1;

@@ -120,7 +120,10 @@ impl Run {
         let Node { visits, visiting, attempts, .. } = self.nodes[phase];
         let (visit, attempt) = (Some(visits + u32::from(!visiting)), Some(attempts + 1));
         let scope = Scope { visit, attempt, session: None, ..self.scope(phase) };
-        Next::Record(scope, Event::AttemptStarted { tree: self.tree.clone() })
+        Next::Record(
+            scope,
+            Event::AttemptStarted { tree: self.unguarded.as_ref().unwrap_or(&self.tree).clone() },
+        )
     }
 
     /// The ending that the phase's failures call for, if they call for one.

@@ -142,7 +142,7 @@ pub(super) fn last_word(by_tool: Option<Claim>, last_message: &str) -> Option<Cl
 
 fn in_text(message: &str) -> Option<Claim> {
     static LINE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^[*_\s]*VERDICT[*_]*:[*_\s]*(PASS|FAIL|BLOCKED)[*_]*(?:$|[^\w](.*))")
+        Regex::new(r"^[*_\s]*VERDICT[*_]*:[*_\s]*(PASS|FAIL|BLOCKED)[*_]*(?:$|[^\w/|](.*))")
             .expect("a fixed pattern")
     });
     let (before, line) = message.trim().rsplit_once('\n').unwrap_or(("", message.trim()));
@@ -172,6 +172,7 @@ mod tests {
             ("**VERDICT:** _FAIL_ - two criteria", Some(Fail)),
             ("__VERDICT__: BLOCKED.", Some(Blocked)),
             ("VERDICT: PASSED", None),
+            ("VERDICT: PASS/FAIL unclear", None),
             ("VERDICT: PASS_IF_FIXED", None),
             ("VERDICT: PASS\nbut then again", None),
             ("I would say VERDICT: PASS", None),

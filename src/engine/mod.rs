@@ -40,6 +40,8 @@ pub struct Run {
     tree: Tree,
     /// Whether `tree` was seen with no agent left that could change it.
     settled: bool,
+    /// Where an attempt began that was killed and then given up. What it changed has yet to be guarded.
+    unguarded: Option<Tree>,
     /// Final checks that failed on a tree that no phase made.
     broken: Option<Failure>,
     budget: Option<Usd>,
@@ -90,6 +92,8 @@ pub struct Attempt {
     stage: Stage,
     /// What read-only paths are compared with.
     pub base: Tree,
+    /// The time of its last event, which is when a turn that was killed is taken to have ended.
+    heard_at: Timestamp,
     /// How many prompts it has sent. After the first, it goes on with work that was cut off.
     pub turns: u32,
     /// The time that its turns have taken.
@@ -158,6 +162,7 @@ impl Run {
             sessions: BTreeMap::new(),
             tree: start.tree.clone(),
             settled: false,
+            unguarded: None,
             broken: None,
             budget: start.budget_usd,
             spent: Usd::default(),

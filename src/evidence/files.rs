@@ -29,7 +29,7 @@ pub fn save(dir: &Path, blobs: &Blobs, secrets: &Secrets) -> Result<Saved, DiskE
         let path = entry.path();
         let name = path.strip_prefix(dir).unwrap_or(path).to_string_lossy().into_owned();
         let size = entry.metadata().map_or(0, |found| found.len());
-        if size > room || saved.files.len() == MAX_FILES {
+        if size > room || saved.files.len() == MAX_FILES || secrets.appear_in(&name) {
             saved.left_out.push(name);
             continue;
         }

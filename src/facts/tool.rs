@@ -13,6 +13,8 @@ pub enum Action {
     /// Paths are absolute, and not yet resolved.
     Read(PathBuf),
     Write(PathBuf),
+    /// Starts a subagent, which spends money.
+    Delegate,
     /// Waits for a person's answer.
     Question,
     /// Reaches out of the sandbox.

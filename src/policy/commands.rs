@@ -7,7 +7,7 @@ use crate::shell::{self, Command, Pattern};
 use crate::workflow::{DefaultDenial, Policy};
 
 /// Programs that may name autopilot's state, since they only look. The goal's file lies there.
-const READERS: &[&str] = &["cat", "echo", "grep", "head", "ls", "rg", "tail", "wc"];
+const READERS: &[&str] = &["cat", "echo", "find", "grep", "head", "ls", "rg", "tail", "wc"];
 
 pub struct CommandRules {
     /// Each as it is written, and as it is matched.
@@ -22,7 +22,10 @@ impl CommandRules {
     pub fn new(policy: &Policy, places: &Places) -> Self {
         // Whoever denies `git push` also means `git push origin`.
         let widened = |text: &String| {
-            (text.clone(), Pattern::new(&format!("{} *", text.trim().trim_end_matches(" *"))))
+            // Commands are known by their program's name, wherever it lies.
+            let text_from =
+                text.split(' ').next().and_then(|program| program.rfind('/')).map_or(0, |slash| slash + 1);
+            (text.clone(), Pattern::new(&format!("{} *", text[text_from..].trim().trim_end_matches(" *"))))
         };
         Self {
             patterns: policy.deny_commands.iter().map(widened).collect(),
@@ -51,7 +54,9 @@ impl CommandRules {
         commands.iter().find_map(|command| {
             let is_path_in_state =
                 |word: &String| word.contains(&self.state) && !word.contains(char::is_whitespace);
-            if !READERS.contains(&command.words[0].as_str()) && command.words.iter().any(is_path_in_state) {
+            let only_looks = READERS.contains(&command.words[0].as_str())
+                && !command.words.iter().any(|word| word == "-delete");
+            if command.words.iter().filter(|_| !only_looks).chain(&command.writes).any(is_path_in_state) {
                 return Some(format!("`{}` is autopilot's own state", self.state));
             }
             if let Some((text, _)) = self.patterns.iter().find(|(_, pattern)| pattern.matches(&command.words))

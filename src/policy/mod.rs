@@ -54,7 +54,7 @@ impl Guard {
                     .to_owned(),
             ),
             Action::LeaveSandbox => Some("the sandbox's settings do not allow this".to_owned()),
-            Action::Harness(_) | Action::Other => None,
+            Action::Delegate | Action::Harness(_) | Action::Other => None,
         }
     }
 

@@ -50,6 +50,15 @@ fn a_denied_command_is_found_wherever_it_stands() {
         "cd x && bash <<< 'git push'",
         "cat <<EOF\n$(git push)\nEOF",
         "echo ); git push",
+        "bash -Eeuo pipefail +e -c 'git push'",
+        "cat <<EOF\n  $(git push)\nEOF",
+        "cat <<EOF\nRun `git push`.\nEOF",
+        "cat <<'EOF' | sh\ngit push\nEOF",
+        "echo 'git push' | sh",
+        "env -S'git push'",
+        "env -iu A B=1 flock lock git push",
+        "echo ${A:-`git push`}",
+        "gi\\\nt push",
     ] {
         assert!(denies(&guard, line), "{line}");
     }
@@ -65,10 +74,35 @@ fn quoted_text_is_not_a_command() {
         "cat > notes <<'EOF'\ngit push\n$(sudo ls)\nEOF",
         "git pushy; git stash push",
         "command -v sudo",
+        "cat > a <<'EOF'; cat > b <<'END'\nsudo ls\nEOF\ngit push\nEND",
+        "cat > notes <<EOF\nIt's `date`; git push\nEOF",
+        "echo 'a; sudo b' 3<>f",
+        "echo 'git push' | grep push",
     ] {
         assert!(!denies(&guard, line), "{line}");
     }
     assert!(denies(&guard, "git push origin main"));
+}
+
+#[test]
+fn a_pattern_may_name_its_program_by_path() {
+    let guard = guard("deny_commands = ['./deploy.sh *', 'scripts/ship.sh a/b']");
+    assert!(denies(&guard, "./deploy.sh now") && denies(&guard, "cd scripts; ./ship.sh a/b"));
+    assert!(!denies(&guard, "scripts/ship.sh b"));
+}
+
+#[test]
+fn commands_may_look_at_the_state_and_not_write_to_it() {
+    let guard = guard("");
+    for line in [
+        "echo x > .git/autopilot/f",
+        "> .git/autopilot/f",
+        "cat <<EOF >>.git/autopilot/f\nx\nEOF",
+        "find .git/autopilot -delete",
+    ] {
+        assert!(denies(&guard, line), "{line}");
+    }
+    assert!(!denies(&guard, "cat .git/autopilot/f > copy; find . -path ./.git/autopilot -prune"));
 }
 
 #[test]

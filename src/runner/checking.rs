@@ -65,9 +65,16 @@ pub async fn command(desk: Desk, phase: PhaseId) -> Result<Option<Event>, Troubl
     Ok(unless_stopped(ended.await)?.map(Event::CommandEnded))
 }
 
-pub async fn settle(desk: Desk, sessions: Sessions) -> Result<Option<Event>, Trouble> {
+/// `checked` is the tree that the last checks saw, if what an agent left running could have changed it since.
+pub async fn settle(desk: Desk, sessions: Sessions, checked: Option<Tree>) -> Result<Option<Event>, Trouble> {
     sessions.close().await;
-    Ok(Some(Event::Settled { tree: desk.setting.workspace.snapshot().await? }))
+    Ok(Some(Event::Settled { tree: guarded_tree(&desk, checked.as_ref()).await? }))
+}
+
+/// An attempt that is stopped half way leaves no read-only path changed, and no secret in its files.
+pub async fn put_in_order(desk: Desk, phase: PhaseId, base: Tree) -> Result<Option<Event>, Trouble> {
+    guarded_tree(&desk, Some(&base)).await?;
+    save_files(&desk, &desk.setting.workflow.phases[phase]).await.map(|_| None)
 }
 
 /// Judges the tree as it is. The results hold for the tree that the event names, and for no other.
@@ -108,10 +115,10 @@ fn unless_stopped<T>(outcome: Result<T, Trouble>) -> Result<Option<T>, Trouble> 
 /// If the checks change the tree, as a formatter does, they run once more. A second change fails them.
 async fn judge(desk: &Desk, plan: &Plan, tree: Tree) -> Result<(Vec<CheckResult>, Tree), Trouble> {
     let observed = observed(desk, plan, &tree).await?;
-    let (mut results, mut tree, changed) = round(desk, plan, &tree).await?;
+    let (mut results, mut tree, changed) = round(desk, plan, &tree, false).await?;
     if !changed.is_empty() {
         let changed_again;
-        (results, tree, changed_again) = round(desk, plan, &tree).await?;
+        (results, tree, changed_again) = round(desk, plan, &tree, true).await?;
         let paths: Vec<String> =
             changed_again.iter().map(|change| change.path.display().to_string()).collect();
         for result in
@@ -134,6 +141,7 @@ async fn round(
     desk: &Desk,
     plan: &Plan,
     tree: &Tree,
+    again: bool,
 ) -> Result<(Vec<CheckResult>, Tree, Vec<Change>), Trouble> {
     let (phases, workspace) = (&desk.setting.workflow.phases, &desk.setting.workspace);
     let own =
@@ -159,8 +167,11 @@ async fn round(
     if !due.iter().any(|(_, check)| matches!(check.kind, CheckKind::Run { .. })) {
         return Ok((results?, tree.clone(), Vec::new()));
     }
+    let guard = desk.setting.guard(None);
     // Checks that were stopped half way have left by-products too.
-    let (after, changed) = workspace.snapshot_after_checks(tree).await?;
+    let (after, changed) = workspace
+        .snapshot_after_checks(tree, again, |path| plan.base.is_some() && guard.protection(path).is_some())
+        .await?;
     Ok((results?, after, changed))
 }
 
@@ -208,36 +219,29 @@ fn with_log(desk: &Desk, Checked { result, output }: Checked) -> Result<CheckRes
 async fn observed(desk: &Desk, plan: &Plan, tree: &Tree) -> Result<Vec<CheckResult>, Trouble> {
     let setting = &desk.setting;
     let Some(phase) = desk.phase.filter(|_| !plan.is_vetoed) else { return Ok(Vec::new()) };
-    let mut current = vec![tree];
-    // Checks that were killed have left new files that nobody could note as by-products.
-    for observation in plan.observations.iter().filter(|_| plan.was_interrupted) {
-        if let Sighting::Succeeded { tree: seen, .. } = &observation.sighting
-            && setting
-                .workspace
-                .changes(seen, tree)
-                .await?
-                .iter()
-                .all(|change| change.kind == ChangeKind::Added)
-        {
-            current.push(seen);
+    let mut since = BTreeMap::new();
+    for observation in &plan.observations {
+        if let Sighting::Succeeded { tree: seen, .. } = &observation.sighting {
+            let mut changes = setting.workspace.changes_of_substance(seen, tree).await?;
+            // Checks that were killed have left new files that nobody could note as by-products.
+            changes.retain(|change| !(plan.was_interrupted && change.kind == ChangeKind::Added));
+            since
+                .insert(seen, Vec::from_iter(changes.iter().map(|change| change.path.display().to_string())));
         }
     }
     let watched = setting.watched(&setting.workflow.phases[phase])?;
-    Ok(watched
-        .iter()
-        .map(|it| observed::judge(&it.check, &it.pattern, &plan.observations, |seen| current.contains(&seen)))
-        .collect())
+    Ok(watched.iter().map(|it| observed::judge(&it.check, &it.pattern, &plan.observations, &since)).collect())
 }
 
 /// The tree, once read-only paths are as they were in `base`.
-pub async fn guarded_tree(desk: &Desk, base: Option<&Tree>) -> Result<Tree, Trouble> {
+async fn guarded_tree(desk: &Desk, base: Option<&Tree>) -> Result<Tree, Trouble> {
     restore(desk, base, desk.setting.workspace.snapshot().await?).await
 }
 
 async fn restore(desk: &Desk, base: Option<&Tree>, tree: Tree) -> Result<Tree, Trouble> {
     let (setting, workspace) = (&desk.setting, &desk.setting.workspace);
-    let Some((base, phase)) = base.zip(desk.phase) else { return Ok(tree) };
-    let guard = setting.guard(&setting.workflow.phases[phase]);
+    let Some(base) = base else { return Ok(tree) };
+    let guard = setting.guard(None);
     let mut changes = workspace.changes(base, &tree).await?;
     changes.retain(|change| guard.protection(&workspace.root().join(&change.path)).is_some());
     if changes.is_empty() {

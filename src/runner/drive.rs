@@ -175,13 +175,8 @@ impl Driver<'_> {
             return;
         }
         tracing::debug!(?job, "beginning");
+        let desk = self.desk(job.phase());
         let (run, sessions) = (&self.ledger.run, &mut self.sessions);
-        let desk = Desk {
-            setting: Rc::clone(&self.setting),
-            phase: job.phase(),
-            sender: self.sender.clone(),
-            stop: self.stop.clone(),
-        };
         let work = match job {
             Job::Turn(phase) => turn::take(desk, run, phase, sessions, false).boxed_local(),
             Job::Compact(phase) => turn::take(desk, run, phase, sessions, true).boxed_local(),
@@ -189,7 +184,10 @@ impl Driver<'_> {
             Job::Checks(_) | Job::Recheck => {
                 checking::checks(desk, checking::Plan::new(run, job.phase())).map(Done::from).boxed_local()
             }
-            Job::Settle => checking::settle(desk, std::mem::take(sessions)).map(Done::from).boxed_local(),
+            Job::Settle => {
+                let checked = (!sessions.is_empty()).then(|| run.tree().clone());
+                checking::settle(desk, std::mem::take(sessions), checked).map(Done::from).boxed_local()
+            }
         };
         self.jobs.push(work.map(move |done| (job, done)).boxed_local());
     }
@@ -247,6 +245,15 @@ impl Driver<'_> {
         }
     }
 
+    fn desk(&self, phase: Option<PhaseId>) -> Desk {
+        Desk {
+            setting: Rc::clone(&self.setting),
+            phase,
+            sender: self.sender.clone(),
+            stop: self.stop.clone(),
+        }
+    }
+
     fn scope(&self, phase: Option<PhaseId>) -> Scope {
         phase.map(|phase| self.ledger.run.scope(phase)).unwrap_or_default()
     }
@@ -292,21 +299,13 @@ impl Driver<'_> {
         }
     }
 
-    /// A run that stops in mid-attempt leaves no read-only path changed.
     async fn guard_unfinished_attempts(&mut self) {
         let bases: Vec<_> =
             self.ledger.run.running().map(|(phase, attempt)| (phase, attempt.base.clone())).collect();
         for (phase, base) in bases {
-            let desk = Desk {
-                setting: Rc::clone(&self.setting),
-                phase: Some(phase),
-                sender: self.sender.clone(),
-                stop: self.stop.clone(),
-            };
             let job = Job::Checks(phase);
-            let work = async move {
-                (job, Done::from(checking::guarded_tree(&desk, Some(&base)).await.map(|_| None)))
-            };
+            let work = checking::put_in_order(self.desk(Some(phase)), phase, base)
+                .map(move |outcome| (job, outcome.into()));
             self.in_flight.insert(job);
             self.jobs.push(work.boxed_local());
             self.drain().await;

@@ -96,6 +96,24 @@ impl Preflight {
                 [format!("`{name}` is on PATH"), format!("`{name}` is not on PATH"), "install it".into()],
             );
         }
+        for (name, _) in setting.workflow.inputs.iter().filter(|(_, input)| input.detect.is_some()) {
+            // A path, or a later command of the line, may be something that the run is to make.
+            let first =
+                setting.order.inputs.get(name).and_then(|line| shlex::split(line)?.into_iter().next());
+            if let Some(program) = first.filter(|word| crate::facts::is_name(word)) {
+                let known = setting
+                    .spawner
+                    .run(&Launch::shell(&format!("type {program}"), project), COMMAND_LIMIT)
+                    .await?;
+                if known.exit_code != Some(0) {
+                    let cause = format!("the {name} command starts with `{program}`, which is not on PATH");
+                    self.add(Finding::Obstacle(Obstacle::new(
+                        cause,
+                        format!("install it, or give another: --set {name}='…'"),
+                    )));
+                }
+            }
+        }
         for name in variables {
             let is_set = std::env::var_os(name).is_some_and(|value| !value.is_empty());
             self.require(
@@ -242,7 +260,7 @@ pub async fn doctor(
     let resolved = workflow.resolve_inputs(given, workspace.project());
     let inputs = resolved
         .clone()
-        .unwrap_or_else(|_| workflow.inputs.keys().map(|name| (name.clone(), "1".into())).collect());
+        .unwrap_or_else(|_| workflow.inputs.keys().map(|name| (name.clone(), "true".into())).collect());
     if !workflow.can_verify() {
         findings.push(Finding::Warning(
             "the workflow has no `final` `run` check, so no run of it is verified".to_owned(),

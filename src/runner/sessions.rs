@@ -20,6 +20,10 @@ impl Sessions {
         Self { unused, ..Self::default() }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.idle.is_empty() && self.closing.is_empty()
+    }
+
     pub fn take(&mut self, key: &SessionKey) -> Option<Session> {
         self.idle.remove(key)
     }

@@ -119,9 +119,9 @@ impl Setting {
         }
     }
 
-    pub fn guard(&self, phase: &Phase) -> Guard {
+    pub fn guard(&self, phase: Option<&Phase>) -> Guard {
         let project = self.workspace.project();
-        let agent = phase.prompt().map(|prompt| &prompt.agent);
+        let agent = phase.and_then(Phase::prompt).map(|prompt| &prompt.agent);
         let added = agent.into_iter().flat_map(|agent| agent.add_dirs.iter().chain(&agent.plugins));
         let places = Places {
             working_tree: self.workspace.root().to_owned(),

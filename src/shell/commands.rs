@@ -4,21 +4,25 @@ use std::collections::BTreeSet;
 
 use tree_sitter::Node;
 
-use super::{children, field, parse, past_options, program, unquoted, unwrapped, words};
+use super::{children, field, parse, past_options, program, salvage, unquoted, unwrapped, words};
 
 /// How deep scripts may lie in scripts, and wrappers in wrappers.
 const MAX_NESTING: usize = 16;
-/// How many words of a line that can't be parsed are taken as one command.
-const GUESSED_WORDS: usize = 24;
+/// How many commands before one in its pipeline are looked at.
+const MAX_UPSTREAM: usize = 64;
 
 const SHELLS: &[&str] = &["sh", "bash", "zsh", "dash", "ksh"];
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Command {
-    /// Without quotes, and the program without its directory.
+    /// Without quotes, and the program without its directory. Never empty.
     pub words: Vec<String>,
+    /// The files that its output is redirected to.
+    pub writes: Vec<String>,
     /// The programs whose output it would run as shell code.
     pub runs_output_of: BTreeSet<String>,
+    /// What it is sure to print.
+    prints: Option<String>,
 }
 
 /// `None` if the line is too long or too deeply nested to read.
@@ -28,55 +32,96 @@ pub fn commands(line: &str) -> Option<Vec<Command>> {
     Some(found)
 }
 
+impl Command {
+    fn of(words: &[String]) -> Self {
+        let words = [program(words).to_owned()].into_iter().chain(words.iter().skip(1).cloned()).collect();
+        Self { words, ..Self::default() }
+    }
+}
+
 #[derive(Clone, Default)]
 struct Stdin {
     /// The programs before this one in its pipeline.
     piped_from: BTreeSet<String>,
-    /// A here-document or here-string.
+    /// From a here-document, a here-string or an `echo`.
     text: Option<String>,
 }
 
 fn script(line: &str, stdin: &Stdin, depth: usize, found: &mut Vec<Command>) -> Option<()> {
-    let tree = parse(line)?;
+    let mut line = line.replace("\\\n", "");
+    let mut tree = parse(&line)?;
     if tree.root_node().has_error() {
-        guess(line, found);
+        line = salvage::without_here_documents(&line);
+        tree = parse(&line)?;
     }
-    // A pipeline's stages come off the stack in order, so that what was found since it began is what feeds one.
-    let mut stack = vec![(tree.root_node(), None, Vec::new())];
-    while let Some((node, pipeline_start, redirects)) = stack.pop() {
-        let kind = node.kind();
-        if kind == "command" {
-            let redirects: Vec<Node<'_>> = field(node, "redirect").into_iter().chain(redirects).collect();
-            let mut words = words(node, line);
-            // The grammar gives a redirection all the words that follow it.
-            let strays =
-                redirects.iter().flat_map(|&redirect| field(redirect, "destination").into_iter().skip(1));
-            words.extend(strays.map(|word| unquoted(word, line)));
-            let upstream = found[pipeline_start.unwrap_or(found.len())..].iter().take(MAX_NESTING * 4);
-            let piped_from =
-                upstream.map(|stage| stage.words[0].clone()).chain(stdin.piped_from.clone()).collect();
-            let text = redirects.iter().find_map(|&redirect| here_text(redirect, line));
-            command(&words, &Stdin { piped_from, text }, depth, found)?;
-        } else if kind == "redirected_statement" {
-            let (body, rest) = (node.child_by_field_name("body"), children(node));
-            let redirects: Vec<Node<'_>> = rest.into_iter().filter(|&child| Some(child) != body).collect();
-            stack.extend(redirects.iter().rev().map(|&redirect| (redirect, None, Vec::new())));
-            stack.extend(body.map(|body| (body, pipeline_start, redirects)));
-            continue;
-        } else if matches!(kind, "list" | "pipeline") {
-            // A redirection after a list or a pipeline belongs to its last command.
-            let start =
-                if kind == "pipeline" { pipeline_start.or(Some(found.len())) } else { pipeline_start };
-            let mut redirects = Some(redirects);
-            stack.extend(
-                children(node)
-                    .into_iter()
-                    .rev()
-                    .map(|part| (part, start, redirects.take().unwrap_or_default())),
-            );
-            continue;
+    if tree.root_node().has_error() {
+        for words in salvage::commands(&line) {
+            command(&words, &Stdin::default(), depth + 1, found)?;
         }
-        stack.extend(children(node).into_iter().rev().map(|child| (child, pipeline_start, Vec::new())));
+    }
+    walk(tree.root_node(), &line, stdin, depth, found)
+}
+
+fn walk(root: Node<'_>, line: &str, stdin: &Stdin, depth: usize, found: &mut Vec<Command>) -> Option<()> {
+    // A pipeline's stages come off the stack in order, so that what was found since it began is what feeds one.
+    let mut stack = vec![(root, None, Vec::new())];
+    while let Some((node, pipeline_start, redirects)) = stack.pop() {
+        let mut parts = children(node);
+        match node.kind() {
+            "command" => {
+                let redirects: Vec<Node<'_>> = field(node, "redirect").into_iter().chain(redirects).collect();
+                let upstream = &found[pipeline_start.unwrap_or(found.len())..];
+                let programs = upstream.iter().take(MAX_UPSTREAM).map(|stage| stage.words[0].clone());
+                let here = redirects.iter().find_map(|&redirect| here_text(redirect, line));
+                let text = here.or_else(|| upstream.last()?.prints.clone());
+                let stdin = Stdin { piped_from: programs.chain(stdin.piped_from.clone()).collect(), text };
+                redirected(node, &redirects, line, &stdin, depth, found)?;
+            }
+            "redirected_statement" => {
+                let body = node.child_by_field_name("body");
+                parts.retain(|&part| Some(part) != body);
+                // The grammar puts the rest of a pipeline inside the here-document that starts it.
+                let start = pipeline_start.or(Some(found.len()));
+                stack.extend(parts.iter().rev().map(|&redirect| (redirect, start, Vec::new())));
+                match body {
+                    Some(body) => stack.push((body, pipeline_start, parts)),
+                    None => found.push(Command { writes: targets(&parts, line), ..Command::of(&[]) }),
+                }
+                continue;
+            }
+            kind @ ("list" | "pipeline") => {
+                // A redirection after a list or a pipeline belongs to its last command.
+                let start =
+                    if kind == "pipeline" { pipeline_start.or(Some(found.len())) } else { pipeline_start };
+                let mut redirects = Some(redirects);
+                stack.extend(
+                    parts.into_iter().rev().map(|part| (part, start, redirects.take().unwrap_or_default())),
+                );
+                continue;
+            }
+            "heredoc_redirect" if !parts.iter().any(|&part| is_quoted_delimiter(part, line)) => {
+                substitutions(&here_text(node, line).unwrap_or_default(), depth, found)?;
+            }
+            "expansion" if line[node.byte_range()].contains('`') => {
+                substitutions(line[node.byte_range()].trim_start_matches("${"), depth, found)?;
+            }
+            _ => {}
+        }
+        stack.extend(parts.into_iter().rev().map(|part| (part, pipeline_start, Vec::new())));
+    }
+    Some(())
+}
+
+fn is_quoted_delimiter(node: Node<'_>, line: &str) -> bool {
+    node.kind() == "heredoc_start" && line[node.byte_range()].contains(['\'', '"', '\\'])
+}
+
+/// The grammar misses some substitutions outside double quotes, and none inside them.
+fn substitutions(text: &str, depth: usize, found: &mut Vec<Command>) -> Option<()> {
+    if text.contains('`') || text.contains("$(") {
+        let quoted = format!(": \"{}\"", text.replace('"', ""));
+        let tree = parse(&quoted).filter(|_| depth < MAX_NESTING)?;
+        walk(tree.root_node(), &quoted, &Stdin::default(), depth + 1, found)?;
     }
     Some(())
 }
@@ -92,24 +137,51 @@ fn here_text(redirect: Node<'_>, line: &str) -> Option<String> {
     }
 }
 
+fn targets(redirects: &[Node<'_>], line: &str) -> Vec<String> {
+    let all =
+        redirects.iter().flat_map(|&redirect| field(redirect, "redirect").into_iter().chain([redirect]));
+    let outward = all
+        .filter(|redirect| redirect.kind() == "file_redirect" && line[redirect.byte_range()].contains('>'));
+    outward
+        .filter_map(|redirect| Some(unquoted(redirect.child_by_field_name("destination")?, line)))
+        .collect()
+}
+
+fn redirected(
+    node: Node<'_>,
+    redirects: &[Node<'_>],
+    line: &str,
+    stdin: &Stdin,
+    depth: usize,
+    found: &mut Vec<Command>,
+) -> Option<()> {
+    let mut words = words(node, line);
+    // The grammar gives a redirection all the words that follow it.
+    let strays = redirects.iter().flat_map(|&redirect| field(redirect, "destination").into_iter().skip(1));
+    words.extend(strays.map(|word| unquoted(word, line)));
+    let here = found.len();
+    command(&words, stdin, depth, found)?;
+    found.get_mut(here).into_iter().for_each(|command| command.writes = targets(redirects, line));
+    Some(())
+}
+
 fn command(words: &[String], stdin: &Stdin, depth: usize, found: &mut Vec<Command>) -> Option<()> {
     if depth > MAX_NESTING {
         return None;
     }
     let Some((_, arguments)) = words.split_first() else { return Some(()) };
-    let name = program(words);
-    let named =
-        |arguments: &[String]| [name.to_owned()].into_iter().chain(arguments.iter().cloned()).collect();
-    let here = found.len();
-    found.push(Command { words: named(arguments), runs_output_of: BTreeSet::new() });
-
+    let (name, here) = (program(words), found.len());
+    found.push(Command::of(words));
     let code = match name {
+        "echo" | "printf" | "cat" => {
+            let said = || past_options(arguments, &[]).join(" ").replace("\\n", "\n");
+            found[here].prints = if name == "cat" { stdin.text.clone() } else { Some(said()) };
+            None
+        }
         "git" => {
             let plain = past_options(arguments, &["-C", "-c", "--git-dir", "--work-tree", "--namespace"]);
-            found.extend(
-                (plain.len() < arguments.len())
-                    .then(|| Command { words: named(plain), runs_output_of: BTreeSet::new() }),
-            );
+            found
+                .extend((plain.len() < arguments.len()).then(|| Command::of(&[&words[..1], plain].concat())));
             None
         }
         "find" => {
@@ -123,12 +195,17 @@ fn command(words: &[String], stdin: &Stdin, depth: usize, found: &mut Vec<Comman
         "eval" | "source" | "." => {
             Some(arguments.join(" ")).filter(|code| name == "eval" || code.starts_with("<("))
         }
-        "env" if arguments.first().is_some_and(|option| option == "-S") => Some(arguments[1..].join(" ")),
+        "env" if arguments.first().is_some_and(|option| option.starts_with("-S")) => {
+            Some(arguments.join(" ").split_off(2))
+        }
         _ if SHELLS.contains(&name) => {
-            let operands = past_options(arguments, &["-o", "-O", "-eo", "-euo", "-euxo"]);
+            let operands = past_options(arguments, &["-o", "-O", "--rcfile"]);
             let options = &arguments[..arguments.len() - operands.len()];
-            let has =
-                |letter| options.iter().any(|option| !option.starts_with("--") && option.contains(letter));
+            let has = |letter| {
+                options.iter().any(|option| {
+                    option.starts_with('-') && !option.starts_with("--") && option.contains(letter)
+                })
+            };
             if !has('c') && (has('s') || operands.is_empty()) {
                 found[here].runs_output_of.clone_from(&stdin.piped_from);
                 stdin.text.clone()
@@ -140,35 +217,13 @@ fn command(words: &[String], stdin: &Stdin, depth: usize, found: &mut Vec<Comman
     };
     if let Some(code) = code {
         // Code that is one substitution is whatever the commands in it print.
-        let substituted = ["$(", "<(", "`"].iter().find_map(|opening| code.trim().strip_prefix(opening));
-        let as_statement = substituted.map(|_| format!(": {code}"));
-        script(
-            as_statement.as_deref().unwrap_or(&code),
-            &Stdin { text: None, ..stdin.clone() },
-            depth + 1,
-            found,
-        )?;
-        if substituted.is_some() {
+        let is_substituted = ["$(", "<(", "`"].iter().any(|opening| code.trim().starts_with(opening));
+        let statement = if is_substituted { format!(": {code}") } else { code };
+        script(&statement, &Stdin { text: None, ..stdin.clone() }, depth + 1, found)?;
+        if is_substituted {
             let sources: Vec<String> = found[here + 1..].iter().map(|inner| inner.words[0].clone()).collect();
             found[here].runs_output_of.extend(sources);
         }
     }
     Some(())
-}
-
-/// Where the grammar gives up, quotes count for nothing, and a command may start after any operator.
-fn guess(line: &str, found: &mut Vec<Command>) {
-    for part in line.split(['\n', ';', '&', '|', '(', ')', '`', '{', '}']) {
-        let is_keyword =
-            |word: &&str| ["!", "do", "elif", "else", "if", "then", "until", "while"].contains(word);
-        let words = part.split_whitespace().skip_while(|word| is_keyword(word) || word.contains('='));
-        let words: Vec<String> =
-            words.take(GUESSED_WORDS).map(|word| word.replace(['\'', '"', '\\'], "")).collect();
-        let mut words = words.as_slice();
-        while let Some((_, arguments)) = words.split_first() {
-            let named = [program(words).to_owned()].into_iter().chain(arguments.iter().cloned()).collect();
-            found.push(Command { words: named, runs_output_of: BTreeSet::new() });
-            words = unwrapped(words).unwrap_or_default();
-        }
-    }
 }

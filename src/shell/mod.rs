@@ -4,6 +4,7 @@
 
 mod commands;
 mod proof;
+mod salvage;
 
 use std::cell::RefCell;
 
@@ -90,6 +91,7 @@ const WRAPPERS: &[(&str, &[&str], usize)] = &[
     ("doas", &["-u", "-C"], 0),
     ("env", &["-u", "-C", "--unset", "--chdir"], 0),
     ("exec", &["-a"], 0),
+    ("flock", &["-w", "-E"], 1),
     ("nice", &["-n"], 0),
     ("nohup", &[], 0),
     ("setsid", &[], 0),
@@ -102,9 +104,16 @@ const WRAPPERS: &[(&str, &[&str], usize)] = &[
 
 /// What is left of `arguments` after the options at their start.
 fn past_options<'a>(mut arguments: &'a [String], with_value: &[&str]) -> &'a [String] {
-    while let Some(option) = arguments.first().filter(|word| word.starts_with('-')) {
-        arguments =
-            arguments.get(1 + usize::from(with_value.contains(&option.as_str()))..).unwrap_or_default();
+    while let Some(option) = arguments.first().filter(|word| word.starts_with(['-', '+'])) {
+        // In a cluster such as `-euo`, it is the last letter that may take a value.
+        let is_it = |known: &&str| {
+            if known.len() == 2 {
+                !option.starts_with("--") && option.ends_with(&known[1..])
+            } else {
+                known == option
+            }
+        };
+        arguments = arguments.get(1 + usize::from(with_value.iter().any(is_it))..).unwrap_or_default();
     }
     arguments
 }

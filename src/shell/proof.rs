@@ -10,6 +10,7 @@ const HARMLESS: &[&str] = &["echo", "printf", "true", ":"];
 const SUBVERSIVE: &[&str] = &["alias", "eval", "exec", "exit", "hash", "return", "trap"];
 /// Wrappers that pass their command's exit code on.
 const TRANSPARENT: &[&str] = &["command", "env", "nice", "time", "timeout"];
+const STAND_IN: &str = "the-declared-command";
 const MAX_STEPS: usize = 1000;
 
 #[derive(Debug, PartialEq)]
@@ -23,9 +24,15 @@ pub enum Proof {
 
 pub fn proof(line: &str, pattern: &Pattern) -> Proof {
     // The workflow's own command is sound by definition, whatever is in it.
-    if line.trim() == pattern.as_str() {
+    if let Some(before) = line.trim().trim_end_matches(" 2>&1").strip_suffix(pattern.as_str())
+        && of_parts(&format!("{before}{STAND_IN}"), &Pattern::new(STAND_IN)) == Proof::Sound
+    {
         return Proof::Sound;
     }
+    of_parts(line, pattern)
+}
+
+fn of_parts(line: &str, pattern: &Pattern) -> Proof {
     let (Some(tree), Some(all)) = (parse(line), commands(line)) else { return Proof::Unrelated };
     let root = tree.root_node();
     let why = match last_command(root, line) {
@@ -39,7 +46,7 @@ pub fn proof(line: &str, pattern: &Pattern) -> Proof {
             }
             "the rest of the line could have changed its exit code"
         }
-        Ok(_) => "another command came after it, and gave the exit code",
+        Ok(_) => "it was not the last command of the line, as the workflow has it",
         Err(why) => why,
     };
     let is_mentioned =
@@ -167,6 +174,8 @@ mod tests {
     #[test]
     fn the_declared_command_counts_even_if_it_is_a_pipeline() {
         assert_eq!(proof("make test | tee log\n", &Pattern::new("make test | tee log")), Proof::Sound);
+        assert_eq!(proof("cd . && make lint && make 2>&1", &Pattern::new("make lint && make")), Proof::Sound);
+        assert_ne!(proof("echo make lint && make", &Pattern::new("make lint && make")), Proof::Sound);
         assert_eq!(proof("cd x && CI=1 make test", &Pattern::new("CI=1 make test")), Proof::Sound);
     }
 }

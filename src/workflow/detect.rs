@@ -2,22 +2,25 @@
 
 use std::path::Path;
 
+use walkdir::WalkDir;
+
+use super::WORKFLOW_FILE;
 use crate::text;
 
-/// The first of Cargo, npm, pytest, Go and Make that the project is set up for.
+/// What the project's own workflow says, else the first of Cargo, npm, Go, pytest and Make that the project is set up for.
 pub fn test_command(project: &Path) -> Option<String> {
     let project = Project(project);
     let cargo = || {
-        let is_workspace = project.read("Cargo.toml")?.lines().any(|line| line.trim() == "[workspace]");
+        let is_workspace = project
+            .read("Cargo.toml")?
+            .parse::<toml::Table>()
+            .is_ok_and(|manifest| manifest.contains_key("workspace"));
         Some(if is_workspace { "cargo test --workspace" } else { "cargo test" })
     };
     let go = || project.has("go.mod").then_some("go test ./...");
-    cargo()
-        .or_else(|| project.npm())
-        .or_else(|| project.pytest())
-        .or_else(go)
-        .or_else(|| project.make())
-        .map(Into::into)
+    let found =
+        cargo().or_else(|| project.npm()).or_else(go).or_else(|| project.pytest()).or_else(|| project.make());
+    project.declared().or(found.map(Into::into))
 }
 
 #[derive(Clone, Copy)]
@@ -32,6 +35,11 @@ impl Project<'_> {
         text::read(&self.0.join(name)).ok()
     }
 
+    fn declared(self) -> Option<String> {
+        let workflow: toml::Value = toml::from_str(&self.read(WORKFLOW_FILE)?).ok()?;
+        Some(workflow.get("inputs")?.get("test")?.get("default")?.as_str()?.to_owned())
+    }
+
     fn npm(self) -> Option<&'static str> {
         let package: serde_json::Value = serde_json::from_str(&self.read("package.json")?).ok()?;
         // What `npm init` writes always fails.
@@ -43,8 +51,8 @@ impl Project<'_> {
     fn pytest(self) -> Option<&'static str> {
         let names_pytest = |name| self.read(name).is_some_and(|text| text.contains("pytest"));
         let has_tests = |dir| {
-            let mut names =
-                self.0.join(dir).read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
+            let tree = WalkDir::new(self.0.join(dir)).max_depth(if dir == "." { 1 } else { 3 });
+            let mut names = tree.into_iter().flatten().map(|entry| entry.file_name().to_owned());
             names.any(|name| {
                 let stem = name.to_str().and_then(|name| name.strip_suffix(".py"));
                 stem.is_some_and(|stem| {
@@ -94,19 +102,21 @@ mod tests {
             ("package.json", r#"{"scripts": {"test": "echo Error: no test specified && exit 1"}}"#);
         let cases: &[(&[(&str, &str)], Option<&str>)] = &[
             (&[("Cargo.toml", "[package]"), script], Some("cargo test")),
-            (&[("Cargo.toml", "[workspace]\r\n")], Some("cargo test --workspace")),
+            (&[("Cargo.toml", "[workspace] # all\r\n")], Some("cargo test --workspace")),
+            (&[script, ("autopilot.toml", "inputs.test.default = 'just t'")], Some("just t")),
+            (&[("tests/unit/test_a.py", "")], Some("python3 -m pytest")),
             (&[script], Some("npm test")),
             (&[script, ("pnpm-lock.yaml", "")], Some("pnpm test")),
             (&[placeholder, ("Makefile", "all test: build\r\n\ttrue\r\n")], Some("make test")),
             (&[("test_sum.py", "")], Some("python3 -m pytest")),
             (&[("pyproject.toml", "[tool.pytest.ini_options]"), ("uv.lock", "")], Some("uv run pytest")),
-            (&[("go.mod", "")], Some("go test ./...")),
+            (&[("go.mod", ""), ("test_e2e.py", "")], Some("go test ./...")),
             (&[("Makefile", "test := 1\n# test: no\nbuild:\n\techo test: no\n")], None),
             (&[("pyproject.toml", "[project]")], None),
         ];
         for (files, expected) in cases {
             let dir = tempfile::tempdir().unwrap();
-            files.iter().for_each(|(name, text)| std::fs::write(dir.path().join(name), text).unwrap());
+            files.iter().for_each(|(name, text)| crate::disk::replace(&dir.path().join(name), text).unwrap());
             assert_eq!(test_command(dir.path()).as_deref(), *expected, "{files:?}");
         }
     }

@@ -23,6 +23,7 @@ pub use self::syntax::{
 pub use self::template::{Template, Values};
 use crate::facts::Usd;
 
+pub const WORKFLOW_FILE: &str = "autopilot.toml";
 pub const EVIDENCE_DIR: &str = "e2e-evidence";
 
 /// A phase's place in [`Workflow::phases`].
@@ -162,7 +163,7 @@ impl Workflow {
 
     /// Whether a pass of this workflow proves anything.
     pub fn can_verify(&self) -> bool {
-        self.checks().any(|check| check.is_final && matches!(check.kind, CheckKind::Run { .. }))
+        self.checks().any(|check| check.is_final && matches!(check.kind, CheckKind::Run { fails: false, .. }))
     }
 }
 

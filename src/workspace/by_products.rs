@@ -1,50 +1,114 @@
 //! Files that checks left behind, such as caches and reports. They stay on disk, and out of the tree.
 //!
-//! A file is a by-product only while it is as the check left it. Once anything else writes to it, it is work.
+//! A file is a by-product only while it is as the check left it. Once anything else changes it, it is work.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use super::Workspace;
 use crate::disk::{self, DiskError};
+use crate::facts::Digest;
 
-/// Size, and the time of the last change, which no program can set.
-type Stamp = (u64, i64, i64);
+/// A larger file is known by its stamp alone.
+const MAX_HASHED_BYTES: u64 = 64 << 10;
+
+/// Where tools keep what they build, fetch and measure. Nobody's work lies there.
+const CACHES: &[&str] = &[
+    ".DS_Store",
+    ".cache",
+    ".coverage",
+    ".eslintcache",
+    ".gradle",
+    ".hypothesis",
+    ".mypy_cache",
+    ".next",
+    ".nox",
+    ".nyc_output",
+    ".pytest_cache",
+    ".ruff_cache",
+    ".tox",
+    ".venv",
+    "__pycache__",
+    "coverage",
+    "htmlcov",
+    "node_modules",
+    "target",
+    "venv",
+];
+
+pub fn is_cache(path: &Path) -> bool {
+    path.iter()
+        .filter_map(|part| part.to_str())
+        .any(|part| CACHES.contains(&part) || part.ends_with(".egg-info") || part.ends_with(".pyc"))
+}
+
+#[derive(Serialize, Deserialize)]
+struct Left {
+    /// Size, and the time of the last change, which no program can set.
+    stamp: (u64, i64, i64),
+    content: Option<Digest>,
+}
 
 pub struct ByProducts {
     root: PathBuf,
     file: PathBuf,
-    stamps: BTreeMap<String, Stamp>,
+    left: BTreeMap<String, Left>,
 }
 
 impl ByProducts {
     /// If the list is lost, its files count as work, which is the safe side.
     pub fn load(workspace: &Workspace) -> Self {
         let file = workspace.own_dir().join("by-products.json");
-        let stamps =
+        let left =
             fs::read(&file).ok().and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
-        Self { root: workspace.root.clone(), file, stamps }
+        Self { root: workspace.root.clone(), file, left }
     }
 
-    fn stamp(&self, path: &Path) -> Option<Stamp> {
+    fn stamp(&self, path: &Path) -> Option<(u64, i64, i64)> {
         let found = self.root.join(path).symlink_metadata().ok()?;
         Some((found.len(), found.ctime(), found.ctime_nsec()))
     }
 
+    fn content(&self, path: &Path) -> Option<Digest> {
+        let file = self.root.join(path);
+        file.metadata()
+            .ok()
+            .filter(|found| found.is_file() && found.len() <= MAX_HASHED_BYTES && !is_cache(path))?;
+        fs::read(file).ok().map(Digest::of)
+    }
+
+    /// The agent's own test run rewrites the same files, with the same content or in the same caches.
     pub fn holds(&self, path: &Path) -> bool {
-        self.stamps.get(&*path.to_string_lossy()).is_some_and(|&left| self.stamp(path) == Some(left))
+        self.left.get(&*path.to_string_lossy()).is_some_and(|left| {
+            is_cache(path)
+                || self.stamp(path) == Some(left.stamp)
+                || (left.content.is_some() && self.content(path) == left.content)
+        })
     }
 
     pub fn once_held(&self, path: &Path) -> bool {
-        self.stamps.contains_key(&*path.to_string_lossy())
+        self.left.contains_key(&*path.to_string_lossy())
+    }
+
+    /// Those that are there now, and are not in a cache.
+    pub fn notable(&self) -> Vec<String> {
+        self.left
+            .keys()
+            .filter(|path| !is_cache(path.as_ref()) && self.holds(path.as_ref()))
+            .cloned()
+            .collect()
     }
 
     pub fn add(&mut self, paths: impl IntoIterator<Item = PathBuf>) -> Result<(), DiskError> {
         for path in paths {
-            self.stamps.extend(self.stamp(&path).map(|stamp| (path.to_string_lossy().into_owned(), stamp)));
+            let left = self.stamp(&path).map(|stamp| Left { stamp, content: self.content(&path) });
+            self.left.extend(left.map(|left| (path.to_string_lossy().into_owned(), left)));
         }
-        disk::replace(&self.file, serde_json::json!(self.stamps).to_string())
+        self.left.retain(|path, _| self.root.join(path).symlink_metadata().is_ok());
+        disk::replace(&self.file, serde_json::json!(self.left).to_string())
     }
 }

@@ -9,10 +9,13 @@ use super::{Error, Workspace};
 use crate::disk::At;
 use crate::process::{Launch, Spawner};
 
+/// The repository's own settings that say who commits, and how files are read.
+const SETTINGS_KEPT: &str = r"^(user\.|filter\.|core\.(autocrlf|eol|filemode|excludesfile)$)";
+
 impl Workspace {
     /// Copies everything into the new directory `to`, ignored files too, since tests need their dependencies.
     ///
-    /// The copy borrows this repository's objects and has no remote, so nothing done there reaches back.
+    /// The copy borrows this repository's objects, and has its branches but no remote, so nothing done there reaches back.
     pub async fn copy(&self, to: &Path) -> Result<Self, Error> {
         let clone =
             ["clone", "--quiet", "--shared", "--no-checkout", "--origin=origin", "."].map(OsString::from);
@@ -20,6 +23,25 @@ impl Workspace {
         let root = to.canonicalize().at("open", to)?;
         let (git, git_dir) = (Git::new(&root, Spawner::default()), root.join(".git"));
         git.run(["remote", "remove", "origin"]).await?;
+        let fetch = ["fetch", "--quiet", "--update-head-ok", "--update-shallow", "--no-recurse-submodules"]
+            .map(OsString::from);
+        git.run(fetch.into_iter().chain([
+            self.root.clone().into(),
+            "+refs/*:refs/*".into(),
+            "^refs/autopilot/*".into(),
+        ]))
+        .await?;
+        // This fails if no key matches.
+        let settings = self
+            .git
+            .run(["config", "--local", "-z", "--get-regexp", SETTINGS_KEPT])
+            .await
+            .unwrap_or_default();
+        for (key, value) in
+            String::from_utf8_lossy(&settings).split('\0').filter_map(|entry| entry.split_once('\n'))
+        {
+            git.run(["config", "--", key, value]).await?;
+        }
 
         let entries = |dir: &Path| {
             Ok::<_, Error>(fs::read_dir(dir).at("read", dir)?.flatten().map(|entry| entry.path()))

@@ -18,8 +18,7 @@ pub use self::snapshot::Change;
 use crate::disk::DiskError;
 use crate::facts::{Digest, RunId};
 use crate::process::Spawner;
-
-pub const WORKFLOW_FILE: &str = "autopilot.toml";
+use crate::workflow::{EVIDENCE_DIR, WORKFLOW_FILE};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -48,8 +47,8 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    /// Finds the repository and the project that `dir` lies in. `evidence` names the project's evidence directory.
-    pub async fn discover(dir: &Path, evidence: &str) -> Result<Self, Error> {
+    /// Finds the repository and the project that `dir` lies in.
+    pub async fn discover(dir: &Path) -> Result<Self, Error> {
         which::which("git").map_err(|_| Error::NoGit)?;
         let question = [
             "rev-parse",
@@ -60,7 +59,10 @@ impl Workspace {
             "--show-prefix",
         ];
         let answer = Git::new(dir, Spawner::default()).run(question).await.map_err(|error| match error {
-            Error::Command { said, .. } => Error::NoRepository { dir: dir.to_owned(), said },
+            // Where there is a repository, as one that another user owns, git's own words have the cure.
+            Error::Command { said, .. } if !dir.ancestors().any(|dir| dir.join(".git").exists()) => {
+                Error::NoRepository { dir: dir.to_owned(), said }
+            }
             other => other,
         })?;
         let mut lines =
@@ -68,26 +70,27 @@ impl Workspace {
         let [root, git_dir, common_dir, prefix] = std::array::from_fn(|_| lines.next().unwrap_or_default());
         let with_file = prefix.ancestors().find(|dir| root.join(dir).join(WORKFLOW_FILE).is_file());
         let git = Git::new(&root, Spawner::default());
-        let found = Self { project: root.clone(), evidence: evidence.into(), root, git_dir, common_dir, git };
+        let found =
+            Self { project: root.clone(), evidence: EVIDENCE_DIR.into(), root, git_dir, common_dir, git };
         Ok(found.in_project(with_file.unwrap_or(&prefix)))
     }
 
     /// Stands in where `dir` is in no repository, so that `doctor` can still look at everything else.
-    pub fn without_repository(dir: &Path, evidence: &str) -> Self {
+    pub fn without_repository(dir: &Path) -> Self {
         let (root, git_dir, git) = (dir.to_owned(), dir.join(".git"), Git::new(dir, Spawner::default()));
         Self {
             project: root.clone(),
             root,
             common_dir: git_dir.clone(),
             git_dir,
-            evidence: evidence.into(),
+            evidence: EVIDENCE_DIR.into(),
             git,
         }
     }
 
     /// The same working tree, with the project at `relative` to its top.
     pub fn in_project(self, relative: &Path) -> Self {
-        let evidence = relative.join(self.evidence.file_name().unwrap_or_default());
+        let evidence = relative.join(EVIDENCE_DIR);
         Self { project: self.root.join(relative).components().collect(), evidence, ..self }
     }
 

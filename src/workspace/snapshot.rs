@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::by_products::ByProducts;
+use super::by_products::{self, ByProducts};
 use super::git::{self, Git};
 use super::{Error, Workspace};
 use crate::disk::At;
@@ -41,31 +41,42 @@ impl Workspace {
 
     /// The tree after checks have run on `before`, and the files of it that they changed.
     ///
-    /// Files that they made are by-products, and stay out.
-    pub async fn snapshot_after_checks(&self, before: &Tree) -> Result<(Tree, Vec<Change>), Error> {
+    /// Files that they made are by-products and stay out, unless they are `protected`. With `again`, the checks
+    /// have just run twice; what was a by-product before and has changed both times is one once more.
+    pub async fn snapshot_after_checks(
+        &self,
+        before: &Tree,
+        again: bool,
+        protected: impl Fn(&Path) -> bool,
+    ) -> Result<(Tree, Vec<Change>), Error> {
         let mut by_products = ByProducts::load(self);
         let tree = self.snapshot_without(&by_products).await?;
-        let (made, mut changed): (Vec<_>, Vec<_>) =
-            self.changes(before, &tree).await?.into_iter().partition(|change| match change.kind {
-                ChangeKind::Added => true,
-                // It joined the tree because the agent's own test run had touched it.
-                ChangeKind::Modified => by_products.once_held(&change.path),
-                ChangeKind::Deleted => false,
-            });
-        changed.retain(|change| !(change.kind == ChangeKind::Deleted && by_products.holds(&change.path)));
+        let is_made = |Change { kind, path }: &Change| match kind {
+            ChangeKind::Added => by_products::is_cache(path) || !protected(&self.root.join(path)),
+            ChangeKind::Modified => again && by_products.once_held(path),
+            ChangeKind::Deleted => false,
+        };
+        let (made, changed): (Vec<_>, Vec<_>) =
+            self.changes(before, &tree).await?.into_iter().partition(is_made);
         if made.is_empty() {
             return Ok((tree, changed));
         }
         by_products.add(made.into_iter().map(|change| change.path))?;
-        let tree = self.snapshot_without(&by_products).await?;
         // A file that git tracks is in the tree whoever writes it, so the trees have the last word.
-        changed.extend(
-            self.changes(before, &tree)
-                .await?
-                .into_iter()
-                .filter(|change| change.kind != ChangeKind::Deleted && by_products.holds(&change.path)),
-        );
-        Ok((tree, changed))
+        let tree = self.snapshot_without(&by_products).await?;
+        Ok((tree.clone(), self.changes_of_substance(before, &tree).await?))
+    }
+
+    /// How `tree` differs from `seen`, apart from files that have since turned out to be by-products.
+    pub async fn changes_of_substance(&self, seen: &Tree, tree: &Tree) -> Result<Vec<Change>, Error> {
+        let (mut changes, by_products) = (self.changes(seen, tree).await?, ByProducts::load(self));
+        changes.retain(|change| !(change.kind == ChangeKind::Deleted && by_products.holds(&change.path)));
+        Ok(changes)
+    }
+
+    /// By-products that are on disk, caches aside.
+    pub fn by_products(&self) -> Vec<String> {
+        ByProducts::load(self).notable()
     }
 
     /// Keeps a file that a check is declared to write out of the tree, even if something else made it first.

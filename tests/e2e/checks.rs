@@ -257,3 +257,13 @@ fn the_check_tool_shows_results_and_decides_nothing() {
     assert_has(&site.conversation(), "Check `tests` failed: exit 1: 0 passed, 3 failed");
     assert_has(&site.conversation(), "Check `tests` passed: 3 passed, 0 failed");
 }
+
+#[test]
+fn a_report_that_every_test_run_rewrites_fails_neither_the_checks_nor_the_proof() {
+    let workflow = one_phase("", "attempts = 1\n[[phase.check]]\nobserved = 'sh test.sh'");
+    let site = Site::new(&workflow).script(&work(
+        "{ tool = 'mcp__autopilot__check' }, { bash = 'sh test.sh' }, { tool = 'mcp__autopilot__check' }",
+    ));
+    site.write("test.sh", "echo $$ > test.log");
+    site.run().exits(0).says("changed  nothing");
+}

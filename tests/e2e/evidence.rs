@@ -143,3 +143,15 @@ fn the_last_lines_say_what_happened_changed_and_cost_and_what_to_type() {
     assert_eq!(site.sh(&format!("{next} --name-status")), "D\tREADME.md\nA\tnew");
     assert_has(&site.read("e2e-evidence/r1/report.md"), "- deleted README.md");
 }
+
+#[test]
+fn a_call_that_fails_before_any_hook_is_logged_too() {
+    let site = Site::new(&one_phase("", "")).script(&work(
+        "{ tool = 'Edit', input = { file_path = 'leap.sh', old_string = 'absent', new_string = 'x' } }",
+    ));
+    site.run().exits(0);
+    assert_eq!(
+        json!(Vec::from_iter(site.log("hooks").iter().map(|line| [&line["phase"], &line["failed"]]))),
+        json!([["pre", null], ["post", true]])
+    );
+}

@@ -170,3 +170,11 @@ fn the_runs_timeout_ends_it_and_starts_again_on_resume() {
     site.autopilot("resume").exits(0);
     assert_eq!(site.attempts(), [1]);
 }
+
+#[test]
+fn a_death_long_after_a_blip_is_a_new_outage() {
+    let steps = "{ bash = 'sleep 1.5', error = { status = 529, times = 1 } }, { bash = 'test -e $SITE/died || { touch $SITE/died; kill -9 $(cat $SITE/agent); }' }";
+    let site = faulty("backoff = '10ms'\nmax_wait = '1s'", steps)
+        .wrap_agent(r#"echo $$ > $SITE/agent; exec "$REAL" "$@""#);
+    site.run().exits(0).says("killed by signal 9");
+}

@@ -230,3 +230,36 @@ fn control_characters_from_the_agent_never_reach_the_terminal() {
     assert_has(&printed, "the agent says FAIL");
     assert_eq!(printed.find(|c: char| (c.is_control() && c != '\n') || c == '\u{202e}'), None);
 }
+
+#[test]
+fn a_read_only_path_holds_against_a_new_file_from_a_check_a_late_write_and_going_back() {
+    let policy = "read_only = ['archive/**']";
+    let site = guarded(policy, &work("{ bash = 'echo \"touch archive/new\" > test.sh' }"));
+    site.run().exits(4);
+    assert!(!site.has("archive/new"));
+
+    let site = guarded(policy, "").wrap_agent(r#""$REAL" "$@"; echo late > archive/old.txt"#);
+    site.run().exits(0).says("were put back: archive/old.txt");
+    assert_eq!(site.read("archive/old.txt"), "original\n");
+
+    let site =
+        guarded(policy, &turn("work", 1, &format!("{{ bash = 'echo mine > archive/old.txt' }}, {HANG}")));
+    let running = site.spawn("run --run-id r1");
+    site.wait_for("busy");
+    running.signal(Signal::SIGKILL);
+    site.autopilot("resume --from work").exits(0);
+    assert_eq!(site.read("archive/old.txt"), "original\n");
+}
+
+#[test]
+fn a_stopped_attempt_leaves_no_secret_in_its_files() {
+    let site = guarded(
+        "secrets = ['S']",
+        &work(&format!("{{ bash = 'echo $S > {{{{ phase.dir }}}}/env' }}, {HANG}")),
+    )
+    .env("S", "hunter2");
+    let running = site.spawn("run --run-id r1");
+    site.wait_for("busy");
+    running.signal(Signal::SIGTERM).exits(143);
+    assert_eq!(site.read("e2e-evidence/r1/work/files/env"), "[redacted]\n");
+}

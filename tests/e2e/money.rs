@@ -118,3 +118,27 @@ fn escalate_moves_to_a_stronger_model_in_the_same_conversation() {
     assert_has(&requests[2]["body"]["model"].to_string(), "opus");
     assert_eq!(requests[1]["session"], requests[2]["session"]);
 }
+
+const DELEGATE: &str = "tool = 'Agent', input = { description = 'd', prompt = 'Look around', subagent_type = 'general-purpose' }";
+
+#[test]
+fn neither_a_new_subagent_nor_the_clis_own_retry_goes_past_the_cap() {
+    for step in [
+        format!("{{ {DELEGATE}, usage.output = 20000 }}"),
+        "{ usage.input = 100000, error.stream = 'drop' }".to_owned(),
+    ] {
+        let site =
+            Site::new(&one_phase(&format!("{MODEL}\nlimits.budget_usd = 0.2"), "")).script(&work(&step));
+        site.run().exits(5).says("spent $0.30");
+    }
+}
+
+#[test]
+fn a_subagents_response_is_counted_while_its_tool_still_runs() {
+    let script = work(&format!("{{ {DELEGATE} }}"))
+        + "[[turn]]\nsubagent = 'Look'\nsteps = [{ bash = 'touch $SITE/busy; sleep 600', usage.output = 20000 }]";
+    let site = Site::new(&one_phase(MODEL, "")).script(&script);
+    let _running = site.spawn("run --run-id r1");
+    site.wait_for("busy");
+    crate::site::wait_until("the spend to be journaled", || site.status()["tokens"]["output"] == 20010);
+}

@@ -191,3 +191,16 @@ fn an_id_that_is_taken_by_another_goal_or_workflow() {
     site.autopilot("resume r1 --from work").exits(0);
     assert_eq!(site.attempts(), [2]);
 }
+
+#[test]
+fn an_mcp_server_or_a_test_command_that_cannot_start() {
+    refuses(
+        &Site::new(&one_phase("agent.mcp_servers.db.command = 'no-such-server'", "")),
+        "MCP server `db` did not start",
+        "by hand",
+    );
+    Site::new("")
+        .autopilot("run goal --set 'test=pytset -q'")
+        .exits(3)
+        .says("`pytset`, which is not on PATH");
+}

@@ -77,3 +77,12 @@ fn a_scripts_faults_are_reported_together() {
         .says("did you mean `bash`?")
         .says("calls no tool, so it would end the turn");
 }
+
+#[test]
+fn the_copy_has_the_repositorys_branches_and_identity() {
+    let site = Site::new(
+        "[[phase]]\nname = 'work'\nattempts = 1\nrun = 'git diff --check other && git commit --allow-empty -m x'",
+    );
+    site.sh("git branch other; git config user.name local; git config user.email local@localhost; rm $HOME/.gitconfig; touch ../rehearsal.toml");
+    site.autopilot("run --rehearse ../rehearsal.toml").exits(0);
+}

@@ -290,3 +290,11 @@ fn a_dry_run_shows_the_launch_without_secrets_and_starts_nothing() {
     );
     assert!(!site.has("../started") && !site.has(".git/autopilot") && !site.has("e2e-evidence"));
 }
+
+#[test]
+fn each_command_starts_in_the_project() {
+    let site = Site::new(&one_phase("", ""))
+        .script(&work("{ bash = 'mkdir sub; cd sub' }, { write = { path = 'here', content = 'x' } }"));
+    site.run().exits(0);
+    assert!(site.has("here"));
+}

@@ -108,3 +108,10 @@ fn a_linked_worktree_has_its_own_runs_and_its_own_lock() {
     assert_eq!(files(&site), "README.md autopilot.toml leap.sh only-here test.sh");
     site.autopilot("resume r1").exits(3).says("another working tree");
 }
+
+#[test]
+fn a_former_by_product_that_has_become_work_stays_in_when_a_formatter_touches_it() {
+    let workflow = "[[phase]]\nname = 'generate'\ncheck = [{ run = 'echo draft > made' }]
+        [[phase]]\nname = 'work'\nrun = 'echo UNTIDY > made'\ncheck = [{ run = 'echo tidy > made', final = true }]";
+    Site::new(workflow).run().exits(0).says("1 file: made");
+}

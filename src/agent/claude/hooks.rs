@@ -67,6 +67,7 @@ pub fn tool_use(request: &Value, project: &Path) -> ToolUse {
         ("Read" | "Grep", Some(file)) if is_session_file(&path(file), request) => Action::Other,
         ("Glob", _) => Action::Read(path(file.unwrap_or(".")).join(first(&["pattern"]).unwrap_or_default())),
         ("Read" | "Grep", _) => Action::Read(path(file.unwrap_or("."))),
+        ("Agent" | "Task", _) => Action::Delegate,
         ("AskUserQuestion", _) => Action::Question,
         ("SandboxNetworkAccess", _) => Action::LeaveSandbox,
         _ if request["requires_user_interaction"] == true => Action::Question,

@@ -44,6 +44,8 @@ const CLEARED_IN_REHEARSAL: &[&str] = &[
     "CLAUDE_CODE_USE_VERTEX",
 ];
 
+const SECRET_NAMES: &[&str] = &["AUTH", "COOKIE", "CREDENTIAL", "KEY", "PASS", "SECRET", "TOKEN"];
+
 /// The CLI's own ceiling on a command's time.
 const USUAL_LONGEST_COMMAND_MS: u128 = 600_000;
 
@@ -51,6 +53,8 @@ pub fn launch(options: &Options, opening: &Opening) -> Launch {
     let mut launch = Launch::new(&options.program, arguments(options, opening), &options.dir).unset(REMOVED);
     // Two retries carry a subagent over a blip and renew a login. Anything longer is autopilot's to pace.
     launch = launch.set([("CLAUDE_CODE_MAX_RETRIES", "2")]);
+    // Prompts and checks name paths from the project, so a `cd` must not outlast its command.
+    launch = launch.set([("CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR", "1")]);
     if options.settings.fallback_model.is_none() {
         launch = launch.set([("CLAUDE_CODE_NO_MODEL_FALLBACK", "1")]);
     }
@@ -147,18 +151,22 @@ fn mcp_server(server: &McpServer) -> Value {
     }
 }
 
-/// The launch as it may be shown: without the values that a workflow gives to variables and headers that
-/// are named like secrets, and with the names of the inherited credentials that the agent will see.
+/// The launch as it may be shown: without what is named like a secret or is a URL with a login, and with the
+/// names of the inherited credentials that the agent will see.
 pub fn shown(options: &Options, opening: &Opening, inherits: impl Fn(&str) -> bool) -> Launch {
     let mut options = options.clone();
     let agent = &mut options.settings;
+    let is_secret = |name: &str| SECRET_NAMES.iter().any(|word| name.to_uppercase().contains(word));
+    for server in agent.mcp_servers.values_mut() {
+        let first = server.args.iter().position(|word| word.starts_with('-') && is_secret(word));
+        server.args.iter_mut().skip(first.unwrap_or(usize::MAX)).for_each(|word| MASK.clone_into(word));
+        server.url =
+            server.url.as_ref().map(|url| if url.contains(['@', '?']) { MASK } else { url }.to_owned());
+    }
     let of_servers =
         agent.mcp_servers.values_mut().flat_map(|server| server.env.iter_mut().chain(&mut server.headers));
     for (name, value) in agent.env.iter_mut().chain(of_servers) {
-        if ["AUTH", "COOKIE", "CREDENTIAL", "KEY", "PASS", "SECRET", "TOKEN"]
-            .iter()
-            .any(|word| name.to_uppercase().contains(word))
-        {
+        if is_secret(name) || (value.contains("://") && value.contains('@')) {
             MASK.clone_into(value);
         }
     }

@@ -24,6 +24,9 @@ use crate::facts::{Fault, FaultKind, SessionId, Usage};
 use crate::process::Spawner;
 use crate::text;
 
+/// How long the agent may be quiet before its meter is read again.
+const TICK: Duration = Duration::from_millis(500);
+
 /// One process, on one conversation.
 pub struct Session {
     options: Options,
@@ -143,10 +146,20 @@ impl Session {
             if let Some(output) = self.protocol.outputs.pop_front() {
                 return output;
             }
-            let line = if self.protocol.is_running_tool() {
-                Ok(self.link.receive().await)
-            } else {
-                timeout_at(self.heard_at + patience, self.link.receive()).await
+            let is_busy = self.protocol.is_running_tool();
+            let silence_ends = self.heard_at + patience;
+            let line = match timeout_at(
+                if is_busy { Instant::now() + TICK } else { silence_ends.min(Instant::now() + TICK) },
+                self.link.receive(),
+            )
+            .await
+            {
+                Err(_) if is_busy || Instant::now() < silence_ends => {
+                    self.protocol.tick();
+                    self.flush();
+                    continue;
+                }
+                line => line,
             };
             let fault = match line {
                 Ok(Some(line)) => {

@@ -12,8 +12,8 @@ use super::hooks::{self, Kind, Ticket};
 use super::mcp;
 use super::meter::{self, Meter};
 use super::outcome::Turn;
-use crate::agent::{Answer, Options, Output, Prompt, ToolStep};
-use crate::facts::{Fault, FaultKind, SessionId, Usage};
+use crate::agent::{Answer, Options, Output, Prompt, ToolStep, ToolUse};
+use crate::facts::{Action, Fault, FaultKind, SessionId, Usage};
 
 pub struct Protocol {
     options: Options,
@@ -32,8 +32,16 @@ pub struct Protocol {
     /// Whether the model has answered since the last reading of the meter was asked for.
     unread_spend: bool,
     readings: BTreeSet<String>,
-    /// Checkpoints that wait for a reading.
-    checkpoints: Vec<Ticket>,
+    /// What leads to more spending, and so waits until all spend so far has been read.
+    held: Vec<Output>,
+    /// Whether a response of the main conversation is on its way. A tool can start before it ends.
+    streaming: bool,
+    /// Calls that the model has made, and that no hook has seen yet.
+    unhooked: BTreeMap<String, ToolUse>,
+    /// Calls that a hook has seen, and that have no result yet. Either line may come first.
+    hooked: BTreeSet<String>,
+    /// How many subagents are at work. Their responses don't show in the stream as they end.
+    subagents: usize,
     /// The model and the size of the last request of the main conversation.
     context: Option<(String, u64)>,
     context_is_tight: bool,
@@ -55,7 +63,11 @@ impl Protocol {
             denied: BTreeSet::new(),
             unread_spend: false,
             readings: BTreeSet::new(),
-            checkpoints: Vec::new(),
+            held: Vec::new(),
+            streaming: false,
+            unhooked: BTreeMap::new(),
+            hooked: BTreeSet::new(),
+            subagents: 0,
             context: None,
             context_is_tight: false,
         }
@@ -63,6 +75,13 @@ impl Protocol {
 
     pub fn is_running_tool(&self) -> bool {
         !self.running.is_empty()
+    }
+
+    /// To be called when the agent is quiet, so that a kill loses no finished response of a subagent.
+    pub fn tick(&mut self) {
+        self.unread_spend |= self.subagents > 0;
+        self.streaming = false;
+        self.read_meter();
     }
 
     pub fn request(&mut self, request: Value) -> String {
@@ -75,6 +94,8 @@ impl Protocol {
     pub fn prompt(&mut self, id: &str, Prompt { text, command }: &Prompt) {
         self.turn = Some(Turn { prompt_id: id.to_owned(), ..Turn::default() });
         self.running.clear();
+        self.unhooked.clear();
+        (self.streaming, self.subagents) = (false, 0);
         self.denied.clear();
         self.answers.clear();
         // Only the last block is read as a command, so the text stays out of its arguments.
@@ -141,22 +162,31 @@ impl Protocol {
             ("hook_callback", Some(hooks::BEFORE)) => {
                 let tool_use = hooks::tool_use(input, &self.options.dir);
                 let id = tool_use.call.tool_use_id.clone();
-                // A subagent is a model at work, and can hang as any other does.
-                if !["Agent", "Task"].contains(&tool_use.call.tool.as_str()) {
-                    self.running.insert(id.clone());
-                }
+                self.unhooked.remove(&id);
+                self.hooked.insert(id.clone());
                 let command = (tool_use.call.tool == "Bash").then(|| input["tool_input"].clone());
+                // A subagent is a model at work, and can hang as any other does. It does not count as running.
+                if tool_use.action == Action::Delegate {
+                    self.subagents += 1;
+                    self.held
+                        .push(Output::Tool(ToolStep::Wanted(ticket(Kind::Before { id, command }), tool_use)));
+                    return self.read_meter();
+                }
+                self.running.insert(id.clone());
                 ToolStep::Wanted(ticket(Kind::Before { id, command }), tool_use)
             }
             ("hook_callback", Some(hooks::AFTER | hooks::AFTER_FAILURE)) => {
                 let tool_use = hooks::tool_use(input, &self.options.dir);
-                // What was not running as a tool was a subagent, whose last response shows nowhere else.
-                self.unread_spend |= !self.running.remove(&tool_use.call.tool_use_id);
+                self.running.remove(&tool_use.call.tool_use_id);
+                if tool_use.action == Action::Delegate {
+                    (self.unread_spend, self.subagents) = (true, self.subagents.saturating_sub(1));
+                }
                 ToolStep::Ended(ticket(Kind::After), tool_use, hooks::tool_result(input))
             }
             ("hook_callback", Some(hooks::AFTER_BATCH)) => {
                 self.unread_spend |= input.get("agent_id").is_some();
-                self.checkpoints.push(ticket(Kind::After));
+                self.streaming = false;
+                self.held.push(Output::Checkpoint(ticket(Kind::After)));
                 return self.read_meter();
             }
             ("can_use_tool", _) => {
@@ -188,7 +218,7 @@ impl Protocol {
         }
         let usage = self.meter.read(&answer["response"]);
         self.spent(usage);
-        self.release_checkpoints();
+        self.release_held();
     }
 
     fn read_meter(&mut self) {
@@ -196,12 +226,12 @@ impl Protocol {
             let id = self.request(meter::request());
             self.readings.insert(id);
         }
-        self.release_checkpoints();
+        self.release_held();
     }
 
-    fn release_checkpoints(&mut self) {
-        if self.readings.is_empty() {
-            self.outputs.extend(self.checkpoints.drain(..).map(Output::Checkpoint));
+    fn release_held(&mut self) {
+        if self.readings.is_empty() && !self.streaming {
+            self.outputs.extend(self.held.drain(..));
         }
     }
 
@@ -226,9 +256,12 @@ impl Protocol {
     fn on_delta(&mut self, frame: &Value) {
         let event = &frame["event"];
         match (event["type"].as_str(), event["delta"]["text"].as_str()) {
-            (Some("message_start"), _) => self.outputs.push_back(Output::Responding),
+            (Some("message_start"), _) => {
+                self.streaming = frame["parent_tool_use_id"].is_null();
+                self.outputs.push_back(Output::Responding);
+            }
             (Some("message_stop"), _) => {
-                self.unread_spend = true;
+                (self.unread_spend, self.streaming) = (true, false);
                 self.read_meter();
             }
             (_, Some(text)) => self.outputs.push_back(Output::Delta(text.to_owned())),
@@ -241,10 +274,7 @@ impl Protocol {
         if kind == "result" {
             return self.on_result(frame);
         }
-        for block in frame["message"]["content"].as_array().into_iter().flatten() {
-            // A call that the CLI itself refuses has a result, and no hook after it.
-            block["tool_use_id"].as_str().map(|id| self.running.remove(id));
-        }
+        frame["message"]["content"].as_array().into_iter().flatten().for_each(|block| self.on_block(block));
         self.unread_spend |= kind == "assistant";
         let Some(turn) = &mut self.turn else { return };
         match (kind, frame["subtype"].as_str().unwrap_or_default()) {
@@ -271,6 +301,12 @@ impl Protocol {
                 turn.fault = Some(Fault::new(FaultKind::Authentication, detail));
                 self.interrupt();
             }
+            // The try that failed may have been billed.
+            ("system", "api_retry") => {
+                self.held.push(Output::Responding);
+                (self.unread_spend, self.streaming) = (true, false);
+                self.read_meter();
+            }
             ("system", "compact_boundary") => {
                 turn.compacted = true;
                 self.outputs.push_back(Output::Compacted);
@@ -290,6 +326,20 @@ impl Protocol {
         }
     }
 
+    /// A call that the CLI itself refuses has a result, and no hook after it or none at all.
+    fn on_block(&mut self, block: &Value) {
+        if let Some(id) =
+            block["id"].as_str().filter(|&id| block["type"] == "tool_use" && !self.hooked.contains(id))
+        {
+            let call = json!({ "tool_name": block["name"], "input": block["input"], "tool_use_id": id });
+            self.unhooked.insert(id.to_owned(), hooks::tool_use(&call, &self.options.dir));
+        } else if let Some(id) = block["tool_use_id"].as_str() {
+            self.running.remove(id);
+            self.hooked.remove(id);
+            self.outputs.extend(self.unhooked.remove(id).map(ToolStep::Invalid).map(Output::Tool));
+        }
+    }
+
     fn on_result(&mut self, result: &Value) {
         if let Some(reason) = result["startup_failure_reason"].as_str() {
             let said = result["errors"][0].as_str().unwrap_or(reason);
@@ -299,7 +349,9 @@ impl Protocol {
         }
         let usage = self.meter.settle(result);
         self.spent(usage);
-        let denials = result["permission_denials"].as_array().into_iter().flatten();
+        // The CLI also lists a call that was waiting for permission when we stopped the turn.
+        let is_stopping = self.turn.as_ref().is_some_and(|turn| turn.stopping);
+        let denials = result["permission_denials"].as_array().into_iter().flatten().filter(|_| !is_stopping);
         let denials = denials.map(|denial| hooks::tool_use(denial, &self.options.dir));
         self.outputs.extend(
             denials

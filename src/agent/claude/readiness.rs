@@ -4,7 +4,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use tokio::time::timeout;
@@ -94,7 +94,33 @@ impl Session {
             readiness.obstacles.extend(self.missing_plugins(&loaded));
         }
         readiness.obstacles.extend(self.missing_names(commands));
+        readiness.obstacles.extend(self.missing_servers(limit).await);
         readiness
+    }
+
+    /// Waits until each declared MCP server has connected or failed.
+    async fn missing_servers(&mut self, limit: Duration) -> Vec<Obstacle> {
+        let mut waiting: Vec<String> = self.options.settings.mcp_servers.keys().cloned().collect();
+        let (mut failed, started) = (Vec::new(), Instant::now());
+        while !waiting.is_empty() && started.elapsed() < limit {
+            let answer = self.ask_within("mcp_status", limit).await;
+            for server in list(&answer["mcpServers"]).filter(|server| server["status"] != "pending") {
+                let ended = waiting.extract_if(.., |name| server["name"] == **name).collect::<Vec<_>>();
+                let why = server["error"].as_str().or(server["status"].as_str()).unwrap_or_default();
+                failed.extend(
+                    ended
+                        .into_iter()
+                        .filter(|_| server["status"] != "connected")
+                        .map(|name| (name, why.to_owned())),
+                );
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        failed.extend(waiting.into_iter().map(|name| (name, "it did not answer".to_owned())));
+        let obstacle = |(name, why)| {
+            Obstacle::new(format!("MCP server `{name}` did not start: {why}"), "try its command by hand")
+        };
+        failed.into_iter().map(obstacle).collect()
     }
 
     async fn ask_within(&mut self, subtype: &str, limit: Duration) -> Value {

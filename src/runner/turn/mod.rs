@@ -261,7 +261,7 @@ impl Turn {
                 return Ok(());
             }
             Output::Tool(step) => {
-                if let Some((ticket, answer)) = self.tool_calls.handle(step).await? {
+                if let Some((ticket, answer)) = self.tool_calls.handle(step, self.may_spend).await? {
                     self.session.answer(ticket, answer);
                 }
                 return Ok(());

@@ -42,14 +42,18 @@ pub struct ToolCalls {
 
 impl ToolCalls {
     pub fn new(desk: Desk, phase: &Phase, plan: Plan) -> Result<Self, minijinja::Error> {
-        let (guard, watched) = (desk.setting.guard(phase), desk.setting.watched(phase)?);
+        let (guard, watched) = (desk.setting.guard(Some(phase)), desk.setting.watched(phase)?);
         Ok(Self { desk, guard, watched, plan, pending: FuturesUnordered::new() })
     }
 
     /// The answer, unless none is due or it will come from `pending`.
-    pub async fn handle(&mut self, step: ToolStep) -> Result<Option<(Ticket, Answer)>, Trouble> {
+    pub async fn handle(
+        &mut self,
+        step: ToolStep,
+        may_spend: bool,
+    ) -> Result<Option<(Ticket, Answer)>, Trouble> {
         Ok(match step {
-            ToolStep::Wanted(ticket, tool_use) => Some((ticket, self.before(tool_use).await?)),
+            ToolStep::Wanted(ticket, tool_use) => Some((ticket, self.before(tool_use, may_spend).await?)),
             ToolStep::NeedsPermission(ticket, tool_use) => {
                 let (desk, denial) = (self.desk.clone(), self.denial(&tool_use));
                 self.pending.push(
@@ -64,6 +68,14 @@ impl ToolCalls {
                 self.after(tool_use, result).await?;
                 Some((ticket, Answer::Proceed { patience: None }))
             }
+            ToolStep::Invalid(tool_use) => {
+                let (detail, call) = (detail(&self.desk, &tool_use), tool_use.call);
+                self.desk.record(Event::ToolStarted { call: call.clone(), detail, denial: None }).await?;
+                self.desk
+                    .record(Event::ToolEnded { call, failed: true, exit_code: None, duration_ms: None })
+                    .await?;
+                None
+            }
             ToolStep::Called { ticket, name, arguments } => self.serve(ticket, &name, arguments).await?,
         })
     }
@@ -75,8 +87,11 @@ impl ToolCalls {
         self.guard.denial(action)
     }
 
-    async fn before(&self, tool_use: ToolUse) -> Result<Answer, Trouble> {
-        let denial = self.denial(&tool_use);
+    async fn before(&self, tool_use: ToolUse, may_spend: bool) -> Result<Answer, Trouble> {
+        let is_past_cap = tool_use.action == Action::Delegate && !may_spend;
+        let denial = is_past_cap
+            .then(|| "the budget is used up; try again if the run goes on".to_owned())
+            .or_else(|| self.denial(&tool_use));
         let is_about = |watched: &&Watched| matches!(&tool_use.action, Action::Command(line) if shell::proof(line, &watched.pattern) != Proof::Unrelated);
         let patience = self.watched.iter().filter(is_about).map(|watched| watched.timeout).max();
         let detail = detail(&self.desk, &tool_use);

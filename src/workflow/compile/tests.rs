@@ -35,7 +35,7 @@ fn faults_of_every_kind_come_together_and_none_causes_another() {
         faults(text),
         [
             "1: unknown key `limts` | did you mean `limits`?",
-            "2: `attempts` has a wrong value | invalid value: integer `0`, expected a nonzero u32",
+            "2: `attempts` has a wrong value | invalid value: integer `0`, expected a whole number from 1",
             "3: `timeout` has a wrong value | expected a length of time, such as \"90s\", \"10m\" or \"4h\"",
             "6: unknown key `promt` | did you mean `prompt`?",
             "6: unknown template name `inputs.tset` | did you mean `inputs.test`?",
@@ -74,6 +74,7 @@ fn what_would_be_ignored_or_would_always_pass_is_refused() {
         ("prompt = 'x'\nagent.auto_compact_window = 5", "too small"),
         ("prompt = 'x'\nescalate = { model = 'opus' }", "missing field `attempt`"),
         ("run = 'x'\n[policy]\nread_only = ['../up']", "must lie in the project"),
+        ("run = 'x'\ntimeout = 60", "such as \"90s\""),
         ("run = 'x", "not valid TOML"),
     ] {
         let found = faults(&phase(keys));
