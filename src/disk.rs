@@ -61,3 +61,8 @@ pub fn sync_dir(dir: &Path) -> Result<(), DiskError> {
 pub fn is_nearly_full(path: &Path) -> bool {
     fs2::available_space(path).is_ok_and(|bytes| bytes < 128 << 10)
 }
+
+/// Whether `path`, joined to a directory, stays in it. For paths that come from a file.
+pub fn stays_inside(path: &Path) -> bool {
+    path.components().all(|part| matches!(part, std::path::Component::Normal(name) if name != ".git"))
+}

@@ -5,6 +5,15 @@
 
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
+/// A regular expression that is fixed in the source, compiled on its first use.
+macro_rules! pattern {
+    ($text:expr) => {{
+        static PATTERN: std::sync::LazyLock<regex::Regex> =
+            std::sync::LazyLock::new(|| regex::Regex::new(&$text).expect("a fixed pattern"));
+        &*PATTERN
+    }};
+}
+
 mod agent;
 mod checks;
 mod cli;
@@ -13,6 +22,7 @@ mod document;
 mod engine;
 mod evidence;
 mod facts;
+mod gate;
 mod journal;
 mod policy;
 mod process;

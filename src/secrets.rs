@@ -1,7 +1,6 @@
 //! Which values are secret, and their removal from text.
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
 
 use regex::{NoExpand, Regex, RegexBuilder};
 
@@ -82,9 +81,8 @@ impl Secrets {
 
     /// The text without its colours, if it then holds a secret: `grep --color` can split one in three.
     fn uncoloured(&self, text: &str) -> Option<String> {
-        static COLOUR: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"(?:\x1b|\\+u001[bB])\[[0-9;]*[mK]").expect("a fixed pattern"));
-        match COLOUR.replace_all(text, "") {
+        let colour = pattern!(r"(?:\x1b|\\+u001[bB])\[[0-9;]*[mK]");
+        match colour.replace_all(text, "") {
             Cow::Owned(plain) if self.pattern.is_match(&plain) => Some(plain),
             _ => None,
         }

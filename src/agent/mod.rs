@@ -12,7 +12,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-pub use self::claude::{Installed, Readiness, Session, Ticket, locate, program, shown};
+pub use self::claude::{
+    Installed, Readiness, Session, Ticket, export_session, import_session, locate, program, shown,
+};
 use crate::facts::{Action, Call, Fault, SessionId, Usage};
 use crate::workflow::AgentSettings;
 

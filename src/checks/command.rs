@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use regex::Regex;
 
-use super::results::{Tests, junit};
-use super::{Checked, Checker, failed, mask, passed};
+use super::results::{self, Tests, junit, verbose};
+use super::{Checked, Checker, mask, passed};
 use crate::facts::CheckResult;
 use crate::process::{Finished, Launch};
 use crate::text;
 
-const TAIL_LINES: usize = 40;
+pub(super) const TAIL_LINES: usize = 40;
 const NAMED_TESTS: usize = 50;
 
 pub struct CommandCheck<'a> {
@@ -23,53 +23,109 @@ pub struct CommandCheck<'a> {
     /// Relative to the project.
     pub junit: Option<PathBuf>,
     pub fails: bool,
+    pub retries: u32,
+    /// Whether to look for a test runner's output in what it prints.
+    pub read_tests: bool,
 }
 
 impl Checker {
     pub async fn command(&self, check: &CommandCheck<'_>) -> io::Result<Checked> {
+        let mut checked = self.once(check).await?;
+        for _ in 0..check.retries {
+            if checked.result.passed {
+                break;
+            }
+            let earlier = std::mem::replace(&mut checked, self.once(check).await?);
+            checked.result.duration_ms += earlier.result.duration_ms;
+            checked.output = earlier
+                .output
+                .zip(checked.output)
+                .map(|(first, second)| format!("{first}\n[failed, and tried again]\n{second}"));
+            if checked.result.passed {
+                (checked.result.flaky, checked.result.failing_tests) = (true, earlier.result.failing_tests);
+                checked.result.summary += " (flaky)";
+            }
+        }
+        Ok(checked)
+    }
+
+    async fn once(&self, check: &CommandCheck<'_>) -> io::Result<Checked> {
         let report = check.junit.as_ref().map(|path| junit::Watch::new(&self.project, path));
-        let launch = Launch::shell(check.command, &self.project).set(self.variables.iter().cloned());
+        // An `expect` was written for the output as its author knows it.
+        let wants_names = check.read_tests && report.is_none() && check.expect.is_none();
+        let typed = self.as_typed(check.command);
+        let verbose = verbose::command(typed, &self.project).filter(|_| wants_names);
+        let launch = Launch::shell(verbose.as_deref().unwrap_or(check.command), &self.project)
+            .set(self.variables.iter().cloned());
+        let launch = launch.set(wants_names.then(verbose::variable));
         let Finished { exit_code, output, duration } = self.spawner.run(&launch, check.timeout).await?;
         let output = text::printable(&output);
         let is_expected = check.expect.is_none_or(|expect| expect.is_match(&output));
         // Before anything is cut short, since half a secret would no longer be known for one.
         let output = self.secrets.redact(&output).into_owned();
-        let tests = report.map(junit::Watch::read).transpose();
 
-        let (problem, tests) = match tests {
-            Ok(tests) => (problem(check, exit_code, is_expected, tests.as_ref()), tests),
+        let (problem, tests) = match report.map(junit::Watch::read).transpose() {
+            Ok(reported) => {
+                let tests = reported.or_else(|| Tests::in_output(&output).filter(|_| check.read_tests));
+                (problem(check, exit_code, is_expected, tests.as_ref()), tests)
+            }
             Err(unread) => (problem(check, exit_code, true, None).or(Some(unread)), None),
         };
-        let last_line = text::tail(&output, 1).trim().to_owned();
-        let gist = tests.as_ref().map_or(last_line, Tests::summary);
-        let result = match problem {
-            None if gist.is_empty() => passed(check.name, format!("exit {}", exit_code.unwrap_or_default())),
-            None => passed(check.name, gist),
-            Some(problem) => {
-                let failing: Vec<_> = tests.iter().flat_map(Tests::failing).collect();
-                let named: Vec<String> =
-                    failing.iter().map(|test| format!("{} {}", test.name, test.message)).collect();
-                let evidence = if named.is_empty() { output.clone() } else { named.join("\n") };
-                let facts = format!("{problem}\n{}", mask::stable(&evidence, &self.project));
-                let summary = if gist.is_empty() { problem } else { format!("{problem}: {gist}") };
-                CheckResult {
-                    failing_tests: failing.iter().take(NAMED_TESTS).map(|test| test.name.clone()).collect(),
-                    tail: text::tail(&output, TAIL_LINES),
-                    ..failed(check.name, summary, &facts)
-                }
-            }
+        let gist = tests.as_ref().map_or_else(|| text::tail(&output, 1).trim().to_owned(), Tests::summary);
+        let result = CheckResult {
+            exit_code,
+            command: Some(typed.to_owned()),
+            runner: tests.as_ref().map(|tests| tests.runner.clone()),
+            tests: tests.as_ref().map(|tests| tests.counts),
+            by_exit_code: tests.is_none(),
+            coverage: results::coverage(&output),
+            duration_ms: duration.as_millis() as u64,
+            ..passed(
+                check.name,
+                if gist.is_empty() {
+                    format!("exit {}", exit_code.unwrap_or_default())
+                } else {
+                    gist.clone()
+                },
+            )
         };
-        let command = Some(self.as_typed(check.command));
-        Ok(Checked {
-            result: CheckResult { exit_code, command, duration_ms: duration.as_millis() as u64, ..result },
-            output,
-        })
+        let result = match problem {
+            Some(problem) => self.explain(result, &problem, &gist, &output, tests.as_ref()),
+            None => result,
+        };
+        Ok(Checked { result, output: Some(output), tests })
+    }
+
+    fn explain(
+        &self,
+        result: CheckResult,
+        problem: &str,
+        gist: &str,
+        output: &str,
+        tests: Option<&Tests>,
+    ) -> CheckResult {
+        let failing: Vec<_> = tests.into_iter().flat_map(Tests::failing).collect();
+        let output = if tests.is_some() { &results::without_passes(output) } else { output };
+        // Only a report ties each message to its test. In plain output they are somewhere in the text.
+        let named = failing.iter().map(|test| format!("{} {}", test.name, test.message));
+        let rest = failing.iter().all(|test| test.message.is_empty()).then(|| output.to_owned());
+        let facts = mask::stable(&named.chain(rest).collect::<Vec<_>>().join("\n"), &self.project);
+        let failing_tests: Vec<String> =
+            failing.iter().take(NAMED_TESTS).map(|test| test.name.clone()).collect();
+        let which = if failing.is_empty() {
+            String::new()
+        } else {
+            format!(" ({})", text::some_of(&Vec::from_iter(failing.iter().map(|test| &test.name)), 3))
+        };
+        let summary = if gist.is_empty() { problem.to_owned() } else { format!("{problem}: {gist}{which}") };
+        CheckResult { failing_tests, tail: text::tail(output, TAIL_LINES), ..result }
+            .failing(summary, &format!("{problem}\n{facts}"))
     }
 
     /// A command that only evaluates an input is shown as that input.
-    fn as_typed(&self, command: &str) -> String {
+    pub fn as_typed<'a>(&'a self, command: &'a str) -> &'a str {
         let evaluated = self.variables.iter().find(|(name, _)| command == format!("eval \"${name}\""));
-        evaluated.map_or(command, |(_, value)| value).to_owned()
+        evaluated.map_or(command, |(_, value)| value)
     }
 }
 
@@ -79,13 +135,15 @@ fn problem(
     is_expected: bool,
     tests: Option<&Tests>,
 ) -> Option<String> {
-    let any_failed = tests.map(|tests| tests.failing().next().is_some());
+    let any_failed = tests.map(|tests| tests.counts.failed > 0 || tests.failing().next().is_some());
     Some(match (exit_code, check.fails) {
         (None, _) => format!("timed out after {}", text::duration(check.timeout)),
         (Some(0), true) => "it must fail, but it passed".to_owned(),
         // The shell's codes for a command that it could not start: nothing was tested.
         (Some(code @ (126 | 127)), true) | (Some(code @ 1..), false) => format!("exit {code}"),
-        _ if tests.is_some_and(|tests| tests.ran() == 0) => "no test ran".to_owned(),
+        _ if tests.is_some_and(|tests| tests.ran() == 0 && any_failed == Some(false)) => {
+            "no test ran".to_owned()
+        }
         (_, true) if any_failed == Some(false) => "it failed, but no test did".to_owned(),
         (_, false) if any_failed == Some(true) => "exit 0, but tests failed".to_owned(),
         _ => format!("the output does not match `{}`", check.expect.filter(|_| !is_expected)?),

@@ -27,6 +27,8 @@ const VOLATILE: &[&str] = &[
     r"\bport[ :=]+\d{5}\b",
     // Random ids.
     r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b",
+    // The order in which nextest's and xdist's tests end.
+    r"\(\s*\d+/\d+\) |\[gw\d+\]|\[ *\d+%\]",
     r"\bseed[ :=]+\d+",
 ];
 
@@ -53,7 +55,14 @@ pub fn stable(output: &str, project: &Path) -> String {
     let output = output.replace(&format!("{}/", temp.components().as_path().display()), "/tmp/");
     // Runners pad their summaries to a width, so the padding moves with the time.
     let tidy = |line: &str| {
-        volatile.replace_all(line, "#$value").trim_matches(['=', '-', '_', ' ']).split_whitespace().collect()
+        // Jest gives a time only where there was one to speak of.
+        volatile
+            .replace_all(line, "#$value")
+            .replace("(#)", "")
+            .replace(", estimated #", "")
+            .trim_matches(['=', '-', '_', ' '])
+            .split_whitespace()
+            .collect()
     };
     let mut lines: Vec<String> = output.lines().filter(|line| !progress.is_match(line)).map(tidy).collect();
     lines.retain(|line| !line.is_empty());

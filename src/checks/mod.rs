@@ -1,16 +1,21 @@
 //! Runs a check, and reduces a failure to the facts that stay the same when it happens again.
 
+mod baseline;
 mod command;
 mod file;
 mod mask;
 pub mod observed;
 mod results;
+mod review;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use self::baseline::Comparison;
 pub use self::command::CommandCheck;
-use crate::facts::{CheckResult, Digest};
+pub use self::results::Tests;
+pub use self::review::{bearing, inline_tests_start};
+use crate::facts::CheckResult;
 use crate::process::Spawner;
 use crate::secrets::Secrets;
 
@@ -25,7 +30,8 @@ pub struct Checker {
 /// A result, with the whole output that it came from.
 pub struct Checked {
     pub result: CheckResult,
-    pub output: String,
+    pub output: Option<String>,
+    pub tests: Option<Tests>,
 }
 
 fn passed(name: &str, summary: impl Into<String>) -> CheckResult {
@@ -33,7 +39,6 @@ fn passed(name: &str, summary: impl Into<String>) -> CheckResult {
 }
 
 /// `facts` are what the fingerprint is made of.
-pub fn failed(name: &str, summary: impl Into<String>, facts: &str) -> CheckResult {
-    let fingerprint = Some(Digest::of(facts));
-    CheckResult { name: name.to_owned(), summary: summary.into(), fingerprint, ..CheckResult::default() }
+fn failed(name: &str, summary: impl Into<String>, facts: &str) -> CheckResult {
+    passed(name, "").failing(summary, facts)
 }

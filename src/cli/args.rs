@@ -44,15 +44,30 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Pass only if evidence proves this very checkout
+    #[command(after_help = "Examples:\n  autopilot gate\n  autopilot gate --rerun --base origin/main")]
+    Gate(Gate),
     /// Print a run's report, and write its evidence again from the journal
-    #[command(after_help = "Example:\n  autopilot report r1 --format json")]
-    Report {
+    #[command(
+        after_help = "Examples:\n  autopilot report r1 --format html > r1.html\n  autopilot report --all"
+    )]
+    Report(Report),
+    /// Show what a run, or one of its phases, changed
+    #[command(after_help = "Example:\n  autopilot diff r1 --phase execute")]
+    Diff(Diff),
+    /// Write a run to one file, to go on with elsewhere
+    #[command(after_help = "Example:\n  autopilot export r1 --output ../r1.tar")]
+    Export {
         /// Default: the latest run
         #[arg(value_parser = run_id)]
         id: Option<RunId>,
-        #[arg(long, value_enum, default_value_t, ignore_case = true)]
-        format: Format,
+        /// Default: a file in the temporary directory, whose path is printed
+        #[arg(long, short, value_name = "FILE")]
+        output: Option<PathBuf>,
     },
+    /// Bring an exported run into this checkout
+    #[command(after_help = "Example:\n  autopilot import ../r1.tar && autopilot resume")]
+    Import { file: PathBuf },
     /// Check a workflow, and report all of its faults
     #[command(after_help = "Example:\n  autopilot lint workflows/ship.toml")]
     Lint {
@@ -131,6 +146,9 @@ pub struct Run {
     /// Rehearse in the project itself. The script's tools really run
     #[arg(long, requires = "rehearse")]
     pub in_place: bool,
+    /// Publish even if the tree starts with uncommitted or untracked files
+    #[arg(long)]
+    pub allow_dirty: bool,
     /// Show how the agent would be started, and start nothing
     #[arg(long)]
     pub dry_run: bool,
@@ -156,9 +174,62 @@ pub struct Resume {
     /// Run this phase again, and all that follow it
     #[arg(long, value_name = "PHASE")]
     pub from: Option<String>,
+    /// A publish command that was cut off did its work: go on after it
+    #[arg(long, conflicts_with = "from")]
+    pub published: bool,
     /// Print the report as JSON
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Gate {
+    /// Default: the evidence whose tree is this checkout's
+    #[arg(value_name = "ID|DIR")]
+    pub evidence: Option<String>,
+    /// Run the final checks again
+    #[arg(long)]
+    pub rerun: bool,
+    /// Take the checks, inputs and policy from this ref, and the test baseline from the merge base
+    #[arg(long, value_name = "REF")]
+    pub base: Option<String>,
+    /// The base's workflow. Default: its autopilot.toml, else `verify`
+    #[arg(long, value_name = "NAME|FILE", requires = "base")]
+    pub workflow: Option<String>,
+    /// Give an input of the base's workflow
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair, requires = "base")]
+    pub set: Vec<(String, String)>,
+    /// Accept the evidence of a rehearsal
+    #[arg(long)]
+    pub allow_rehearsal: bool,
+    /// Print the verdict as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Report {
+    /// Default: the latest run
+    #[arg(value_parser = run_id)]
+    pub id: Option<RunId>,
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub format: Format,
+    /// Sum up all runs
+    #[arg(long, conflicts_with = "id")]
+    pub all: bool,
+}
+
+#[derive(Args)]
+pub struct Diff {
+    /// Default: the latest run
+    #[arg(value_parser = run_id)]
+    pub id: Option<RunId>,
+    /// Only what this phase changed
+    #[arg(long)]
+    pub phase: Option<String>,
+    /// Only the files, and how much of each
+    #[arg(long)]
+    pub stat: bool,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -167,6 +238,8 @@ pub enum Format {
     #[value(alias = "md")]
     Markdown,
     Json,
+    Html,
+    Junit,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]

@@ -59,6 +59,7 @@ pub async fn demo(dir: Option<PathBuf>) -> Result<Exit, Refusal> {
         labels: [].into(),
         model: None,
         budget: None,
+        allow_dirty: false,
         script: Some(Document::new("demo.toml", SCRIPT)),
     };
     run::carry_out(runner::start(workspace.clone(), request), &workspace, false).await

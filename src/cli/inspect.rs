@@ -1,15 +1,15 @@
-//! `status`, `list` and `report`: what the journals say.
+//! `status` and `list`: what the journals say.
 
 use chrono::Local;
 
-use super::args::Format;
 use super::out::{self, BOLD, DIM, NOTABLE, PLAIN, Styled, styled};
 use super::summary::{self, Place};
 use super::{Exit, here};
-use crate::evidence::{self, Evidence, Report};
+use crate::evidence::Report;
 use crate::facts::RunId;
 use crate::runner::{Refusal, store};
 use crate::text;
+use crate::workspace::Workspace;
 
 pub async fn status(id: Option<RunId>, json: bool) -> Result<Exit, Refusal> {
     let workspace = here().await?;
@@ -27,14 +27,26 @@ pub async fn status(id: Option<RunId>, json: bool) -> Result<Exit, Refusal> {
         .chain([Styled::default()])
         .chain(closing)
         .for_each(|line| line.to_stdout());
+    if report.verified
+        && workspace.in_project(&report.project).snapshot().await.is_ok_and(|tree| tree != report.tree)
+    {
+        let text =
+            format!("the tree has changed since; to check it again: autopilot resume {}", report.run_id);
+        styled(NOTABLE, "! ").and(PLAIN, text).to_stdout();
+    }
     Ok(Exit::Success)
 }
 
+/// One damaged journal must not hide the others.
+pub fn all_reports(workspace: &Workspace) -> Vec<Report> {
+    store::run_ids(workspace)
+        .into_iter()
+        .filter_map(|id| store::report(workspace, &id).inspect_err(out::refusal).ok())
+        .collect()
+}
+
 pub async fn list(json: bool) -> Result<Exit, Refusal> {
-    let workspace = here().await?;
-    // One damaged journal must not hide the others.
-    let read = |id: RunId| store::report(&workspace, &id).inspect_err(out::refusal).ok();
-    let reports: Vec<Report> = store::run_ids(&workspace).into_iter().filter_map(read).collect();
+    let reports = all_reports(&here().await?);
     if json {
         out::json(&reports);
     } else if reports.is_empty() {
@@ -67,19 +79,4 @@ fn row(report: &Report) -> Vec<(anstyle::Style, String)> {
         (DIM, report.started_at.with_timezone(&Local).format("%m-%d %H:%M").to_string()),
         (PLAIN, text::one_line(about, 40)),
     ]
-}
-
-pub async fn report(id: Option<RunId>, format: Format) -> Result<Exit, Refusal> {
-    let workspace = here().await?;
-    let id = store::find(&workspace, id)?;
-    let report = store::report(&workspace, &id)?;
-    if !workspace.is_live(&id) {
-        Evidence::write(&Place::of(&workspace, &report).evidence, &workspace.run_dir(&id))?
-            .write_reports(&report, |_| true)?;
-    }
-    match format {
-        Format::Markdown => out::result(&evidence::markdown(&report)),
-        Format::Json => out::json(&report),
-    }
-    Ok(Exit::Success)
 }

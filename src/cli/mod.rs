@@ -1,13 +1,17 @@
 //! The way in from a terminal. It holds no rule about runs.
 
+mod actions;
 mod args;
 mod authoring;
 mod demo;
+mod gate;
 mod inspect;
 mod out;
 mod progress;
+mod reports;
 mod run;
 mod summary;
+mod transfer;
 
 use std::io;
 use std::path::Path;
@@ -89,7 +93,11 @@ async fn dispatch(command: Command) -> Result<Exit, Refusal> {
         Command::Demo { dir } => demo::demo(dir).await,
         Command::Status { id, json } => inspect::status(id, json).await,
         Command::List { json } => inspect::list(json).await,
-        Command::Report { id, format } => inspect::report(id, format).await,
+        Command::Gate(args) => Ok(gate::gate(args).await),
+        Command::Report(args) => reports::report(args).await,
+        Command::Diff(args) => reports::diff(args).await,
+        Command::Export { id, output } => transfer::export(id, output).await,
+        Command::Import { file } => transfer::import(&file).await,
         Command::Lint { workflow } => authoring::lint(workflow.as_deref()).await,
         Command::Doctor(choice) => authoring::doctor(choice).await,
         Command::Init => authoring::init().await,

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anstyle::{AnsiColor, Style};
 
+use super::actions;
 use crate::runner::Refusal;
 use crate::text;
 
@@ -27,7 +28,7 @@ pub fn styled(style: Style, text: impl AsRef<str>) -> Styled {
 
 impl Styled {
     pub fn and(mut self, style: Style, text: impl AsRef<str>) -> Self {
-        self.0 += &format!("{style}{}{style:#}", text::printable(text.as_ref()));
+        self.0 += &format!("{style}{}{style:#}", actions::defused(&text::printable(text.as_ref())));
         self
     }
 

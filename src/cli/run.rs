@@ -10,7 +10,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::out::{self, BOLD, DIM, PLAIN, styled};
 use super::progress::Progress;
 use super::summary::{self, Place};
-use super::{Exit, args, here, load_workflow, unreadable};
+use super::{Exit, actions, args, here, load_workflow, unreadable};
 use crate::disk::At;
 use crate::document::Document;
 use crate::engine::Reason;
@@ -30,6 +30,7 @@ pub async fn run(args: args::Run) -> Result<Exit, Refusal> {
         labels: args.label.into_iter().collect(),
         model: args.model,
         budget: args.budget_usd,
+        allow_dirty: args.allow_dirty,
         script: args.rehearse.as_deref().map(document).transpose()?,
     };
     if args.dry_run {
@@ -59,7 +60,8 @@ pub async fn run(args: args::Run) -> Result<Exit, Refusal> {
 pub async fn resume(args: args::Resume) -> Result<Exit, Refusal> {
     let workspace = here().await?;
     let id = store::find(&workspace, args.id.or(args.run_id))?;
-    let resumption = Resumption { budget: args.budget_usd, note: args.note, from: args.from };
+    let resumption =
+        Resumption { budget: args.budget_usd, note: args.note, from: args.from, published: args.published };
     carry_out(runner::resume(workspace.clone(), id, resumption), &workspace, args.json).await
 }
 
@@ -96,6 +98,14 @@ fn conclude(report: &Report, place: &Place, json: bool) -> Exit {
     } else {
         lines.iter().for_each(out::Styled::to_stdout);
     }
+    if report.reason.is_some() {
+        actions::annotate(
+            "error",
+            None,
+            &format!("{}: {}", report.outcome(), report.grounds().unwrap_or_default()),
+        );
+    }
+    actions::summarise(&crate::evidence::markdown(report));
     report.into()
 }
 
@@ -149,6 +159,7 @@ fn show_plan(plan: &Plan, json: bool) -> Exit {
     styled(BOLD, "phases: ").and(PLAIN, phases.join(", ")).to_stdout();
     plan.inputs
         .iter()
+        .filter(|(_, value)| !value.is_empty())
         .for_each(|(name, value)| styled(BOLD, format!("{name}: ")).and(PLAIN, value).to_stdout());
     for (phases, Launch { program, args, env, dir }) in launches {
         styled(BOLD, format!("\nagent for {}", phases.join(", "))).to_stdout();

@@ -81,6 +81,8 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
         0 => add("changed", "nothing".to_owned()),
         count => add("changed", format!("{}: {}", text::count(count, "file"), text::some_of(&paths, 6))),
     }
+    report.cautions().iter().for_each(|caution| add("review", text::one_line(caution, 300)));
+    report.branch.iter().for_each(|branch| add("branch", branch.clone()));
     let scripted = if report.rehearsal { " (scripted, so nothing was paid)" } else { "" };
     add(
         "cost",
@@ -114,7 +116,7 @@ fn next(report: &Report) -> String {
         return match report.status {
             Status::Running => format!("wait, and ask again: autopilot status {id}"),
             _ if report.changes.is_empty() => format!("read the report: autopilot report {id}"),
-            _ => format!("review the work: git diff {:.12} {:.12}", report.start_tree, report.tree),
+            _ => format!("review the work: autopilot diff {id}"),
         };
     };
     match reason {
@@ -125,6 +127,18 @@ fn next(report: &Report) -> String {
         Reason::FinalCheckFailed => {
             let phase = report.stopped_in.as_ref().map_or("PHASE", |node| &node.0);
             format!("mend the tree, then: {resume}; or hand it back: {resume} --from {phase}")
+        }
+        Reason::NotVerified => format!("commit or un-ignore what is hidden, then: {resume}"),
+        Reason::PublishFailed => {
+            let phase = report.phases.iter().find(|phase| Some(&phase.name) == report.stopped_in.as_ref());
+            let done = phase
+                .filter(|phase| phase.status == PhaseStatus::Interrupted)
+                .map(|_| format!("; if it did: {resume} --published"));
+            format!(
+                "see whether it published. If not: {resume} --from {}{}",
+                phase.map_or("PHASE", |phase| &phase.name.0),
+                done.unwrap_or_default()
+            )
         }
         Reason::CostLimit => {
             let higher =

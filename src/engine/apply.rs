@@ -27,7 +27,14 @@ impl Run {
     fn apply_to_run(&mut self, record: &Record, phase: Option<PhaseId>) {
         match &record.event {
             Event::RunResumed(resume) => self.resumed(resume),
-            Event::Settled { tree } => (self.tree, self.settled) = (tree.clone(), true),
+            Event::Settled { tree, hidden } => {
+                (self.tree, self.settled, self.hidden) = (tree.clone(), true, hidden.clone())
+            }
+            Event::BaselineEnded { results, tree } => {
+                (self.tree, self.baseline) = (tree.clone(), Some((results.clone(), tree.clone())))
+            }
+            Event::Sealed(handover) => self.sealed = Some(handover.tree.clone()),
+            Event::Published { .. } => self.published = self.sealed.take(),
             Event::AttemptStarted { .. } => (self.settled, self.unguarded) = (false, None),
             Event::Waiting { until, .. } => self.paused_until = self.paused_until.max(Some(*until)),
             Event::Spent { usage, .. } => self.spent += usage.total().budgeted_usd,
@@ -56,8 +63,8 @@ impl Run {
     }
 
     fn resumed(&mut self, resume: &Resume) {
-        for node in &mut self.nodes {
-            if resume.granted {
+        for (node, phase) in self.nodes.iter_mut().zip(&self.workflow.phases) {
+            if resume.granted && !phase.publish {
                 node.failures.clear();
             }
             // The workflow is frozen, so a phase that has used up its own cap has no other way on.
@@ -67,6 +74,9 @@ impl Run {
             if let NodeState::Running(attempt) = &mut node.state {
                 if matches!(attempt.stage, Stage::InTurn { .. } | Stage::Faulted(_)) {
                     attempt.enter(Stage::Due, attempt.heard_at);
+                }
+                if matches!(attempt.stage, Stage::InCommand) {
+                    attempt.stage = if phase.publish { Stage::Unsure } else { Stage::Due };
                 }
                 attempt.remedies = 0;
                 // After a clean stop the agent's changes were dealt with, so what differs now is the user's.
@@ -134,6 +144,10 @@ impl Run {
             }
             let node = &mut self.nodes[phase];
             (node.state, node.visiting, node.owes_trip) = (NodeState::Waiting, false, false);
+            // To go back over a `publish` phase is to ask for it again.
+            if self.workflow.phases[phase].publish {
+                node.failures.clear();
+            }
             // The findings are the target's new task. The others do their old one again, and are asked again.
             if phase != target || by.is_none() {
                 for conversation in self.sessions.values_mut() {
@@ -223,8 +237,9 @@ impl Attempt {
             {
                 self.denials.push(format!("{} ({denial})", format!("{} {detail}", call.tool).trim_end()));
             }
+            Event::CommandStarted => self.stage = Stage::InCommand,
             Event::CommandEnded(result) => {
-                (self.stage, self.command) = (Stage::Checking, Some(result.clone()))
+                (self.stage, self.command) = (Stage::Checking, Some(CheckResult::clone(result)))
             }
             Event::Restored { paths, .. } => self.restored.extend(paths.iter().cloned()),
             Event::CheckStarted { .. } if matches!(self.stage, Stage::Checking) => self.checks_begun = true,

@@ -1,7 +1,7 @@
 //! What should happen next.
 
-use super::{Attempt, Ending, Event, Node, NodeState, Reason, Resume, Run, Scope, Stage, judge};
-use crate::facts::{FileChange, Timestamp};
+use super::{Attempt, Ending, Event, Handover, Node, NodeState, Reason, Resume, Run, Scope, Stage, judge};
+use crate::facts::{CheckResult, Timestamp};
 use crate::text;
 use crate::workflow::{Check, Phase, PhaseId};
 
@@ -25,6 +25,10 @@ pub enum Job {
     Compact(PhaseId),
     Command(PhaseId),
     Checks(PhaseId),
+    /// The final checks, only to learn their tests.
+    Baseline,
+    /// Commit the verified tree and its evidence to the run's branch.
+    Publish,
     /// The final checks, on a tree that was changed outside any phase.
     Recheck,
     /// Close every session, and then look at the tree.
@@ -37,7 +41,7 @@ impl Job {
             Self::Turn(phase) | Self::Compact(phase) | Self::Command(phase) | Self::Checks(phase) => {
                 Some(phase)
             }
-            Self::Recheck | Self::Settle => None,
+            Self::Baseline | Self::Publish | Self::Recheck | Self::Settle => None,
         }
     }
 }
@@ -74,6 +78,14 @@ impl Run {
             Stage::Due => paid(Job::Turn(phase)),
             Stage::Compacting => paid(Job::Compact(phase)),
             Stage::InTurn { .. } => Next::job(Job::Turn(phase)),
+            Stage::InCommand => Next::job(Job::Command(phase)),
+            Stage::Unsure => {
+                let detail = format!(
+                    "phase `{}` was cut off while it published, and may have done so",
+                    self.phase(phase).name
+                );
+                Next::End(self.ending(phase, Reason::PublishFailed, detail))
+            }
             Stage::Faulted(fault) => self.recover(phase, attempt, fault, now),
             Stage::Checking => Next::job(Job::Checks(phase)),
             Stage::Checked(results) => {
@@ -104,7 +116,12 @@ impl Run {
             return Next::Record(scope, event);
         }
         let is_stale = self.stale_final_checks().next().is_some();
-        match (0..self.nodes.len()).find(|&phase| !self.has_passed(phase)) {
+        let publishes = |phase: &PhaseId| self.phase(*phase).publish;
+        // Publishing waits for all the work, whatever it needs.
+        let is_late =
+            |phase: &PhaseId| publishes(phase) || self.phase(*phase).ancestors.iter().any(publishes);
+        match (0..self.nodes.len()).filter(|&phase| !self.has_passed(phase)).min_by_key(is_late) {
+            Some(phase) if publishes(&phase) => self.publish(phase, is_stale),
             // A phase with a failure to answer takes the final checks along. It may be what broke them.
             Some(phase) if !is_stale || self.nodes[phase].feedback.is_some() => self.begin(phase),
             None if !self.settled => Next::job(Job::Settle),
@@ -113,7 +130,31 @@ impl Run {
         }
     }
 
+    fn publish(&self, phase: PhaseId, is_stale: bool) -> Next {
+        if !self.settled {
+            Next::job(Job::Settle)
+        } else if is_stale {
+            Next::job(Job::Recheck)
+        } else if !self.hidden.is_empty() {
+            Next::End(self.ending(
+                phase,
+                Reason::NotVerified,
+                format!("nothing was published, because {}", text::some_of(&self.hidden, 5)),
+            ))
+        } else if self.published.as_ref() != Some(&self.tree) {
+            Next::job(Job::Publish)
+        } else {
+            self.begin(phase)
+        }
+    }
+
     fn begin(&self, phase: PhaseId) -> Next {
+        if self.phase(phase).prompt().is_some()
+            && self.baseline.is_none()
+            && !self.workflow.baseline_checks().is_empty()
+        {
+            return Next::job(Job::Baseline);
+        }
         if let Some(ending) = self.over_budget(phase).filter(|_| self.phase(phase).prompt().is_some()) {
             return Next::End(ending);
         }
@@ -131,7 +172,9 @@ impl Run {
         let Node { state: NodeState::Waiting, failures, .. } = &self.nodes[phase] else { return None };
         let (last, Phase { name, attempts, .. }) = (failures.last()?, self.phase(phase));
         let repeats = failures.iter().filter(|failure| failure.is_same_as(last)).count();
-        let (reason, what) = if last.blocked {
+        let (reason, what) = if self.phase(phase).publish {
+            (Reason::PublishFailed, "failed".to_owned())
+        } else if last.blocked {
             (Reason::Blocked, "is blocked".to_owned())
         } else if repeats >= self.workflow.limits.stall_after as usize {
             (Reason::StalledSameBlocker, format!("failed the same way {}", text::count(repeats, "time")))
@@ -189,9 +232,26 @@ impl Run {
         events
     }
 
-    /// The event that closes the journal. `changes` are those since the run started.
-    pub fn end(&self, ending: Ending, changes: Vec<FileChange>) -> Event {
-        let verified = ending.reason.is_none() && self.workflow.can_verify();
-        Event::RunEnded { ending, verified, tree: self.tree.clone(), changes }
+    /// The event for a person's word that a `publish` command which was cut off did its work.
+    pub fn confirm_publishing(&self) -> Option<(Scope, Event)> {
+        let (phase, _) = self.running().find(|(phase, attempt)| {
+            self.phase(*phase).publish && matches!(attempt.stage, Stage::InCommand | Stage::Unsure)
+        })?;
+        let summary = "it was cut off, and a person has said that it did its work".to_owned();
+        Some((
+            self.scope(phase),
+            Event::CommandEnded(Box::new(CheckResult {
+                name: "command".to_owned(),
+                passed: true,
+                summary,
+                ..CheckResult::default()
+            })),
+        ))
+    }
+
+    /// The event that closes the journal.
+    pub fn end(&self, ending: Ending, handover: Handover) -> Event {
+        let verified = ending.reason.is_none() && self.workflow.can_verify() && self.hidden.is_empty();
+        Event::RunEnded { ending, verified, handover }
     }
 }

@@ -46,6 +46,10 @@ pub enum Reason {
     Blocked,
     /// The tree was changed outside any phase, and a final check no longer holds.
     FinalCheckFailed,
+    /// The tree can't be published, because it does not show all that the checks could see.
+    NotVerified,
+    /// A `publish` phase's command failed, or was cut off. It is not run again unasked.
+    PublishFailed,
     StalledSameBlocker,
     CostLimit,
     TimeLimit,
@@ -68,7 +72,11 @@ pub enum Reason {
 impl Reason {
     pub fn status(self) -> Status {
         match self {
-            Self::AttemptsExhausted | Self::Blocked | Self::FinalCheckFailed => Status::Failed,
+            Self::AttemptsExhausted
+            | Self::Blocked
+            | Self::FinalCheckFailed
+            | Self::NotVerified
+            | Self::PublishFailed => Status::Failed,
             Self::StalledSameBlocker => Status::Stalled,
             Self::CostLimit | Self::TimeLimit => Status::OverBudget,
             Self::UsageLimit => Status::Waiting,

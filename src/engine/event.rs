@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Ending, Failure};
 use crate::facts::{
-    Call, CheckResult, Claim, Digest, Fault, FileChange, NodePath, Observation, RunId, SessionId, Timestamp,
-    Tree, Usage, Usd,
+    Call, CheckResult, Claim, Commit, Digest, Fault, FileChange, NodePath, Observation, RunId, SessionId,
+    Timestamp, Tree, Usage, Usd,
 };
+use crate::workflow::Transcript;
 
 /// The version of the journal's format.
 pub const FORMAT: u32 = 1;
@@ -50,10 +52,18 @@ pub enum Event {
     #[serde(rename = "run.resume")]
     RunResumed(Resume),
     #[serde(rename = "run.end")]
-    RunEnded { ending: Ending, verified: bool, tree: Tree, changes: Vec<FileChange> },
-    /// No agent is running any more, and this is the tree.
+    RunEnded { ending: Ending, verified: bool, handover: Handover },
+    /// No agent is running any more, and this is the tree. `hidden` is what it fails to show, in words.
     #[serde(rename = "run.settle")]
-    Settled { tree: Tree },
+    Settled { tree: Tree, hidden: Vec<String> },
+    /// The final checks have run once, before any agent.
+    #[serde(rename = "run.baseline")]
+    BaselineEnded { results: Vec<BaselineResult>, tree: Tree },
+    /// The work is done and verified. Published evidence ends here.
+    #[serde(rename = "run.seal")]
+    Sealed(Handover),
+    #[serde(rename = "run.publish")]
+    Published { branch: String, commit: Commit },
     /// No turn starts before `until`.
     #[serde(rename = "run.wait")]
     Waiting { until: Timestamp, why: Wait },
@@ -115,16 +125,23 @@ pub enum Event {
     #[serde(rename = "tool.observe")]
     Observed(Observation),
 
+    #[serde(rename = "command.start")]
+    CommandStarted,
     #[serde(rename = "command.end")]
-    CommandEnded(CheckResult),
+    CommandEnded(Box<CheckResult>),
     /// Read-only `paths` were changed and are put back. `kept` is the tree that holds the changes.
     #[serde(rename = "guard.restore")]
     Restored { paths: Vec<String>, kept: Tree },
     #[serde(rename = "check.start")]
     CheckStarted { name: String },
-    /// All results hold for `tree`. `files` are those of the phase's directory.
+    /// All results hold for `tree`. `files` are those of the phase's directory, and `diff` is the attempt's.
     #[serde(rename = "checks.end")]
-    ChecksEnded { results: Vec<CheckResult>, tree: Tree, files: BTreeMap<String, Digest> },
+    ChecksEnded {
+        results: Vec<CheckResult>,
+        tree: Tree,
+        files: BTreeMap<String, Digest>,
+        diff: Option<Digest>,
+    },
 
     #[serde(rename = "warning")]
     Warned { text: String },
@@ -138,7 +155,8 @@ pub struct Start {
     pub run_id: RunId,
     pub workflow: String,
     pub workflow_digest: Digest,
-    pub phases: Vec<NodePath>,
+    pub phases: Vec<Outline>,
+    pub transcript: Transcript,
     pub goal: String,
     pub inputs: BTreeMap<String, String>,
     pub labels: BTreeMap<String, String>,
@@ -146,11 +164,40 @@ pub struct Start {
     pub model: Option<String>,
     pub budget_usd: Option<Usd>,
     pub rehearsal: bool,
-    /// Which of the repository's working trees it runs in.
-    pub working_tree: String,
+    /// The commit that was checked out, if there is one.
+    pub head: Option<Commit>,
     /// The project directory, relative to the top of the working tree.
     pub project: PathBuf,
     pub tree: Tree,
+}
+
+/// A phase's place in the graph.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outline {
+    pub name: NodePath,
+    pub needs: Vec<NodePath>,
+    pub on_fail: Option<NodePath>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BaselineResult {
+    pub check: String,
+    pub command: String,
+    pub summary: String,
+    /// The hash of the list of its tests and their results, if its output names any.
+    pub tests: Option<Digest>,
+}
+
+/// The tree that a run leaves.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Handover {
+    pub tree: Tree,
+    /// Since the run started.
+    pub changes: Vec<FileChange>,
+    /// Files that checks made, and that are not in the tree.
+    pub by_products: Vec<String>,
+    /// The blob that lists the tree.
+    pub listing: Option<Digest>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -195,7 +242,9 @@ impl Event {
                 | Self::RunEnded { .. }
                 | Self::TurnStarted { .. }
                 | Self::TurnEnded(_)
+                | Self::CommandStarted
                 | Self::CommandEnded(_)
+                | Self::Published { .. }
         )
     }
 

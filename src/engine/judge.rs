@@ -1,8 +1,5 @@
 //! Whether an attempt passed and, if not, why and whether that has happened before.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::Attempt;
@@ -141,12 +138,9 @@ pub(super) fn last_word(by_tool: Option<Claim>, last_message: &str) -> Option<Cl
 }
 
 fn in_text(message: &str) -> Option<Claim> {
-    static LINE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^[*_\s]*VERDICT[*_]*:[*_\s]*(PASS|FAIL|BLOCKED)[*_]*(?:$|[^\w/|](.*))")
-            .expect("a fixed pattern")
-    });
+    let form = pattern!(r"^[*_\s]*VERDICT[*_]*:[*_\s]*(PASS|FAIL|BLOCKED)[*_]*(?:$|[^\w/|](.*))");
     let (before, line) = message.trim().rsplit_once('\n').unwrap_or(("", message.trim()));
-    let found = LINE.captures(line)?;
+    let found = form.captures(line)?;
     let status = match &found[1] {
         "PASS" => ClaimStatus::Pass,
         "FAIL" => ClaimStatus::Fail,

@@ -19,7 +19,9 @@ use std::time::Duration;
 
 pub use self::decide::{Job, Next};
 pub use self::ending::{Ending, Reason, Status};
-pub use self::event::{Body, Event, FORMAT, Record, Resume, Scope, Start, TurnEnd, Wait};
+pub use self::event::{
+    BaselineResult, Body, Event, FORMAT, Handover, Outline, Record, Resume, Scope, Start, TurnEnd, Wait,
+};
 pub use self::judge::Failure;
 use crate::facts::{
     CheckResult, Claim, Fault, NodePath, Observation, SessionId, Timestamp, Tree, Usage, Usd,
@@ -40,6 +42,13 @@ pub struct Run {
     tree: Tree,
     /// Whether `tree` was seen with no agent left that could change it.
     settled: bool,
+    /// What `tree` was found not to show, when it was settled.
+    hidden: Vec<String>,
+    /// The tests as they were before any agent, and the tree that they ran on.
+    baseline: Option<(Vec<BaselineResult>, Tree)>,
+    /// The tree that was last sealed, and the last that reached the branch.
+    sealed: Option<Tree>,
+    published: Option<Tree>,
     /// Where an attempt began that was killed and then given up. What it changed has yet to be guarded.
     unguarded: Option<Tree>,
     /// Final checks that failed on a tree that no phase made.
@@ -118,6 +127,9 @@ enum Stage {
     InTurn {
         since: Timestamp,
     },
+    InCommand,
+    /// A command that publishes was cut off, and may or may not have done its work.
+    Unsure,
     Faulted(Fault),
     Compacting,
     Checking,
@@ -162,6 +174,10 @@ impl Run {
             sessions: BTreeMap::new(),
             tree: start.tree.clone(),
             settled: false,
+            hidden: Vec::new(),
+            baseline: None,
+            sealed: None,
+            published: None,
             unguarded: None,
             broken: None,
             budget: start.budget_usd,
@@ -192,6 +208,10 @@ impl Run {
 
     pub fn budget(&self) -> Option<Usd> {
         self.budget
+    }
+
+    pub fn baseline(&self) -> Option<&(Vec<BaselineResult>, Tree)> {
+        self.baseline.as_ref()
     }
 
     pub fn note(&self) -> Option<&str> {

@@ -46,7 +46,8 @@ impl World {
             model: None,
             budget_usd: workflow.limits.budget,
             rehearsal: false,
-            working_tree: String::new(),
+            head: None,
+            transcript: workflow.transcript,
             project: "".into(),
             tree: Tree("0".into()),
         };
@@ -117,14 +118,47 @@ impl World {
             Job::Compact(_) => {
                 Event::Faulted { fault: Fault::new(FaultKind::ContextFull, ""), progressed: false }
             }
-            Job::Command(_) => {
+            Job::Baseline => Event::BaselineEnded { results: Vec::new(), tree: self.tree() },
+            Job::Publish => {
+                let handover = super::Handover {
+                    tree: self.tree(),
+                    changes: Vec::new(),
+                    by_products: Vec::new(),
+                    listing: None,
+                };
+                let finals = self
+                    .run
+                    .workflow
+                    .phases
+                    .iter()
+                    .flat_map(|phase| phase.final_checks().map(move |check| (phase, check)));
+                assert!(
+                    finals.into_iter().all(|(phase, check)| self.held(
+                        &phase.name,
+                        check,
+                        Some(&handover.tree)
+                    )),
+                    "only a verified tree is published"
+                );
+                self.report(None, Event::Sealed(handover));
+                Event::Published { branch: String::new(), commit: crate::facts::Commit("0".into()) }
+            }
+            Job::Command(phase) => {
+                let has_started = |record: &Record| {
+                    record.event == Event::CommandStarted && record.scope.node == Some(self.run.path(phase))
+                };
+                assert!(
+                    !self.run.phase(phase).publish || !self.records.iter().any(has_started),
+                    "publishing is never repeated"
+                );
+                self.report(Some(phase), Event::CommandStarted);
                 self.tree += u32::from(self.roll(2));
-                Event::CommandEnded(self.result("command", None))
+                Event::CommandEnded(Box::new(self.result("command", None)))
             }
             Job::Checks(_) | Job::Recheck => self.checks(job.phase()),
             Job::Settle => {
                 self.tree += u32::from(self.roll(8) == 7);
-                Event::Settled { tree: self.tree() }
+                Event::Settled { tree: self.tree(), hidden: Vec::new() }
             }
         };
         // A crash loses the job's outcome, and the user may edit the tree before resuming.
@@ -206,7 +240,7 @@ impl World {
             .skip(forgotten)
             .map(|(owner, check)| self.result(&check.name, owner.map(|owner| self.run.path(owner))))
             .collect();
-        Event::ChecksEnded { results, tree: self.tree(), files: BTreeMap::new() }
+        Event::ChecksEnded { results, tree: self.tree(), files: BTreeMap::new(), diff: None }
     }
 
     /// From the records alone: did this check hold, on `tree` if one is given?
@@ -266,6 +300,9 @@ fn workflows() -> impl Strategy<Value = String> {
             if has_check || kind == 2 {
                 text += &format!("check = [{{ run = 'a' }}, {{ run = 'b', final = {is_final} }}]\n");
             }
+        }
+        if text.contains("final = true") && text.len() % 2 == 0 {
+            text += "[[phase]]\nname = 'ship'\nneeds = []\npublish = true\nrun = 'x'\n";
         }
         text
     })

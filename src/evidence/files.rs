@@ -47,7 +47,8 @@ pub fn save(dir: &Path, blobs: &Blobs, secrets: &Secrets) -> Result<Saved, DiskE
 pub fn restore(dir: &Path, files: &BTreeMap<String, Digest>, blobs: &Blobs) -> Result<(), DiskError> {
     for (name, digest) in files {
         let path = dir.join(name);
-        if path.symlink_metadata().is_err()
+        if disk::stays_inside(Path::new(name))
+            && path.symlink_metadata().is_err()
             && let Ok(bytes) = blobs.get(digest)
         {
             disk::replace(&path, bytes)?;

@@ -9,15 +9,19 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::{EVENTS, TRANSCRIPT};
 use crate::disk::{self, At, DiskError};
 use crate::engine::{Body, Event, Record};
 use crate::facts::{Call, NodePath, RunId, SessionId};
 use crate::journal::Blobs;
+use crate::workflow::Transcript;
 
 pub struct Logs {
     run_id: Option<RunId>,
     hooks: Log,
-    transcript: Log,
+    /// Made once the run's start has said whether there is to be one.
+    transcript: Option<Log>,
+    pub transcript_policy: Transcript,
     events: Log,
 }
 
@@ -40,16 +44,17 @@ impl Logs {
         Ok(Self {
             run_id: None,
             hooks: log("hooks.jsonl")?,
-            transcript: log("transcript.jsonl")?,
-            events: log("events.jsonl")?,
+            transcript: None,
+            transcript_policy: Transcript::None,
+            events: log(EVENTS)?,
         })
     }
 
     pub fn are_intact(&self) -> bool {
-        [&self.hooks, &self.transcript, &self.events].iter().all(|log| log.is_intact())
+        [&self.hooks, &self.events].into_iter().chain(&self.transcript).all(Log::is_intact)
     }
 
-    /// Each record goes to one file. Whatever the agent or its prompts said is in the transcript alone.
+    /// Each record goes to one file. The conversation is in the transcript alone.
     pub fn add(&mut self, record: &Record, blobs: &Blobs) -> Result<(), DiskError> {
         let decided = |denial: Option<&String>| match denial {
             Some(reason) => json!({ "decision": "deny", "reason": reason }),
@@ -77,7 +82,10 @@ impl Logs {
             }
             event => {
                 if let Event::RunStarted(start) = event {
-                    self.run_id = Some(start.run_id.clone());
+                    (self.run_id, self.transcript_policy) = (Some(start.run_id.clone()), start.transcript);
+                    let path = self.events.path.with_file_name(TRANSCRIPT);
+                    self.transcript =
+                        (start.transcript != Transcript::None).then(|| Log::create(path)).transpose()?;
                 }
                 self.events.append(record)
             }
@@ -120,15 +128,8 @@ impl Logs {
     ) -> Result<(), DiskError> {
         let (ts, scope) = (seconds(record), &record.scope);
         let (workflow_phase, attempt, session_id) = (&scope.node, scope.attempt, &scope.session);
-        self.transcript.append(&TranscriptLine {
-            ts,
-            tag,
-            source,
-            workflow_phase,
-            attempt,
-            session_id,
-            message,
-        })
+        let line = TranscriptLine { ts, tag, source, workflow_phase, attempt, session_id, message };
+        self.transcript.as_mut().map_or(Ok(()), |transcript| transcript.append(&line))
     }
 }
 

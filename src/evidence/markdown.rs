@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{PhaseReport, Report};
-use crate::facts::ChangeKind;
+use crate::facts::{ChangeKind, ClaimStatus};
 use crate::text;
 
 const CHANGES_SHOWN: usize = 100;
@@ -21,6 +21,10 @@ pub fn markdown(report: &Report) -> String {
     if !report.goal.is_empty() {
         blocks.push(format!("## Goal\n\n{}", fenced(&text::clip(&report.goal, 4000))));
     }
+    blocks.push(section(
+        "Look at these first",
+        report.cautions().iter().map(|caution| format!("- {}", plain(caution))),
+    ));
     let rows = report.phases.iter().map(row);
     blocks.push(section(
         "Phases",
@@ -41,6 +45,13 @@ pub fn markdown(report: &Report) -> String {
         "The agent's last word",
         last_word.and_then(|attempt| attempt.said.as_deref()).filter(|said| !said.is_empty()).map(fenced),
     ));
+    let before = report
+        .baseline
+        .iter()
+        .map(|it| format!("Before the work, check {}: {}.", plain(&it.check), plain(&it.summary)));
+    let footer =
+        [format!("Tree `{}`. Left out of the evidence: {}.", report.tree, report.left_out.join("; "))];
+    blocks.push(format!("---\n\n{}", before.chain(footer).collect::<Vec<_>>().join(" ")));
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n\n") + "\n"
 }
@@ -55,7 +66,9 @@ fn row(phase: &PhaseReport) -> String {
     let PhaseReport { name, status, attempts, spend, duration_ms, checks, .. } = phase;
     let checks = checks.iter().map(|check| {
         let mark = if check.passed { '✓' } else { '✗' };
-        format!("{mark} {}: {}", plain(&check.name), plain(&text::clip(&check.summary, 120)))
+        let coverage = check.coverage.map(|percent| format!(", coverage {percent}%")).unwrap_or_default();
+        let basis = if check.by_exit_code { " (by exit code)" } else { "" };
+        format!("{mark} {}: {}{coverage}{basis}", plain(&check.name), plain(&text::clip(&check.summary, 120)))
     });
     let (time, checks) =
         (text::duration(Duration::from_millis(*duration_ms)), checks.collect::<Vec<_>>().join("<br>"));
@@ -74,14 +87,18 @@ fn failures(phase: &PhaseReport) -> impl Iterator<Item = String> {
             attempt.attempt,
             plain(attempt.failure.as_ref()?)
         )];
-        let findings = attempt.verdict.iter().flat_map(|claim| &claim.findings);
+        let findings = attempt
+            .verdict
+            .iter()
+            .filter(|claim| claim.status != ClaimStatus::Pass)
+            .flat_map(|claim| &claim.findings);
         lines.extend(findings.take(10).map(|finding| format!("  - the agent found: {}", plain(finding))));
         for check in attempt.checks.iter().filter(|check| !check.passed) {
             lines.extend(
                 check.failing_tests.iter().take(10).map(|test| format!("  - failing: {}", plain(test))),
             );
             lines.extend(
-                check.log.iter().map(|log| format!("  - [the log of {}]({log})", plain(&check.name))),
+                check.log.iter().map(|log| format!("  - the log of {} is `{log}`", plain(&check.name))),
             );
         }
         Some(lines.join("\n"))
@@ -102,9 +119,28 @@ fn changes(report: &Report) -> Vec<String> {
 }
 
 /// One line that can't become markup, a link, a mention or a table cell.
-fn plain(text: &str) -> String {
+pub fn plain(text: &str) -> String {
+    let line = text::one_line(text, 600);
+    // Balanced backticks are kept as code, in which nothing but the table's bar has a meaning.
+    let parts: Vec<&str> = line.split('`').collect();
+    if parts.len().is_multiple_of(2) || parts[1..parts.len().max(2) - 1].contains(&"") {
+        return escaped(&line);
+    }
+    let part = |(index, part): (usize, &&str)| {
+        if index % 2 == 0 {
+            escaped(part)
+        } else if part.contains('|') {
+            escaped(&format!("`{part}`"))
+        } else {
+            format!("`{part}`")
+        }
+    };
+    parts.iter().enumerate().map(part).collect()
+}
+
+fn escaped(text: &str) -> String {
     let mut escaped = String::new();
-    for c in text::one_line(text, 600).chars() {
+    for c in text.chars() {
         match c {
             '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '&' | '~' | '$' => {
                 escaped.extend(['\\', c])
@@ -130,6 +166,8 @@ mod tests {
     #[test]
     fn markup_stays_text() {
         assert_eq!(plain("a | <img src=x>\n# [b](c)"), r"a \| \<img src=x\> # \[b\](c)");
+        assert_eq!(plain("check `a_<b>`, `c|d` and *e*"), r"check `a_<b>`, \`c\|d\` and \*e\*");
+        assert_eq!(plain("``<b>`"), r"\`\`\<b\>\`");
         assert_eq!(fenced("```\n<b>"), "````text\n```\n<b>\n````");
     }
 }

@@ -1,8 +1,11 @@
-//! What a run leaves in `e2e-evidence/`. All of it is a fold over the journal, and none of it is read back.
+//! What a run leaves in `e2e-evidence/`. All of it is a fold over the journal, and no run reads it back.
 
 mod files;
 mod logs;
+mod manifest;
 mod markdown;
+mod overview;
+mod page;
 mod report;
 
 use std::collections::BTreeMap;
@@ -11,12 +14,37 @@ use std::path::{Path, PathBuf};
 
 pub use self::files::save as save_files;
 use self::logs::Logs;
-pub use self::markdown::markdown;
-pub use self::report::{PhaseReport, PhaseStatus, Report, warning};
+pub use self::manifest::damage;
+pub use self::markdown::{markdown, plain};
+pub use self::overview::Overview;
+pub use self::page::{html, junit};
+pub use self::report::{PhaseReport, PhaseStatus, Report, cautions_of, warning};
 use crate::disk::{self, At, DiskError};
 use crate::engine::{Event, Record};
 use crate::facts::{Digest, NodePath};
 use crate::journal::{self, Blobs};
+
+use crate::process::Capture;
+use crate::workflow::Transcript;
+
+pub const REPORT: &str = "report.json";
+pub const EVENTS: &str = "events.jsonl";
+pub const WORKFLOW: &str = "workflow.json";
+pub const GOAL: &str = "goal.txt";
+pub const LISTING: &str = "tree.txt";
+const TRANSCRIPT: &str = "transcript.jsonl";
+const MAX_ATTACHMENT_BYTES: usize = 256 << 10;
+
+/// What a run's evidence does not hold, in words.
+fn left_out(transcript: Transcript) -> Vec<String> {
+    let transcript = match transcript {
+        Transcript::Local => Some("the transcript, on a published branch"),
+        Transcript::None => Some("the transcript"),
+        Transcript::Published => None,
+    };
+    let middles = format!("the middle of any log or diff over {} KiB", MAX_ATTACHMENT_BYTES >> 10);
+    transcript.into_iter().chain([middles.as_str(), "secrets"]).map(str::to_owned).collect()
+}
 
 /// A run's evidence directory, kept in step with its journal.
 pub struct Evidence {
@@ -31,6 +59,7 @@ pub struct Evidence {
 impl Evidence {
     /// Writes all of it afresh, but for the reports. Of a phase's files, only those that are missing are put back.
     pub fn write(dir: &Path, run_dir: &Path) -> Result<Self, journal::Error> {
+        manifest::remove(dir);
         let logs = Logs::create(dir)?;
         let mut evidence = Self {
             dir: dir.to_owned(),
@@ -56,10 +85,13 @@ impl Evidence {
         if let (Event::ChecksEnded { files, .. }, Some(node)) = (&record.event, node) {
             self.files.insert(node.clone(), files.clone());
         }
-        for (path, digest) in report::check_logs(record) {
+        for (path, digest) in report::attachments(record) {
             // Blobs are not synced. A log that a power cut took is no reason to stop.
             if let Ok(bytes) = self.blobs.get(digest) {
-                disk::replace(&self.dir.join(path), bytes)?;
+                let is_for_people = path.ends_with(".log") || path.ends_with(".diff");
+                let mut kept = Capture::new(if is_for_people { MAX_ATTACHMENT_BYTES } else { usize::MAX });
+                kept.push(&bytes);
+                disk::replace(&self.dir.join(path), kept.into_bytes())?;
             }
         }
         if let (Event::AttemptStarted { .. }, Some(node)) = (&record.event, node) {
@@ -78,7 +110,29 @@ impl Evidence {
             disk::replace(&self.dir.join(&phase.name.0).join("report.json"), pretty(phase))?;
         }
         disk::replace(&self.dir.join("report.md"), markdown(report))?;
-        disk::replace(&self.dir.join("report.json"), pretty(report))
+        disk::replace(&self.dir.join(REPORT), pretty(report))
+    }
+
+    /// Writes all that is written only once a run has stopped, and last the manifest.
+    pub fn finish(&self, report: &Report) -> Result<(), journal::Error> {
+        self.write_reports(report, |_| true)?;
+        disk::replace(&self.dir.join("report.html"), html(report, &self.run_dir)?)?;
+        disk::replace(&self.dir.join("junit.xml"), junit(report))?;
+        for name in [WORKFLOW, GOAL] {
+            let frozen = self.run_dir.join(name);
+            disk::replace(&self.dir.join(name), fs::read(&frozen).at("read", &frozen)?)?;
+        }
+        // A project's `*.log`, or a checkout that turns LF into CRLF, would damage the evidence on its way through git.
+        disk::replace(&self.dir.join(".gitignore"), "!*\n")?;
+        disk::replace(&self.dir.join(".gitattributes"), "* -text -filter -ident linguist-generated\n")?;
+        Ok(manifest::write(&self.dir)?)
+    }
+
+    pub fn finish_for_publishing(&self, report: &Report) -> Result<(), journal::Error> {
+        if self.logs.transcript_policy != Transcript::Published {
+            let _ = fs::remove_file(self.dir.join(TRANSCRIPT));
+        }
+        self.finish(report)
     }
 
     /// Makes again what has been deleted or written to. `working` is the phase whose files are the agent's to change.

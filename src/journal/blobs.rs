@@ -25,6 +25,13 @@ impl Blobs {
         Ok(digest)
     }
 
+    /// For a blob that a later decision rests on.
+    pub fn put_durably(&self, bytes: &[u8], secrets: &Secrets) -> Result<Digest, DiskError> {
+        let bytes = secrets.redact_bytes(bytes);
+        let digest = Digest::of(&bytes);
+        disk::replace_durably(&self.0.join(&digest.0), &bytes).map(|()| digest)
+    }
+
     pub fn get(&self, digest: &Digest) -> Result<Vec<u8>, DiskError> {
         let path = self.0.join(&digest.0);
         let bytes = fs::read(&path).at("read", &path)?;

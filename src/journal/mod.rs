@@ -60,7 +60,7 @@ pub fn start(dir: &Path) -> Result<Option<Start>, Error> {
             start = Some(*found);
         }
     })?;
-    Ok(start)
+    Ok(start.filter(|start| disk::stays_inside(&start.project)))
 }
 
 /// When the journal in `dir` last grew. `None` if it has nothing in it.

@@ -18,7 +18,14 @@ const OWN_FIELDS: &[&str] = &[
     "kept",
     "kind",
     "last_message_id",
-    "log",
+    "output",
+    "diff",
+    "listing",
+    "tests",
+    "commit",
+    "head",
+    "bears_on",
+    "transcript",
     "name",
     "node",
     "phases",
@@ -32,7 +39,6 @@ const OWN_FIELDS: &[&str] = &[
     "until",
     "vetoed_tree",
     "workflow_digest",
-    "working_tree",
 ];
 
 pub fn event(event: Event, secrets: &Secrets) -> Event {

@@ -7,9 +7,6 @@ mod script;
 mod server;
 
 use std::fmt;
-use std::sync::LazyLock;
-
-use regex::Regex;
 
 pub use self::script::Script;
 pub use self::server::Model;
@@ -30,10 +27,8 @@ impl fmt::Display for Cue {
 
 impl Cue {
     fn last_in(text: &str) -> Option<Self> {
-        static LINE: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"\(autopilot run ([^ ]+), phase (.+), attempt ([0-9]+)\)").expect("a fixed pattern")
-        });
-        let (_, [run_id, phase, attempt]) = LINE.captures_iter(text).last()?.extract();
+        let form = pattern!(r"\(autopilot run ([^ ]+), phase (.+), attempt ([0-9]+)\)");
+        let (_, [run_id, phase, attempt]) = form.captures_iter(text).last()?.extract();
         Some(Self { run_id: run_id.to_owned(), phase: phase.to_owned(), attempt: attempt.parse().ok()? })
     }
 }

@@ -118,8 +118,11 @@ pub fn check(result: &CheckResult) -> String {
     let mut lines =
         vec![format!("- Check `{name}`{owner} {}: {summary}", if *passed { "passed" } else { "failed" })];
     lines.extend(command.as_ref().filter(|_| !passed).map(|command| format!("  Command: {command}")));
-    if !failing_tests.is_empty() {
+    if !failing_tests.is_empty() && !passed {
         lines.push(format!("  Failing tests: {}", text::some_of(failing_tests, 20)));
+    }
+    if !result.lost_tests.is_empty() {
+        lines.push("  Bring them back. A test counts as renamed if its name is all that changes where it is declared.".to_owned());
     }
     if !tail.is_empty() {
         lines.push(format!("<end_of_output>\n{tail}\n</end_of_output>"));

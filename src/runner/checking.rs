@@ -2,24 +2,29 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::PathBuf;
 
 use super::Trouble;
 use super::job::Desk;
 use super::sessions::Sessions;
-use crate::checks::{self, Checked, CommandCheck, observed};
-use crate::engine::{Event, Run};
+use super::setting::Setting;
+use super::store;
+use super::suite::Baseline;
+use crate::checks::{Checked, CommandCheck, observed};
+use crate::engine::{BaselineResult, Event, Run};
 use crate::facts::{ChangeKind, CheckResult, Digest, NodePath, Observation, Sighting, Tree};
 use crate::journal::Blobs;
 use crate::workflow::{Check, CheckKind, Phase, PhaseId, Work};
 use crate::workspace::Change;
 use crate::{disk, evidence, text};
 
+const HIDDEN_NAMED: usize = 50;
+
 /// What the checks need to know of the run, taken when they are asked for.
 #[derive(Clone, Default)]
 pub struct Plan {
     /// The earlier phases with final checks, and the tree on which those last held.
     carried: Vec<(PhaseId, Tree)>,
+    baseline: Option<(Vec<BaselineResult>, Tree)>,
     attempt: u32,
     base: Option<Tree>,
     /// The phase's own command has failed, so its checks would tell nothing more.
@@ -37,10 +42,11 @@ impl Plan {
             run.passed().filter(|(phase, _)| run.workflow().phases[*phase].final_checks().next().is_some());
         let carried = with_finals.map(|(phase, held_on)| (phase, held_on.clone())).collect();
         let Some((phase, attempt)) = phase.and_then(|phase| Some((phase, run.attempt(phase)?))) else {
-            return Self { carried, ..Self::default() };
+            return Self { carried, baseline: run.baseline().cloned(), ..Self::default() };
         };
         Self {
             carried,
+            baseline: run.baseline().cloned(),
             attempt: run.attempt_number(phase),
             base: Some(attempt.base.clone()),
             is_lost: attempt.command.as_ref().is_some_and(|command| !command.passed),
@@ -60,15 +66,34 @@ pub async fn command(desk: Desk, phase: PhaseId) -> Result<Option<Event>, Troubl
     };
     // Without a limit of its own, the run's is the one that ends it.
     let timeout = phase.timeout.unwrap_or(setting.workflow.limits.timeout * 2);
-    let check = CommandCheck { name: "command", command, timeout, expect: None, junit: None, fails: false };
-    let ended = async { with_log(&desk, setting.checker(phase).command(&check).await?) };
-    Ok(unless_stopped(ended.await)?.map(Event::CommandEnded))
+    let check = CommandCheck {
+        name: "command",
+        command,
+        timeout,
+        expect: None,
+        junit: None,
+        fails: false,
+        retries: 0,
+        read_tests: false,
+    };
+    desk.record(Event::CommandStarted).await?;
+    let ended = async { with_log(setting, setting.checker(phase).command(&check).await?) };
+    Ok(unless_stopped(ended.await)?.map(Box::new).map(Event::CommandEnded))
 }
 
 /// `checked` is the tree that the last checks saw, if what an agent left running could have changed it since.
-pub async fn settle(desk: Desk, sessions: Sessions, checked: Option<Tree>) -> Result<Option<Event>, Trouble> {
+pub async fn settle(
+    desk: Desk,
+    sessions: Sessions,
+    start: Tree,
+    checked: Option<Tree>,
+) -> Result<Option<Event>, Trouble> {
     sessions.close().await;
-    Ok(Some(Event::Settled { tree: guarded_tree(&desk, checked.as_ref()).await? }))
+    let tree = guarded_tree(&desk, checked.as_ref()).await?;
+    let rules = store::ignore_rules(&desk.setting.run_dir());
+    let mut hidden = desk.setting.workspace.hidden(Some((&rules, &start)), &tree).await?;
+    hidden.truncate(HIDDEN_NAMED);
+    Ok(Some(Event::Settled { tree, hidden }))
 }
 
 /// An attempt that is stopped half way leaves no read-only path changed, and no secret in its files.
@@ -96,7 +121,14 @@ pub async fn checks(desk: Desk, plan: Plan) -> Result<Option<Event>, Trouble> {
         Some(phase) => save_files(&desk, phase).await?,
         None => BTreeMap::new(),
     };
-    Ok(Some(Event::ChecksEnded { results, tree, files }))
+    let patch = setting
+        .workspace
+        .diff(plan.base.as_ref().unwrap_or(&tree), &tree, &["--patch", "--find-renames"])
+        .await?;
+    let diff = (!patch.is_empty())
+        .then(|| Blobs::new(&setting.run_dir()).put(&patch, &setting.secrets))
+        .transpose()?;
+    Ok(Some(Event::ChecksEnded { results, tree, files, diff }))
 }
 
 /// What the checks would say now, for the agent's `check` tool. It decides nothing.
@@ -105,7 +137,7 @@ pub async fn preview(desk: Desk, plan: Plan) -> Result<Option<Vec<CheckResult>>,
     Ok(unless_stopped(judge(&desk, &plan, tree).await)?.map(|(results, _)| results))
 }
 
-fn unless_stopped<T>(outcome: Result<T, Trouble>) -> Result<Option<T>, Trouble> {
+pub fn unless_stopped<T>(outcome: Result<T, Trouble>) -> Result<Option<T>, Trouble> {
     match outcome {
         Err(Trouble::Process(error)) if error.kind() == io::ErrorKind::Interrupted => Ok(None),
         outcome => outcome.map(Some),
@@ -128,9 +160,7 @@ async fn judge(desk: &Desk, plan: &Plan, tree: Tree) -> Result<(Vec<CheckResult>
             let summary = format!(
                 "the checks changed {paths} twice running; if that is only a by-product, delete it or have git ignore it"
             );
-            let CheckResult { passed, summary, fingerprint, .. } =
-                checks::failed(&result.name, summary, &paths);
-            *result = CheckResult { passed, summary, fingerprint, ..result.clone() };
+            *result = std::mem::take(result).failing(summary, &paths);
         }
     }
     results.extend(observed);
@@ -151,12 +181,13 @@ async fn round(
         .chain(stale.flat_map(|&(phase, _)| phases[phase].final_checks().map(move |check| (phase, check))))
         .collect();
 
+    let baselines = baselines(&desk.setting, plan)?;
     let run_all = async {
         let mut results = Vec::new();
         for &(owner, check) in &due {
             let carried_from = (Some(owner) != desk.phase).then(|| NodePath(phases[owner].name.clone()));
             results.extend(
-                one(desk, plan, &phases[owner], check)
+                one(desk, plan, &phases[owner], check, tree, &baselines)
                     .await?
                     .map(|result| CheckResult { carried_from, ..result }),
             );
@@ -164,7 +195,7 @@ async fn round(
         Ok::<_, Trouble>(results)
     };
     let results = run_all.await;
-    if !due.iter().any(|(_, check)| matches!(check.kind, CheckKind::Run { .. })) {
+    if !due.iter().any(|(_, check)| matches!(check.kind, CheckKind::Run(_))) {
         return Ok((results?, tree.clone(), Vec::new()));
     }
     let guard = desk.setting.guard(None);
@@ -175,45 +206,53 @@ async fn round(
     Ok((results?, after, changed))
 }
 
-async fn one(desk: &Desk, plan: &Plan, phase: &Phase, check: &Check) -> Result<Option<CheckResult>, Trouble> {
-    let (setting, name) = (&desk.setting, check.name.as_str());
-    let checker = setting.checker(phase);
-    Ok(Some(match &check.kind {
-        CheckKind::Observed { .. } => return Ok(None),
-        CheckKind::File { path, expect } => {
-            checker.file(name, &setting.render(path, phase)?, expect.as_ref(), &plan.denials)
-        }
-        CheckKind::Run { command, expect, junit, fails } => {
-            desk.record(Event::CheckStarted { name: name.to_owned() }).await?;
-            let junit =
-                junit.as_ref().map(|path| setting.render(path, phase).map(PathBuf::from)).transpose()?;
-            let check = CommandCheck {
-                name,
-                command,
-                timeout: check.timeout,
-                expect: expect.as_ref(),
-                junit,
-                fails: *fails,
-            };
-            let checked = checker.command(&check).await?;
-            if let Some(report) = &check.junit {
-                setting.workspace.declare_by_product(&setting.workspace.project().join(report))?;
-            }
-            with_log(desk, checked)?
-        }
-    }))
+async fn one(
+    desk: &Desk,
+    plan: &Plan,
+    phase: &Phase,
+    check: &Check,
+    tree: &Tree,
+    baselines: &[Baseline],
+) -> Result<Option<CheckResult>, Trouble> {
+    if let CheckKind::Run(_) = check.kind {
+        desk.record(Event::CheckStarted { name: check.name.clone() }).await?;
+    }
+    desk.setting
+        .check(phase, check, tree, baselines, &plan.denials)
+        .await?
+        .map(|checked| with_log(&desk.setting, checked))
+        .transpose()
 }
 
-fn with_log(desk: &Desk, Checked { result, output }: Checked) -> Result<CheckResult, Trouble> {
-    let setting = &desk.setting;
-    // It would be a lie to blame the work, and it would cost an attempt.
-    if !result.passed && disk::is_nearly_full(setting.workspace.project()) {
-        return Err(Trouble::Full);
+fn baselines(setting: &Setting, plan: &Plan) -> Result<Vec<Baseline>, Trouble> {
+    let mut baselines = Vec::new();
+    if let Some((results, tree)) = &plan.baseline {
+        for (command, digest) in
+            results.iter().filter_map(|result| Some((&result.command, result.tests.as_ref()?)))
+        {
+            let tests = serde_json::from_slice(&Blobs::new(&setting.run_dir()).get(digest)?)
+                .map_err(io::Error::from)?;
+            baselines.push(Baseline { command: command.clone(), tests, tree: tree.clone() });
+        }
     }
-    Ok(CheckResult {
-        log: Some(Blobs::new(&setting.run_dir()).put(output.as_bytes(), &setting.secrets)?),
-        ..result
-    })
+    Ok(baselines)
+}
+
+/// It would be a lie to blame the work for a full disk, and it would cost an attempt.
+pub fn refuse_if_full(setting: &Setting, result: &CheckResult) -> Result<(), Trouble> {
+    if !result.passed && disk::is_nearly_full(setting.workspace.project()) {
+        Err(Trouble::Full)
+    } else {
+        Ok(())
+    }
+}
+
+fn with_log(setting: &Setting, Checked { result, output, .. }: Checked) -> Result<CheckResult, Trouble> {
+    refuse_if_full(setting, &result)?;
+    let output = output
+        .map(|text| Blobs::new(&setting.run_dir()).put(text.as_bytes(), &setting.secrets))
+        .transpose()?;
+    Ok(CheckResult { output, ..result })
 }
 
 async fn observed(desk: &Desk, plan: &Plan, tree: &Tree) -> Result<Vec<CheckResult>, Trouble> {

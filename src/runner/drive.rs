@@ -17,12 +17,12 @@ use super::ledger::{Ledger, now};
 use super::preflight::Preflight;
 use super::sessions::Sessions;
 use super::setting::Setting;
-use super::{Trouble, Update, checking, store, turn};
+use super::{Trouble, Update, checking, handover, store, turn};
 use crate::disk;
 use crate::document::Document;
-use crate::engine::{Ending, Event, Job, Next, Reason, Scope, Wait};
+use crate::engine::{Ending, Event, Handover, Job, Next, Reason, Scope, Wait};
 use crate::evidence::Report;
-use crate::facts::{FileChange, Timestamp, Usd};
+use crate::facts::{Timestamp, Usd};
 use crate::rehearsal::Model;
 use crate::text;
 use crate::workflow::PhaseId;
@@ -184,9 +184,15 @@ impl Driver<'_> {
             Job::Checks(_) | Job::Recheck => {
                 checking::checks(desk, checking::Plan::new(run, job.phase())).map(Done::from).boxed_local()
             }
+            Job::Baseline => handover::baseline(desk).map(Done::from).boxed_local(),
+            Job::Publish => {
+                handover::publish(desk, run.start().clone(), run.tree().clone()).map(Done::from).boxed_local()
+            }
             Job::Settle => {
                 let checked = (!sessions.is_empty()).then(|| run.tree().clone());
-                checking::settle(desk, std::mem::take(sessions), checked).map(Done::from).boxed_local()
+                checking::settle(desk, std::mem::take(sessions), run.start().tree.clone(), checked)
+                    .map(Done::from)
+                    .boxed_local()
             }
         };
         self.jobs.push(work.map(move |done| (job, done)).boxed_local());
@@ -284,14 +290,21 @@ impl Driver<'_> {
             self.begin(Job::Settle);
             self.drain().await;
         }
-        let changes = self.changes().await.unwrap_or_default();
-        let end = self.ledger.run.end(ending, changes);
+        let (start, tree) = (&self.ledger.run.start().tree, self.ledger.run.tree());
+        let bare =
+            Handover { tree: tree.clone(), changes: Vec::new(), by_products: Vec::new(), listing: None };
+        let (ending, handover) = match handover::describe(&self.setting, start, tree).await {
+            Ok(handover) => (ending, handover),
+            Err(trouble) if ending.reason.is_none() => (self.ending_for(&trouble), bare),
+            Err(_) => (ending, bare),
+        };
+        let end = self.ledger.run.end(ending, handover.clone());
         self.ledger.trouble = None;
         let was_journaled = self.commit(Scope::default(), end.clone());
         // A pass whose evidence is missing would look like none to whatever reads it next.
         match self.ledger.trouble.take().filter(|_| self.ledger.report.reason.is_none()) {
             Some(trouble) => {
-                let end = self.ledger.run.end(self.ending_for(&trouble), Vec::new());
+                let end = self.ledger.run.end(self.ending_for(&trouble), handover);
                 let was_journaled = self.commit(Scope::default(), end.clone());
                 self.ledger.close(end, was_journaled)
             }
@@ -310,15 +323,5 @@ impl Driver<'_> {
             self.jobs.push(work.boxed_local());
             self.drain().await;
         }
-    }
-
-    async fn changes(&self) -> Result<Vec<FileChange>, Trouble> {
-        let (workspace, run) = (&self.setting.workspace, &self.ledger.run);
-        workspace.keep(&run.start().run_id, "_end", run.tree()).await?;
-        let changes = workspace.changes(&run.start().tree, run.tree()).await?;
-        Ok(changes
-            .into_iter()
-            .map(|change| FileChange { kind: change.kind, path: change.path.display().to_string() })
-            .collect())
     }
 }

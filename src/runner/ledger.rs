@@ -89,9 +89,10 @@ impl Ledger {
                 self.evidence.mend(node)?;
                 self.evidence.write_reports(&self.report, |phase| Some(&phase.name) == node)?;
             }
-            Event::RunResumed(_) | Event::RunEnded { .. } => {
+            Event::RunResumed(_) => self.evidence.write_reports(&self.report, |_| true)?,
+            Event::RunEnded { .. } => {
                 self.evidence.mend(None)?;
-                self.evidence.write_reports(&self.report, |_| true)?;
+                self.evidence.finish(&self.report)?;
             }
             _ => {}
         }

@@ -2,9 +2,11 @@
 //!
 //! [`start`] and [`resume`] refuse whatever can be refused for free, and give a [`Runner`] that holds the lock.
 
+mod archive;
 mod brief;
 mod checking;
 mod drive;
+mod handover;
 mod job;
 mod ledger;
 mod open;
@@ -12,15 +14,19 @@ mod preflight;
 mod sessions;
 mod setting;
 pub mod store;
+mod suite;
 mod turn;
 
 use std::io;
 
 use tokio::sync::oneshot;
 
+pub use self::archive::{export, import};
 pub use self::drive::Runner;
 pub use self::open::{NewRun, Plan, Resumption, dry_run, resume, start};
 pub use self::preflight::{Finding, doctor};
+pub use self::setting::{Order, Setting};
+pub use self::suite::Baseline;
 use crate::agent::Obstacle;
 use crate::disk::DiskError;
 use crate::document::Diagnostics;

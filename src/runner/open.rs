@@ -12,14 +12,14 @@ use super::ledger::Ledger;
 use super::preflight::Preflight;
 use super::setting::{self, Order, Setting};
 use super::{Refusal, store};
-use crate::agent::{self, Obstacle, Opening};
+use crate::agent::{self, Opening};
 use crate::disk::At;
 use crate::document::Document;
-use crate::engine::{Event, FORMAT, Resume, Run, Scope, Start};
+use crate::engine::{Event, FORMAT, Outline, Resume, Run, Scope, Start};
 use crate::facts::{NodePath, RunId, Usd};
 use crate::process::{Launch, Spawner};
 use crate::rehearsal::{Model, Script};
-use crate::workflow::{Inputs, Workflow};
+use crate::workflow::{Inputs, Phase, Workflow};
 use crate::workspace::{Lock, Workspace};
 use crate::{journal, text};
 
@@ -32,6 +32,8 @@ pub struct NewRun {
     pub labels: BTreeMap<String, String>,
     pub model: Option<String>,
     pub budget: Option<Usd>,
+    /// Publish even if the starting tree has changes that are not committed.
+    pub allow_dirty: bool,
     /// A rehearsal script.
     pub script: Option<Document>,
 }
@@ -40,6 +42,8 @@ pub struct NewRun {
 pub struct Resumption {
     pub budget: Option<Usd>,
     pub note: Option<String>,
+    /// A `publish` command that was cut off did its work.
+    pub published: bool,
     /// A phase to go back to.
     pub from: Option<String>,
 }
@@ -100,16 +104,19 @@ pub async fn start(workspace: Workspace, request: NewRun) -> Result<Runner, Refu
     }
 
     let (script, budget) = (request.script.clone(), request.budget.or(request.workflow.limits.budget));
+    let allow_dirty = request.allow_dirty;
     let mut setting = request.into_setting(id, workspace, lock.spawner())?;
     let model = rehearse(&mut setting, script.as_ref()).await?;
     let needs_agent = setting.workflow.prompts().next().is_some();
     let mut preflight = Preflight::of(&mut setting, true, needs_agent).await?;
+    preflight.publishing(&setting, allow_dirty).await?;
     let mut warnings = preflight.clear().await?;
 
     let Setting { order, workflow, workspace, .. } = &setting;
     let tree = workspace.snapshot().await?;
     workspace.keep(&order.run_id, "_start", &tree).await?;
     store::freeze(&setting, script.as_ref())?;
+    store::keep_ignore_rules(&setting.run_dir(), &workspace.ignore_rules().await?)?;
     warnings.extend(set_old_evidence_aside(&setting)?);
     let start = Start {
         format: FORMAT,
@@ -117,14 +124,15 @@ pub async fn start(workspace: Workspace, request: NewRun) -> Result<Runner, Refu
         run_id: order.run_id.clone(),
         workflow: workflow.name.clone(),
         workflow_digest: workflow.source.digest(),
-        phases: workflow.phases.iter().map(|phase| NodePath(phase.name.clone())).collect(),
+        phases: outline(workflow),
         goal: order.goal.clone(),
         inputs: order.inputs.clone(),
         labels: order.labels.clone(),
         model: order.model.clone(),
         budget_usd: budget,
         rehearsal: script.is_some(),
-        working_tree: workspace.id(),
+        head: workspace.commit_named("HEAD").await,
+        transcript: workflow.transcript,
         project: workspace.relative_project().to_owned(),
         tree,
     };
@@ -152,15 +160,9 @@ async fn reopen(
     granted: bool,
 ) -> Result<Runner, Refusal> {
     let Start { run_id, goal, inputs, labels, model, .. } = start.clone();
-    if start.working_tree != workspace.id() {
-        let cause = format!("run `{run_id}` belongs to another working tree of this repository");
-        return Err(Refusal::Obstacles(vec![Obstacle::new(
-            cause,
-            "go on with it from there; see `git worktree list`",
-        )]));
-    }
+    let workspace = store::own_workspace(workspace, &start)?;
     let run_dir = workspace.run_dir(&run_id);
-    let workflow = Arc::new(store::thaw(&run_dir, &start)?);
+    let workflow = Arc::new(store::thaw(&workspace, &start)?);
     let unknown = |name: &str| {
         let hint = text::suggest(name, workflow.phases.iter().map(|phase| phase.name.as_str()));
         Refusal::Usage(format!("run `{run_id}` has no phase `{name}`: {hint}"))
@@ -171,10 +173,13 @@ async fn reopen(
         .map(|name| workflow.phase_named(name).ok_or_else(|| unknown(name)))
         .transpose()?;
     let script = start.rehearsal.then(|| store::script(&run_dir)).transpose()?;
-    let workspace = workspace.in_project(&start.project);
     let mut run = Run::new(Arc::clone(&workflow), start);
     journal::read(&run_dir, |record| run.apply(&record))?;
 
+    let nothing_to_confirm =
+        || Refusal::Usage(format!("run `{run_id}` has no `publish` command that was cut off"));
+    let confirmation =
+        resumption.published.then(|| run.confirm_publishing().ok_or_else(nothing_to_confirm)).transpose()?;
     let has_turns_left = workflow
         .phases
         .iter()
@@ -188,9 +193,10 @@ async fn reopen(
 
     let ledger = Ledger::open(&setting, run)?;
     let tree = setting.workspace.snapshot().await?;
-    let events = ledger
+    let mut events = ledger
         .run
         .resume(Resume { granted, budget_usd: resumption.budget, note: resumption.note, tree }, from);
+    events.extend(confirmation);
     Ok(Runner::new(
         setting,
         ledger,
@@ -198,6 +204,16 @@ async fn reopen(
         warned(events, warnings),
         Held { _lock: lock, _model: model, script },
     ))
+}
+
+fn outline(workflow: &Workflow) -> Vec<Outline> {
+    let path = |phase: &usize| NodePath(workflow.phases[*phase].name.clone());
+    let of = |(id, phase): (usize, &Phase)| Outline {
+        name: path(&id),
+        needs: phase.needs.iter().map(path).collect(),
+        on_fail: phase.on_fail.as_ref().map(path),
+    };
+    workflow.phases.iter().enumerate().map(of).collect()
 }
 
 fn warned(mut events: Vec<(Scope, Event)>, warnings: Vec<String>) -> Vec<(Scope, Event)> {

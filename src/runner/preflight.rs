@@ -10,7 +10,7 @@ use crate::facts::RunId;
 use crate::process::{Launch, Spawner};
 use crate::text;
 use crate::workflow::{Inputs, Preconditions, Workflow};
-use crate::workspace::{LockError, Workspace};
+use crate::workspace::{self, LockError, Workspace};
 
 const COMMAND_LIMIT: Duration = Duration::from_secs(60);
 
@@ -54,6 +54,31 @@ impl Preflight {
             *text = text::clip(&setting.secrets.redact(text), 1000);
         }
         Ok(preflight)
+    }
+
+    /// What only a new run of a workflow that publishes has to meet.
+    pub async fn publishing(&mut self, setting: &Setting, allow_dirty: bool) -> Result<(), Refusal> {
+        let (workspace, branch) = (&setting.workspace, workspace::branch_of(&setting.order.run_id));
+        if !setting.workflow.phases.iter().any(|phase| phase.publish) {
+            return Ok(());
+        }
+        let paths = if allow_dirty { Vec::new() } else { workspace.uncommitted().await? };
+        let cause = format!(
+            "this workflow publishes the whole tree, and these are not committed: {}",
+            text::some_of(&paths, 20)
+        );
+        let cure = "commit, ignore or remove them; or publish them too: --allow-dirty".into();
+        self.require(paths.is_empty(), ["nothing stray would be published".into(), cause, cure]);
+        for taken in [branch.as_str(), "autopilot"] {
+            if workspace.commit_named(&format!("refs/heads/{taken}")).await.is_some() {
+                let cause = format!("the run would publish to `{branch}`, and there is a branch `{taken}`");
+                self.add(Finding::Obstacle(Obstacle::new(
+                    cause,
+                    "rename that branch, or choose another --run-id",
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// The warnings, unless there is an obstacle.
@@ -275,7 +300,8 @@ pub async fn doctor(
     };
     let needs_agent = workflow.prompts().next().is_some();
     let mut setting = Setting::new(order, Arc::new(workflow), workspace, Spawner::default());
-    let preflight = Preflight::of(&mut setting, true, needs_agent).await?;
+    let mut preflight = Preflight::of(&mut setting, true, needs_agent).await?;
+    preflight.publishing(&setting, false).await?;
     if let Some(session) = preflight.warm {
         session.close().await;
     }
@@ -283,6 +309,7 @@ pub async fn doctor(
         Ok(inputs) => findings.extend(
             inputs
                 .iter()
+                .filter(|(_, value)| !value.is_empty())
                 .map(|(name, value)| Finding::Fine(format!("{name} = {}", setting.secrets.redact(value)))),
         ),
         Err(message) => findings.push(from_message(message)),

@@ -13,9 +13,9 @@ use crate::policy::{Guard, Places};
 use crate::process::Spawner;
 use crate::secrets::Secrets;
 use crate::shell::Pattern;
-use crate::tools;
 use crate::workflow::{self, CheckKind, Inputs, Phase, Prompt, Template, Values, Workflow};
 use crate::workspace::Workspace;
+use crate::{evidence, tools, workspace};
 
 /// What the user asked for.
 #[derive(Clone)]
@@ -27,12 +27,14 @@ pub struct Order {
     pub model: Option<String>,
 }
 
+#[derive(Clone)]
 pub struct Setting {
     pub order: Order,
     pub workflow: Arc<Workflow>,
     pub workspace: Workspace,
     pub spawner: Spawner,
     pub secrets: Arc<Secrets>,
+    pub goal_file: PathBuf,
     /// The agent's CLI.
     pub program: PathBuf,
     /// The address of the scripted model, in a rehearsal.
@@ -50,7 +52,17 @@ impl Setting {
     pub fn new(order: Order, workflow: Arc<Workflow>, workspace: Workspace, spawner: Spawner) -> Self {
         let secrets = secrets(&workflow, Vec::new());
         let workspace = workspace.using(spawner.clone());
-        Self { order, workflow, workspace, spawner, secrets, program: "claude".into(), scripted_model: None }
+        let goal_file = workspace.run_dir(&order.run_id).join(evidence::GOAL);
+        Self {
+            goal_file,
+            order,
+            workflow,
+            workspace,
+            spawner,
+            secrets,
+            program: "claude".into(),
+            scripted_model: None,
+        }
     }
 
     /// Takes in more variables that the agent will see, and that may hold secrets.
@@ -77,7 +89,7 @@ impl Setting {
         let label = |key: &str| format!("AUTOPILOT_LABEL_{}", key.to_uppercase().replace('-', "_"));
         let mut variables = BTreeMap::from([
             ("AUTOPILOT_RUN_ID".to_owned(), run_id.to_string()),
-            ("AUTOPILOT_GOAL_FILE".to_owned(), store::goal_file(&self.run_dir()).display().to_string()),
+            ("AUTOPILOT_GOAL_FILE".to_owned(), self.goal_file.display().to_string()),
         ]);
         variables.extend(inputs.iter().map(|(name, value)| (workflow::input_variable(name), value.clone())));
         variables.extend(labels.iter().map(|(key, value)| (label(key), value.clone())));
@@ -88,6 +100,11 @@ impl Setting {
         let mut variables = self.variables();
         variables.insert("AUTOPILOT_PHASE".to_owned(), phase.name.clone());
         variables.insert("AUTOPILOT_PHASE_DIR".to_owned(), self.phase_dir(phase).display().to_string());
+        if phase.publish {
+            let report = store::sealed_dir(&self.run_dir()).join("report.md");
+            variables.insert("AUTOPILOT_BRANCH".to_owned(), workspace::branch_of(&self.order.run_id));
+            variables.insert("AUTOPILOT_REPORT".to_owned(), report.display().to_string());
+        }
         let (spawner, secrets) = (self.spawner.clone(), Arc::clone(&self.secrets));
         Checker {
             spawner,

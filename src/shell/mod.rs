@@ -27,7 +27,13 @@ pub struct Pattern {
 impl Pattern {
     pub fn new(text: &str) -> Self {
         let words = shlex::split(text).map_or_else(|| text.trim().to_owned(), |words| words.join(" "));
-        let (fixed, rest) = words.strip_suffix(" *").map_or((&*words, ""), |fixed| (fixed, "(?: .*)?"));
+        Self { text: text.trim().to_owned(), ..Self::literal(&words) }
+    }
+
+    /// For text that is no command, and in which quotes mean nothing.
+    pub fn literal(text: &str) -> Self {
+        let words = text.trim();
+        let (fixed, rest) = words.strip_suffix(" *").map_or((words, ""), |fixed| (fixed, "(?: .*)?"));
         let parts: Vec<String> = fixed.split('*').map(regex::escape).collect();
         Self {
             text: text.trim().to_owned(),

@@ -100,7 +100,8 @@ mod tests {
         let script = ("package.json", "\u{feff}{\"scripts\": {\"test\": \"jest\"}}");
         let placeholder =
             ("package.json", r#"{"scripts": {"test": "echo Error: no test specified && exit 1"}}"#);
-        let cases: &[(&[(&str, &str)], Option<&str>)] = &[
+        type Files<'a> = &'a [(&'a str, &'a str)];
+        let cases: &[(Files<'_>, Option<&str>)] = &[
             (&[("Cargo.toml", "[package]"), script], Some("cargo test")),
             (&[("Cargo.toml", "[workspace] # all\r\n")], Some("cargo test --workspace")),
             (&[script, ("autopilot.toml", "inputs.test.default = 'just t'")], Some("just t")),

@@ -16,9 +16,10 @@ use regex::Regex;
 
 pub use self::detect::test_command;
 pub use self::inputs::{Inputs, input_variable};
-pub use self::source::{DEFAULT, Source, built_in, built_in_names};
+pub use self::source::{DEFAULT, Source, VERIFY, built_in, built_in_names};
 pub use self::syntax::{
     Budget, DefaultDenial, Effort, Escalate, Input, McpServer, Permissions, Preconditions, SettingSource,
+    Transcript,
 };
 pub use self::template::{Template, Values};
 use crate::facts::Usd;
@@ -37,6 +38,7 @@ pub struct Workflow {
     pub limits: Limits,
     pub policy: Policy,
     pub preconditions: Preconditions,
+    pub transcript: Transcript,
     /// Each phase comes after all that it needs; ties keep the order of the file.
     pub phases: Vec<Phase>,
     /// Everything that it was compiled from.
@@ -59,6 +61,7 @@ pub struct Limits {
 #[derive(Clone, Debug)]
 pub struct Policy {
     pub read_only: GlobSet,
+    pub read_only_globs: Vec<String>,
     pub deny_commands: Vec<String>,
     pub default_denials: Vec<DefaultDenial>,
     pub secrets: Vec<String>,
@@ -74,6 +77,7 @@ pub struct Phase {
     /// Every phase that this one needs, directly or not.
     pub ancestors: BTreeSet<PhaseId>,
     pub work: Work,
+    pub publish: bool,
     pub checks: Vec<Check>,
     pub attempts: u32,
     pub on_fail: Option<PhaseId>,
@@ -135,9 +139,41 @@ pub struct Check {
 
 #[derive(Debug)]
 pub enum CheckKind {
-    Run { command: String, expect: Option<Regex>, junit: Option<Template>, fails: bool },
+    Run(RunCheck),
     File { path: Template, expect: Option<Regex> },
     Observed { pattern: Template },
+}
+
+#[derive(Debug)]
+pub struct RunCheck {
+    pub command: String,
+    pub expect: Option<Regex>,
+    pub junit: Option<Template>,
+    pub fails: bool,
+    pub retries: u32,
+    pub read_tests: bool,
+    pub allow_lost: Vec<Template>,
+}
+
+impl RunCheck {
+    pub fn has_baseline(&self) -> bool {
+        self.read_tests && !self.fails
+    }
+}
+
+impl Policy {
+    /// The keys that restrict the agent, each with its value.
+    pub fn in_words(&self) -> [(&'static str, String); 7] {
+        [
+            ("read_only", format!("{:?}", self.read_only_globs)),
+            ("deny_commands", format!("{:?}", self.deny_commands)),
+            ("default_denials", serde_json::json!(self.default_denials).to_string()),
+            ("secrets", format!("{:?}", self.secrets)),
+            ("permissions", serde_json::json!(self.permissions).to_string()),
+            ("confine", self.confine.to_string()),
+            ("sandbox", self.sandbox.to_string()),
+        ]
+    }
 }
 
 impl Workflow {
@@ -157,13 +193,30 @@ impl Workflow {
         self.phases.iter().flat_map(|phase| &phase.checks)
     }
 
+    pub fn run_checks(&self) -> impl Iterator<Item = (&Phase, &Check, &RunCheck)> {
+        let all = self.phases.iter().flat_map(|phase| phase.checks.iter().map(move |check| (phase, check)));
+        all.filter_map(
+            |(phase, check)| {
+                if let CheckKind::Run(run) = &check.kind { Some((phase, check, run)) } else { None }
+            },
+        )
+    }
+
+    /// The final checks whose tests are recorded before the work, one for each command.
+    pub fn baseline_checks(&self) -> Vec<(&Phase, &Check, &RunCheck)> {
+        let mut commands = BTreeSet::new();
+        self.run_checks()
+            .filter(|(_, check, run)| check.is_final && run.has_baseline() && commands.insert(&run.command))
+            .collect()
+    }
+
     pub fn needs_goal(&self) -> bool {
         self.prompts().any(|(_, prompt)| prompt.template.uses("goal"))
     }
 
     /// Whether a pass of this workflow proves anything.
     pub fn can_verify(&self) -> bool {
-        self.checks().any(|check| check.is_final && matches!(check.kind, CheckKind::Run { fails: false, .. }))
+        self.phases.iter().any(Phase::can_verify)
     }
 }
 
@@ -179,12 +232,16 @@ impl Phase {
         self.checks.iter().filter(|check| check.is_final)
     }
 
+    fn can_verify(&self) -> bool {
+        self.final_checks().any(|check| matches!(&check.kind, CheckKind::Run(run) if !run.fails))
+    }
+
     /// Its checks' templates and its prompt.
     pub fn templates(&self) -> impl Iterator<Item = &Template> {
-        let of_checks = self.checks.iter().filter_map(|check| match &check.kind {
-            CheckKind::Run { junit, .. } => junit.as_ref(),
+        let of_checks = self.checks.iter().flat_map(|check| match &check.kind {
+            CheckKind::Run(run) => run.junit.iter().chain(&run.allow_lost).collect(),
             CheckKind::File { path: template, .. } | CheckKind::Observed { pattern: template } => {
-                Some(template)
+                vec![template]
             }
         });
         of_checks.chain(self.prompt().map(|prompt| &prompt.template))

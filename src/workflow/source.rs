@@ -12,7 +12,13 @@ use crate::text;
 /// The workflow of a project that has none of its own.
 pub const DEFAULT: &str = "default";
 
-const BUILT_IN: &[(&str, &str)] = &[(DEFAULT, include_str!("../../workflows/default.toml"))];
+/// The workflow for work that was done by hand.
+pub const VERIFY: &str = "verify";
+
+const BUILT_IN: &[(&str, &str)] = &[
+    (DEFAULT, include_str!("../../workflows/default.toml")),
+    (VERIFY, include_str!("../../workflows/verify.toml")),
+];
 
 pub fn built_in(name: &str) -> Option<&'static str> {
     BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, text)| *text)

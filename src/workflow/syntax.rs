@@ -29,6 +29,7 @@ pub struct File {
     pub limits: Limits,
     pub policy: Policy,
     pub preconditions: Preconditions,
+    pub evidence: Evidence,
     /// The phases. Each follows the one above it, unless it says what it `needs`.
     #[schemars(with = "Vec<Phase>")]
     pub phase: Vec<Spanned<Phase>>,
@@ -214,7 +215,7 @@ pub struct Policy {
     pub sandbox: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum DefaultDenial {
     /// `sudo`, `doas` and `su`.
@@ -228,7 +229,7 @@ pub enum DefaultDenial {
 }
 
 /// What happens to a tool call that no rule denies.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Permissions {
     /// It runs.
@@ -238,6 +239,25 @@ pub enum Permissions {
     Allowlist,
     /// Like `allowlist`, but anything else is put to the person at the terminal.
     Ask,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Evidence {
+    pub transcript: Transcript,
+}
+
+/// Where the agent's transcript goes. The journal has it in any case.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Transcript {
+    /// Into the evidence, but not onto a published branch.
+    #[default]
+    Local,
+    /// Onto a published branch too.
+    Published,
+    /// Not into the evidence at all.
+    None,
 }
 
 /// What must hold before the first token is spent.
@@ -275,6 +295,9 @@ pub struct Phase {
     /// A bash command in place of a prompt. Never a template.
     #[schemars(with = "Option<String>")]
     pub run: Option<Text>,
+    /// First commit the verified work and its evidence to the branch `autopilot/<run-id>`. Never repeated unasked.
+    #[schemars(with = "Option<bool>")]
+    pub publish: Option<Spanned<bool>>,
     /// What must hold for the phase to pass.
     #[schemars(with = "Vec<Check>")]
     pub check: Vec<Spanned<Check>>,
@@ -334,6 +357,15 @@ pub struct Check {
     /// The command must fail instead.
     #[schemars(with = "Option<bool>")]
     pub fails: Option<Spanned<bool>>,
+    /// How often to run the command again after a failure. A pass that needed it is reported as flaky.
+    #[schemars(with = "Option<u8>")]
+    pub retries: Option<Spanned<u8>>,
+    /// Read test results from the output, and hold them to the baseline. Default: true.
+    #[schemars(with = "Option<bool>")]
+    pub read_tests: Option<Spanned<bool>>,
+    /// Tests of the baseline that may go or be skipped. Each is a template; `*` is any text.
+    #[schemars(with = "Vec<String>")]
+    pub allow_lost: Vec<Text>,
     /// Default: "30m".
     pub timeout: Option<Period>,
     /// It must also hold on the tree that the run hands over.

@@ -90,6 +90,15 @@ impl ByProducts {
         })
     }
 
+    /// Whether the file at `path`, or every file below it, is a by-product.
+    pub fn covers(&self, path: &Path) -> bool {
+        let mut inside = walkdir::WalkDir::new(self.root.join(path))
+            .into_iter()
+            .flatten()
+            .filter(|entry| !entry.file_type().is_dir());
+        inside.all(|entry| entry.path().strip_prefix(&self.root).is_ok_and(|file| self.holds(file)))
+    }
+
     pub fn once_held(&self, path: &Path) -> bool {
         self.left.contains_key(&*path.to_string_lossy())
     }

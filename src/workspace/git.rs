@@ -50,27 +50,61 @@ impl Git {
         Self { launch: Launch::new("git", settings, dir).unset(INHERITED).set(fixed), spawner }
     }
 
+    fn with<V: Into<OsString>>(&self, variables: impl IntoIterator<Item = (&'static str, V)>) -> Self {
+        Self { launch: self.launch.clone().set(variables), spawner: self.spawner.clone() }
+    }
+
     pub fn with_index(&self, index: &Path) -> Self {
-        Self { launch: self.launch.clone().set([("GIT_INDEX_FILE", index)]), spawner: self.spawner.clone() }
+        self.with([("GIT_INDEX_FILE", index)])
+    }
+
+    /// The same repository, with its files in `dir`.
+    pub fn with_work_tree(&self, dir: &Path, git_dir: &Path) -> Self {
+        self.with([("GIT_WORK_TREE", dir), ("GIT_DIR", git_dir)]).within(dir)
+    }
+
+    pub fn within(&self, dir: &Path) -> Self {
+        Self { launch: Launch { dir: dir.to_owned(), ..self.launch.clone() }, spawner: self.spawner.clone() }
+    }
+
+    /// `check-ignore` refuses the setting, and takes paths literally anyway.
+    pub fn without_literal_paths(&self) -> Self {
+        self.with([("GIT_LITERAL_PATHSPECS", "0")])
+    }
+
+    /// Commits as the user or, where git knows of none, as autopilot.
+    pub async fn with_identity(&self) -> Self {
+        let ours = [
+            ("GIT_AUTHOR_NAME", "autopilot"),
+            ("GIT_COMMITTER_NAME", "autopilot"),
+            ("GIT_AUTHOR_EMAIL", "autopilot@localhost"),
+            ("GIT_COMMITTER_EMAIL", "autopilot@localhost"),
+        ];
+        let is_known = self.run(["var", "GIT_COMMITTER_IDENT"]).await.is_ok();
+        self.with(ours.into_iter().filter(|_| !is_known))
     }
 
     pub async fn run<A: Into<OsString>>(&self, args: impl IntoIterator<Item = A>) -> Result<Vec<u8>, Error> {
         self.feed(args, &[]).await
     }
 
-    /// Runs a command that takes `paths` on stdin, if there are any.
-    pub async fn on_paths(&self, args: &[&str], paths: &[impl AsRef<Path>]) -> Result<(), Error> {
-        if !paths.is_empty() {
-            let input: Vec<u8> = paths
-                .iter()
-                .flat_map(|path| [path.as_ref().as_os_str().as_bytes(), b"\0"].concat())
-                .collect();
-            self.feed(args.iter().chain(&["-z", "--stdin"]), &input).await?;
-        }
-        Ok(())
+    /// The one line that a command prints.
+    pub async fn line<A: Into<OsString>>(&self, args: impl IntoIterator<Item = A>) -> Result<String, Error> {
+        Ok(String::from_utf8_lossy(&self.run(args).await?).trim().to_owned())
     }
 
-    async fn feed<A: Into<OsString>>(
+    /// Runs a command that takes `paths` on stdin, if there are any.
+    pub async fn on_paths(&self, args: &[&str], paths: &[impl AsRef<Path>]) -> Result<Vec<u8>, Error> {
+        let input: Vec<u8> =
+            paths.iter().flat_map(|path| [path.as_ref().as_os_str().as_bytes(), b"\0"].concat()).collect();
+        if paths.is_empty() {
+            Ok(Vec::new())
+        } else {
+            self.feed(args.iter().chain(&["-z", "--stdin"]), &input).await
+        }
+    }
+
+    pub async fn feed<A: Into<OsString>>(
         &self,
         args: impl IntoIterator<Item = A>,
         input: &[u8],

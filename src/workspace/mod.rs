@@ -1,10 +1,13 @@
 //! The only place that calls git: the working tree, its snapshots, and where autopilot keeps its state.
 //!
-//! The user's index, HEAD, branches and stash are read, and never written.
+//! The user's index, HEAD, branches and stash are read, and never written. A run's own branch is the one exception.
 
 mod by_products;
+mod compare;
 mod copy;
 mod git;
+mod hidden;
+mod history;
 mod lock;
 mod snapshot;
 
@@ -12,9 +15,11 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+pub use self::compare::Change;
 use self::git::Git;
+pub use self::hidden::IgnoreRules;
+pub use self::history::branch_of;
 pub use self::lock::{Lock, LockError};
-pub use self::snapshot::Change;
 use crate::disk::DiskError;
 use crate::facts::{Digest, RunId};
 use crate::process::Spawner;
@@ -124,8 +129,12 @@ impl Workspace {
         self.runs_dir().join(&id.0)
     }
 
+    pub fn evidence_root(&self) -> PathBuf {
+        self.root.join(&self.evidence)
+    }
+
     pub fn evidence_dir(&self, id: &RunId) -> PathBuf {
-        self.root.join(&self.evidence).join(&id.0)
+        self.evidence_root().join(&id.0)
     }
 
     /// Tells this working tree from the repository's others, wherever either is moved to.
@@ -141,13 +150,14 @@ impl Workspace {
         self.state_dir().join("trees").join(self.id())
     }
 
-    /// Paths that differ from HEAD or are untracked, evidence aside.
+    /// Paths that differ from HEAD or are untracked, evidence and by-products aside.
     pub async fn uncommitted(&self) -> Result<Vec<String>, Error> {
         let status =
             self.git.run(["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"]).await?;
+        let by_products = by_products::ByProducts::load(self);
         let paths = git::fields(&status).filter_map(|entry| entry.get(3..)).map(git::path);
         Ok(paths
-            .filter(|path| !path.starts_with(&self.evidence))
+            .filter(|path| !path.starts_with(&self.evidence) && !by_products.holds(path))
             .map(|path| path.display().to_string())
             .collect())
     }
@@ -158,9 +168,7 @@ impl Workspace {
         let git = Git::new(dir, Spawner::default());
         git.run(["init", "--quiet"]).await?;
         git.run(["add", "--all"]).await?;
-        let identity = ["-c", "user.name=autopilot", "-c", "user.email=autopilot@localhost"];
-        git.run(identity.into_iter().chain(["commit", "--quiet", "--no-gpg-sign", "--message", message]))
-            .await?;
+        git.with_identity().await.run(["commit", "--quiet", "--no-gpg-sign", "--message", message]).await?;
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Trees: taking one, comparing two, keeping one, and putting part of one back.
+//! Trees: taking one, keeping one, and putting part of one back.
 //!
 //! A tree is built in a scratch copy of the user's index. So it is what `git add -A` and a commit would
 //! give, with the user's own stat cache to make that quick.
@@ -11,16 +11,9 @@ use tempfile::TempDir;
 
 use super::by_products::{self, ByProducts};
 use super::git::{self, Git};
-use super::{Error, Workspace};
+use super::{Change, Error, Workspace};
 use crate::disk::At;
 use crate::facts::{ChangeKind, RunId, Tree};
-
-#[derive(Clone, Debug)]
-pub struct Change {
-    pub kind: ChangeKind,
-    /// Relative to the top of the working tree.
-    pub path: PathBuf,
-}
 
 /// What `git ls-files` says of the working tree, sorted by what must be done about each path.
 #[derive(Default)]
@@ -99,7 +92,7 @@ impl Workspace {
             // One with no commit has nothing that git could record.
             let _ = git.on_paths(&["update-index", "--add"], &[repository.components().as_path()]).await;
         }
-        Ok(Tree(String::from_utf8_lossy(&git.run(["write-tree"]).await?).trim().to_owned()))
+        Ok(Tree(git.line(["write-tree"]).await?))
     }
 
     fn sort_listing<'a>(&self, output: &'a [u8], by_products: &ByProducts) -> Listing<'a> {
@@ -125,7 +118,7 @@ impl Workspace {
         listing
     }
 
-    fn scratch_index(&self, copy_of: Option<&Path>) -> Result<(TempDir, Git), Error> {
+    pub(super) fn scratch_index(&self, copy_of: Option<&Path>) -> Result<(TempDir, Git), Error> {
         let dir = self.own_dir().join("scratch");
         let scratch = fs::create_dir_all(&dir).and_then(|()| TempDir::new_in(&dir)).at("write", &dir)?;
         let index = scratch.path().join("index");
@@ -138,24 +131,6 @@ impl Workspace {
             File::create(&index).and_then(copy).at("write", &index)?;
         }
         Ok((scratch, self.git.with_index(&index)))
-    }
-
-    pub async fn changes(&self, from: &Tree, to: &Tree) -> Result<Vec<Change>, Error> {
-        if from == to {
-            return Ok(Vec::new());
-        }
-        let output =
-            self.git.run(["diff-tree", "-r", "-z", "--no-renames", "--name-status", &from.0, &to.0]).await?;
-        let mut fields = git::fields(&output);
-        let change = || {
-            let kind = match fields.next()? {
-                b"A" => ChangeKind::Added,
-                b"D" => ChangeKind::Deleted,
-                _ => ChangeKind::Modified,
-            };
-            Some(Change { kind, path: git::path(fields.next()?).to_owned() })
-        };
-        Ok(std::iter::from_fn(change).collect())
     }
 
     /// Keeps `tree` from git's garbage collection, as `refs/autopilot/<run>/<name>`.
@@ -180,6 +155,6 @@ impl Workspace {
         let (_scratch, git) = self.scratch_index(None)?;
         git.run(["read-tree", &base.0]).await?;
         let paths: Vec<&PathBuf> = altered.iter().map(|change| &change.path).collect();
-        git.on_paths(&["checkout-index", "--force"], &paths).await
+        git.on_paths(&["checkout-index", "--force"], &paths).await.map(drop)
     }
 }

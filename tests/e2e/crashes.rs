@@ -187,7 +187,7 @@ fn damage_before_the_last_record_is_reported_and_nothing_is_overwritten() {
         (site.read(JOURNAL).replacen("\"passed\":false", "\"passed\":true ", 1), site.report());
     site.write(JOURNAL, &damaged);
     for command in ["resume", "run --run-id r1", "status", "report"] {
-        site.autopilot(command).exits(3).says("is damaged at line 3");
+        site.autopilot(command).exits(3).says("is damaged at line 4");
     }
     assert_eq!((site.read(JOURNAL), site.report()), (damaged, report));
 }

@@ -140,7 +140,10 @@ fn the_last_lines_say_what_happened_changed_and_cost_and_what_to_type() {
     assert_eq!(labels, ["run", "why", "changed", "cost", "evidence", "next"]);
     assert_has(&stdout, "2 files: README.md, new");
     let next = stdout.lines().last().unwrap().split(": ").nth(1).unwrap();
-    assert_eq!(site.sh(&format!("{next} --name-status")), "D\tREADME.md\nA\tnew");
+    assert_eq!(
+        site.sh(&format!("{} | grep ^diff", next.replace("autopilot", "$AUTOPILOT"))),
+        "diff --git a/README.md b/README.md\ndiff --git a/new b/new"
+    );
     assert_has(&site.read("e2e-evidence/r1/report.md"), "- deleted README.md");
 }
 

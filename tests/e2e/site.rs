@@ -42,14 +42,36 @@ pub struct Site {
 impl Site {
     /// The `leap` project, whose tests pass, with `workflow` as its `autopilot.toml`.
     pub fn new(workflow: &str) -> Self {
+        Self::of("leap", workflow)
+    }
+
+    /// The `calc` project, which has a bug and a test that fails for it, on the branch `main`.
+    pub fn calc() -> Self {
+        let site = Self::of("calc", "");
+        std::os::unix::fs::symlink(which::which("node").unwrap(), site.root.join("bin/node")).unwrap();
+        // `sed -i` is not the same everywhere.
+        site.program(
+            "edit",
+            "#!/bin/sh\nsed \"$1\" \"$2\" > \"$SITE/edited\" && cat \"$SITE/edited\" > \"$2\"",
+        );
+        site
+    }
+
+    /// Commits everything, and runs `line` in a new clone of it.
+    pub fn in_clone(&self, options: &str, line: &str) -> Outcome {
+        let clone = format!("rm -rf ../clone; git clone -q {options} file://$PWD ../clone; cd ../clone");
+        self.spawn_sh(&format!("git add -A; git commit -qm work --allow-empty; {clone}; {line}")).wait()
+    }
+
+    fn of(project: &str, workflow: &str) -> Self {
         let site = Self::empty();
-        for entry in fs::read_dir(repository().join("fixtures/projects/leap")).unwrap().flatten() {
+        for entry in fs::read_dir(repository().join("fixtures/projects").join(project)).unwrap().flatten() {
             fs::copy(entry.path(), site.project.join(entry.file_name())).unwrap();
         }
         if !workflow.is_empty() {
             site.write("autopilot.toml", workflow);
         }
-        site.sh("git init -q && git add -A && git commit -qm start");
+        site.sh("git init -q -b main && git add -A && git commit -qm start");
         site
     }
 
@@ -403,3 +425,11 @@ pub const BREAK: &str = "{ bash = 'echo \"echo broken\" >> leap.sh' }";
 pub const MEND: &str = "{ bash = 'git checkout leap.sh' }";
 /// A step that makes the file `busy` in the site's root and then hangs, unless `go` is there.
 pub const HANG: &str = "{ bash = 'touch $SITE/busy; test -e $SITE/go || sleep 600' }";
+
+/// The shell command that mends the `calc` project's bug.
+pub const FIX: &str = "edit 's/a - b/a + b/' calc.mjs";
+
+/// A script in which the agent runs `line`, and says that all is well.
+pub fn doing(line: &str) -> String {
+    work(&format!("{{ bash = {} }}, {{ verdict = 'pass' }}", serde_json::json!(line)))
+}

@@ -7,6 +7,7 @@ mod meter;
 mod outcome;
 mod protocol;
 mod readiness;
+mod session_file;
 
 use std::time::Duration;
 
@@ -18,6 +19,7 @@ use self::launch::launch;
 pub use self::launch::shown;
 use self::protocol::Protocol;
 pub use self::readiness::{Installed, Readiness, locate, program};
+pub use self::session_file::{export_session, import_session};
 use super::link::Link;
 use super::{Answer, Opening, Options, Output, Prompt, TurnOutcome};
 use crate::facts::{Fault, FaultKind, SessionId, Usage};

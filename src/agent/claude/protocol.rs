@@ -3,9 +3,8 @@
 //! It is tolerant of what it reads. An unknown line is kept, and an unknown request is refused, never left waiting.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use regex::Captures;
 use serde_json::{Value, json};
 
 use super::hooks::{self, Kind, Ticket};
@@ -367,12 +366,10 @@ impl Protocol {
 
 /// Null if the line is not JSON. JavaScript writes half a surrogate pair where it has cut a string; we mend that.
 fn parse(line: &str) -> Value {
-    static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.").expect("a fixed pattern")
-    });
+    let escapes = pattern!(r"(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.");
     let mend =
         |escape: &Captures<'_>| escape.get(1).map_or_else(|| escape[0].to_owned(), |_| '\u{fffd}'.into());
     serde_json::from_str(line)
-        .or_else(|_| serde_json::from_str(&ESCAPES.replace_all(line, mend)))
+        .or_else(|_| serde_json::from_str(&escapes.replace_all(line, mend)))
         .unwrap_or_default()
 }

@@ -32,11 +32,11 @@ impl Watch {
         if fresh.is_empty() {
             return Err(format!("it did not write {}", self.shown));
         }
-        let mut tests = Tests::default();
+        let mut cases = Vec::new();
         for file in fresh {
-            tests.0.extend(read_file(file).map_err(|why| format!("{} is not JUnit XML: {why}", self.shown))?);
+            cases.extend(read_file(file).map_err(|why| format!("{} is not JUnit XML: {why}", self.shown))?);
         }
-        Ok(tests)
+        Ok(Tests::counted("JUnit", cases))
     }
 }
 
@@ -58,7 +58,7 @@ fn read_file(path: &Path) -> Result<Vec<Test>, String> {
     parse(&fs::read(path).map_err(|error| error.to_string())?)
 }
 
-fn parse(bytes: &[u8]) -> Result<Vec<Test>, String> {
+pub(super) fn parse(bytes: &[u8]) -> Result<Vec<Test>, String> {
     // Runners copy the colour codes of a failure into the report, which XML does not allow.
     let xml = crate::text::printable(&encoding_rs::UTF_8.decode(bytes).0)
         .replace("&#27;", "")
@@ -71,6 +71,14 @@ fn test(case: Node<'_, '_>) -> Test {
     let child = |names: &[&str]| case.children().find(|child| names.contains(&child.tag_name().name()));
     let failure = child(&["failure", "error"]);
     let outcome = match failure {
+        // How pytest, Jest and gotestsum report a file or a package that did not load.
+        Some(failure)
+            if failure.attribute("message") == Some("collection failure")
+                || case.attribute("classname") == Some("Test suite failed to run")
+                || case.attribute("name") == Some("TestMain") =>
+        {
+            Outcome::Broken
+        }
         Some(_) => Outcome::Failed,
         None if child(&["skipped"]).is_some() || case.attribute("status") == Some("notrun") => {
             Outcome::Skipped
@@ -96,10 +104,10 @@ mod tests {
         let xml = "\u{feff}\r\n<?xml version='1.0'?><testsuite tests='0'><testcase classname='a' name='ok'/>\
                    <testcase name='bad'><error message='1 &lt; 2'>\x1b[31mtrace</error></testcase>\
                    <testsuite><testcase name='later'><skipped/></testcase></testsuite></testsuite>";
-        let tests = Tests(parse(xml.as_bytes()).unwrap());
+        let tests = Tests::counted("JUnit", parse(xml.as_bytes()).unwrap());
         assert_eq!(tests.summary(), "2 tests run: 1 passed, 1 failed, 1 skipped");
-        assert_eq!(tests.0[0].name, "a::ok");
-        assert_eq!(tests.0[1].message, "1 < 2\ntrace");
+        assert_eq!(tests.cases[0].name, "a::ok");
+        assert_eq!(tests.cases[1].message, "1 < 2\ntrace");
     }
 
     #[test]

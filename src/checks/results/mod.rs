@@ -1,49 +1,148 @@
 //! Single tests and their outcomes, as test runners report them.
 
+mod cargo;
+mod coverage;
+mod go;
+mod javascript;
 pub mod junit;
+mod pytest;
+#[cfg(test)]
+mod tests;
+pub mod verbose;
 
+use serde::{Deserialize, Serialize};
+
+pub use self::coverage::coverage;
+use crate::facts::Counts;
 use crate::text;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Test {
     pub name: String,
     pub outcome: Outcome,
-    /// Why it failed.
+    /// Why it failed, where the report ties that to the test.
+    #[serde(skip)]
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Passed,
     Failed,
     Skipped,
+    /// A failure under a name that goes away with it, such as that of a file that did not load.
+    Broken,
 }
 
-#[derive(Debug, Default)]
-pub struct Tests(pub Vec<Test>);
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Tests {
+    pub runner: String,
+    pub counts: Counts,
+    /// A terse runner names only those that failed.
+    pub cases: Vec<Test>,
+}
+
+impl Test {
+    fn new(name: impl Into<String>, outcome: Outcome) -> Self {
+        Self { name: name.into(), outcome, message: String::new() }
+    }
+}
 
 impl Tests {
-    fn count(&self, outcome: Outcome) -> usize {
-        self.0.iter().filter(|test| test.outcome == outcome).count()
+    /// Reads the plain output of every runner that shows in it.
+    pub fn in_output(output: &str) -> Option<Self> {
+        let readers =
+            [cargo::read, pytest::read, javascript::jest, javascript::vitest, javascript::node, go::read];
+        readers.into_iter().filter_map(|read| read(output)).reduce(Self::join)
     }
 
-    pub fn ran(&self) -> usize {
-        self.0.len() - self.count(Outcome::Skipped)
+    /// For a runner that names every test.
+    fn counted(runner: &str, cases: Vec<Test>) -> Self {
+        let count = |outcomes: &[Outcome]| {
+            cases.iter().filter(|test| outcomes.contains(&test.outcome)).count() as u64
+        };
+        let failed = count(&[Outcome::Failed, Outcome::Broken]);
+        Self {
+            runner: runner.to_owned(),
+            counts: Counts { passed: count(&[Outcome::Passed]), failed, skipped: count(&[Outcome::Skipped]) },
+            cases,
+        }
+    }
+
+    /// For a runner whose `summaries` say `3 passed, 1 failed`, in whatever order. `None` if there are none.
+    fn summed<'a>(runner: &str, summaries: impl Iterator<Item = &'a str>, cases: Vec<Test>) -> Option<Self> {
+        let mut counts = None;
+        for summary in summaries {
+            let counts: &mut Counts = counts.get_or_insert_default();
+            for (_, [number, word]) in pattern!(r"(\d{1,9}) ([a-z]+(?: out| fail)?)")
+                .captures_iter(summary)
+                .map(|found| found.extract())
+            {
+                let number: u64 = number.parse().unwrap_or_default();
+                match word {
+                    "passed" | "xpassed" => counts.passed += number,
+                    "failed" | "timed out" => counts.failed += number,
+                    "skipped" | "ignored" | "xfailed" | "todo" | "expected fail" => counts.skipped += number,
+                    _ => {}
+                }
+            }
+        }
+        Some(Self { runner: runner.to_owned(), counts: counts?, cases })
+    }
+
+    fn join(mut self, other: Self) -> Self {
+        let (ours, theirs) = (self.counts, other.counts);
+        self.counts = Counts {
+            passed: ours.passed + theirs.passed,
+            failed: ours.failed + theirs.failed,
+            skipped: ours.skipped + theirs.skipped,
+        };
+        self.runner += &format!(", {}", other.runner);
+        self.cases.extend(other.cases);
+        self
+    }
+
+    pub fn ran(&self) -> u64 {
+        self.counts.passed + self.counts.failed
+    }
+
+    pub fn names_all(&self) -> bool {
+        self.cases.iter().filter(|test| test.outcome == Outcome::Passed).count() as u64 >= self.counts.passed
     }
 
     pub fn failing(&self) -> impl Iterator<Item = &Test> {
-        self.0.iter().filter(|test| test.outcome == Outcome::Failed)
+        self.cases.iter().filter(|test| matches!(test.outcome, Outcome::Failed | Outcome::Broken))
     }
 
     /// `12 tests run: 11 passed, 1 failed`.
     pub fn summary(&self) -> String {
-        let mut summary =
-            format!("{} run: {} passed", text::count(self.ran(), "test"), self.count(Outcome::Passed));
-        for (outcome, word) in [(Outcome::Failed, "failed"), (Outcome::Skipped, "skipped")] {
-            if let count @ 1.. = self.count(outcome) {
+        let unit = if self.runner == go::BY_PACKAGE { "package" } else { "test" };
+        let mut summary = format!("{} run: {} passed", text::count(self.ran(), unit), self.counts.passed);
+        for (count, word) in [(self.counts.failed, "failed"), (self.counts.skipped, "skipped")] {
+            if count > 0 {
                 summary += &format!(", {count} {word}");
             }
         }
         summary
     }
+}
+
+/// The output without the lines that only say that a test has passed, so that its end shows what went wrong.
+pub fn without_passes(output: &str) -> String {
+    let pass = pattern!(
+        r"^(?:test .* \.\.\. ok$|test result: ok\.|running \d+ tests?$|\s*(?:Running|Doc-tests) |\S+::.* PASSED|\s*[✓✔√] |\s*(?:--- )?PASS\b|=== (?:RUN|PAUSE|CONT) |ok\s)"
+    );
+    let mut in_passed_block = false;
+    let is_kept = |line: &&str| {
+        // TAP follows each `ok` with a block of details.
+        let is_tap_pass = pattern!(r"^\s*ok \d+ ").is_match(line);
+        let is_dropped = in_passed_block && pattern!(r"^\s+(?:---|\.\.\.|\w+: .*)$").is_match(line);
+        in_passed_block = is_tap_pass || is_dropped;
+        !(in_passed_block
+            || line.trim().is_empty()
+            || line.trim_start().starts_with("# Subtest:")
+            || pass.is_match(line))
+    };
+    output.lines().filter(is_kept).collect::<Vec<_>>().join("\n")
 }

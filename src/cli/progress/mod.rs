@@ -29,7 +29,7 @@ impl Progress {
             about += &format!(" on {agent}, {cap}");
         }
         styled(BOLD, format!("{kind} {}", report.run_id)).and(PLAIN, about).to_stderr();
-        for (name, value) in &report.inputs {
+        for (name, value) in report.inputs.iter().filter(|(_, value)| !value.is_empty()) {
             styled(DIM, format!("  {name} = ")).and(PLAIN, text::one_line(value, 200)).to_stderr();
         }
         let is_watched =
@@ -110,6 +110,16 @@ impl Progress {
                     if held { "hold" } else { "fail" }
                 );
                 Some(if held { styled(GOOD, "✓ ") } else { styled(BAD, "✗ ") }.and(PLAIN, text))
+            }
+            Event::BaselineEnded { results, .. } => {
+                let found: Vec<String> = results
+                    .iter()
+                    .map(|result| format!("check `{}`: {}", result.check, result.summary))
+                    .collect();
+                Some(styled(DIM, format!("  before the work, {}", found.join("; "))))
+            }
+            Event::Published { branch, commit } => {
+                Some(styled(GOOD, "✓ ").and(PLAIN, format!("committed {commit:.12} to {branch}")))
             }
             Event::PhaseSkipped => line(DIM, "✓", "skipped: it has passed".to_owned()),
             Event::PhaseReopened { by: Some(by), .. } => {

@@ -3,16 +3,18 @@
 use std::path::Path;
 
 use super::{AttemptReport, CheckReport, PhaseReport, PhaseStatus, Report, SCHEMA};
-use crate::engine::{Ending, Event, Reason, Record, Start, Status};
-use crate::facts::{CheckResult, Digest, NodePath, Spend, Timestamp, Usage};
+use crate::engine::{Ending, Event, Handover, Outline, Reason, Record, Start, Status};
+use crate::facts::{CheckResult, Digest, NodePath, Spend, Timestamp, Tree, Usage};
 use crate::{journal, text};
 
 const SAID_CHARACTERS: usize = 2000;
 
 impl Report {
     pub fn new(start: &Start, at: Timestamp) -> Self {
-        let phase = |name: &NodePath| PhaseReport {
-            name: name.clone(),
+        let phase = |outline: &Outline| PhaseReport {
+            name: outline.name.clone(),
+            needs: outline.needs.clone(),
+            on_fail: outline.on_fail.clone(),
             status: PhaseStatus::Pending,
             attempts: 0,
             session_id: None,
@@ -46,6 +48,13 @@ impl Report {
             waiting_until: None,
             changes: Vec::new(),
             warnings: Vec::new(),
+            hidden: Vec::new(),
+            by_products: Vec::new(),
+            baseline: Vec::new(),
+            branch: None,
+            commit: None,
+            tools: [].into(),
+            left_out: crate::evidence::left_out(start.transcript),
             phases: start.phases.iter().map(phase).collect(),
         }
     }
@@ -64,6 +73,16 @@ impl Report {
     /// For a run that has not ended, and that no process holds.
     pub fn abandon(&mut self) {
         self.end(&Ending::new(Reason::ProcessDied, "the run's process died"));
+    }
+
+    /// For evidence that ends with the seal: the work has passed and is verified, and is about to be published.
+    pub fn seal(&mut self) {
+        self.verified = true;
+        self.end(&Ending { reason: None, node: None, detail: String::new() });
+    }
+
+    fn hand_over(&mut self, Handover { tree, changes, by_products, .. }: &Handover) {
+        (self.tree, self.changes, self.by_products) = (tree.clone(), changes.clone(), by_products.clone());
     }
 
     pub fn add(&mut self, record: &Record) {
@@ -93,10 +112,18 @@ impl Report {
                 self.budget_usd = resume.budget_usd.or(self.budget_usd);
                 self.change_phases(PhaseStatus::Interrupted, PhaseStatus::Running);
             }
-            Event::RunEnded { ending, verified, tree, changes } => {
-                (self.verified, self.tree, self.changes) = (*verified, tree.clone(), changes.clone());
+            Event::RunEnded { ending, verified, handover } => {
+                self.verified = *verified;
+                self.hand_over(handover);
                 self.end(ending);
             }
+            Event::Sealed(handover) => self.hand_over(handover),
+            Event::Settled { hidden, .. } => self.hidden.clone_from(hidden),
+            Event::BaselineEnded { results, .. } => self.baseline.clone_from(results),
+            Event::Published { branch, commit } => {
+                (self.branch, self.commit) = (Some(branch.clone()), Some(commit.clone()))
+            }
+            Event::ToolStarted { call, .. } => *self.tools.entry(call.tool.clone()).or_default() += 1,
             Event::Waiting { until, .. } => self.waiting_until = Some(*until),
             Event::TurnStarted { .. } => self.waiting_until = None,
             Event::Spent { usage, .. } => {
@@ -123,7 +150,9 @@ impl Report {
 
     /// A final check that ran outside any phase is shown with the phase that declares it.
     fn rechecked(&mut self, mut check: CheckReport) {
-        let Some(phase) = check.carried_from.take().and_then(|node| self.phase_mut(&node)) else { return };
+        let Some(phase) = check.result.carried_from.take().and_then(|node| self.phase_mut(&node)) else {
+            return;
+        };
         phase.checks.retain(|known| known.name != check.name || known.carried_from.is_some());
         phase.checks.push(check);
         phase.status = if phase.checks.iter().all(|check| check.passed) {
@@ -170,10 +199,10 @@ impl PhaseReport {
     }
 
     fn add(&mut self, record: &Record) {
-        if let Event::AttemptStarted { .. } = record.event {
+        if let Event::AttemptStarted { tree } = &record.event {
             self.attempts += 1;
             self.status = PhaseStatus::Running;
-            self.history.push(AttemptReport::new(record));
+            self.history.push(AttemptReport::new(record, tree));
         }
         let Some(attempt) = self.history.last_mut() else { return };
         match &record.event {
@@ -214,7 +243,7 @@ impl PhaseReport {
 }
 
 impl AttemptReport {
-    fn new(record: &Record) -> Self {
+    fn new(record: &Record, tree: &Tree) -> Self {
         Self {
             attempt: record.scope.attempt.unwrap_or_default(),
             visit: record.scope.visit.unwrap_or_default(),
@@ -230,6 +259,7 @@ impl AttemptReport {
             tool_calls: 0,
             denials: 0,
             faults: 0,
+            start_tree: tree.clone(),
             tree: None,
             checks: Vec::new(),
         }
@@ -254,32 +284,43 @@ pub fn warning(event: &Event) -> Option<String> {
 }
 
 fn check(record: &Record, index: usize, result: &CheckResult) -> CheckReport {
-    let CheckResult {
-        name,
-        passed,
-        exit_code,
-        summary,
-        command,
-        carried_from,
-        failing_tests,
-        duration_ms,
-        ..
-    } = result.clone();
-    let log = result.log.as_ref().map(|_| log_path(record, index, result));
-    CheckReport { name, passed, exit_code, summary, command, carried_from, failing_tests, log, duration_ms }
+    CheckReport {
+        log: result.output.as_ref().map(|_| log_path(record, index, result)),
+        result: result.clone(),
+    }
 }
 
-/// The logs that a record brings, by their path in the evidence.
-pub fn check_logs(record: &Record) -> impl Iterator<Item = (String, &Digest)> {
-    let results = match &record.event {
-        Event::CommandEnded(result) => std::slice::from_ref(result),
-        Event::ChecksEnded { results, .. } => results,
-        _ => &[],
+/// The blobs that a record brings, by their path in the evidence.
+pub fn attachments(record: &Record) -> Vec<(String, &Digest)> {
+    let of_attempt = |name| {
+        format!(
+            "{}/attempt-{}/{name}",
+            record.scope.node.as_ref().map_or("", |node| &node.0),
+            record.scope.attempt.unwrap_or_default()
+        )
     };
-    results
+    let (results, other): (&[CheckResult], Vec<(String, Option<&Digest>)>) = match &record.event {
+        Event::CommandEnded(result) => (std::slice::from_ref(&**result), Vec::new()),
+        Event::ChecksEnded { results, diff, .. } => {
+            (results, vec![(of_attempt("changes.diff"), diff.as_ref())])
+        }
+        Event::BaselineEnded { results, .. } => (
+            &[],
+            (1..)
+                .zip(results)
+                .map(|(number, it)| (format!("baseline-{number}.json"), it.tests.as_ref()))
+                .collect(),
+        ),
+        Event::RunEnded { handover, .. } | Event::Sealed(handover) => {
+            (&[], vec![(crate::evidence::LISTING.to_owned(), handover.listing.as_ref())])
+        }
+        _ => return Vec::new(),
+    };
+    let logs = results
         .iter()
         .enumerate()
-        .filter_map(|(index, result)| Some((log_path(record, index, result), result.log.as_ref()?)))
+        .map(|(index, result)| (log_path(record, index, result), result.output.as_ref()));
+    logs.chain(other).filter_map(|(path, digest)| Some((path, digest?))).collect()
 }
 
 fn log_path(record: &Record, index: usize, result: &CheckResult) -> String {

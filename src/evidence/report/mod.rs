@@ -4,18 +4,22 @@ mod fold;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Deref;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub(super) use self::fold::check_logs;
+pub(super) use self::fold::attachments;
 pub use self::fold::warning;
-use crate::engine::{Reason, Status};
+use crate::engine::{BaselineResult, Reason, Status};
 use crate::facts::{
-    Claim, Digest, FileChange, NodePath, RunId, SessionId, Spend, Timestamp, Tree, Usage, Usd,
+    Bearing, CheckResult, Claim, Commit, Digest, FileChange, NodePath, RunId, SessionId, Spend, Timestamp,
+    Tree, Usage, Usd,
 };
+
+use crate::text;
 
 /// The version of the report's format.
 const SCHEMA: u32 = 1;
@@ -57,6 +61,19 @@ pub struct Report {
     pub changes: Vec<FileChange>,
     /// What a reader should know: changes of model or session, paths put back, and the like.
     pub warnings: Vec<String>,
+    /// What the checks could see and the tree does not show. Any of it keeps a run from being verified.
+    pub hidden: Vec<String>,
+    /// Files that checks made, and that are not in the tree. Caches are not listed.
+    pub by_products: Vec<String>,
+    /// The final checks' tests before the agent started.
+    pub baseline: Vec<BaselineResult>,
+    /// Where the work was published.
+    pub branch: Option<String>,
+    pub commit: Option<Commit>,
+    /// Calls by tool.
+    pub tools: BTreeMap<String, u32>,
+    /// What the evidence does not hold.
+    pub left_out: Vec<String>,
     pub phases: Vec<PhaseReport>,
 }
 
@@ -64,6 +81,8 @@ pub struct Report {
 pub struct PhaseReport {
     pub name: NodePath,
     pub status: PhaseStatus,
+    pub needs: Vec<NodePath>,
+    pub on_fail: Option<NodePath>,
     pub attempts: u32,
     pub session_id: Option<SessionId>,
     #[serde(flatten)]
@@ -107,6 +126,7 @@ pub struct AttemptReport {
     pub denials: u32,
     /// Faults of the API or of the agent's process.
     pub faults: u32,
+    pub start_tree: Tree,
     /// The tree that its checks judged.
     pub tree: Option<Tree>,
     pub checks: Vec<CheckReport>,
@@ -114,17 +134,37 @@ pub struct AttemptReport {
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct CheckReport {
-    pub name: String,
-    pub passed: bool,
-    pub exit_code: Option<i32>,
-    pub summary: String,
-    pub command: Option<String>,
-    /// The earlier phase whose final check this is.
-    pub carried_from: Option<NodePath>,
-    pub failing_tests: Vec<String>,
+    #[serde(flatten)]
+    pub result: CheckResult,
     /// Relative to the run's evidence.
     pub log: Option<String>,
-    pub duration_ms: u64,
+}
+
+impl Deref for CheckReport {
+    type Target = CheckResult;
+
+    fn deref(&self) -> &CheckResult {
+        &self.result
+    }
+}
+
+/// What a reviewer should look at first among changed files.
+pub fn cautions_of(changes: &[FileChange]) -> Vec<String> {
+    let line = |(bearing, what): (Bearing, &str)| {
+        let paths: Vec<&String> = changes
+            .iter()
+            .filter(|change| change.bears_on == Some(bearing))
+            .map(|change| &change.path)
+            .collect();
+        (!paths.is_empty()).then(|| format!("{what}: {}", text::some_of(&paths, 10)))
+    };
+    [
+        (Bearing::Test, "existing tests were edited"),
+        (Bearing::TestSetup, "files that define the test command were changed"),
+    ]
+    .into_iter()
+    .filter_map(line)
+    .collect()
 }
 
 impl Report {
@@ -142,12 +182,32 @@ impl Report {
         }
     }
 
+    /// What a reviewer should look at first, even if the run passed.
+    pub fn cautions(&self) -> Vec<String> {
+        let mut cautions = cautions_of(&self.changes);
+        for caution in self.phases.iter().flat_map(|phase| &phase.checks).flat_map(|check| check.cautions()) {
+            if !cautions.contains(&caution) {
+                cautions.push(caution);
+            }
+        }
+        let by_products = text::some_of(&self.by_products, 10);
+        cautions.extend(
+            (!by_products.is_empty())
+                .then(|| format!("files that the checks made are not in the tree: {by_products}")),
+        );
+        cautions
+    }
+
     /// What the outcome rests on.
     pub fn grounds(&self) -> Option<String> {
         match self.status {
             Status::Passed if self.verified => {
                 Some(format!("the final checks held on tree {:.12}", self.tree))
             }
+            Status::Passed if !self.hidden.is_empty() => Some(format!(
+                "the tree does not show all that the checks could see: {}",
+                text::some_of(&self.hidden, 5)
+            )),
             Status::Passed => {
                 Some("the workflow has no `final` `run` check, so nothing is proven of the tree".to_owned())
             }

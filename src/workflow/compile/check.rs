@@ -8,7 +8,7 @@ use toml::Spanned;
 
 use super::{Compiler, MINUTE};
 use crate::text;
-use crate::workflow::{Check, CheckKind, syntax};
+use crate::workflow::{Check, CheckKind, RunCheck, syntax};
 
 const MAX_CHECKS: usize = 100;
 
@@ -47,13 +47,30 @@ impl Compiler {
         let expect = check.expect.as_ref().and_then(|pattern| self.regex(pattern));
         let junit = ("junit", check.junit.as_ref().map(Spanned::span));
         let fails = ("fails", set(check.fails.as_ref()));
+        if check.run.is_none() {
+            let (retries, read_tests) =
+                (check.retries.as_ref().map(Spanned::span), check.read_tests.as_ref().map(Spanned::span));
+            let allow_lost = check.allow_lost.first().map(Spanned::span);
+            self.refuse_keys(
+                "a check without `run`",
+                [("retries", retries), ("read_tests", read_tests), ("allow_lost", allow_lost)],
+            );
+        } else if fails.1.is_some() {
+            self.refuse_keys(
+                "a check that must fail",
+                [("retries", check.retries.as_ref().map(Spanned::span))],
+            );
+        }
         match (&check.run, &check.file, &check.observed) {
-            (Some(command), None, None) => Some(CheckKind::Run {
+            (Some(command), None, None) => Some(CheckKind::Run(RunCheck {
                 command: self.command(command),
                 expect,
                 junit: check.junit.as_ref().map(|path| self.template(path)),
                 fails: fails.1.is_some(),
-            }),
+                retries: check.retries.as_ref().map_or(0, |count| u32::from(*count.get_ref())),
+                read_tests: check.read_tests.as_ref().is_none_or(|flag| *flag.get_ref()),
+                allow_lost: check.allow_lost.iter().map(|pattern| self.template(pattern)).collect(),
+            })),
             (None, Some(path), None) => {
                 self.refuse_keys("a `file` check", [junit, fails]);
                 Some(CheckKind::File { path: self.template(path), expect })
@@ -113,7 +130,7 @@ pub(super) fn set(flag: Option<&Spanned<bool>>) -> Option<Range<usize>> {
 
 fn default_name(kind: &CheckKind, taken: &mut BTreeSet<String>) -> String {
     let base = match kind {
-        CheckKind::Run { command, .. } => text::one_line(command, 40),
+        CheckKind::Run(run) => text::one_line(&run.command, 40),
         CheckKind::File { path, .. } => path.as_written().rsplit('/').next().unwrap_or_default().to_owned(),
         CheckKind::Observed { .. } => "observed".to_owned(),
     };

@@ -57,6 +57,7 @@ impl Workflow {
             limits: limits(&file.limits),
             policy,
             preconditions: file.preconditions,
+            transcript: file.evidence.transcript,
             phases,
             source,
         })
@@ -139,6 +140,7 @@ impl Compiler {
         });
         Policy {
             read_only,
+            read_only_globs: written.read_only.iter().map(|glob| glob.get_ref().clone()).collect(),
             deny_commands: written.deny_commands.clone(),
             default_denials: written.default_denials.clone().unwrap_or(vec![
                 Sudo,

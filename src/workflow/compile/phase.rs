@@ -53,6 +53,7 @@ impl Compiler {
                     .as_ref()
                     .and_then(|target| self.on_fail(name, target, &names, &ancestors)),
                 ancestors,
+                publish: set(phase.publish.as_ref()).is_some(),
                 work: self.work(&written[index], name, &agent),
                 checks: self.checks(&phase.check, phase.prompt.is_some() || phase.prompt_file.is_some()),
                 attempts: phase.attempts.or(file.limits.attempts).map_or(3, NonZeroU32::get),
@@ -61,7 +62,38 @@ impl Compiler {
             };
             phases.insert(index, compiled);
         }
+        for (&index, phase) in &phases {
+            self.publishing(written[index].get_ref(), phase, &phases);
+        }
         in_order(phases, &graph.order())
+    }
+
+    /// A `publish` phase acts on the outside world: it needs proof first, and nothing may make it run twice.
+    fn publishing(&mut self, written: &syntax::Phase, phase: &Phase, phases: &BTreeMap<usize, Phase>) {
+        let is_after_publishing =
+            |phase: &Phase| phase.publish || phase.ancestors.iter().any(|earlier| phases[earlier].publish);
+        let span = |key: &Option<Spanned<String>>| key.as_ref().map(Spanned::span);
+        if let Some(flag) = set(written.publish.as_ref()) {
+            let prompt = span(&written.prompt).or(span(&written.prompt_file));
+            self.refuse_keys(
+                "a `publish` phase",
+                [("prompt", prompt), ("attempts", written.attempts.map(|_| flag.clone()))],
+            );
+            if !phases.values().any(|other| other.can_verify() && !is_after_publishing(other)) {
+                self.missing(
+                    flag,
+                    "nothing verifies the tree before it is published",
+                    "give an earlier phase a `run` check with `final = true`",
+                );
+            }
+        }
+        if is_after_publishing(phase) {
+            let is_final = written.check.iter().find_map(|check| set(check.get_ref().is_final.as_ref()));
+            self.refuse_keys(
+                "a phase that publishes, or follows one",
+                [("on_fail", span(&written.on_fail)), ("final", is_final)],
+            );
+        }
     }
 
     fn names(&mut self, written: &[Written]) -> Vec<String> {
@@ -149,7 +181,7 @@ impl Compiler {
             ];
             self.refuse_keys("a phase without a prompt", keys);
         }
-        if phase.run.is_none() && phase.check.is_empty() {
+        if phase.run.is_none() && phase.check.is_empty() && set(phase.publish.as_ref()).is_none() {
             let hint = "give it a `prompt`, a `run` or a `check`";
             self.missing(written.span(), format!("phase `{name}` has nothing to do"), hint);
         }

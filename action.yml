@@ -1,0 +1,48 @@
+name: autopilot
+description: Gate a pull request on autopilot's evidence, or run a workflow unattended
+
+inputs:
+  command:
+    description: "`gate` or `run`"
+    default: gate
+  base:
+    description: For `gate`, the branch whose rules apply
+    default: ${{ github.base_ref }}
+  goal:
+    description: For `run`, what you want done
+    default: ""
+  run-id:
+    description: For `run`. The default stays the same when the job is retried
+    default: ci-${{ github.run_id }}
+  archive:
+    description: For `run`, the file that the run is imported from if it is there, and exported to
+    default: ${{ runner.temp }}/autopilot/run.tar
+  options:
+    description: More options for the command, one argument a line
+    default: ""
+
+runs:
+  using: composite
+  steps:
+    - name: Install autopilot
+      shell: bash
+      run: |
+        cargo install --quiet --locked --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/autopilot" --target-dir "$RUNNER_TEMP/autopilot/build"
+        echo "$RUNNER_TEMP/autopilot/bin" >> "$GITHUB_PATH"
+    - name: autopilot ${{ inputs.command }}
+      shell: bash
+      env:
+        COMMAND: ${{ inputs.command }}
+        BASE: ${{ inputs.base }}
+        GOAL: ${{ inputs.goal }}
+        RUN_ID: ${{ inputs.run-id }}
+        ARCHIVE: ${{ inputs.archive }}
+        OPTIONS: ${{ inputs.options }}
+      run: |
+        options=()
+        while IFS= read -r option; do [ -z "$option" ] || options+=("$option"); done <<< "$OPTIONS"
+        case $COMMAND in
+          gate) "$GITHUB_ACTION_PATH/scripts/ci-gate" "$BASE" "${options[@]}" ;;
+          run) "$GITHUB_ACTION_PATH/scripts/ci-run" "$RUN_ID" "$ARCHIVE" "${options[@]}" -- "$GOAL" ;;
+          *) echo "command must be gate or run" >&2; exit 2 ;;
+        esac

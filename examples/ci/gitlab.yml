@@ -1,0 +1,36 @@
+# Add to .gitlab-ci.yml. Set AUTOPILOT_REPOSITORY to the git URL that you get autopilot from, and, for the nightly job,
+# ANTHROPIC_API_KEY as a masked variable. The image needs Rust, git, Node, and whatever your tests need.
+.autopilot:
+  before_script:
+    - git clone --quiet --depth 1 "$AUTOPILOT_REPOSITORY" /tmp/autopilot
+    - cargo install --quiet --locked --path /tmp/autopilot
+
+gate:
+  extends: .autopilot
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+  script:
+    # Evidence is for the merge request's own tree. A merged-results pipeline starts on a merge commit, which is another.
+    - git fetch --quiet origin "$CI_MERGE_REQUEST_REF_PATH"
+    - git checkout --quiet "${CI_MERGE_REQUEST_SOURCE_BRANCH_SHA:-$CI_COMMIT_SHA}"
+    - /tmp/autopilot/scripts/ci-gate "$CI_MERGE_REQUEST_TARGET_BRANCH_NAME"
+
+nightly:
+  extends: .autopilot
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "schedule"
+  timeout: 5h
+  retry: 1
+  cache:
+    key: autopilot-$CI_PIPELINE_ID
+    # GitLab caches only paths in the checkout, and this directory is no part of the tree.
+    paths: [e2e-evidence/run.tar]
+    when: always
+  script:
+    - npm install -g @anthropic-ai/claude-code@2.1.358
+    - /tmp/autopilot/scripts/ci-run "ci-$CI_PIPELINE_ID" e2e-evidence/run.tar --budget-usd=10 "Fix the first item in TODO.md."
+  artifacts:
+    when: always
+    paths: [e2e-evidence/ci-$CI_PIPELINE_ID]
+    reports:
+      junit: e2e-evidence/ci-$CI_PIPELINE_ID/junit.xml

@@ -1,0 +1,38 @@
+//! The file in which the CLI keeps a conversation.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::disk::{self, DiskError};
+use crate::facts::SessionId;
+
+/// The CLI cuts a longer directory name, and adds a hash. It finds a session under any name.
+const MAX_NAME: usize = 200;
+
+fn projects_dir() -> PathBuf {
+    let chosen = std::env::var_os("CLAUDE_CONFIG_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from);
+    chosen.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".claude")).join("projects")
+}
+
+fn find(id: &SessionId) -> Option<PathBuf> {
+    let dirs = fs::read_dir(projects_dir()).ok()?.flatten();
+    dirs.map(|dir| dir.path().join(format!("{id}.jsonl"))).find(|file| file.is_file())
+}
+
+pub fn export_session(id: &SessionId) -> Option<Vec<u8>> {
+    fs::read(find(id)?).ok()
+}
+
+/// A conversation that is already here is left as it is.
+pub fn import_session(id: &SessionId, project: &Path, bytes: &[u8]) -> Result<(), DiskError> {
+    let name: String = project
+        .to_string_lossy()
+        .chars()
+        .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
+        .take(MAX_NAME)
+        .collect();
+    match find(id) {
+        Some(_) => Ok(()),
+        None => disk::replace(&projects_dir().join(name).join(format!("{id}.jsonl")), bytes),
+    }
+}

@@ -1,0 +1,79 @@
+//! `gate`.
+
+use std::path::Path;
+
+use super::out::{self, BAD, DIM, GOOD, NOTABLE, PLAIN, styled};
+use super::{Exit, actions, args, here};
+use crate::facts::{RunId, is_name};
+use crate::gate::{self, Request, Verdict};
+use crate::workspace::Workspace;
+use crate::{evidence, text};
+
+pub async fn gate(args: args::Gate) -> Exit {
+    let mut verdict = match here().await {
+        Ok(workspace) => gate::gate(workspace.clone(), &request(&workspace, &args)).await,
+        Err(refusal) => Verdict::of_error(&refusal),
+    };
+    let mut seen = std::collections::BTreeSet::new();
+    verdict.notes.retain(|note| seen.insert(note.clone()));
+
+    let headline = match (&verdict.run_id, &verdict.tree) {
+        (Some(id), Some(tree)) if verdict.passed => {
+            format!("gate passed: run {id} is verified on this tree, {tree:.12}")
+        }
+        (Some(id), _) => format!("gate failed: run {id} does not prove this checkout"),
+        (None, _) => "gate failed".to_owned(),
+    };
+    if args.json {
+        out::json(&verdict);
+    } else {
+        styled(if verdict.passed { GOOD } else { BAD }.bold(), &headline).to_stdout();
+        let line = |style, mark, text: &str| {
+            styled(style, format!("  {mark} ")).and(PLAIN, text.replace('\n', "\n    ")).to_stdout()
+        };
+        verdict.reasons.iter().for_each(|reason| line(BAD, '✗', &reason.message));
+        for check in &verdict.checks {
+            match check.passed {
+                true => line(GOOD, '✓', &format!("check `{}` holds here: {}", check.name, check.summary)),
+                false => check.tail.lines().for_each(|line| styled(DIM, format!("    | {line}")).to_stdout()),
+            }
+        }
+        verdict.notes.iter().for_each(|note| line(NOTABLE, '!', &text::one_line(note, 600)));
+    }
+    annotate(&verdict, &headline);
+    if verdict.passed { Exit::Success } else { Exit::Failed }
+}
+
+fn request(workspace: &Workspace, args: &args::Gate) -> Request {
+    let evidence = args.evidence.as_ref().map(|named| match workspace.evidence_dir(&RunId(named.clone())) {
+        of_run if is_name(named) && (of_run.is_dir() || !Path::new(named).is_dir()) => of_run,
+        _ => std::path::absolute(named).unwrap_or_default(),
+    });
+    let args::Gate { allow_rehearsal, rerun, base, workflow, set, .. } = args;
+    Request {
+        evidence,
+        allow_rehearsal: *allow_rehearsal,
+        rerun: *rerun,
+        base: base.clone(),
+        workflow: workflow.clone(),
+        inputs: set.iter().cloned().collect(),
+    }
+}
+
+fn annotate(verdict: &Verdict, headline: &str) {
+    for reason in &verdict.reasons {
+        actions::annotate("error", reason.paths.first().map(String::as_str), &reason.message);
+    }
+    verdict.notes.iter().for_each(|note| actions::annotate("warning", None, note));
+    let checks = verdict
+        .checks
+        .iter()
+        .filter(|check| check.passed)
+        .map(|check| format!("✓ check {}: {}", check.name, check.summary));
+    let reasons = verdict.reasons.iter().map(|reason| format!("✗ {}", reason.message));
+    let lines = reasons.chain(checks).chain(verdict.notes.iter().map(|note| format!("⚠ {note}")));
+    let list: String = lines.map(|line| format!("- {}\n", evidence::plain(&line))).collect();
+    // Written afresh from the events: `report.md` itself is the pull request's to write.
+    let report = verdict.report.as_ref().map(evidence::markdown).unwrap_or_default();
+    actions::summarise(&format!("# {}\n\n{list}\n{report}", evidence::plain(headline)));
+}

@@ -1,0 +1,141 @@
+//! `report` and `diff`.
+
+use std::io::{self, IsTerminal, Write};
+
+use super::args::{self, Format};
+use super::out::{self, BAD, BOLD, DIM, GOOD, PLAIN, Styled, styled};
+use super::summary::Place;
+use super::{Exit, here, inspect};
+use crate::evidence::{self, Evidence, Overview};
+use crate::facts::Tree;
+use crate::runner::{Refusal, store};
+use crate::text;
+
+pub async fn report(args::Report { id, format, all }: args::Report) -> Result<Exit, Refusal> {
+    let workspace = here().await?;
+    if all {
+        let overview = Overview::of(&inspect::all_reports(&workspace));
+        match format {
+            Format::Json => out::json(&overview),
+            Format::Markdown => print_overview(&overview),
+            Format::Html | Format::Junit => {
+                return Err(Refusal::Usage("--all is printed as text, or with --format json".to_owned()));
+            }
+        }
+        return Ok(Exit::Success);
+    }
+    let id = store::find(&workspace, id)?;
+    let (report, run_dir) = (store::report(&workspace, &id)?, workspace.run_dir(&id));
+    if !workspace.is_live(&id) {
+        Evidence::write(&Place::of(&workspace, &report).evidence, &run_dir)?.finish(&report)?;
+    }
+    match format {
+        Format::Markdown => out::result(&evidence::markdown(&report)),
+        Format::Json => out::json(&report),
+        Format::Html => out::result(&evidence::html(&report, &run_dir)?),
+        Format::Junit => out::result(&evidence::junit(&report)),
+    }
+    Ok(Exit::Success)
+}
+
+fn print_overview(overview: &Overview) {
+    let rate = overview
+        .pass_rate
+        .map(|rate| format!(": {:.0}% passed, {} verified", rate * 100.0, overview.verified))
+        .unwrap_or_default();
+    let aside = if overview.rehearsals == 0 {
+        String::new()
+    } else {
+        format!(" ({} left out)", text::count(overview.rehearsals, "rehearsal"))
+    };
+    styled(BOLD, format!("{}{rate}, {}", text::count(overview.runs, "run"), overview.spend))
+        .and(DIM, aside)
+        .to_stdout();
+    let section = |title: &str, rows: Vec<Vec<String>>| {
+        let rows: Vec<Vec<_>> = rows
+            .into_iter()
+            .map(|row| [String::new()].into_iter().chain(row).map(|cell| (PLAIN, cell)).collect())
+            .collect();
+        rows.first().into_iter().for_each(|_| styled(BOLD, format!("\n{title}")).to_stdout());
+        out::table(&rows).iter().for_each(Styled::to_stdout);
+    };
+    section(
+        "By status",
+        overview.statuses.iter().map(|(status, runs)| vec![status.clone(), runs.to_string()]).collect(),
+    );
+    section(
+        "By phase",
+        overview
+            .phases
+            .iter()
+            .map(|(name, it)| vec![name.clone(), it.spend.to_string(), text::count(it.attempts, "attempt")])
+            .collect(),
+    );
+    section(
+        "By model",
+        overview
+            .models
+            .0
+            .iter()
+            .map(|(name, it)| vec![name.clone(), it.to_string(), text::count(it.tokens.total(), "token")])
+            .collect(),
+    );
+    let blockers = overview.blockers.iter().map(|it| {
+        vec![format!("{}×", it.failures), text::count(it.runs.len(), "run"), text::clip(&it.summary, 100)]
+    });
+    section("Commonest blockers", blockers.collect());
+    let mut tools = Vec::from_iter(&overview.tools);
+    tools.sort_by_key(|(_, calls)| std::cmp::Reverse(**calls));
+    section(
+        "Tool calls",
+        tools.into_iter().map(|(tool, calls)| vec![tool.clone(), calls.to_string()]).collect(),
+    );
+}
+
+pub async fn diff(args::Diff { id, phase, stat }: args::Diff) -> Result<Exit, Refusal> {
+    let workspace = here().await?;
+    let id = store::find(&workspace, id)?;
+    let report = store::report(&workspace, &id)?;
+    let mut spans: Vec<(&Tree, &Tree)> = Vec::new();
+    match phase {
+        None => spans.push((&report.start_tree, &report.tree)),
+        Some(name) => {
+            let phase = report.phases.iter().find(|phase| phase.name.0 == name).ok_or_else(|| {
+                Refusal::Usage(format!(
+                    "run `{id}` has no phase `{name}`: {}",
+                    text::suggest(&name, report.phases.iter().map(|phase| &*phase.name.0))
+                ))
+            })?;
+            // Attempts that follow each other make one diff. What other phases did between two is left out.
+            for (from, to) in
+                phase.history.iter().filter_map(|attempt| Some((&attempt.start_tree, attempt.tree.as_ref()?)))
+            {
+                match spans.last_mut() {
+                    Some((_, end)) if *end == from => *end = to,
+                    _ => spans.push((from, to)),
+                }
+            }
+        }
+    }
+    let (secrets, is_watched) = (store::secrets(&workspace, &id)?, io::stdout().is_terminal());
+    let options: &[&str] = match (stat, is_watched) {
+        (true, _) => &["--find-renames", "--stat"],
+        (false, true) => &["--find-renames", "--patch"],
+        (false, false) => &["--find-renames", "--binary"],
+    };
+    for (from, to) in spans {
+        let diff = secrets.redact_bytes(&workspace.diff(from, to, options).await?);
+        if !is_watched {
+            // Byte for byte, so that it can be applied.
+            let _ = io::stdout().write_all(&diff);
+            continue;
+        }
+        for line in String::from_utf8_lossy(&diff).lines() {
+            let style = [("diff ", BOLD), ("+", GOOD), ("-", BAD), ("@@", DIM)]
+                .into_iter()
+                .find(|(start, _)| line.starts_with(start));
+            styled(style.map_or(PLAIN, |(_, style)| style), line).to_stdout();
+        }
+    }
+    Ok(Exit::Success)
+}

@@ -1,0 +1,28 @@
+//! `export` and `import`.
+
+use std::path::{Path, PathBuf};
+
+use super::out::{self, NOTABLE, PLAIN, styled};
+use super::{Exit, here};
+use crate::facts::RunId;
+use crate::runner::{self, Refusal, store};
+
+pub async fn export(id: Option<RunId>, output: Option<PathBuf>) -> Result<Exit, Refusal> {
+    let workspace = here().await?;
+    let id = store::find(&workspace, id)?;
+    // Not in the working tree, where it would become part of the work.
+    let output = output.unwrap_or_else(|| std::env::temp_dir().join(format!("autopilot-{id}.tar")));
+    for session in runner::export(&workspace, &id, &output).await? {
+        styled(NOTABLE, "! ")
+            .and(PLAIN, format!("session {session} is not on this machine; a resume will go on in a new one"))
+            .to_stderr();
+    }
+    out::result(&output.display().to_string());
+    Ok(Exit::Success)
+}
+
+pub async fn import(file: &Path) -> Result<Exit, Refusal> {
+    let id = runner::import(here().await?, file).await?;
+    out::result(&format!("imported run {id}\n  next: autopilot resume {id}"));
+    Ok(Exit::Success)
+}

@@ -1,0 +1,150 @@
+//! `report.html` and `junit.xml`. Both are templates in which every value is escaped.
+
+mod graph;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use minijinja::value::Serde;
+use minijinja::{AutoEscape, Environment};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::Report;
+use crate::engine::Event;
+use crate::facts::{Digest, Usd};
+use crate::journal::{self, Blobs};
+use crate::text;
+
+const DETAIL_CHARACTERS: usize = 160;
+const DIFF_LINES: usize = 1500;
+
+/// What the page shows of an attempt beyond its report.
+#[derive(Default, Serialize)]
+struct Details {
+    calls: Vec<ToolCall>,
+    diff: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct ToolCall {
+    #[serde(skip)]
+    id: String,
+    tool: String,
+    detail: String,
+    denial: Option<String>,
+    failed: bool,
+    exit_code: Option<i32>,
+    duration_ms: Option<u64>,
+}
+
+pub fn html(report: &Report, run_dir: &Path) -> Result<String, journal::Error> {
+    let mut attempts: Vec<Value> = Vec::new();
+    let mut details = details(run_dir)?;
+    for phase in &report.phases {
+        for attempt in &phase.history {
+            let details = details.remove(&(phase.name.0.clone(), attempt.attempt)).unwrap_or_default();
+            attempts.push(json!({ "phase": phase.name, "report": attempt, "details": details, "at": attempt.started_at.timestamp_millis() }));
+        }
+    }
+    attempts.sort_by_key(|attempt| attempt["at"].as_i64());
+    // On the timeline, attempts follow each other without the gaps in which the run was stopped.
+    let length = |attempt: &Value| attempt["report"]["duration_ms"].as_f64().unwrap_or_default().max(1.0);
+    let (total, mut before) = (attempts.iter().map(length).sum::<f64>(), 0.0);
+    for attempt in &mut attempts {
+        let share = 100.0 * length(attempt) / total;
+        (attempt["left"], attempt["width"]) = (json!(format!("{before:.2}")), json!(format!("{share:.2}")));
+        before += share;
+    }
+    Ok(render(
+        include_str!("report.html"),
+        report,
+        json!({ "attempts": attempts, "graph": graph::layout(&report.phases) }),
+    ))
+}
+
+pub fn junit(report: &Report) -> String {
+    render(include_str!("junit.xml"), report, json!({}))
+}
+
+fn render(template: &str, report: &Report, mut values: Value) -> String {
+    (values["run"], values["outcome"], values["grounds"]) =
+        (json!(report), json!(report.outcome()), json!(report.grounds()));
+    values["cautions"] = json!(report.cautions());
+    make_printable(&mut values);
+    let mut environment = Environment::new();
+    environment.set_auto_escape_callback(|_| AutoEscape::Html);
+    environment.add_filter("time", |ms: u64| text::duration(Duration::from_millis(ms)));
+    environment.add_filter("dollars", |cost: Option<f64>| {
+        cost.map_or("unknown".to_owned(), |cost| Usd::from(cost).to_string())
+    });
+    environment.add_filter("counted", |number: u64, noun: &str| text::count(number, noun));
+    environment
+        .add_global("stylesheet", minijinja::Value::from_safe_string(include_str!("style.css").to_owned()));
+    environment.render_str(template, Serde(values)).expect("the tests render both templates") + "\n"
+}
+
+/// XML has no way to write most control characters, and a page has no use for them.
+fn make_printable(value: &mut Value) {
+    match value {
+        Value::String(string) => *string = text::printable(string).replace(['\u{fffe}', '\u{ffff}'], ""),
+        Value::Array(items) => items.iter_mut().for_each(make_printable),
+        Value::Object(fields) => fields.values_mut().for_each(make_printable),
+        Value::Null | Value::Bool(_) | Value::Number(_) => {}
+    }
+}
+
+fn details(run_dir: &Path) -> Result<BTreeMap<(String, u32), Details>, journal::Error> {
+    let mut all: BTreeMap<(String, u32), Details> = BTreeMap::new();
+    let lines_of = |digest: &Digest| {
+        let diff = Blobs::new(run_dir).get(digest).unwrap_or_default();
+        let mut lines: Vec<String> = String::from_utf8_lossy(&diff)
+            .lines()
+            .take(DIFF_LINES + 1)
+            .map(|line| text::clip(line, 400))
+            .collect();
+        lines
+            .get_mut(DIFF_LINES)
+            .into_iter()
+            .for_each(|line| "… `autopilot diff` has the rest".clone_into(line));
+        lines
+    };
+    journal::read(run_dir, |record| {
+        let Some((node, attempt)) = record.scope.node.zip(record.scope.attempt) else { return };
+        let Details { calls, diff } = all.entry((node.0, attempt)).or_default();
+        match record.event {
+            Event::ToolStarted { call, detail, denial } => {
+                let tool = call
+                    .subagent
+                    .map_or(call.tool.clone(), |subagent| format!("{subagent}: {}", call.tool))
+                    .replace("mcp__autopilot__", "");
+                let detail = text::clip(&detail, DETAIL_CHARACTERS);
+                calls.push(ToolCall {
+                    id: call.tool_use_id,
+                    tool,
+                    detail,
+                    denial,
+                    failed: false,
+                    exit_code: None,
+                    duration_ms: None,
+                });
+            }
+            Event::ToolDenied { call, denial, .. } => {
+                calls
+                    .iter_mut()
+                    .rfind(|known| known.id == call.tool_use_id)
+                    .into_iter()
+                    .for_each(|known| known.denial = Some(denial.clone()));
+            }
+            Event::ToolEnded { call, failed, exit_code, duration_ms } => {
+                if let Some(known) = calls.iter_mut().rfind(|known| known.id == call.tool_use_id) {
+                    (known.failed, known.exit_code, known.duration_ms) = (failed, exit_code, duration_ms);
+                }
+            }
+            Event::ChecksEnded { diff: Some(digest), .. } => *diff = lines_of(&digest),
+            _ => {}
+        }
+    })?;
+    Ok(all)
+}

@@ -1,0 +1,78 @@
+//! The outcome of one check, or of a phase's own command.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Digest, NodePath};
+use crate::text;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct CheckResult {
+    pub name: String,
+    pub passed: bool,
+    pub exit_code: Option<i32>,
+    pub summary: String,
+    /// The phase that declares it, if it is a final check carried over from an earlier one.
+    pub carried_from: Option<NodePath>,
+    /// What to type to see the same result.
+    pub command: Option<String>,
+    /// Whose report or output was read.
+    pub runner: Option<String>,
+    pub tests: Option<Counts>,
+    /// It is a command whose output names no tests, so its exit code decided, and its masked text is the fingerprint.
+    pub by_exit_code: bool,
+    /// In percent, where the output states it.
+    pub coverage: Option<f64>,
+    /// It failed, and passed on a retry. `failing_tests` are those of the last failure.
+    pub flaky: bool,
+    pub failing_tests: Vec<String>,
+    /// Tests of the baseline that are gone or newly skipped.
+    pub lost_tests: Vec<String>,
+    /// The same, where the workflow allows it.
+    pub dropped_tests: Vec<String>,
+    /// Each as `old → new`.
+    pub renamed_tests: Vec<String>,
+    /// The end of the output, if it failed.
+    pub tail: String,
+    /// The hash of why it failed.
+    pub fingerprint: Option<Digest>,
+    /// The hash of the output.
+    pub output: Option<Digest>,
+    pub duration_ms: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Counts {
+    pub passed: u64,
+    pub failed: u64,
+    pub skipped: u64,
+}
+
+impl CheckResult {
+    /// The same check, failed after all. `facts` are what the fingerprint is made of.
+    pub fn failing(self, summary: impl Into<String>, facts: &str) -> Self {
+        Self { passed: false, summary: summary.into(), fingerprint: Some(Digest::of(facts)), ..self }
+    }
+
+    /// What a reviewer should know of it, even if it passed.
+    pub fn cautions(&self) -> Vec<String> {
+        let name = &self.name;
+        let failed = if self.failing_tests.is_empty() {
+            String::new()
+        } else {
+            format!(": {}", text::some_of(&self.failing_tests, 10))
+        };
+        let flaky =
+            self.flaky.then(|| format!("check `{name}` is flaky, and passed only on a retry{failed}"));
+        let lists = [
+            ("tests were dropped, as the workflow allows", &self.dropped_tests),
+            ("tests were renamed", &self.renamed_tests),
+        ];
+        let lists = lists
+            .into_iter()
+            .filter(|(_, tests)| !tests.is_empty())
+            .map(|(what, tests)| format!("{what}: {}", text::some_of(tests, 10)));
+        flaky.into_iter().chain(lists).collect()
+    }
+}

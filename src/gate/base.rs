@@ -1,0 +1,177 @@
+//! `--base`: the rules come from the branch that is merged into, so that a change can't weaken its own gate.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use super::sealed::Sealed;
+use super::{Code, Request, Verdict, rerun};
+use crate::evidence;
+use crate::facts::Tree;
+use crate::runner::{Setting, Trouble};
+use crate::workflow::{self, CheckKind, Inputs, Source, WORKFLOW_FILE, Workflow};
+use crate::workspace::Workspace;
+
+pub async fn hold_to(
+    name: &str,
+    workspace: &Workspace,
+    tree: &Tree,
+    sealed: &Sealed,
+    request: &Request,
+    verdict: &mut Verdict,
+) -> Result<(), Trouble> {
+    let Some(commit) = workspace.commit_named(name).await else {
+        verdict.object(Code::NoBase, format!("`{name}` names no commit here; fetch it first"));
+        return Ok(());
+    };
+    let files = tempfile::Builder::new().prefix("autopilot-base-").tempdir()?;
+    workspace.write_out(&workspace.tree_of(&commit).await?, files.path()).await?;
+    let setting_in = |project: &Path| {
+        load(project, request)
+            .map(|(workflow, inputs)| sealed.setting_for(Arc::new(workflow), inputs, workspace))
+    };
+    let base = match setting_in(&files.path().join(workspace.relative_project())) {
+        Ok(base) => base,
+        Err(why) => {
+            verdict.object(Code::NoBase, format!("`{name}` has no checks to hold the work to: {why}"));
+            return Ok(());
+        }
+    };
+    let Some(fork) = workspace.merge_base(&commit).await else {
+        verdict.object(
+            Code::NoBase,
+            format!(
+                "the checkout has no merge base with `{name}`; fetch more history: git fetch --unshallow"
+            ),
+        );
+        return Ok(());
+    };
+    let fork = workspace.tree_of(&fork).await?;
+
+    let required = rules(&base);
+    let proposed = setting_in(workspace.project()).map(|setting| rules(&setting)).unwrap_or_default();
+    for rule in required
+        .keys()
+        .chain(proposed.keys())
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .filter(|&rule| required.get(rule) != proposed.get(rule))
+    {
+        let [was, is] = [&required, &proposed].map(|rules| rules.get(rule).map_or("nothing", String::as_str));
+        verdict.notes.push(format!("{rule} is {is} here, and {was} on `{name}`, which is what counts"));
+    }
+    let changes = base.changes(&fork, tree).await?;
+    verdict.notes.extend(evidence::cautions_of(&changes));
+    let is_protected = |path: &&String| {
+        workspace
+            .root()
+            .join(path)
+            .strip_prefix(workspace.project())
+            .is_ok_and(|path| base.workflow.policy.read_only.is_match(path))
+    };
+    let protected: Vec<String> =
+        changes.iter().map(|change| &change.path).filter(is_protected).cloned().collect();
+    if !protected.is_empty() {
+        verdict.object_to(
+            Code::ReadOnlyChanged,
+            format!("paths that `{name}` makes read-only have changed"),
+            protected,
+        );
+    }
+
+    if request.rerun {
+        let baselines = rerun::baselines(&base, tree, &fork, verdict).await?;
+        return rerun::final_checks(&base, tree, &baselines, verdict).await;
+    }
+    let held: BTreeSet<String> = sealed
+        .setting(workspace)
+        .map(|setting| final_checks(&setting).into_values().collect())
+        .unwrap_or_default();
+    for (rule, definition) in final_checks(&base).iter().filter(|(_, definition)| !held.contains(*definition))
+    {
+        verdict.object(
+            Code::OtherChecks,
+            format!("the run did not hold {rule} as `{name}` has it, {definition}; --rerun runs it here"),
+        );
+    }
+    Ok(())
+}
+
+/// The workflow that the gate was told to use, else the project's, else the one for work done by hand.
+fn load(project: &Path, request: &Request) -> Result<(Workflow, Inputs), String> {
+    let name = request.workflow.as_deref().unwrap_or(if project.join(WORKFLOW_FILE).exists() {
+        WORKFLOW_FILE
+    } else {
+        workflow::VERIFY
+    });
+    let source = match workflow::built_in(name) {
+        Some(text) => Source::from_text(name, text),
+        None => Source::from_file(name, &project.join(name))
+            .map_err(|error| format!("cannot read {name}: {error}"))?,
+    };
+    let workflow = Workflow::compile(source).map_err(|faults| faults.to_string())?;
+    if !workflow.can_verify() {
+        return Err(format!("{name} has no `final` `run` check"));
+    }
+    let inputs = workflow.resolve_inputs(&request.inputs, project)?;
+    Ok((workflow, inputs))
+}
+
+/// Each thing that decides a gate, in words, by its name.
+fn rules(setting: &Setting) -> BTreeMap<String, String> {
+    let mut rules = final_checks(setting);
+    rules.extend(
+        setting
+            .order
+            .inputs
+            .iter()
+            .filter(|(_, value)| !value.is_empty())
+            .map(|(name, value)| (format!("input `{name}`"), format!("`{value}`"))),
+    );
+    rules.extend(
+        setting.workflow.policy.in_words().into_iter().map(|(key, value)| (format!("policy `{key}`"), value)),
+    );
+    rules
+}
+
+/// Two checks with the same words here prove the same, whatever their names and phases.
+fn final_checks(setting: &Setting) -> BTreeMap<String, String> {
+    let mut checks = BTreeMap::new();
+    for phase in &setting.workflow.phases {
+        let rendered = |template| setting.render(template, phase).unwrap_or_default();
+        for check in phase.final_checks() {
+            let (mut parts, expect) = match &check.kind {
+                CheckKind::Observed { .. } => continue,
+                CheckKind::File { path, expect } => (vec![format!("file `{}`", rendered(path))], expect),
+                CheckKind::Run(run) => {
+                    let command = setting.checker(phase).as_typed(&run.command).to_owned();
+                    let used = setting
+                        .order
+                        .inputs
+                        .iter()
+                        .filter(|(name, _)| command.contains(&workflow::input_variable(name)));
+                    let mut parts = vec![format!("`{command}`")];
+                    parts.extend(used.map(|(name, value)| format!("{name} = `{value}`")));
+                    parts.extend(run.junit.as_ref().map(|path| format!("junit `{}`", rendered(path))));
+                    parts.extend(
+                        setting
+                            .allowed_losses(&run.command)
+                            .unwrap_or_default()
+                            .iter()
+                            .map(|pattern| format!("allow_lost `{}`", pattern.as_str())),
+                    );
+                    let flags = [
+                        (run.fails, "fails".to_owned()),
+                        (run.retries > 0, format!("retries {}", run.retries)),
+                        (!run.read_tests, "read_tests off".to_owned()),
+                    ];
+                    parts.extend(flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, words)| words));
+                    (parts, &run.expect)
+                }
+            };
+            parts.extend(expect.as_ref().map(|pattern| format!("expect `{pattern}`")));
+            checks.insert(format!("check `{}` of `{}`", check.name, phase.name), parts.join(", "));
+        }
+    }
+    checks
+}

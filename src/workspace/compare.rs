@@ -1,0 +1,123 @@
+//! What differs between two trees, and between a tree and the listing of one that is not at hand.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::{Error, Workspace, git};
+use crate::facts::{ChangeKind, Hunk, Tree};
+
+/// A listing with more lines than this names directories in place of their files.
+const MAX_LISTED: usize = 2000;
+
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub kind: ChangeKind,
+    /// Relative to the top of the working tree.
+    pub path: PathBuf,
+}
+
+impl Workspace {
+    pub async fn changes(&self, from: &Tree, to: &Tree) -> Result<Vec<Change>, Error> {
+        let output = self.diff(from, to, &["-z", "--no-renames", "--name-status"]).await?;
+        let mut fields = git::fields(&output);
+        let change = || {
+            let kind = match fields.next()? {
+                b"A" => ChangeKind::Added,
+                b"D" => ChangeKind::Deleted,
+                _ => ChangeKind::Modified,
+            };
+            Some(Change { kind, path: git::path(fields.next()?).to_owned() })
+        };
+        Ok(std::iter::from_fn(change).collect())
+    }
+
+    /// `options` are those of `git diff-tree`.
+    pub async fn diff(&self, from: &Tree, to: &Tree, options: &[&str]) -> Result<Vec<u8>, Error> {
+        if from == to {
+            return Ok(Vec::new());
+        }
+        self.git.run(["diff-tree", "-r"].iter().chain(options).chain(&[from.0.as_str(), to.0.as_str()])).await
+    }
+
+    pub async fn hunks(&self, from: &Tree, to: &Tree) -> Result<Vec<Hunk>, Error> {
+        let patch = self.diff(from, to, &["--patch", "--unified=0", "--find-renames"]).await?;
+        let (mut hunks, mut path, mut in_header) = (Vec::<Hunk>::new(), "", false);
+        let patch = String::from_utf8_lossy(&patch);
+        for line in patch.lines() {
+            match (line.split_at_checked(1), hunks.last_mut()) {
+                (Some(("d", _)), _) => in_header = true,
+                (Some(("@", rest)), _) => {
+                    let line = rest
+                        .trim_start_matches(['@', ' ', '-'])
+                        .split([',', ' '])
+                        .next()
+                        .and_then(|line| line.parse().ok());
+                    hunks.push(Hunk {
+                        path: path.to_owned(),
+                        line: line.unwrap_or_default(),
+                        removed: Vec::new(),
+                        added: Vec::new(),
+                    });
+                    in_header = false;
+                }
+                _ if in_header => path = line.strip_prefix("--- a/").unwrap_or(path).trim_end(),
+                (Some(("-", text)), Some(hunk)) => hunk.removed.push(text.to_owned()),
+                (Some(("+", text)), Some(hunk)) => hunk.added.push(text.to_owned()),
+                _ => {}
+            }
+        }
+        Ok(hunks)
+    }
+
+    pub async fn file_in(&self, tree: &Tree, path: &str) -> Result<String, Error> {
+        Ok(String::from_utf8_lossy(&self.git.run(["cat-file", "blob", &format!("{tree}:{path}")]).await?)
+            .into_owned())
+    }
+
+    /// A short id for each path down to the depth that fits. A directory's name ends in a slash.
+    pub async fn listing(&self, tree: &Tree) -> Result<String, Error> {
+        let entries = self.entries(tree).await?;
+        let fits = |depth: &usize| at_depth(&entries, *depth).count() <= MAX_LISTED;
+        let depth = (1..=32).take_while(fits).last().unwrap_or(1);
+        Ok(at_depth(&entries, depth).map(|(path, id)| format!("{id} {path}\n")).collect())
+    }
+
+    /// The paths in which `tree` differs from the tree of `listing`.
+    pub async fn differences(&self, listing: &str, tree: &Tree) -> Result<Vec<String>, Error> {
+        let listed: BTreeMap<&str, &str> =
+            listing.lines().filter_map(|line| line.split_once(' ')).map(|(id, path)| (path, id)).collect();
+        let depth = listed
+            .keys()
+            .filter(|path| path.ends_with('/'))
+            .map(|path| depth_of(path))
+            .max()
+            .unwrap_or(usize::MAX);
+        let entries = self.entries(tree).await?;
+        let found: BTreeMap<&str, &str> = at_depth(&entries, depth).collect();
+        let paths: std::collections::BTreeSet<&str> = listed.keys().chain(found.keys()).copied().collect();
+        Ok(paths.into_iter().filter(|path| listed.get(path) != found.get(path)).map(str::to_owned).collect())
+    }
+
+    async fn entries(&self, tree: &Tree) -> Result<Vec<(String, String)>, Error> {
+        let output = self.git.run(["ls-tree", "-r", "-t", "-z", &tree.0]).await?;
+        let entry = |field: &[u8]| {
+            let line = String::from_utf8_lossy(field);
+            let (about, path) = line.split_once('\t')?;
+            let (mode, id) = (about.get(..6)?, about.rsplit(' ').next()?.get(..10)?);
+            let path = path.replace('\n', "\\n") + if mode == "040000" { "/" } else { "" };
+            Some((path, format!("{id}{}", if mode == "100755" { "x" } else { "" })))
+        };
+        Ok(git::fields(&output).filter_map(entry).collect())
+    }
+}
+
+fn depth_of(path: &str) -> usize {
+    Path::new(path).components().count()
+}
+
+/// The files down to `depth`, and the directories at it.
+fn at_depth(entries: &[(String, String)], depth: usize) -> impl Iterator<Item = (&str, &str)> {
+    let is_shown =
+        move |path: &str| if path.ends_with('/') { depth_of(path) == depth } else { depth_of(path) <= depth };
+    entries.iter().map(|(path, id)| (path.as_str(), id.as_str())).filter(move |(path, _)| is_shown(path))
+}

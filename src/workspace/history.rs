@@ -1,0 +1,142 @@
+//! Commits, branches and packs: reading what a ref holds, publishing a run, and moving its trees.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+
+use super::{Error, Workspace, git};
+use crate::facts::{Commit, RunId, Tree};
+
+pub fn branch_of(run: &RunId) -> String {
+    format!("autopilot/{run}")
+}
+
+impl Workspace {
+    /// `None` if `name` names no commit here.
+    pub async fn commit_named(&self, name: &str) -> Option<Commit> {
+        self.git
+            .line(["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")])
+            .await
+            .ok()
+            .map(Commit)
+    }
+
+    pub async fn merge_base(&self, commit: &Commit) -> Option<Commit> {
+        self.git.line(["merge-base", &commit.0, "HEAD"]).await.ok().map(Commit)
+    }
+
+    /// The commit's tree, without the evidence.
+    pub async fn tree_of(&self, commit: &Commit) -> Result<Tree, Error> {
+        let (_scratch, git) = self.scratch_index(None)?;
+        git.run(["read-tree", &commit.0]).await?;
+        let evidence = git
+            .run([OsString::from("ls-files"), "-z".into(), "--".into(), self.evidence.clone().into()])
+            .await?;
+        git.on_paths(
+            &["update-index", "--force-remove"],
+            &Vec::from_iter(git::fields(&evidence).map(git::path)),
+        )
+        .await?;
+        Ok(Tree(git.line(["write-tree"]).await?))
+    }
+
+    /// Writes the files of `tree` into the directory `to`.
+    pub async fn write_out(&self, tree: &Tree, to: &Path) -> Result<(), Error> {
+        let (_scratch, git) = self.scratch_index(None)?;
+        git.run(["read-tree", &tree.0]).await?;
+        git.with_work_tree(to, &self.git_dir).run(["checkout-index", "--all"]).await.map(drop)
+    }
+
+    /// Makes the working directory, whose tree is `now`, hold `wanted`.
+    pub async fn switch(&self, now: &Tree, wanted: &Tree) -> Result<(), Error> {
+        self.put_back(wanted, &self.changes(wanted, now).await?).await
+    }
+
+    /// Commits `tree`, with the directory `evidence` as the run's, to the run's branch.
+    ///
+    /// The first commit follows `start`, so none of the agent's own commits is published, nor anything that they held.
+    pub async fn publish(
+        &self,
+        run: &RunId,
+        start: Option<&Commit>,
+        tree: &Tree,
+        evidence: &Path,
+        message: &str,
+    ) -> Result<Commit, Error> {
+        let branch = format!("refs/heads/{}", branch_of(run));
+        let tip = self.commit_named(&branch).await;
+        let parent = tip.as_ref().or(start);
+
+        let (_inner, of_evidence) = self.scratch_index(None)?;
+        of_evidence
+            .with_work_tree(evidence, &self.git_dir)
+            .run(["add", "--all", "--force", "--sparse"])
+            .await?;
+        let evidence = of_evidence.line(["write-tree"]).await?;
+        let (_outer, git) = self.scratch_index(None)?;
+        git.run(["read-tree", &tree.0]).await?;
+        let own = self.evidence.join(&run.0);
+        if let Some(parent) = parent {
+            let others = git
+                .run([
+                    OsString::from("ls-tree"),
+                    "-r".into(),
+                    "-z".into(),
+                    (&parent.0).into(),
+                    "--".into(),
+                    self.evidence.clone().into(),
+                ])
+                .await?;
+            let is_kept = |entry: &&[u8]| {
+                entry
+                    .splitn(2, |&byte| byte == b'\t')
+                    .nth(1)
+                    .is_some_and(|path| !git::path(path).starts_with(&own))
+            };
+            let kept: Vec<u8> =
+                git::fields(&others).filter(is_kept).flat_map(|entry| [entry, b"\0"].concat()).collect();
+            git.feed(["update-index", "-z", "--index-info"], &kept).await?;
+        }
+        git.run(["read-tree", &format!("--prefix={}/", own.display()), &evidence]).await?;
+
+        let whole = git.line(["write-tree"]).await?;
+        let parents = parent.into_iter().flat_map(|parent| ["-p", &parent.0]);
+        // Nobody is there to unlock a signing key.
+        let commit = self
+            .git
+            .with_identity()
+            .await
+            .feed(["commit-tree", "--no-gpg-sign", &whole].into_iter().chain(parents), message.as_bytes())
+            .await?;
+        let commit = Commit(String::from_utf8_lossy(&commit).trim().to_owned());
+        self.git.run(["update-ref", &branch, &commit.0, tip.as_ref().map_or("", |tip| &tip.0)]).await?;
+        Ok(commit)
+    }
+
+    /// The trees that are kept for the run, by the names that [`Self::keep`] was given.
+    pub async fn kept(&self, run: &RunId) -> Result<BTreeMap<String, Tree>, Error> {
+        let listed = self
+            .git
+            .line([
+                "for-each-ref",
+                "--format=%(refname:lstrip=3) %(objectname)",
+                &format!("refs/autopilot/{run}/"),
+            ])
+            .await?;
+        Ok(listed
+            .lines()
+            .filter_map(|line| line.split_once(' '))
+            .map(|(name, tree)| (name.to_owned(), Tree(tree.to_owned())))
+            .collect())
+    }
+
+    pub async fn pack(&self, trees: impl Iterator<Item = &Tree>) -> Result<Vec<u8>, Error> {
+        let wanted: String = trees.map(|tree| format!("{tree}\n")).collect();
+        self.git.feed(["pack-objects", "--quiet", "--revs", "--stdout"], wanted.as_bytes()).await
+    }
+
+    /// Git refuses a pack that is damaged, or whose trees hold paths such as `..` and `.git`.
+    pub async fn unpack(&self, pack: &[u8]) -> Result<(), Error> {
+        self.git.feed(["index-pack", "--stdin", "--strict"], pack).await.map(drop)
+    }
+}
