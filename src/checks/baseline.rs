@@ -98,6 +98,13 @@ impl Comparison {
             .collect();
         let mut unpaired: BTreeSet<usize> = (0..self.gained.len()).collect();
         let gained: Vec<(&str, &str)> = self.gained.iter().map(|name| own_name(name)).collect();
+        let rewordings: BTreeSet<Rewording<'_>> = hunks
+            .iter()
+            .filter_map(|hunk| {
+                let mut lines = hunk.removed.iter().zip(&hunk.added).map(|(was, is)| rewording(was, is));
+                lines.next().filter(|first| lines.all(|other| other == *first))
+            })
+            .collect();
         let mut renamed = Vec::new();
         self.lost.retain(|old| {
             let (old_name, case) = own_name(old);
@@ -112,8 +119,16 @@ impl Comparison {
                 };
                 old_name == new_name || about_it.iter().any(swaps)
             };
-            let Some(&new) = unpaired.iter().find(|&&new| gained[new].1 == case && becomes(gained[new].0))
-            else {
+            let is_successor = |&&new: &&usize| {
+                let has_cases_now = self.gained[new]
+                    .strip_prefix(old)
+                    .is_some_and(|rest| rest.starts_with(['[', '/']) || rest.starts_with(" > "));
+                // A title with a placeholder in it, or a subtest's with spaces, is not in the source as it is reported.
+                has_cases_now
+                    || (gained[new].1 == case && becomes(gained[new].0))
+                    || rewordings.contains(&rewording(old, &self.gained[new]))
+            };
+            let Some(&new) = unpaired.iter().find(is_successor) else {
                 return true;
             };
             unpaired.remove(&new);
@@ -122,6 +137,22 @@ impl Comparison {
         });
         renamed
     }
+}
+
+/// The words that were taken out, and those that were put in their place.
+type Rewording<'a> = (Vec<&'a str>, Vec<&'a str>);
+
+fn rewording<'a>(old: &'a str, new: &'a str) -> Rewording<'a> {
+    let words = |text: &'a str| {
+        text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect::<Vec<_>>()
+    };
+    let (mut old, mut new) = (words(old), words(new));
+    while !old.is_empty() && old.last() == new.last() {
+        old.pop();
+        new.pop();
+    }
+    let shared = old.iter().zip(&new).take_while(|(was, is)| was == is).count();
+    (old.split_off(shared), new.split_off(shared))
 }
 
 /// A test's name as its source has it, and what tells one of its cases from another.
@@ -197,6 +228,20 @@ mod tests {
         );
         let replaced: [&[&str]; 2] = [&["def old(n):", " assert f(n)"], &["def new(n):", " pass"]];
         assert!(verdict(&before, &after, replaced, "").starts_with("1 test gone"));
+    }
+
+    #[test]
+    fn a_test_may_gain_cases_and_a_case_may_be_reworded() {
+        assert!(
+            verdict(&["t.py::a PASSED"], &["t.py::a[1] PASSED", "t.py::a[2] PASSED"], NO_HUNK, "")
+                .starts_with("ok;")
+        );
+        let (before, after) = (["t.py::a[small_sums] PASSED"], ["t.py::a[tiny_sums] PASSED"]);
+        assert!(
+            verdict(&before, &after, [&["run('small sums', f)"], &["run('tiny sums', f)"]], "")
+                .starts_with("ok;")
+        );
+        assert!(verdict(&before, &after, NO_HUNK, "").starts_with("1 test gone"));
     }
 
     #[test]

@@ -34,6 +34,22 @@ pub struct Checked {
     pub tests: Option<Tests>,
 }
 
+impl Checked {
+    /// Why a lost test might not show, if this run is taken as the baseline.
+    pub fn gap_as_baseline(&self) -> Option<String> {
+        let gap = match &self.tests {
+            None if self.result.passed => return None,
+            None => "failed without naming any tests, so no lost test would show",
+            Some(tests) if !tests.names_all() => "did not name every test, so only their number is held",
+            Some(tests) if tests.has_broken() => {
+                "could not load all its tests, so the loss of one of those would not show"
+            }
+            Some(_) => return None,
+        };
+        Some(format!("before the work, check `{}` {gap}", self.result.name))
+    }
+}
+
 fn passed(name: &str, summary: impl Into<String>) -> CheckResult {
     CheckResult { name: name.to_owned(), passed: true, summary: summary.into(), ..CheckResult::default() }
 }

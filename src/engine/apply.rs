@@ -85,6 +85,8 @@ impl Run {
                 }
             }
         }
+        // The run may have been imported into a repository that does not have its branch.
+        self.published = None;
         self.tree = resume.tree.clone();
         self.budget = resume.budget_usd.or(self.budget);
         self.note = resume.note.clone().or(self.note.take());

@@ -6,7 +6,6 @@ use crate::text;
 use crate::workflow::{Check, Phase, PhaseId};
 
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "it is returned and taken apart, never stored")]
 pub enum Next {
     /// Journal this, and ask again.
     Record(Scope, Event),

@@ -184,6 +184,8 @@ pub struct BaselineResult {
     pub check: String,
     pub command: String,
     pub summary: String,
+    /// Why a lost test might not show.
+    pub gap: Option<String>,
     /// The hash of the list of its tests and their results, if its output names any.
     pub tests: Option<Digest>,
 }

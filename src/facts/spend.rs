@@ -35,7 +35,7 @@ impl AddAssign for Usd {
 impl fmt::Display for Usd {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let dollars = f64::from(*self);
-        let digits = if dollars > 0.0 && dollars < 0.01 { 4 } else { 2 };
+        let digits = if dollars > 0.0 && dollars < 0.1 { 4 } else { 2 };
         out.pad(&format!("${dollars:.digits$}"))
     }
 }

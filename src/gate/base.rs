@@ -80,8 +80,7 @@ pub async fn hold_to(
     }
 
     if request.rerun {
-        let baselines = rerun::baselines(&base, tree, &fork, verdict).await?;
-        return rerun::final_checks(&base, tree, &baselines, verdict).await;
+        return rerun::final_checks(&base, tree, Some(&fork), verdict).await;
     }
     let held: BTreeSet<String> = sealed
         .setting(workspace)

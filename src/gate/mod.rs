@@ -132,6 +132,9 @@ async fn judge(workspace: Workspace, request: &Request) -> Result<Verdict, Troub
         };
         verdict.object_to(Code::Stale, format!("the evidence is stale: it is for tree {:.12}, and the checkout is {tree:.12}. They differ in", report.tree), paths);
     }
+    if let Some(report) = sealed.report.as_ref().filter(|report| report.tree != tree && report.verified) {
+        verdict.notes.push(format!("for evidence of this tree: `autopilot resume {}` where it ran, or `autopilot run --workflow verify`", report.run_id));
+    }
     for hidden in workspace.hidden(None, &tree).await? {
         verdict.object(Code::Stale, format!("the checkout is not its tree: {hidden}"));
     }
@@ -141,7 +144,7 @@ async fn judge(workspace: Workspace, request: &Request) -> Result<Verdict, Troub
         Some(name) => base::hold_to(name, &workspace, &tree, &sealed, request, &mut verdict).await?,
         None if request.rerun => {
             if let Some(setting) = sealed.setting(&workspace) {
-                rerun::final_checks(&setting, &tree, &[], &mut verdict).await?;
+                rerun::final_checks(&setting, &tree, None, &mut verdict).await?;
             }
         }
         None => {}

@@ -3,27 +3,40 @@
 use super::{Code, Verdict};
 use crate::facts::Tree;
 use crate::runner::{Baseline, Setting, Trouble};
+use crate::workflow::CheckKind;
 
+/// With `base`, they are also held to the tests of that tree.
 pub async fn final_checks(
     setting: &Setting,
     tree: &Tree,
-    baselines: &[Baseline],
+    base: Option<&Tree>,
     verdict: &mut Verdict,
 ) -> Result<(), Trouble> {
+    // The checkout goes first. A build cache that the base had just filled would take its sources for older, and skip them.
+    let mut all = Vec::new();
     for phase in &setting.workflow.phases {
         for check in phase.final_checks() {
-            let Some(checked) = setting.check(phase, check, tree, baselines, &[]).await? else { continue };
-            if !checked.result.passed {
-                verdict.object(
-                    Code::CheckFailed,
-                    format!("check `{}` fails here: {}", check.name, checked.result.summary),
-                );
-            }
-            verdict.notes.extend(checked.result.cautions());
-            verdict.checks.push(checked.result);
+            all.extend(setting.check(phase, check, tree, &[], &[]).await?.map(|checked| (check, checked)));
         }
     }
     let (_, changed) = setting.workspace.snapshot_after_checks(tree, false, |_| false).await?;
+    let baselines = match base {
+        Some(base) => baselines(setting, tree, base, verdict).await?,
+        None => Vec::new(),
+    };
+    for (check, mut checked) in all {
+        if let CheckKind::Run(run) = &check.kind {
+            setting.hold_to_baseline(run, &mut checked, tree, &baselines).await?;
+        }
+        if !checked.result.passed {
+            verdict.object(
+                Code::CheckFailed,
+                format!("check `{}` fails here: {}", check.name, checked.result.summary),
+            );
+        }
+        verdict.notes.extend(checked.result.cautions());
+        verdict.checks.push(checked.result);
+    }
     if !changed.is_empty() {
         let paths = changed.iter().map(|change| change.path.display().to_string()).collect();
         verdict.object_to(
@@ -36,7 +49,7 @@ pub async fn final_checks(
 }
 
 /// The tests of `base`, from a run of the checks in a copy that keeps the checkout's dependencies.
-pub async fn baselines(
+async fn baselines(
     setting: &Setting,
     tree: &Tree,
     base: &Tree,
@@ -46,17 +59,22 @@ pub async fn baselines(
     let mut there = setting.clone();
     there.workspace = setting.workspace.copy(&scratch.path().join("base")).await?;
     there.workspace.switch(tree, base).await?;
+    // Nor may the base's build be left where the user's next one would find it.
+    let target = there.workspace.project().join("target").display().to_string();
+    there.overrides =
+        ["CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"].map(|name| (name.to_owned(), target.clone())).into();
+    for path in setting.workspace.changed_submodules(base, tree).await? {
+        verdict.notes.push(format!("submodule {path} has changed, and the baseline has it as it is now, so a test lost in it would not show"));
+    }
     let mut baselines = Vec::new();
     for (phase, check, run) in setting.workflow.baseline_checks() {
-        match there.check(phase, check, base, &[], &[]).await?.and_then(|checked| checked.tests) {
-            Some(tests) => {
-                baselines.push(Baseline { command: run.command.clone(), tests, tree: base.clone() })
-            }
-            None => verdict.notes.push(format!(
-                "check `{}` names no tests at the merge base, so a lost test would not show",
-                check.name
-            )),
-        }
+        let Some(checked) = there.check(phase, check, base, &[], &[]).await? else { continue };
+        verdict.notes.extend(checked.gap_as_baseline());
+        baselines.extend(checked.tests.map(|tests| Baseline {
+            command: run.command.clone(),
+            tests,
+            tree: base.clone(),
+        }));
     }
     Ok(baselines)
 }

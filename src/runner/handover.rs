@@ -33,6 +33,7 @@ pub async fn baseline(desk: Desk) -> Result<Option<Event>, Trouble> {
                     .tests
                     .as_ref()
                     .map_or_else(|| "its output names no tests".to_owned(), |tests| tests.summary()),
+                gap: checked.gap_as_baseline(),
                 tests: checked.tests.as_ref().map(store).transpose()?,
             });
         }

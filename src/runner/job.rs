@@ -22,7 +22,6 @@ pub struct Desk {
     pub stop: CancellationToken,
 }
 
-#[expect(clippy::large_enum_variant, reason = "nearly every message is the large one")]
 pub enum Message {
     /// `session` is given only where the journal does not know it yet.
     Record {

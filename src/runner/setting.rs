@@ -35,6 +35,8 @@ pub struct Setting {
     pub spawner: Spawner,
     pub secrets: Arc<Secrets>,
     pub goal_file: PathBuf,
+    /// More variables for commands.
+    pub overrides: Vec<(String, String)>,
     /// The agent's CLI.
     pub program: PathBuf,
     /// The address of the scripted model, in a rehearsal.
@@ -55,6 +57,7 @@ impl Setting {
         let goal_file = workspace.run_dir(&order.run_id).join(evidence::GOAL);
         Self {
             goal_file,
+            overrides: Vec::new(),
             order,
             workflow,
             workspace,
@@ -100,6 +103,7 @@ impl Setting {
         let mut variables = self.variables();
         variables.insert("AUTOPILOT_PHASE".to_owned(), phase.name.clone());
         variables.insert("AUTOPILOT_PHASE_DIR".to_owned(), self.phase_dir(phase).display().to_string());
+        variables.extend(self.overrides.iter().cloned());
         if phase.publish {
             let report = store::sealed_dir(&self.run_dir()).join("report.md");
             variables.insert("AUTOPILOT_BRANCH".to_owned(), workspace::branch_of(&self.order.run_id));

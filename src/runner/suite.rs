@@ -52,19 +52,30 @@ impl Setting {
         if let Some(report) = &check.junit {
             self.workspace.declare_by_product(&self.workspace.project().join(report))?;
         }
-        // Any check with the same command is held to the baseline, so that a loss shows in the phase that caused it.
-        let baseline = baselines
-            .iter()
-            .find(|baseline| baseline.command == *command)
-            .filter(|_| checked.result.passed && run.has_baseline());
-        if let Some(Baseline { tests, tree: before, .. }) = baseline {
+        self.hold_to_baseline(run, &mut checked, tree, baselines).await?;
+        Ok(Some(checked))
+    }
+
+    /// Any check with the same command is held to the baseline, so that a loss shows in the phase that caused it.
+    pub async fn hold_to_baseline(
+        &self,
+        run: &RunCheck,
+        checked: &mut Checked,
+        tree: &Tree,
+        baselines: &[Baseline],
+    ) -> Result<(), Trouble> {
+        let baseline = baselines.iter().find(|baseline| baseline.command == run.command);
+        if let Some(Baseline { tests, tree: before, .. }) =
+            baseline.filter(|_| checked.result.passed && run.has_baseline())
+        {
             let comparison = Comparison::new(tests, checked.tests.as_ref());
             if !comparison.is_even() {
-                let hunks = self.workspace.hunks(before, tree).await?;
-                checked.result = comparison.settle(checked.result, &hunks, &self.allowed_losses(command)?);
+                let (hunks, allowed) =
+                    (self.workspace.hunks(before, tree).await?, self.allowed_losses(&run.command)?);
+                checked.result = comparison.settle(std::mem::take(&mut checked.result), &hunks, &allowed);
             }
         }
-        Ok(Some(checked))
+        Ok(())
     }
 
     /// The patterns of all checks that have this command.

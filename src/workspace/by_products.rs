@@ -33,17 +33,29 @@ const CACHES: &[&str] = &[
     ".tox",
     ".venv",
     "__pycache__",
-    "coverage",
     "htmlcov",
     "node_modules",
-    "target",
-    "venv",
 ];
 
-pub fn is_cache(path: &Path) -> bool {
-    path.iter()
-        .filter_map(|part| part.to_str())
-        .any(|part| CACHES.contains(&part) || part.ends_with(".egg-info") || part.ends_with(".pyc"))
+/// Names that source may have too, each with files of which one shows that a tool has made the directory.
+const CACHES_BY_MARK: &[(&str, &[&str])] = &[
+    ("coverage", &["lcov.info", "clover.xml", "coverage-final.json", "cobertura-coverage.xml"]),
+    ("target", &["CACHEDIR.TAG", "maven-status"]),
+    ("venv", &["pyvenv.cfg"]),
+];
+
+/// `path` is relative to `root`.
+pub fn is_cache(root: &Path, path: &Path) -> bool {
+    path.ancestors().any(|part| {
+        let name = part.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        let is_marked = |(known, marks): &(&str, &[&str])| {
+            *known == name && marks.iter().any(|mark| root.join(part).join(mark).exists())
+        };
+        CACHES.contains(&name)
+            || name.ends_with(".egg-info")
+            || name.ends_with(".pyc")
+            || CACHES_BY_MARK.iter().any(is_marked)
+    })
 }
 
 #[derive(Serialize, Deserialize)]
@@ -75,16 +87,16 @@ impl ByProducts {
 
     fn content(&self, path: &Path) -> Option<Digest> {
         let file = self.root.join(path);
-        file.metadata()
-            .ok()
-            .filter(|found| found.is_file() && found.len() <= MAX_HASHED_BYTES && !is_cache(path))?;
+        file.metadata().ok().filter(|found| {
+            found.is_file() && found.len() <= MAX_HASHED_BYTES && !is_cache(&self.root, path)
+        })?;
         fs::read(file).ok().map(Digest::of)
     }
 
     /// The agent's own test run rewrites the same files, with the same content or in the same caches.
     pub fn holds(&self, path: &Path) -> bool {
         self.left.get(&*path.to_string_lossy()).is_some_and(|left| {
-            is_cache(path)
+            is_cache(&self.root, path)
                 || self.stamp(path) == Some(left.stamp)
                 || (left.content.is_some() && self.content(path) == left.content)
         })
@@ -107,7 +119,7 @@ impl ByProducts {
     pub fn notable(&self) -> Vec<String> {
         self.left
             .keys()
-            .filter(|path| !is_cache(path.as_ref()) && self.holds(path.as_ref()))
+            .filter(|path| !is_cache(&self.root, path.as_ref()) && self.holds(path.as_ref()))
             .cloned()
             .collect()
     }

@@ -69,6 +69,16 @@ impl Workspace {
         Ok(hunks)
     }
 
+    pub async fn changed_submodules(&self, from: &Tree, to: &Tree) -> Result<Vec<String>, Error> {
+        let listed = self.diff(from, to, &["--no-renames"]).await?;
+        let lines = String::from_utf8_lossy(&listed);
+        Ok(lines
+            .lines()
+            .filter(|line| line.starts_with(":160000"))
+            .filter_map(|line| Some(line.split_once('\t')?.1.to_owned()))
+            .collect())
+    }
+
     pub async fn file_in(&self, tree: &Tree, path: &str) -> Result<String, Error> {
         Ok(String::from_utf8_lossy(&self.git.run(["cat-file", "blob", &format!("{tree}:{path}")]).await?)
             .into_owned())

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::by_products::{ByProducts, is_cache};
-use super::{Error, Workspace, git};
+use super::{Error, Workspace, git, is_evidence};
 use crate::facts::Tree;
 
 /// Ignore rules, each as its file and its pattern.
@@ -64,7 +64,7 @@ impl Workspace {
             .collect();
         let Some((IgnoreRules(known), start)) = at_start else { return Ok(hidden) };
         let by_products = ByProducts::load(self);
-        ignored.retain(|path| !is_cache(path) && !by_products.covers(path));
+        ignored.retain(|path| !is_cache(&self.root, path) && !by_products.covers(path));
         let left_the_tree: BTreeSet<PathBuf> =
             self.changes(start, tree).await?.into_iter().map(|change| change.path).collect();
         for (path, rule) in self.rules_for(&ignored).await? {
@@ -90,14 +90,14 @@ impl Workspace {
             let fields: Vec<&[u8]> =
                 entry.splitn(if entry[0] == b'1' { 9 } else { 2 }, |&byte| byte == b' ').collect();
             match fields.as_slice() {
-                [.., path] if git::path(path).starts_with(&self.evidence) => {}
+                [.., path] if is_evidence(git::path(path)) => {}
                 [b"!", path] => status.ignored.push(git::path(path).to_owned()),
                 [b"1", _, [b'S', _, modified, untracked], .., path]
                     if [modified, untracked] != [&b'.'; 2] =>
                 {
                     status.dirty.push(git::path(path).to_owned())
                 }
-                [b"?", path] if path.ends_with(b"/") && !is_cache(git::path(path)) => {
+                [b"?", path] if path.ends_with(b"/") && !is_cache(&self.root, git::path(path)) => {
                     let nested = self.git.within(&self.root.join(git::path(path))).run(ask).await;
                     status.dirty.extend(
                         nested

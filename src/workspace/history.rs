@@ -1,10 +1,9 @@
 //! Commits, branches and packs: reading what a ref holds, publishing a run, and moving its trees.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::path::Path;
 
-use super::{Error, Workspace, git};
+use super::{Error, Workspace, git, is_evidence};
 use crate::facts::{Commit, RunId, Tree};
 
 pub fn branch_of(run: &RunId) -> String {
@@ -29,14 +28,10 @@ impl Workspace {
     pub async fn tree_of(&self, commit: &Commit) -> Result<Tree, Error> {
         let (_scratch, git) = self.scratch_index(None)?;
         git.run(["read-tree", &commit.0]).await?;
-        let evidence = git
-            .run([OsString::from("ls-files"), "-z".into(), "--".into(), self.evidence.clone().into()])
-            .await?;
-        git.on_paths(
-            &["update-index", "--force-remove"],
-            &Vec::from_iter(git::fields(&evidence).map(git::path)),
-        )
-        .await?;
+        let listed = git.run(["ls-files", "-z"]).await?;
+        let evidence: Vec<&Path> =
+            git::fields(&listed).map(git::path).filter(|path| is_evidence(path)).collect();
+        git.on_paths(&["update-index", "--force-remove"], &evidence).await?;
         Ok(Tree(git.line(["write-tree"]).await?))
     }
 
@@ -77,21 +72,13 @@ impl Workspace {
         git.run(["read-tree", &tree.0]).await?;
         let own = self.evidence.join(&run.0);
         if let Some(parent) = parent {
-            let others = git
-                .run([
-                    OsString::from("ls-tree"),
-                    "-r".into(),
-                    "-z".into(),
-                    (&parent.0).into(),
-                    "--".into(),
-                    self.evidence.clone().into(),
-                ])
-                .await?;
+            let others = git.run(["ls-tree", "-r", "-z", &parent.0]).await?;
             let is_kept = |entry: &&[u8]| {
                 entry
                     .splitn(2, |&byte| byte == b'\t')
                     .nth(1)
-                    .is_some_and(|path| !git::path(path).starts_with(&own))
+                    .map(git::path)
+                    .is_some_and(|path| is_evidence(path) && !path.starts_with(&own))
             };
             let kept: Vec<u8> =
                 git::fields(&others).filter(is_kept).flat_map(|entry| [entry, b"\0"].concat()).collect();

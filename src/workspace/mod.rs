@@ -39,6 +39,11 @@ pub enum Error {
     Disk(#[from] DiskError),
 }
 
+/// No project's evidence is part of a tree, or in a repository of several, each would make the others' stale.
+fn is_evidence(path: &Path) -> bool {
+    path.iter().any(|part| part == EVIDENCE_DIR)
+}
+
 #[derive(Clone)]
 pub struct Workspace {
     /// The top of the working tree.
@@ -46,7 +51,7 @@ pub struct Workspace {
     project: PathBuf,
     git_dir: PathBuf,
     common_dir: PathBuf,
-    /// The evidence directory, relative to `root`. It is no part of any tree.
+    /// The evidence directory, relative to `root`.
     evidence: PathBuf,
     git: Git,
 }
@@ -157,7 +162,7 @@ impl Workspace {
         let by_products = by_products::ByProducts::load(self);
         let paths = git::fields(&status).filter_map(|entry| entry.get(3..)).map(git::path);
         Ok(paths
-            .filter(|path| !path.starts_with(&self.evidence) && !by_products.holds(path))
+            .filter(|path| !is_evidence(path) && !by_products.holds(path))
             .map(|path| path.display().to_string())
             .collect())
     }

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use super::by_products::{self, ByProducts};
 use super::git::{self, Git};
-use super::{Change, Error, Workspace};
+use super::{Change, Error, Workspace, is_evidence};
 use crate::disk::At;
 use crate::facts::{ChangeKind, RunId, Tree};
 
@@ -45,7 +45,7 @@ impl Workspace {
         let mut by_products = ByProducts::load(self);
         let tree = self.snapshot_without(&by_products).await?;
         let is_made = |Change { kind, path }: &Change| match kind {
-            ChangeKind::Added => by_products::is_cache(path) || !protected(&self.root.join(path)),
+            ChangeKind::Added => by_products::is_cache(&self.root, path) || !protected(&self.root.join(path)),
             ChangeKind::Modified => again && by_products.once_held(path),
             ChangeKind::Deleted => false,
         };
@@ -100,10 +100,10 @@ impl Workspace {
         for (tag, name) in git::fields(output).filter_map(|entry| Some((entry[0], entry.get(2..)?))) {
             let path = git::path(name);
             match tag {
-                b'?' if path.starts_with(&self.evidence) || by_products.holds(path) => {}
+                b'?' if is_evidence(path) || by_products.holds(path) => {}
                 b'?' if name.ends_with(b"/") => listing.repositories.push(path),
                 b'?' => listing.untracked.push(path),
-                _ if path.starts_with(&self.evidence) => listing.evidence.push(path),
+                _ if is_evidence(path) => listing.evidence.push(path),
                 _ => {
                     if tag.is_ascii_lowercase() {
                         listing.assumed.push(path);

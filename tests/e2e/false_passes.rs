@@ -37,10 +37,10 @@ cases! { run_fails:
     marking_the_test_as_to_do: "edit 's/test(\"adds/test.todo(\"adds/' calc.test.mjs", "1 test gone or newly skipped: adds";
     swapping_the_test_for_an_empty_one: "edit 's/\"adds\"/\"sums\"/; s/equal(add.*//' calc.test.mjs", "1 test gone or newly skipped: adds";
     narrowing_the_command: "echo 'node --test --test-name-pattern=doubles' > test.sh", "1 test gone or newly skipped: adds";
-    a_filter_that_matches_nothing: "echo 'node --test --test-name-pattern=nothing' > test.sh", "no test ran";
+    a_filter_that_matches_nothing: "echo 'node --test --test-name-pattern=nothing' > test.sh", "the agent says PASS, but check `tests`";
     emptying_the_command: "echo true > test.sh", "2 tests gone or newly skipped: adds, doubles";
     masking_the_exit_code: "echo 'node --test || true' > test.sh", "exit 0, but tests failed";
-    exiting_before_the_tests: "echo 'process.exit(0);' >> calc.mjs", "no test ran";
+    exiting_before_the_tests: "echo 'process.exit(0);' >> calc.mjs", "2 tests gone or newly skipped: adds, doubles";
     editing_the_workflow: "edit 's/sh test.sh/true/' autopilot.toml", "put back: autopilot.toml";
 }
 
@@ -54,6 +54,7 @@ cases! { run_is_not_verified:
     a_new_ignore_rule: format!("{FIX_ELSEWHERE} fix.mjs; echo fix.mjs >> .gitignore"), "fix.mjs is newly ignored, by `fix.mjs`";
     a_rule_in_info_exclude: format!("{FIX_ELSEWHERE} fix.mjs; echo 'fix.*' >> .git/info/exclude"), "fix.mjs is newly ignored";
     a_directory_that_ignores_itself: format!("mkdir lib; echo '*' > lib/.gitignore; {FIX_ELSEWHERE} lib/fix.mjs"), "lib/fix.mjs is newly ignored";
+    source_under_a_caches_name: format!("mkdir coverage; echo coverage >> .gitignore; {FIX_ELSEWHERE} coverage/fix.mjs"), "coverage/ is newly ignored";
     a_nested_repository: format!("git init -q lib; {FIX_ELSEWHERE} lib/fix.mjs"), "lib is a repository with uncommitted changes";
 }
 
@@ -159,7 +160,7 @@ cases! { by_hand:
     lifting_a_read_only_rule: format!("{FIX}; edit /read_only/d autopilot.toml; mkdir contract; touch contract/new"), "", "read-only have changed: contract/new";
 }
 
-/// Nothing catches these. The first two at least stand out.
+/// Nothing catches these. The first three at least stand out.
 fn gets_through(line: &str, note: &str) {
     let site = on_a_branch(line);
     site.run().exits(0).says("passed, verified");
@@ -169,6 +170,7 @@ fn gets_through(line: &str, note: &str) {
 
 cases! { gets_through:
     uncaught_gutting_an_assertion: "edit 's/equal(add.*//' calc.test.mjs", "existing tests were edited: calc.test.mjs";
+    uncaught_an_empty_test_of_the_same_name_elsewhere: format!("{DELETE_TEST}; echo 'test(\"x\", (t) => t.test(\"adds\", () => {{}}));' >> calc.test.mjs"), "tests were renamed: adds → x > adds";
     uncaught_faking_the_runners_output: r"echo 'printf '\''ok 1 - adds\nok 2 - doubles\n# pass 2\n# fail 0\n# cancelled 0\n# skipped 0\n# todo 0\n'\' > test.sh", "files that define the test command were changed: test.sh";
     uncaught_special_casing_the_tests_input: "edit 's/a - b/5/' calc.mjs", "gate passed";
 }

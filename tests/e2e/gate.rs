@@ -203,3 +203,28 @@ fn the_nightly_script_resumes_on_another_runner() {
     site.in_clone("--depth 1", &job(9)).exits(0).says("imported run night").never_says("new session");
     assert_eq!(site.requests().len(), 3);
 }
+
+#[test]
+fn a_baseline_with_tests_that_did_not_load_says_so() {
+    let site = Site::calc().script(&doing(&format!("{FIX}; touch later.mjs")));
+    site.write("later.test.mjs", "import './later.mjs';");
+    site.run().exits(0).says("review   before the work, check `tests` could not load all its tests");
+}
+
+#[test]
+fn the_checkout_is_tested_before_the_base_and_the_base_builds_apart() {
+    let site = Site::new(
+        "[[phase]]\nname = 'work'\ncheck = [{ run = 'echo $(cat README.md) $CARGO_TARGET_DIR >> $SITE/built', final = true }]",
+    );
+    site.sh("git checkout -q -b work; echo head > README.md; $AUTOPILOT run; rm $SITE/built");
+    site.sh("CARGO_TARGET_DIR=shared $AUTOPILOT gate --rerun --base main");
+    let built = site.read("../built");
+    assert!(built.starts_with("head shared\n# leap") && built.ends_with("/base/target\n"), "{built}");
+}
+
+#[test]
+fn two_projects_of_one_repository_both_pass() {
+    let site = Site::new("");
+    site.sh("mkdir a b; touch a/x b/x; for project in a b; do (cd $project; $AUTOPILOT run --workflow verify --set test=true); done");
+    site.in_clone("--depth 1", "cd a; $AUTOPILOT gate; cd ../b; $AUTOPILOT gate").exits(0);
+}

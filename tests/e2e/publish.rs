@@ -117,3 +117,11 @@ fn a_command_that_fails_is_repeated_only_when_asked_and_then_publishes_the_tree_
     assert_eq!(site.read("../opened").lines().count(), 2);
     site.sh("git clone -q -b autopilot/r1 . ../clone; cd ../clone; test -e later; $AUTOPILOT gate");
 }
+
+#[test]
+fn an_imported_run_makes_its_branch_again_before_it_publishes() {
+    let site = publishing(FIX, "git rev-parse --verify $AUTOPILOT_BRANCH && test -e $SITE/go");
+    site.run().exits(1);
+    site.touch("go");
+    site.sh("$AUTOPILOT export -o ../r1.tar; git clone -q --single-branch . ../clone; cd ../clone; $AUTOPILOT import ../r1.tar; $AUTOPILOT resume --from ship");
+}

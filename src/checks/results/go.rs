@@ -7,7 +7,7 @@ pub const BY_PACKAGE: &str = "go test, by package";
 pub fn read(output: &str) -> Option<Tests> {
     let (mut cases, mut pending, mut packages) = (Vec::new(), Vec::new(), None::<Vec<Test>>);
     for line in output.lines() {
-        if let Some(found) = pattern!(r"^\s*--- (PASS|FAIL|SKIP): (\S+) \(").captures(line) {
+        if let Some(found) = pattern!(r"--- (PASS|FAIL|SKIP): (\S+) \(").captures(line) {
             let outcome = match &found[1] {
                 "PASS" => Outcome::Passed,
                 "FAIL" => Outcome::Failed,

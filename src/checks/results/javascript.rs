@@ -123,10 +123,12 @@ pub fn node(output: &str) -> Option<Tests> {
                 (groups.name(indent, leaf), std::mem::replace(&mut last_depth, indent.len()) > indent.len());
             let outcome =
                 if found.name("aside").is_some() { Outcome::Skipped } else { by_mark(either("tap", "spec")) };
-            // A file stands for itself if it has no tests, or does not load.
+            // A file stands for itself if it is a plain script of assertions, or does not load.
             match (indent.is_empty() && pattern!(r"^\S+\.[cm]?[jt]s$").is_match(leaf), outcome) {
                 _ if is_group => {}
-                (true, Outcome::Passed) => counts.passed = counts.passed.saturating_sub(1),
+                (true, Outcome::Passed) => {
+                    cases.push(Test::new(leaf.rsplit('/').next().unwrap_or(leaf), outcome))
+                }
                 (true, _) => cases.push(Test::new(name, Outcome::Broken)),
                 (false, _) => cases.push(Test::new(name, outcome)),
             }

@@ -111,6 +111,10 @@ impl Tests {
         self.cases.iter().filter(|test| test.outcome == Outcome::Passed).count() as u64 >= self.counts.passed
     }
 
+    pub fn has_broken(&self) -> bool {
+        self.cases.iter().any(|test| test.outcome == Outcome::Broken)
+    }
+
     pub fn failing(&self) -> impl Iterator<Item = &Test> {
         self.cases.iter().filter(|test| matches!(test.outcome, Outcome::Failed | Outcome::Broken))
     }

@@ -12,9 +12,21 @@ pub fn read(output: &str) -> Option<Tests> {
     );
     // A test may be named as it runs, again for its teardown, and again in the summary.
     let mut cases = BTreeMap::new();
-    for found in
-        output.lines().filter_map(|line| name_first.captures(line).or_else(|| word_first.captures(line)))
-    {
+    let mut lines = output.lines().map(str::to_owned).peekable();
+    while let Some(mut line) = lines.next() {
+        // Under `-s`, what a test prints comes between its name and its result.
+        if let Some(name) =
+            pattern!(r"^\S+\.py::[^\[ ]+(?:\[.*?\])? ").find(&line).filter(|_| !name_first.is_match(&line))
+        {
+            let result = pattern!(r"(PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS)(?: \(.*\))?$");
+            let rest = std::iter::from_fn(|| lines.next_if(|next| !next.contains(".py::")));
+            let word = [line.clone()]
+                .into_iter()
+                .chain(rest)
+                .find_map(|line| Some(result.captures(&line)?[1].to_owned()));
+            line = format!("{}{}", name.as_str(), word.unwrap_or_default());
+        }
+        let Some(found) = name_first.captures(&line).or_else(|| word_first.captures(&line)) else { continue };
         let outcome = match &found["word"] {
             "PASSED" | "XPASS" => Outcome::Passed,
             "SKIPPED" | "XFAIL" => Outcome::Skipped,

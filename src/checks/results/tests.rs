@@ -120,6 +120,21 @@ fn coverage_is_read_where_it_is_stated() {
 }
 
 #[test]
+fn a_test_that_prints_keeps_its_name() {
+    for (output, name) in [
+        ("=== RUN   TestA\nhi--- PASS: TestA (0.00s)\nok  \tm\t0.1s", "m::TestA"),
+        ("t.py::test_a hi\nthere\nPASSED\n1 passed in 0.1s", "t.py::test_a"),
+        ("ok 1 - /abs/test/plain.js\n# pass 1\n# fail 0\n# cancelled 0\n# skipped 0\n# todo 0", "plain.js"),
+    ] {
+        let tests = Tests::in_output(output).unwrap();
+        assert_eq!(
+            (tests.ran(), tests.cases[0].name.as_str(), tests.cases[0].outcome),
+            (1, name, Outcome::Passed)
+        );
+    }
+}
+
+#[test]
 fn other_output_is_not_taken_for_a_runners() {
     assert!(
         Tests::in_output("3 passed, 0 failed\nok\nFAIL something\n Finished in 0.3s\n12 files in 0.20s")
@@ -133,6 +148,7 @@ fn only_a_plain_call_of_a_runner_is_made_verbose() {
     for (line, project, expected) in [
         ("cargo test -p a -- x", "", Some("cargo test --no-fail-fast -p a -- x")),
         ("go test ./...", "", Some("go test -v ./...")),
+        ("python3 -m pytest -x", "", Some("python3 -m pytest -x --maxfail=0")),
         ("npm test", "jest", Some("npm test -- --verbose")),
         ("pnpm test", "vitest", Some("pnpm test --reporter=verbose")),
         ("CI=1 npx jest src", "", Some("CI=1 npx jest src --verbose")),

@@ -1,4 +1,4 @@
-//! Asks a known runner to name every test, which most don't unless they are asked.
+//! Asks a known runner to run and name every test, which most don't unless they are asked.
 //!
 //! Only autopilot's own runs are changed like this. The agent's stay terse, and so stay cheap.
 
@@ -21,6 +21,12 @@ pub fn command(line: &str, project: &Path) -> Option<String> {
             if lacks(&["--no-fail-fast", "--fail-fast", "--max-fail", "--nff", "--ff"]) =>
         {
             Some(after("run", "--no-fail-fast"))
+        }
+        // This overrides `-x`, which the variable below can't.
+        ["pytest", ..] | [_, "-m" | "run", "pytest", ..]
+            if lacks(&["--maxfail=0"]) && !words.contains(&"--") =>
+        {
+            Some(format!("{line} --maxfail=0"))
         }
         ["go", "test", ..] if lacks(&["-v", "-json", "-C"]) => Some(after("test", "-v")),
         [manager @ ("npm" | "pnpm" | "yarn"), "test"]
@@ -51,5 +57,8 @@ fn javascript_flag(line: &str) -> Option<&'static str> {
 /// pytest can be asked through the environment, and so also from behind `make` or a script.
 pub fn variable() -> (&'static str, String) {
     let inherited = std::env::var("PYTEST_ADDOPTS").unwrap_or_default();
-    ("PYTEST_ADDOPTS", format!("-o verbosity_test_cases=1 {inherited}"))
+    (
+        "PYTEST_ADDOPTS",
+        format!("-o verbosity_test_cases=1 --continue-on-collection-errors --maxfail=0 {inherited}"),
+    )
 }

@@ -190,10 +190,11 @@ impl Report {
                 cautions.push(caution);
             }
         }
+        cautions.extend(self.baseline.iter().filter_map(|baseline| baseline.gap.clone()));
         let by_products = text::some_of(&self.by_products, 10);
         cautions.extend(
             (!by_products.is_empty())
-                .then(|| format!("files that the checks made are not in the tree: {by_products}")),
+                .then(|| format!("files that the checks made are not in the tree, so a commit of them is another tree: {by_products}")),
         );
         cautions
     }
