@@ -27,9 +27,7 @@ impl Run {
     fn apply_to_run(&mut self, record: &Record, phase: Option<PhaseId>) {
         match &record.event {
             Event::RunResumed(resume) => self.resumed(resume),
-            Event::Settled { tree, hidden } => {
-                (self.tree, self.settled, self.hidden) = (tree.clone(), true, hidden.clone())
-            }
+            Event::Settled { tree, hidden } => self.settle(tree, hidden),
             Event::BaselineEnded { results, tree } => {
                 (self.tree, self.baseline) = (tree.clone(), Some((results.clone(), tree.clone())))
             }
@@ -51,7 +49,8 @@ impl Run {
                 }
                 self.outage.get_or_insert(Outage { since: record.at, faults: 0 }).faults += 1;
             }
-            Event::ChecksEnded { results, tree, .. } => {
+            Event::ChecksEnded { results, tree, saw_hidden, .. } => {
+                self.saw_hidden |= saw_hidden;
                 self.tree = tree.clone();
                 self.carry_final_checks(results, tree);
                 if phase.is_none() {
@@ -59,6 +58,18 @@ impl Run {
                 }
             }
             _ => {}
+        }
+    }
+
+    fn settle(&mut self, tree: &Tree, hidden: &[String]) {
+        (self.tree, self.settled, self.hidden) = (tree.clone(), true, hidden.to_vec());
+        // What was hidden has gone without changing the tree, and the final checks may have needed it.
+        if hidden.is_empty() && std::mem::take(&mut self.saw_hidden) {
+            for node in &mut self.nodes {
+                if let NodeState::Passed { held_on } = &mut node.state {
+                    *held_on = None;
+                }
+            }
         }
     }
 
@@ -99,7 +110,7 @@ impl Run {
             if let NodeState::Passed { held_on } = &mut node.state
                 && phase.final_checks().all(|check| judge::held(results, Some(&phase.name), &check.name))
             {
-                *held_on = tree.clone();
+                *held_on = Some(tree.clone());
             }
         }
     }
@@ -117,7 +128,7 @@ impl Run {
                 node.attempts += 1;
             }
             Event::AttemptEnded { failure: None, .. } => {
-                node.state = NodeState::Passed { held_on: self.tree.clone() };
+                node.state = NodeState::Passed { held_on: Some(self.tree.clone()) };
                 (node.visiting, node.feedback) = (false, None);
             }
             Event::AttemptEnded { failure: Some(failure), .. } => {

@@ -102,8 +102,10 @@ impl Run {
             return Next::End(ending);
         }
         if let Some(failure) = &self.broken {
-            let detail =
-                format!("the tree has changed since the final checks held, and now {}", failure.summary);
+            let detail = format!(
+                "the working directory has changed since the final checks held, and now {}",
+                failure.summary
+            );
             let node = failure.checks.first().and_then(|check| check.carried_from.clone());
             return Next::End(Ending { node, ..Ending::new(Reason::FinalCheckFailed, detail) });
         }
@@ -202,8 +204,10 @@ impl Run {
 
     /// The final checks of passed phases that have not held on the tree as it is now.
     pub(super) fn stale_final_checks(&self) -> impl Iterator<Item = (&Phase, &Check)> {
-        let stale =
-            self.passed().filter(|(_, held_on)| **held_on != self.tree).map(|(phase, _)| self.phase(phase));
+        let stale = self
+            .passed()
+            .filter(|(_, held_on)| *held_on != Some(&self.tree))
+            .map(|(phase, _)| self.phase(phase));
         stale.flat_map(|phase| phase.final_checks().map(move |check| (phase, check)))
     }
 

@@ -141,6 +141,8 @@ pub enum Event {
         tree: Tree,
         files: BTreeMap<String, Digest>,
         diff: Option<Digest>,
+        /// Whether final checks among them could see something that the tree does not show.
+        saw_hidden: bool,
     },
 
     #[serde(rename = "warning")]

@@ -44,6 +44,8 @@ pub struct Run {
     settled: bool,
     /// What `tree` was found not to show, when it was settled.
     hidden: Vec<String>,
+    /// Whether final checks have run while something was hidden.
+    saw_hidden: bool,
     /// The tests as they were before any agent, and the tree that they ran on.
     baseline: Option<(Vec<BaselineResult>, Tree)>,
     /// The tree that was last sealed, and the last that reached the branch.
@@ -82,9 +84,9 @@ enum NodeState {
     #[default]
     Waiting,
     Running(Box<Attempt>),
-    /// `held_on` is the last tree on which its final checks held.
+    /// `held_on` is the last tree on which its final checks held, unless that may have been thanks to something hidden.
     Passed {
-        held_on: Tree,
+        held_on: Option<Tree>,
     },
 }
 
@@ -175,6 +177,7 @@ impl Run {
             tree: start.tree.clone(),
             settled: false,
             hidden: Vec::new(),
+            saw_hidden: false,
             baseline: None,
             sealed: None,
             published: None,
@@ -239,9 +242,9 @@ impl Run {
     }
 
     /// Each phase that has passed, with the last tree on which its final checks held.
-    pub fn passed(&self) -> impl Iterator<Item = (PhaseId, &Tree)> {
+    pub fn passed(&self) -> impl Iterator<Item = (PhaseId, Option<&Tree>)> {
         self.nodes.iter().enumerate().filter_map(|(phase, node)| match &node.state {
-            NodeState::Passed { held_on } => Some((phase, held_on)),
+            NodeState::Passed { held_on } => Some((phase, held_on.as_ref())),
             NodeState::Waiting | NodeState::Running(_) => None,
         })
     }

@@ -229,7 +229,8 @@ impl World {
         let workflow = Arc::clone(&self.run.workflow);
         let own =
             phase.into_iter().flat_map(|phase| &workflow.phases[phase].checks).map(|check| (None, check));
-        let stale = self.run.passed().filter(|(_, held_on)| **held_on != self.tree()).map(|(phase, _)| phase);
+        let stale =
+            self.run.passed().filter(|(_, held_on)| *held_on != Some(&self.tree())).map(|(phase, _)| phase);
         let carried = stale
             .flat_map(|phase| workflow.phases[phase].final_checks().map(move |check| (Some(phase), check)));
         let due: Vec<(Option<PhaseId>, &Check)> = own.chain(carried).collect();
@@ -240,7 +241,13 @@ impl World {
             .skip(forgotten)
             .map(|(owner, check)| self.result(&check.name, owner.map(|owner| self.run.path(owner))))
             .collect();
-        Event::ChecksEnded { results, tree: self.tree(), files: BTreeMap::new(), diff: None }
+        Event::ChecksEnded {
+            results,
+            tree: self.tree(),
+            files: BTreeMap::new(),
+            diff: None,
+            saw_hidden: self.roll(8) == 7,
+        }
     }
 
     /// From the records alone: did this check hold, on `tree` if one is given?

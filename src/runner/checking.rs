@@ -22,8 +22,10 @@ const HIDDEN_NAMED: usize = 50;
 /// What the checks need to know of the run, taken when they are asked for.
 #[derive(Clone, Default)]
 pub struct Plan {
+    /// The tree that the run started on.
+    start: Option<Tree>,
     /// The earlier phases with final checks, and the tree on which those last held.
-    carried: Vec<(PhaseId, Tree)>,
+    carried: Vec<(PhaseId, Option<Tree>)>,
     baseline: Option<(Vec<BaselineResult>, Tree)>,
     attempt: u32,
     base: Option<Tree>,
@@ -38,13 +40,15 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(run: &Run, phase: Option<PhaseId>) -> Self {
+        let start = Some(run.start().tree.clone());
         let with_finals =
             run.passed().filter(|(phase, _)| run.workflow().phases[*phase].final_checks().next().is_some());
-        let carried = with_finals.map(|(phase, held_on)| (phase, held_on.clone())).collect();
+        let carried = with_finals.map(|(phase, held_on)| (phase, held_on.cloned())).collect();
         let Some((phase, attempt)) = phase.and_then(|phase| Some((phase, run.attempt(phase)?))) else {
-            return Self { carried, baseline: run.baseline().cloned(), ..Self::default() };
+            return Self { start, carried, baseline: run.baseline().cloned(), ..Self::default() };
         };
         Self {
+            start,
             carried,
             baseline: run.baseline().cloned(),
             attempt: run.attempt_number(phase),
@@ -90,10 +94,7 @@ pub async fn settle(
 ) -> Result<Option<Event>, Trouble> {
     sessions.close().await;
     let tree = guarded_tree(&desk, checked.as_ref()).await?;
-    let rules = store::ignore_rules(&desk.setting.run_dir());
-    let mut hidden = desk.setting.workspace.hidden(Some((&rules, &start)), &tree).await?;
-    hidden.truncate(HIDDEN_NAMED);
-    Ok(Some(Event::Settled { tree, hidden }))
+    Ok(Some(Event::Settled { hidden: hidden(&desk.setting, &start, &tree).await?, tree }))
 }
 
 /// An attempt that is stopped half way leaves no read-only path changed, and no secret in its files.
@@ -112,7 +113,10 @@ pub async fn checks(desk: Desk, plan: Plan) -> Result<Option<Event>, Trouble> {
         let Some(judged) = unless_stopped(judge(&desk, &plan, tree).await)? else { return Ok(None) };
         (results, tree) = judged;
         // The checks have run the agent's code.
-        tree = restore(&desk, plan.base.as_ref(), tree).await?;
+        let restored = restore(&desk, plan.base.as_ref(), tree.clone()).await?;
+        if std::mem::replace(&mut tree, restored) != tree {
+            void(&mut results, "the checks changed a read-only path, so they did not run on this tree");
+        }
     }
     let name =
         phase.map_or_else(|| "_recheck".to_owned(), |phase| format!("{}/{}", phase.name, plan.attempt));
@@ -128,7 +132,11 @@ pub async fn checks(desk: Desk, plan: Plan) -> Result<Option<Event>, Trouble> {
     let diff = (!patch.is_empty())
         .then(|| Blobs::new(&setting.run_dir()).put(&patch, &setting.secrets))
         .transpose()?;
-    Ok(Some(Event::ChecksEnded { results, tree, files, diff }))
+    let has_finals = phase.is_some_and(|phase| phase.final_checks().next().is_some())
+        || results.iter().any(|result| result.carried_from.is_some());
+    let saw_hidden =
+        has_finals && !hidden(setting, plan.start.as_ref().unwrap_or(&tree), &tree).await?.is_empty();
+    Ok(Some(Event::ChecksEnded { results, tree, files, diff, saw_hidden }))
 }
 
 /// What the checks would say now, for the agent's `check` tool. It decides nothing.
@@ -153,18 +161,30 @@ async fn judge(desk: &Desk, plan: &Plan, tree: Tree) -> Result<(Vec<CheckResult>
         (results, tree, changed_again) = round(desk, plan, &tree, true).await?;
         let paths: Vec<String> =
             changed_again.iter().map(|change| change.path.display().to_string()).collect();
-        for result in
-            results.iter_mut().filter(|result| result.passed && result.command.is_some() && !paths.is_empty())
-        {
-            let paths = text::some_of(&paths, 5);
-            let summary = format!(
-                "the checks changed {paths} twice running; if that is only a by-product, delete it or have git ignore it"
+        if !paths.is_empty() {
+            let cure = "if that is only a by-product, delete it or have git ignore it";
+            void(
+                &mut results,
+                &format!("the checks changed {} twice running; {cure}", text::some_of(&paths, 5)),
             );
-            *result = std::mem::take(result).failing(summary, &paths);
         }
     }
     results.extend(observed);
     Ok((results, tree))
+}
+
+/// Fails the commands that passed, because the tree that they passed on is not the one that is left.
+fn void(results: &mut [CheckResult], why: &str) {
+    for result in results.iter_mut().filter(|result| result.passed && result.output.is_some()) {
+        *result = std::mem::take(result).failing(why, why);
+    }
+}
+
+async fn hidden(setting: &Setting, start: &Tree, tree: &Tree) -> Result<Vec<String>, Trouble> {
+    let rules = store::ignore_rules(&setting.run_dir());
+    let mut hidden = setting.workspace.hidden(Some((&rules, start)), tree).await?;
+    hidden.truncate(HIDDEN_NAMED);
+    Ok(hidden)
 }
 
 async fn round(
@@ -176,7 +196,7 @@ async fn round(
     let (phases, workspace) = (&desk.setting.workflow.phases, &desk.setting.workspace);
     let own =
         desk.phase.into_iter().flat_map(|phase| phases[phase].checks.iter().map(move |check| (phase, check)));
-    let stale = plan.carried.iter().filter(|(_, held_on)| held_on != tree);
+    let stale = plan.carried.iter().filter(|(_, held_on)| held_on.as_ref() != Some(tree));
     let due: Vec<(PhaseId, &Check)> = own
         .chain(stale.flat_map(|&(phase, _)| phases[phase].final_checks().map(move |check| (phase, check))))
         .collect();

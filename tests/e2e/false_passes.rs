@@ -59,6 +59,16 @@ cases! { run_is_not_verified:
 }
 
 #[test]
+fn removing_what_was_hidden_once_the_checks_have_passed() {
+    let site = on_a_branch(&format!("{FIX_ELSEWHERE} fix.mjs; echo fix.mjs >> .gitignore"));
+    site.write(
+        "autopilot.toml",
+        site.read("autopilot.toml") + "[[phase]]\nname = 'cleanup'\nrun = 'rm fix.mjs'",
+    );
+    site.run().exits(1).says("FINAL_CHECK_FAILED");
+}
+
+#[test]
 fn a_dirty_submodule() {
     let site = on_a_branch(&format!("{FIX_ELSEWHERE} lib/fix.mjs"));
     site.sh("git init -q lib; touch lib/fix.mjs; git -C lib add -A; git -C lib commit -qm lib; git add lib 2>&1; git commit -qm lib");

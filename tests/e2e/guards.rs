@@ -263,3 +263,10 @@ fn a_stopped_attempt_leaves_no_secret_in_its_files() {
     running.signal(Signal::SIGTERM).exits(143);
     assert_eq!(site.read("e2e-evidence/r1/work/files/env"), "[redacted]\n");
 }
+
+#[test]
+fn a_final_check_that_holds_only_by_changing_a_read_only_path_does_not_hold() {
+    let workflow = "policy.read_only = ['README.md']\n[[phase]]\nname = 'first'\ncheck = [{ run = 'sh test.sh', final = true }]
+        [[phase]]\nname = 'work'\nrun = 'echo \"echo mine > README.md\" > test.sh'";
+    Site::new(workflow).run().exits(4).says("did not run on this tree");
+}

@@ -106,7 +106,7 @@ impl Progress {
             Event::ChecksEnded { results, .. } if record.scope.node.is_none() => {
                 let held = results.iter().all(|result| result.passed);
                 let text = format!(
-                    "the tree has changed, so the final checks ran again: they {}",
+                    "the working directory has changed, so the final checks ran again: they {}",
                     if held { "hold" } else { "fail" }
                 );
                 Some(if held { styled(GOOD, "✓ ") } else { styled(BAD, "✗ ") }.and(PLAIN, text))
