@@ -1,30 +1,30 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="autopilot demo" time="4.89">
+<testsuites name="autopilot demo" time="4.444">
   <testsuite name="run" tests="1" failures="0" errors="0" skipped="0">
-    <testcase classname="run" name="passed and verified" time="4.89"></testcase>
+    <testcase classname="run" name="passed and verified" time="4.444"></testcase>
   </testsuite>
-  <testsuite name="spec" tests="2" failures="0" errors="0" skipped="0" time="0.632">
-    <testcase classname="spec" name="phase" time="0.632"></testcase>
+  <testsuite name="spec" tests="2" failures="0" errors="0" skipped="0" time="0.621">
+    <testcase classname="spec" name="phase" time="0.621"></testcase>
     <testcase classname="spec" name="check spec" time="0.0"></testcase>
   </testsuite>
-  <testsuite name="plan" tests="2" failures="0" errors="0" skipped="0" time="0.301">
-    <testcase classname="plan" name="phase" time="0.301"></testcase>
+  <testsuite name="plan" tests="2" failures="0" errors="0" skipped="0" time="0.342">
+    <testcase classname="plan" name="phase" time="0.342"></testcase>
     <testcase classname="plan" name="check plan" time="0.0"></testcase>
   </testsuite>
-  <testsuite name="execute" tests="2" failures="0" errors="0" skipped="0" time="1.335">
-    <testcase classname="execute" name="phase" time="1.335"></testcase>
-    <testcase classname="execute" name="check tests" time="0.052"></testcase>
+  <testsuite name="execute" tests="2" failures="0" errors="0" skipped="0" time="1.217">
+    <testcase classname="execute" name="phase" time="1.217"></testcase>
+    <testcase classname="execute" name="check tests" time="0.032"></testcase>
   </testsuite>
-  <testsuite name="qa" tests="2" failures="0" errors="0" skipped="0" time="0.92">
-    <testcase classname="qa" name="phase" time="0.92"></testcase>
+  <testsuite name="qa" tests="2" failures="0" errors="0" skipped="0" time="0.455">
+    <testcase classname="qa" name="phase" time="0.455"></testcase>
     <testcase classname="qa" name="check notes" time="0.0"></testcase>
   </testsuite>
-  <testsuite name="validate" tests="3" failures="0" errors="0" skipped="0" time="0.701">
-    <testcase classname="validate" name="phase" time="0.701"></testcase>
-    <testcase classname="validate" name="check tests" time="0.033"></testcase>
+  <testsuite name="validate" tests="3" failures="0" errors="0" skipped="0" time="0.821">
+    <testcase classname="validate" name="phase" time="0.821"></testcase>
+    <testcase classname="validate" name="check tests" time="0.032"></testcase>
     <testcase classname="validate" name="check observed" time="0.0"></testcase>
   </testsuite>
-  <testsuite name="cleanup" tests="1" failures="0" errors="0" skipped="0" time="0.293">
-    <testcase classname="cleanup" name="phase" time="0.293"></testcase>
+  <testsuite name="cleanup" tests="1" failures="0" errors="0" skipped="0" time="0.381">
+    <testcase classname="cleanup" name="phase" time="0.381"></testcase>
   </testsuite>
 </testsuites>

@@ -27,6 +27,18 @@ pub enum Command {
     /// Go on with a run that has stopped, with fresh attempts
     #[command(after_help = "Example:\n  autopilot resume r1 --note \"The fixture is wrong, not the parser\"")]
     Resume(Resume),
+    /// Let a phase that waits for approval start, on the tree that it showed
+    #[command(after_help = "Example:\n  autopilot approve r1 && autopilot resume r1")]
+    Approve(Awaited),
+    /// Refuse a phase that waits for approval
+    #[command(after_help = "Example:\n  autopilot reject r1 --note \"Keep the old flag working\"")]
+    Reject {
+        #[command(flatten)]
+        awaited: Awaited,
+        /// Why. If the phase has `on_fail`, the agent gets it
+        #[arg(long, value_name = "TEXT")]
+        note: String,
+    },
     /// Show how a run stands
     #[command(after_help = "Example:\n  autopilot status r1 --json")]
     Status {
@@ -180,6 +192,14 @@ pub struct Resume {
     /// Print the report as JSON
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Awaited {
+    #[arg(value_parser = run_id)]
+    pub id: RunId,
+    /// Default: the one that is waiting
+    pub phase: Option<String>,
 }
 
 #[derive(Args)]

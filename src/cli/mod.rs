@@ -1,6 +1,7 @@
 //! The way in from a terminal. It holds no rule about runs.
 
 mod actions;
+mod approval;
 mod args;
 mod authoring;
 mod demo;
@@ -23,7 +24,7 @@ use tracing_subscriber::EnvFilter;
 use self::args::{Cli, Command};
 use crate::engine::{Reason, Status};
 use crate::evidence::Report;
-use crate::runner::Refusal;
+use crate::runner::{Decision, Refusal};
 use crate::text;
 use crate::workflow::{self, Source, WORKFLOW_FILE, Workflow};
 use crate::workspace::Workspace;
@@ -90,6 +91,8 @@ async fn dispatch(command: Command) -> Result<Exit, Refusal> {
     match command {
         Command::Run(args) => run::run(args).await,
         Command::Resume(args) => run::resume(args).await,
+        Command::Approve(awaited) => approval::decide(awaited, Decision::Approve).await,
+        Command::Reject { awaited, note } => approval::decide(awaited, Decision::Reject { note }).await,
         Command::Demo { dir } => demo::demo(dir).await,
         Command::Status { id, json } => inspect::status(id, json).await,
         Command::List { json } => inspect::list(json).await,

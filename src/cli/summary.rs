@@ -145,6 +145,11 @@ fn next(report: &Report) -> String {
                 f64::from(report.spend.budgeted_usd.max(report.budget_usd.unwrap_or_default())) * 2.0;
             format!("raise the cap: {resume} --budget-usd {}", higher.ceil())
         }
+        Reason::Approval => {
+            let phase = report.stopped_in.as_ref().map_or("", |node| &node.0);
+            format!("look at `autopilot diff {id}`, then: autopilot approve {id} {phase} && {resume}")
+        }
+        Reason::Rejected => format!("change what is needed, and have it ask again: {resume}"),
         Reason::UsageLimit => format!("after the reset: {resume}"),
         Reason::Authentication => {
             format!("correct ANTHROPIC_API_KEY, or log in with `claude auth login`, then: {resume}")

@@ -17,6 +17,7 @@ impl Run {
         self.apply_to_run(record, phase);
         if let Some(phase) = phase {
             self.apply_to_node(record, phase);
+            self.apply_to_approval(&record.event, phase);
             self.apply_to_conversation(record, phase);
             if let NodeState::Running(attempt) = &mut self.nodes[phase].state {
                 attempt.apply(&record.event, record.at);
@@ -75,6 +76,7 @@ impl Run {
 
     fn resumed(&mut self, resume: &Resume) {
         for (node, phase) in self.nodes.iter_mut().zip(&self.workflow.phases) {
+            node.approval.resumed(resume.granted);
             if resume.granted && !phase.publish {
                 node.failures.clear();
             }
@@ -133,7 +135,7 @@ impl Run {
             }
             Event::AttemptEnded { failure: Some(failure), .. } => {
                 node.state = NodeState::Waiting;
-                node.owes_trip = declared.on_fail.is_some() && !failure.blocked;
+                node.owes_trip = declared.on_fail.is_some() && !declared.publish && !failure.blocked;
                 node.failures.push(Failure::clone(failure));
                 node.feedback = Some(Feedback { from: Some(phase), failure: Failure::clone(failure) });
             }

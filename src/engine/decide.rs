@@ -1,6 +1,9 @@
 //! What should happen next.
 
-use super::{Attempt, Ending, Event, Handover, Node, NodeState, Reason, Resume, Run, Scope, Stage, judge};
+use super::{
+    Attempt, Ending, Event, Handover, MAIN_WORKSPACE, Node, NodeState, Reason, Resume, Run, Scope, Stage,
+    judge,
+};
 use crate::facts::{CheckResult, Timestamp};
 use crate::text;
 use crate::workflow::{Check, Phase, PhaseId};
@@ -20,6 +23,7 @@ pub enum Next {
 /// Work for the runner. Each job ends by reporting an event that moves the state on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Job {
+    Approval(PhaseId),
     Turn(PhaseId),
     Compact(PhaseId),
     Command(PhaseId),
@@ -37,16 +41,18 @@ pub enum Job {
 impl Job {
     pub fn phase(self) -> Option<PhaseId> {
         match self {
-            Self::Turn(phase) | Self::Compact(phase) | Self::Command(phase) | Self::Checks(phase) => {
-                Some(phase)
-            }
+            Self::Approval(phase)
+            | Self::Turn(phase)
+            | Self::Compact(phase)
+            | Self::Command(phase)
+            | Self::Checks(phase) => Some(phase),
             Self::Baseline | Self::Publish | Self::Recheck | Self::Settle => None,
         }
     }
 }
 
 impl Next {
-    fn job(job: Job) -> Self {
+    pub(super) fn job(job: Job) -> Self {
         Self::Work { jobs: vec![job], wake: None }
     }
 }
@@ -142,6 +148,8 @@ impl Run {
                 Reason::NotVerified,
                 format!("nothing was published, because {}", text::some_of(&self.hidden, 5)),
             ))
+        } else if let Some(next) = self.approval(phase) {
+            next
         } else if self.published.as_ref() != Some(&self.tree) {
             Next::job(Job::Publish)
         } else {
@@ -150,6 +158,9 @@ impl Run {
     }
 
     fn begin(&self, phase: PhaseId) -> Next {
+        if let Some(next) = self.approval(phase) {
+            return next;
+        }
         if self.phase(phase).prompt().is_some()
             && self.baseline.is_none()
             && !self.workflow.baseline_checks().is_empty()
@@ -161,7 +172,7 @@ impl Run {
         }
         let Node { visits, visiting, attempts, .. } = self.nodes[phase];
         let (visit, attempt) = (Some(visits + u32::from(!visiting)), Some(attempts + 1));
-        let scope = Scope { visit, attempt, session: None, ..self.scope(phase) };
+        let scope = Scope { visit, attempt, workspace: Some(MAIN_WORKSPACE.to_owned()), ..self.scope(phase) };
         Next::Record(
             scope,
             Event::AttemptStarted { tree: self.unguarded.as_ref().unwrap_or(&self.tree).clone() },
@@ -213,14 +224,14 @@ impl Run {
 
     fn reopen(&self, target: PhaseId, by: Option<PhaseId>) -> (Scope, Event) {
         let follows = |&phase: &PhaseId| {
-            self.nodes[phase].attempts > 0 && self.phase(phase).ancestors.contains(&target)
+            let Node { attempts, owes_trip, .. } = self.nodes[phase];
+            (attempts > 0 || owes_trip) && self.phase(phase).ancestors.contains(&target)
         };
         let also = (0..self.nodes.len()).filter(follows).map(|phase| self.path(phase)).collect();
-        (self.node_scope(target), Event::PhaseReopened { by: by.map(|phase| self.path(phase)), also })
-    }
-
-    fn node_scope(&self, phase: PhaseId) -> Scope {
-        Scope { node: Some(self.path(phase)), ..Scope::default() }
+        (
+            Scope { node: Some(self.path(target)), ..Scope::default() },
+            Event::PhaseReopened { by: by.map(|phase| self.path(phase)), also },
+        )
     }
 
     /// The events that pick a stopped run up again. With `from`, that phase and all after it run again.
@@ -231,7 +242,7 @@ impl Run {
         let skipped = self.passed().map(|(phase, _)| phase).filter(stays);
         let mut events = Vec::from_iter(from.map(|phase| self.reopen(phase, None)));
         events.push((Scope::default(), Event::RunResumed(resume)));
-        events.extend(skipped.map(|phase| (self.node_scope(phase), Event::PhaseSkipped)));
+        events.extend(skipped.map(|phase| (self.scope(phase), Event::PhaseSkipped)));
         events
     }
 

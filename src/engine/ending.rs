@@ -44,6 +44,7 @@ pub enum Status {
 pub enum Reason {
     AttemptsExhausted,
     Blocked,
+    Rejected,
     /// The tree was changed outside any phase, and a final check no longer holds.
     FinalCheckFailed,
     /// The tree can't be published, because it does not show all that the checks could see.
@@ -53,6 +54,7 @@ pub enum Reason {
     StalledSameBlocker,
     CostLimit,
     TimeLimit,
+    Approval,
     UsageLimit,
     Authentication,
     NoCredit,
@@ -74,12 +76,13 @@ impl Reason {
         match self {
             Self::AttemptsExhausted
             | Self::Blocked
+            | Self::Rejected
             | Self::FinalCheckFailed
             | Self::NotVerified
             | Self::PublishFailed => Status::Failed,
             Self::StalledSameBlocker => Status::Stalled,
             Self::CostLimit | Self::TimeLimit => Status::OverBudget,
-            Self::UsageLimit => Status::Waiting,
+            Self::Approval | Self::UsageLimit => Status::Waiting,
             Self::Authentication
             | Self::NoCredit
             | Self::UnknownModel

@@ -75,6 +75,16 @@ pub enum Event {
     #[serde(rename = "phase.reopen")]
     PhaseReopened { by: Option<NodePath>, also: Vec<NodePath> },
 
+    #[serde(rename = "approval.ask")]
+    ApprovalAsked(Ask),
+    #[serde(rename = "approval.grant")]
+    Approved { tree: Tree },
+    #[serde(rename = "approval.reject")]
+    Rejected { note: String },
+    /// Nobody has answered.
+    #[serde(rename = "approval.defer")]
+    ApprovalDeferred,
+
     #[serde(rename = "attempt.start")]
     AttemptStarted { tree: Tree },
     #[serde(rename = "attempt.end")]
@@ -170,6 +180,16 @@ pub struct Start {
     pub head: Option<Commit>,
     /// The project directory, relative to the top of the working tree.
     pub project: PathBuf,
+    pub tree: Tree,
+}
+
+/// A request for a person's approval.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Ask {
+    /// Counted over the run.
+    pub number: u32,
+    pub phase: NodePath,
+    /// The approval holds for this tree alone.
     pub tree: Tree,
 }
 

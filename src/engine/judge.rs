@@ -28,6 +28,10 @@ impl Failure {
             || (self.vetoed_tree.is_some() && self.vetoed_tree == other.vetoed_tree)
     }
 
+    pub(super) fn rejection(note: &str) -> Self {
+        Self::new(Vec::new(), vec![format!("a person has rejected the work: {note}")], &[])
+    }
+
     /// `facts` are what, beside the checks, tells this failure from another.
     fn new(checks: Vec<CheckResult>, problems: Vec<String>, facts: &[String]) -> Self {
         let of_checks: Vec<_> = checks.iter().map(|check| (&check.name, &check.fingerprint)).collect();

@@ -5,6 +5,7 @@
 //! resuming needs no logic of its own: work that was cut off is simply still wanted.
 
 mod apply;
+mod approval;
 mod decide;
 mod ending;
 mod event;
@@ -20,7 +21,7 @@ use std::time::Duration;
 pub use self::decide::{Job, Next};
 pub use self::ending::{Ending, Reason, Status};
 pub use self::event::{
-    BaselineResult, Body, Event, FORMAT, Handover, Outline, Record, Resume, Scope, Start, TurnEnd, Wait,
+    Ask, BaselineResult, Body, Event, FORMAT, Handover, Outline, Record, Resume, Scope, Start, TurnEnd, Wait,
 };
 pub use self::judge::Failure;
 use crate::facts::{
@@ -57,6 +58,8 @@ pub struct Run {
     broken: Option<Failure>,
     budget: Option<Usd>,
     spent: Usd,
+    /// How many approvals it has asked for.
+    asks: u32,
     outage: Option<Outage>,
     paused_until: Option<Timestamp>,
     /// What the user said on resuming, until a turn has taken it in.
@@ -75,6 +78,7 @@ struct Node {
     /// Whether its last failure has yet to be taken round `on_fail`.
     owes_trip: bool,
     feedback: Option<Feedback>,
+    approval: approval::Approval,
     budget: Option<Usd>,
     spent: Usd,
 }
@@ -185,6 +189,7 @@ impl Run {
             broken: None,
             budget: start.budget_usd,
             spent: Usd::default(),
+            asks: 0,
             outage: None,
             paused_until: None,
             note: None,
@@ -277,8 +282,11 @@ impl Run {
         NodePath(self.phase(phase).name.clone())
     }
 
-    /// The scope of the phase's current attempt.
+    /// The scope of the phase's current attempt, or of the phase itself between attempts.
     pub fn scope(&self, phase: PhaseId) -> Scope {
+        if self.attempt(phase).is_none() {
+            return Scope { node: Some(self.path(phase)), ..Scope::default() };
+        }
         Scope {
             node: Some(self.path(phase)),
             visit: Some(self.nodes[phase].visits),

@@ -118,6 +118,11 @@ impl World {
             Job::Compact(_) => {
                 Event::Faulted { fault: Fault::new(FaultKind::ContextFull, ""), progressed: false }
             }
+            Job::Approval(_) => match self.roll(8) {
+                0 if self.dice.len() > 0 => Event::Rejected { note: String::new() },
+                1 => Event::ApprovalDeferred,
+                _ => Event::Approved { tree: self.tree() },
+            },
             Job::Baseline => Event::BaselineEnded { results: Vec::new(), tree: self.tree() },
             Job::Publish => {
                 let handover = super::Handover {
@@ -290,7 +295,10 @@ fn workflows() -> impl Strategy<Value = String> {
                 .filter(|earlier| edges >> earlier & 1 == 1)
                 .map(|earlier| format!("p{earlier}"))
                 .collect();
-            text += &format!("[[phase]]\nname = 'p{index}'\nneeds = {needs:?}\nattempts = {attempts}\n");
+            text += &format!(
+                "[[phase]]\nname = 'p{index}'\nneeds = {needs:?}\nattempts = {attempts}\napproval = {}\n",
+                edges > 220
+            );
             text += &match kind {
                 0 => format!(
                     "prompt = 'x'\nverdict = {verdict}\nsession = '{}'\n",

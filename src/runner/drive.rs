@@ -17,7 +17,7 @@ use super::ledger::{Ledger, now};
 use super::preflight::Preflight;
 use super::sessions::Sessions;
 use super::setting::Setting;
-use super::{Trouble, Update, checking, handover, store, turn};
+use super::{Trouble, Update, approval, checking, handover, store, turn};
 use crate::disk;
 use crate::document::Document;
 use crate::engine::{Ending, Event, Handover, Job, Next, Reason, Scope, Wait};
@@ -89,6 +89,7 @@ impl Runner {
         let (sender, messages) = mpsc::unbounded_channel();
         let mut driver = Driver {
             deadline: Instant::now() + setting.workflow.limits.timeout,
+            asking_since: None,
             setting: Rc::new(setting),
             script: held.script.as_ref(),
             ledger,
@@ -120,6 +121,8 @@ struct Driver<'a> {
     messages: mpsc::UnboundedReceiver<Message>,
     stop: CancellationToken,
     deadline: Instant,
+    /// While a person is being asked, the run's clock stands still.
+    asking_since: Option<Instant>,
 }
 
 impl Driver<'_> {
@@ -131,11 +134,11 @@ impl Driver<'_> {
                 Err(ending) => return ending,
             };
             let nap = wake.map(|at| (at - now()).to_std().unwrap_or_default().min(LONGEST_NAP));
-            let deadline = self.deadline;
+            let (deadline, is_timed) = (self.deadline, self.asking_since.is_none());
             tokio::select! {
                 biased;
                 reason = &mut interruption => return Ending::new(reason, "it was asked to stop"),
-                () = sleep_until(deadline) => {
+                () = sleep_until(deadline), if is_timed => {
                     let limit = text::duration(self.setting.workflow.limits.timeout);
                     return Ending::new(Reason::TimeLimit, format!("the run has had its {limit}"));
                 }
@@ -183,6 +186,13 @@ impl Driver<'_> {
             Job::Command(phase) => checking::command(desk, phase).map(Done::from).boxed_local(),
             Job::Checks(_) | Job::Recheck => {
                 checking::checks(desk, checking::Plan::new(run, job.phase())).map(Done::from).boxed_local()
+            }
+            Job::Approval(phase) => {
+                let Some(ask) = run.ask(phase).cloned() else {
+                    unreachable!("the engine waits only for what it has asked")
+                };
+                self.asking_since = Some(Instant::now());
+                approval::wait(desk, phase, run.start().tree.clone(), ask).map(Done::from).boxed_local()
             }
             Job::Baseline => handover::baseline(desk).map(Done::from).boxed_local(),
             Job::Publish => {
@@ -232,6 +242,7 @@ impl Driver<'_> {
 
     fn on_done(&mut self, job: Job, Done { outcome, session }: Done) {
         self.in_flight.remove(&job);
+        self.deadline += self.asking_since.take().map(|since| since.elapsed()).unwrap_or_default();
         if let Some((key, session)) =
             job.phase().and_then(|phase| self.ledger.run.session_key(phase)).zip(session)
         {

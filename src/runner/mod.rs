@@ -2,6 +2,7 @@
 //!
 //! [`start`] and [`resume`] refuse whatever can be refused for free, and give a [`Runner`] that holds the lock.
 
+mod approval;
 mod archive;
 mod brief;
 mod checking;
@@ -21,6 +22,7 @@ use std::io;
 
 use tokio::sync::oneshot;
 
+pub use self::approval::{Decision, decide};
 pub use self::archive::{export, import};
 pub use self::drive::Runner;
 pub use self::open::{NewRun, Plan, Resumption, dry_run, resume, start};
@@ -40,7 +42,7 @@ pub enum Update<'a> {
     Record(&'a Record, &'a Report),
     /// The end of what the model is writing. It is not stored.
     Writing(&'a str),
-    /// May this tool call run? To drop the sender is to say that nobody is there.
+    /// A question of yes or no. To drop the sender is to say that nobody is there.
     Question { what: String, reply: oneshot::Sender<bool> },
 }
 

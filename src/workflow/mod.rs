@@ -77,6 +77,7 @@ pub struct Phase {
     /// Every phase that this one needs, directly or not.
     pub ancestors: BTreeSet<PhaseId>,
     pub work: Work,
+    pub approval: bool,
     pub publish: bool,
     pub checks: Vec<Check>,
     pub attempts: u32,

@@ -295,6 +295,8 @@ pub struct Phase {
     /// A bash command in place of a prompt. Never a template.
     #[schemars(with = "Option<String>")]
     pub run: Option<Text>,
+    /// Wait for a person to approve the tree before the phase starts.
+    pub approval: bool,
     /// First commit the verified work and its evidence to the branch `autopilot/<run-id>`. Never repeated unasked.
     #[schemars(with = "Option<bool>")]
     pub publish: Option<Spanned<bool>>,

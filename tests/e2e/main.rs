@@ -1,5 +1,6 @@
 //! The real binary drives the real agent CLI. Only the model is scripted.
 
+mod approvals;
 mod checks;
 mod commands;
 mod crashes;

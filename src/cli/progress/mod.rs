@@ -121,6 +121,7 @@ impl Progress {
             Event::Published { branch, commit } => {
                 Some(styled(GOOD, "✓ ").and(PLAIN, format!("committed {commit:.12} to {branch}")))
             }
+            Event::Approved { tree } => line(GOOD, "✓", format!("approved, on tree {tree:.12}")),
             Event::PhaseSkipped => line(DIM, "✓", "skipped: it has passed".to_owned()),
             Event::PhaseReopened { by: Some(by), .. } => {
                 line(NOTABLE, "↩", format!("going back, with the findings of {by}"))

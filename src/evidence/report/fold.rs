@@ -45,6 +45,7 @@ impl Report {
             started_at: at,
             updated_at: at,
             duration_ms: 0,
+            awaiting: None,
             waiting_until: None,
             changes: Vec::new(),
             warnings: Vec::new(),
@@ -116,6 +117,10 @@ impl Report {
                 self.verified = *verified;
                 self.hand_over(handover);
                 self.end(ending);
+            }
+            Event::ApprovalAsked(ask) => self.awaiting = Some(ask.clone()),
+            Event::Approved { .. } | Event::Rejected { .. } | Event::AttemptStarted { .. } => {
+                self.awaiting = None
             }
             Event::Sealed(handover) => self.hand_over(handover),
             Event::Settled { hidden, .. } => self.hidden.clone_from(hidden),
@@ -272,6 +277,7 @@ pub fn warning(event: &Event) -> Option<String> {
         Event::Warned { text } => text.clone(),
         Event::ModelChanged { from, to } => format!("the model changed from {from} to {to}"),
         Event::SessionLost { why } => format!("going on in a new session, briefed from the journal: {why}"),
+        Event::Rejected { note } => format!("a person rejected it: {note}"),
         Event::SessionCompacted => "the conversation was compacted".to_owned(),
         Event::Restored { paths, kept } => {
             format!(

@@ -13,7 +13,7 @@ use serde::Serialize;
 
 pub(super) use self::fold::attachments;
 pub use self::fold::warning;
-use crate::engine::{BaselineResult, Reason, Status};
+use crate::engine::{Ask, BaselineResult, Reason, Status};
 use crate::facts::{
     Bearing, CheckResult, Claim, Commit, Digest, FileChange, NodePath, RunId, SessionId, Spend, Timestamp,
     Tree, Usage, Usd,
@@ -55,6 +55,8 @@ pub struct Report {
     pub updated_at: Timestamp,
     /// The time that the run has been going, without the gaps before resumes.
     pub duration_ms: u64,
+    /// The approval that it has asked for, until that is given or refused.
+    pub awaiting: Option<Ask>,
     /// No turn starts before this.
     pub waiting_until: Option<Timestamp>,
     /// From `start_tree` to `tree`, as of the last time that the run ended.

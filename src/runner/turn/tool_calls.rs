@@ -168,7 +168,11 @@ async fn permission(desk: &Desk, tool_use: ToolUse, denial: Option<String>) -> R
         (None, Permissions::Allowlist) => "it is not in `allowed_tools`".to_owned(),
         (None, Permissions::Ask) => {
             // In full: nobody should allow a command of which they have seen only the start.
-            let what = format!("{} {}", tool_use.call.tool, desk.setting.secrets.redact(&tool_use.detail));
+            let what = format!(
+                "the agent asks to use {} {}",
+                tool_use.call.tool,
+                desk.setting.secrets.redact(&tool_use.detail)
+            );
             let (reply, replied) = oneshot::channel();
             desk.send(Message::Question { what, reply });
             match timeout(ANSWER_LIMIT, replied).await {

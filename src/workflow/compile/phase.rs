@@ -53,6 +53,7 @@ impl Compiler {
                     .as_ref()
                     .and_then(|target| self.on_fail(name, target, &names, &ancestors)),
                 ancestors,
+                approval: phase.approval,
                 publish: set(phase.publish.as_ref()).is_some(),
                 work: self.work(&written[index], name, &agent),
                 checks: self.checks(&phase.check, phase.prompt.is_some() || phase.prompt_file.is_some()),
@@ -88,10 +89,13 @@ impl Compiler {
             }
         }
         if is_after_publishing(phase) {
+            // A rejection comes before anything is published, so that alone may go back.
+            let follows = phase.ancestors.iter().any(|earlier| phases[earlier].publish);
+            let on_fail = span(&written.on_fail).filter(|_| follows || !phase.approval);
             let is_final = written.check.iter().find_map(|check| set(check.get_ref().is_final.as_ref()));
             self.refuse_keys(
                 "a phase that publishes, or follows one",
-                [("on_fail", span(&written.on_fail)), ("final", is_final)],
+                [("on_fail", on_fail), ("final", is_final)],
             );
         }
     }
@@ -181,7 +185,11 @@ impl Compiler {
             ];
             self.refuse_keys("a phase without a prompt", keys);
         }
-        if phase.run.is_none() && phase.check.is_empty() && set(phase.publish.as_ref()).is_none() {
+        if phase.run.is_none()
+            && phase.check.is_empty()
+            && set(phase.publish.as_ref()).is_none()
+            && !phase.approval
+        {
             let hint = "give it a `prompt`, a `run` or a `check`";
             self.missing(written.span(), format!("phase `{name}` has nothing to do"), hint);
         }

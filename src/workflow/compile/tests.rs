@@ -74,6 +74,7 @@ fn what_would_be_ignored_or_would_always_pass_is_refused() {
         ("prompt = 'x'\nagent.auto_compact_window = 5", "too small"),
         ("prompt = 'x'\nescalate = { model = 'opus' }", "missing field `attempt`"),
         ("run = 'x'\n[policy]\nread_only = ['../up']", "must lie in the project"),
+        ("run = 'x'\naproval = true", "did you mean `approval`?"),
         ("publish = true", "nothing verifies the tree"),
         (
             "check = [{ run = 'x', final = true }]\n[[phase]]\nname = 'b'\npublish = true\non_fail = 'a'",
