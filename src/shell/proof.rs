@@ -128,8 +128,8 @@ mod tests {
         for line in [
             "pytest",
             "pytest -q 'tests/a b.py' 2>&1",
-            "cd /work && pytest -q",
-            "cd /work && pytest -q 2>&1 </dev/null",
+            "cd /app && pytest -q",
+            "cd /app && pytest -q 2>&1 </dev/null",
             "source .venv/bin/activate; CI=1 timeout 600 pytest # all of them",
             "(cd sub && pytest) && echo ok",
             "ls | head\npytest\n",
