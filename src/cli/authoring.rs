@@ -96,10 +96,10 @@ pub async fn init() -> Result<Exit, Refusal> {
     let path = dir.join(WORKFLOW_FILE);
     match File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-            return Err(Refusal::Obstacles(vec![Obstacle::new(
+            return Err(Refusal::obstacle(
                 format!("{WORKFLOW_FILE} is already there"),
                 "edit it, or remove it first",
-            )]));
+            ));
         }
         written => written.at("write", &path)?,
     }

@@ -7,7 +7,7 @@ use tokio::io::AsyncReadExt;
 
 use super::out::{self, DIM, PLAIN, styled};
 use super::{Exit, load_workflow, run};
-use crate::agent::{self, Obstacle};
+use crate::agent;
 use crate::disk::{self, At};
 use crate::document::Document;
 use crate::facts::RunId;
@@ -30,10 +30,10 @@ pub async fn demo(dir: Option<PathBuf>) -> Result<Exit, Refusal> {
         .as_ref()
         .filter(|dir| dir.is_file() || dir.read_dir().is_ok_and(|mut entries| entries.next().is_some()))
     {
-        return Err(Refusal::Obstacles(vec![Obstacle::new(
+        return Err(Refusal::obstacle(
             format!("{} is not empty", dir.display()),
             "give --dir a new or empty directory",
-        )]));
+        ));
     }
     let workflow = load_workflow(Some(workflow::DEFAULT), Path::new(""))?;
     // First, so that a missing CLI leaves no directory behind that the next try would refuse.

@@ -49,6 +49,14 @@ pub struct Counts {
     pub skipped: u64,
 }
 
+impl std::ops::AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.passed += other.passed;
+        self.failed += other.failed;
+        self.skipped += other.skipped;
+    }
+}
+
 impl CheckResult {
     /// The same check, failed after all. `facts` are what the fingerprint is made of.
     pub fn failing(self, summary: impl Into<String>, facts: &str) -> Self {

@@ -13,7 +13,6 @@ use tokio::time::{sleep, timeout};
 use super::job::{Desk, Message};
 use super::setting::Setting;
 use super::{Refusal, Trouble, store};
-use crate::agent::Obstacle;
 use crate::engine::{Ask, Event};
 use crate::facts::{NodePath, RunId, Tree};
 use crate::workflow::PhaseId;
@@ -45,16 +44,15 @@ pub async fn decide(
     decision: &Decision,
 ) -> Result<NodePath, Refusal> {
     let report = store::report(&workspace, id)?;
-    let refusal = |cause: String, cure: String| Refusal::Obstacles(vec![Obstacle::new(cause, cure)]);
     let Some(ask) = report.awaiting.filter(|ask| phase.is_none_or(|name| name == ask.phase.0)) else {
         let of = phase.map(|name| format!(" of phase `{name}`")).unwrap_or_default();
-        return Err(refusal(
+        return Err(Refusal::obstacle(
             format!("run `{id}` is not waiting for an approval{of}"),
             format!("see how it stands: autopilot status {id}"),
         ));
     };
     if matches!(decision, Decision::Approve) && workspace.snapshot().await? != ask.tree {
-        return Err(refusal(
+        return Err(Refusal::obstacle(
             format!("the tree has changed since run `{id}` asked"),
             format!("have it check and ask again: autopilot resume {id}"),
         ));

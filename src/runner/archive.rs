@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use super::{Refusal, setting, store};
-use crate::agent::{self, Obstacle};
+use crate::agent;
 use crate::disk::{self, At};
 use crate::facts::{Digest, RunId, SessionId, Tree};
 use crate::workspace::Workspace;
@@ -121,9 +121,8 @@ fn read(path: &Path) -> io::Result<(Index, BTreeMap<String, Vec<u8>>)> {
 
 /// Brings the run here, and makes the working directory what it was when the run was exported.
 pub async fn import(workspace: Workspace, from: &Path) -> Result<RunId, Refusal> {
-    let refusal = |cause: String, cure: &str| Refusal::Obstacles(vec![Obstacle::new(cause, cure)]);
     let unfit = |why: &dyn std::fmt::Display| {
-        refusal(
+        Refusal::obstacle(
             format!("{} is not a sound export: {why}", from.display()),
             "nothing was imported; export the run again",
         )
@@ -132,9 +131,9 @@ pub async fn import(workspace: Workspace, from: &Path) -> Result<RunId, Refusal>
     let _lock = workspace.lock(&id).await?;
     let run_dir = workspace.run_dir(&id);
     if journal::start(&run_dir)?.is_some() {
-        return Err(refusal(
+        return Err(Refusal::obstacle(
             format!("run `{id}` is already here"),
-            &format!("go on with it: autopilot resume {id}"),
+            format!("go on with it: autopilot resume {id}"),
         ));
     }
     let staged = tempfile::tempdir_in(workspace.state_dir())?;
@@ -149,9 +148,9 @@ pub async fn import(workspace: Workspace, from: &Path) -> Result<RunId, Refusal>
     if now != start.tree && now != tree {
         let cause =
             format!("this checkout is not what run `{id}` started from, and importing would overwrite it");
-        return Err(refusal(
+        return Err(Refusal::obstacle(
             cause,
-            &start.head.map_or("check its starting tree out".into(), |head| {
+            start.head.map_or("check its starting tree out".into(), |head| {
                 format!("start from a clean checkout of {head}")
             }),
         ));

@@ -61,6 +61,12 @@ pub enum Refusal {
     Trouble(Trouble),
 }
 
+impl Refusal {
+    pub fn obstacle(cause: impl Into<String>, cure: impl Into<String>) -> Self {
+        Self::Obstacles(vec![Obstacle::new(cause, cure)])
+    }
+}
+
 /// The harness itself can't go on. A phase that fails is not trouble; it is an event.
 #[derive(Debug, thiserror::Error)]
 pub enum Trouble {

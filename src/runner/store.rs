@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use super::Refusal;
 use super::setting::Setting;
-use crate::agent::Obstacle;
 use crate::disk::{self, At, DiskError};
 use crate::document::Document;
 use crate::engine::{Start, Status};
@@ -37,10 +36,7 @@ pub(super) fn own_workspace(workspace: Workspace, start: &Start) -> Result<Works
         .is_ok_and(|owner| owner != workspace.id())
     {
         let cause = format!("run `{}` belongs to another working tree of this repository", start.run_id);
-        return Err(Refusal::Obstacles(vec![Obstacle::new(
-            cause,
-            "go on with it from there; see `git worktree list`",
-        )]));
+        return Err(Refusal::obstacle(cause, "go on with it from there; see `git worktree list`"));
     }
     Ok(workspace.in_project(&start.project))
 }
@@ -102,7 +98,7 @@ pub(super) fn thaw(workspace: &Workspace, start: &Start) -> Result<Workflow, Ref
             "the run's copy of {} is redacted or damaged, and the file itself has changed",
             frozen.name
         );
-        Refusal::Obstacles(vec![Obstacle::new(cause, "put the file back as it was, or start a new run")])
+        Refusal::obstacle(cause, "put the file back as it was, or start a new run")
     })
 }
 

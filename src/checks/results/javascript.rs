@@ -99,12 +99,8 @@ pub fn node(output: &str) -> Option<Tests> {
     {
         let [passed, failed, cancelled, skipped, todo] =
             found.extract().1.map(|number| u64::from(number.parse::<u32>().unwrap_or_default()));
-        let counts: &mut Counts = counts.get_or_insert_default();
-        *counts = Counts {
-            passed: counts.passed + passed,
-            failed: counts.failed + failed + cancelled,
-            skipped: counts.skipped + skipped + todo,
-        };
+        *counts.get_or_insert(Counts::default()) +=
+            Counts { passed, failed: failed + cancelled, skipped: skipped + todo };
     }
     let (mut counts, mut cases, mut groups) = (counts?, Vec::new(), Groups::default());
     let result = pattern!(

@@ -92,12 +92,7 @@ impl Tests {
     }
 
     fn join(mut self, other: Self) -> Self {
-        let (ours, theirs) = (self.counts, other.counts);
-        self.counts = Counts {
-            passed: ours.passed + theirs.passed,
-            failed: ours.failed + theirs.failed,
-            skipped: ours.skipped + theirs.skipped,
-        };
+        self.counts += other.counts;
         self.runner += &format!(", {}", other.runner);
         self.cases.extend(other.cases);
         self
