@@ -13,7 +13,8 @@ use std::time::Duration;
 use serde_json::Value;
 
 pub use self::claude::{
-    Installed, Readiness, Session, Ticket, export_session, import_session, locate, program, shown,
+    Installed, Readiness, Session, Ticket, export_session, has_session, import_session, locate, program,
+    recorded, shown,
 };
 use crate::facts::{Action, Call, Fault, SessionId, Usage};
 use crate::workflow::AgentSettings;
@@ -45,12 +46,26 @@ pub struct Tool {
 pub enum Opening {
     New(SessionId),
     Resume(SessionId),
+    /// A new conversation that starts as a copy of another, up to and with the message `at` if one is given.
+    Fork {
+        id: SessionId,
+        from: SessionId,
+        at: Option<String>,
+    },
 }
 
 impl Opening {
     pub fn fresh() -> Self {
-        Self::New(SessionId(uuid::Uuid::new_v4().to_string()))
+        Self::New(new_id())
     }
+
+    pub fn fork(from: SessionId, at: Option<String>) -> Self {
+        Self::Fork { id: new_id(), from, at }
+    }
+}
+
+fn new_id() -> SessionId {
+    SessionId(uuid::Uuid::new_v4().to_string())
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -175,4 +190,20 @@ pub enum TurnOutcome {
     /// It was halted or interrupted, as its owner asked.
     Stopped,
     Faulted(Fault),
+}
+
+/// A piece of a conversation that is over. `within` is the call that started the subagent, if it is a subagent's.
+pub enum Recorded {
+    /// Where the agent worked.
+    Directory(String),
+    Said {
+        within: Option<String>,
+        text: String,
+    },
+    Called {
+        within: Option<String>,
+        id: String,
+        tool: String,
+        input: serde_json::Map<String, Value>,
+    },
 }

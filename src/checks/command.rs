@@ -1,5 +1,6 @@
 //! The `run` check, which is also how a phase's own command is run.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -26,6 +27,22 @@ pub struct CommandCheck<'a> {
     pub retries: u32,
     /// Whether to look for a test runner's output in what it prints.
     pub read_tests: bool,
+}
+
+impl<'a> CommandCheck<'a> {
+    /// A command that only has to exit 0.
+    pub fn plain(name: &'a str, command: &'a str, timeout: Duration) -> Self {
+        Self {
+            name,
+            command,
+            timeout,
+            expect: None,
+            junit: None,
+            fails: false,
+            retries: 0,
+            read_tests: false,
+        }
+    }
 }
 
 impl Checker {
@@ -74,7 +91,7 @@ impl Checker {
         let gist = tests.as_ref().map_or_else(|| text::tail(&output, 1).trim().to_owned(), Tests::summary);
         let result = CheckResult {
             exit_code,
-            command: Some(typed.to_owned()),
+            command: Some(self.with_values(check.command)),
             runner: tests.as_ref().map(|tests| tests.runner.clone()),
             tests: tests.as_ref().map(|tests| tests.counts),
             by_exit_code: tests.is_none(),
@@ -120,6 +137,18 @@ impl Checker {
         let summary = if gist.is_empty() { problem.to_owned() } else { format!("{problem}: {gist}{which}") };
         CheckResult { failing_tests, tail: text::tail(output, TAIL_LINES), ..result }
             .failing(summary, &format!("{problem}\n{facts}"))
+    }
+
+    /// The command as it is typed, after the inputs, item and outputs that it names. Two that differ here run other tests.
+    pub fn with_values(&self, command: &str) -> String {
+        let typed = self.as_typed(command);
+        let names =
+            pattern!(r"AUTOPILOT_(?:INPUT_\w+|OUTPUT_\w+|ITEM\b)").find_iter(typed).map(|name| name.as_str());
+        let names = BTreeSet::from_iter(names);
+        let named = self.variables.iter().filter(|(name, _)| names.contains(name.as_str()));
+        let values =
+            named.map(|(name, value)| format!("{name}={}; ", shlex::try_quote(value).unwrap_or_default()));
+        values.chain([typed.to_owned()]).collect()
     }
 
     /// A command that only evaluates an input is shown as that input.

@@ -1,4 +1,4 @@
-//! The `file` check.
+//! Checks that only read files: `file`, and that a merge's conflicts are resolved.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -9,6 +9,7 @@ use regex::Regex;
 use super::{Checker, failed, passed};
 use crate::facts::{CheckResult, Digest};
 use crate::process::MAX_OUTPUT_BYTES;
+use crate::text;
 
 impl Checker {
     /// `denials` are the tool calls that were refused in this attempt, which may be why the file is not there.
@@ -25,6 +26,18 @@ impl Checker {
         let denied =
             if denials.is_empty() { String::new() } else { format!("; denied: {}", denials.join(", ")) };
         failed(name, format!("{path} {problem}{denied}"), &format!("{problem} {}", Digest::of(content)))
+    }
+}
+
+/// Holds if none of `paths`, which conflicted in a merge, still has git's markers in it.
+pub fn conflicts(root: &Path, paths: &[String]) -> CheckResult {
+    // Our merges label each side with its commit, which tells these markers from a text about markers.
+    let marker = pattern!(r"(?m)^(?:<{7,}|>{7,}) [0-9a-f]{40}");
+    let marked: Vec<&String> =
+        paths.iter().filter(|path| read(&root.join(path)).is_ok_and(|it| marker.is_match(&it))).collect();
+    match text::some_of(&marked, 10) {
+        _ if marked.is_empty() => passed("conflicts", "no markers are left"),
+        marked => failed("conflicts", format!("there are still conflict markers in {marked}"), &marked),
     }
 }
 

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 pub use self::baseline::Comparison;
 pub use self::command::CommandCheck;
+pub use self::file::conflicts;
 pub use self::results::Tests;
 pub use self::review::{bearing, inline_tests_start};
 use crate::facts::CheckResult;

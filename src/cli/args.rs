@@ -1,9 +1,12 @@
 //! The command line.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use crate::engine::Pilot;
 use crate::facts::{NAME_RULE, RunId, Usd, is_name};
 use crate::workflow::Budget;
 
@@ -67,6 +70,14 @@ pub enum Command {
     /// Show what a run, or one of its phases, changed
     #[command(after_help = "Example:\n  autopilot diff r1 --phase execute")]
     Diff(Diff),
+    /// Draw a workflow, or a run with its states
+    #[command(
+        after_help = "Examples:\n  autopilot graph migrate\n  autopilot graph r1 --format svg > r1.svg"
+    )]
+    Graph(Graph),
+    /// Remove worktrees and old runs, saving any work that is nowhere else
+    #[command(after_help = "Examples:\n  autopilot clean --dry-run\n  autopilot clean --older-than 7d")]
+    Clean(Clean),
     /// Write a run to one file, to go on with elsewhere
     #[command(after_help = "Example:\n  autopilot export r1 --output ../r1.tar")]
     Export {
@@ -131,6 +142,23 @@ pub struct Choice {
     pub set: Vec<(String, String)>,
 }
 
+/// Which items of a fan-out are done.
+#[derive(Args)]
+pub struct Items {
+    /// Do only this item of a fan-out, or those that match this glob
+    #[arg(long, value_name = "ITEM")]
+    only: Vec<String>,
+    /// Do only the first N items of a fan-out
+    #[arg(long, value_name = "N")]
+    limit: Option<NonZeroUsize>,
+}
+
+impl From<Items> for Pilot {
+    fn from(Items { only, limit }: Items) -> Self {
+        Self { only, limit: limit.map(NonZeroUsize::get) }
+    }
+}
+
 #[derive(Args)]
 pub struct Run {
     /// What you want done
@@ -158,7 +186,15 @@ pub struct Run {
     /// Rehearse in the project itself. The script's tools really run
     #[arg(long, requires = "rehearse")]
     pub in_place: bool,
-    /// Publish even if the tree starts with uncommitted or untracked files
+    /// Leave the checkout alone, and put the result on the branch autopilot/<run-id>
+    #[arg(long)]
+    pub worktree: bool,
+    #[command(flatten)]
+    pub items: Items,
+    /// Go on with the conversation that the workflow's `host.session_file` names
+    #[arg(long = "continue")]
+    pub continues: bool,
+    /// Publish uncommitted and untracked files too, or take them along into the worktree
     #[arg(long)]
     pub allow_dirty: bool,
     /// Show how the agent would be started, and start nothing
@@ -183,9 +219,20 @@ pub struct Resume {
     /// Tell the agent this in its next turn
     #[arg(long, value_name = "TEXT")]
     pub note: Option<String>,
-    /// Run this phase again, and all that follow it
+    /// Run this phase or item again, and all that follow it
     #[arg(long, value_name = "PHASE")]
     pub from: Option<String>,
+    /// Go on with the workflow as it is now, and run again what its edits invalidate
+    #[arg(long)]
+    pub reload: bool,
+    /// Where the workflow is now. Default: where it was
+    #[arg(long, value_name = "NAME|FILE", requires = "reload")]
+    pub workflow: Option<String>,
+    #[command(flatten)]
+    pub items: Items,
+    /// End a pilot: do every item that has not passed
+    #[arg(long, conflicts_with_all = ["only", "limit"])]
+    pub all_items: bool,
     /// A publish command that was cut off did its work: go on after it
     #[arg(long, conflicts_with = "from")]
     pub published: bool,
@@ -252,6 +299,40 @@ pub struct Diff {
     pub stat: bool,
 }
 
+#[derive(Args)]
+pub struct Graph {
+    /// A workflow or a run. Default: the project's autopilot.toml, else the built-in workflow
+    #[arg(value_name = "NAME|FILE|ID")]
+    pub subject: Option<String>,
+    /// A run, by default the latest
+    #[arg(long, value_name = "ID", value_parser = run_id, conflicts_with = "subject")]
+    pub run: Option<Option<RunId>>,
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub format: Picture,
+}
+
+#[derive(Args)]
+pub struct Clean {
+    /// Remove just these runs, whatever their age
+    #[arg(value_name = "ID", value_parser = run_id)]
+    pub ids: Vec<RunId>,
+    /// Remove the runs that have been idle for this long. Default: 30d
+    #[arg(long, value_name = "AGE", value_parser = age)]
+    pub older_than: Option<Duration>,
+    /// Say what would be done, and do nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Picture {
+    #[default]
+    Text,
+    Mermaid,
+    Dot,
+    Svg,
+}
+
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub enum Format {
     #[default]
@@ -260,6 +341,8 @@ pub enum Format {
     Json,
     Html,
     Junit,
+    /// A script that replays what the model did
+    Rehearsal,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -280,6 +363,11 @@ fn pair(text: &str) -> Result<(String, String), String> {
         Some(_) => Err(format!("for the key, {NAME_RULE}")),
         None => Err("expected KEY=VALUE".to_owned()),
     }
+}
+
+fn age(text: &str) -> Result<Duration, &'static str> {
+    humantime::parse_duration(&text.to_lowercase())
+        .map_err(|_| "expected a length of time, such as 12h or 7d")
 }
 
 fn dollars(text: &str) -> Result<Usd, &'static str> {

@@ -17,7 +17,7 @@ use crate::workspace::Workspace;
 use crate::{document, text};
 
 /// The project directory. A workflow can be read outside a repository, too.
-async fn project() -> Result<PathBuf, Refusal> {
+pub async fn project() -> Result<PathBuf, Refusal> {
     Ok(here().await.map_or(std::env::current_dir()?, |workspace| workspace.project().to_owned()))
 }
 

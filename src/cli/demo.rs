@@ -53,14 +53,10 @@ pub async fn demo(dir: Option<PathBuf>) -> Result<Exit, Refusal> {
         .to_stderr();
     let request = NewRun {
         id: Some(RunId("demo".to_owned())),
-        workflow,
         goal: GOAL.to_owned(),
         inputs: [("test".to_owned(), "sh test.sh".to_owned())].into(),
-        labels: [].into(),
-        model: None,
-        budget: None,
-        allow_dirty: false,
         script: Some(Document::new("demo.toml", SCRIPT)),
+        ..NewRun::of(workflow)
     };
     run::carry_out(runner::start(workspace.clone(), request), &workspace, false).await
 }

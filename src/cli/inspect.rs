@@ -28,7 +28,7 @@ pub async fn status(id: Option<RunId>, json: bool) -> Result<Exit, Refusal> {
         .chain(closing)
         .for_each(|line| line.to_stdout());
     if report.verified
-        && workspace.in_project(&report.project).snapshot().await.is_ok_and(|tree| tree != report.tree)
+        && store::workspace_for(&workspace, &report).snapshot().await.is_ok_and(|tree| tree != report.tree)
     {
         let text =
             format!("the tree has changed since; to check it again: autopilot resume {}", report.run_id);

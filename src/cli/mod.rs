@@ -4,8 +4,10 @@ mod actions;
 mod approval;
 mod args;
 mod authoring;
+mod clean;
 mod demo;
 mod gate;
+mod graph;
 mod inspect;
 mod out;
 mod progress;
@@ -99,6 +101,8 @@ async fn dispatch(command: Command) -> Result<Exit, Refusal> {
         Command::Gate(args) => Ok(gate::gate(args).await),
         Command::Report(args) => reports::report(args).await,
         Command::Diff(args) => reports::diff(args).await,
+        Command::Graph(args) => graph::graph(args).await,
+        Command::Clean(args) => clean::clean(args).await,
         Command::Export { id, output } => transfer::export(id, output).await,
         Command::Import { file } => transfer::import(&file).await,
         Command::Lint { workflow } => authoring::lint(workflow.as_deref()).await,

@@ -8,7 +8,7 @@ use super::summary::Place;
 use super::{Exit, here, inspect};
 use crate::evidence::{self, Evidence, Overview};
 use crate::facts::Tree;
-use crate::runner::{Refusal, store};
+use crate::runner::{self, Refusal, store};
 use crate::text;
 
 pub async fn report(args::Report { id, format, all }: args::Report) -> Result<Exit, Refusal> {
@@ -18,7 +18,7 @@ pub async fn report(args::Report { id, format, all }: args::Report) -> Result<Ex
         match format {
             Format::Json => out::json(&overview),
             Format::Markdown => print_overview(&overview),
-            Format::Html | Format::Junit => {
+            Format::Html | Format::Junit | Format::Rehearsal => {
                 return Err(Refusal::Usage("--all is printed as text, or with --format json".to_owned()));
             }
         }
@@ -26,13 +26,15 @@ pub async fn report(args::Report { id, format, all }: args::Report) -> Result<Ex
     }
     let id = store::find(&workspace, id)?;
     let (report, run_dir) = (store::report(&workspace, &id)?, workspace.run_dir(&id));
-    if !workspace.is_live(&id) {
-        Evidence::write(&Place::of(&workspace, &report).evidence, &run_dir)?.finish(&report)?;
+    let place = Place::of(&workspace, &report);
+    if !workspace.is_live(&id) && (!report.worktree || place.worktree.is_some()) {
+        Evidence::write(&place.evidence, &run_dir)?.finish(&report)?;
     }
     match format {
         Format::Markdown => out::result(&evidence::markdown(&report)),
         Format::Json => out::json(&report),
         Format::Html => out::result(&evidence::html(&report, &run_dir)?),
+        Format::Rehearsal => out::result(&runner::rehearsal_of(&run_dir, &id)?),
         Format::Junit => out::result(&evidence::junit(&report)),
     }
     Ok(Exit::Success)
@@ -100,10 +102,10 @@ pub async fn diff(args::Diff { id, phase, stat }: args::Diff) -> Result<Exit, Re
     match phase {
         None => spans.push((&report.start_tree, &report.tree)),
         Some(name) => {
-            let phase = report.phases.iter().find(|phase| phase.name.0 == name).ok_or_else(|| {
+            let phase = report.all_phases().find(|phase| phase.name.0 == name).ok_or_else(|| {
                 Refusal::Usage(format!(
                     "run `{id}` has no phase `{name}`: {}",
-                    text::suggest(&name, report.phases.iter().map(|phase| &*phase.name.0))
+                    text::suggest(&name, report.all_phases().map(|phase| &*phase.name.0))
                 ))
             })?;
             // Attempts that follow each other make one diff. What other phases did between two is left out.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 use std::{fs, io};
 
 use serde_json::json;
@@ -13,7 +14,7 @@ use super::summary::{self, Place};
 use super::{Exit, actions, args, here, load_workflow, unreadable};
 use crate::disk::At;
 use crate::document::Document;
-use crate::engine::Reason;
+use crate::engine::{Pilot, Reason};
 use crate::evidence::Report;
 use crate::process::Launch;
 use crate::runner::{self, NewRun, Plan, Refusal, Resumption, Runner, store};
@@ -24,17 +25,20 @@ pub async fn run(args: args::Run) -> Result<Exit, Refusal> {
     let workspace = here().await?;
     let mut request = NewRun {
         id: args.run_id,
-        workflow: load_workflow(args.choice.workflow.as_deref(), workspace.project())?,
+        workflow: load_workflow(args.choice.workflow.as_deref(), workspace.project())?.into(),
         goal: goal(args.goal, args.goal_file.as_deref())?,
         inputs: args.choice.set.into_iter().collect(),
         labels: args.label.into_iter().collect(),
         model: args.model,
         budget: args.budget_usd,
         allow_dirty: args.allow_dirty,
+        worktree: args.worktree,
+        pilot: args.items.into(),
+        continues: args.continues,
         script: args.rehearse.as_deref().map(document).transpose()?,
     };
     if args.dry_run {
-        return Ok(show_plan(&runner::dry_run(workspace, request)?, args.json));
+        return Ok(show_plan(&runner::dry_run(workspace, &request)?, args.json));
     }
     if request.script.is_none() || args.in_place {
         return carry_out(runner::start(workspace.clone(), request), &workspace, args.json).await;
@@ -43,25 +47,39 @@ pub async fn run(args: args::Run) -> Result<Exit, Refusal> {
     request.check(workspace.project())?;
     let scratch = tempfile::Builder::new().prefix("autopilot-rehearsal-").tempdir()?;
     let copy_dir = scratch.path().join("copy");
+    let mut copy = None;
     let begin = async {
-        let copy = workspace.copy(&copy_dir).await?;
-        request.workflow.source.relocate(workspace.root(), copy.root());
-        runner::start(copy, request).await
+        let copy = copy.insert(workspace.copy(&copy_dir).await?);
+        Arc::get_mut(&mut request.workflow)
+            .into_iter()
+            .for_each(|it| it.source.relocate(workspace.root(), copy.root()));
+        runner::start(copy.clone(), request).await
     };
     let Some(report) = drive(begin).await? else { return Ok(Exit::Sigint) };
-    let made = copy_dir
-        .join(workspace.evidence_dir(&report.run_id).strip_prefix(workspace.root()).unwrap_or(Path::new("")));
-    let kept = scratch.keep().join(&report.run_id.0);
+    let made = Place::of(copy.as_ref().unwrap_or(&workspace), &report).evidence;
+    let kept =
+        tempfile::Builder::new().prefix("autopilot-rehearsal-").tempdir()?.keep().join(&report.run_id.0);
     fs::rename(&made, &kept).at("move", &made)?;
-    let _ = fs::remove_dir_all(&copy_dir);
-    Ok(conclude(&report, &Place { evidence: kept, is_thrown_away: true }, args.json))
+    Ok(conclude(&report, &Place { evidence: kept, worktree: None, is_thrown_away: true }, args.json))
 }
 
 pub async fn resume(args: args::Resume) -> Result<Exit, Refusal> {
     let workspace = here().await?;
     let id = store::find(&workspace, args.id.or(args.run_id))?;
-    let resumption =
-        Resumption { budget: args.budget_usd, note: args.note, from: args.from, published: args.published };
+    let origin = args
+        .reload
+        .then(|| args.workflow.map_or_else(|| store::workflow_origin(&workspace, &id), Ok))
+        .transpose()?;
+    let resumption = Resumption {
+        budget: args.budget_usd,
+        note: args.note,
+        from: args.from,
+        published: args.published,
+        pilot: Some(args.items.into()).filter(|pilot| args.all_items || *pilot != Pilot::default()),
+        edited: origin
+            .map(|name| load_workflow(Some(&out::near(name.as_ref())), workspace.project()))
+            .transpose()?,
+    };
     carry_out(runner::resume(workspace.clone(), id, resumption), &workspace, args.json).await
 }
 
@@ -102,7 +120,7 @@ fn conclude(report: &Report, place: &Place, json: bool) -> Exit {
         actions::annotate(
             "error",
             None,
-            &format!("{}: {}", report.outcome(), report.grounds().unwrap_or_default()),
+            &format!("{}: {}", report.headline(), report.grounds().unwrap_or_default()),
         );
     }
     actions::summarise(&crate::evidence::markdown(report));

@@ -7,21 +7,29 @@ use anstyle::Style;
 
 use super::out::{self, BAD, DIM, GOOD, NOTABLE, PLAIN, Styled, styled};
 use crate::engine::{Reason, Status};
-use crate::evidence::{PhaseReport, PhaseStatus, Report};
+use crate::evidence::{self, PhaseReport, PhaseStatus, Report};
+use crate::facts::Usd;
+use crate::runner::store;
 use crate::text;
 use crate::workspace::Workspace;
+
+const ITEMS_SHOWN: usize = 40;
 
 /// Where the run's results are.
 pub struct Place {
     pub evidence: PathBuf,
+    /// The run's own, if it has one and that has not been cleaned away.
+    pub worktree: Option<PathBuf>,
     /// The run was in a copy of the project that is gone now.
     pub is_thrown_away: bool,
 }
 
 impl Place {
     pub fn of(workspace: &Workspace, report: &Report) -> Self {
+        let own = store::workspace_for(workspace, report);
         Self {
-            evidence: workspace.clone().in_project(&report.project).evidence_dir(&report.run_id),
+            evidence: own.evidence_dir(&report.run_id),
+            worktree: (report.worktree && own.is_made()).then(|| own.root().to_owned()),
             is_thrown_away: false,
         }
     }
@@ -39,6 +47,7 @@ pub fn style_of(report: &Report) -> Style {
 pub fn mark(status: PhaseStatus) -> (Style, &'static str) {
     match status {
         PhaseStatus::Pending => (DIM, "·"),
+        PhaseStatus::Skipped => (DIM, "–"),
         PhaseStatus::Running => (PLAIN, "▸"),
         PhaseStatus::Passed => (GOOD, "✓"),
         PhaseStatus::Failed | PhaseStatus::Stalled => (BAD, "✗"),
@@ -47,7 +56,7 @@ pub fn mark(status: PhaseStatus) -> (Style, &'static str) {
 }
 
 pub fn phases(report: &Report) -> Vec<Styled> {
-    let row = |phase: &PhaseReport| {
+    let row = |(depth, phase): (usize, &PhaseReport)| {
         let (style, mark) = mark(phase.status);
         let figures = [
             text::count(phase.attempts, "attempt"),
@@ -55,18 +64,44 @@ pub fn phases(report: &Report) -> Vec<Styled> {
             phase.spend.to_string(),
         ];
         let figures = figures.map(|figure| (DIM, if phase.attempts == 0 { String::new() } else { figure }));
-        [(style, format!("{mark} {}", phase.name)), (PLAIN, phase.status.to_string())]
+        [(style, format!("{}{mark} {}", "  ".repeat(depth), phase.name)), (PLAIN, phase.status.to_string())]
             .into_iter()
             .chain(figures)
+            .chain([(DIM, if phase.fans_out() { phase.tally() } else { String::new() })])
             .collect()
     };
-    out::table(&report.phases.iter().map(row).collect::<Vec<_>>())
+    out::table(&report.phases.iter().flat_map(|phase| nested(phase, 0)).map(row).collect::<Vec<_>>())
+}
+
+/// The phase and those of its children that are worth a line, each with its depth.
+fn nested(phase: &PhaseReport, depth: usize) -> Vec<(usize, &PhaseReport)> {
+    let is_plain_item = phase.item.is_some()
+        && matches!(phase.status, PhaseStatus::Passed | PhaseStatus::Pending | PhaseStatus::Skipped);
+    let children = if is_plain_item { Vec::new() } else { evidence::some_children(phase, ITEMS_SHOWN) };
+    [(depth, phase)]
+        .into_iter()
+        .chain(children.into_iter().flat_map(|child| nested(child, depth + 1)))
+        .collect()
+}
+
+/// `3 passed, 27 skipped; $0.20 an item, so about $5.40 for the rest`.
+fn items(phase: &PhaseReport) -> String {
+    let tried = phase.children.iter().filter(|item| item.attempts > 0).count();
+    let each =
+        phase.spend.cost_usd.map(|cost| f64::from(cost) / tried as f64).filter(|each| each.is_normal());
+    let cost = each.map(|each| match phase.children.len() - tried {
+        0 => format!("; {} an item", Usd::from(each)),
+        rest => {
+            format!("; {} an item, so about {} for the rest", Usd::from(each), Usd::from(each * rest as f64))
+        }
+    });
+    format!("{}: {}{}", phase.name, phase.tally(), cost.unwrap_or_default())
 }
 
 pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
     let kind = if report.rehearsal { "rehearsal" } else { "run" };
     let mut lines =
-        vec![styled(style_of(report).bold(), format!("{kind} {}: {}", report.run_id, report.outcome()))];
+        vec![styled(style_of(report).bold(), format!("{kind} {}: {}", report.run_id, report.headline()))];
     let mut add =
         |label: &str, text: String| lines.push(styled(DIM, format!("  {label:<9}")).and(PLAIN, text));
     if let Some(grounds) = report.grounds() {
@@ -81,6 +116,10 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
         0 => add("changed", "nothing".to_owned()),
         count => add("changed", format!("{}: {}", text::count(count, "file"), text::some_of(&paths, 6))),
     }
+    let fan_outs = report
+        .all_phases()
+        .filter(|it| it.fans_out() && !it.children.is_empty() && it.name.first_item().is_none());
+    fan_outs.for_each(|phase| add("items", items(phase)));
     report.cautions().iter().for_each(|caution| add("review", text::one_line(caution, 300)));
     report.branch.iter().for_each(|branch| add("branch", branch.clone()));
     let scripted = if report.rehearsal { " (scripted, so nothing was paid)" } else { "" };
@@ -93,7 +132,10 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
             text::duration(report.duration())
         ),
     );
-    add("evidence", out::near(&place.evidence.join("report.md")));
+    place.worktree.iter().for_each(|dir| add("worktree", out::near(dir)));
+    if place.is_thrown_away || !report.worktree || place.worktree.is_some() {
+        add("evidence", out::near(&place.evidence.join("report.md")));
+    }
     add(
         "next",
         if place.is_thrown_away {
@@ -110,11 +152,28 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
     lines
 }
 
+fn is_pilot(report: &Report) -> bool {
+    let has_left_out =
+        |phase: &PhaseReport| phase.children.iter().any(|item| item.status == PhaseStatus::Skipped);
+    report
+        .all_phases()
+        .any(|phase| phase.fans_out() && phase.status == PhaseStatus::Passed && has_left_out(phase))
+}
+
+/// A phase's path as a shell takes it.
+fn typed(report: &Report) -> String {
+    let path = report.stopped_in.as_ref().map_or("PHASE", |node| &node.0);
+    shlex::try_quote(path).unwrap_or_default().into_owned()
+}
+
 fn next(report: &Report) -> String {
     let (id, resume) = (&report.run_id, format!("autopilot resume {}", report.run_id));
     let Some(reason) = report.reason else {
         return match report.status {
             Status::Running => format!("wait, and ask again: autopilot status {id}"),
+            _ if is_pilot(report) => {
+                format!("look at `autopilot diff {id}`, then do the rest: {resume} --all-items")
+            }
             _ if report.changes.is_empty() => format!("read the report: autopilot report {id}"),
             _ => format!("review the work: autopilot diff {id}"),
         };
@@ -123,10 +182,24 @@ fn next(report: &Report) -> String {
         Reason::AttemptsExhausted | Reason::StalledSameBlocker => {
             format!("mend it or give a hint: {resume} --note \"…\"")
         }
+        Reason::ItemsFailed
+            if report
+                .stopped_in
+                .as_ref()
+                .and_then(|it| report.phase(it))
+                .is_some_and(|it| it.children.is_empty()) =>
+        {
+            format!("mend the list, then: {resume}; if that takes an edit of the workflow, add --reload")
+        }
+        Reason::ItemsFailed => {
+            format!("see why: autopilot status {id}; then retry just those: {resume} --note \"…\"")
+        }
         Reason::Blocked => format!("give it what it needs, then: {resume} --note \"…\""),
         Reason::FinalCheckFailed => {
-            let phase = report.stopped_in.as_ref().map_or("PHASE", |node| &node.0);
-            format!("mend the tree, then: {resume}; or hand it back: {resume} --from {phase}")
+            format!("mend the tree, then: {resume}; or hand it back: {resume} --from {}", typed(report))
+        }
+        Reason::NotVerified if report.hidden.is_empty() => {
+            format!("give `publish` the same `when`, then: {resume} --reload")
         }
         Reason::NotVerified => format!("commit or un-ignore what is hidden, then: {resume}"),
         Reason::PublishFailed => {
@@ -145,10 +218,10 @@ fn next(report: &Report) -> String {
                 f64::from(report.spend.budgeted_usd.max(report.budget_usd.unwrap_or_default())) * 2.0;
             format!("raise the cap: {resume} --budget-usd {}", higher.ceil())
         }
-        Reason::Approval => {
-            let phase = report.stopped_in.as_ref().map_or("", |node| &node.0);
-            format!("look at `autopilot diff {id}`, then: autopilot approve {id} {phase} && {resume}")
-        }
+        Reason::Approval => format!(
+            "look at `autopilot diff {id}`, then: autopilot approve {id} {} && {resume}",
+            typed(report)
+        ),
         Reason::Rejected => format!("change what is needed, and have it ask again: {resume}"),
         Reason::UsageLimit => format!("after the reset: {resume}"),
         Reason::Authentication => {

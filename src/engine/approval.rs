@@ -1,8 +1,9 @@
 //! A phase that waits for a person. An approval is for one tree, and for one visit to the phase.
+//!
+//! It is asked for only once nothing else is going on, since other work would change the tree under it.
 
-use super::{Ask, Event, Failure, Feedback, Job, Next, Reason, Run};
+use super::{Ask, Ending, Event, Failure, Feedback, Job, Next, NodeId, Reason, Run};
 use crate::facts::Tree;
-use crate::workflow::PhaseId;
 
 #[derive(Debug, Default)]
 pub(super) enum Approval {
@@ -26,49 +27,69 @@ impl Approval {
 }
 
 impl Run {
-    /// What the phase is asking for, while it waits for the answer.
-    pub fn ask(&self, phase: PhaseId) -> Option<&Ask> {
-        if let Approval::Asked(ask) = &self.nodes[phase].approval { Some(ask) } else { None }
+    /// What the node is asking for, while it waits for the answer.
+    pub fn ask(&self, node: NodeId) -> Option<&Ask> {
+        if let Approval::Asked(ask) = &self.nodes[node].approval { Some(ask) } else { None }
     }
 
-    /// What has to happen before the phase may start, if anything.
-    pub(super) fn approval(&self, phase: PhaseId) -> Option<Next> {
-        let (node, name) = (&self.nodes[phase], &self.phase(phase).name);
-        let end = |reason, detail| Next::End(self.ending(phase, reason, detail));
-        Some(match &node.approval {
-            _ if !self.phase(phase).approval || node.visiting => return None,
-            Approval::Granted(tree) if *tree == self.tree => return None,
-            Approval::Rejected(note) => end(Reason::Rejected, format!("phase `{name}` was rejected: {note}")),
-            Approval::Asked(ask) if ask.tree == self.tree => Next::job(Job::Approval(phase)),
+    pub(super) fn is_approved(&self, node: NodeId) -> bool {
+        matches!(&self.nodes[node].approval, Approval::Granted(tree) if tree == self.tree_of(self.outer(node)))
+    }
+
+    pub(super) fn rejection(&self, node: NodeId) -> Option<Ending> {
+        let Approval::Rejected(note) = &self.nodes[node].approval else { return None };
+        Some(self.ending(node, Reason::Rejected, format!("phase `{}` was rejected: {note}", self.path(node))))
+    }
+
+    /// What has to happen before the node may start, if anything.
+    pub(super) fn approval(&self, node: NodeId) -> Option<Next> {
+        let (instance, tree) = (self.instance(node), self.tree_of(self.outer(node)));
+        if !instance.phase().approval
+            || instance.item.is_some()
+            || self.nodes[node].visiting
+            || self.is_approved(node)
+        {
+            return None;
+        }
+        Some(match &self.nodes[node].approval {
+            Approval::Asked(ask) if ask.tree == *tree => Next::job(Job::Approval(node)),
             Approval::Deferred(_) => {
-                end(Reason::Approval, format!("phase `{name}` needs a person's approval"))
+                let detail = format!("phase `{}` needs a person's approval", instance.path);
+                Next::End(self.ending(node, Reason::Approval, detail))
             }
-            Approval::Unasked | Approval::Asked(_) | Approval::Granted(_) => {
-                let ask = Ask { number: self.asks + 1, phase: self.path(phase), tree: self.tree.clone() };
-                Next::Record(self.scope(phase), Event::ApprovalAsked(ask))
+            Approval::Unasked | Approval::Asked(_) | Approval::Granted(_) | Approval::Rejected(_) => {
+                let worktree = self.outer(node).map(|owner| self.path(owner).clone());
+                let ask =
+                    Ask { number: self.asks + 1, phase: instance.path.clone(), tree: tree.clone(), worktree };
+                Next::Record(self.scope(node), Event::ApprovalAsked(ask))
             }
         })
     }
 
-    pub(super) fn apply_to_approval(&mut self, event: &Event, phase: PhaseId) {
-        let goes_back = self.phase(phase).on_fail.is_some();
-        let node = &mut self.nodes[phase];
-        node.approval = match (event, std::mem::take(&mut node.approval)) {
+    pub(super) fn apply_to_approval(&mut self, event: &Event, id: NodeId) {
+        let approval = match (event, std::mem::take(&mut self.nodes[id].approval)) {
             (Event::ApprovalAsked(ask), _) => {
                 self.asks = ask.number;
                 Approval::Asked(ask.clone())
             }
             (Event::ApprovalDeferred, Approval::Asked(ask)) => Approval::Deferred(ask),
             (Event::Approved { tree }, _) => Approval::Granted(tree.clone()),
-            // Each trip takes a person's word, so it uses no attempt.
-            (Event::Rejected { note }, _) if goes_back => {
-                (node.owes_trip, node.feedback) =
-                    (true, Some(Feedback { from: Some(phase), failure: Failure::rejection(note) }));
-                Approval::Unasked
+            (Event::Rejected { note }, _) => {
+                match self.phase(id).on_fail.filter(|_| !self.is_failing(self.caller(id))) {
+                    // Each trip takes a person's word, so it uses no attempt.
+                    Some(target) => {
+                        let feedback =
+                            Feedback { from: Some(self.path(id).clone()), failure: Failure::rejection(note) };
+                        (self.nodes[id].trip, self.nodes[id].feedback) =
+                            (Some(self.peer(id, target)), vec![feedback]);
+                        Approval::Unasked
+                    }
+                    None => Approval::Rejected(note.clone()),
+                }
             }
-            (Event::Rejected { note }, _) => Approval::Rejected(note.clone()),
             (Event::AttemptStarted { .. }, _) => Approval::Unasked,
             (_, unchanged) => unchanged,
         };
+        self.nodes[id].approval = approval;
     }
 }

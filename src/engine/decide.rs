@@ -1,36 +1,41 @@
 //! What should happen next.
+//!
+//! The whole tree is surveyed first, for what each node wants. Then one claim is granted, if one fits.
 
-use super::{
-    Attempt, Ending, Event, Handover, MAIN_WORKSPACE, Node, NodeState, Reason, Resume, Run, Scope, Stage,
-    judge,
-};
-use crate::facts::{CheckResult, Timestamp};
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+
+use super::claims::Claim;
+use super::{Ending, Event, NodeId, Reason, Run, Scope};
+use crate::facts::Timestamp;
 use crate::text;
-use crate::workflow::{Check, Phase, PhaseId};
 
 #[derive(Debug)]
 pub enum Next {
     /// Journal this, and ask again.
     Record(Scope, Event),
-    /// Have these going, and ask again after any event, or at `wake`.
-    Work {
-        jobs: Vec<Job>,
-        wake: Option<Timestamp>,
-    },
+    /// Begin these, and ask again.
+    Begin(Vec<Job>),
+    /// Ask again after any event, or at this time.
+    Wait(Option<Timestamp>),
     End(Ending),
 }
 
 /// Work for the runner. Each job ends by reporting an event that moves the state on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Job {
-    Approval(PhaseId),
-    Turn(PhaseId),
-    Compact(PhaseId),
-    Command(PhaseId),
-    Checks(PhaseId),
+    Approval(NodeId),
+    /// Make the node's worktree, or find it again.
+    Cut(NodeId),
+    List(NodeId),
+    Turn(NodeId),
+    Compact(NodeId),
+    Command(NodeId),
+    Checks(NodeId),
+    Merge(NodeId),
     /// The final checks, only to learn their tests.
     Baseline,
-    /// Commit the verified tree and its evidence to the run's branch.
+    /// Commit the tree and its evidence to the run's branch.
     Publish,
     /// The final checks, on a tree that was changed outside any phase.
     Recheck,
@@ -39,233 +44,134 @@ pub enum Job {
 }
 
 impl Job {
-    pub fn phase(self) -> Option<PhaseId> {
+    pub fn node(self) -> Option<NodeId> {
         match self {
-            Self::Approval(phase)
-            | Self::Turn(phase)
-            | Self::Compact(phase)
-            | Self::Command(phase)
-            | Self::Checks(phase) => Some(phase),
+            Self::Approval(node)
+            | Self::Cut(node)
+            | Self::List(node)
+            | Self::Turn(node)
+            | Self::Compact(node)
+            | Self::Command(node)
+            | Self::Checks(node)
+            | Self::Merge(node) => Some(node),
             Self::Baseline | Self::Publish | Self::Recheck | Self::Settle => None,
         }
+    }
+
+    /// Whether nothing else may go on beside it.
+    fn is_exclusive(self) -> bool {
+        self.node().is_none() || matches!(self, Self::Approval(_))
+    }
+}
+
+/// A survey stops at the first event that it finds due.
+pub(super) type Found = ControlFlow<Box<(Scope, Event)>>;
+pub(super) const NOTHING: Found = ControlFlow::Continue(());
+
+/// What a survey has found.
+pub(super) struct Agenda<'a> {
+    pub now: Timestamp,
+    pub going: &'a BTreeSet<Job>,
+    /// Jobs of attempts that have all they need.
+    pub jobs: Vec<Job>,
+    pub wake: Option<Timestamp>,
+    pub claims: Vec<Claim>,
+    /// The baseline is due, and what comes later in the workflow must not get ahead of it.
+    pub is_closed: bool,
+    /// What to do once nothing else is going on.
+    pub chore: Option<Next>,
+    /// Why the run has to end. What is under way may finish, and nothing else starts.
+    pub halt: Option<Ending>,
+}
+
+impl Agenda<'_> {
+    pub fn when_idle(&mut self, chore: Next) -> Found {
+        self.chore.get_or_insert(chore);
+        NOTHING
+    }
+
+    pub fn halt(&mut self, ending: Ending) -> Found {
+        self.halt.get_or_insert(ending);
+        NOTHING
     }
 }
 
 impl Next {
     pub(super) fn job(job: Job) -> Self {
-        Self::Work { jobs: vec![job], wake: None }
+        Self::Begin(vec![job])
     }
 }
 
 impl Run {
-    pub fn next(&self, now: Timestamp) -> Next {
-        let (mut jobs, mut wake, mut busy) = (Vec::new(), None, false);
-        for (phase, attempt) in self.running() {
-            match self.advance(phase, attempt, now) {
-                Next::Work { jobs: more, wake: at } => {
-                    jobs.extend(more);
-                    (wake, busy) = (wake.or(at), true);
-                }
-                decision @ (Next::Record(..) | Next::End(_)) => return decision,
-            }
+    /// `going` are the jobs that have been begun and have not ended.
+    pub fn next(&self, now: Timestamp, going: &BTreeSet<Job>) -> Next {
+        if going.iter().any(|job| job.is_exclusive()) {
+            return Next::Wait(None);
         }
-        if busy { Next::Work { jobs, wake } } else { self.between_attempts() }
-    }
-
-    fn advance(&self, phase: PhaseId, attempt: &Attempt, now: Timestamp) -> Next {
-        let paid = |job| match (self.over_budget(phase), self.paused_until.filter(|&until| now < until)) {
-            (Some(ending), _) => Next::End(ending),
-            (None, Some(until)) => Next::Work { jobs: Vec::new(), wake: Some(until) },
-            (None, None) => Next::job(job),
-        };
-        match &attempt.stage {
-            Stage::Due if self.phase(phase).prompt().is_none() => Next::job(Job::Command(phase)),
-            Stage::Due => paid(Job::Turn(phase)),
-            Stage::Compacting => paid(Job::Compact(phase)),
-            Stage::InTurn { .. } => Next::job(Job::Turn(phase)),
-            Stage::InCommand => Next::job(Job::Command(phase)),
-            Stage::Unsure => {
-                let detail = format!(
-                    "phase `{}` was cut off while it published, and may have done so",
-                    self.phase(phase).name
-                );
-                Next::End(self.ending(phase, Reason::PublishFailed, detail))
-            }
-            Stage::Faulted(fault) => self.recover(phase, attempt, fault, now),
-            Stage::Checking => Next::job(Job::Checks(phase)),
-            Stage::Checked(results) => {
-                let failure = judge::attempt(self.phase(phase), attempt, results, &self.tree);
-                Next::Record(
-                    self.scope(phase),
-                    Event::AttemptEnded { verdict: attempt.claim.clone(), failure: failure.map(Box::new) },
-                )
-            }
+        let (jobs, claims) = (Vec::new(), Vec::new());
+        let mut agenda =
+            Agenda { now, going, jobs, wake: None, claims, is_closed: false, chore: None, halt: None };
+        if let ControlFlow::Break(found) = self.survey_graph(None, &mut agenda) {
+            return Next::Record(found.0, found.1);
+        }
+        // An attempt holds its slot already. But after a resume, worktrees have to be found again by nodes that hold none.
+        let room = self.workflow.limits.concurrency.saturating_sub(going.len());
+        agenda.jobs.truncate(room);
+        if !agenda.jobs.is_empty() {
+            return Next::Begin(agenda.jobs);
+        }
+        match agenda.halt {
+            Some(_) if !going.is_empty() => Next::Wait(None),
+            Some(ending) => Next::End(ending),
+            None => match self.grant(agenda.claims, going).filter(|_| room > 0) {
+                Some(next) => next,
+                None if !going.is_empty() || agenda.wake.is_some() => Next::Wait(agenda.wake),
+                None => agenda.chore.unwrap_or_else(|| self.conclude()),
+            },
         }
     }
 
-    fn between_attempts(&self) -> Next {
-        if let Some(ending) = (0..self.nodes.len()).find_map(|phase| self.given_up(phase)) {
-            return Next::End(ending);
-        }
-        if let Some(failure) = &self.broken {
-            let detail = format!(
-                "the working directory has changed since the final checks held, and now {}",
-                failure.summary
-            );
-            let node = failure.checks.first().and_then(|check| check.carried_from.clone());
-            return Next::End(Ending { node, ..Ending::new(Reason::FinalCheckFailed, detail) });
-        }
-        let owed = (0..self.nodes.len()).filter(|&phase| self.nodes[phase].owes_trip);
-        if let Some((failed, target)) =
-            owed.filter_map(|phase| Some((phase, self.phase(phase).on_fail?))).next()
+    pub(super) fn found(&self, node: NodeId, event: Event) -> Found {
+        ControlFlow::Break(Box::new((self.scope(node), event)))
+    }
+
+    /// For a run in which no node wants anything.
+    fn conclude(&self) -> Next {
+        if let Some(ending) = self.failure_of(None) {
+            Next::End(ending)
+        } else if !self.top.is_over() {
+            Next::End(Ending::new(Reason::Harness, "no phase can go on"))
+        } else if let Some(job) = self.last_look() {
+            Next::job(job)
+        } else if self.start.worktree
+            && self.tree != self.start.tree
+            && self.published.as_ref() != Some(&self.tree)
         {
-            let (scope, event) = self.reopen(target, Some(failed));
-            return Next::Record(scope, event);
-        }
-        let is_stale = self.stale_final_checks().next().is_some();
-        let publishes = |phase: &PhaseId| self.phase(*phase).publish;
-        // Publishing waits for all the work, whatever it needs.
-        let is_late =
-            |phase: &PhaseId| publishes(phase) || self.phase(*phase).ancestors.iter().any(publishes);
-        match (0..self.nodes.len()).filter(|&phase| !self.has_passed(phase)).min_by_key(is_late) {
-            Some(phase) if publishes(&phase) => self.publish(phase, is_stale),
-            // A phase with a failure to answer takes the final checks along. It may be what broke them.
-            Some(phase) if !is_stale || self.nodes[phase].feedback.is_some() => self.begin(phase),
-            None if !self.settled => Next::job(Job::Settle),
-            None if !is_stale => Next::End(Ending { reason: None, node: None, detail: String::new() }),
-            Some(_) | None => Next::job(Job::Recheck),
+            Next::job(Job::Publish)
+        } else {
+            Next::End(Ending::passed())
         }
     }
 
-    fn publish(&self, phase: PhaseId, is_stale: bool) -> Next {
-        if !self.settled {
-            Next::job(Job::Settle)
-        } else if is_stale {
-            Next::job(Job::Recheck)
-        } else if !self.hidden.is_empty() {
-            Next::End(self.ending(
-                phase,
-                Reason::NotVerified,
-                format!("nothing was published, because {}", text::some_of(&self.hidden, 5)),
-            ))
-        } else if let Some(next) = self.approval(phase) {
+    /// What it takes to know that the final checks hold on the tree as it is.
+    fn last_look(&self) -> Option<Job> {
+        if self.settled { self.is_stale().then_some(Job::Recheck) } else { Some(Job::Settle) }
+    }
+
+    /// The next step of a `publish` phase, in a run with nothing else going on.
+    pub(super) fn publish(&self, node: NodeId) -> Next {
+        let doubts = self.doubts();
+        if let Some(job) = self.last_look() {
+            Next::job(job)
+        } else if !doubts.is_empty() {
+            let detail = format!("nothing was published, because {}", text::some_of(&doubts, 5));
+            Next::End(self.ending(node, Reason::NotVerified, detail))
+        } else if let Some(next) = self.approval(node) {
             next
         } else if self.published.as_ref() != Some(&self.tree) {
             Next::job(Job::Publish)
         } else {
-            self.begin(phase)
+            self.start_attempt(node)
         }
-    }
-
-    fn begin(&self, phase: PhaseId) -> Next {
-        if let Some(next) = self.approval(phase) {
-            return next;
-        }
-        if self.phase(phase).prompt().is_some()
-            && self.baseline.is_none()
-            && !self.workflow.baseline_checks().is_empty()
-        {
-            return Next::job(Job::Baseline);
-        }
-        if let Some(ending) = self.over_budget(phase).filter(|_| self.phase(phase).prompt().is_some()) {
-            return Next::End(ending);
-        }
-        let Node { visits, visiting, attempts, .. } = self.nodes[phase];
-        let (visit, attempt) = (Some(visits + u32::from(!visiting)), Some(attempts + 1));
-        let scope = Scope { visit, attempt, workspace: Some(MAIN_WORKSPACE.to_owned()), ..self.scope(phase) };
-        Next::Record(
-            scope,
-            Event::AttemptStarted { tree: self.unguarded.as_ref().unwrap_or(&self.tree).clone() },
-        )
-    }
-
-    /// The ending that the phase's failures call for, if they call for one.
-    fn given_up(&self, phase: PhaseId) -> Option<Ending> {
-        let Node { state: NodeState::Waiting, failures, .. } = &self.nodes[phase] else { return None };
-        let (last, Phase { name, attempts, .. }) = (failures.last()?, self.phase(phase));
-        let repeats = failures.iter().filter(|failure| failure.is_same_as(last)).count();
-        let (reason, what) = if self.phase(phase).publish {
-            (Reason::PublishFailed, "failed".to_owned())
-        } else if last.blocked {
-            (Reason::Blocked, "is blocked".to_owned())
-        } else if repeats >= self.workflow.limits.stall_after as usize {
-            (Reason::StalledSameBlocker, format!("failed the same way {}", text::count(repeats, "time")))
-        } else if failures.len() >= *attempts as usize {
-            (Reason::AttemptsExhausted, format!("failed {}", text::count(failures.len(), "attempt")))
-        } else {
-            return None;
-        };
-        Some(self.ending(phase, reason, format!("phase `{name}` {what}: {}", last.summary)))
-    }
-
-    /// The ending that is due if the phase may not spend any more.
-    pub fn over_budget(&self, phase: PhaseId) -> Option<Ending> {
-        let (Node { spent, budget, .. }, name) = (&self.nodes[phase], &self.phase(phase).name);
-        let detail = match (self.budget, *budget) {
-            (Some(cap), _) if self.spent >= cap => format!("the run has spent {} of its {cap}", self.spent),
-            (_, Some(cap)) if *spent >= cap => format!("phase `{name}` has spent {spent} of its {cap}"),
-            _ => return None,
-        };
-        Some(self.ending(phase, Reason::CostLimit, detail))
-    }
-
-    pub(super) fn ending(&self, phase: PhaseId, reason: Reason, detail: String) -> Ending {
-        Ending { node: Some(self.path(phase)), ..Ending::new(reason, detail) }
-    }
-
-    /// The final checks of passed phases that have not held on the tree as it is now.
-    pub(super) fn stale_final_checks(&self) -> impl Iterator<Item = (&Phase, &Check)> {
-        let stale = self
-            .passed()
-            .filter(|(_, held_on)| *held_on != Some(&self.tree))
-            .map(|(phase, _)| self.phase(phase));
-        stale.flat_map(|phase| phase.final_checks().map(move |check| (phase, check)))
-    }
-
-    fn reopen(&self, target: PhaseId, by: Option<PhaseId>) -> (Scope, Event) {
-        let follows = |&phase: &PhaseId| {
-            let Node { attempts, owes_trip, .. } = self.nodes[phase];
-            (attempts > 0 || owes_trip) && self.phase(phase).ancestors.contains(&target)
-        };
-        let also = (0..self.nodes.len()).filter(follows).map(|phase| self.path(phase)).collect();
-        (
-            Scope { node: Some(self.path(target)), ..Scope::default() },
-            Event::PhaseReopened { by: by.map(|phase| self.path(phase)), also },
-        )
-    }
-
-    /// The events that pick a stopped run up again. With `from`, that phase and all after it run again.
-    pub fn resume(&self, resume: Resume, from: Option<PhaseId>) -> Vec<(Scope, Event)> {
-        let stays = |&phase: &PhaseId| {
-            from.is_none_or(|from| phase != from && !self.phase(phase).ancestors.contains(&from))
-        };
-        let skipped = self.passed().map(|(phase, _)| phase).filter(stays);
-        let mut events = Vec::from_iter(from.map(|phase| self.reopen(phase, None)));
-        events.push((Scope::default(), Event::RunResumed(resume)));
-        events.extend(skipped.map(|phase| (self.scope(phase), Event::PhaseSkipped)));
-        events
-    }
-
-    /// The event for a person's word that a `publish` command which was cut off did its work.
-    pub fn confirm_publishing(&self) -> Option<(Scope, Event)> {
-        let (phase, _) = self.running().find(|(phase, attempt)| {
-            self.phase(*phase).publish && matches!(attempt.stage, Stage::InCommand | Stage::Unsure)
-        })?;
-        let summary = "it was cut off, and a person has said that it did its work".to_owned();
-        Some((
-            self.scope(phase),
-            Event::CommandEnded(Box::new(CheckResult {
-                name: "command".to_owned(),
-                passed: true,
-                summary,
-                ..CheckResult::default()
-            })),
-        ))
-    }
-
-    /// The event that closes the journal.
-    pub fn end(&self, ending: Ending, handover: Handover) -> Event {
-        let verified = ending.reason.is_none() && self.workflow.can_verify() && self.hidden.is_empty();
-        Event::RunEnded { ending, verified, handover }
     }
 }

@@ -21,6 +21,10 @@ impl Ending {
         Self { reason: Some(reason), node: None, detail: detail.into() }
     }
 
+    pub fn passed() -> Self {
+        Self { reason: None, node: None, detail: String::new() }
+    }
+
     pub fn status(&self) -> Status {
         self.reason.map_or(Status::Passed, Reason::status)
     }
@@ -45,9 +49,11 @@ pub enum Reason {
     AttemptsExhausted,
     Blocked,
     Rejected,
-    /// The tree was changed outside any phase, and a final check no longer holds.
+    /// More items failed than their phase allows.
+    ItemsFailed,
+    /// A final check no longer holds, and there is no agent whose work that is.
     FinalCheckFailed,
-    /// The tree can't be published, because it does not show all that the checks could see.
+    /// The tree can't be published, because it is not verified.
     NotVerified,
     /// A `publish` phase's command failed, or was cut off. It is not run again unasked.
     PublishFailed,
@@ -77,6 +83,7 @@ impl Reason {
             Self::AttemptsExhausted
             | Self::Blocked
             | Self::Rejected
+            | Self::ItemsFailed
             | Self::FinalCheckFailed
             | Self::NotVerified
             | Self::PublishFailed => Status::Failed,

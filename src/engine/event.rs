@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Ending, Failure};
+use super::{Ending, Failure, Outline, Pilot};
 use crate::facts::{
     Call, CheckResult, Claim, Commit, Digest, Fault, FileChange, NodePath, Observation, RunId, SessionId,
     Timestamp, Tree, Usage, Usd,
 };
-use crate::workflow::Transcript;
+use crate::workflow::{Inputs, Outputs, Transcript};
 
 /// The version of the journal's format.
 pub const FORMAT: u32 = 1;
@@ -51,6 +51,9 @@ pub enum Event {
     RunStarted(Box<Start>),
     #[serde(rename = "run.resume")]
     RunResumed(Resume),
+    /// The run goes on with an edited workflow.
+    #[serde(rename = "run.reload")]
+    Reloaded(Box<Reload>),
     #[serde(rename = "run.end")]
     RunEnded { ending: Ending, verified: bool, handover: Handover },
     /// No agent is running any more, and this is the tree. `hidden` is what it fails to show, in words.
@@ -59,9 +62,9 @@ pub enum Event {
     /// The final checks have run once, before any agent.
     #[serde(rename = "run.baseline")]
     BaselineEnded { results: Vec<BaselineResult>, tree: Tree },
-    /// The work is done and verified. Published evidence ends here.
+    /// The work is done. Published evidence ends here.
     #[serde(rename = "run.seal")]
-    Sealed(Handover),
+    Sealed { handover: Handover, verified: bool },
     #[serde(rename = "run.publish")]
     Published { branch: String, commit: Commit },
     /// No turn starts before `until`.
@@ -71,9 +74,35 @@ pub enum Event {
     /// It passed before the run was resumed.
     #[serde(rename = "phase.skip")]
     PhaseSkipped,
-    /// The phase runs again, and so does `also`. `by` is the phase whose failure sent the run back.
+    /// Its condition does not hold.
+    #[serde(rename = "phase.omit")]
+    PhaseOmitted { when: String },
+    /// It makes no more attempts.
+    #[serde(rename = "phase.fail")]
+    PhaseFailed(Ending),
     #[serde(rename = "phase.reopen")]
-    PhaseReopened { by: Option<NodePath>, also: Vec<NodePath> },
+    PhaseReopened(Reopening),
+
+    /// The list is frozen for this visit.
+    #[serde(rename = "items.list")]
+    ItemsListed { items: Vec<String> },
+    #[serde(rename = "items.select")]
+    ItemsSelected { left_out: Vec<String> },
+    /// Its items or its workflow's phases are over, and enough of them have passed.
+    #[serde(rename = "children.end")]
+    ChildrenEnded,
+
+    #[serde(rename = "worktree.ready")]
+    WorktreeReady { tree: Tree },
+    /// The files of the outer tree are about to be changed.
+    #[serde(rename = "merge.start")]
+    MergeStarted { before: Tree, after: Tree },
+    /// `tree` is what the workspace `into` holds now. There is none if the node only reads.
+    #[serde(rename = "merge.end")]
+    Merged { into: String, tree: Option<Tree> },
+    /// `tree` is the work merged onto the outer tree `base`, with the conflicts in `paths` marked.
+    #[serde(rename = "merge.conflict")]
+    Conflicted { paths: Vec<String>, base: Tree, tree: Tree },
 
     #[serde(rename = "approval.ask")]
     ApprovalAsked(Ask),
@@ -87,12 +116,20 @@ pub enum Event {
 
     #[serde(rename = "attempt.start")]
     AttemptStarted { tree: Tree },
+    /// Its worktree could not be set up, or its items could not be listed.
+    #[serde(rename = "attempt.unready")]
+    Unready(Box<CheckResult>),
+    #[serde(rename = "attempt.outputs")]
+    OutputsGiven { outputs: Outputs },
+    /// It can't go on, for a reason that ends its item and not the run.
+    #[serde(rename = "attempt.abandon")]
+    AttemptAbandoned(Ending),
     #[serde(rename = "attempt.end")]
     AttemptEnded { verdict: Option<Claim>, failure: Option<Box<Failure>> },
 
     /// A process is ready on the session.
     #[serde(rename = "session.open")]
-    SessionOpened { resumed: bool },
+    SessionOpened { resumed: bool, forked_from: Option<SessionId> },
     #[serde(rename = "session.compacting")]
     CompactionNeeded,
     #[serde(rename = "session.compacted")]
@@ -139,21 +176,13 @@ pub enum Event {
     CommandStarted,
     #[serde(rename = "command.end")]
     CommandEnded(Box<CheckResult>),
-    /// Read-only `paths` were changed and are put back. `kept` is the tree that holds the changes.
+    /// `paths` that may not change were changed, and are put back. `kept` is the tree that holds the changes.
     #[serde(rename = "guard.restore")]
     Restored { paths: Vec<String>, kept: Tree },
     #[serde(rename = "check.start")]
     CheckStarted { name: String },
-    /// All results hold for `tree`. `files` are those of the phase's directory, and `diff` is the attempt's.
     #[serde(rename = "checks.end")]
-    ChecksEnded {
-        results: Vec<CheckResult>,
-        tree: Tree,
-        files: BTreeMap<String, Digest>,
-        diff: Option<Digest>,
-        /// Whether final checks among them could see something that the tree does not show.
-        saw_hidden: bool,
-    },
+    ChecksEnded(Box<Checked>),
 
     #[serde(rename = "warning")]
     Warned { text: String },
@@ -181,6 +210,53 @@ pub struct Start {
     /// The project directory, relative to the top of the working tree.
     pub project: PathBuf,
     pub tree: Tree,
+    /// Whether the run has a worktree of its own in place of the user's checkout.
+    pub worktree: bool,
+    pub pilot: Pilot,
+    /// The conversation from outside that its shared session goes on with.
+    pub session: Option<SessionId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reload {
+    /// Counted over the run.
+    pub number: u32,
+    pub workflow_digest: Digest,
+    pub phases: Vec<Outline>,
+    pub inputs: Inputs,
+    /// If the edit has changed it.
+    pub budget_usd: Option<Usd>,
+    /// The phases that had begun, and start afresh.
+    pub invalidated: Vec<NodePath>,
+    pub removed: Vec<NodePath>,
+}
+
+/// The nodes that run again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reopening {
+    /// The node whose failure sent the run back.
+    pub by: Option<NodePath>,
+    /// These begin a new visit.
+    pub reset: Vec<NodePath>,
+    /// These keep their list, their worktree, and those of their children that are not named.
+    pub kept: Vec<NodePath>,
+    /// These get the failure to answer.
+    pub told: Vec<NodePath>,
+}
+
+/// All results hold for `tree`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checked {
+    pub results: Vec<CheckResult>,
+    pub tree: Tree,
+    /// Only final checks ran: after a merge, or on a tree that was changed outside any phase.
+    pub is_recheck: bool,
+    /// Those of the phase's directory.
+    pub files: BTreeMap<String, Digest>,
+    /// The attempt's.
+    pub diff: Option<Digest>,
+    /// Whether final checks among them could see something that the tree does not show.
+    pub saw_hidden: bool,
 }
 
 /// A request for a person's approval.
@@ -191,14 +267,8 @@ pub struct Ask {
     pub phase: NodePath,
     /// The approval holds for this tree alone.
     pub tree: Tree,
-}
-
-/// A phase's place in the graph.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Outline {
-    pub name: NodePath,
-    pub needs: Vec<NodePath>,
-    pub on_fail: Option<NodePath>,
+    /// The phase or item whose worktree holds that tree, unless the run's own does.
+    pub worktree: Option<NodePath>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -230,7 +300,11 @@ pub struct Resume {
     pub granted: bool,
     pub budget_usd: Option<Usd>,
     pub note: Option<String>,
+    /// In place of the one so far.
+    pub pilot: Option<Pilot>,
     pub tree: Tree,
+    /// Whether the run's branch is there.
+    pub has_branch: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -263,6 +337,9 @@ impl Event {
             self,
             Self::RunStarted(_)
                 | Self::RunResumed(_)
+                | Self::Reloaded(_)
+                | Self::MergeStarted { .. }
+                | Self::Merged { .. }
                 | Self::RunEnded { .. }
                 | Self::TurnStarted { .. }
                 | Self::TurnEnded(_)

@@ -2,10 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Attempt;
-use crate::facts::{CheckResult, Claim, ClaimStatus, Digest, Tree};
+use super::{Attempt, BaselineResult, Ending, Reason};
+use crate::facts::{CheckResult, Claim, ClaimStatus, Digest, NodePath, Tree};
 use crate::text;
-use crate::workflow::{Check, Phase};
+use crate::workflow::Instance;
+
+/// Of so many children that failed, the details are handed on.
+const CHILDREN_TOLD_OF: usize = 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
@@ -15,6 +18,10 @@ pub struct Failure {
     /// The tree, if the attempt failed by verdict alone.
     pub vetoed_tree: Option<Tree>,
     pub blocked: bool,
+    /// The work did not merge. That is for its own agent to mend, wherever `on_fail` points.
+    pub is_conflict: bool,
+    /// How the node ends, if another attempt would change nothing.
+    pub ending: Option<Ending>,
     /// What went wrong apart from checks, a sentence each.
     pub problems: Vec<String>,
     pub findings: Vec<String>,
@@ -32,6 +39,36 @@ impl Failure {
         Self::new(Vec::new(), vec![format!("a person has rejected the work: {note}")], &[])
     }
 
+    pub(super) fn of_check(check: CheckResult) -> Self {
+        Self::new(vec![check], Vec::new(), &[])
+    }
+
+    /// `base` is what the work conflicts with.
+    pub(super) fn conflict(paths: &[String], base: &Tree) -> Self {
+        let problem = format!(
+            "the work conflicts with what has been merged since it began, in {}",
+            text::some_of(paths, 20)
+        );
+        Self {
+            is_conflict: true,
+            ..Self::new(Vec::new(), vec![problem], &[paths.join("\n"), base.to_string()])
+        }
+    }
+
+    /// `failures` are the last of each child that failed.
+    pub(super) fn of_children<'a>(ending: Ending, failures: impl Iterator<Item = &'a Self>) -> Self {
+        let failures = Vec::from_iter(failures);
+        let facts = Vec::from_iter(failures.iter().map(|failure| failure.fingerprint.to_string()));
+        let told = || failures.iter().take(CHILDREN_TOLD_OF);
+        Self {
+            checks: told().flat_map(|failure| failure.checks.clone()).collect(),
+            findings: told().flat_map(|failure| failure.findings.clone()).collect(),
+            blocked: ending.reason == Some(Reason::Blocked),
+            ending: Some(ending.clone()),
+            ..Self::new(Vec::new(), vec![ending.detail], &facts)
+        }
+    }
+
     /// `facts` are what, beside the checks, tells this failure from another.
     fn new(checks: Vec<CheckResult>, problems: Vec<String>, facts: &[String]) -> Self {
         let of_checks: Vec<_> = checks.iter().map(|check| (&check.name, &check.fingerprint)).collect();
@@ -44,6 +81,8 @@ impl Failure {
             fingerprint: Digest::of(serde_json::json!([of_checks, facts]).to_string()),
             vetoed_tree: None,
             blocked: false,
+            is_conflict: false,
+            ending: None,
             problems,
             findings: Vec::new(),
             checks,
@@ -58,14 +97,8 @@ impl Attempt {
     }
 }
 
-pub(super) fn held(results: &[CheckResult], carried_from: Option<&str>, name: &str) -> bool {
-    let from =
-        |result: &CheckResult| result.carried_from.as_ref().map(|path| path.0.as_str()) == carried_from;
-    results.iter().any(|result| result.passed && result.name == name && from(result))
-}
-
 pub(super) fn attempt(
-    phase: &Phase,
+    instance: &Instance,
     attempt: &Attempt,
     results: &[CheckResult],
     tree: &Tree,
@@ -80,13 +113,19 @@ pub(super) fn attempt(
     }
     if !attempt.restored.is_empty() {
         let paths = text::some_of(&Vec::from_iter(&attempt.restored), 10);
-        problems.push(format!("read-only paths were changed, and have been put back: {paths}"));
+        problems.push(match instance.writes() {
+            true => format!("read-only paths were changed, and have been put back: {paths}"),
+            false => format!(
+                "this phase may not write, but these changed while it ran, and have been put back: {paths}"
+            ),
+        });
         facts.push(paths);
     }
+    problems.extend(attempt.abandoned.as_ref().map(|ending| ending.detail.clone()));
     let by_verdict_alone = checks.is_empty() && problems.is_empty();
 
     let veto = attempt.claim.as_ref().filter(|_| attempt.is_vetoed());
-    let wants_verdict = phase.prompt().is_some_and(|prompt| prompt.verdict);
+    let wants_verdict = instance.prompt().is_some_and(|prompt| prompt.verdict);
     let grounds = match veto {
         Some(Claim { status, summary, findings }) => {
             let word = if *status == ClaimStatus::Blocked { "BLOCKED" } else { "FAIL" };
@@ -96,7 +135,11 @@ pub(super) fn attempt(
             let said = if findings.is_empty() { summary.clone() } else { findings.join("\n") };
             Some(if said.is_empty() { tree.to_string() } else { said })
         }
-        None if wants_verdict && attempt.claim.is_none() && attempt.cut_short.is_none() => {
+        None if wants_verdict
+            && attempt.claim.is_none()
+            && attempt.cut_short.is_none()
+            && !attempt.is_lost() =>
+        {
             problems.push("the agent gave no verdict".to_owned());
             Some("no verdict".to_owned())
         }
@@ -106,25 +149,52 @@ pub(super) fn attempt(
     facts.extend(grounds.filter(|_| by_verdict_alone));
 
     if checks.is_empty() && problems.is_empty() {
-        let unproven = phase.checks.iter().find(|check| !held(results, None, &check.name))?;
-        problems.push(format!("check `{}` did not run", unproven.name));
+        let omission = omission(instance, attempt, results)?;
+        facts.push(omission.clone());
+        problems.push(omission);
     }
     Some(Failure {
         vetoed_tree: by_verdict_alone.then(|| tree.clone()),
+        ending: attempt.abandoned.clone(),
         blocked: veto.is_some_and(|claim| claim.status == ClaimStatus::Blocked),
         findings: veto.map(|claim| claim.findings.clone()).unwrap_or_default(),
         ..Failure::new(checks, problems, &facts)
     })
 }
 
+/// What an attempt with no failure of its own still owes.
+fn omission(instance: &Instance, attempt: &Attempt, results: &[CheckResult]) -> Option<String> {
+    if attempt.is_merged || instance.fans_out() {
+        return None;
+    }
+    let held =
+        |name: &str| results.iter().any(|it| it.passed && it.name == name && it.carried_from.is_none());
+    let unproven = instance.checks().iter().find(|check| !held(&check.name));
+    let lacks_outputs = attempt.outputs.is_none() && !instance.phase().outputs.is_empty();
+    unproven
+        .map(|check| format!("check `{}` did not run", check.name))
+        .or(lacks_outputs.then(|| "it gave no outputs".into()))
+}
+
+/// The tests of a check that had to fail, as a baseline for later runs of its command.
+pub(super) fn pinned(result: &CheckResult) -> Option<BaselineResult> {
+    Some(BaselineResult {
+        tests: Some(result.pinned.clone()?),
+        command: result.command.clone()?,
+        check: result.name.clone(),
+        summary: result.summary.clone(),
+        gap: None,
+    })
+}
+
 /// The failure of final checks that ran outside any phase. `stale` are those that still don't hold.
 pub(super) fn recheck<'a>(
-    mut stale: impl Iterator<Item = (&'a Phase, &'a Check)>,
+    mut stale: impl Iterator<Item = &'a NodePath>,
     results: &[CheckResult],
 ) -> Option<Failure> {
     let failed: Vec<CheckResult> = results.iter().filter(|check| !check.passed).cloned().collect();
     let problems = if failed.is_empty() {
-        vec![format!("check `{}` did not run", stale.next()?.1.name)]
+        vec![format!("a final check of phase `{}` did not run", stale.next()?)]
     } else {
         Vec::new()
     };

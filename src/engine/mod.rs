@@ -3,43 +3,70 @@
 //! [`Run::apply`] folds one record into the state, and nothing else changes it. [`Run::next`] reads the
 //! state and says what should happen now. It answers the same for a live run and for a replayed one, so
 //! resuming needs no logic of its own: work that was cut off is simply still wanted.
+//!
+//! The state is a tree of nodes: the phases, their items, and the phases of workflows that they run. Every
+//! node goes through attempts in the same way. For one with children, they are the attempt's work.
 
 mod apply;
 mod approval;
+mod attempt;
+mod budget;
+mod claims;
 mod decide;
 mod ending;
 mod event;
+mod fan_out;
+mod finals;
+mod graph;
 mod judge;
+mod node;
+mod outline;
 mod recover;
+mod reload;
+mod reopen;
+mod session;
 #[cfg(test)]
 mod tests;
+mod values;
+mod worktree;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
+pub use self::attempt::Attempt;
 pub use self::decide::{Job, Next};
 pub use self::ending::{Ending, Reason, Status};
 pub use self::event::{
-    Ask, BaselineResult, Body, Event, FORMAT, Handover, Outline, Record, Resume, Scope, Start, TurnEnd, Wait,
+    Ask, BaselineResult, Body, Checked, Event, FORMAT, Handover, Record, Reload, Reopening, Resume, Scope,
+    Start, TurnEnd, Wait,
 };
+pub use self::fan_out::Pilot;
 pub use self::judge::Failure;
-use crate::facts::{
-    CheckResult, Claim, Fault, NodePath, Observation, SessionId, Timestamp, Tree, Usage, Usd,
-};
-use crate::workflow::{Phase, PhaseId, SessionChoice, Workflow};
-
-/// The working tree that the run was started in.
-const MAIN_WORKSPACE: &str = "main";
+use self::node::{Family, Node, NodeState};
+pub use self::node::{Feedback, NodeId};
+pub use self::outline::Outline;
+pub use self::session::{Conversation, SessionKey};
+pub use self::worktree::{MAIN_WORKSPACE, Worktree};
+use crate::facts::{Digest, NodePath, Timestamp, Tree, Usd};
+use crate::workflow::{Inputs, Instance, Phase, Workflow};
 
 #[derive(Debug)]
 pub struct Run {
     workflow: Arc<Workflow>,
+    /// The workflows that the run has gone on with after an edit, or is about to.
+    editions: BTreeMap<Digest, Arc<Workflow>>,
+    /// How often it has, and the digest of the last.
+    reloads: u32,
+    workflow_digest: Digest,
     start: Start,
-    /// One for each phase, in the workflow's order.
+    inputs: Inputs,
+    pilot: Pilot,
+    /// None is ever removed, so an id stays good. One that has left the graph is in no family.
     nodes: Vec<Node>,
+    ids: BTreeMap<NodePath, NodeId>,
+    top: Family,
     sessions: BTreeMap<SessionKey, Conversation>,
-    /// The tree as it was last seen.
+    /// The run's own tree as it was last seen.
     tree: Tree,
     /// Whether `tree` was seen with no agent left that could change it.
     settled: bool,
@@ -62,104 +89,7 @@ pub struct Run {
     asks: u32,
     outage: Option<Outage>,
     paused_until: Option<Timestamp>,
-    /// What the user said on resuming, until a turn has taken it in.
-    note: Option<String>,
-}
-
-#[derive(Debug, Default)]
-struct Node {
-    state: NodeState,
-    visits: u32,
-    attempts: u32,
-    /// Whether the next attempt belongs to the current visit.
-    visiting: bool,
-    /// Its failures since attempts were last granted.
-    failures: Vec<Failure>,
-    /// Whether its last failure has yet to be taken round `on_fail`.
-    owes_trip: bool,
-    feedback: Option<Feedback>,
-    approval: approval::Approval,
-    budget: Option<Usd>,
-    spent: Usd,
-}
-
-#[derive(Debug, Default)]
-enum NodeState {
-    #[default]
-    Waiting,
-    Running(Box<Attempt>),
-    /// `held_on` is the last tree on which its final checks held, unless that may have been thanks to something hidden.
-    Passed {
-        held_on: Option<Tree>,
-    },
-}
-
-/// The failure that a phase's next attempt has to answer.
-#[derive(Clone, Debug)]
-pub struct Feedback {
-    /// The phase that failed. `None` if final checks failed outside any phase.
-    pub from: Option<PhaseId>,
-    pub failure: Failure,
-}
-
-#[derive(Debug)]
-pub struct Attempt {
-    stage: Stage,
-    /// What read-only paths are compared with.
-    pub base: Tree,
-    /// The time of its last event, which is when a turn that was killed is taken to have ended.
-    heard_at: Timestamp,
-    /// How many prompts it has sent. After the first, it goes on with work that was cut off.
-    pub turns: u32,
-    /// The time that its turns have taken.
-    pub worked: Duration,
-    /// How often it has tried to get out of a full or refused conversation, since it last made progress.
-    remedies: u32,
-    pub claim: Option<Claim>,
-    cut_short: Option<String>,
-    pub observations: Vec<Observation>,
-    /// Its first few denied tool calls, in words.
-    pub denials: Vec<String>,
-    restored: BTreeSet<String>,
-    pub command: Option<CheckResult>,
-    /// Whether its checks have been started before.
-    pub checks_begun: bool,
-}
-
-#[derive(Debug)]
-enum Stage {
-    /// Its turn or command has yet to run, or to run to its end.
-    Due,
-    InTurn {
-        since: Timestamp,
-    },
-    InCommand,
-    /// A command that publishes was cut off, and may or may not have done its work.
-    Unsure,
-    Faulted(Fault),
-    Compacting,
-    Checking,
-    Checked(Vec<CheckResult>),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum SessionKey {
-    Named(String),
-    Fresh { phase: PhaseId, visit: u32 },
-}
-
-#[derive(Debug, Default)]
-pub struct Conversation {
-    /// `None` until it is opened, and again once it is lost.
-    pub id: Option<SessionId>,
-    /// The phases whose prompt it holds.
-    pub seen: BTreeSet<PhaseId>,
-    /// It stands in for a lost one, and knows nothing of the run yet.
-    pub needs_briefing: bool,
-    /// The agent's own running total, as it was last read.
-    pub meter: Usage,
-    /// How often its process has died since it last made progress.
-    deaths: u32,
+    note: Option<Note>,
 }
 
 /// Faults in a row, over all of the run's sessions.
@@ -169,15 +99,28 @@ struct Outage {
     faults: u32,
 }
 
+/// What the user said on resuming.
+#[derive(Debug)]
+struct Note {
+    text: String,
+    /// Whether any turn has taken it in.
+    is_read: bool,
+    /// The nodes that had been cut off or had failed. Each of them gets it, even once another has.
+    owed_to: BTreeSet<NodeId>,
+}
+
 impl Run {
     pub fn new(workflow: Arc<Workflow>, start: Start) -> Self {
-        Self {
-            nodes: workflow
-                .phases
-                .iter()
-                .map(|phase| Node { budget: phase.budget, ..Node::default() })
-                .collect(),
-            sessions: BTreeMap::new(),
+        let mut run = Self {
+            editions: BTreeMap::new(),
+            reloads: 0,
+            workflow_digest: start.workflow_digest.clone(),
+            inputs: start.inputs.clone(),
+            pilot: start.pilot.clone(),
+            nodes: Vec::new(),
+            ids: BTreeMap::new(),
+            top: Family::default(),
+            sessions: session::adopted(start.session.as_ref()),
             tree: start.tree.clone(),
             settled: false,
             hidden: Vec::new(),
@@ -195,15 +138,31 @@ impl Run {
             note: None,
             workflow,
             start,
-        }
+        };
+        run.graft(None, run.workflow.instances());
+        run
     }
 
     pub fn workflow(&self) -> &Arc<Workflow> {
         &self.workflow
     }
 
+    /// Of the workflow as it was written, before any secret was taken out of it.
+    pub fn workflow_digest(&self) -> &Digest {
+        &self.workflow_digest
+    }
+
+    /// The tree that last reached the run's branch.
+    pub fn published(&self) -> Option<&Tree> {
+        self.published.as_ref()
+    }
+
     pub fn start(&self) -> &Start {
         &self.start
+    }
+
+    pub fn inputs(&self) -> &Inputs {
+        &self.inputs
     }
 
     pub fn tree(&self) -> &Tree {
@@ -218,85 +177,76 @@ impl Run {
         self.budget
     }
 
-    pub fn baseline(&self) -> Option<&(Vec<BaselineResult>, Tree)> {
-        self.baseline.as_ref()
+    pub fn note(&self, node: NodeId) -> Option<&str> {
+        self.note
+            .as_ref()
+            .filter(|note| !note.is_read || note.owed_to.contains(&node))
+            .map(|note| note.text.as_str())
     }
 
-    pub fn note(&self) -> Option<&str> {
-        self.note.as_deref()
+    pub fn node(&self, path: &NodePath) -> Option<NodeId> {
+        self.ids.get(path).copied()
     }
 
-    pub fn attempt(&self, phase: PhaseId) -> Option<&Attempt> {
-        match &self.nodes[phase].state {
-            NodeState::Running(attempt) => Some(attempt),
-            NodeState::Waiting | NodeState::Passed { .. } => None,
-        }
+    pub fn instance(&self, node: NodeId) -> &Instance {
+        &self.nodes[node].instance
     }
 
-    pub fn running(&self) -> impl Iterator<Item = (PhaseId, &Attempt)> {
-        (0..self.nodes.len()).filter_map(|phase| Some((phase, self.attempt(phase)?)))
+    pub fn path(&self, node: NodeId) -> &NodePath {
+        &self.instance(node).path
     }
 
-    /// The number of the phase's current attempt, or of its last one.
-    pub fn attempt_number(&self, phase: PhaseId) -> u32 {
-        self.nodes[phase].attempts
+    fn phase(&self, node: NodeId) -> &Phase {
+        self.instance(node).phase()
     }
 
-    pub fn feedback(&self, phase: PhaseId) -> Option<&Feedback> {
-        self.nodes[phase].feedback.as_ref()
+    pub fn attempt(&self, node: NodeId) -> Option<&Attempt> {
+        if let NodeState::Running(attempt) = &self.nodes[node].state { Some(attempt) } else { None }
     }
 
-    /// Each phase that has passed, with the last tree on which its final checks held.
-    pub fn passed(&self) -> impl Iterator<Item = (PhaseId, Option<&Tree>)> {
-        self.nodes.iter().enumerate().filter_map(|(phase, node)| match &node.state {
-            NodeState::Passed { held_on } => Some((phase, held_on.as_ref())),
-            NodeState::Waiting | NodeState::Running(_) => None,
-        })
+    /// The number of the node's current attempt, or of its last one.
+    pub fn attempt_number(&self, node: NodeId) -> u32 {
+        self.nodes[node].attempts
     }
 
-    pub fn has_passed(&self, phase: PhaseId) -> bool {
-        matches!(self.nodes[phase].state, NodeState::Passed { .. })
+    pub fn feedback(&self, node: NodeId) -> &[Feedback] {
+        &self.nodes[node].feedback
     }
 
-    pub fn session_key(&self, phase: PhaseId) -> Option<SessionKey> {
-        Some(match &self.phase(phase).prompt()?.session {
-            SessionChoice::Named(name) => SessionKey::Named(name.clone()),
-            SessionChoice::Fresh => SessionKey::Fresh { phase, visit: self.nodes[phase].visits },
-        })
+    pub fn has_passed(&self, node: NodeId) -> bool {
+        matches!(self.nodes[node].state, NodeState::Passed)
     }
 
-    pub fn conversation(&self, phase: PhaseId) -> Option<&Conversation> {
-        self.sessions.get(&self.session_key(phase)?)
-    }
-
-    /// Whether a phase that has yet to pass may still take a turn in this session.
-    pub fn needs_session(&self, key: &SessionKey) -> bool {
-        let is_open = |phase: PhaseId| match key {
-            SessionKey::Named(_) => !self.has_passed(phase),
-            SessionKey::Fresh { .. } => self.nodes[phase].visiting,
+    /// Whether a phase with a prompt has yet to pass or be skipped.
+    pub fn has_turns_left(&self) -> bool {
+        let has_agent = |phase: &Phase| {
+            phase.prompt().is_some()
+                || phase.call().is_some_and(|call| call.workflow.prompts().next().is_some())
         };
-        (0..self.nodes.len()).any(|phase| is_open(phase) && self.session_key(phase).as_ref() == Some(key))
+        self.top.members.iter().any(|&node| !self.is_done(node) && has_agent(self.phase(node)))
     }
 
-    pub fn path(&self, phase: PhaseId) -> NodePath {
-        NodePath(self.phase(phase).name.clone())
-    }
-
-    /// The scope of the phase's current attempt, or of the phase itself between attempts.
-    pub fn scope(&self, phase: PhaseId) -> Scope {
-        if self.attempt(phase).is_none() {
-            return Scope { node: Some(self.path(phase)), ..Scope::default() };
+    /// The scope of the node's current attempt, or of the node itself between attempts.
+    pub fn scope(&self, node: NodeId) -> Scope {
+        let scope = Scope { node: Some(self.path(node).clone()), ..Scope::default() };
+        if self.attempt(node).is_none() {
+            return scope;
         }
         Scope {
-            node: Some(self.path(phase)),
-            visit: Some(self.nodes[phase].visits),
-            attempt: Some(self.nodes[phase].attempts),
-            session: self.conversation(phase).and_then(|conversation| conversation.id.clone()),
-            workspace: Some(MAIN_WORKSPACE.to_owned()),
+            visit: Some(self.nodes[node].visits),
+            attempt: Some(self.nodes[node].attempts),
+            session: self.conversation(node).and_then(|conversation| conversation.id.clone()),
+            workspace: Some(self.workspace_name(self.home(node))),
+            ..scope
         }
     }
 
-    fn phase(&self, phase: PhaseId) -> &Phase {
-        &self.workflow.phases[phase]
+    fn ending(&self, node: NodeId, reason: Reason, detail: String) -> Ending {
+        Ending { node: Some(self.path(node).clone()), ..Ending::new(reason, detail) }
+    }
+
+    /// The event that closes the journal.
+    pub fn end(&self, ending: Ending, handover: Handover) -> Event {
+        Event::RunEnded { verified: ending.reason.is_none() && self.doubts().is_empty(), ending, handover }
     }
 }

@@ -2,30 +2,45 @@
 
 use std::time::Duration;
 
-use super::{Attempt, Event, Next, Reason, Run, Wait};
-use crate::facts::{Fault, FaultKind, Timestamp};
+use super::decide::{Agenda, Found};
+use super::{Attempt, Event, NodeId, Reason, Run, Wait};
+use crate::facts::{Fault, FaultKind};
 use crate::text;
-use crate::workflow::PhaseId;
 
 /// A session that takes its process down this often without any progress is given up.
 const DEATHS_THAT_LOSE_A_SESSION: u32 = 3;
 
 impl Run {
-    pub(super) fn recover(&self, phase: PhaseId, attempt: &Attempt, fault: &Fault, now: Timestamp) -> Next {
-        let Fault { kind, detail } = fault;
+    pub(super) fn recover(
+        &self,
+        node: NodeId,
+        attempt: &Attempt,
+        fault: &Fault,
+        agenda: &mut Agenda<'_>,
+    ) -> Found {
+        let (Fault { kind, detail }, now) = (fault, agenda.now);
         let limits = &self.workflow.limits;
         let (since, faults) = self.outage.as_ref().map_or((now, 1), |outage| (outage.since, outage.faults));
         let last_chance = since + limits.max_wait;
-        let session = self.conversation(phase).filter(|session| session.id.is_some());
+        let session = self.conversation(node).filter(|session| session.id.is_some());
 
-        let record = |event| Next::Record(self.scope(phase), event);
+        let record = |event| self.found(node, event);
         let lose = || record(Event::SessionLost { why: detail.clone() });
-        let end = |reason, detail: &str| Next::End(self.ending(phase, reason, detail.to_owned()));
+        let mut end = |reason, detail: &str| match self.ending(node, reason, detail.to_owned()) {
+            // These are the faults of one conversation, and no reason for other items to stop.
+            ending
+                if matches!(reason, Reason::ContextFull | Reason::RequestRefused)
+                    && self.instance(node).is_in_item() =>
+            {
+                record(Event::AttemptAbandoned(ending))
+            }
+            ending => agenda.halt(ending),
+        };
         match *kind {
             FaultKind::Authentication => end(Reason::Authentication, detail),
             FaultKind::NoCredit => end(Reason::NoCredit, detail),
             FaultKind::UnknownModel => end(Reason::UnknownModel, detail),
-            FaultKind::SessionGone if session.is_some() => lose(),
+            FaultKind::SessionGone if session.is_some() || self.fork(node).is_some() => lose(),
             FaultKind::ContextFull if attempt.remedies == 0 => record(Event::CompactionNeeded),
             FaultKind::ContextFull | FaultKind::Refused if attempt.remedies < 2 => lose(),
             FaultKind::ContextFull => end(Reason::ContextFull, &format!("even in a new session: {detail}")),

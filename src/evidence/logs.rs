@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::{EVENTS, TRANSCRIPT};
 use crate::disk::{self, At, DiskError};
 use crate::engine::{Body, Event, Record};
-use crate::facts::{Call, NodePath, RunId, SessionId};
+use crate::facts::{NodePath, RunId, SessionId};
 use crate::journal::Blobs;
 use crate::workflow::Transcript;
 
@@ -56,21 +56,10 @@ impl Logs {
 
     /// Each record goes to one file. The conversation is in the transcript alone.
     pub fn add(&mut self, record: &Record, blobs: &Blobs) -> Result<(), DiskError> {
-        let decided = |denial: Option<&String>| match denial {
-            Some(reason) => json!({ "decision": "deny", "reason": reason }),
-            None => json!({ "decision": "allow" }),
-        };
+        if let Some(line) = self.run_id.as_ref().and_then(|id| hook_line(record, id)) {
+            return self.hooks.append(&line);
+        }
         match &record.event {
-            Event::ToolStarted { call, denial, .. } => {
-                self.hook(record, "pre", call, decided(denial.as_ref()))
-            }
-            Event::ToolDenied { call, denial, .. } => self.hook(record, "pre", call, decided(Some(denial))),
-            Event::ToolEnded { call, failed, exit_code, duration_ms } => self.hook(
-                record,
-                "post",
-                call,
-                json!({ "exit_code": exit_code, "failed": failed, "duration_ms": duration_ms }),
-            ),
             Event::Message { tag, body: Body::Text(line) } => self.message(record, tag, line),
             Event::Message { tag, body: Body::Blob(digest) } => {
                 let bytes = blobs.get(digest).unwrap_or_else(|error| error.to_string().into_bytes());
@@ -90,25 +79,6 @@ impl Logs {
                 self.events.append(record)
             }
         }
-    }
-
-    fn hook(&mut self, record: &Record, moment: &str, call: &Call, more: Value) -> Result<(), DiskError> {
-        let mut line = json!({
-            "ts": seconds(record),
-            "phase": moment,
-            "tool": call.tool,
-            "session_id": record.scope.session,
-            "exit_code": null,
-            "run_id": self.run_id,
-            "workflow_phase": record.scope.node,
-            "attempt": record.scope.attempt,
-            "tool_use_id": call.tool_use_id,
-        });
-        if let (Value::Object(fields), Value::Object(more)) = (&mut line, more) {
-            fields.extend(more);
-            fields.extend(call.subagent.as_ref().map(|kind| ("subagent".to_owned(), json!(kind))));
-        }
-        self.hooks.append(&line)
     }
 
     /// A line of JSON goes in byte for byte, and anything else as a string.
@@ -131,6 +101,38 @@ impl Logs {
         let line = TranscriptLine { ts, tag, source, workflow_phase, attempt, session_id, message };
         self.transcript.as_mut().map_or(Ok(()), |transcript| transcript.append(&line))
     }
+}
+
+/// The record's line of `hooks.jsonl`, if it has one.
+pub fn hook_line(record: &Record, run_id: &RunId) -> Option<Value> {
+    let decided = |denial: Option<&String>| match denial {
+        Some(reason) => json!({ "decision": "deny", "reason": reason }),
+        None => json!({ "decision": "allow" }),
+    };
+    let (moment, call, more) = match &record.event {
+        Event::ToolStarted { call, denial, .. } => ("pre", call, decided(denial.as_ref())),
+        Event::ToolDenied { call, denial, .. } => ("pre", call, decided(Some(denial))),
+        Event::ToolEnded { call, failed, exit_code, duration_ms } => {
+            ("post", call, json!({ "exit_code": exit_code, "failed": failed, "duration_ms": duration_ms }))
+        }
+        _ => return None,
+    };
+    let mut line = json!({
+        "ts": seconds(record),
+        "phase": moment,
+        "tool": call.tool,
+        "session_id": record.scope.session,
+        "exit_code": null,
+        "run_id": run_id,
+        "workflow_phase": record.scope.node,
+        "attempt": record.scope.attempt,
+        "tool_use_id": call.tool_use_id,
+    });
+    if let (Value::Object(fields), Value::Object(more)) = (&mut line, more) {
+        fields.extend(more);
+        fields.extend(call.subagent.as_ref().map(|kind| ("subagent".to_owned(), json!(kind))));
+    }
+    Some(line)
 }
 
 fn seconds(record: &Record) -> f64 {

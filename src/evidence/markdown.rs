@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
-use super::{PhaseReport, Report};
+use super::{PhaseReport, Report, some_children};
 use crate::facts::{ChangeKind, ClaimStatus};
 use crate::text;
 
+// A pull request's body holds 65,536 characters.
 const CHANGES_SHOWN: usize = 100;
+const ITEMS_SHOWN: usize = 50;
+const FAILURES_SHOWN: usize = 30;
 
 pub fn markdown(report: &Report) -> String {
-    let mut blocks = vec![format!("# Run {}: {}", plain(&report.run_id.0), plain(&report.outcome()))];
+    let mut blocks = vec![format!("# Run {}: {}", plain(&report.run_id.0), plain(&report.headline()))];
     if report.rehearsal {
         blocks.push("> **Rehearsal.** The model was scripted, and nothing was paid.".to_owned());
     }
@@ -25,7 +28,7 @@ pub fn markdown(report: &Report) -> String {
         "Look at these first",
         report.cautions().iter().map(|caution| format!("- {}", plain(caution))),
     ));
-    let rows = report.phases.iter().map(row);
+    let rows = report.phases.iter().flat_map(rows);
     blocks.push(section(
         "Phases",
         ["| Phase | Status | Attempts | Time | Cost | Checks |", "|---|---|---|---|---|---|"]
@@ -33,12 +36,15 @@ pub fn markdown(report: &Report) -> String {
             .into_iter()
             .chain(rows),
     ));
-    blocks.push(section("Failed attempts", report.phases.iter().flat_map(failures)));
-    blocks.push(section("Warnings", report.warnings.iter().map(|warning| format!("- {}", plain(warning)))));
+    blocks.push(section("Outputs", at_most(ITEMS_SHOWN, report.all_phases().flat_map(outputs))));
+    blocks.push(section("Failed attempts", at_most(FAILURES_SHOWN, report.all_phases().flat_map(failures))));
+    blocks.push(section(
+        "Warnings",
+        at_most(ITEMS_SHOWN, report.warnings.iter().map(|warning| format!("- {}", plain(warning)))),
+    ));
     blocks.push(section("Changes", changes(report)));
     let last_word = report
-        .phases
-        .iter()
+        .all_phases()
         .flat_map(|phase| &phase.history)
         .max_by_key(|attempt| (attempt.said.is_some(), attempt.started_at));
     blocks.push(section(
@@ -62,6 +68,32 @@ fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
     if lines.is_empty() { String::new() } else { format!("## {title}\n\n{}", lines.join("\n")) }
 }
 
+fn at_most(most: usize, mut lines: impl Iterator<Item = String>) -> Vec<String> {
+    let mut shown: Vec<String> = lines.by_ref().take(most).collect();
+    shown.extend(Some(lines.count()).filter(|&more| more > 0).map(|more| format!("- and {more} more")));
+    shown
+}
+
+fn outputs(phase: &PhaseReport) -> impl Iterator<Item = String> {
+    let line = |(name, value)| {
+        format!(
+            "- **{}**, {}: {}",
+            plain(&phase.name.0),
+            plain(name),
+            plain(&crate::workflow::as_text(value))
+        )
+    };
+    phase.outputs.iter().map(move |(name, value)| line((name.as_str(), value)))
+}
+
+fn rows(phase: &PhaseReport) -> Vec<String> {
+    let shown = some_children(phase, ITEMS_SHOWN);
+    let more = (shown.len() < phase.children.len()).then(|| {
+        format!("| and {} more of {} | | | | | |", phase.children.len() - shown.len(), plain(&phase.name.0))
+    });
+    [row(phase)].into_iter().chain(shown.into_iter().flat_map(rows)).chain(more).collect()
+}
+
 fn row(phase: &PhaseReport) -> String {
     let PhaseReport { name, status, attempts, spend, duration_ms, checks, .. } = phase;
     let checks = checks.iter().map(|check| {
@@ -70,6 +102,12 @@ fn row(phase: &PhaseReport) -> String {
         let basis = if check.by_exit_code { " (by exit code)" } else { "" };
         format!("{mark} {}: {}{coverage}{basis}", plain(&check.name), plain(&text::clip(&check.summary, 120)))
     });
+    let about = if phase.fans_out() {
+        Some(phase.tally())
+    } else {
+        phase.detail.as_deref().filter(|_| phase.attempts == 0).map(plain)
+    };
+    let checks = about.into_iter().filter(|about| !about.is_empty()).chain(checks.take(10));
     let (time, checks) =
         (text::duration(Duration::from_millis(*duration_ms)), checks.collect::<Vec<_>>().join("<br>"));
     format!(
@@ -80,7 +118,7 @@ fn row(phase: &PhaseReport) -> String {
 }
 
 fn failures(phase: &PhaseReport) -> impl Iterator<Item = String> {
-    phase.history.iter().filter_map(|attempt| {
+    phase.history.iter().filter(|_| !phase.fans_out() || phase.children.is_empty()).filter_map(|attempt| {
         let mut lines = vec![format!(
             "- **{}, attempt {}**: {}",
             plain(&phase.name.0),
@@ -106,7 +144,7 @@ fn failures(phase: &PhaseReport) -> impl Iterator<Item = String> {
 }
 
 fn changes(report: &Report) -> Vec<String> {
-    let shown = report.changes.iter().take(CHANGES_SHOWN).map(|change| {
+    let shown = report.changes.iter().map(|change| {
         let verb = match change.kind {
             ChangeKind::Added => "added",
             ChangeKind::Modified => "modified",
@@ -114,8 +152,7 @@ fn changes(report: &Report) -> Vec<String> {
         };
         format!("- {verb} {}", plain(&change.path))
     });
-    let more = report.changes.len().checked_sub(CHANGES_SHOWN).filter(|&more| more > 0);
-    shown.chain(more.map(|more| format!("- and {more} more"))).collect()
+    at_most(CHANGES_SHOWN, shown)
 }
 
 /// One line that can't become markup, a link, a mention or a table cell.

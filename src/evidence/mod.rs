@@ -1,5 +1,6 @@
 //! What a run leaves in `e2e-evidence/`. All of it is a fold over the journal, and no run reads it back.
 
+mod drawing;
 mod files;
 mod logs;
 mod manifest;
@@ -8,22 +9,23 @@ mod overview;
 mod page;
 mod report;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+pub use self::drawing::{Drawing, some_children};
 pub use self::files::save as save_files;
 use self::logs::Logs;
+pub use self::logs::hook_line;
 pub use self::manifest::damage;
 pub use self::markdown::{markdown, plain};
 pub use self::overview::Overview;
-pub use self::page::{html, junit};
+pub use self::page::{html, junit, svg};
 pub use self::report::{PhaseReport, PhaseStatus, Report, cautions_of, warning};
 use crate::disk::{self, At, DiskError};
 use crate::engine::{Event, Record};
 use crate::facts::{Digest, NodePath};
 use crate::journal::{self, Blobs};
-
 use crate::process::Capture;
 use crate::workflow::Transcript;
 
@@ -34,6 +36,19 @@ pub const GOAL: &str = "goal.txt";
 pub const LISTING: &str = "tree.txt";
 const TRANSCRIPT: &str = "transcript.jsonl";
 const MAX_ATTACHMENT_BYTES: usize = 256 << 10;
+
+/// `report.json` is written once as many attempts have begun or ended as the run has this many phases and items.
+const PHASES_TO_A_WRITE: usize = 50;
+
+/// The file in a run's directory with the workflow as it was after so many reloads.
+pub fn edition(reloads: u32) -> String {
+    if reloads == 0 { WORKFLOW.to_owned() } else { format!("workflow-{reloads}.json") }
+}
+
+/// The file of the evidence with the workflow as it was before that reload.
+fn earlier_workflow(reload: u32) -> String {
+    format!("workflow-before-reload-{reload}.json")
+}
 
 /// What a run's evidence does not hold, in words.
 fn left_out(transcript: Transcript) -> Vec<String> {
@@ -52,8 +67,12 @@ pub struct Evidence {
     run_dir: PathBuf,
     blobs: Blobs,
     logs: Logs,
-    /// Each phase's files, as they were after its last attempt.
-    files: BTreeMap<NodePath, BTreeMap<String, Digest>>,
+    /// Each phase's files as they were after its last attempt, by the item that the phase lies in.
+    files: BTreeMap<Option<NodePath>, BTreeMap<NodePath, BTreeMap<String, Digest>>>,
+    /// The phases whose files are their agents' to change.
+    working: BTreeSet<NodePath>,
+    /// The starts and ends of attempts that `report.json` does not have yet.
+    unwritten: usize,
 }
 
 impl Evidence {
@@ -67,6 +86,8 @@ impl Evidence {
             blobs: Blobs::new(run_dir),
             logs,
             files: BTreeMap::new(),
+            working: BTreeSet::new(),
+            unwritten: 0,
         };
         let mut outcome = Ok(());
         journal::read(run_dir, |record| {
@@ -75,15 +96,23 @@ impl Evidence {
             }
         })?;
         outcome?;
-        evidence.restore_files(None)?;
+        evidence.restore_all_files()?;
         Ok(evidence)
     }
 
     pub fn add(&mut self, record: &Record) -> Result<(), DiskError> {
         self.logs.add(record, &self.blobs)?;
         let node = record.scope.node.as_ref();
-        if let (Event::ChecksEnded { files, .. }, Some(node)) = (&record.event, node) {
-            self.files.insert(node.clone(), files.clone());
+        match (&record.event, node) {
+            (Event::ChecksEnded(checked), Some(node)) if !checked.is_recheck => {
+                self.files.entry(node.first_item()).or_default().insert(node.clone(), checked.files.clone());
+            }
+            (Event::AttemptStarted { .. }, Some(node)) => {
+                self.working.insert(node.clone());
+                self.make_phase_dir(node)?;
+            }
+            (Event::AttemptEnded { .. }, Some(node)) => drop(self.working.remove(node)),
+            _ => {}
         }
         for (path, digest) in report::attachments(record) {
             // Blobs are not synced. A log that a power cut took is no reason to stop.
@@ -94,32 +123,47 @@ impl Evidence {
                 disk::replace(&self.dir.join(path), kept.into_bytes())?;
             }
         }
-        if let (Event::AttemptStarted { .. }, Some(node)) = (&record.event, node) {
-            self.make_phase_dir(node)?;
-        }
         Ok(())
     }
 
-    /// Writes the run's report, and those of the phases that `include` picks.
-    pub fn write_reports(
-        &self,
-        report: &Report,
-        include: impl Fn(&PhaseReport) -> bool,
-    ) -> Result<(), DiskError> {
-        for phase in report.phases.iter().filter(|phase| include(phase)) {
-            disk::replace(&self.dir.join(&phase.name.0).join("report.json"), pretty(phase))?;
+    /// Writes the run's report, and that of each phase and of each item that has begun.
+    pub fn write_reports(&self, report: &Report) -> Result<(), DiskError> {
+        let mut phases = report.all_phases().filter(|phase| phase.name.is_top_level() || phase.attempts > 0);
+        phases.try_for_each(|phase| self.write_report_of(phase))?;
+        self.write_report(report)
+    }
+
+    /// For when an attempt of `node` has begun or ended. A long report is not written each time, or a fan-out would
+    /// cost the square of its items.
+    pub fn keep_up(&mut self, report: &Report, node: Option<&NodePath>) -> Result<(), DiskError> {
+        node.and_then(|node| report.phase(node)).map_or(Ok(()), |phase| self.write_report_of(phase))?;
+        self.unwritten += 1;
+        if self.unwritten * PHASES_TO_A_WRITE < report.size() {
+            return Ok(());
         }
+        self.unwritten = 0;
+        self.write_report(report)
+    }
+
+    fn write_report_of(&self, phase: &PhaseReport) -> Result<(), DiskError> {
+        disk::replace(&self.dir.join(phase.name.dir()).join(REPORT), pretty(phase))
+    }
+
+    fn write_report(&self, report: &Report) -> Result<(), DiskError> {
         disk::replace(&self.dir.join("report.md"), markdown(report))?;
         disk::replace(&self.dir.join(REPORT), pretty(report))
     }
 
     /// Writes all that is written only once a run has stopped, and last the manifest.
     pub fn finish(&self, report: &Report) -> Result<(), journal::Error> {
-        self.write_reports(report, |_| true)?;
+        self.write_reports(report)?;
         disk::replace(&self.dir.join("report.html"), html(report, &self.run_dir)?)?;
         disk::replace(&self.dir.join("junit.xml"), junit(report))?;
-        for name in [WORKFLOW, GOAL] {
-            let frozen = self.run_dir.join(name);
+        let reloads = report.reloads.len() as u32;
+        let earlier = (1..=reloads).map(|reload| (edition(reload - 1), earlier_workflow(reload)));
+        for (frozen, name) in earlier.chain([(edition(reloads), WORKFLOW.into()), (GOAL.into(), GOAL.into())])
+        {
+            let frozen = self.run_dir.join(frozen);
             disk::replace(&self.dir.join(name), fs::read(&frozen).at("read", &frozen)?)?;
         }
         // A project's `*.log`, or a checkout that turns LF into CRLF, would damage the evidence on its way through git.
@@ -135,18 +179,27 @@ impl Evidence {
         self.finish(report)
     }
 
-    /// Makes again what has been deleted or written to. `working` is the phase whose files are the agent's to change.
-    pub fn mend(&mut self, working: Option<&NodePath>) -> Result<(), journal::Error> {
-        if self.logs.are_intact() {
-            self.restore_files(working)?;
-        } else {
+    /// Makes again what has been deleted or written to, as far as `node` could miss it.
+    pub fn mend(&mut self, node: Option<&NodePath>) -> Result<(), journal::Error> {
+        if !self.logs.are_intact() {
             *self = Self::write(&self.dir, &self.run_dir)?;
         }
-        Ok(working.map_or(Ok(()), |node| self.make_phase_dir(node))?)
+        for item in BTreeSet::from([None, node.and_then(NodePath::first_item)]) {
+            let phases = self.files.get(&item).into_iter().flatten();
+            phases
+                .filter(|(node, _)| !self.working.contains(node))
+                .try_for_each(|saved| self.restore_files(saved))?;
+        }
+        Ok(node.map_or(Ok(()), |node| self.make_phase_dir(node))?)
+    }
+
+    pub fn mend_all(&mut self) -> Result<(), journal::Error> {
+        self.mend(None)?;
+        Ok(self.restore_all_files()?)
     }
 
     fn phase_dir(&self, node: &NodePath) -> PathBuf {
-        self.dir.join(&node.0).join("files")
+        self.dir.join(node.dir()).join("files")
     }
 
     fn make_phase_dir(&self, node: &NodePath) -> Result<(), DiskError> {
@@ -154,9 +207,12 @@ impl Evidence {
         fs::create_dir_all(&dir).at("create", &dir)
     }
 
-    fn restore_files(&self, except: Option<&NodePath>) -> Result<(), DiskError> {
-        let mut others = self.files.iter().filter(|(node, _)| Some(*node) != except);
-        others.try_for_each(|(node, saved)| files::restore(&self.phase_dir(node), saved, &self.blobs))
+    fn restore_all_files(&self) -> Result<(), DiskError> {
+        self.files.values().flatten().try_for_each(|saved| self.restore_files(saved))
+    }
+
+    fn restore_files(&self, (node, saved): (&NodePath, &BTreeMap<String, Digest>)) -> Result<(), DiskError> {
+        files::restore(&self.phase_dir(node), saved, &self.blobs)
     }
 }
 

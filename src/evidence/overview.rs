@@ -64,8 +64,9 @@ impl Overview {
                 total.attempts += phase.attempts;
                 total.spend += phase.spend;
                 for (fingerprint, summary) in phase
-                    .history
-                    .iter()
+                    .with_children()
+                    .filter(|it| it.children.is_empty())
+                    .flat_map(|it| &it.history)
                     .filter_map(|attempt| attempt.fingerprint.as_ref().zip(attempt.failure.as_ref()))
                 {
                     let blocker = blockers.entry(fingerprint).or_insert_with(|| Blocker {

@@ -33,6 +33,8 @@ pub struct CheckResult {
     pub dropped_tests: Vec<String>,
     /// Each as `old → new`.
     pub renamed_tests: Vec<String>,
+    /// If it had to fail and did, the hash of the list of its tests. Later runs of the command must not lose any.
+    pub pinned: Option<Digest>,
     /// The end of the output, if it failed.
     pub tail: String,
     /// The hash of why it failed.

@@ -33,10 +33,6 @@ id! {
     RunId: is_name
 }
 id! {
-    /// The path of a phase within its run.
-    NodePath: is_name
-}
-id! {
     /// The agent's own id for a conversation.
     SessionId: is_name
 }

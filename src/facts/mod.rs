@@ -5,6 +5,7 @@
 mod change;
 mod check;
 mod ids;
+mod path;
 mod spend;
 mod tool;
 
@@ -14,7 +15,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::change::{Bearing, ChangeKind, FileChange, Hunk};
 pub use self::check::{CheckResult, Counts};
-pub use self::ids::{Commit, Digest, NAME_RULE, NodePath, RunId, SessionId, Tree, is_name};
+pub use self::ids::{Commit, Digest, NAME_RULE, RunId, SessionId, Tree, is_name};
+pub use self::path::NodePath;
 pub use self::spend::{Spend, Tokens, Usage, Usd};
 pub use self::tool::{Action, Call, Observation, Sighting};
 

@@ -67,7 +67,7 @@ pub async fn hold_to(
             .root()
             .join(path)
             .strip_prefix(workspace.project())
-            .is_ok_and(|path| base.workflow.policy.read_only.is_match(path))
+            .is_ok_and(|path| base.workflow.policy.is_read_only(path))
     };
     let protected: Vec<String> =
         changes.iter().map(|change| &change.path).filter(is_protected).cloned().collect();
@@ -136,41 +136,40 @@ fn rules(setting: &Setting) -> BTreeMap<String, String> {
 /// Two checks with the same words here prove the same, whatever their names and phases.
 fn final_checks(setting: &Setting) -> BTreeMap<String, String> {
     let mut checks = BTreeMap::new();
-    for phase in &setting.workflow.phases {
-        let rendered = |template| setting.render(template, phase).unwrap_or_default();
-        for check in phase.final_checks() {
-            let (mut parts, expect) = match &check.kind {
-                CheckKind::Observed { .. } => continue,
-                CheckKind::File { path, expect } => (vec![format!("file `{}`", rendered(path))], expect),
-                CheckKind::Run(run) => {
-                    let command = setting.checker(phase).as_typed(&run.command).to_owned();
-                    let used = setting
-                        .order
-                        .inputs
+    for it in setting.final_checks().unwrap_or_default() {
+        let (seat, check) = (&it.seat, it.check());
+        let rendered = |template| seat.render(template).unwrap_or_default();
+        let (mut parts, expect) = match &check.kind {
+            CheckKind::Observed { .. } => continue,
+            CheckKind::File { path, expect } => (vec![format!("file `{}`", rendered(path))], expect),
+            CheckKind::Run(run) => {
+                let command = setting.checker(seat).as_typed(&run.command).to_owned();
+                let used = seat
+                    .values
+                    .inputs
+                    .iter()
+                    .filter(|(name, _)| command.contains(&workflow::input_variable(name)));
+                let mut parts = vec![format!("`{command}`")];
+                parts.extend(used.map(|(name, value)| format!("{name} = `{value}`")));
+                parts.extend(run.junit.as_ref().map(|path| format!("junit `{}`", rendered(path))));
+                parts.extend(
+                    setting
+                        .allowed_losses(seat, run)
+                        .unwrap_or_default()
                         .iter()
-                        .filter(|(name, _)| command.contains(&workflow::input_variable(name)));
-                    let mut parts = vec![format!("`{command}`")];
-                    parts.extend(used.map(|(name, value)| format!("{name} = `{value}`")));
-                    parts.extend(run.junit.as_ref().map(|path| format!("junit `{}`", rendered(path))));
-                    parts.extend(
-                        setting
-                            .allowed_losses(&run.command)
-                            .unwrap_or_default()
-                            .iter()
-                            .map(|pattern| format!("allow_lost `{}`", pattern.as_str())),
-                    );
-                    let flags = [
-                        (run.fails, "fails".to_owned()),
-                        (run.retries > 0, format!("retries {}", run.retries)),
-                        (!run.read_tests, "read_tests off".to_owned()),
-                    ];
-                    parts.extend(flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, words)| words));
-                    (parts, &run.expect)
-                }
-            };
-            parts.extend(expect.as_ref().map(|pattern| format!("expect `{pattern}`")));
-            checks.insert(format!("check `{}` of `{}`", check.name, phase.name), parts.join(", "));
-        }
+                        .map(|pattern| format!("allow_lost `{}`", pattern.as_str())),
+                );
+                let flags = [
+                    (run.fails, "fails".to_owned()),
+                    (run.retries > 0, format!("retries {}", run.retries)),
+                    (!run.read_tests, "read_tests off".to_owned()),
+                ];
+                parts.extend(flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, words)| words));
+                (parts, &run.expect)
+            }
+        };
+        parts.extend(expect.as_ref().map(|pattern| format!("expect `{pattern}`")));
+        checks.insert(format!("check `{}` of `{}`", check.name, seat.instance.path), parts.join(", "));
     }
     checks
 }

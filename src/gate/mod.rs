@@ -185,7 +185,7 @@ fn objections(sealed: &Sealed, request: &Request) -> Vec<(Code, String)> {
     let Some(report) = &sealed.report else { return found };
     let grounds = report.grounds().map(|grounds| format!(": {grounds}")).unwrap_or_default();
     if report.status != Status::Passed {
-        found.push((Code::NotPassed, format!("the run did not pass, but is {}{grounds}", report.outcome())));
+        found.push((Code::NotPassed, format!("the run did not pass, but is {}{grounds}", report.headline())));
     } else if !report.verified {
         found.push((Code::NotVerified, format!("the run is not verified{grounds}")));
     }

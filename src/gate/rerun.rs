@@ -3,7 +3,6 @@
 use super::{Code, Verdict};
 use crate::facts::Tree;
 use crate::runner::{Baseline, Setting, Trouble};
-use crate::workflow::CheckKind;
 
 /// With `base`, they are also held to the tests of that tree.
 pub async fn final_checks(
@@ -13,20 +12,23 @@ pub async fn final_checks(
     verdict: &mut Verdict,
 ) -> Result<(), Trouble> {
     // The checkout goes first. A build cache that the base had just filled would take its sources for older, and skip them.
-    let mut all = Vec::new();
-    for phase in &setting.workflow.phases {
-        for check in phase.final_checks() {
-            all.extend(setting.check(phase, check, tree, &[], &[]).await?.map(|checked| (check, checked)));
-        }
+    let (finals, mut all) = (setting.final_checks()?, Vec::new());
+    for it in &finals {
+        all.extend(
+            setting
+                .check(&it.seat, it.check(), tree, &[], &[])
+                .await?
+                .map(|checked| (&it.seat, it.check(), checked)),
+        );
     }
     let (_, changed) = setting.workspace.snapshot_after_checks(tree, false, |_| false).await?;
     let baselines = match base {
         Some(base) => baselines(setting, tree, base, verdict).await?,
         None => Vec::new(),
     };
-    for (check, mut checked) in all {
-        if let CheckKind::Run(run) = &check.kind {
-            setting.hold_to_baseline(run, &mut checked, tree, &baselines).await?;
+    for (seat, check, mut checked) in all {
+        if let Some(run) = check.as_run() {
+            setting.hold_to_baseline(seat, run, &mut checked, tree, &baselines).await?;
         }
         if !checked.result.passed {
             verdict.object(
@@ -67,11 +69,11 @@ async fn baselines(
         verdict.notes.push(format!("submodule {path} has changed, and the baseline has it as it is now, so a test lost in it would not show"));
     }
     let mut baselines = Vec::new();
-    for (phase, check, run) in setting.workflow.baseline_checks() {
-        let Some(checked) = there.check(phase, check, base, &[], &[]).await? else { continue };
+    for it in there.baseline_checks()? {
+        let Some(checked) = there.check(&it.seat, it.check(), base, &[], &[]).await? else { continue };
         verdict.notes.extend(checked.gap_as_baseline());
         baselines.extend(checked.tests.map(|tests| Baseline {
-            command: run.command.clone(),
+            command: checked.result.command.unwrap_or_default(),
             tests,
             tree: base.clone(),
         }));

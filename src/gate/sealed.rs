@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::engine::{Event, Record};
 use crate::evidence::{self, Report};
+use crate::facts::NodePath;
 use crate::process::Spawner;
 use crate::runner::{Order, Setting};
 use crate::workflow::{Source, Workflow};
@@ -116,7 +117,7 @@ fn fold(records: &[Record]) -> Option<Report> {
     let mut report = Report::new(start, first.at);
     rest.iter().for_each(|record| report.add(record));
     match records.last()?.event {
-        Event::Sealed(_) => report.seal(),
+        Event::Sealed { verified, .. } => report.seal(verified),
         Event::RunEnded { .. } => {}
         _ => report.abandon(),
     }
@@ -124,38 +125,37 @@ fn fold(records: &[Record]) -> Option<Report> {
 }
 
 fn gist(report: &Value) -> Value {
-    let pick = |value: &Value, fields: &[&str]| {
-        fields.iter().map(|&field| (field, value[field].clone())).collect::<Value>()
-    };
-    let each = |list: &Value, part: &dyn Fn(&Value) -> Value| {
-        list.as_array().into_iter().flatten().map(part).collect::<Value>()
-    };
     let mut gist = pick(report, OF_THE_RUN);
-    gist["phases"] = each(&report["phases"], &|phase| {
-        json!([pick(phase, OF_A_PHASE), each(&phase["checks"], &|check| pick(check, OF_A_CHECK))])
-    });
+    gist["phases"] = gist_of_phases(&report["phases"]);
     gist
 }
 
+fn gist_of_phases(phases: &Value) -> Value {
+    let of_phase = |phase: &Value| {
+        let checks = phase["checks"].as_array().into_iter().flatten().map(|check| pick(check, OF_A_CHECK));
+        json!([pick(phase, OF_A_PHASE), Value::from_iter(checks), gist_of_phases(&phase["children"])])
+    };
+    phases.as_array().into_iter().flatten().map(of_phase).collect()
+}
+
+fn pick(value: &Value, fields: &[&str]) -> Value {
+    fields.iter().map(|&field| (field, value[field].clone())).collect()
+}
+
 /// A run that says it is verified must have recorded each final check as holding on its tree.
-fn unproven(report: &Report, workflow: &Workflow, records: &[Record]) -> Vec<String> {
-    let last_result = |phase: &str, check: &str| {
+fn unproven(report: &Report, workflow: &Arc<Workflow>, records: &[Record]) -> Vec<String> {
+    let last_result = |phase: &NodePath, check: &str| {
         records.iter().rev().find_map(|record| {
-            let Event::ChecksEnded { results, tree, .. } = &record.event else { return None };
-            let mut results = results.iter().filter(|result| *tree == report.tree && result.name == check);
-            results.find(|result| {
-                result
-                    .carried_from
-                    .as_ref()
-                    .or(record.scope.node.as_ref())
-                    .is_some_and(|node| node.0 == phase)
-            })
+            let Event::ChecksEnded(checked) = &record.event else { return None };
+            let mut results =
+                checked.results.iter().filter(|result| checked.tree == report.tree && result.name == check);
+            results.find(|result| result.carried_from.as_ref().or(record.scope.node.as_ref()) == Some(phase))
         })
     };
-    let finals =
-        workflow.phases.iter().flat_map(|phase| phase.final_checks().map(move |check| (phase, check)));
+    let instances = workflow.all_instances(None);
+    let finals = instances.iter().flat_map(|it| it.final_checks().map(move |check| (it, check)));
     let unheld = finals
-        .filter(|(phase, check)| !last_result(&phase.name, &check.name).is_some_and(|result| result.passed));
+        .filter(|(phase, check)| !last_result(&phase.path, &check.name).is_some_and(|result| result.passed));
     let mut found: Vec<String> = unheld
         .map(|(_, check)| format!("no event shows check `{}` holding on the tree", check.name))
         .collect();

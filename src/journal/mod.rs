@@ -9,7 +9,7 @@ mod redact;
 mod tests;
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -54,12 +54,20 @@ pub fn read(dir: &Path, each: impl FnMut(Record)) -> Result<(), Error> {
 
 /// How the run in `dir` was started, if it was.
 pub fn start(dir: &Path) -> Result<Option<Start>, Error> {
-    let mut start = None;
-    read(dir, |record| {
+    let (path, mut line, mut start) = (dir.join(FILE), Vec::new(), None);
+    match File::open(&path).and_then(|file| BufReader::new(file).read_until(b'\n', &mut line)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+        read => drop(read.at("read", &path)?),
+    }
+    let mut take = |record: Record| {
         if let Event::RunStarted(found) = record.event {
             start = Some(*found);
         }
-    })?;
+    };
+    // Only the whole journal tells a first line that is torn from one that is damaged.
+    if Chain::recover(line.as_slice(), &path, &mut take)?.records == 0 {
+        read(dir, take)?;
+    }
     Ok(start.filter(|start| disk::stays_inside(&start.project)))
 }
 

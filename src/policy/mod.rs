@@ -22,6 +22,12 @@ pub struct Guard {
 pub struct Places {
     pub working_tree: PathBuf,
     pub project: PathBuf,
+    /// The user's checkout and autopilot's worktrees, as far as they are not the working tree itself.
+    pub other_trees: Vec<PathBuf>,
+    /// The run's, where phases keep their files.
+    pub evidence: PathBuf,
+    /// The phase may not change the working tree at all.
+    pub is_frozen: bool,
     pub home: Option<PathBuf>,
     pub state: PathBuf,
     pub workflow_files: Vec<PathBuf>,
@@ -31,7 +37,9 @@ pub struct Places {
 
 impl Guard {
     pub fn new(policy: &Policy, mut places: Places) -> Self {
-        for path in places.workflow_files.iter_mut().chain(&mut places.also_open) {
+        for path in
+            places.workflow_files.iter_mut().chain(&mut places.also_open).chain([&mut places.evidence])
+        {
             *path = paths::resolve(path);
         }
         Self { policy: policy.clone(), commands: CommandRules::new(policy, &places), places }
@@ -45,7 +53,7 @@ impl Guard {
                 let names = [paths::tidy(path), paths::resolve(path)];
                 let protected = names.iter().find_map(|name| Some((name, self.protection(name)?)));
                 let shown = |name: &Path| name.strip_prefix(&self.places.project).unwrap_or(name).display().to_string();
-                protected.map(|(name, why)| format!("`{}` {why}", shown(name))).or_else(|| self.outside(path))
+                protected.map(|(name, why)| format!("`{}` {why}", shown(name))).or_else(|| self.misplaced(&names[1])).or_else(|| self.outside(path))
             }
             Action::Read(path) => self.outside(path),
             Action::Question => Some(
@@ -67,9 +75,44 @@ impl Guard {
             Some("is part of the workflow, and read-only")
         } else {
             let is_listed =
-                path.strip_prefix(project).is_ok_and(|relative| self.policy.read_only.is_match(relative));
+                path.strip_prefix(project).is_ok_and(|relative| self.policy.is_read_only(relative));
             is_listed.then_some("is read-only in this run")
         }
+    }
+
+    /// Why this phase may not write to `real`, although the path is not read-only.
+    fn misplaced(&self, real: &Path) -> Option<String> {
+        let Places { working_tree, other_trees, evidence, is_frozen, also_open, .. } = &self.places;
+        let is_other =
+            other_trees.iter().any(|tree| real.starts_with(tree) && !tree.starts_with(working_tree))
+                && !also_open.iter().any(|dir| real.starts_with(dir));
+        match real.starts_with(working_tree) {
+            _ if real.starts_with(evidence) => None,
+            true => is_frozen.then(|| "this phase may not change the working tree".to_owned()),
+            false => is_other.then(|| {
+                format!(
+                    "`{}` is in another working tree; yours is {}",
+                    real.display(),
+                    working_tree.display()
+                )
+            }),
+        }
+    }
+
+    /// The path in another working tree that a command names, if it names one. What it does there can't be told.
+    pub fn trespass(&self, line: &str) -> Option<PathBuf> {
+        let Places { working_tree, other_trees, evidence, state, also_open, .. } = &self.places;
+        let is_own = |path: &Path| {
+            [working_tree, evidence, state].into_iter().chain(also_open).any(|dir| path.starts_with(dir))
+        };
+        other_trees.iter().find_map(|tree| {
+            let starts = line.match_indices(tree.to_str()?).map(|(at, name)| (at, at + name.len()));
+            let ends = |from: usize| {
+                line[from..].find(|c: char| c.is_whitespace() || "\"';|&)<>".contains(c)).map(|to| from + to)
+            };
+            let mut named = starts.map(|(at, rest)| Path::new(&line[at..ends(rest).unwrap_or(line.len())]));
+            named.find(|path| path.starts_with(tree) && !is_own(path)).map(Path::to_owned)
+        })
     }
 
     fn outside(&self, path: &Path) -> Option<String> {

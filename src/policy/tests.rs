@@ -13,6 +13,7 @@ fn guard(policy: &str) -> Guard {
         state: "/nowhere/repo/.git/autopilot".into(),
         workflow_files: vec!["/nowhere/repo/app/autopilot.toml".into()],
         also_open: vec!["/nowhere/added".into()],
+        ..Places::default()
     };
     Guard::new(&Workflow::compile(Source::from_text("w.toml", &text)).unwrap().policy, places)
 }

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::Cue;
 use super::script::{self, Error, Script, Step};
+use crate::workflow;
 
 /// How Claude Code's request for a summary begins.
 const COMPACTION: &str = "CRITICAL: Respond with TEXT ONLY";
@@ -14,6 +15,8 @@ pub struct Place {
     /// How many of the turn's steps have been taken.
     pub number: usize,
     pub step: Step,
+    /// The directory that the agent works in, which the CLI tells the model.
+    project: Option<String>,
 }
 
 pub fn place(script: &Script, request: &Value) -> Place {
@@ -38,7 +41,15 @@ pub fn place(script: &Script, request: &Value) -> Place {
     } else {
         script.step(cue.as_ref(), prompts.first().map_or("", |(_, text)| text), number)
     };
-    Place { cue, number, step }
+    let (whole, form) = (
+        format!("{}{}", request["system"], request["messages"]),
+        pattern!(r#"[Ww]orking directory: (/(?:[^"\\]|\\[^n])*?)(?: \(was |\\n|")"#),
+    );
+    let project = form
+        .captures_iter(&whole)
+        .last()
+        .and_then(|found| serde_json::from_str(&format!("\"{}\"", &found[1])).ok());
+    Place { cue, number, step, project }
 }
 
 fn blocks(message: &Value) -> impl Iterator<Item = &Value> {
@@ -53,7 +64,7 @@ fn prompt_text(message: &Value) -> String {
     if message["role"] == "user" { texts.collect::<Vec<_>>().join("\n") } else { String::new() }
 }
 
-pub fn message(Place { cue, step, .. }: &Place, model: &Value) -> Value {
+pub fn message(Place { cue, step, project, .. }: &Place, model: &Value) -> Value {
     let id = |prefix: &str| format!("{prefix}_{}", uuid::Uuid::new_v4().simple());
     let calls = step.calls();
     let stop_reason = if calls.is_empty() { "end_turn" } else { "tool_use" };
@@ -66,9 +77,13 @@ pub fn message(Place { cue, step, .. }: &Place, model: &Value) -> Value {
         .into_iter()
         .map(|(name, input)| json!({ "type": "tool_use", "id": id("toolu"), "name": name, "input": input }));
     let mut content: Value = said.into_iter().chain(uses).collect();
-    if let Some(cue) = cue {
-        script::fill_in(&mut content, cue);
+    let mut fillings = Vec::from_iter(project.clone().map(|dir| ("project", dir)));
+    if let Some(Cue { run_id, phase, .. }) = cue {
+        fillings
+            .extend([("phase.dir", workflow::phase_dir(run_id, &phase.dir())), ("run.id", run_id.clone())]);
+        fillings.extend(phase.last_item().map(|item| ("item", item.to_owned())));
     }
+    script::fill_in(&mut content, &fillings);
     let usage = json!({
         "input_tokens": step.usage.input,
         "output_tokens": step.usage.output,

@@ -10,12 +10,13 @@ use std::fmt;
 
 pub use self::script::Script;
 pub use self::server::Model;
+use crate::facts::NodePath;
 
 /// The line that ends each of autopilot's prompts. It tells the agent where it is, and the script too.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cue {
     pub run_id: String,
-    pub phase: String,
+    pub phase: NodePath,
     pub attempt: u32,
 }
 
@@ -29,6 +30,10 @@ impl Cue {
     fn last_in(text: &str) -> Option<Self> {
         let form = pattern!(r"\(autopilot run ([^ ]+), phase (.+), attempt ([0-9]+)\)");
         let (_, [run_id, phase, attempt]) = form.captures_iter(text).last()?.extract();
-        Some(Self { run_id: run_id.to_owned(), phase: phase.to_owned(), attempt: attempt.parse().ok()? })
+        Some(Self {
+            run_id: run_id.to_owned(),
+            phase: NodePath(phase.to_owned()),
+            attempt: attempt.parse().ok()?,
+        })
     }
 }

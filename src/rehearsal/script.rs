@@ -10,8 +10,8 @@ use toml::Spanned;
 
 use super::Cue;
 use crate::document::{self, Diagnostic, Diagnostics, Document, Period};
-use crate::facts::ClaimStatus;
-use crate::{text, workflow};
+use crate::facts::{ClaimStatus, NodePath};
+use crate::text;
 
 /// What a scripted model does in an autopilot rehearsal.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -26,6 +26,7 @@ pub struct Script {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Turn {
+    /// A path such as `fix`, `migrate[a]` or `migrate/qa`. Without its items, it is for each that has no turn of its own.
     #[schemars(with = "Option<String>")]
     phase: Option<Spanned<String>>,
     /// Default: every attempt that has no turn of its own.
@@ -52,6 +53,8 @@ pub struct Step {
     /// A call of the verdict tool, with `say` as its summary.
     verdict: Option<ClaimStatus>,
     findings: Vec<String>,
+    /// A call of the outputs tool.
+    outputs: Option<Map<String, Value>>,
     pub usage: Tokens,
     /// A wait before the response.
     pub delay: Option<Period>,
@@ -107,8 +110,8 @@ impl Script {
         document::schema::<Self>()
     }
 
-    /// `phases`, if known, are the workflow's prompt phases.
-    pub fn parse(document: &Document, phases: Option<&[&str]>) -> Result<Self, Diagnostics> {
+    /// `phases`, if known, are the paths of the workflow's prompt phases, without items.
+    pub fn parse(document: &Document, phases: Option<&[String]>) -> Result<Self, Diagnostics> {
         let mut faults = Vec::new();
         let Some(reading) = document.read::<Self>(&mut faults) else { return Err(faults.into()) };
         if reading.whole {
@@ -117,7 +120,7 @@ impl Script {
         if faults.is_empty() { Ok(reading.value) } else { Err(faults.into()) }
     }
 
-    fn faults(&self, document: &Document, phases: Option<&[&str]>) -> Vec<Diagnostic> {
+    fn faults(&self, document: &Document, phases: Option<&[String]>) -> Vec<Diagnostic> {
         let mut faults = Vec::new();
         let mut seen = std::collections::BTreeSet::new();
         for spanned in &self.turn {
@@ -132,9 +135,9 @@ impl Script {
                 ));
             }
             if let (Some(phase), Some(known)) = (phase, phases)
-                && !known.contains(&phase.get_ref().as_str())
+                && !known.contains(&NodePath(phase.get_ref().clone()).without_items())
             {
-                let hint = text::suggest(phase.get_ref(), known.iter().copied());
+                let hint = text::suggest(phase.get_ref(), known.iter().map(String::as_str));
                 faults.push(document.fault(
                     phase.span(),
                     format!("the workflow has no prompt phase `{phase}`"),
@@ -163,14 +166,20 @@ impl Script {
         let turns = || self.turn.iter().map(Spanned::get_ref);
         let turn = match cue {
             Some(cue) => {
-                let of_phase = || {
-                    turns()
-                        .filter(|turn| turn.phase.as_ref().is_some_and(|name| *name.get_ref() == cue.phase))
-                };
-                let exact = of_phase().find(|turn| turn.attempt.map(NonZeroU32::get) == Some(cue.attempt));
-                exact.or_else(|| of_phase().find(|turn| turn.attempt.is_none()))
+                let (general, attempt) = (cue.phase.without_items(), NonZeroU32::new(cue.attempt));
+                let wanted =
+                    [(&cue.phase.0, attempt), (&cue.phase.0, None), (&general, attempt), (&general, None)];
+                wanted.into_iter().find_map(|(phase, attempt)| {
+                    turns().find(|turn| {
+                        turn.phase.as_ref().map(Spanned::get_ref) == Some(phase) && turn.attempt == attempt
+                    })
+                })
             }
-            None => turns().find(|turn| turn.subagent.as_ref().is_some_and(|text| prompt.contains(text))),
+            None => turns().find(|turn| {
+                // What stands for a path or an id is not in the prompt as it is written here.
+                let parts = turn.subagent.as_deref().map(|text| pattern!(r"\{\{ ?[a-z.]+ ?\}\}").split(text));
+                parts.is_some_and(|mut parts| parts.all(|part| prompt.contains(part)))
+            }),
         };
         match turn {
             Some(turn) => turn.steps.get(number).map(|step| step.get_ref().clone()).unwrap_or_default(),
@@ -193,26 +202,25 @@ impl Step {
                 .map(|file| ("Write", json!({ "file_path": file.path, "content": file.content }))),
             self.bash.as_ref().map(|command| ("Bash", json!({ "command": command }))),
             self.tool.as_deref().map(|name| (name, json!(self.input.clone().unwrap_or_default()))),
+            self.outputs.as_ref().map(|values| ("mcp__autopilot__outputs", json!({ "values": values }))),
             self.verdict.map(|status| ("mcp__autopilot__verdict", verdict(status))),
         ];
         calls.into_iter().flatten().collect()
     }
 }
 
-/// Fills in `{{ phase.dir }}` and `{{ run.id }}`. Any other braces are the script's own.
-pub fn fill_in(value: &mut Value, cue: &Cue) {
+/// Fills in `{{ name }}` for each of `fillings`. Any other braces are the script's own.
+pub fn fill_in(value: &mut Value, fillings: &[(&str, String)]) {
     match value {
         Value::String(text) => {
-            for (name, filling) in
-                [("phase.dir", &workflow::phase_dir(&cue.run_id, &cue.phase)), ("run.id", &cue.run_id)]
-            {
+            for (name, filling) in fillings {
                 *text = text
                     .replace(&format!("{{{{ {name} }}}}"), filling)
                     .replace(&format!("{{{{{name}}}}}"), filling);
             }
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| fill_in(item, cue)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| fill_in(field, cue)),
+        Value::Array(items) => items.iter_mut().for_each(|item| fill_in(item, fillings)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| fill_in(field, fillings)),
         Value::Null | Value::Bool(_) | Value::Number(_) => {}
     }
 }

@@ -13,9 +13,8 @@ use tokio::time::{sleep, timeout};
 use super::job::{Desk, Message};
 use super::setting::Setting;
 use super::{Refusal, Trouble, store};
-use crate::engine::{Ask, Event};
+use crate::engine::{Ask, Event, NodeId, Run};
 use crate::facts::{NodePath, RunId, Tree};
-use crate::workflow::PhaseId;
 use crate::workspace::Workspace;
 use crate::{disk, text};
 
@@ -44,14 +43,17 @@ pub async fn decide(
     decision: &Decision,
 ) -> Result<NodePath, Refusal> {
     let report = store::report(&workspace, id)?;
-    let Some(ask) = report.awaiting.filter(|ask| phase.is_none_or(|name| name == ask.phase.0)) else {
+    let Some(ask) = report.awaiting.clone().filter(|ask| phase.is_none_or(|name| name == ask.phase.0)) else {
         let of = phase.map(|name| format!(" of phase `{name}`")).unwrap_or_default();
         return Err(Refusal::obstacle(
             format!("run `{id}` is not waiting for an approval{of}"),
             format!("see how it stands: autopilot status {id}"),
         ));
     };
-    if matches!(decision, Decision::Approve) && workspace.snapshot().await? != ask.tree {
+    let own = store::workspace_for(&workspace, &report);
+    let shown = ask.worktree.as_ref().map_or(own.clone(), |owner| own.worktree(id, Some(owner)));
+    // A worktree that has been cleaned away can't have changed.
+    if matches!(decision, Decision::Approve) && shown.root().exists() && shown.snapshot().await? != ask.tree {
         return Err(Refusal::obstacle(
             format!("the tree has changed since run `{id}` asked"),
             format!("have it check and ask again: autopilot resume {id}"),
@@ -64,14 +66,35 @@ pub async fn decide(
     Ok(ask.phase)
 }
 
-pub async fn wait(desk: Desk, phase: PhaseId, start: Tree, ask: Ask) -> Result<Option<Event>, Trouble> {
+pub fn wait(
+    desk: Desk,
+    run: &Run,
+    node: NodeId,
+) -> impl Future<Output = Result<Option<Event>, Trouble>> + use<> {
+    let ask = run.ask(node).cloned().expect("the engine waits only for what it has asked");
+    let (workspace, start) = (desk.setting.workspace_of(run, run.outer(node)), run.start().tree.clone());
+    let dirs = run.needed(node).map(|need| desk.setting.phase_dir(run.instance(need))).collect();
+    answer(desk, Asking { ask, workspace, start, dirs })
+}
+
+struct Asking {
+    ask: Ask,
+    workspace: Workspace,
+    /// The tree that the run started on.
+    start: Tree,
+    /// Those of the phases that it needs.
+    dirs: Vec<PathBuf>,
+}
+
+async fn answer(desk: Desk, asking: Asking) -> Result<Option<Event>, Trouble> {
+    let Asking { ask, workspace, .. } = &asking;
     let setting = &desk.setting;
-    let file = inbox_file(&setting.run_dir(), &ask);
+    let file = inbox_file(&setting.run_dir(), ask);
     let in_inbox = || serde_json::from_slice::<Decision>(&fs::read(&file).ok()?).ok();
     let mut decision = in_inbox();
     if decision.is_none() {
         let (reply, replied) = oneshot::channel();
-        desk.send(Message::Question { what: question(setting, phase, &start, &ask.tree).await?, reply });
+        desk.send(Message::Question { what: question(setting, &asking).await?, reply });
         let arrives = async {
             while in_inbox().is_none() {
                 sleep(POLL).await;
@@ -85,22 +108,20 @@ pub async fn wait(desk: Desk, phase: PhaseId, start: Tree, ask: Ask) -> Result<O
     }
     Ok(Some(match decision {
         Some(Decision::Reject { note }) => Event::Rejected { note },
-        Some(Decision::Approve) if setting.workspace.snapshot().await? == ask.tree => {
-            Event::Approved { tree: ask.tree }
+        Some(Decision::Approve) if workspace.snapshot().await? == ask.tree => {
+            Event::Approved { tree: ask.tree.clone() }
         }
         Some(Decision::Approve) | None => Event::ApprovalDeferred,
     }))
 }
 
 /// The diff or, while nothing has changed, what the phases before have written.
-async fn question(setting: &Setting, id: PhaseId, start: &Tree, tree: &Tree) -> Result<String, Trouble> {
-    let phases = &setting.workflow.phases;
+async fn question(setting: &Setting, Asking { ask, start, dirs, .. }: &Asking) -> Result<String, Trouble> {
     let mut shown =
-        String::from_utf8_lossy(&setting.workspace.diff(start, tree, &["--stat", "--patch"]).await?)
+        String::from_utf8_lossy(&setting.workspace.diff(start, &ask.tree, &["--stat", "--patch"]).await?)
             .into_owned();
     if shown.is_empty() {
-        let dirs =
-            phases[id].needs.iter().filter_map(|&need| setting.phase_dir(&phases[need]).read_dir().ok());
+        let dirs = dirs.iter().filter_map(|dir| dir.read_dir().ok());
         let files =
             dirs.flatten().flatten().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()));
         shown = files.filter_map(|file| text::read(&file.path()).ok()).collect::<Vec<_>>().join("\n");
@@ -111,5 +132,5 @@ async fn question(setting: &Setting, id: PhaseId, start: &Tree, tree: &Tree) -> 
         .get_mut(SHOWN_LINES)
         .into_iter()
         .for_each(|line| *line = "… `autopilot diff` and the evidence have the rest");
-    Ok(format!("phase `{}` needs your approval; no parks the run\n{}", phases[id].name, lines.join("\n")))
+    Ok(format!("phase `{}` needs your approval; no parks the run\n{}", ask.phase, lines.join("\n")))
 }

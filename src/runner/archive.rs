@@ -33,16 +33,20 @@ struct Index {
 }
 
 fn is_allowed(name: &str) -> bool {
-    pattern!(r"^(?:trees\.pack|sessions/[0-9a-f-]{36}\.jsonl|run/(?:journal\.jsonl|workflow\.json|ignore-rules\.json|goal\.txt|rehearsal\.toml|inbox/approval-[0-9]+\.json|blobs/[0-9a-f]{64}))$").is_match(name)
+    pattern!(r"^(?:trees\.pack|sessions/[0-9a-f-]{36}\.jsonl|run/(?:journal\.jsonl|workflow(?:-[0-9]+)?\.json|ignore-rules\.json|goal\.txt|rehearsal\.toml|inbox/approval-[0-9]+\.json|blobs/[0-9a-f]{64}))$").is_match(name)
 }
 
 /// Says which sessions could not be found, and so are not in it.
-pub async fn export(workspace: &Workspace, id: &RunId, to: &Path) -> Result<Vec<SessionId>, Refusal> {
-    let _lock = workspace.lock(id).await?;
-    let run_dir = workspace.run_dir(id);
+pub async fn export(checkout: &Workspace, id: &RunId, to: &Path) -> Result<Vec<SessionId>, Refusal> {
+    let run_dir = checkout.run_dir(id);
     let start = journal::start(&run_dir)?.ok_or_else(|| store::never_started(id))?;
-    let workspace = store::own_workspace(workspace.clone(), &start)?;
-    let secrets = setting::secrets(&store::thaw(&workspace, &start)?, Vec::new());
+    let _lock = store::own_workspace(checkout, &start)?.lock(id).await?;
+    let workspace = checkout.clone().in_project(&start.project);
+    let run = store::replay(checkout, start)?;
+    let secrets = setting::secrets(run.workflow(), Vec::new());
+    for worktree in workspace.worktrees_of(id).iter().filter(|worktree| worktree.is_made()) {
+        worktree.save(id).await?;
+    }
 
     let mut files = BTreeMap::new();
     for path in WalkDir::new(&run_dir).into_iter().flatten().map(walkdir::DirEntry::into_path) {
@@ -61,8 +65,9 @@ pub async fn export(workspace: &Workspace, id: &RunId, to: &Path) -> Result<Vec<
             None => missing.push(session),
         }
     }
-    let (tree, kept) = (workspace.snapshot().await?, workspace.kept(id).await?);
-    files.insert(PACK.to_owned(), workspace.pack(kept.values().chain([&tree])).await?);
+    let tree = if run.start().worktree { run.tree().clone() } else { workspace.snapshot().await? };
+    let kept = workspace.kept(id).await?;
+    files.insert(PACK.to_owned(), workspace.pack(kept.values().chain([&tree, run.tree()])).await?);
     let digests = files.iter().map(|(name, bytes)| (name.clone(), Digest::of(bytes))).collect();
     let index = serde_json::json!(Index { format: FORMAT, run_id: id.clone(), tree, kept, files: digests })
         .to_string()
@@ -144,7 +149,8 @@ pub async fn import(workspace: Workspace, from: &Path) -> Result<RunId, Refusal>
     let start =
         start.filter(|start| start.run_id == id).ok_or_else(|| unfit(&"it has no journal of the run"))?;
     let workspace = workspace.in_project(&start.project);
-    let now = workspace.snapshot().await?;
+    // A run with a worktree of its own gets that back when it is resumed, and leaves the checkout alone.
+    let now = if start.worktree { tree.clone() } else { workspace.snapshot().await? };
     if now != start.tree && now != tree {
         let cause =
             format!("this checkout is not what run `{id}` started from, and importing would overwrite it");
@@ -166,7 +172,7 @@ pub async fn import(workspace: Workspace, from: &Path) -> Result<RunId, Refusal>
         agent::import_session(&SessionId(session.to_owned()), workspace.project(), bytes)?;
     }
     workspace.switch(&now, &tree).await?;
-    store::claim(&workspace, staged.path())?;
+    store::claim(&store::workspace_of(&workspace, &start), staged.path())?;
     let _ = fs::remove_dir_all(&run_dir);
     fs::create_dir_all(workspace.runs_dir())
         .and_then(|()| fs::rename(staged.path(), &run_dir))

@@ -1,16 +1,20 @@
 //! The words that go to the agent: a phase's prompt, and the little that autopilot has to add to it.
 
+use super::seat::Seat;
 use super::setting::Setting;
 use crate::agent::Prompt;
 use crate::checks::observed;
-use crate::engine::{Failure, Feedback, Run};
+use crate::engine::{Failure, Feedback, NodeId, Run};
 use crate::facts::CheckResult;
 use crate::rehearsal::Cue;
 use crate::text;
-use crate::workflow::{self, PhaseId, Template};
+use crate::workflow::{self, Template};
 
 const GO_ON: &str = "This attempt was cut off, through no fault of the work. Look at how things stand, and go on from there; \
                      don't redo what is done.";
+const ONLY_READ: &str = "Change no file of the working tree in this phase, by any tool or command.";
+const RESOLVE: &str = "Your working tree now holds both, merged. In each conflict the first side is what others have merged, and the \
+ second is yours. Edit the files so that both keep their purpose. No git command is needed.";
 const GIVE_VERDICT: &str = "End by calling mcp__autopilot__verdict with `pass`, `fail` or `blocked`.";
 
 /// The name of the slash command that a prompt is. A value that happens to begin with a slash makes none.
@@ -22,41 +26,46 @@ pub fn command_name<'a>(template: &Template, rendered: &'a str) -> Option<&'a st
 pub fn prompt(
     setting: &Setting,
     run: &Run,
-    id: PhaseId,
+    id: NodeId,
+    seat: &Seat,
     written: &workflow::Prompt,
 ) -> Result<Prompt, minijinja::Error> {
-    let phase = &setting.workflow.phases[id];
     let conversation = run.conversation(id);
     let (mut parts, mut command) = (Vec::new(), None);
     if conversation.is_some_and(|conversation| conversation.needs_briefing) {
-        parts.push(briefing(setting, run));
+        parts.push(briefing(setting, run, id, seat));
     }
     let has_seen_phase = conversation.is_some_and(|conversation| conversation.seen.contains(&id));
-    if !has_seen_phase || run.feedback(id).is_none() {
-        let text = setting.render(&written.template, phase)?;
+    if !has_seen_phase || run.feedback(id).is_empty() {
+        let text = seat.render(&written.template)?;
         match command_name(&written.template, &text) {
             Some(_) => command = Some(text),
             None => parts.push(text),
         }
     }
-    parts.extend(run.feedback(id).map(|feedback| retry(setting, run, id, feedback)));
+    parts.extend(run.feedback(id).iter().map(|feedback| retry(run, id, feedback)));
+    parts.extend((!seat.instance.writes()).then(|| ONLY_READ.to_owned()));
     // Nobody knows how much of an earlier prompt the session kept, so it has all been said again.
     if run.attempt(id).is_some_and(|attempt| attempt.turns > 0) {
         parts.push(GO_ON.to_owned());
     }
-    parts.extend(run.note().map(|note| format!("A note from the person who resumed this run:\n{note}")));
-    for watched in setting.watched(phase)? {
+    parts.extend(run.note(id).map(|note| format!("A note from the person who resumed this run:\n{note}")));
+    for watched in seat.watched()? {
         let command = observed::example(&watched.pattern);
         parts.push(format!(
             "After your last edit, run `{command}` yourself, in a call of its own with no pipe or redirection. A pass \
              counts only if that is seen to exit 0."
         ));
     }
+    if !seat.phase().outputs.is_empty() {
+        let schemas = serde_json::json!(seat.phase().outputs.0);
+        parts.push(format!("Before you end, call mcp__autopilot__outputs with a value for each of these, by its JSON Schema: {schemas}"));
+    }
     parts.extend(written.verdict.then(|| GIVE_VERDICT.to_owned()));
     parts.push(
         Cue {
             run_id: setting.order.run_id.to_string(),
-            phase: phase.name.clone(),
+            phase: run.path(id).clone(),
             attempt: run.attempt_number(id),
         }
         .to_string(),
@@ -65,36 +74,37 @@ pub fn prompt(
 }
 
 /// For a new session that takes over from one that was lost.
-fn briefing(setting: &Setting, run: &Run) -> String {
+fn briefing(setting: &Setting, run: &Run, id: NodeId, seat: &Seat) -> String {
     let mut lines = vec!["You are taking over a run whose earlier conversation is lost. Its work so far is in the working tree.".to_owned()];
-    if !setting.order.goal.is_empty() {
-        lines.push(format!("<goal>\n{}\n</goal>", setting.order.goal));
+    if !seat.values.goal.is_empty() {
+        lines.push(format!("<goal>\n{}\n</goal>", seat.values.goal));
     }
-    for (id, _) in run.passed() {
-        let phase = &setting.workflow.phases[id];
-        let entries = setting.phase_dir(phase).read_dir().into_iter().flatten().flatten();
+    for instance in run.passed_around(id).into_iter().map(|node| run.instance(node)) {
+        let entries = setting.phase_dir(instance).read_dir().into_iter().flatten().flatten();
         let mut files: Vec<String> =
             entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
         files.sort();
-        let dir = workflow::phase_dir(&setting.order.run_id.0, &phase.name);
+        let dir = workflow::phase_dir(&setting.order.run_id.0, &instance.path.dir());
         let left = if files.is_empty() {
             String::new()
         } else {
             format!(" It left {} in {dir}/.", text::some_of(&files, 10))
         };
-        lines.push(format!("Phase `{}` has passed.{left}", phase.name));
+        lines.push(format!("Phase `{}` has passed.{left}", instance.path));
     }
     lines.join("\n")
 }
 
-fn retry(setting: &Setting, run: &Run, id: PhaseId, Feedback { from, failure }: &Feedback) -> String {
-    let name = |phase: PhaseId| &setting.workflow.phases[phase].name;
-    let (phase, attempt) = (name(id), run.attempt_number(id));
-    let (cause, task) = match *from {
-        Some(from) if from != id => {
-            (format!("Phase `{}` failed, and has sent the work back", name(from)), "Mend the cause.")
+fn retry(run: &Run, id: NodeId, Feedback { from, failure }: &Feedback) -> String {
+    let (instance, attempt) = (run.instance(id), run.attempt_number(id));
+    let (cause, task) = match from {
+        _ if failure.is_conflict => {
+            ("The work has passed its checks, but it does not merge".to_owned(), RESOLVE)
         }
-        Some(_) if setting.workflow.phases[id].on_fail.is_some() => {
+        Some(from) if *from != instance.path => {
+            (format!("Phase `{from}` failed, and has sent the work back"), "Mend the cause.")
+        }
+        Some(_) if instance.phase().on_fail.is_some() && instance.item.is_none() => {
             ("Its last attempt failed".to_owned(), "Judge afresh.")
         }
         Some(_) => {
@@ -102,7 +112,11 @@ fn retry(setting: &Setting, run: &Run, id: PhaseId, Feedback { from, failure }: 
         }
         None => ("The final checks fail on the tree as it is now".to_owned(), "Mend the cause."),
     };
-    format!("This is attempt {attempt} of phase `{phase}`. {cause}:\n\n{}\n\n{task}", what_failed(failure))
+    format!(
+        "This is attempt {attempt} of phase `{}`. {cause}:\n\n{}\n\n{task}",
+        instance.path,
+        what_failed(failure)
+    )
 }
 
 fn what_failed(Failure { problems, findings, checks, .. }: &Failure) -> String {

@@ -1,35 +1,38 @@
-//! The jobs that need no agent: a phase's command, its checks, and looking at the tree.
+//! Judging a tree: an attempt's checks, with the final checks that go along.
 
 use std::collections::BTreeMap;
 use std::io;
 
-use super::Trouble;
+use super::guarding::Watch;
 use super::job::Desk;
+use super::seat::Seat;
 use super::sessions::Sessions;
 use super::setting::Setting;
-use super::store;
 use super::suite::Baseline;
-use crate::checks::{Checked, CommandCheck, observed};
-use crate::engine::{BaselineResult, Event, Run};
-use crate::facts::{ChangeKind, CheckResult, Digest, NodePath, Observation, Sighting, Tree};
-use crate::journal::Blobs;
-use crate::workflow::{Check, CheckKind, Phase, PhaseId, Work};
+use super::{Trouble, store};
+use crate::checks::{self, Checked, observed};
+use crate::engine::{self, BaselineResult, Event, NodeId, Run};
+use crate::facts::{ChangeKind, CheckResult, Digest, Observation, Sighting, Tree};
+use crate::workflow::{Check, Instance};
 use crate::workspace::Change;
 use crate::{disk, evidence, text};
 
 const HIDDEN_NAMED: usize = 50;
 
 /// What the checks need to know of the run, taken when they are asked for.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Plan {
-    /// The tree that the run started on.
+    pub watch: Watch,
+    /// The tree that the run started on, if these checks are in the run's own working tree.
     start: Option<Tree>,
-    /// The earlier phases with final checks, and the tree on which those last held.
-    carried: Vec<(PhaseId, Option<Tree>)>,
-    baseline: Option<(Vec<BaselineResult>, Tree)>,
-    attempt: u32,
-    base: Option<Tree>,
-    /// The phase's own command has failed, so its checks would tell nothing more.
+    /// Whose own checks run. `None` if only final checks do.
+    own: Option<Seat>,
+    /// The nodes whose final checks go along, and the tree on which those last held.
+    carried: Vec<(Seat, Option<Tree>)>,
+    baselines: Vec<(BaselineResult, Tree)>,
+    conflicts: Vec<String>,
+    /// What the tree is kept as.
+    name: String,
     is_lost: bool,
     /// `observed` backs up a pass. An agent that reports a failure owes no such proof.
     is_vetoed: bool,
@@ -39,109 +42,99 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(run: &Run, phase: Option<PhaseId>) -> Self {
-        let start = Some(run.start().tree.clone());
-        let with_finals =
-            run.passed().filter(|(phase, _)| run.workflow().phases[*phase].final_checks().next().is_some());
-        let carried = with_finals.map(|(phase, held_on)| (phase, held_on.cloned())).collect();
-        let Some((phase, attempt)) = phase.and_then(|phase| Some((phase, run.attempt(phase)?))) else {
-            return Self { start, carried, baseline: run.baseline().cloned(), ..Self::default() };
+    pub fn new(desk: &Desk, run: &Run) -> Result<Self, minijinja::Error> {
+        let (node, watch) = (desk.node, Watch::of(desk, run, desk.node));
+        let attempt = node.and_then(|node| run.attempt(node));
+        let seat = |node: NodeId| {
+            desk.setting.seat(run, node).map(|it| Seat { workspace: watch.workspace.clone(), ..it })
         };
-        Self {
-            start,
-            carried,
-            baseline: run.baseline().cloned(),
-            attempt: run.attempt_number(phase),
-            base: Some(attempt.base.clone()),
-            is_lost: attempt.command.as_ref().is_some_and(|command| !command.passed),
-            is_vetoed: attempt.is_vetoed(),
-            was_interrupted: attempt.checks_begun,
-            observations: attempt.observations.clone(),
-            denials: attempt.denials.clone(),
-        }
+        let carried =
+            run.carried(node).into_iter().map(|(owner, held_on)| Ok((seat(owner)?, held_on.cloned())));
+        let own = node.filter(|_| attempt.is_some_and(|attempt| !attempt.is_merged));
+        let name = |node| format!("{}/{}", run.path(node).dir(), run.attempt_number(node));
+        Ok(Self {
+            start: node.and_then(|node| run.home(node)).is_none().then(|| run.start().tree.clone()),
+            own: own.map(seat).transpose()?,
+            carried: carried.collect::<Result<_, minijinja::Error>>()?,
+            baselines: run.baselines(node),
+            conflicts: node.map(|node| run.conflicts(node).to_vec()).unwrap_or_default(),
+            name: own
+                .map(name)
+                .or(node.map(|node| name(node) + "-rechecked"))
+                .unwrap_or_else(|| "_recheck".into()),
+            is_lost: attempt.is_some_and(|attempt| attempt.is_lost()),
+            is_vetoed: attempt.is_some_and(|attempt| attempt.is_vetoed()),
+            was_interrupted: attempt.is_some_and(|attempt| attempt.checks_begun),
+            observations: attempt.map(|attempt| attempt.observations.clone()).unwrap_or_default(),
+            denials: attempt.map(|attempt| attempt.denials.clone()).unwrap_or_default(),
+            watch,
+        })
     }
 }
 
-pub async fn command(desk: Desk, phase: PhaseId) -> Result<Option<Event>, Trouble> {
-    let setting = &desk.setting;
-    let phase = &setting.workflow.phases[phase];
-    let Work::Command(command) = &phase.work else {
-        unreachable!("the engine asks for the commands of command phases")
-    };
-    // Without a limit of its own, the run's is the one that ends it.
-    let timeout = phase.timeout.unwrap_or(setting.workflow.limits.timeout * 2);
-    let check = CommandCheck {
-        name: "command",
-        command,
-        timeout,
-        expect: None,
-        junit: None,
-        fails: false,
-        retries: 0,
-        read_tests: false,
-    };
-    desk.record(Event::CommandStarted).await?;
-    let ended = async { with_log(setting, setting.checker(phase).command(&check).await?) };
-    Ok(unless_stopped(ended.await)?.map(Box::new).map(Event::CommandEnded))
-}
-
-/// `checked` is the tree that the last checks saw, if what an agent left running could have changed it since.
+/// The watch has a base if what an agent left running could have changed the tree since the last checks.
 pub async fn settle(
     desk: Desk,
     sessions: Sessions,
     start: Tree,
-    checked: Option<Tree>,
+    watch: Watch,
 ) -> Result<Option<Event>, Trouble> {
     sessions.close().await;
-    let tree = guarded_tree(&desk, checked.as_ref()).await?;
+    let (tree, _) = watch.enforce(&desk, None).await?;
     Ok(Some(Event::Settled { hidden: hidden(&desk.setting, &start, &tree).await?, tree }))
 }
 
 /// An attempt that is stopped half way leaves no read-only path changed, and no secret in its files.
-pub async fn put_in_order(desk: Desk, phase: PhaseId, base: Tree) -> Result<Option<Event>, Trouble> {
-    guarded_tree(&desk, Some(&base)).await?;
-    save_files(&desk, &desk.setting.workflow.phases[phase]).await.map(|_| None)
+pub async fn put_in_order(desk: Desk, instance: Instance, watch: Watch) -> Result<Option<Event>, Trouble> {
+    watch.enforce(&desk, None).await?;
+    save_files(&desk, &instance).await.map(|_| None)
 }
 
 /// Judges the tree as it is. The results hold for the tree that the event names, and for no other.
 pub async fn checks(desk: Desk, plan: Plan) -> Result<Option<Event>, Trouble> {
-    let setting = &desk.setting;
-    let phase = desk.phase.map(|phase| &setting.workflow.phases[phase]);
-    let mut tree = guarded_tree(&desk, plan.base.as_ref()).await?;
+    let (setting, workspace) = (&desk.setting, &plan.watch.workspace);
+    workspace.link_evidence(&setting.order.run_id, &setting.evidence_dir())?;
+    let (mut tree, _) = plan.watch.enforce(&desk, None).await?;
     let mut results = Vec::new();
     if !plan.is_lost {
         let Some(judged) = unless_stopped(judge(&desk, &plan, tree).await)? else { return Ok(None) };
         (results, tree) = judged;
-        // The checks have run the agent's code.
-        let restored = restore(&desk, plan.base.as_ref(), tree.clone()).await?;
-        if std::mem::replace(&mut tree, restored) != tree {
+    }
+    // The checks have run the agent's code.
+    if results.iter().any(|result| result.output.is_some()) {
+        let was_put_back;
+        (tree, was_put_back) = plan.watch.enforce(&desk, Some(tree)).await?;
+        if was_put_back {
             void(&mut results, "the checks changed a read-only path, so they did not run on this tree");
         }
     }
-    let name =
-        phase.map_or_else(|| "_recheck".to_owned(), |phase| format!("{}/{}", phase.name, plan.attempt));
-    setting.workspace.keep(&setting.order.run_id, &name, &tree).await?;
-    let files = match phase {
-        Some(phase) => save_files(&desk, phase).await?,
-        None => BTreeMap::new(),
-    };
-    let patch = setting
-        .workspace
-        .diff(plan.base.as_ref().unwrap_or(&tree), &tree, &["--patch", "--find-renames"])
-        .await?;
-    let diff = (!patch.is_empty())
-        .then(|| Blobs::new(&setting.run_dir()).put(&patch, &setting.secrets))
-        .transpose()?;
-    let has_finals = phase.is_some_and(|phase| phase.final_checks().next().is_some())
+    workspace.keep(&setting.order.run_id, &plan.name, &tree).await?;
+    let (mut files, mut diff) = (BTreeMap::new(), None);
+    if let Some((own, base)) = plan.own.as_ref().zip(plan.watch.base.as_ref()) {
+        files = save_files(&desk, &own.instance).await?;
+        let patch = workspace.diff(base, &tree, &["--patch", "--find-renames"]).await?;
+        diff = (!patch.is_empty()).then(|| setting.store(&patch)).transpose()?;
+    }
+    let has_finals = plan.own.as_ref().is_some_and(|own| own.instance.final_checks().next().is_some())
         || results.iter().any(|result| result.carried_from.is_some());
-    let saw_hidden =
-        has_finals && !hidden(setting, plan.start.as_ref().unwrap_or(&tree), &tree).await?.is_empty();
-    Ok(Some(Event::ChecksEnded { results, tree, files, diff, saw_hidden }))
+    let saw_hidden = match plan.start.as_ref().filter(|_| has_finals) {
+        Some(start) => !hidden(setting, start, &tree).await?.is_empty(),
+        None => false,
+    };
+    let is_recheck = plan.own.is_none();
+    Ok(Some(Event::ChecksEnded(Box::new(engine::Checked {
+        results,
+        tree,
+        is_recheck,
+        files,
+        diff,
+        saw_hidden,
+    }))))
 }
 
 /// What the checks would say now, for the agent's `check` tool. It decides nothing.
 pub async fn preview(desk: Desk, plan: Plan) -> Result<Option<Vec<CheckResult>>, Trouble> {
-    let tree = desk.setting.workspace.snapshot().await?;
+    let tree = plan.watch.workspace.snapshot().await?;
     Ok(unless_stopped(judge(&desk, &plan, tree).await)?.map(|(results, _)| results))
 }
 
@@ -154,22 +147,21 @@ pub fn unless_stopped<T>(outcome: Result<T, Trouble>) -> Result<Option<T>, Troub
 
 /// If the checks change the tree, as a formatter does, they run once more. A second change fails them.
 async fn judge(desk: &Desk, plan: &Plan, tree: Tree) -> Result<(Vec<CheckResult>, Tree), Trouble> {
-    let observed = observed(desk, plan, &tree).await?;
+    let observed = observed(plan, &tree).await?;
     let (mut results, mut tree, changed) = round(desk, plan, &tree, false).await?;
     if !changed.is_empty() {
         let changed_again;
         (results, tree, changed_again) = round(desk, plan, &tree, true).await?;
-        let paths: Vec<String> =
-            changed_again.iter().map(|change| change.path.display().to_string()).collect();
-        if !paths.is_empty() {
+        if !changed_again.is_empty() {
+            let paths = text::some_of(&Change::names(&changed_again), 5);
             let cure = "if that is only a by-product, delete it or have git ignore it";
-            void(
-                &mut results,
-                &format!("the checks changed {} twice running; {cure}", text::some_of(&paths, 5)),
-            );
+            void(&mut results, &format!("the checks changed {paths} twice running; {cure}"));
         }
     }
     results.extend(observed);
+    if !plan.conflicts.is_empty() {
+        results.push(checks::conflicts(plan.watch.workspace.root(), &plan.conflicts));
+    }
     Ok((results, tree))
 }
 
@@ -193,65 +185,65 @@ async fn round(
     tree: &Tree,
     again: bool,
 ) -> Result<(Vec<CheckResult>, Tree, Vec<Change>), Trouble> {
-    let (phases, workspace) = (&desk.setting.workflow.phases, &desk.setting.workspace);
+    let (setting, Watch { workspace, base, frozen }) = (&desk.setting, &plan.watch);
     let own =
-        desk.phase.into_iter().flat_map(|phase| phases[phase].checks.iter().map(move |check| (phase, check)));
+        plan.own.iter().flat_map(|seat| seat.instance.checks().iter().map(move |check| (seat, check, None)));
     let stale = plan.carried.iter().filter(|(_, held_on)| held_on.as_ref() != Some(tree));
-    let due: Vec<(PhaseId, &Check)> = own
-        .chain(stale.flat_map(|&(phase, _)| phases[phase].final_checks().map(move |check| (phase, check))))
-        .collect();
+    let carried = stale.flat_map(|(seat, _)| {
+        seat.instance.final_checks().map(move |check| (seat, check, Some(&seat.instance.path)))
+    });
+    let due: Vec<(&Seat, &Check, _)> = own.chain(carried).collect();
+    let runs_any = due.iter().any(|(_, check, _)| check.as_run().is_some());
+    let baselines = if runs_any { baselines(setting, plan)? } else { Vec::new() };
 
-    let baselines = baselines(&desk.setting, plan)?;
+    let _beside_others = if frozen.is_some() { Some(setting.shared_checks.read().await) } else { None };
     let run_all = async {
         let mut results = Vec::new();
-        for &(owner, check) in &due {
-            let carried_from = (Some(owner) != desk.phase).then(|| NodePath(phases[owner].name.clone()));
-            results.extend(
-                one(desk, plan, &phases[owner], check, tree, &baselines)
-                    .await?
-                    .map(|result| CheckResult { carried_from, ..result }),
-            );
+        for &(seat, check, carried_from) in &due {
+            let result = one(desk, plan, seat, check, tree, &baselines).await?;
+            results
+                .extend(result.map(|result| CheckResult { carried_from: carried_from.cloned(), ..result }));
         }
         Ok::<_, Trouble>(results)
     };
     let results = run_all.await;
-    if !due.iter().any(|(_, check)| matches!(check.kind, CheckKind::Run(_))) {
+    if !runs_any {
         return Ok((results?, tree.clone(), Vec::new()));
     }
-    let guard = desk.setting.guard(None);
+    let guard = setting.guard(workspace);
+    let is_protected = |path: &std::path::Path| base.is_some() && guard.protection(path).is_some();
     // Checks that were stopped half way have left by-products too.
-    let (after, changed) = workspace
-        .snapshot_after_checks(tree, again, |path| plan.base.is_some() && guard.protection(path).is_some())
-        .await?;
-    Ok((results?, after, changed))
+    let (after, changed) = workspace.snapshot_after_checks(tree, again, is_protected).await?;
+    // In a tree that may not change, a change is put back and not checked once more.
+    Ok(if frozen.is_some() { (results?, tree.clone(), Vec::new()) } else { (results?, after, changed) })
 }
 
 async fn one(
     desk: &Desk,
     plan: &Plan,
-    phase: &Phase,
+    seat: &Seat,
     check: &Check,
     tree: &Tree,
     baselines: &[Baseline],
 ) -> Result<Option<CheckResult>, Trouble> {
-    if let CheckKind::Run(_) = check.kind {
+    if check.as_run().is_some() {
         desk.record(Event::CheckStarted { name: check.name.clone() }).await?;
     }
-    desk.setting
-        .check(phase, check, tree, baselines, &plan.denials)
-        .await?
-        .map(|checked| with_log(&desk.setting, checked))
-        .transpose()
+    let Some(mut checked) = desk.setting.check(seat, check, tree, baselines, &plan.denials).await? else {
+        return Ok(None);
+    };
+    // Otherwise the cheapest way from red to green would be to delete the test.
+    let is_red = checked.result.passed && check.as_run().is_some_and(|run| run.fails);
+    let pinned = checked.tests.as_ref().filter(|_| is_red).map(|tests| desk.setting.store_tests(tests));
+    checked.result.pinned = pinned.transpose()?;
+    with_log(&desk.setting, checked).map(Some)
 }
 
 fn baselines(setting: &Setting, plan: &Plan) -> Result<Vec<Baseline>, Trouble> {
     let mut baselines = Vec::new();
-    if let Some((results, tree)) = &plan.baseline {
-        for (command, digest) in
-            results.iter().filter_map(|result| Some((&result.command, result.tests.as_ref()?)))
-        {
-            let tests = serde_json::from_slice(&Blobs::new(&setting.run_dir()).get(digest)?)
-                .map_err(io::Error::from)?;
+    for (BaselineResult { command, tests, .. }, tree) in &plan.baselines {
+        if let Some(digest) = tests {
+            let tests = serde_json::from_slice(&setting.blobs().get(digest)?).map_err(io::Error::from)?;
             baselines.push(Baseline { command: command.clone(), tests, tree: tree.clone() });
         }
     }
@@ -267,56 +259,32 @@ pub fn refuse_if_full(setting: &Setting, result: &CheckResult) -> Result<(), Tro
     }
 }
 
-fn with_log(setting: &Setting, Checked { result, output, .. }: Checked) -> Result<CheckResult, Trouble> {
+pub fn with_log(setting: &Setting, Checked { result, output, .. }: Checked) -> Result<CheckResult, Trouble> {
     refuse_if_full(setting, &result)?;
-    let output = output
-        .map(|text| Blobs::new(&setting.run_dir()).put(text.as_bytes(), &setting.secrets))
-        .transpose()?;
-    Ok(CheckResult { output, ..result })
+    Ok(CheckResult { output: output.map(|text| setting.store(text.as_bytes())).transpose()?, ..result })
 }
 
-async fn observed(desk: &Desk, plan: &Plan, tree: &Tree) -> Result<Vec<CheckResult>, Trouble> {
-    let setting = &desk.setting;
-    let Some(phase) = desk.phase.filter(|_| !plan.is_vetoed) else { return Ok(Vec::new()) };
+async fn observed(plan: &Plan, tree: &Tree) -> Result<Vec<CheckResult>, Trouble> {
+    let Some(seat) = plan.own.as_ref().filter(|_| !plan.is_vetoed) else { return Ok(Vec::new()) };
     let mut since = BTreeMap::new();
     for observation in &plan.observations {
         if let Sighting::Succeeded { tree: seen, .. } = &observation.sighting {
-            let mut changes = setting.workspace.changes_of_substance(seen, tree).await?;
+            let mut changes = seat.workspace.changes_of_substance(seen, tree).await?;
             // Checks that were killed have left new files that nobody could note as by-products.
             changes.retain(|change| !(plan.was_interrupted && change.kind == ChangeKind::Added));
-            since
-                .insert(seen, Vec::from_iter(changes.iter().map(|change| change.path.display().to_string())));
+            since.insert(seen, Change::names(&changes));
         }
     }
-    let watched = setting.watched(&setting.workflow.phases[phase])?;
-    Ok(watched.iter().map(|it| observed::judge(&it.check, &it.pattern, &plan.observations, &since)).collect())
+    Ok(seat
+        .watched()?
+        .iter()
+        .map(|it| observed::judge(&it.check, &it.pattern, &plan.observations, &since))
+        .collect())
 }
 
-/// The tree, once read-only paths are as they were in `base`.
-async fn guarded_tree(desk: &Desk, base: Option<&Tree>) -> Result<Tree, Trouble> {
-    restore(desk, base, desk.setting.workspace.snapshot().await?).await
-}
-
-async fn restore(desk: &Desk, base: Option<&Tree>, tree: Tree) -> Result<Tree, Trouble> {
-    let (setting, workspace) = (&desk.setting, &desk.setting.workspace);
-    let Some(base) = base else { return Ok(tree) };
-    let guard = setting.guard(None);
-    let mut changes = workspace.changes(base, &tree).await?;
-    changes.retain(|change| guard.protection(&workspace.root().join(&change.path)).is_some());
-    if changes.is_empty() {
-        return Ok(tree);
-    }
-    workspace.keep(&setting.order.run_id, &format!("_put-back/{tree}"), &tree).await?;
-    let paths = changes.iter().map(|change| change.path.display().to_string()).collect();
-    desk.record(Event::Restored { paths, kept: tree }).await?;
-    workspace.put_back(base, &changes).await?;
-    Ok(workspace.snapshot().await?)
-}
-
-async fn save_files(desk: &Desk, phase: &Phase) -> Result<BTreeMap<String, Digest>, Trouble> {
+async fn save_files(desk: &Desk, instance: &Instance) -> Result<BTreeMap<String, Digest>, Trouble> {
     let setting = &desk.setting;
-    let saved =
-        evidence::save_files(&setting.phase_dir(phase), &Blobs::new(&setting.run_dir()), &setting.secrets)?;
+    let saved = evidence::save_files(&setting.phase_dir(instance), &setting.blobs(), &setting.secrets)?;
     if !saved.left_out.is_empty() {
         let text = format!(
             "too much to save, so neither redacted nor restorable: {}",

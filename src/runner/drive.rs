@@ -12,20 +12,21 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use super::guarding::Watch;
+use super::host::LockFile;
 use super::job::{Desk, Done, Message, Standing};
 use super::ledger::{Ledger, now};
 use super::preflight::Preflight;
 use super::sessions::Sessions;
 use super::setting::Setting;
-use super::{Trouble, Update, approval, checking, handover, store, turn};
+use super::{Trouble, Update, approval, checking, command, handover, store, turn, worktrees};
 use crate::disk;
 use crate::document::Document;
-use crate::engine::{Ending, Event, Handover, Job, Next, Reason, Scope, Wait};
+use crate::engine::{Ending, Event, Handover, Job, Next, NodeId, Reason, Scope, Wait};
 use crate::evidence::Report;
 use crate::facts::{Timestamp, Usd};
 use crate::rehearsal::Model;
 use crate::text;
-use crate::workflow::PhaseId;
 use crate::workspace::Lock;
 
 /// The wall clock can jump, as when a laptop wakes, so a wait for it is looked at again this often.
@@ -43,6 +44,7 @@ pub struct Runner {
 
 /// What has to outlive the loop.
 pub(super) struct Held {
+    pub _lock_file: Option<LockFile>,
     pub _lock: Lock,
     pub _model: Option<Model>,
     pub script: Option<Document>,
@@ -90,6 +92,7 @@ impl Runner {
         let mut driver = Driver {
             deadline: Instant::now() + setting.workflow.limits.timeout,
             asking_since: None,
+            excused_until: now(),
             setting: Rc::new(setting),
             script: held.script.as_ref(),
             ledger,
@@ -123,6 +126,8 @@ struct Driver<'a> {
     deadline: Instant,
     /// While a person is being asked, the run's clock stands still.
     asking_since: Option<Instant>,
+    /// The end of the last wait that has been added to the deadline.
+    excused_until: Timestamp,
 }
 
 impl Driver<'_> {
@@ -154,12 +159,12 @@ impl Driver<'_> {
             if let Some(trouble) = &self.ledger.trouble {
                 return Err(self.ending_for(trouble));
             }
-            match self.ledger.run.next(now()) {
+            match self.ledger.run.next(now(), &self.in_flight) {
                 Next::Record(scope, event) => drop(self.commit(scope, event)),
                 Next::End(ending) => return Err(ending),
-                Next::Work { jobs, wake } => {
+                Next::Begin(jobs) => jobs.into_iter().for_each(|job| self.begin(job)),
+                Next::Wait(wake) => {
                     self.sessions.retain(|key| self.ledger.run.needs_session(key));
-                    jobs.into_iter().for_each(|job| self.begin(job));
                     return Ok(wake);
                 }
             }
@@ -174,38 +179,51 @@ impl Driver<'_> {
     }
 
     fn begin(&mut self, job: Job) {
-        if !self.in_flight.insert(job) {
-            return;
-        }
         tracing::debug!(?job, "beginning");
-        let desk = self.desk(job.phase());
-        let (run, sessions) = (&self.ledger.run, &mut self.sessions);
-        let work = match job {
-            Job::Turn(phase) => turn::take(desk, run, phase, sessions, false).boxed_local(),
-            Job::Compact(phase) => turn::take(desk, run, phase, sessions, true).boxed_local(),
-            Job::Command(phase) => checking::command(desk, phase).map(Done::from).boxed_local(),
-            Job::Checks(_) | Job::Recheck => {
-                checking::checks(desk, checking::Plan::new(run, job.phase())).map(Done::from).boxed_local()
-            }
-            Job::Approval(phase) => {
-                let Some(ask) = run.ask(phase).cloned() else {
-                    unreachable!("the engine waits only for what it has asked")
-                };
-                self.asking_since = Some(Instant::now());
-                approval::wait(desk, phase, run.start().tree.clone(), ask).map(Done::from).boxed_local()
-            }
-            Job::Baseline => handover::baseline(desk).map(Done::from).boxed_local(),
-            Job::Publish => {
-                handover::publish(desk, run.start().clone(), run.tree().clone()).map(Done::from).boxed_local()
-            }
-            Job::Settle => {
-                let checked = (!sessions.is_empty()).then(|| run.tree().clone());
-                checking::settle(desk, std::mem::take(sessions), run.start().tree.clone(), checked)
-                    .map(Done::from)
-                    .boxed_local()
-            }
-        };
+        match self.work(job) {
+            Ok(work) => self.add(job, work),
+            Err(error) => self.ledger.stop_for(error.into()),
+        }
+    }
+
+    fn add(&mut self, job: Job, work: LocalBoxFuture<'static, Done>) {
+        self.in_flight.insert(job);
         self.jobs.push(work.map(move |done| (job, done)).boxed_local());
+    }
+
+    fn work(&mut self, job: Job) -> Result<LocalBoxFuture<'static, Done>, minijinja::Error> {
+        let desk = self.desk(job.node());
+        let (setting, run, sessions) = (&self.setting, &self.ledger.run, &mut self.sessions);
+        let mut tenants = |node| sessions.take_within(setting.workspace_of(run, Some(node)).root());
+        Ok(match job {
+            Job::Turn(node) => turn::take(desk, run, node, sessions, false)?.boxed_local(),
+            Job::Compact(node) => turn::take(desk, run, node, sessions, true)?.boxed_local(),
+            Job::Command(node) => plain(command::run(desk, setting.seat(run, node)?)),
+            Job::List(node) => plain(command::list(desk, run, node, setting.seat(run, node)?)),
+            Job::Cut(node) => plain(worktrees::cut(desk, run, node, setting.seat(run, node)?, tenants(node))),
+            Job::Merge(node) => plain(worktrees::merge(desk, run, node, tenants(node))),
+            Job::Checks(_) | Job::Recheck => {
+                plain(checking::checks(desk.clone(), checking::Plan::new(&desk, run)?))
+            }
+            Job::Approval(node) => {
+                self.asking_since = Some(Instant::now());
+                plain(approval::wait(desk, run, node))
+            }
+            Job::Baseline => plain(handover::baseline(desk)),
+            Job::Publish => plain(handover::publish(
+                desk,
+                run.start().clone(),
+                run.tree().clone(),
+                run.doubts().is_empty(),
+            )),
+            Job::Settle => {
+                let watch = Watch {
+                    base: sessions.has_had_any().then(|| run.tree().clone()),
+                    ..Watch::of(&desk, run, None)
+                };
+                plain(checking::settle(desk, std::mem::take(sessions), run.start().tree.clone(), watch))
+            }
+        })
     }
 
     /// Serves the jobs until something happens that the engine should hear of. Cancel-safe.
@@ -225,11 +243,11 @@ impl Driver<'_> {
 
     fn on_message(&mut self, message: Message) -> bool {
         match message {
-            Message::Record { phase, session, event, receipt } => {
+            Message::Record { node, session, event, receipt } => {
                 let matters = !event.is_commentary();
-                let scope = self.scope(phase);
+                let scope = self.scope(node);
                 if self.commit(Scope { session: session.or(scope.session), ..scope }, event) {
-                    let may_spend = phase.is_none_or(|phase| self.ledger.run.over_budget(phase).is_none());
+                    let may_spend = node.is_none_or(|node| self.ledger.run.over_budget(node).is_none());
                     let _ = receipt.send(Standing { may_spend });
                 }
                 return matters;
@@ -244,42 +262,39 @@ impl Driver<'_> {
         self.in_flight.remove(&job);
         self.deadline += self.asking_since.take().map(|since| since.elapsed()).unwrap_or_default();
         if let Some((key, session)) =
-            job.phase().and_then(|phase| self.ledger.run.session_key(phase)).zip(session)
+            job.node().and_then(|node| self.ledger.run.session_key(node)).zip(session)
         {
             self.sessions.put(key, session);
         }
         if self.ledger.mend_journal() {
-            if let Err(error) = store::freeze(&self.setting, self.script) {
+            if let Err(error) = store::freeze(&self.setting, self.ledger.run.reloads(), self.script) {
                 self.ledger.stop_for(error.into());
             }
             let text = "the journal had been removed or written to, and has been put back".to_owned();
-            self.commit(self.scope(job.phase()), Event::Warned { text });
+            self.commit(self.scope(job.node()), Event::Warned { text });
         }
         match outcome {
-            Ok(Some(event)) => drop(self.commit(self.scope(job.phase()), event)),
+            Ok(Some(event)) => drop(self.commit(self.scope(job.node()), event)),
             Ok(None) => {}
             Err(trouble) => self.ledger.stop_for(trouble),
         }
     }
 
-    fn desk(&self, phase: Option<PhaseId>) -> Desk {
-        Desk {
-            setting: Rc::clone(&self.setting),
-            phase,
-            sender: self.sender.clone(),
-            stop: self.stop.clone(),
-        }
+    fn desk(&self, node: Option<NodeId>) -> Desk {
+        Desk { setting: Rc::clone(&self.setting), node, sender: self.sender.clone(), stop: self.stop.clone() }
     }
 
-    fn scope(&self, phase: Option<PhaseId>) -> Scope {
-        phase.map(|phase| self.ledger.run.scope(phase)).unwrap_or_default()
+    fn scope(&self, node: Option<NodeId>) -> Scope {
+        node.map(|node| self.ledger.run.scope(node)).unwrap_or_default()
     }
 
     /// Says whether the event is in the journal.
     fn commit(&mut self, scope: Scope, event: Event) -> bool {
         let Some(record) = self.ledger.commit(scope, event) else { return false };
         if let Event::Waiting { until, why: Wait::UsageLimit } = record.event {
-            self.deadline += (until - record.at).to_std().unwrap_or_default();
+            // Turns that run side by side all wait for the same reset.
+            self.deadline += (until - record.at.max(self.excused_until)).to_std().unwrap_or_default();
+            self.excused_until = self.excused_until.max(until);
         }
         (self.observer)(Update::Record(&record, &self.ledger.report));
         true
@@ -324,15 +339,24 @@ impl Driver<'_> {
     }
 
     async fn guard_unfinished_attempts(&mut self) {
-        let bases: Vec<_> =
-            self.ledger.run.running().map(|(phase, attempt)| (phase, attempt.base.clone())).collect();
-        for (phase, base) in bases {
-            let job = Job::Checks(phase);
-            let work = checking::put_in_order(self.desk(Some(phase)), phase, base)
-                .map(move |outcome| (job, outcome.into()));
-            self.in_flight.insert(job);
-            self.jobs.push(work.boxed_local());
-            self.drain().await;
+        for node in self.ledger.run.running() {
+            let (desk, run) = (self.desk(Some(node)), &self.ledger.run);
+            let watch = Watch::of(&desk, run, Some(node));
+            let is_there = run.home(node).is_none() || watch.workspace.is_made();
+            if is_there && run.attempt(node).is_some_and(|attempt| attempt.is_unchecked()) {
+                self.add(
+                    Job::Checks(node),
+                    plain(checking::put_in_order(desk, run.instance(node).clone(), watch)),
+                );
+                self.drain().await;
+            }
         }
     }
+}
+
+/// A job that has no session to give back.
+fn plain(
+    work: impl Future<Output = Result<Option<Event>, Trouble>> + 'static,
+) -> LocalBoxFuture<'static, Done> {
+    work.map(Done::from).boxed_local()
 }

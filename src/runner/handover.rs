@@ -3,11 +3,10 @@
 use super::checking::{self, unless_stopped};
 use super::job::Desk;
 use super::setting::Setting;
-use super::{Trouble, store};
+use super::{Trouble, host, store};
 use crate::engine::{BaselineResult, Event, Handover, Start};
 use crate::evidence::{Evidence, Report};
 use crate::facts::Tree;
-use crate::journal::Blobs;
 use crate::{text, workspace};
 
 const BY_PRODUCTS_NAMED: usize = 50;
@@ -18,23 +17,21 @@ pub async fn baseline(desk: Desk) -> Result<Option<Event>, Trouble> {
     let before = setting.workspace.snapshot().await?;
     let run_all = async {
         let mut results: Vec<BaselineResult> = Vec::new();
-        for (phase, check, run) in setting.workflow.baseline_checks() {
-            desk.record(Event::CheckStarted { name: check.name.clone() }).await?;
-            let Some(checked) = setting.check(phase, check, &before, &[], &[]).await? else { continue };
-            checking::refuse_if_full(setting, &checked.result)?;
-            let store = |tests| {
-                Blobs::new(&setting.run_dir())
-                    .put_durably(serde_json::json!(tests).to_string().as_bytes(), &setting.secrets)
+        for it in setting.baseline_checks()? {
+            desk.record(Event::CheckStarted { name: it.check().name.clone() }).await?;
+            let Some(checked) = setting.check(&it.seat, it.check(), &before, &[], &[]).await? else {
+                continue;
             };
+            checking::refuse_if_full(setting, &checked.result)?;
             results.push(BaselineResult {
-                check: check.name.clone(),
-                command: run.command.clone(),
+                check: checked.result.name.clone(),
+                command: checked.result.command.clone().unwrap_or_default(),
                 summary: checked
                     .tests
                     .as_ref()
                     .map_or_else(|| "its output names no tests".to_owned(), |tests| tests.summary()),
                 gap: checked.gap_as_baseline(),
-                tests: checked.tests.as_ref().map(store).transpose()?,
+                tests: checked.tests.as_ref().map(|tests| setting.store_tests(tests)).transpose()?,
             });
         }
         Ok(results)
@@ -49,9 +46,13 @@ pub async fn baseline(desk: Desk) -> Result<Option<Event>, Trouble> {
 pub async fn describe(setting: &Setting, start: &Tree, tree: &Tree) -> Result<Handover, Trouble> {
     let workspace = &setting.workspace;
     workspace.keep(&setting.order.run_id, "_end", tree).await?;
-    let listing =
-        Blobs::new(&setting.run_dir()).put(workspace.listing(tree).await?.as_bytes(), &setting.secrets)?;
-    let by_products = workspace.by_products().into_iter().take(BY_PRODUCTS_NAMED).collect();
+    let listing = setting.store(workspace.listing(tree).await?.as_bytes())?;
+    let by_products = workspace
+        .by_products()
+        .into_iter()
+        .filter(|path| !host::is_session_file(setting, path.as_ref()))
+        .take(BY_PRODUCTS_NAMED)
+        .collect();
     Ok(Handover {
         tree: tree.clone(),
         changes: setting.changes(start, tree).await?,
@@ -60,20 +61,21 @@ pub async fn describe(setting: &Setting, start: &Tree, tree: &Tree) -> Result<Ha
     })
 }
 
-/// Commits `tree`, which the engine has found verified, with its evidence as it stands.
-pub async fn publish(desk: Desk, start: Start, tree: Tree) -> Result<Option<Event>, Trouble> {
+/// Commits `tree` with its evidence as it stands.
+pub async fn publish(desk: Desk, start: Start, tree: Tree, verified: bool) -> Result<Option<Event>, Trouble> {
     let setting = &desk.setting;
-    desk.record(Event::Sealed(describe(setting, &start.tree, &tree).await?)).await?;
+    desk.record(Event::Sealed { handover: describe(setting, &start.tree, &tree).await?, verified }).await?;
     let (run_dir, sealed) = (setting.run_dir(), store::sealed_dir(&setting.run_dir()));
     let mut report = Report::read(&run_dir)?.ok_or(Trouble::Unrecorded)?;
-    report.seal();
+    report.seal(verified);
     let _ = std::fs::remove_dir_all(&sealed);
     Evidence::write(&sealed, &run_dir)?.finish_for_publishing(&report)?;
 
     let about = start.goal.lines().next().unwrap_or(&start.workflow);
     let message = format!(
-        "{}\n\nVerified by autopilot run {}, on tree {tree}.\n",
+        "{}\n\n{} by autopilot run {}, on tree {tree}.\n",
         text::one_line(about, 72),
+        if verified { "Verified" } else { "Made, and not verified," },
         start.run_id
     );
     let commit =

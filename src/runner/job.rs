@@ -8,15 +8,14 @@ use tokio_util::sync::CancellationToken;
 use super::Trouble;
 use super::setting::Setting;
 use crate::agent::Session;
-use crate::engine::Event;
+use crate::engine::{Event, NodeId};
 use crate::facts::SessionId;
-use crate::workflow::PhaseId;
 
 #[derive(Clone)]
 pub struct Desk {
     pub setting: Rc<Setting>,
-    /// The phase whose attempt the job belongs to.
-    pub phase: Option<PhaseId>,
+    /// The node whose attempt the job belongs to.
+    pub node: Option<NodeId>,
     pub sender: mpsc::UnboundedSender<Message>,
     /// Fires when the run is ending.
     pub stop: CancellationToken,
@@ -25,7 +24,7 @@ pub struct Desk {
 pub enum Message {
     /// `session` is given only where the journal does not know it yet.
     Record {
-        phase: Option<PhaseId>,
+        node: Option<NodeId>,
         session: Option<SessionId>,
         event: Event,
         receipt: oneshot::Sender<Standing>,
@@ -63,7 +62,7 @@ impl Desk {
 
     pub async fn record_in(&self, session: Option<SessionId>, event: Event) -> Result<Standing, Trouble> {
         let (receipt, received) = oneshot::channel();
-        self.send(Message::Record { phase: self.phase, session, event, receipt });
+        self.send(Message::Record { node: self.node, session, event, receipt });
         received.await.map_err(|_| Trouble::Unrecorded)
     }
 

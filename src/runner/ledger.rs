@@ -5,9 +5,10 @@ use std::sync::Arc;
 use chrono::{SubsecRound, Utc};
 
 use super::Trouble;
+use super::host::HookLog;
 use super::setting::Setting;
 use crate::engine::{Event, Record, Run, Scope, Start};
-use crate::evidence::{Evidence, Report};
+use crate::evidence::{self, Evidence, Report};
 use crate::facts::Timestamp;
 use crate::journal::Journal;
 
@@ -16,6 +17,7 @@ pub struct Ledger {
     pub report: Report,
     journal: Journal,
     evidence: Evidence,
+    hook_log: Option<HookLog>,
     /// What went wrong without keeping an event from being journaled. The run must stop for it all the same.
     pub trouble: Option<Trouble>,
 }
@@ -26,6 +28,8 @@ pub fn now() -> Timestamp {
 
 impl Ledger {
     pub fn create(setting: &Setting, start: Start) -> Result<Self, Trouble> {
+        // First, so that a log that can't be written leaves no run behind.
+        HookLog::open(setting)?;
         let mut journal = Journal::open(&setting.run_dir(), Arc::clone(&setting.secrets))?;
         let record = journal.append(now(), Scope::default(), Event::RunStarted(Box::new(start)))?;
         let Event::RunStarted(start) = record.event else { unreachable!("redaction keeps an event's kind") };
@@ -41,9 +45,8 @@ impl Ledger {
     }
 
     fn new(setting: &Setting, run: Run, report: Report, journal: Journal) -> Result<Self, Trouble> {
-        let evidence =
-            Evidence::write(&setting.workspace.evidence_dir(&setting.order.run_id), &setting.run_dir())?;
-        Ok(Self { run, report, journal, evidence, trouble: None })
+        let evidence = Evidence::write(&setting.evidence_dir(), &setting.run_dir())?;
+        Ok(Self { run, report, journal, evidence, hook_log: HookLog::open(setting)?, trouble: None })
     }
 
     /// Journals the event, and only then lets it have any effect. `None` if it could not be journaled.
@@ -83,15 +86,20 @@ impl Ledger {
     fn update_evidence(&mut self, record: &Record) -> Result<(), Trouble> {
         let node = record.scope.node.as_ref();
         self.evidence.add(record)?;
+        if let Some(log) = &self.hook_log
+            && let Some(line) = evidence::hook_line(record, &self.report.run_id)
+        {
+            log.append(&format!("{line}\n"))?;
+        }
         match record.event {
             Event::TurnEnded(_) | Event::CommandEnded(_) => self.evidence.mend(node)?,
             Event::AttemptStarted { .. } | Event::AttemptEnded { .. } => {
                 self.evidence.mend(node)?;
-                self.evidence.write_reports(&self.report, |phase| Some(&phase.name) == node)?;
+                self.evidence.keep_up(&self.report, node)?;
             }
-            Event::RunResumed(_) => self.evidence.write_reports(&self.report, |_| true)?,
+            Event::RunResumed(_) => self.evidence.write_reports(&self.report)?,
             Event::RunEnded { .. } => {
-                self.evidence.mend(None)?;
+                self.evidence.mend_all()?;
                 self.evidence.finish(&self.report)?;
             }
             _ => {}
@@ -103,7 +111,7 @@ impl Ledger {
     pub fn close(mut self, end: Event, was_journaled: bool) -> Report {
         if !was_journaled {
             self.report.add(&Record { seq: 0, at: now(), scope: Scope::default(), event: end });
-            let _ = self.evidence.write_reports(&self.report, |_| true);
+            let _ = self.evidence.write_reports(&self.report);
         }
         self.journal.release_reserve();
         self.report

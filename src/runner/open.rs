@@ -1,4 +1,4 @@
-//! From a request to a run that is ready to go, or to a refusal that has cost nothing.
+//! From a request to a new run that is ready to go, or to a refusal that has cost nothing.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -8,52 +8,70 @@ use std::sync::Arc;
 use chrono::Utc;
 
 use super::drive::{Held, Runner};
+use super::host::{self, LockFile};
 use super::ledger::Ledger;
 use super::preflight::Preflight;
+use super::reopen::{self, Resumption};
 use super::setting::{self, Order, Setting};
-use super::{Refusal, store};
+use super::{Refusal, store, worktrees};
 use crate::agent::{self, Opening};
 use crate::disk::At;
 use crate::document::Document;
-use crate::engine::{Event, FORMAT, Outline, Resume, Run, Scope, Start};
-use crate::facts::{NodePath, RunId, Usd};
+use crate::engine::{Event, FORMAT, Outline, Pilot, Scope, Start};
+use crate::facts::{RunId, Usd};
 use crate::process::{Launch, Spawner};
 use crate::rehearsal::{Model, Script};
-use crate::workflow::{Inputs, Phase, Workflow};
+use crate::workflow::{Inputs, Instance, List, Workflow};
 use crate::workspace::{Lock, Workspace};
 use crate::{journal, text};
 
 pub struct NewRun {
     /// Without one, a sortable id is made. With that of an existing run, that run is continued.
     pub id: Option<RunId>,
-    pub workflow: Workflow,
+    pub workflow: Arc<Workflow>,
     pub goal: String,
     pub inputs: Inputs,
     pub labels: BTreeMap<String, String>,
     pub model: Option<String>,
     pub budget: Option<Usd>,
-    /// Publish even if the starting tree has changes that are not committed.
+    /// Changes that are not committed are published too, or go along into the run's worktree.
     pub allow_dirty: bool,
+    /// Work in a worktree, even if the workflow does not ask for it.
+    pub worktree: bool,
+    pub pilot: Pilot,
+    /// Go on with the session that `host.session_file` names.
+    pub continues: bool,
     /// A rehearsal script.
     pub script: Option<Document>,
 }
 
-#[derive(Default)]
-pub struct Resumption {
-    pub budget: Option<Usd>,
-    pub note: Option<String>,
-    /// A `publish` command that was cut off did its work.
-    pub published: bool,
-    /// A phase to go back to.
-    pub from: Option<String>,
-}
-
 impl NewRun {
+    pub fn of(workflow: Workflow) -> Self {
+        Self {
+            id: None,
+            workflow: Arc::new(workflow),
+            goal: String::new(),
+            inputs: Inputs::new(),
+            labels: BTreeMap::new(),
+            model: None,
+            budget: None,
+            allow_dirty: false,
+            worktree: false,
+            pilot: Pilot::default(),
+            continues: false,
+            script: None,
+        }
+    }
+
     fn run_id(&self) -> RunId {
         let sortable = || {
             RunId(format!("{}-{:.4}", Utc::now().format("%Y%m%d-%H%M%S"), uuid::Uuid::new_v4().to_string()))
         };
         self.id.clone().unwrap_or_else(sortable)
+    }
+
+    fn has_worktree(&self) -> bool {
+        self.worktree || self.workflow.worktree
     }
 
     /// Finds the faults of usage that a new run would have.
@@ -62,25 +80,35 @@ impl NewRun {
             let cure = "give one: autopilot run \"what you want done\", or --goal-file FILE";
             return Err(Refusal::Usage(format!("workflow `{}` needs a goal\n  {cure}", self.workflow.name)));
         }
+        check_pilot(&self.workflow, &self.pilot)?;
         self.script.as_ref().map(|script| parse_script(script, &self.workflow)).transpose()?;
         self.workflow.resolve_inputs(&self.inputs, project).map_err(Refusal::Usage)
     }
 
-    fn into_setting(self, run_id: RunId, workspace: Workspace, spawner: Spawner) -> Result<Setting, Refusal> {
-        let inputs = self.check(workspace.project())?;
-        let order = Order { run_id, goal: self.goal, inputs, labels: self.labels, model: self.model };
-        Ok(Setting::new(order, Arc::new(self.workflow), workspace, spawner))
+    fn setting(&self, run_id: RunId, workspace: Workspace, spawner: Spawner) -> Result<Setting, Refusal> {
+        let inputs = self.check(&workspace.checkout_project())?;
+        let order = Order {
+            run_id,
+            goal: self.goal.clone(),
+            inputs,
+            labels: self.labels.clone(),
+            model: self.model.clone(),
+        };
+        Ok(Setting::new(order, Arc::clone(&self.workflow), workspace, spawner))
     }
 
     /// How this request differs from the run that already has its id.
-    fn difference(&self, start: &Start) -> Option<&'static str> {
+    fn difference(&self, run: &crate::engine::Run) -> Option<&'static str> {
         // The stored goal has had its secrets taken out.
-        let goal = setting::secrets(&self.workflow, Vec::new()).redact(&self.goal).into_owned();
+        let (goal, start) =
+            (setting::secrets(&self.workflow, Vec::new()).redact(&self.goal).into_owned(), run.start());
         let differences = [
             (!goal.is_empty() && goal != start.goal, "another goal"),
-            (self.workflow.source.digest() != start.workflow_digest, "another workflow"),
-            (self.inputs.iter().any(|(name, value)| start.inputs.get(name) != Some(value)), "other inputs"),
+            (self.workflow.source.digest() != *run.workflow_digest(), "another workflow"),
+            (self.inputs.iter().any(|(name, value)| run.inputs().get(name) != Some(value)), "other inputs"),
             (self.model.is_some() && self.model != start.model, "another model"),
+            (self.has_worktree() && !start.worktree, "no worktree"),
+            (self.pilot != Pilot::default() && self.pilot != start.pilot, "other items"),
             (self.script.is_some() && !start.rehearsal, "a real model"),
             (self.script.is_none() && start.rehearsal, "a rehearsal script"),
         ];
@@ -88,34 +116,68 @@ impl NewRun {
     }
 }
 
-pub async fn start(workspace: Workspace, request: NewRun) -> Result<Runner, Refusal> {
+pub(super) fn check_pilot(workflow: &Arc<Workflow>, pilot: &Pilot) -> Result<(), Refusal> {
+    let first = workflow.all_instances(None).into_iter().find(Instance::fans_out);
+    let misfit = match first.as_ref().and_then(|first| first.phase().for_each.as_ref()).map(|it| &it.list) {
+        None if *pilot == Pilot::default() => None,
+        None => Some(format!(
+            "--only and --limit choose items, and workflow `{}` has no `for_each`",
+            workflow.name
+        )),
+        Some(List::Given(items)) => pilot.misfit(items),
+        Some(List::Glob(_) | List::Output { .. } | List::Run(_)) => None,
+    };
+    misfit.map_or(Ok(()), |misfit| Err(Refusal::Usage(misfit)))
+}
+
+pub async fn start(checkout: Workspace, request: NewRun) -> Result<Runner, Refusal> {
     let id = request.run_id();
+    let has_worktree =
+        journal::start(&checkout.run_dir(&id))?.map_or(request.has_worktree(), |start| start.worktree);
+    let workspace = if has_worktree { checkout.worktree(&id, None) } else { checkout.clone() };
     let lock = workspace.lock(&id).await?;
-    if let Some(start) = journal::start(&workspace.run_dir(&id))? {
-        if let Some(what) = request.difference(&start) {
+    if let Some(start) = journal::start(&checkout.run_dir(&id))? {
+        let budget = request.budget.filter(|&budget| Some(budget) != start.budget_usd);
+        let run = store::replay(&checkout, start)?;
+        if let Some(what) = request.difference(&run) {
             let cure = format!("go on with it as it was: autopilot resume {id}; or choose another --run-id");
             return Err(Refusal::Usage(format!("run `{id}` exists, and was started with {what}\n  {cure}")));
         }
-        let again = Resumption {
-            budget: request.budget.filter(|&budget| Some(budget) != start.budget_usd),
-            ..Resumption::default()
-        };
-        return reopen(workspace, lock, start, again, false).await;
+        return reopen::reopen(checkout, lock, run, Resumption { budget, ..Resumption::default() }, false)
+            .await;
     }
+    let setting = request.setting(id, workspace.clone(), lock.spawner())?;
+    let runner = begin(&checkout, setting, &request, &lock).await;
+    if runner.is_err() && has_worktree {
+        let _ = workspace.discard().await;
+    }
+    runner
+}
 
-    let (script, budget) = (request.script.clone(), request.budget.or(request.workflow.limits.budget));
-    let allow_dirty = request.allow_dirty;
-    let mut setting = request.into_setting(id, workspace, lock.spawner())?;
+async fn begin(
+    checkout: &Workspace,
+    mut setting: Setting,
+    request: &NewRun,
+    lock: &Lock,
+) -> Result<Runner, Refusal> {
+    let lock_file = LockFile::take(&setting)?;
+    let session = request.continues.then(|| host::named_session(&setting)).transpose()?;
+    let mut warnings = Vec::new();
+    if request.has_worktree() {
+        warnings.extend(make_worktree(checkout, &setting, request.allow_dirty).await?);
+    }
+    host::keep_out_of_the_tree(&setting)?;
+    let script = request.script.clone();
     let model = rehearse(&mut setting, script.as_ref()).await?;
     let needs_agent = setting.workflow.prompts().next().is_some();
     let mut preflight = Preflight::of(&mut setting, true, needs_agent).await?;
-    preflight.publishing(&setting, allow_dirty).await?;
-    let mut warnings = preflight.clear().await?;
+    preflight.publishing(&setting, request.has_worktree(), request.allow_dirty).await?;
+    warnings.extend(preflight.clear().await?);
 
     let Setting { order, workflow, workspace, .. } = &setting;
     let tree = workspace.snapshot().await?;
     workspace.keep(&order.run_id, "_start", &tree).await?;
-    store::freeze(&setting, script.as_ref())?;
+    store::freeze(&setting, 0, script.as_ref())?;
     store::keep_ignore_rules(&setting.run_dir(), &workspace.ignore_rules().await?)?;
     warnings.extend(set_old_evidence_aside(&setting)?);
     let start = Start {
@@ -124,118 +186,74 @@ pub async fn start(workspace: Workspace, request: NewRun) -> Result<Runner, Refu
         run_id: order.run_id.clone(),
         workflow: workflow.name.clone(),
         workflow_digest: workflow.source.digest(),
-        phases: outline(workflow),
+        phases: Outline::of(workflow),
         goal: order.goal.clone(),
         inputs: order.inputs.clone(),
         labels: order.labels.clone(),
         model: order.model.clone(),
-        budget_usd: budget,
+        budget_usd: request.budget.or(workflow.limits.budget),
         rehearsal: script.is_some(),
-        head: workspace.commit_named("HEAD").await,
+        head: checkout.commit_named("HEAD").await,
         transcript: workflow.transcript,
         project: workspace.relative_project().to_owned(),
         tree,
+        worktree: request.has_worktree(),
+        pilot: request.pilot.clone(),
+        session,
     };
     let ledger = Ledger::create(&setting, start)?;
-    Ok(Runner::new(
-        setting,
-        ledger,
-        preflight,
-        warned(Vec::new(), warnings),
-        Held { _lock: lock, _model: model, script },
-    ))
+    let held = Held { _lock_file: lock_file, _lock: lock.clone(), _model: model, script };
+    Ok(Runner::new(setting, ledger, preflight, warned(Vec::new(), warnings), held))
 }
 
-pub async fn resume(workspace: Workspace, id: RunId, resumption: Resumption) -> Result<Runner, Refusal> {
-    let lock = workspace.lock(&id).await?;
-    let start = journal::start(&workspace.run_dir(&id))?.ok_or_else(|| store::never_started(&id))?;
-    reopen(workspace, lock, start, resumption, true).await
+/// From HEAD, since the branch is made for others to see. Says what is left behind, if anything is.
+async fn make_worktree(
+    checkout: &Workspace,
+    setting: &Setting,
+    allow_dirty: bool,
+) -> Result<Option<String>, Refusal> {
+    let head = checkout.commit_named("HEAD").await;
+    if allow_dirty || head.is_none() {
+        worktrees::make_own(setting, checkout, head, Some(&checkout.snapshot().await?)).await?;
+        return Ok(None);
+    }
+    worktrees::make_own(setting, checkout, head, None).await?;
+    let paths = checkout.uncommitted().await?;
+    let cure = "--allow-dirty takes them along";
+    Ok((!paths.is_empty()).then(|| {
+        format!(
+            "these are not committed, so the run's worktree lacks them: {}; {cure}",
+            text::some_of(&paths, 10)
+        )
+    }))
 }
 
-async fn reopen(
-    workspace: Workspace,
-    lock: Lock,
-    start: Start,
-    resumption: Resumption,
-    granted: bool,
-) -> Result<Runner, Refusal> {
-    let Start { run_id, goal, inputs, labels, model, .. } = start.clone();
-    let workspace = store::own_workspace(workspace, &start)?;
-    let run_dir = workspace.run_dir(&run_id);
-    let workflow = Arc::new(store::thaw(&workspace, &start)?);
-    let unknown = |name: &str| {
-        let hint = text::suggest(name, workflow.phases.iter().map(|phase| phase.name.as_str()));
-        Refusal::Usage(format!("run `{run_id}` has no phase `{name}`: {hint}"))
-    };
-    let from = resumption
-        .from
-        .as_deref()
-        .map(|name| workflow.phase_named(name).ok_or_else(|| unknown(name)))
-        .transpose()?;
-    let script = start.rehearsal.then(|| store::script(&run_dir)).transpose()?;
-    let mut run = Run::new(Arc::clone(&workflow), start);
-    journal::read(&run_dir, |record| run.apply(&record))?;
-
-    let nothing_to_confirm =
-        || Refusal::Usage(format!("run `{run_id}` has no `publish` command that was cut off"));
-    let confirmation =
-        resumption.published.then(|| run.confirm_publishing().ok_or_else(nothing_to_confirm)).transpose()?;
-    let has_turns_left = workflow
-        .phases
-        .iter()
-        .enumerate()
-        .any(|(id, phase)| phase.prompt().is_some() && (from.is_some() || !run.has_passed(id)));
-    let mut setting =
-        Setting::new(Order { run_id, goal, inputs, labels, model }, workflow, workspace, lock.spawner());
-    let model = rehearse(&mut setting, script.as_ref()).await?;
-    let mut preflight = Preflight::of(&mut setting, false, has_turns_left).await?;
-    let warnings = preflight.clear().await?;
-
-    let ledger = Ledger::open(&setting, run)?;
-    let tree = setting.workspace.snapshot().await?;
-    let mut events = ledger
-        .run
-        .resume(Resume { granted, budget_usd: resumption.budget, note: resumption.note, tree }, from);
-    events.extend(confirmation);
-    Ok(Runner::new(
-        setting,
-        ledger,
-        preflight,
-        warned(events, warnings),
-        Held { _lock: lock, _model: model, script },
-    ))
-}
-
-fn outline(workflow: &Workflow) -> Vec<Outline> {
-    let path = |phase: &usize| NodePath(workflow.phases[*phase].name.clone());
-    let of = |(id, phase): (usize, &Phase)| Outline {
-        name: path(&id),
-        needs: phase.needs.iter().map(path).collect(),
-        on_fail: phase.on_fail.as_ref().map(path),
-    };
-    workflow.phases.iter().enumerate().map(of).collect()
-}
-
-fn warned(mut events: Vec<(Scope, Event)>, warnings: Vec<String>) -> Vec<(Scope, Event)> {
+pub(super) fn warned(mut events: Vec<(Scope, Event)>, warnings: Vec<String>) -> Vec<(Scope, Event)> {
     events.extend(warnings.into_iter().map(|text| (Scope::default(), Event::Warned { text })));
     events
 }
 
-fn parse_script(script: &Document, workflow: &Workflow) -> Result<Script, Refusal> {
-    let phases: Vec<&str> = workflow.prompts().map(|(phase, _)| phase.name.as_str()).collect();
+fn parse_script(script: &Document, workflow: &Arc<Workflow>) -> Result<Script, Refusal> {
+    let instances =
+        workflow.all_instances(Some("item")).into_iter().filter(|instance| instance.prompt().is_some());
+    let phases: Vec<String> = instances.map(|instance| instance.path.without_items()).collect();
     Ok(Script::parse(script, Some(&phases))?)
 }
 
-async fn rehearse(setting: &mut Setting, script: Option<&Document>) -> Result<Option<Model>, Refusal> {
+pub(super) async fn rehearse(
+    setting: &mut Setting,
+    script: Option<&Document>,
+) -> Result<Option<Model>, Refusal> {
     let Some(script) = script else { return Ok(None) };
-    let model = Model::serve(parse_script(script, &setting.workflow)?, None).await?;
+    // After a reload, the script may have turns for phases that are gone.
+    let model = Model::serve(Script::parse(script, None)?, None).await?;
     setting.scripted_model = Some(model.address.clone());
     Ok(Some(model))
 }
 
 /// Evidence under this id that no journal here made, as a checkout may bring along. Its files must satisfy no check.
 fn set_old_evidence_aside(setting: &Setting) -> Result<Option<String>, Refusal> {
-    let old = setting.workspace.evidence_dir(&setting.order.run_id);
+    let old = setting.evidence_dir();
     if old.symlink_metadata().is_err() {
         return Ok(None);
     }
@@ -252,36 +270,26 @@ pub struct Plan {
 }
 
 /// Starts nothing, and writes nothing.
-pub fn dry_run(workspace: Workspace, request: NewRun) -> Result<Plan, Refusal> {
-    let (id, is_rehearsal) = (request.run_id(), request.script.is_some());
-    let mut setting = request.into_setting(id, workspace, Spawner::default())?;
+pub fn dry_run(workspace: Workspace, request: &NewRun) -> Result<Plan, Refusal> {
+    let mut setting = request.setting(request.run_id(), workspace, Spawner::default())?;
     setting.program = agent::program().into();
-    setting.scripted_model = is_rehearsal.then(|| "http://127.0.0.1:PORT".to_owned());
+    setting.scripted_model = request.script.as_ref().map(|_| "http://127.0.0.1:PORT".to_owned());
     let opening = Opening::fresh();
     let redact = |text: &std::ffi::OsStr| setting.secrets.redact(&text.to_string_lossy()).into_owned();
-    let launch = |prompt| {
-        let mut launch = agent::shown(&setting.agent_options(prompt, 1), &opening, |name| {
-            std::env::var_os(name).is_some()
-        });
-        launch
-            .args
-            .iter_mut()
-            .chain(launch.env.values_mut().flatten())
-            .for_each(|value| *value = redact(value).into());
-        launch
-    };
-    Ok(Plan {
-        inputs: setting
-            .order
-            .inputs
-            .iter()
-            .map(|(name, value)| (name.clone(), redact(value.as_ref())))
-            .collect(),
-        phases: setting
-            .workflow
-            .phases
-            .iter()
-            .map(|phase| (phase.name.clone(), phase.prompt().map(launch)))
-            .collect(),
-    })
+    let mut phases = Vec::new();
+    for seat in setting.seats(Some("ITEM"))?.iter().filter(|seat| !seat.instance.fans_out()) {
+        let options = seat.instance.prompt().map(|prompt| setting.agent_options(seat, prompt, 1));
+        let mut launch =
+            options.map(|options| agent::shown(&options, &opening, |name| std::env::var_os(name).is_some()));
+        if let Some(launch) = &mut launch {
+            launch
+                .args
+                .iter_mut()
+                .chain(launch.env.values_mut().flatten())
+                .for_each(|it| *it = redact(it).into());
+        }
+        phases.push((seat.instance.path.to_string(), launch));
+    }
+    let inputs = setting.order.inputs.iter().map(|(name, value)| (name.clone(), redact(value.as_ref())));
+    Ok(Plan { inputs: inputs.collect(), phases })
 }

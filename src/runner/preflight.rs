@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::seat::Seat;
 use super::setting::{Order, Setting};
-use super::{Refusal, brief};
+use super::{Refusal, brief, host};
 use crate::agent::{self, Installed, Obstacle, Opening, Options, Readiness, Session};
 use crate::facts::RunId;
 use crate::process::{Launch, Spawner};
@@ -33,19 +34,27 @@ pub(super) struct Preflight {
 impl Preflight {
     /// `is_new` is false on a resume, when the tree is no longer expected to be clean.
     pub async fn of(setting: &mut Setting, is_new: bool, needs_agent: bool) -> Result<Self, Refusal> {
-        for phase in &setting.workflow.phases {
-            if let Some(error) = phase.templates().find_map(|template| setting.render(template, phase).err())
-            {
-                return Err(Refusal::Usage(format!(
-                    "a template of phase `{}` fails with these inputs: {error}",
-                    phase.name
-                )));
+        let wrong = |phase: String, error| {
+            Refusal::Usage(format!("a template{phase} fails with these inputs: {error}"))
+        };
+        let seats = setting.seats(Some("item")).map_err(|error| wrong(String::new(), error))?;
+        for seat in seats.iter().filter(|seat| !seat.instance.fans_out()) {
+            if let Some(error) = seat.phase().templates().find_map(|template| seat.render(template).err()) {
+                return Err(wrong(format!(" of phase `{}`", seat.instance.path.without_items()), error));
             }
         }
         let mut preflight = Self::default();
-        preflight.preconditions(setting, is_new).await?;
+        // Each workflow has its own, and its first phase has its inputs.
+        for seat in seats.iter().filter(|seat| seat.instance.id == 0 && seat.instance.item.is_none()) {
+            preflight.preconditions(setting, seat, is_new).await?;
+        }
+        if seats.iter().any(|seat| seat.instance.has_worktree() && seat.instance.writes())
+            && let Some(cause) = setting.workspace.cannot_merge().await
+        {
+            preflight.add(Finding::Obstacle(Obstacle::new(cause, "install a newer git")));
+        }
         if needs_agent {
-            preflight.agent(setting, is_new).await?;
+            preflight.agent(setting, &seats, is_new).await?;
         }
         for finding in &mut preflight.findings {
             let (Finding::Fine(text)
@@ -56,13 +65,18 @@ impl Preflight {
         Ok(preflight)
     }
 
-    /// What only a new run of a workflow that publishes has to meet.
-    pub async fn publishing(&mut self, setting: &Setting, allow_dirty: bool) -> Result<(), Refusal> {
+    /// What only a new run that will commit to its branch has to meet.
+    pub async fn publishing(
+        &mut self,
+        setting: &Setting,
+        has_worktree: bool,
+        allow_dirty: bool,
+    ) -> Result<(), Refusal> {
         let (workspace, branch) = (&setting.workspace, workspace::branch_of(&setting.order.run_id));
-        if !setting.workflow.phases.iter().any(|phase| phase.publish) {
+        if !has_worktree && !setting.workflow.phases.iter().any(|phase| phase.publish) {
             return Ok(());
         }
-        let paths = if allow_dirty { Vec::new() } else { workspace.uncommitted().await? };
+        let paths = if allow_dirty || has_worktree { Vec::new() } else { workspace.uncommitted().await? };
         let cause = format!(
             "this workflow publishes the whole tree, and these are not committed: {}",
             text::some_of(&paths, 20)
@@ -110,9 +124,9 @@ impl Preflight {
         self.add(if holds { Finding::Fine(fine) } else { Finding::Obstacle(Obstacle { cause, cure }) });
     }
 
-    async fn preconditions(&mut self, setting: &Setting, is_new: bool) -> Result<(), Refusal> {
+    async fn preconditions(&mut self, setting: &Setting, seat: &Seat, is_new: bool) -> Result<(), Refusal> {
         let Preconditions { programs, variables, files, commands, clean_tree } =
-            &setting.workflow.preconditions;
+            &seat.instance.workflow.preconditions;
         let project = setting.workspace.project();
         for name in programs.iter().map(String::as_str).chain(["bash"]) {
             let found = which::which_in(name, std::env::var_os("PATH"), project).is_ok();
@@ -121,10 +135,9 @@ impl Preflight {
                 [format!("`{name}` is on PATH"), format!("`{name}` is not on PATH"), "install it".into()],
             );
         }
-        for (name, _) in setting.workflow.inputs.iter().filter(|(_, input)| input.detect.is_some()) {
+        for (name, _) in seat.instance.workflow.inputs.iter().filter(|(_, input)| input.detect.is_some()) {
             // A path, or a later command of the line, may be something that the run is to make.
-            let first =
-                setting.order.inputs.get(name).and_then(|line| shlex::split(line)?.into_iter().next());
+            let first = seat.values.inputs.get(name).and_then(|line| shlex::split(line)?.into_iter().next());
             if let Some(program) = first.filter(|word| crate::facts::is_name(word)) {
                 let known = setting
                     .spawner
@@ -153,10 +166,16 @@ impl Preflight {
                 [format!("{path} is there"), format!("{path} is missing"), cure],
             );
         }
-        for command in commands {
+        // An input that comes from an item or from an output has no value yet.
+        let is_known =
+            !seat.instance.is_in_item() && !seat.values.inputs.values().any(|value| value.contains("{{"));
+        for command in commands
+            .iter()
+            .filter(|it| is_known || seat.instance.path.is_top_level() || !it.contains("AUTOPILOT_I"))
+        {
             let ended = setting
                 .spawner
-                .run(&Launch::shell(command, project).set(setting.variables()), COMMAND_LIMIT)
+                .run(&Launch::shell(command, project).set(setting.variables(&seat.values)), COMMAND_LIMIT)
                 .await?;
             let how = ended.exit_code.map_or("timed out".to_owned(), |code| format!("exited {code}"));
             let said = text::tail(&setting.secrets.redact(&ended.output), 3);
@@ -191,7 +210,7 @@ impl Preflight {
         Ok(())
     }
 
-    async fn agent(&mut self, setting: &mut Setting, is_new: bool) -> Result<(), Refusal> {
+    async fn agent(&mut self, setting: &mut Setting, seats: &[Seat], is_new: bool) -> Result<(), Refusal> {
         let limit = setting.workflow.limits.startup_timeout;
         let Installed { program, version } =
             match agent::locate(&setting.spawner, setting.workspace.project(), limit).await {
@@ -206,8 +225,8 @@ impl Preflight {
 
         let mut variables = Vec::new();
         // An earlier command could change what the agent loads, so a process is kept only for the very first phase.
-        let mut keep = is_new && setting.workflow.phases[0].prompt().is_some();
-        for (options, commands) in launches(setting)? {
+        let mut keep = is_new && seats[0].instance.prompt().is_some() && !seats[0].instance.has_worktree();
+        for (options, commands) in launches(setting, seats)? {
             for dir in options.settings.add_dirs.iter().filter(|dir| !options.dir.join(dir).is_dir()) {
                 let cure = "create it; the path is relative to the project";
                 self.add(Finding::Obstacle(Obstacle::new(
@@ -256,14 +275,14 @@ impl Preflight {
 type Commands = Vec<(String, String)>;
 
 /// Each distinct way in which the workflow starts the agent.
-fn launches(setting: &Setting) -> Result<Vec<(Options, Commands)>, Refusal> {
+fn launches(setting: &Setting, seats: &[Seat]) -> Result<Vec<(Options, Commands)>, Refusal> {
     let mut launches: Vec<(Options, Commands)> = Vec::new();
-    for (phase, prompt) in setting.workflow.prompts() {
-        let options = setting.agent_options(prompt, 1);
-        let text = setting.render(&prompt.template, phase)?;
-        let command =
-            brief::command_name(&prompt.template, &text).map(|name| (phase.name.clone(), name.to_owned()));
-        match launches.iter_mut().find(|(known, _)| *known == options) {
+    for (seat, prompt) in seats.iter().filter_map(|seat| Some((seat, seat.instance.prompt()?))) {
+        let (options, text) = (setting.agent_options(seat, prompt, 1), seat.render(&prompt.template)?);
+        let command = brief::command_name(&prompt.template, &text)
+            .filter(|name| !name.contains('{'))
+            .map(|name| (seat.instance.path.without_items(), name.to_owned()));
+        match launches.iter_mut().find(|(known, _)| known.settings == options.settings) {
             Some((_, commands)) => commands.extend(command),
             None => launches.push((options, command.into_iter().collect())),
         }
@@ -278,7 +297,7 @@ pub async fn doctor(
     given: &Inputs,
 ) -> Result<Vec<Finding>, Refusal> {
     let from_message = |message: String| Finding::Obstacle(Obstacle::from_message(&message));
-    let mut findings = vec![match workspace.holder() {
+    let mut findings = vec![match workspace.holder().filter(|_| !workflow.worktree) {
         Some(holder) => from_message(LockError::Held(holder).to_string()),
         None => Finding::Fine("no run is working in this tree".to_owned()),
     }];
@@ -301,7 +320,8 @@ pub async fn doctor(
     let needs_agent = workflow.prompts().next().is_some();
     let mut setting = Setting::new(order, Arc::new(workflow), workspace, Spawner::default());
     let mut preflight = Preflight::of(&mut setting, true, needs_agent).await?;
-    preflight.publishing(&setting, false).await?;
+    preflight.publishing(&setting, setting.workflow.worktree, false).await?;
+    findings.extend(host::lock_obstacle(&setting).map(Finding::Obstacle));
     if let Some(session) = preflight.warm {
         session.close().await;
     }

@@ -1,6 +1,7 @@
 //! Agent processes between turns. They stay warm while a later phase may want them.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use tokio::task::JoinSet;
 
@@ -13,6 +14,7 @@ pub struct Sessions {
     /// Started by the preflight, and not yet prompted.
     unused: Option<Session>,
     closing: JoinSet<()>,
+    has_had_any: bool,
 }
 
 impl Sessions {
@@ -20,8 +22,14 @@ impl Sessions {
         Self { unused, ..Self::default() }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.idle.is_empty() && self.closing.is_empty()
+    pub fn has_had_any(&self) -> bool {
+        self.has_had_any
+    }
+
+    /// Those that were started in `dir`, or below it.
+    pub fn take_within(&mut self, dir: &Path) -> Self {
+        let idle = self.idle.extract_if(.., |_, session| session.options().dir.starts_with(dir)).collect();
+        Self { idle, ..Self::default() }
     }
 
     pub fn take(&mut self, key: &SessionKey) -> Option<Session> {
@@ -33,10 +41,12 @@ impl Sessions {
     }
 
     pub fn put(&mut self, key: SessionKey, session: Session) {
+        self.has_had_any = true;
         self.idle.insert(key, session);
     }
 
     pub fn retain(&mut self, is_needed: impl Fn(&SessionKey) -> bool) {
+        while self.closing.try_join_next().is_some() {}
         for (_, session) in self.idle.extract_if(.., |key, _| !is_needed(key)) {
             self.closing.spawn(session.close());
         }

@@ -1,6 +1,7 @@
 //! A run's directory: its journal, and the frozen copy of what it was started with.
 
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,9 +9,9 @@ use super::Refusal;
 use super::setting::Setting;
 use crate::disk::{self, At, DiskError};
 use crate::document::Document;
-use crate::engine::{Start, Status};
+use crate::engine::{Event, Run, Start, Status};
 use crate::evidence::{self, Report};
-use crate::facts::RunId;
+use crate::facts::{Digest, RunId};
 use crate::secrets::Secrets;
 use crate::workflow::{Source, Workflow};
 use crate::workspace::{IgnoreRules, Workspace};
@@ -20,6 +21,8 @@ const SCRIPT_FILE: &str = "rehearsal.toml";
 const IGNORE_FILE: &str = "ignore-rules.json";
 /// Names the working tree that the run belongs to. It is not in the journal, since an import changes it.
 const OWNER_FILE: &str = "working-tree";
+/// The path or the name of the workflow, for `--reload`. It is of this machine, so it stays here.
+const ORIGIN_FILE: &str = "workflow-origin";
 
 /// Where the evidence is put together that goes onto the run's branch.
 pub(super) fn sealed_dir(run_dir: &Path) -> PathBuf {
@@ -30,15 +33,30 @@ pub(super) fn claim(workspace: &Workspace, run_dir: &Path) -> Result<(), DiskErr
     disk::replace_durably(&run_dir.join(OWNER_FILE), workspace.id())
 }
 
-/// The workspace, in the run's project, if the run belongs to it.
-pub(super) fn own_workspace(workspace: Workspace, start: &Start) -> Result<Workspace, Refusal> {
+/// Where the run works: in its own worktree, or else in the checkout.
+pub(super) fn workspace_of(checkout: &Workspace, start: &Start) -> Workspace {
+    at_work(checkout, &start.run_id, &start.project, start.worktree)
+}
+
+pub fn workspace_for(checkout: &Workspace, report: &Report) -> Workspace {
+    at_work(checkout, &report.run_id, &report.project, report.worktree)
+}
+
+fn at_work(checkout: &Workspace, id: &RunId, project: &Path, has_worktree: bool) -> Workspace {
+    let checkout = checkout.clone().in_project(project);
+    if has_worktree { checkout.worktree(id, None) } else { checkout }
+}
+
+/// The same, if the run may go on from this checkout.
+pub(super) fn own_workspace(checkout: &Workspace, start: &Start) -> Result<Workspace, Refusal> {
+    let workspace = workspace_of(checkout, start);
     if fs::read_to_string(workspace.run_dir(&start.run_id).join(OWNER_FILE))
         .is_ok_and(|owner| owner != workspace.id())
     {
         let cause = format!("run `{}` belongs to another working tree of this repository", start.run_id);
         return Err(Refusal::obstacle(cause, "go on with it from there; see `git worktree list`"));
     }
-    Ok(workspace.in_project(&start.project))
+    Ok(workspace)
 }
 
 pub(super) fn keep_ignore_rules(run_dir: &Path, rules: &IgnoreRules) -> Result<(), DiskError> {
@@ -56,21 +74,26 @@ pub(super) fn ignore_rules(run_dir: &Path) -> IgnoreRules {
 /// What must not be shown of the run.
 pub fn secrets(workspace: &Workspace, id: &RunId) -> Result<Arc<Secrets>, Refusal> {
     let start = journal::start(&workspace.run_dir(id))?.ok_or_else(|| never_started(id))?;
-    Ok(super::setting::secrets(&thaw(workspace, &start)?, Vec::new()))
+    Ok(super::setting::secrets(replay(workspace, start)?.workflow(), Vec::new()))
 }
 
-pub(super) fn freeze(setting: &Setting, script: Option<&Document>) -> Result<(), DiskError> {
+/// `edition` counts the reloads before this workflow.
+pub(super) fn freeze(setting: &Setting, edition: u32, script: Option<&Document>) -> Result<(), DiskError> {
     let (dir, secrets) = (setting.run_dir(), &setting.secrets);
     let mut source = setting.workflow.source.clone();
+    disk::replace(
+        &dir.join(ORIGIN_FILE),
+        source.path.as_ref().map_or(source.name.as_ref(), |path| path.as_os_str()).as_bytes(),
+    )?;
     // The copy goes into the evidence and to other machines, so it names no path of this one.
-    source.relocate(setting.workspace.root(), Path::new(""));
+    source.relocate(setting.workspace.checkout(), Path::new(""));
     source.path.take_if(|path| path.is_absolute() && !secrets.appear_in(&source.text));
     source.name =
         source.path.as_ref().map_or_else(|| setting.workflow.name.clone(), |path| path.display().to_string());
     for text in source.files.values_mut().chain([&mut source.text]) {
         *text = secrets.redact(text).into_owned();
     }
-    disk::replace_durably(&dir.join(evidence::WORKFLOW), serde_json::json!(source).to_string())?;
+    disk::replace_durably(&dir.join(evidence::edition(edition)), serde_json::json!(source).to_string())?;
     disk::replace_durably(&setting.goal_file, &*secrets.redact(&setting.order.goal))?;
     script.map_or(Ok(()), |script| {
         disk::replace_durably(&dir.join(SCRIPT_FILE), &*secrets.redact(&script.text))
@@ -79,27 +102,58 @@ pub(super) fn freeze(setting: &Setting, script: Option<&Document>) -> Result<(),
     disk::sync_dir(&setting.workspace.runs_dir())
 }
 
-/// The workflow that the run was started with.
-pub(super) fn thaw(workspace: &Workspace, start: &Start) -> Result<Workflow, Refusal> {
-    let path = workspace.run_dir(&start.run_id).join(evidence::WORKFLOW);
+/// The state that the journal leads to.
+pub(super) fn replay(checkout: &Workspace, start: Start) -> Result<Run, Refusal> {
+    let (dir, digest) = (checkout.run_dir(&start.run_id), start.workflow_digest.clone());
+    let mut run = Run::new(Arc::new(thaw(checkout, &dir, 0, &digest)?), start);
+    let mut outcome = Ok(());
+    journal::read(&dir, |record| {
+        if let Event::Reloaded(reload) = &record.event {
+            match thaw(checkout, &dir, reload.number, &reload.workflow_digest) {
+                Ok(workflow) => run.learn(reload.workflow_digest.clone(), Arc::new(workflow)),
+                Err(refusal) => outcome = Err(refusal),
+            }
+        }
+        run.apply(&record);
+    })?;
+    outcome.map(|()| run)
+}
+
+/// As it was written if that can be had, and else as it was frozen.
+fn thaw(checkout: &Workspace, run_dir: &Path, edition: u32, digest: &Digest) -> Result<Workflow, Refusal> {
+    let path = run_dir.join(evidence::edition(edition));
     let mut frozen =
         fs::read(&path).and_then(|json| Ok(serde_json::from_slice::<Source>(&json)?)).at("read", &path)?;
-    frozen.path = frozen.path.map(|path| workspace.root().join(path));
-    if frozen.digest() == start.workflow_digest {
-        return Ok(Workflow::compile(frozen)?);
+    frozen.path = frozen.path.map(|path| checkout.checkout().join(path));
+    // The copy may have had a secret taken out of it. The original will do if it is unchanged.
+    let original = frozen.path.as_ref().filter(|_| frozen.digest() != *digest);
+    let original =
+        original.and_then(|path| Workflow::compile(Source::from_file(&frozen.name, path).ok()?).ok());
+    original
+        .filter(|workflow| workflow.source.digest() == *digest)
+        .map_or_else(|| Ok(Workflow::compile(frozen)?), Ok)
+}
+
+/// A copy that is not what was written serves to read the journal by, but not to go on with.
+pub(super) fn require_whole_workflow(run: &Run) -> Result<(), Refusal> {
+    let source = &run.workflow().source;
+    if source.digest() == *run.workflow_digest() {
+        return Ok(());
     }
-    // The copy has had a secret taken out of it, or is damaged. The original will do if it is unchanged.
-    let original = frozen
-        .path
-        .as_ref()
-        .and_then(|path| Workflow::compile(Source::from_file(&frozen.name, path).ok()?).ok());
-    original.filter(|workflow| workflow.source.digest() == start.workflow_digest).ok_or_else(|| {
-        let cause = format!(
-            "the run's copy of {} is redacted or damaged, and the file itself has changed",
-            frozen.name
-        );
-        Refusal::obstacle(cause, "put the file back as it was, or start a new run")
-    })
+    let cause =
+        format!("the run's copy of {} is redacted or damaged, and the file itself has changed", source.name);
+    Err(Refusal::obstacle(cause, "put the file back as it was, or go on with it as it is: --reload"))
+}
+
+/// The file or the built-in workflow that the run was started with.
+pub fn workflow_origin(checkout: &Workspace, id: &RunId) -> Result<String, Refusal> {
+    if let Ok(origin) = fs::read_to_string(checkout.run_dir(id).join(ORIGIN_FILE)) {
+        return Ok(origin);
+    }
+    let start = journal::start(&checkout.run_dir(id))?.ok_or_else(|| never_started(id))?;
+    let run = replay(checkout, start)?;
+    let source = &run.workflow().source;
+    Ok(source.path.as_ref().map_or_else(|| source.name.clone(), |path| path.display().to_string()))
 }
 
 pub(super) fn script(run_dir: &Path) -> Result<Document, DiskError> {

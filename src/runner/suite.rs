@@ -1,42 +1,58 @@
 //! Runs a phase's declared checks. It journals nothing, so the gate can run them too.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::Trouble;
+use super::seat::Seat;
 use super::setting::Setting;
 use crate::checks::{self, Checked, CommandCheck, Comparison, Tests};
 use crate::facts::{Bearing, ChangeKind, FileChange, Tree};
 use crate::shell::Pattern;
-use crate::workflow::{Check, CheckKind, Phase, RunCheck};
+use crate::workflow::{Check, CheckKind, RunCheck};
 
-/// The tests that a final check ran before the work began.
+/// The tests that a command ran before the work began, or while they had to fail.
 pub struct Baseline {
+    /// With the values that it names.
     pub command: String,
     pub tests: Tests,
     pub tree: Tree,
+}
+
+pub struct FinalCheck {
+    pub seat: Seat,
+    index: usize,
+}
+
+impl FinalCheck {
+    pub fn check(&self) -> &Check {
+        &self.seat.instance.checks()[self.index]
+    }
 }
 
 impl Setting {
     /// `None` for an `observed` check, which is not run. `tree` is the one that is being judged.
     pub async fn check(
         &self,
-        phase: &Phase,
+        seat: &Seat,
         check: &Check,
         tree: &Tree,
         baselines: &[Baseline],
         denials: &[String],
     ) -> Result<Option<Checked>, Trouble> {
-        let (checker, name) = (self.checker(phase), check.name.as_str());
+        let (mut checker, name) = (self.checker(seat), check.name.as_str());
+        // What verifies a run must not be for its agent to choose, and the gate has no outputs to give.
+        checker.variables.retain(|(name, _)| !(check.is_final && seat.outputs.contains_key(name)));
         let run = match &check.kind {
             CheckKind::Observed { .. } => return Ok(None),
             CheckKind::File { path, expect } => {
-                let result = checker.file(name, &self.render(path, phase)?, expect.as_ref(), denials);
+                let result = checker.file(name, &seat.render(path)?, expect.as_ref(), denials);
                 return Ok(Some(Checked { result, output: None, tests: None }));
             }
             CheckKind::Run(run) => run,
         };
         let RunCheck { command, expect, junit, fails, retries, read_tests, .. } = run;
-        let junit = junit.as_ref().map(|path| self.render(path, phase).map(PathBuf::from)).transpose()?;
+        let junit = junit.as_ref().map(|path| seat.render(path).map(PathBuf::from)).transpose()?;
         let (timeout, expect) = (check.timeout, expect.as_ref());
         let check = CommandCheck {
             name,
@@ -50,28 +66,29 @@ impl Setting {
         };
         let mut checked = checker.command(&check).await?;
         if let Some(report) = &check.junit {
-            self.workspace.declare_by_product(&self.workspace.project().join(report))?;
+            seat.workspace.declare_by_product(&seat.workspace.project().join(report))?;
         }
-        self.hold_to_baseline(run, &mut checked, tree, baselines).await?;
+        self.hold_to_baseline(seat, run, &mut checked, tree, baselines).await?;
         Ok(Some(checked))
     }
 
     /// Any check with the same command is held to the baseline, so that a loss shows in the phase that caused it.
     pub async fn hold_to_baseline(
         &self,
+        seat: &Seat,
         run: &RunCheck,
         checked: &mut Checked,
         tree: &Tree,
         baselines: &[Baseline],
     ) -> Result<(), Trouble> {
-        let baseline = baselines.iter().find(|baseline| baseline.command == run.command);
-        if let Some(Baseline { tests, tree: before, .. }) =
-            baseline.filter(|_| checked.result.passed && run.has_baseline())
+        let command = checked.result.command.clone();
+        for Baseline { tests, tree: before, .. } in
+            baselines.iter().filter(|it| Some(&it.command) == command.as_ref())
         {
             let comparison = Comparison::new(tests, checked.tests.as_ref());
-            if !comparison.is_even() {
+            if checked.result.passed && run.has_baseline() && !comparison.is_even() {
                 let (hunks, allowed) =
-                    (self.workspace.hunks(before, tree).await?, self.allowed_losses(&run.command)?);
+                    (seat.workspace.hunks(before, tree).await?, self.allowed_losses(seat, run)?);
                 checked.result = comparison.settle(std::mem::take(&mut checked.result), &hunks, &allowed);
             }
         }
@@ -79,28 +96,61 @@ impl Setting {
     }
 
     /// The patterns of all checks that have this command.
-    pub fn allowed_losses(&self, command: &str) -> Result<Vec<Pattern>, minijinja::Error> {
-        let mut patterns = Vec::new();
-        for (phase, _, run) in self.workflow.run_checks().filter(|(.., run)| run.command == command) {
-            for template in &run.allow_lost {
-                let listed = self.render(template, phase)?;
-                patterns.extend(
-                    listed.split([',', '\n']).filter(|text| !text.trim().is_empty()).map(Pattern::literal),
+    pub fn allowed_losses(&self, own: &Seat, run: &RunCheck) -> Result<Vec<Pattern>, minijinja::Error> {
+        let (command, mut listed) = (self.checker(own).with_values(&run.command), Vec::new());
+        for seat in
+            self.seats(None)?.iter().filter(|seat| seat.instance.path != own.instance.path).chain([own])
+        {
+            let runs = seat
+                .instance
+                .checks()
+                .iter()
+                .filter_map(Check::as_run)
+                .filter(|it| !it.allow_lost.is_empty());
+            for other in runs.filter(|other| self.checker(seat).with_values(&other.command) == command) {
+                listed.extend(
+                    other
+                        .allow_lost
+                        .iter()
+                        .map(|template| seat.render(template))
+                        .collect::<Result<Vec<_>, _>>()?,
                 );
             }
         }
-        Ok(patterns)
+        let patterns =
+            listed.iter().flat_map(|list| list.split([',', '\n'])).filter(|text| !text.trim().is_empty());
+        Ok(patterns.map(Pattern::literal).collect())
+    }
+
+    /// Every final check that is there whatever the items are.
+    pub fn final_checks(&self) -> Result<Vec<FinalCheck>, minijinja::Error> {
+        let of_seat = |seat: Seat| {
+            let places = seat.instance.checks().iter().enumerate().filter(|(_, check)| check.is_final);
+            places.map(|(index, _)| FinalCheck { seat: seat.clone(), index }).collect::<Vec<_>>()
+        };
+        Ok(self.seats(None)?.into_iter().flat_map(of_seat).collect())
+    }
+
+    /// The final checks whose tests are recorded before the work, one for each command.
+    pub fn baseline_checks(&self) -> Result<Vec<FinalCheck>, minijinja::Error> {
+        let (mut checks, mut commands) = (self.final_checks()?, BTreeSet::new());
+        checks.retain(|it| {
+            let run = it.check().as_run().filter(|run| run.has_baseline());
+            run.is_some_and(|run| commands.insert(self.checker(&it.seat).with_values(&run.command)))
+        });
+        Ok(checks)
     }
 
     /// The final `run` checks' commands, as a person would type them.
-    fn final_commands(&self) -> Vec<String> {
-        let finals = self.workflow.run_checks().filter(|(_, check, _)| check.is_final);
-        finals.map(|(phase, _, run)| self.checker(phase).as_typed(&run.command).to_owned()).collect()
+    fn final_commands(&self) -> Result<Vec<String>, minijinja::Error> {
+        let typed =
+            |it: &FinalCheck| Some(self.checker(&it.seat).as_typed(&it.check().as_run()?.command).to_owned());
+        Ok(self.final_checks()?.iter().filter_map(typed).collect())
     }
 
     /// The files that differ, with those marked that bear on the tests.
     pub async fn changes(&self, from: &Tree, to: &Tree) -> Result<Vec<FileChange>, Trouble> {
-        let (workspace, commands) = (&self.workspace, self.final_commands());
+        let (workspace, commands) = (&self.workspace, self.final_commands()?);
         let (mut changes, mut hunks) = (Vec::new(), None);
         for change in workspace.changes(from, to).await? {
             let (kind, path) = (change.kind, change.path.display().to_string());

@@ -2,13 +2,14 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::agent::Tool;
 use crate::facts::{Claim, ClaimStatus};
 use crate::text;
 
 pub const VERDICT: &str = "verdict";
+pub const OUTPUTS: &str = "outputs";
 const CHECK: &str = "check";
 const EVIDENCE: &str = "evidence";
 
@@ -19,6 +20,7 @@ const MAX_BYTES: usize = 256 << 10;
 pub enum Request {
     Verdict(Claim),
     Check,
+    Outputs(Map<String, Value>),
     Evidence { title: String, content: String },
 }
 
@@ -44,8 +46,17 @@ struct Evidence {
     content: String,
 }
 
-pub fn offered() -> Vec<Tool> {
-    vec![
+/// The schemas differ by phase, so they are in the prompt and not here.
+#[derive(Deserialize, JsonSchema)]
+struct Outputs {
+    /// Each output by its name.
+    values: Map<String, Value>,
+}
+
+/// `takes_outputs` is whether any phase of the run asks its agent for some.
+pub fn offered(takes_outputs: bool) -> Vec<Tool> {
+    let outputs = || tool::<Outputs>(OUTPUTS, "Give the outputs that this phase asks for, all in one call.");
+    let always = [
         tool::<Verdict>(
             VERDICT,
             "Give your verdict on this phase. A fail or a block stands; a pass still needs the checks.",
@@ -58,7 +69,8 @@ pub fn offered() -> Vec<Tool> {
             EVIDENCE,
             "Add a block of text to the run's transcript for its reviewer, marked as your own.",
         ),
-    ]
+    ];
+    always.into_iter().chain(takes_outputs.then(outputs)).collect()
 }
 
 fn tool<Arguments: JsonSchema>(name: &'static str, description: &'static str) -> Tool {
@@ -84,6 +96,7 @@ pub fn request(name: &str, mut arguments: Value) -> Result<Request, String> {
             Request::Verdict(Claim { status, summary, findings })
         }),
         CHECK => serde_json::from_value(arguments).map(|Check {}| Request::Check),
+        OUTPUTS => serde_json::from_value(arguments).map(|Outputs { values }| Request::Outputs(values)),
         EVIDENCE => serde_json::from_value(arguments)
             .map(|Evidence { title, content }| Request::Evidence { title, content }),
         _ => {

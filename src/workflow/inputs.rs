@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::syntax::Detect;
-use super::{Workflow, test_command};
+use serde_json::Value;
+
+use super::syntax::{Detect, Scalar};
+use super::{Input, Workflow, test_command};
 use crate::text;
 
 pub type Inputs = BTreeMap<String, String>;
@@ -12,6 +14,22 @@ pub type Inputs = BTreeMap<String, String>;
 /// The variable through which commands get an input.
 pub fn input_variable(name: &str) -> String {
     format!("AUTOPILOT_INPUT_{}", name.to_uppercase())
+}
+
+impl Input {
+    pub fn default_text(&self) -> Option<String> {
+        self.default.as_ref().map(Scalar::text)
+    }
+
+    /// `value` as a boolean or a number, if the default is one and the value reads as one.
+    pub(super) fn typed(&self, value: &str) -> Option<Value> {
+        let (default, read) = (&self.default.as_ref()?.0, serde_json::from_str(&value.to_lowercase()).ok()?);
+        match read {
+            Value::Bool(_) if default.is_bool() => Some(read),
+            Value::Number(_) if default.is_integer() || default.is_float() => Some(read),
+            _ => None,
+        }
+    }
 }
 
 impl Workflow {
@@ -25,7 +43,11 @@ impl Workflow {
         let mut values = Inputs::new();
         for (name, input) in &self.inputs {
             let detected = || input.detect.and_then(|Detect::TestCommand| test_command(project));
-            let value = given.get(name).cloned().or_else(detected).or_else(|| input.default.clone());
+            let value = given.get(name).cloned().or_else(detected).or_else(|| input.default_text());
+            let is_flag = input.default.as_ref().is_some_and(|default| default.0.is_bool());
+            if let Some(value) = value.as_ref().filter(|value| is_flag && input.typed(value).is_none()) {
+                faults.push(format!("input `{name}` is `true` or `false`, not `{value}`"));
+            }
             // An empty test command would pass whatever the code does.
             match (value.filter(|value| input.detect.is_none() || !value.trim().is_empty()), input.detect) {
                 (Some(value), _) => drop(values.insert(name.clone(), value)),

@@ -2,26 +2,36 @@
 
 mod compile;
 mod detect;
+mod flow;
 mod graph;
 mod inputs;
+mod instance;
+mod outputs;
+mod phase;
 mod source;
 mod syntax;
 mod template;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 
 use globset::GlobSet;
-use regex::Regex;
 
 pub use self::detect::test_command;
+pub use self::flow::{Call, ForEach, List, Tolerance, glob, items};
 pub use self::inputs::{Inputs, input_variable};
+pub use self::instance::{Instance, Role};
+pub use self::outputs::{Declared, Outputs, as_text, output_variable};
+pub use self::phase::{
+    AgentSettings, Check, CheckKind, Phase, Prompt, RunCheck, SHARED, SessionChoice, Work,
+};
 pub use self::source::{DEFAULT, Source, VERIFY, built_in, built_in_names};
 pub use self::syntax::{
-    Budget, DefaultDenial, Effort, Escalate, Input, McpServer, Permissions, Preconditions, SettingSource,
-    Transcript,
+    Budget, DefaultDenial, Effort, Escalate, Host, Input, McpServer, Permissions, Preconditions,
+    SettingSource, Transcript,
 };
-pub use self::template::{Template, Values};
+pub use self::template::{Condition, Template, Values};
 use crate::facts::Usd;
 
 pub const WORKFLOW_FILE: &str = "autopilot.toml";
@@ -39,9 +49,13 @@ pub struct Workflow {
     pub policy: Policy,
     pub preconditions: Preconditions,
     pub transcript: Transcript,
+    pub host: Host,
+    /// Whether the whole run works in a worktree.
+    pub worktree: bool,
+    pub setup: Option<String>,
     /// Each phase comes after all that it needs; ties keep the order of the file.
     pub phases: Vec<Phase>,
-    /// Everything that it was compiled from.
+    /// Everything that it was compiled from. A workflow that another one runs is part of that one's source.
     pub source: Source,
 }
 
@@ -56,11 +70,13 @@ pub struct Limits {
     pub backoff: Duration,
     pub breaker_after: u32,
     pub probe_after: Duration,
+    pub concurrency: usize,
 }
 
 #[derive(Clone, Debug)]
 pub struct Policy {
-    pub read_only: GlobSet,
+    /// One set for the workflow, and one for each that it runs.
+    read_only: Vec<GlobSet>,
     pub read_only_globs: Vec<String>,
     pub deny_commands: Vec<String>,
     pub default_denials: Vec<DefaultDenial>,
@@ -70,99 +86,28 @@ pub struct Policy {
     pub sandbox: bool,
 }
 
-#[derive(Debug)]
-pub struct Phase {
-    pub name: String,
-    pub needs: Vec<PhaseId>,
-    /// Every phase that this one needs, directly or not.
-    pub ancestors: BTreeSet<PhaseId>,
-    pub work: Work,
-    pub approval: bool,
-    pub publish: bool,
-    pub checks: Vec<Check>,
-    pub attempts: u32,
-    pub on_fail: Option<PhaseId>,
-    pub timeout: Option<Duration>,
-    pub budget: Option<Usd>,
-}
-
-#[derive(Debug)]
-pub enum Work {
-    Prompt(Box<Prompt>),
-    Command(String),
-    OnlyChecks,
-}
-
-#[derive(Debug)]
-pub struct Prompt {
-    pub template: Template,
-    pub agent: AgentSettings,
-    pub session: SessionChoice,
-    pub verdict: bool,
-    pub escalate: Option<Escalate>,
-}
-
-#[derive(Debug)]
-pub enum SessionChoice {
-    /// A new session for each visit to the phase.
-    Fresh,
-    Named(String),
-}
-
-/// `[agent]`, with a phase's overrides applied.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct AgentSettings {
-    pub name: Option<String>,
-    pub model: Option<String>,
-    pub fallback_model: Option<String>,
-    pub effort: Option<Effort>,
-    pub max_turns: Option<u32>,
-    pub setting_sources: Vec<SettingSource>,
-    pub plugins: Vec<String>,
-    pub allowed_tools: Vec<String>,
-    pub disallowed_tools: Vec<String>,
-    pub add_dirs: Vec<String>,
-    pub mcp_servers: BTreeMap<String, McpServer>,
-    pub system_prompt: Option<String>,
-    pub env: BTreeMap<String, String>,
-    pub auto_compact_window: Option<u32>,
-    pub file_checkpointing: bool,
-}
-
-#[derive(Debug)]
-pub struct Check {
-    /// Unique within its phase.
-    pub name: String,
-    pub kind: CheckKind,
-    pub timeout: Duration,
-    pub is_final: bool,
-}
-
-#[derive(Debug)]
-pub enum CheckKind {
-    Run(RunCheck),
-    File { path: Template, expect: Option<Regex> },
-    Observed { pattern: Template },
-}
-
-#[derive(Debug)]
-pub struct RunCheck {
-    pub command: String,
-    pub expect: Option<Regex>,
-    pub junit: Option<Template>,
-    pub fails: bool,
-    pub retries: u32,
-    pub read_tests: bool,
-    pub allow_lost: Vec<Template>,
-}
-
-impl RunCheck {
-    pub fn has_baseline(&self) -> bool {
-        self.read_tests && !self.fails
-    }
-}
-
 impl Policy {
+    /// `path` is relative to the project.
+    pub fn is_read_only(&self, path: &Path) -> bool {
+        self.read_only.iter().any(|globs| globs.is_match(path))
+    }
+
+    /// Takes on every restriction of `other`.
+    fn tighten(&mut self, other: &Self) {
+        fn add<T: Clone + PartialEq>(to: &mut Vec<T>, more: &[T]) {
+            to.extend(more.iter().filter(|it| !to.contains(it)).cloned().collect::<Vec<_>>());
+        }
+        self.read_only.extend(other.read_only.iter().filter(|globs| !globs.is_empty()).cloned());
+        add(&mut self.read_only_globs, &other.read_only_globs);
+        add(&mut self.deny_commands, &other.deny_commands);
+        add(&mut self.default_denials, &other.default_denials);
+        add(&mut self.secrets, &other.secrets);
+        (self.confine, self.sandbox) = (self.confine || other.confine, self.sandbox || other.sandbox);
+        if self.permissions == Permissions::Auto || other.permissions == Permissions::Allowlist {
+            self.permissions = other.permissions;
+        }
+    }
+
     /// The keys that restrict the agent, each with its value.
     pub fn in_words(&self) -> [(&'static str, String); 7] {
         [
@@ -182,74 +127,39 @@ impl Workflow {
         crate::document::schema::<syntax::File>()
     }
 
-    pub fn phase_named(&self, name: &str) -> Option<PhaseId> {
-        self.phases.iter().position(|phase| phase.name == name)
+    /// Its phases, and those of the workflows that it runs.
+    pub fn all_phases(&self) -> Box<dyn Iterator<Item = &Phase> + '_> {
+        Box::new(self.phases.iter().flat_map(|phase| {
+            [phase].into_iter().chain(phase.call().into_iter().flat_map(|call| call.workflow.all_phases()))
+        }))
     }
 
-    pub fn prompts(&self) -> impl Iterator<Item = (&Phase, &Prompt)> {
-        self.phases.iter().filter_map(|phase| Some((phase, phase.prompt()?)))
+    pub fn prompts(&self) -> impl Iterator<Item = &Prompt> {
+        self.all_phases().filter_map(Phase::prompt)
     }
 
-    pub fn checks(&self) -> impl Iterator<Item = &Check> {
-        self.phases.iter().flat_map(|phase| &phase.checks)
-    }
-
-    pub fn run_checks(&self) -> impl Iterator<Item = (&Phase, &Check, &RunCheck)> {
-        let all = self.phases.iter().flat_map(|phase| phase.checks.iter().map(move |check| (phase, check)));
-        all.filter_map(
-            |(phase, check)| {
-                if let CheckKind::Run(run) = &check.kind { Some((phase, check, run)) } else { None }
-            },
-        )
-    }
-
-    /// The final checks whose tests are recorded before the work, one for each command.
-    pub fn baseline_checks(&self) -> Vec<(&Phase, &Check, &RunCheck)> {
-        let mut commands = BTreeSet::new();
-        self.run_checks()
-            .filter(|(_, check, run)| check.is_final && run.has_baseline() && commands.insert(&run.command))
-            .collect()
+    pub fn has_final_checks(&self) -> bool {
+        self.phases.iter().any(Phase::has_final_checks)
     }
 
     pub fn needs_goal(&self) -> bool {
-        self.prompts().any(|(_, prompt)| prompt.template.uses("goal"))
+        let passes_it_on = |call: &Call| call.goal.is_none() && call.workflow.needs_goal();
+        self.phases.iter().any(|phase| phase.uses("goal") || phase.call().is_some_and(passes_it_on))
     }
 
     /// Whether a pass of this workflow proves anything.
     pub fn can_verify(&self) -> bool {
         self.phases.iter().any(Phase::can_verify)
     }
-}
 
-impl Phase {
-    pub fn prompt(&self) -> Option<&Prompt> {
-        match &self.work {
-            Work::Prompt(prompt) => Some(prompt),
-            Work::Command(_) | Work::OnlyChecks => None,
-        }
-    }
-
-    pub fn final_checks(&self) -> impl Iterator<Item = &Check> {
-        self.checks.iter().filter(|check| check.is_final)
-    }
-
-    fn can_verify(&self) -> bool {
-        self.final_checks().any(|check| matches!(&check.kind, CheckKind::Run(run) if !run.fails))
-    }
-
-    /// Its checks' templates and its prompt.
-    pub fn templates(&self) -> impl Iterator<Item = &Template> {
-        let of_checks = self.checks.iter().flat_map(|check| match &check.kind {
-            CheckKind::Run(run) => run.junit.iter().chain(&run.allow_lost).collect(),
-            CheckKind::File { path: template, .. } | CheckKind::Observed { pattern: template } => {
-                vec![template]
-            }
-        });
-        of_checks.chain(self.prompt().map(|prompt| &prompt.template))
+    /// The phase whose agent gets a failure of the workflow as a whole.
+    pub fn mender(&self) -> Option<PhaseId> {
+        let gone_back_to = self.phases.iter().rev().filter_map(|phase| phase.on_fail);
+        gone_back_to.chain((0..self.phases.len()).rev()).find(|&id| self.phases[id].has_mender())
     }
 }
 
-/// Where a phase keeps its files, relative to the project.
-pub fn phase_dir(run_id: &str, phase: &str) -> String {
-    format!("{EVIDENCE_DIR}/{run_id}/{phase}/files")
+/// Where a phase keeps its files, relative to the project. `dir` is that of its path.
+pub fn phase_dir(run_id: &str, dir: &str) -> String {
+    format!("{EVIDENCE_DIR}/{run_id}/{dir}/files")
 }

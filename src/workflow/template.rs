@@ -1,18 +1,18 @@
-//! Prompts and paths with `{{ names }}` in them. A template renders once, so a value stays text.
+//! Prompts and paths with `{{ names }}` in them, and conditions. A template renders once, so a value stays text.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use minijinja::value::Serde;
-use minijinja::{AutoEscape, Environment, UndefinedBehavior};
-use serde_json::json;
+use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior};
+use serde_json::{Value, json};
 
-use super::{EVIDENCE_DIR, phase_dir};
+use super::{EVIDENCE_DIR, Input, Inputs, Outputs, phase_dir};
 use crate::document::{Diagnostic, Document};
 use crate::text;
 
-/// Enough for any prompt, and too little for a runaway loop.
-const FUEL: u64 = 100_000;
+/// Enough for a prompt that lists every item, and too little for a runaway loop.
+const FUEL: u64 = 1_000_000;
 
 #[derive(Debug)]
 pub struct Template {
@@ -20,16 +20,44 @@ pub struct Template {
     names: BTreeSet<String>,
 }
 
+/// An expression that decides whether a phase runs.
+#[derive(Debug)]
+pub struct Condition(Template);
+
 /// What a template can name.
-#[derive(Clone, Copy)]
-pub struct Values<'a> {
-    pub goal: &'a str,
-    pub run_id: &'a str,
-    pub phase: &'a str,
-    pub inputs: &'a BTreeMap<String, String>,
+#[derive(Clone, Default)]
+pub struct Values {
+    pub goal: String,
+    pub run_id: String,
+    pub phase: String,
+    /// The phase's directory within the run's evidence.
+    pub dir: String,
+    pub inputs: Inputs,
+    pub item: Option<String>,
+    /// Of earlier phases, by their names.
+    pub outputs: Outputs,
+    pub status: BTreeMap<String, &'static str>,
+    /// No phase has run yet, so a template that needs the results of one is left as it is written.
+    pub is_ahead: bool,
 }
 
-const FIXED_NAMES: &[&str] = &["goal", "run.id", "run.dir", "phase.name", "phase.dir"];
+impl Values {
+    fn json(&self) -> Value {
+        let Self { goal, run_id, phase, dir, inputs, item, outputs, status, .. } = self;
+        let mut values = json!({
+            "goal": goal,
+            "run": { "id": run_id, "dir": format!("{EVIDENCE_DIR}/{run_id}") },
+            "phase": { "name": phase, "dir": phase_dir(run_id, dir) },
+            "inputs": inputs,
+            "outputs": outputs,
+            "status": status,
+        });
+        if let Some(item) = item {
+            values["item"] = json!(item);
+        }
+        values
+    }
+}
 
 fn environment() -> Environment<'static> {
     let mut environment = Environment::new();
@@ -39,55 +67,103 @@ fn environment() -> Environment<'static> {
     environment
 }
 
-impl Template {
-    /// Checks `text`, which stands at `span` of `document`. `inputs` holds a sample of each input.
-    pub(super) fn compile(
-        text: &str,
-        (document, span): (&Document, Range<usize>),
-        inputs: &BTreeMap<String, String>,
-        faults: &mut Vec<Diagnostic>,
-    ) -> Self {
-        let mut template = Self { text: text.trim().to_owned(), names: BTreeSet::new() };
-        // The value may be written with escapes, so a part of it is found by its text, not by its offset.
-        let find = |part: &str| {
-            let written = &document.text[span.clone()];
-            let in_braces = |at: &usize| written[..*at].rfind('{') > written[..*at].rfind('}');
-            let places = || written.match_indices(part).map(|(at, _)| at);
-            let at = places().find(in_braces).or_else(|| places().next());
-            at.map_or(span.clone(), |at| span.start + at..span.start + at + part.len())
+/// Where a template is written, and a sample of all that it may name there.
+pub(super) struct Setting<'a> {
+    pub document: &'a Document,
+    pub span: Range<usize>,
+    pub sample: &'a Values,
+    pub faults: &'a mut Vec<Diagnostic>,
+}
+
+impl Setting<'_> {
+    /// The value may be written with escapes, so a part of it is found by its text, not by its offset.
+    fn fault(&mut self, part: &str, message: String, hint: impl Into<String>) {
+        let (start, written) = (self.span.start, &self.document.text[self.span.clone()]);
+        let in_braces = |at: &usize| written[..*at].rfind('{') > written[..*at].rfind('}');
+        let places = || written.match_indices(part).map(|(at, _)| at);
+        let at = places().find(in_braces).or_else(|| places().next());
+        let span = at.map_or(self.span.clone(), |at| start + at..start + at + part.len());
+        self.faults.push(self.document.fault(span, message, hint));
+    }
+
+    /// `names` are those that the text uses, if it parses. `try_out` runs it on the sample.
+    fn check(
+        &mut self,
+        (text, kind, hint): (&str, &str, &str),
+        names: Result<BTreeSet<String>, minijinja::Error>,
+        try_out: impl Fn(&Template, &Values) -> Option<minijinja::Error>,
+    ) -> Template {
+        let (names, error) = names.map_or_else(|error| (BTreeSet::new(), Some(error)), |names| (names, None));
+        let (template, before) = (Template { text: text.to_owned(), names }, self.faults.len());
+        let (sample, environment) = (self.sample.json(), environment());
+        for name in template.names.iter().filter(|name| !environment.globals().any(|(it, _)| it == *name)) {
+            if let Some(hint) = unknown(name, &sample) {
+                self.fault(name, format!("unknown template name `{name}`"), hint);
+            }
+        }
+        // No output has a value yet, so only a fault that no value would cure counts against its use.
+        let counts = |error: &minijinja::Error| {
+            use ErrorKind::{OutOfFuel, UnknownFilter, UnknownFunction, UnknownTest};
+            !template.uses("outputs")
+                || matches!(error.kind(), OutOfFuel | UnknownFilter | UnknownFunction | UnknownTest)
         };
-        let broken = |error: minijinja::Error| {
-            let line =
-                text.trim().lines().nth(error.line().unwrap_or(1).saturating_sub(1)).unwrap_or_default();
+        let tried =
+            || try_out(&template, self.sample).filter(|error| self.faults.len() == before && counts(error));
+        if let Some(error) = error.or_else(tried) {
+            let line = text.lines().nth(error.line().unwrap_or(1).saturating_sub(1)).unwrap_or_default();
             let problem = error.detail().map_or_else(|| error.kind().to_string(), str::to_owned);
-            let hint = "to keep braces as text, put them between {% raw %} and {% endraw %}";
-            document.fault(find(line.trim()), format!("wrong template: {problem}"), hint)
-        };
-        let environment = environment();
-        match environment.template_from_str(&template.text) {
-            Ok(parsed) => template.names = parsed.undeclared_variables(true).into_iter().collect(),
-            Err(error) => faults.push(broken(error)),
-        }
-        let mut known: Vec<String> = FIXED_NAMES.iter().map(|&name| name.to_owned()).collect();
-        known.extend(inputs.keys().map(|name| format!("inputs.{name}")));
-        let is_known = |name: &str| {
-            known.iter().any(|known| known == name || known.split('.').next() == Some(name))
-                || environment.globals().any(|(global, _)| global == name)
-        };
-        let before = faults.len();
-        for name in template.names.iter().filter(|name| !is_known(name)) {
-            let hint = text::suggest(name, known.iter().map(String::as_str));
-            faults.push(document.fault(find(name), format!("unknown template name `{name}`"), hint));
-        }
-        if faults.len() == before {
-            let sample = Values { goal: "goal", run_id: "run", phase: "phase", inputs };
-            faults.extend(template.render(sample).err().map(broken));
+            self.fault(line.trim(), format!("wrong {kind}: {problem}"), hint);
         }
         template
     }
+}
 
+/// A hint, if the dotted `name` leads nowhere in `sample`. Anything may lie below a value that is not known yet.
+fn unknown(name: &str, sample: &Value) -> Option<String> {
+    let (mut at, mut way) = (sample, String::new());
+    for part in name.split('.') {
+        if at.is_null() {
+            return None;
+        }
+        let Some(next) = at.get(part) else {
+            let known: Vec<String> =
+                at.as_object().into_iter().flatten().map(|(key, _)| way.clone() + key).collect();
+            let known = known.iter().map(String::as_str);
+            return Some(match (way.as_str(), part, text::nearest(&(way.clone() + part), known.clone())) {
+                ("", "item", _) => "only a phase with `for_each` has an item".to_owned(),
+                ("outputs." | "status.", _, None) => {
+                    "this phase does not come after one of that name".to_owned()
+                }
+                _ => text::suggest(&(way.clone() + part), known),
+            });
+        };
+        (at, way) = (next, format!("{way}{part}."));
+    }
+    None
+}
+
+impl Template {
+    pub(super) fn compile(text: &str, mut setting: Setting<'_>) -> Self {
+        let (text, environment) = (text.trim(), environment());
+        let names =
+            environment.template_from_str(text).map(|it| it.undeclared_variables(true).into_iter().collect());
+        let hint = "to keep braces as text, put them between {% raw %} and {% endraw %}";
+        setting.check((text, "template", hint), names, |template, sample| template.render(sample).err())
+    }
+
+    /// The template that is just this input.
+    pub(super) fn of_input(name: &str) -> Self {
+        Self { text: format!("{{{{ inputs.{name} }}}}"), names: [format!("inputs.{name}")].into() }
+    }
+
+    /// Whether it may use the dotted `name`: that, something in it, or what it lies in.
     pub fn uses(&self, name: &str) -> bool {
-        self.names.contains(name)
+        self.names.iter().any(|used| used.split('.').zip(name.split('.')).all(|(a, b)| a == b))
+    }
+
+    /// Whether it may use what an earlier phase has given, or how that ended.
+    pub fn uses_results(&self) -> bool {
+        self.uses("outputs") || self.uses("status")
     }
 
     /// The text before any value is filled in.
@@ -95,16 +171,46 @@ impl Template {
         &self.text
     }
 
-    pub fn render(
-        &self,
-        Values { goal, run_id, phase, inputs }: Values<'_>,
-    ) -> Result<String, minijinja::Error> {
-        let values = json!({
-            "goal": goal,
-            "run": { "id": run_id, "dir": format!("{EVIDENCE_DIR}/{run_id}") },
-            "phase": { "name": phase, "dir": phase_dir(run_id, phase) },
-            "inputs": inputs,
-        });
-        environment().render_str(&self.text, Serde(values))
+    pub fn render(&self, values: &Values) -> Result<String, minijinja::Error> {
+        if values.is_ahead && self.uses_results() {
+            return Ok(self.text.clone());
+        }
+        environment().render_str(&self.text, Serde(values.json()))
     }
+}
+
+impl Condition {
+    pub(super) fn compile(text: &str, inputs: &BTreeMap<String, Input>, mut setting: Setting<'_>) -> Self {
+        let text = text.trim();
+        let text = text.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}")).unwrap_or(text).trim();
+        let environment = environment();
+        let names = environment
+            .compile_expression(text)
+            .map(|it| it.undeclared_variables(true).into_iter().collect());
+        let hint = "write an expression, such as `outputs.plan.risky and inputs.mode != 'quick'`";
+        Self(
+            setting.check((text, "condition", hint), names, |it, sample| {
+                evaluate(&it.text, sample, inputs).err()
+            }),
+        )
+    }
+
+    pub fn template(&self) -> &Template {
+        &self.0
+    }
+
+    /// `inputs` are those that the workflow declares.
+    pub fn holds(&self, values: &Values, inputs: &BTreeMap<String, Input>) -> Result<bool, minijinja::Error> {
+        evaluate(&self.0.text, values, inputs)
+    }
+}
+
+fn evaluate(text: &str, values: &Values, inputs: &BTreeMap<String, Input>) -> Result<bool, minijinja::Error> {
+    let mut json = values.json();
+    // As text, "false" and "0" would be true.
+    for (name, value) in &values.inputs {
+        json["inputs"][name] =
+            inputs.get(name).and_then(|input| input.typed(value)).unwrap_or_else(|| json!(value));
+    }
+    Ok(environment().compile_expression(text)?.eval(Serde(json))?.is_true())
 }

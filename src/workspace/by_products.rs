@@ -75,9 +75,15 @@ impl ByProducts {
     /// If the list is lost, its files count as work, which is the safe side.
     pub fn load(workspace: &Workspace) -> Self {
         let file = workspace.own_dir().join("by-products.json");
-        let left =
-            fs::read(&file).ok().and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
-        Self { root: workspace.root.clone(), file, left }
+        Self { root: workspace.root.clone(), left: Self::read(&file), file }
+    }
+
+    fn read(file: &Path) -> BTreeMap<String, Left> {
+        fs::read(file).ok().and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default()
+    }
+
+    pub fn forget(self) {
+        let _ = fs::remove_file(self.file);
     }
 
     fn stamp(&self, path: &Path) -> Option<(u64, i64, i64)> {
@@ -125,6 +131,8 @@ impl ByProducts {
     }
 
     pub fn add(&mut self, paths: impl IntoIterator<Item = PathBuf>) -> Result<(), DiskError> {
+        // The checks of another phase in this tree may have added theirs since.
+        self.left = Self::read(&self.file);
         for path in paths {
             let left = self.stamp(&path).map(|stamp| Left { stamp, content: self.content(&path) });
             self.left.extend(left.map(|left| (path.to_string_lossy().into_owned(), left)));

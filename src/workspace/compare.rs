@@ -16,7 +16,21 @@ pub struct Change {
     pub path: PathBuf,
 }
 
+impl Change {
+    pub fn names(changes: &[Self]) -> Vec<String> {
+        changes.iter().map(|change| change.path.display().to_string()).collect()
+    }
+}
+
 impl Workspace {
+    /// The files of `tree` that lie in the project, relative to it.
+    pub async fn project_files(&self, tree: &Tree) -> Result<Vec<String>, Error> {
+        let output = self.git.run(["ls-tree", "-r", "-z", "--name-only", &tree.0]).await?;
+        let inside = git::fields(&output)
+            .filter_map(|path| git::path(path).strip_prefix(self.relative_project()).ok());
+        Ok(inside.map(|path| path.display().to_string()).collect())
+    }
+
     pub async fn changes(&self, from: &Tree, to: &Tree) -> Result<Vec<Change>, Error> {
         let output = self.diff(from, to, &["-z", "--no-renames", "--name-status"]).await?;
         let mut fields = git::fields(&output);

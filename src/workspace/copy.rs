@@ -53,9 +53,9 @@ impl Workspace {
         copy_all(entries(&self.root)?.filter(|path| !path.ends_with(".git")), &root).await?;
         copy_all(entries(&self.git_dir)?.filter(is_needed), &git_dir).await?;
 
-        let evidence = self.evidence.clone();
-        Ok(Self { project: root.clone(), root, common_dir: git_dir.clone(), git_dir, evidence, git }
-            .in_project(self.relative_project()))
+        let copy =
+            Self { worktrees: root.with_extension("worktrees"), ..Self::at(root, git_dir.clone(), git_dir) };
+        Ok(copy.in_project(self.relative_project()))
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::Error;
-use crate::process::{Launch, Spawner};
+use crate::process::{Answer, Launch, Spawner};
 use crate::text;
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
@@ -72,16 +72,31 @@ impl Git {
         self.with([("GIT_LITERAL_PATHSPECS", "0")])
     }
 
-    /// Commits as the user or, where git knows of none, as autopilot.
-    pub async fn with_identity(&self) -> Self {
-        let ours = [
+    /// For a worktree of ours. Should its `.git` be lost, git must not go on to a repository above it.
+    pub fn confined_to(&self, root: &Path) -> Self {
+        self.with([("GIT_CEILING_DIRECTORIES", root.parent().unwrap_or(root))]).within(root)
+    }
+
+    pub fn using(&self, spawner: Spawner) -> Self {
+        Self { launch: self.launch.clone(), spawner }
+    }
+
+    pub fn as_autopilot(&self) -> Self {
+        self.with([
             ("GIT_AUTHOR_NAME", "autopilot"),
             ("GIT_COMMITTER_NAME", "autopilot"),
             ("GIT_AUTHOR_EMAIL", "autopilot@localhost"),
             ("GIT_COMMITTER_EMAIL", "autopilot@localhost"),
-        ];
-        let is_known = self.run(["var", "GIT_COMMITTER_IDENT"]).await.is_ok();
-        self.with(ours.into_iter().filter(|_| !is_known))
+        ])
+    }
+
+    /// Commits as the user or, where git knows of none, as autopilot.
+    pub async fn with_identity(&self) -> Self {
+        if self.run(["var", "GIT_COMMITTER_IDENT"]).await.is_ok() {
+            self.clone()
+        } else {
+            self.as_autopilot()
+        }
     }
 
     pub async fn run<A: Into<OsString>>(&self, args: impl IntoIterator<Item = A>) -> Result<Vec<u8>, Error> {
@@ -109,10 +124,26 @@ impl Git {
         args: impl IntoIterator<Item = A>,
         input: &[u8],
     ) -> Result<Vec<u8>, Error> {
+        let (launch, command) = self.command(args);
+        succeed(&self.spawner, &launch, input, command).await
+    }
+
+    /// For a command whose exit code 1 is an answer. Gives its output, and whether it exited 0.
+    pub async fn yes_or_no<A: Into<OsString>>(
+        &self,
+        args: impl IntoIterator<Item = A>,
+    ) -> Result<(Vec<u8>, bool), Error> {
+        let (launch, command) = self.command(args);
+        let answer = answer(&self.spawner, &launch, &[], command, 1).await?;
+        Ok((answer.stdout, answer.exit_code == 0))
+    }
+
+    /// With what messages call it.
+    fn command<A: Into<OsString>>(&self, args: impl IntoIterator<Item = A>) -> (Launch, String) {
         let mut launch = self.launch.clone();
         launch.args.extend(args.into_iter().map(Into::into));
         let command = format!("git {}", launch.args[SETTINGS.len() * 2].display());
-        succeed(&self.spawner, &launch, input, command).await
+        (launch, command)
     }
 }
 
@@ -123,8 +154,19 @@ pub async fn succeed(
     input: &[u8],
     command: String,
 ) -> Result<Vec<u8>, Error> {
+    Ok(answer(spawner, launch, input, command, 0).await?.stdout)
+}
+
+/// An exit code above `highest` is a failure.
+async fn answer(
+    spawner: &Spawner,
+    launch: &Launch,
+    input: &[u8],
+    command: String,
+    highest: i32,
+) -> Result<Answer, Error> {
     match spawner.ask(launch, input, TIME_LIMIT).await {
-        Ok(answer) if answer.exit_code == 0 => Ok(answer.stdout),
+        Ok(answer) if answer.exit_code <= highest => Ok(answer),
         Ok(answer) => Err(Error::Command { command, said: text::one_line(&answer.stderr, 600) }),
         Err(error) => Err(Error::Command { command, said: error.to_string() }),
     }

@@ -75,6 +75,16 @@ impl Workspace {
         Ok(hidden)
     }
 
+    /// The repositories within the working tree that may hold what is nowhere else: changes, or commits.
+    pub async fn repositories_with_own_work(&self) -> Result<Vec<String>, Error> {
+        let mut found = self.status().await?.dirty;
+        let tree = self.snapshot().await?;
+        for change in self.changes(&Tree("HEAD".to_owned()), &tree).await? {
+            found.extend(self.root.join(&change.path).join(".git").exists().then_some(change.path));
+        }
+        Ok(BTreeSet::from_iter(found).iter().map(|path| path.display().to_string()).collect())
+    }
+
     async fn status(&self) -> Result<Status, Error> {
         let ask = [
             "status",

@@ -117,6 +117,33 @@ impl Workspace {
             .collect())
     }
 
+    pub async fn kept_as(&self, run: &RunId, name: &str) -> Result<Option<Tree>, Error> {
+        let reference = format!("refs/autopilot/{run}/{name}");
+        let (tree, is_there) = self.git.yes_or_no(["rev-parse", "--verify", "--quiet", &reference]).await?;
+        Ok(is_there.then(|| Tree(String::from_utf8_lossy(&tree).trim().to_owned())))
+    }
+
+    /// Keeps the trees of these names no longer.
+    pub async fn release(&self, run: &RunId, names: impl IntoIterator<Item = String>) -> Result<(), Error> {
+        let orders: String =
+            names.into_iter().map(|name| format!("delete refs/autopilot/{run}/{name}\n")).collect();
+        self.git.feed(["update-ref", "--stdin"], orders.as_bytes()).await.map(drop)
+    }
+
+    /// Makes a new branch with one commit of `tree`, after `start` if that is still here.
+    pub async fn put_on_branch(
+        &self,
+        branch: &str,
+        start: Option<&Commit>,
+        tree: &Tree,
+        run: &RunId,
+    ) -> Result<(), Error> {
+        let parent = self.commit_named(start.map_or("HEAD", |start| &start.0)).await;
+        let commit =
+            self.commit_of(tree, parent.as_ref(), &format!("Unfinished work of autopilot run {run}")).await?;
+        self.git.run(["update-ref", &format!("refs/heads/{branch}"), &commit.0, ""]).await.map(drop)
+    }
+
     pub async fn pack(&self, trees: impl Iterator<Item = &Tree>) -> Result<Vec<u8>, Error> {
         let wanted: String = trees.map(|tree| format!("{tree}\n")).collect();
         self.git.feed(["pack-objects", "--quiet", "--revs", "--stdout"], wanted.as_bytes()).await

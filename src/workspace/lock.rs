@@ -23,6 +23,8 @@ const POLL: Duration = Duration::from_millis(10);
 /// Longer than any reader holds a run's lock just to see whether it is free.
 const READER_PATIENCE: Duration = Duration::from_millis(300);
 
+const WORKTREES_PATIENCE: Duration = Duration::from_secs(600);
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Holder {
     pub run_id: RunId,
@@ -40,9 +42,10 @@ pub enum LockError {
 }
 
 /// The right to work in a tree as one run.
+#[derive(Clone)]
 pub struct Lock {
     tree: Arc<File>,
-    _run: File,
+    _run: Arc<File>,
 }
 
 impl Lock {
@@ -56,7 +59,12 @@ fn open(path: &Path) -> Result<File, DiskError> {
     OpenOptions::new().create(true).truncate(false).write(true).open(path).at("open", path)
 }
 
-fn is_taken(path: &Path) -> bool {
+/// Locks the file for as long as it is open. It waits for others that hold it, which they do only for a moment.
+pub fn hold(file: &File) -> std::io::Result<()> {
+    FileExt::lock_exclusive(file)
+}
+
+pub fn is_locked(path: &Path) -> bool {
     File::open(path).is_ok_and(|file| FileExt::try_lock_shared(&file).is_err())
 }
 
@@ -67,7 +75,7 @@ impl Workspace {
     }
 
     pub fn is_live(&self, run: &RunId) -> bool {
-        is_taken(&self.run_lock(run))
+        is_locked(&self.run_lock(run))
     }
 
     /// The live run that works in this tree, if there is one.
@@ -77,20 +85,38 @@ impl Workspace {
 
     fn holder_of(&self, path: &Path) -> Option<Holder> {
         let holder: Holder = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
-        (is_taken(path) && self.is_live(&holder.run_id)).then_some(holder)
+        (is_locked(path) && self.is_live(&holder.run_id)).then_some(holder)
     }
 
     pub async fn lock(&self, run: &RunId) -> Result<Lock, LockError> {
-        let me = serde_json::json!(Holder { run_id: run.clone(), pid: std::process::id() }).to_string();
         // The guardians of a run that has just died need a moment.
-        let tree = self.take(&self.own_dir().join(FILE), &me, Duration::ZERO).await?;
-        let run = self.take(&self.run_lock(run), &me, READER_PATIENCE).await?;
+        let tree = self.take(&self.own_dir().join(FILE), run, Duration::ZERO).await?;
+        let run = self.lock_run(run).await?;
         let _ = fs::remove_dir_all(self.own_dir().join("scratch"));
-        Ok(Lock { tree: Arc::new(tree), _run: run })
+        Ok(Lock { tree: Arc::new(tree), _run: Arc::new(run) })
+    }
+
+    /// Keeps the run from going, whichever tree it works in.
+    pub async fn lock_run(&self, run: &RunId) -> Result<File, LockError> {
+        self.take(&self.run_lock(run), run, READER_PATIENCE).await
+    }
+
+    /// The right to add or remove a worktree. Others have it only while they do.
+    pub(super) async fn lock_worktrees(&self) -> Result<File, DiskError> {
+        let path = self.state_dir().join("worktrees.lock");
+        let (file, started) = (open(&path)?, Instant::now());
+        while let Err(error) = FileExt::try_lock_exclusive(&file) {
+            if error.kind() != fs2::lock_contended_error().kind() || started.elapsed() > WORKTREES_PATIENCE {
+                return Err(error).at("lock", &path);
+            }
+            tokio::time::sleep(POLL).await;
+        }
+        Ok(file)
     }
 
     /// Waits while the lock is held by anything but a live run, and in any case for `patience`.
-    async fn take(&self, path: &Path, me: &str, patience: Duration) -> Result<File, LockError> {
+    async fn take(&self, path: &Path, run: &RunId, patience: Duration) -> Result<File, LockError> {
+        let me = serde_json::json!(Holder { run_id: run.clone(), pid: std::process::id() }).to_string();
         let (mut file, started) = (open(path)?, Instant::now());
         while let Err(error) = FileExt::try_lock_exclusive(&file) {
             if error.kind() != fs2::lock_contended_error().kind() {

@@ -1,6 +1,7 @@
 //! The only place that calls git: the working tree, its snapshots, and where autopilot keeps its state.
 //!
-//! The user's index, HEAD, branches and stash are read, and never written. A run's own branch is the one exception.
+//! The user's index, HEAD, branches and stash are read, and never written. A run's own branches and
+//! worktrees are the exception.
 
 mod by_products;
 mod compare;
@@ -9,17 +10,20 @@ mod git;
 mod hidden;
 mod history;
 mod lock;
+mod merge;
 mod snapshot;
+mod worktrees;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub use self::compare::Change;
 use self::git::Git;
 pub use self::hidden::IgnoreRules;
 pub use self::history::branch_of;
-pub use self::lock::{Lock, LockError};
+pub use self::lock::{Lock, LockError, hold, is_locked};
 use crate::disk::DiskError;
 use crate::facts::{Digest, RunId};
 use crate::process::Spawner;
@@ -54,6 +58,12 @@ pub struct Workspace {
     /// The evidence directory, relative to `root`.
     evidence: PathBuf,
     git: Git,
+    /// The top of the working tree that autopilot was started in, which is `root` unless this is a worktree of ours.
+    checkout: PathBuf,
+    /// Where the repository's worktrees go.
+    worktrees: PathBuf,
+    /// Held while a tree is being kept. Two jobs may keep one tree under one name.
+    keeping: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Workspace {
@@ -79,23 +89,28 @@ impl Workspace {
             answer.split(|&byte| byte == b'\n').map(|line| PathBuf::from(OsStr::from_bytes(line)));
         let [root, git_dir, common_dir, prefix] = std::array::from_fn(|_| lines.next().unwrap_or_default());
         let with_file = prefix.ancestors().find(|dir| root.join(dir).join(WORKFLOW_FILE).is_file());
-        let git = Git::new(&root, Spawner::default());
-        let found =
-            Self { project: root.clone(), evidence: EVIDENCE_DIR.into(), root, git_dir, common_dir, git };
-        Ok(found.in_project(with_file.unwrap_or(&prefix)))
+        Ok(Self::at(root, git_dir, common_dir).in_project(with_file.unwrap_or(&prefix)))
+    }
+
+    fn at(root: PathBuf, git_dir: PathBuf, common_dir: PathBuf) -> Self {
+        let (git, worktrees) = (Git::new(&root, Spawner::default()), worktrees::home(&common_dir));
+        let (project, checkout) = (root.clone(), root.clone());
+        Self {
+            project,
+            checkout,
+            evidence: EVIDENCE_DIR.into(),
+            root,
+            git_dir,
+            common_dir,
+            git,
+            worktrees,
+            keeping: Arc::default(),
+        }
     }
 
     /// Stands in where `dir` is in no repository, so that `doctor` can still look at everything else.
     pub fn without_repository(dir: &Path) -> Self {
-        let (root, git_dir, git) = (dir.to_owned(), dir.join(".git"), Git::new(dir, Spawner::default()));
-        Self {
-            project: root.clone(),
-            root,
-            common_dir: git_dir.clone(),
-            git_dir,
-            evidence: EVIDENCE_DIR.into(),
-            git,
-        }
+        Self::at(dir.to_owned(), dir.join(".git"), dir.join(".git"))
     }
 
     /// The same working tree, with the project at `relative` to its top.
@@ -106,11 +121,15 @@ impl Workspace {
 
     /// From now on, git runs under guardians that hold the run's lock.
     pub fn using(self, spawner: Spawner) -> Self {
-        Self { git: Git::new(&self.root, spawner), ..self }
+        Self { git: self.git.using(spawner), ..self }
     }
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    pub fn checkout(&self) -> &Path {
+        &self.checkout
     }
 
     pub fn project(&self) -> &Path {

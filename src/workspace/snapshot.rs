@@ -137,6 +137,7 @@ impl Workspace {
     pub async fn keep(&self, run: &RunId, name: &str, tree: &Tree) -> Result<(), Error> {
         let reference = format!("refs/autopilot/{run}/{name}");
         // Only the run's own process writes these, so a lock on one was left by a crash.
+        let _alone = self.keeping.lock().await;
         let _ = fs::remove_file(self.common_dir.join(format!("{reference}.lock")));
         self.git.run(["update-ref", &reference, &tree.0]).await.map(drop)
     }
@@ -150,7 +151,15 @@ impl Workspace {
             .map(|change| self.root.join(&change.path))
             .filter(|path| path.is_symlink() || !path.is_dir())
         {
-            fs::remove_file(&path).at("remove", &path)?;
+            // It is gone already if this has been cut off before.
+            if path.symlink_metadata().is_ok() {
+                fs::remove_file(&path).at("remove", &path)?;
+            }
+            let parents = path.ancestors().skip(1).take_while(|dir| !self.project.starts_with(dir));
+            let _ = parents.into_iter().try_for_each(fs::remove_dir);
+        }
+        if altered.is_empty() {
+            return Ok(());
         }
         let (_scratch, git) = self.scratch_index(None)?;
         git.run(["read-tree", &base.0]).await?;

@@ -119,7 +119,7 @@ fn arguments(options: &Options, opening: &Opening) -> Vec<String> {
         ("permission-mode", Some("default".to_owned())),
         ("permission-prompt-tool", Some("stdio".to_owned())),
         match opening {
-            Opening::New(id) => ("session-id", Some(id.to_string())),
+            Opening::New(id) | Opening::Fork { id, .. } => ("session-id", Some(id.to_string())),
             Opening::Resume(id) => ("resume", Some(id.to_string())),
         },
         // Otherwise a resume keeps the first system prompt, whatever a later phase adds.
@@ -136,12 +136,17 @@ fn arguments(options: &Options, opening: &Opening) -> Vec<String> {
         ("allowedTools", Some(format!("mcp__{}", mcp::SERVER))),
         ("disallowedTools", Some(NEVER_OFFERED.to_owned())),
     ];
+    let mut switches = vec!["--verbose", "--include-partial-messages"];
+    if let Opening::Fork { from, at, .. } = opening {
+        switches.push("--fork-session");
+        flags.extend([("resume", Some(from.to_string())), ("resume-session-at", at.clone())]);
+    }
     flags.extend(each("allowedTools", &agent.allowed_tools));
     flags.extend(each("disallowedTools", &agent.disallowed_tools));
     flags.extend(each("plugin-dir", &agent.plugins));
     flags.extend(each("add-dir", &agent.add_dirs));
     let valued = flags.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value?)));
-    ["--verbose", "--include-partial-messages"].map(String::from).into_iter().chain(valued).collect()
+    switches.into_iter().map(String::from).chain(valued).collect()
 }
 
 fn mcp_server(server: &McpServer) -> Value {

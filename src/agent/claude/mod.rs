@@ -7,6 +7,7 @@ mod meter;
 mod outcome;
 mod protocol;
 mod readiness;
+mod recording;
 mod session_file;
 
 use std::time::Duration;
@@ -19,7 +20,8 @@ use self::launch::launch;
 pub use self::launch::shown;
 use self::protocol::Protocol;
 pub use self::readiness::{Installed, Readiness, locate, program};
-pub use self::session_file::{export_session, import_session};
+pub use self::recording::recorded;
+pub use self::session_file::{export_session, has_session, import_session};
 use super::link::Link;
 use super::{Answer, Opening, Options, Output, Prompt, TurnOutcome};
 use crate::facts::{Fault, FaultKind, SessionId, Usage};
@@ -51,7 +53,7 @@ impl Session {
         let link = Link::start(spawner, &launch(options, opening)).map_err(|error| {
             Fault::new(FaultKind::Died, format!("the agent could not be started: {error}"))
         })?;
-        let (Opening::New(id) | Opening::Resume(id)) = opening;
+        let (Opening::New(id) | Opening::Resume(id) | Opening::Fork { id, .. }) = opening;
         let protocol = Protocol::new(id.clone(), options);
         let mut session = Self {
             options: options.clone(),
@@ -79,7 +81,7 @@ impl Session {
             request["appendSystemPrompt"] = text.as_str().into();
         }
         self.greeting = self.ask(request).await?;
-        if let Opening::Resume(_) = opening {
+        if let Opening::Resume(_) | Opening::Fork { .. } = opening {
             let reading = self.ask(meter::request()).await?;
             self.protocol.meter.start_from(&reading);
         }

@@ -365,7 +365,7 @@ impl Protocol {
 }
 
 /// Null if the line is not JSON. JavaScript writes half a surrogate pair where it has cut a string; we mend that.
-fn parse(line: &str) -> Value {
+pub fn parse(line: &str) -> Value {
     let escapes = pattern!(r"(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.");
     let mend =
         |escape: &Captures<'_>| escape.get(1).map_or_else(|| escape[0].to_owned(), |_| '\u{fffd}'.into());

@@ -19,6 +19,10 @@ fn find(id: &SessionId) -> Option<PathBuf> {
     dirs.map(|dir| dir.path().join(format!("{id}.jsonl"))).find(|file| file.is_file())
 }
 
+pub fn has_session(id: &SessionId) -> bool {
+    find(id).is_some()
+}
+
 pub fn export_session(id: &SessionId) -> Option<Vec<u8>> {
     fs::read(find(id)?).ok()
 }

@@ -14,7 +14,7 @@ use super::{tool_name, wait_reason};
 use crate::cli::out::{BOLD, DIM, NOTABLE, PLAIN, Styled, styled};
 use crate::cli::summary;
 use crate::engine::{Event, Record};
-use crate::evidence::Report;
+use crate::evidence::{PhaseStatus, Report};
 use crate::facts::Timestamp;
 use crate::text;
 
@@ -80,14 +80,18 @@ impl Live {
             self.writing.set_message("");
         }
         if let Some((node, attempt)) = record.scope.node.as_ref().zip(record.scope.attempt) {
-            self.activity.set_prefix(
-                styled(BOLD, &node.0).and(PLAIN, format!(" #{attempt}  {}", report.spend)).for_stderr(),
-            );
+            let others =
+                report.running().filter(|phase| phase.children.is_empty() && phase.name != *node).count();
+            let others = if others == 0 { String::new() } else { format!(" and {others} more") };
+            let prefix = styled(BOLD, text::clip(&node.0, 40))
+                .and(PLAIN, format!(" #{attempt}{others}  {}", report.spend));
+            self.activity.set_prefix(prefix.for_stderr());
         }
         *self.waiting_until.lock().unwrap_or_else(PoisonError::into_inner) = report.waiting_until;
         let strip = report.phases.iter().fold(Styled::default(), |strip, phase| {
             let (style, mark) = summary::mark(phase.status);
-            strip.and(style, format!("{mark} {}  ", phase.name))
+            let tally = if phase.status == PhaseStatus::Running { phase.tally() } else { String::new() };
+            strip.and(style, format!("{mark} {}  ", format!("{} {tally}", phase.name).trim_end()))
         });
         self.phases.set_message(strip.for_stderr());
     }

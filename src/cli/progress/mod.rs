@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use self::live::Live;
 use super::out::{BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, Styled, styled};
-use crate::engine::{Event, Record, Wait};
+use crate::engine::{Event, Record, Reopening, Wait};
 use crate::evidence::{self, Report};
 use crate::facts::ClaimStatus;
 use crate::runner::{Runner, Update};
@@ -34,13 +34,15 @@ impl Progress {
         }
         let is_watched =
             io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
-        Self {
-            live: is_watched.then(Live::new),
-            width: report.phases.iter().map(|phase| phase.name.0.len()).max().unwrap_or(0),
-        }
+        Self { live: is_watched.then(Live::new), width: width(report) }
     }
 
     pub fn show(&mut self, update: Update<'_>) {
+        if let Update::Record(Record { event: Event::ItemsListed { .. } | Event::Reloaded(_), .. }, report) =
+            update
+        {
+            self.width = width(report);
+        }
         match (update, &self.live) {
             (Update::Record(record, report), live) => {
                 if let Some(line) = self.line(record, report) {
@@ -88,11 +90,23 @@ impl Progress {
             }
             Event::CheckStarted { name } if is_log => line(DIM, " ", format!("check {name}")),
             Event::AttemptEnded { verdict, failure } => {
-                let ended = report.phases.iter().find(|phase| phase.name.0 == name)?.history.last()?;
+                let phase = report.phase(record.scope.node.as_ref()?)?;
+                let ended = phase.history.last()?;
                 let figures =
                     format!("{}, {}", text::duration(Duration::from_millis(ended.duration_ms)), ended.spend);
                 let claimed = verdict.as_ref().is_some_and(|claim| claim.status == ClaimStatus::Pass);
                 match failure {
+                    None if phase.fans_out() => line(
+                        GOOD,
+                        "✓",
+                        format!(
+                            "{} ({figures})",
+                            Some(phase.tally()).filter(|it| !it.is_empty()).unwrap_or("no items".into())
+                        ),
+                    ),
+                    Some(failure) if failure.ending.is_some() && !phase.children.is_empty() => {
+                        line(BAD, "✗", failure.summary.clone())
+                    }
                     None if attempt == 1 => line(GOOD, "✓", format!("passed ({figures})")),
                     None => line(GOOD, "✓", format!("passed on attempt {attempt} ({figures})")),
                     Some(failure) if claimed => line(
@@ -103,8 +117,8 @@ impl Progress {
                     Some(failure) => line(BAD, "✗", format!("attempt {attempt}: {}", failure.summary)),
                 }
             }
-            Event::ChecksEnded { results, .. } if record.scope.node.is_none() => {
-                let held = results.iter().all(|result| result.passed);
+            Event::ChecksEnded(checked) if record.scope.node.is_none() => {
+                let held = checked.results.iter().all(|result| result.passed);
                 let text = format!(
                     "the working directory has changed, so the final checks ran again: they {}",
                     if held { "hold" } else { "fail" }
@@ -123,7 +137,14 @@ impl Progress {
             }
             Event::Approved { tree } => line(GOOD, "✓", format!("approved, on tree {tree:.12}")),
             Event::PhaseSkipped => line(DIM, "✓", "skipped: it has passed".to_owned()),
-            Event::PhaseReopened { by: Some(by), .. } => {
+            Event::PhaseOmitted { when } => line(DIM, "–", format!("skipped: `{when}` does not hold")),
+            Event::PhaseFailed(ending) if report.phase(record.scope.node.as_ref()?)?.item.is_some() => {
+                line(BAD, "✗", format!("given up: {}", ending.reason?))
+            }
+            Event::ItemsListed { items } => line(DIM, " ", text::count(items.len(), "item")),
+            Event::Merged { tree: Some(_), .. } if is_log => line(DIM, " ", "merged".to_owned()),
+            Event::Reloaded(_) => Some(styled(NOTABLE, "! ").and(PLAIN, report.reloads.last()?.in_words())),
+            Event::PhaseReopened(Reopening { by: Some(by), .. }) => {
                 line(NOTABLE, "↩", format!("going back, with the findings of {by}"))
             }
             Event::Faulted { fault, .. } => line(NOTABLE, "!", fault.detail.clone()),
@@ -139,6 +160,10 @@ impl Progress {
             event => line(NOTABLE, "!", evidence::warning(event)?),
         }
     }
+}
+
+fn width(report: &Report) -> usize {
+    report.all_phases().map(|phase| phase.name.0.chars().count()).max().unwrap_or(0).min(40)
 }
 
 fn tool_name(tool: &str) -> &str {

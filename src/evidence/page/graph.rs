@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::evidence::PhaseReport;
+use crate::evidence::Drawing;
 
 const HEIGHT: usize = 44;
 const GAP: usize = 28;
@@ -12,8 +12,11 @@ const GAP: usize = 28;
 const TOP: usize = 30;
 const LETTER: usize = 8;
 
-pub fn layout(phases: &[PhaseReport]) -> Value {
-    let width = phases.iter().map(|phase| phase.name.0.len()).max().unwrap_or(0).max(10) * LETTER + 30;
+pub fn layout(drawing: Drawing<'_>) -> Value {
+    let phases = drawing.phases;
+    // The notes are in smaller letters.
+    let letters = phases.iter().map(|phase| phase.name.0.len().max(drawing.notes(phase).len() * 3 / 4));
+    let width = letters.max().unwrap_or(0).max(10) * LETTER + 30;
     let (mut columns, mut filled) = (BTreeMap::new(), BTreeMap::<usize, usize>::new());
     let mut places = BTreeMap::new();
     for phase in phases {
@@ -28,7 +31,7 @@ pub fn layout(phases: &[PhaseReport]) -> Value {
     for phase in phases {
         let (x, y) = places[&phase.name];
         nodes.push(
-            json!({ "x": x, "y": y, "name": phase.name, "status": phase.status, "attempts": phase.attempts }),
+            json!({ "x": x, "y": y, "name": phase.name, "status": phase.status, "notes": drawing.notes(phase) }),
         );
         for (from_x, from_y) in phase.needs.iter().filter_map(|need| places.get(need)) {
             let (start, from, to) = (from_x + width, from_y + HEIGHT / 2, y + HEIGHT / 2);

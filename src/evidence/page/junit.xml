@@ -5,12 +5,12 @@
       {%- if not run.verified %}<failure message="{{ outcome }}">{{ grounds or "" }}</failure>{% endif -%}
     </testcase>
   </testsuite>
-  {%- for phase in run.phases %}
+  {%- for phase in phases %}
   {%- set has_failed = phase.status in ["failed", "stalled"] %}
   {%- set is_unfinished = not has_failed and phase.status != "passed" %}
   <testsuite name="{{ phase.name }}" tests="{{ 1 + phase.checks | length }}" failures="{{ (1 if has_failed else 0) + phase.checks | rejectattr("passed") | list | length }}" errors="0" skipped="{{ 1 if is_unfinished else 0 }}" time="{{ phase.duration_ms / 1000 }}">
     <testcase classname="{{ phase.name }}" name="phase" time="{{ phase.duration_ms / 1000 }}">
-      {%- if has_failed %}<failure message="{{ phase.status }}">{{ (phase.history | last).failure or "" }}</failure>
+      {%- if has_failed %}<failure message="{{ phase.status }}">{{ phase.failure or "" }}</failure>
       {%- elif is_unfinished %}<skipped message="{{ phase.status }}"/>{% endif -%}
     </testcase>
     {%- for check in phase.checks %}

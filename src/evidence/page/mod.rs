@@ -11,12 +11,13 @@ use minijinja::{AutoEscape, Environment};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Report;
+use super::{Drawing, PhaseReport, Report};
 use crate::engine::Event;
 use crate::facts::{Digest, Usd};
 use crate::journal::{self, Blobs};
 use crate::text;
 
+const GRAPH: &str = include_str!("graph.svg");
 const DETAIL_CHARACTERS: usize = 160;
 const DIFF_LINES: usize = 1500;
 
@@ -42,36 +43,46 @@ struct ToolCall {
 pub fn html(report: &Report, run_dir: &Path) -> Result<String, journal::Error> {
     let mut attempts: Vec<Value> = Vec::new();
     let mut details = details(run_dir)?;
-    for phase in &report.phases {
+    for phase in report.all_phases() {
         for attempt in &phase.history {
             let details = details.remove(&(phase.name.0.clone(), attempt.attempt)).unwrap_or_default();
-            attempts.push(json!({ "phase": phase.name, "report": attempt, "details": details, "at": attempt.started_at.timestamp_millis() }));
+            attempts.push(json!({ "phase": phase.name, "report": attempt, "details": details, "at": attempt.offset_ms, "is_parent": !phase.children.is_empty() }));
         }
     }
     attempts.sort_by_key(|attempt| attempt["at"].as_i64());
-    // On the timeline, attempts follow each other without the gaps in which the run was stopped.
-    let length = |attempt: &Value| attempt["report"]["duration_ms"].as_f64().unwrap_or_default().max(1.0);
-    let (total, mut before) = (attempts.iter().map(length).sum::<f64>(), 0.0);
+    // The timeline has none of the gaps in which the run was stopped.
+    let share = |ms: &Value| {
+        json!(format!("{:.2}", 100.0 * ms.as_f64().unwrap_or_default() / report.duration_ms.max(1) as f64))
+    };
     for attempt in &mut attempts {
-        let share = 100.0 * length(attempt) / total;
-        (attempt["left"], attempt["width"]) = (json!(format!("{before:.2}")), json!(format!("{share:.2}")));
-        before += share;
+        (attempt["left"], attempt["width"]) =
+            (share(&attempt["at"]), share(&attempt["report"]["duration_ms"]));
     }
-    Ok(render(
-        include_str!("report.html"),
-        report,
-        json!({ "attempts": attempts, "graph": graph::layout(&report.phases) }),
-    ))
+    let mut values = about(report);
+    values["attempts"] = attempts.into();
+    values["graph"] = graph::layout(Drawing { phases: &report.phases, with_states: true });
+    Ok(render(&include_str!("report.html").replace("<!-- graph -->", GRAPH.trim_end()), values))
 }
 
 pub fn junit(report: &Report) -> String {
-    render(include_str!("junit.xml"), report, json!({}))
+    render(include_str!("junit.xml"), about(report))
 }
 
-fn render(template: &str, report: &Report, mut values: Value) -> String {
-    (values["run"], values["outcome"], values["grounds"]) =
-        (json!(report), json!(report.outcome()), json!(report.grounds()));
-    values["cautions"] = json!(report.cautions());
+pub fn svg(drawing: Drawing<'_>) -> String {
+    render(GRAPH, json!({ "graph": graph::layout(drawing), "alone": true }))
+}
+
+fn about(report: &Report) -> Value {
+    let flat = |phase: &PhaseReport| {
+        let PhaseReport { name, status, detail, spend, duration_ms, checks, history, outputs, .. } = phase;
+        let failure = history.last().and_then(|attempt| attempt.failure.as_ref()).or(detail.as_ref());
+        json!({ "name": name, "status": status, "failure": failure, "spend": spend, "duration_ms": duration_ms, "checks": checks, "outputs": outputs })
+    };
+    let phases = Value::from_iter(report.all_phases().map(flat));
+    json!({ "run": report, "outcome": report.headline(), "grounds": report.grounds(), "cautions": report.cautions(), "phases": phases })
+}
+
+fn render(template: &str, mut values: Value) -> String {
     make_printable(&mut values);
     let mut environment = Environment::new();
     environment.set_auto_escape_callback(|_| AutoEscape::Html);
@@ -79,10 +90,22 @@ fn render(template: &str, report: &Report, mut values: Value) -> String {
     environment.add_filter("dollars", |cost: Option<f64>| {
         cost.map_or("unknown".to_owned(), |cost| Usd::from(cost).to_string())
     });
+    environment.add_filter("as_lines", |outputs: minijinja::Value| {
+        let lines = json!(outputs)
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, value)| match value {
+                Value::String(text) => format!("{name}: {text}"),
+                value => format!("{name}: {value:#}"),
+            })
+            .collect::<Vec<_>>();
+        lines.join("\n")
+    });
     environment.add_filter("counted", |number: u64, noun: &str| text::count(number, noun));
     environment
         .add_global("stylesheet", minijinja::Value::from_safe_string(include_str!("style.css").to_owned()));
-    environment.render_str(template, Serde(values)).expect("the tests render both templates") + "\n"
+    environment.render_str(template, Serde(values)).expect("the tests render every template") + "\n"
 }
 
 /// XML has no way to write most control characters, and a page has no use for them.
@@ -142,7 +165,7 @@ fn details(run_dir: &Path) -> Result<BTreeMap<(String, u32), Details>, journal::
                     (known.failed, known.exit_code, known.duration_ms) = (failed, exit_code, duration_ms);
                 }
             }
-            Event::ChecksEnded { diff: Some(digest), .. } => *diff = lines_of(&digest),
+            Event::ChecksEnded(checked) => diff.extend(checked.diff.iter().flat_map(lines_of)),
             _ => {}
         }
     })?;

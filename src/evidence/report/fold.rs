@@ -1,28 +1,19 @@
 //! Builds a report from records, one at a time.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::{AttemptReport, CheckReport, PhaseReport, PhaseStatus, Report, SCHEMA};
-use crate::engine::{Ending, Event, Handover, Outline, Reason, Record, Start, Status};
+use super::{CheckReport, PhaseReport, PhaseStatus, ReloadReport, Report, SCHEMA};
+use crate::engine::{
+    Ending, Event, Handover, MAIN_WORKSPACE, Reason, Record, Reload, Reopening, Start, Status,
+};
 use crate::facts::{CheckResult, Digest, NodePath, Spend, Timestamp, Tree, Usage};
 use crate::{journal, text};
 
-const SAID_CHARACTERS: usize = 2000;
-
 impl Report {
     pub fn new(start: &Start, at: Timestamp) -> Self {
-        let phase = |outline: &Outline| PhaseReport {
-            name: outline.name.clone(),
-            needs: outline.needs.clone(),
-            on_fail: outline.on_fail.clone(),
-            status: PhaseStatus::Pending,
-            attempts: 0,
-            session_id: None,
-            spend: Spend::default(),
-            duration_ms: 0,
-            checks: Vec::new(),
-            history: Vec::new(),
-        };
+        let (phases, mut places) = (PhaseReport::of(&start.phases), BTreeMap::new());
+        note_places(&phases, &[], &mut places);
         Self {
             schema: SCHEMA,
             run_id: start.run_id.clone(),
@@ -31,8 +22,10 @@ impl Report {
             reason: None,
             detail: None,
             stopped_in: None,
+            outcome: None,
             verified: false,
             rehearsal: start.rehearsal,
+            worktree: start.worktree,
             tree: start.tree.clone(),
             start_tree: start.tree.clone(),
             spend: Spend::default(),
@@ -56,7 +49,10 @@ impl Report {
             commit: None,
             tools: [].into(),
             left_out: crate::evidence::left_out(start.transcript),
-            phases: start.phases.iter().map(phase).collect(),
+            reloads: Vec::new(),
+            phases,
+            places,
+            running: BTreeSet::new(),
         }
     }
 
@@ -76,10 +72,10 @@ impl Report {
         self.end(&Ending::new(Reason::ProcessDied, "the run's process died"));
     }
 
-    /// For evidence that ends with the seal: the work has passed and is verified, and is about to be published.
-    pub fn seal(&mut self) {
-        self.verified = true;
-        self.end(&Ending { reason: None, node: None, detail: String::new() });
+    /// For evidence that ends with the seal: the work has passed, and is about to be published.
+    pub fn seal(&mut self, verified: bool) {
+        self.verified = verified;
+        self.end(&Ending::passed());
     }
 
     fn hand_over(&mut self, Handover { tree, changes, by_products, .. }: &Handover) {
@@ -87,19 +83,67 @@ impl Report {
     }
 
     pub fn add(&mut self, record: &Record) {
-        let elapsed = match record.event {
-            Event::RunResumed(_) | Event::PhaseReopened { by: None, .. } => 0,
+        let elapsed = match &record.event {
+            // These are the first after a stop, and the time that has passed was not the run's.
+            Event::RunResumed(_) | Event::Reloaded(_) | Event::PhaseReopened(Reopening { by: None, .. }) => 0,
             _ => (record.at.timestamp_millis() - self.updated_at.timestamp_millis()).try_into().unwrap_or(0),
         };
         (self.updated_at, self.duration_ms) = (record.at, self.duration_ms + elapsed);
-        for phase in self.phases.iter_mut().filter(|phase| phase.status == PhaseStatus::Running) {
-            phase.duration_ms += elapsed;
-            phase.history.last_mut().into_iter().for_each(|attempt| attempt.duration_ms += elapsed);
+        for path in self.running.iter().filter(|_| elapsed > 0) {
+            if let Some(phase) = find(&mut self.phases, self.places.get(path)) {
+                phase.duration_ms += elapsed;
+                phase.history.last_mut().into_iter().for_each(|attempt| attempt.duration_ms += elapsed);
+            }
         }
         self.add_to_run(record);
-        if let Some(phase) = record.scope.node.as_ref().and_then(|node| self.phase_mut(node)) {
-            phase.add(record);
+        if let Some(path) = &record.scope.node {
+            self.add_to_phase(record, path);
         }
+    }
+
+    fn add_to_phase(&mut self, record: &Record, path: &NodePath) {
+        let Some(place) = self.places.get(path).cloned() else { return };
+        let Some(phase) = find(&mut self.phases, Some(&place)) else { return };
+        phase.add(record, self.duration_ms);
+        match &record.event {
+            Event::AttemptStarted { .. } => drop(self.running.insert(path.clone())),
+            Event::AttemptEnded { .. } => drop(self.running.remove(path)),
+            Event::ItemsListed { .. } => note_places(&phase.children, &place, &mut self.places),
+            Event::Spent { usage, .. } => self.for_each_parent(&place, |phase| {
+                phase.spend += usage.total();
+                phase.history.last_mut().into_iter().for_each(|attempt| attempt.spend += usage.total());
+            }),
+            _ => {}
+        }
+        // The attempt of a parent ends on the tree that its children have left in its workspace.
+        if let Some((workspace, tree)) = tree_seen(record) {
+            self.for_each_parent(&place[..place.len() - 1], |phase| {
+                let attempt = phase.history.last_mut().filter(|attempt| attempt.workspace == workspace);
+                attempt.into_iter().for_each(|attempt| attempt.tree = Some(tree.clone()));
+            });
+        }
+    }
+
+    /// For the phase at `place`, and each that it lies in.
+    fn for_each_parent(&mut self, place: &[usize], mut change: impl FnMut(&mut PhaseReport)) {
+        let mut phases = &mut self.phases;
+        for &step in place {
+            let Some(phase) = phases.get_mut(step) else { return };
+            change(phase);
+            phases = &mut phase.children;
+        }
+    }
+
+    fn reload(&mut self, reload: &Reload, at: Timestamp) {
+        let Reload { number, phases, inputs, budget_usd, invalidated, removed, .. } = reload.clone();
+        for phase in self.phases.iter_mut().filter(|phase| invalidated.contains(&phase.name)) {
+            phase.for_each_mut(&mut |it| (it.status, it.detail) = (PhaseStatus::Pending, None));
+        }
+        self.phases = PhaseReport::graft(&phases, None, std::mem::take(&mut self.phases));
+        (self.inputs, self.budget_usd, self.places) = (inputs, budget_usd.or(self.budget_usd), [].into());
+        note_places(&self.phases, &[], &mut self.places);
+        let before = crate::evidence::earlier_workflow(number);
+        self.reloads.push(ReloadReport { at, before, invalidated, removed });
     }
 
     fn add_to_run(&mut self, record: &Record) {
@@ -109,7 +153,7 @@ impl Report {
             Event::RunResumed(resume) => {
                 (self.status, self.reason, self.detail, self.stopped_in) =
                     (Status::Running, None, None, None);
-                (self.verified, self.tree) = (false, resume.tree.clone());
+                (self.verified, self.outcome, self.tree) = (false, None, resume.tree.clone());
                 self.budget_usd = resume.budget_usd.or(self.budget_usd);
                 self.change_phases(PhaseStatus::Interrupted, PhaseStatus::Running);
             }
@@ -122,7 +166,7 @@ impl Report {
             Event::Approved { .. } | Event::Rejected { .. } | Event::AttemptStarted { .. } => {
                 self.awaiting = None
             }
-            Event::Sealed(handover) => self.hand_over(handover),
+            Event::Sealed { handover, .. } => self.hand_over(handover),
             Event::Settled { hidden, .. } => self.hidden.clone_from(hidden),
             Event::BaselineEnded { results, .. } => self.baseline.clone_from(results),
             Event::Published { branch, commit } => {
@@ -135,21 +179,24 @@ impl Report {
                 self.models += usage;
                 self.spend += usage.total();
             }
-            Event::PhaseReopened { by, also } => {
-                for node in also.iter().chain(&record.scope.node).filter(|&node| Some(node) != by.as_ref()) {
-                    self.phase_mut(node).into_iter().for_each(|phase| phase.status = PhaseStatus::Pending);
+            Event::Reloaded(reload) => self.reload(reload, record.at),
+            Event::PhaseReopened(Reopening { by, reset, kept, .. }) => {
+                for node in reset.iter().chain(kept).filter(|&node| Some(node) != by.as_ref()) {
+                    self.running.remove(node);
+                    self.phase_mut(node)
+                        .into_iter()
+                        .for_each(|it| (it.status, it.detail) = (PhaseStatus::Pending, None));
                 }
             }
-            Event::ChecksEnded { results, tree, .. } => {
-                self.tree = tree.clone();
-                if record.scope.node.is_none() {
-                    results
-                        .iter()
-                        .enumerate()
-                        .for_each(|(index, result)| self.rechecked(check(record, index, result)));
+            Event::ChecksEnded(checked) if record.scope.node.is_none() => {
+                for (index, result) in checked.results.iter().enumerate() {
+                    self.rechecked(check(record, index, result));
                 }
             }
             _ => {}
+        }
+        if let Some((MAIN_WORKSPACE, tree)) = tree_seen(record) {
+            self.tree = tree.clone();
         }
     }
 
@@ -173,101 +220,51 @@ impl Report {
         self.change_phases(PhaseStatus::Running, PhaseStatus::Interrupted);
         // A final check that failed may hold again without running, once the tree is back as it was.
         if ending.status() == Status::Passed {
-            self.phases.iter_mut().for_each(PhaseReport::restore_pass);
-        }
-        if let (Status::Stalled, Some(phase)) =
-            (ending.status(), ending.node.as_ref().and_then(|node| self.phase_mut(node)))
-        {
-            phase.status = PhaseStatus::Stalled;
+            self.phases.iter_mut().for_each(|phase| phase.for_each_mut(&mut PhaseReport::restore_pass));
+            let passed = self.phases.iter().filter(|phase| phase.status == PhaseStatus::Passed);
+            self.outcome = passed.filter_map(|phase| phase.outline.outcome.clone()).next_back();
         }
     }
 
     fn change_phases(&mut self, from: PhaseStatus, to: PhaseStatus) {
-        self.phases.iter_mut().filter(|phase| phase.status == from).for_each(|phase| phase.set_status(to));
+        let mut running = BTreeSet::new();
+        let mut change = |phase: &mut PhaseReport| {
+            if phase.status == from {
+                phase.set_status(to);
+            }
+            running.extend((phase.status == PhaseStatus::Running).then(|| phase.name.clone()));
+        };
+        self.phases.iter_mut().for_each(|phase| phase.for_each_mut(&mut change));
+        self.running = running;
     }
 
-    fn phase_mut(&mut self, node: &NodePath) -> Option<&mut PhaseReport> {
-        self.phases.iter_mut().find(|phase| phase.name == *node)
-    }
-}
-
-impl PhaseReport {
-    fn set_status(&mut self, status: PhaseStatus) {
-        self.status = status;
-        self.history.last_mut().into_iter().for_each(|attempt| attempt.status = status);
-    }
-
-    fn restore_pass(&mut self) {
-        if let (PhaseStatus::Failed, Some(last)) = (self.status, self.history.last()) {
-            (self.status, self.checks) = (last.status, last.checks.clone());
-        }
-    }
-
-    fn add(&mut self, record: &Record) {
-        if let Event::AttemptStarted { tree } = &record.event {
-            self.attempts += 1;
-            self.status = PhaseStatus::Running;
-            self.history.push(AttemptReport::new(record, tree));
-        }
-        let Some(attempt) = self.history.last_mut() else { return };
-        match &record.event {
-            Event::TurnStarted { .. } | Event::SessionOpened { .. } => {
-                (self.session_id, attempt.session_id) =
-                    (record.scope.session.clone(), record.scope.session.clone());
-            }
-            Event::Spent { usage, .. } => {
-                self.spend += usage.total();
-                attempt.spend += usage.total();
-            }
-            Event::ToolStarted { denial, .. } => {
-                attempt.tool_calls += 1;
-                attempt.denials += u32::from(denial.is_some());
-            }
-            Event::ToolDenied { .. } => attempt.denials += 1,
-            Event::Faulted { .. } => attempt.faults += 1,
-            Event::TurnEnded(end) => {
-                attempt.said = Some(text::clip(end.last_message.trim(), SAID_CHARACTERS))
-            }
-            Event::CommandEnded(result) => attempt.checks.push(check(record, 0, result)),
-            Event::ChecksEnded { results, tree, .. } => {
-                attempt.tree = Some(tree.clone());
-                attempt
-                    .checks
-                    .extend(results.iter().enumerate().map(|(index, result)| check(record, index, result)));
-                self.checks.clone_from(&attempt.checks);
-            }
-            Event::AttemptEnded { verdict, failure } => {
-                attempt.verdict.clone_from(verdict);
-                (attempt.failure, attempt.fingerprint) =
-                    failure.as_ref().map(|it| (it.summary.clone(), it.fingerprint.clone())).unzip();
-                self.set_status(if failure.is_some() { PhaseStatus::Failed } else { PhaseStatus::Passed });
-            }
-            _ => {}
-        }
+    fn phase_mut(&mut self, path: &NodePath) -> Option<&mut PhaseReport> {
+        // An item that has left the list keeps its entry in `places`.
+        find(&mut self.phases, self.places.get(path)).filter(|phase| phase.name == *path)
     }
 }
 
-impl AttemptReport {
-    fn new(record: &Record, tree: &Tree) -> Self {
-        Self {
-            attempt: record.scope.attempt.unwrap_or_default(),
-            visit: record.scope.visit.unwrap_or_default(),
-            status: PhaseStatus::Running,
-            failure: None,
-            fingerprint: None,
-            verdict: None,
-            said: None,
-            session_id: None,
-            spend: Spend::default(),
-            started_at: record.at,
-            duration_ms: 0,
-            tool_calls: 0,
-            denials: 0,
-            faults: 0,
-            start_tree: tree.clone(),
-            tree: None,
-            checks: Vec::new(),
+fn find<'a>(phases: &'a mut [PhaseReport], place: Option<&Vec<usize>>) -> Option<&'a mut PhaseReport> {
+    let (first, rest) = place?.split_first()?;
+    rest.iter().try_fold(phases.get_mut(*first)?, |phase, &step| phase.children.get_mut(step))
+}
+
+fn note_places(phases: &[PhaseReport], parent: &[usize], places: &mut BTreeMap<NodePath, Vec<usize>>) {
+    for (step, phase) in phases.iter().enumerate() {
+        let place = [parent, &[step]].concat();
+        note_places(&phase.children, &place, places);
+        places.insert(phase.name.clone(), place);
+    }
+}
+
+/// The workspace that the record tells the tree of, and that tree.
+fn tree_seen(record: &Record) -> Option<(&str, &Tree)> {
+    match &record.event {
+        Event::ChecksEnded(checked) => {
+            Some((record.scope.workspace.as_deref().unwrap_or(MAIN_WORKSPACE), &checked.tree))
         }
+        Event::Merged { into, tree } => Some((into, tree.as_ref()?)),
+        _ => None,
     }
 }
 
@@ -289,7 +286,7 @@ pub fn warning(event: &Event) -> Option<String> {
     })
 }
 
-fn check(record: &Record, index: usize, result: &CheckResult) -> CheckReport {
+pub(super) fn check(record: &Record, index: usize, result: &CheckResult) -> CheckReport {
     CheckReport {
         log: result.output.as_ref().map(|_| log_path(record, index, result)),
         result: result.clone(),
@@ -301,14 +298,14 @@ pub fn attachments(record: &Record) -> Vec<(String, &Digest)> {
     let of_attempt = |name| {
         format!(
             "{}/attempt-{}/{name}",
-            record.scope.node.as_ref().map_or("", |node| &node.0),
+            record.scope.node.as_ref().map(NodePath::dir).unwrap_or_default(),
             record.scope.attempt.unwrap_or_default()
         )
     };
     let (results, other): (&[CheckResult], Vec<(String, Option<&Digest>)>) = match &record.event {
-        Event::CommandEnded(result) => (std::slice::from_ref(&**result), Vec::new()),
-        Event::ChecksEnded { results, diff, .. } => {
-            (results, vec![(of_attempt("changes.diff"), diff.as_ref())])
+        Event::CommandEnded(result) | Event::Unready(result) => (std::slice::from_ref(&**result), Vec::new()),
+        Event::ChecksEnded(checked) => {
+            (&checked.results, vec![(of_attempt("changes.diff"), checked.diff.as_ref())])
         }
         Event::BaselineEnded { results, .. } => (
             &[],
@@ -317,7 +314,7 @@ pub fn attachments(record: &Record) -> Vec<(String, &Digest)> {
                 .map(|(number, it)| (format!("baseline-{number}.json"), it.tests.as_ref()))
                 .collect(),
         ),
-        Event::RunEnded { handover, .. } | Event::Sealed(handover) => {
+        Event::RunEnded { handover, .. } | Event::Sealed { handover, .. } => {
             (&[], vec![(crate::evidence::LISTING.to_owned(), handover.listing.as_ref())])
         }
         _ => return Vec::new(),
@@ -331,11 +328,15 @@ pub fn attachments(record: &Record) -> Vec<(String, &Digest)> {
 
 fn log_path(record: &Record, index: usize, result: &CheckResult) -> String {
     let words = result.name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    let file = match record.event {
-        Event::CommandEnded(_) => "command".to_owned(),
-        _ => format!("{}-{:.40}", index + 1, words.collect::<Vec<_>>().join("-")),
+    let words = words.collect::<Vec<_>>().join("-");
+    let file = match &record.event {
+        Event::CommandEnded(_) | Event::Unready(_) => words,
+        Event::ChecksEnded(checked) if checked.is_recheck && record.scope.node.is_some() => {
+            format!("merged-{}-{words:.40}", index + 1)
+        }
+        _ => format!("{}-{words:.40}", index + 1),
     };
-    match (&record.scope.node, &result.carried_from) {
+    match (record.scope.node.as_ref().map(NodePath::dir), result.carried_from.as_ref().map(NodePath::dir)) {
         (Some(node), _) => format!("{node}/attempt-{}/{file}.log", record.scope.attempt.unwrap_or_default()),
         (None, Some(node)) => format!("{node}/recheck-{}/{file}.log", record.seq),
         (None, None) => format!("{file}.log"),

@@ -1,8 +1,9 @@
 //! The state of a run for people and scripts: `report.json`, and what `status --json` prints.
 
 mod fold;
+mod phase;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Deref;
 use std::path::PathBuf;
@@ -13,13 +14,13 @@ use serde::Serialize;
 
 pub(super) use self::fold::attachments;
 pub use self::fold::warning;
-use crate::engine::{Ask, BaselineResult, Reason, Status};
+use crate::engine::{Ask, BaselineResult, Outline, Reason, Status};
 use crate::facts::{
     Bearing, CheckResult, Claim, Commit, Digest, FileChange, NodePath, RunId, SessionId, Spend, Timestamp,
     Tree, Usage, Usd,
 };
-
 use crate::text;
+use crate::workflow::Outputs;
 
 /// The version of the report's format.
 const SCHEMA: u32 = 1;
@@ -35,10 +36,14 @@ pub struct Report {
     pub detail: Option<String>,
     /// The phase that the reason is about.
     pub stopped_in: Option<NodePath>,
+    /// How it came out in the workflow's own words, if a phase with an `outcome` has passed.
+    pub outcome: Option<String>,
     /// Whether the run passed, has a final `run` check, and all of those held on `tree`.
     pub verified: bool,
     /// Whether the model was scripted.
     pub rehearsal: bool,
+    /// Whether it has a worktree of its own in place of the user's checkout.
+    pub worktree: bool,
     pub tree: Tree,
     pub start_tree: Tree,
     #[serde(flatten)]
@@ -76,23 +81,53 @@ pub struct Report {
     pub tools: BTreeMap<String, u32>,
     /// What the evidence does not hold.
     pub left_out: Vec<String>,
+    /// Each time that it went on with an edited workflow.
+    pub reloads: Vec<ReloadReport>,
     pub phases: Vec<PhaseReport>,
+    /// The way to each phase, as its place among each of its parents' children.
+    #[serde(skip)]
+    places: BTreeMap<NodePath, Vec<usize>>,
+    #[serde(skip)]
+    running: BTreeSet<NodePath>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct ReloadReport {
+    pub at: Timestamp,
+    /// The file of the evidence that holds the workflow as it was before.
+    pub before: String,
+    /// The phases that had begun, and started afresh.
+    pub invalidated: Vec<NodePath>,
+    pub removed: Vec<NodePath>,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct PhaseReport {
+    /// Its whole path, such as `migrate[a]/qa`.
     pub name: NodePath,
+    /// Its value, if it is an item.
+    pub item: Option<String>,
     pub status: PhaseStatus,
+    /// Why it was skipped, or makes no more attempts.
+    pub detail: Option<String>,
     pub needs: Vec<NodePath>,
     pub on_fail: Option<NodePath>,
+    /// What sets it apart: `for_each`, `worktree` and the like.
+    pub traits: Vec<String>,
     pub attempts: u32,
     pub session_id: Option<SessionId>,
+    /// With that of its children.
     #[serde(flatten)]
     pub spend: Spend,
     pub duration_ms: u64,
+    pub outputs: Outputs,
     /// The latest result of each check.
     pub checks: Vec<CheckReport>,
     pub history: Vec<AttemptReport>,
+    /// Its items, or the phases of its workflow.
+    pub children: Vec<PhaseReport>,
+    #[serde(skip)]
+    pub(super) outline: Outline,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -103,6 +138,8 @@ pub enum PhaseStatus {
     Passed,
     Failed,
     Stalled,
+    /// Its condition does not hold, or a pilot leaves it out.
+    Skipped,
     /// The run stopped during the attempt. A resume goes on with it.
     Interrupted,
 }
@@ -123,11 +160,15 @@ pub struct AttemptReport {
     #[serde(flatten)]
     pub spend: Spend,
     pub started_at: Timestamp,
+    /// How long the run had been going by then.
+    pub offset_ms: u64,
     pub duration_ms: u64,
     pub tool_calls: u32,
     pub denials: u32,
     /// Faults of the API or of the agent's process.
     pub faults: u32,
+    /// `main`, or the worktree that it worked in.
+    pub workspace: String,
     pub start_tree: Tree,
     /// The tree that its checks judged.
     pub tree: Option<Tree>,
@@ -175,10 +216,11 @@ impl Report {
     }
 
     /// `passed, verified`, or `stalled (STALLED_SAME_BLOCKER)`.
-    pub fn outcome(&self) -> String {
+    pub fn headline(&self) -> String {
+        let outcome = self.outcome.as_ref().map(|outcome| format!(" ({outcome})")).unwrap_or_default();
         match (self.status, self.reason) {
-            (Status::Passed, _) if self.verified => "passed, verified".to_owned(),
-            (Status::Passed, _) => "passed, not verified".to_owned(),
+            (Status::Passed, _) if self.verified => format!("passed{outcome}, verified"),
+            (Status::Passed, _) => format!("passed{outcome}, not verified"),
             (status, Some(reason)) => format!("{status} ({reason})"),
             (status, None) => status.to_string(),
         }
@@ -187,7 +229,9 @@ impl Report {
     /// What a reviewer should look at first, even if the run passed.
     pub fn cautions(&self) -> Vec<String> {
         let mut cautions = cautions_of(&self.changes);
-        for caution in self.phases.iter().flat_map(|phase| &phase.checks).flat_map(|check| check.cautions()) {
+        cautions.extend(self.all_phases().filter(|phase| phase.fans_out()).flat_map(PhaseReport::cautions));
+        cautions.extend(self.reloads.iter().map(|reload| reload.in_words()));
+        for caution in self.all_phases().flat_map(|phase| &phase.checks).flat_map(|check| check.cautions()) {
             if !cautions.contains(&caution) {
                 cautions.push(caution);
             }
@@ -201,6 +245,31 @@ impl Report {
         cautions
     }
 
+    /// Each phase, and after it its children.
+    pub fn all_phases(&self) -> impl Iterator<Item = &PhaseReport> {
+        self.phases.iter().flat_map(PhaseReport::with_children)
+    }
+
+    pub fn phase(&self, path: &NodePath) -> Option<&PhaseReport> {
+        let (first, rest) = self.places.get(path)?.split_first()?;
+        rest.iter().try_fold(self.phases.get(*first)?, |phase, &place| phase.children.get(place))
+    }
+
+    /// How many phases and items it has.
+    pub fn size(&self) -> usize {
+        self.places.len()
+    }
+
+    pub fn running(&self) -> impl Iterator<Item = &PhaseReport> {
+        self.running.iter().filter_map(|path| self.phase(path))
+    }
+
+    fn skipped_with_finals(&self) -> Option<&PhaseReport> {
+        self.all_phases().find(|it| {
+            it.status == PhaseStatus::Skipped && it.outline.is_final && it.name.first_item().is_none()
+        })
+    }
+
     /// What the outcome rests on.
     pub fn grounds(&self) -> Option<String> {
         match self.status {
@@ -211,11 +280,56 @@ impl Report {
                 "the tree does not show all that the checks could see: {}",
                 text::some_of(&self.hidden, 5)
             )),
-            Status::Passed => {
-                Some("the workflow has no `final` `run` check, so nothing is proven of the tree".to_owned())
-            }
+            Status::Passed => Some(match self.skipped_with_finals() {
+                Some(phase) => format!("phase `{}` was skipped, and its final checks with it", phase.name),
+                None => {
+                    "the workflow has no `final` `run` check, so nothing is proven of the tree".to_owned()
+                }
+            }),
             _ => self.detail.clone(),
         }
+    }
+}
+
+impl ReloadReport {
+    pub fn in_words(&self) -> String {
+        let names = |paths: &[NodePath]| text::some_of(&Vec::from_iter(paths.iter().map(|path| &path.0)), 20);
+        let effect = match self.invalidated.is_empty() {
+            true => "invalidates no phase".to_owned(),
+            false => format!("invalidates {}", names(&self.invalidated)),
+        };
+        let removed = if self.removed.is_empty() {
+            String::new()
+        } else {
+            format!(" and removes {}", names(&self.removed))
+        };
+        format!(
+            "the workflow was edited and reloaded, which {effect}{removed}; {} has it as it was",
+            self.before
+        )
+    }
+}
+
+impl PhaseReport {
+    /// The items that a fan-out has passed without.
+    fn cautions(&self) -> Vec<String> {
+        let line = |(statuses, what): (&[PhaseStatus], &str)| {
+            let children = self.children.iter().filter(|child| statuses.contains(&child.status));
+            let items: Vec<&String> = children.filter_map(|child| child.item.as_ref()).collect();
+            let (some, all) = (items.len(), text::count(self.children.len(), "item"));
+            (some > 0).then(|| {
+                format!(
+                    "phase `{}` passed, but {some} of its {all} {what}: {}",
+                    self.name,
+                    text::some_of(&items, 5)
+                )
+            })
+        };
+        let kinds = [
+            (&[PhaseStatus::Failed, PhaseStatus::Stalled][..], "failed"),
+            (&[PhaseStatus::Skipped], "were left out"),
+        ];
+        kinds.into_iter().filter(|_| self.status == PhaseStatus::Passed).filter_map(line).collect()
     }
 }
 

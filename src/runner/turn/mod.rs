@@ -11,12 +11,11 @@ use self::tool_calls::ToolCalls;
 use super::checking::Plan;
 use super::job::{Desk, Done, Message};
 use super::sessions::Sessions;
-use super::{Trouble, brief};
+use super::{Trouble, brief, host};
 use crate::agent::{Answer, Opening, Options, Output, Prompt, Session, TurnOutcome};
-use crate::engine::{Body, Event, Run, TurnEnd};
+use crate::engine::{Body, Event, NodeId, Run, TurnEnd};
 use crate::facts::{Fault, FaultKind, SessionId, Usage};
 use crate::text;
-use crate::workflow::PhaseId;
 
 /// How long an interrupted turn gets to say what it spent, before its process is ended.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(2);
@@ -26,54 +25,64 @@ const WRITING_BYTES: usize = 4096;
 /// What the turn needs to know of the run, taken when it is asked for.
 struct Order {
     options: Options,
-    /// The conversation, if it has been opened before, and its running total.
-    known: Option<(SessionId, Usage)>,
+    opening: Opening,
+    /// The conversation's running total, if the journal knows it.
+    journaled: Option<Usage>,
+    /// Whether it is the session that the run's own phases share.
+    is_shared: bool,
     /// `None` to compact the conversation.
     prompt: Option<Prompt>,
     /// The model of the attempt before, if this one has been escalated.
     escalated_from: Option<String>,
-    time_left: Option<Duration>,
+    /// The phase's limit, and what is left of it.
+    time: Option<(Duration, Duration)>,
 }
 
 pub fn take(
     desk: Desk,
     run: &Run,
-    id: PhaseId,
+    id: NodeId,
     sessions: &mut Sessions,
     compact: bool,
-) -> impl Future<Output = Done> + use<> {
-    let setting = &desk.setting;
-    let phase = &setting.workflow.phases[id];
-    let (Some(written), Some(attempt)) = (phase.prompt(), run.attempt(id)) else {
+) -> Result<impl Future<Output = Done> + use<>, minijinja::Error> {
+    let (setting, seat) = (&desk.setting, desk.setting.seat(run, id)?);
+    let (Some(written), Some(attempt), Some(key)) =
+        (seat.instance.prompt(), run.attempt(id), run.session_key(id))
+    else {
         unreachable!("the engine asks for turns in the attempts of prompt phases")
     };
     let number = run.attempt_number(id);
-    let options = setting.agent_options(written, number);
-    let model_before = setting.agent_options(written, number.max(2) - 1).settings.model;
-    let known = run
-        .conversation(id)
-        .and_then(|conversation| Some((conversation.id.clone()?, conversation.meter.clone())));
-    let warm = run.session_key(id).and_then(|key| sessions.take(&key)).or_else(|| sessions.take_unused());
-    let order =
-        (!compact).then(|| brief::prompt(setting, run, id, written)).transpose().map(|prompt| Order {
-            escalated_from: (model_before != options.settings.model && attempt.turns == 0)
-                .then(|| model_before.unwrap_or_else(|| "the default".into())),
-            time_left: phase.timeout.map(|limit| limit.saturating_sub(attempt.worked)),
-            options,
-            known,
-            prompt,
-        });
-    let tool_calls = ToolCalls::new(desk.clone(), phase, Plan::new(run, Some(id)));
-    async move { converse(desk, order, tool_calls, warm).await.unwrap_or_else(|trouble| Err(trouble).into()) }
+    let options = setting.agent_options(&seat, written, number);
+    let model_before = setting.agent_options(&seat, written, number.max(2) - 1).settings.model;
+    let conversation = run.conversation(id);
+    let opening = match (conversation.and_then(|conversation| conversation.id.clone()), run.fork(id)) {
+        (Some(id), _) => Opening::Resume(id),
+        (None, Some(mark)) => Opening::fork(mark.session.clone(), mark.message.clone()),
+        (None, None) => Opening::fresh(),
+    };
+    let tool_calls = ToolCalls::new(desk.clone(), &seat, &options, Plan::new(&desk, run)?)?;
+    let order = Order {
+        escalated_from: (model_before != options.settings.model && attempt.turns == 0)
+            .then(|| model_before.unwrap_or_else(|| "the default".into())),
+        time: seat.phase().timeout.map(|limit| (limit, limit.saturating_sub(attempt.worked))),
+        prompt: (!compact).then(|| brief::prompt(setting, run, id, &seat, written)).transpose()?,
+        journaled: conversation.and_then(|conversation| conversation.meter.clone()),
+        is_shared: key.is_shared(),
+        options,
+        opening,
+    };
+    let warm = sessions.take(&key).or_else(|| sessions.take_unused());
+    Ok(
+        async move { converse(desk, order, tool_calls, warm).await.unwrap_or_else(|trouble| Err(trouble).into()) },
+    )
 }
 
 async fn converse(
     desk: Desk,
-    order: Result<Order, minijinja::Error>,
-    tool_calls: Result<ToolCalls, minijinja::Error>,
+    order: Order,
+    tool_calls: ToolCalls,
     warm: Option<Session>,
 ) -> Result<Done, Trouble> {
-    let (order, tool_calls) = (order?, tool_calls?);
     let session = match desk.stop.run_until_cancelled(open(&desk, &order, warm)).await.transpose()? {
         Some(Ok(session)) => session,
         Some(Err(fault)) => return Ok(Ok(Some(Event::Faulted { fault, progressed: false })).into()),
@@ -100,41 +109,42 @@ async fn converse(
 /// The warm process if it is the right one, and else a new one on the same conversation.
 async fn open(desk: &Desk, order: &Order, warm: Option<Session>) -> Result<Result<Session, Fault>, Trouble> {
     let setting = &desk.setting;
-    let known = order.known.as_ref();
-    let session = match warm {
-        Some(session)
-            if *session.options() == order.options && known.is_some_and(|(id, _)| id == session.id()) =>
-        {
+    let fits = |session: &Session| *session.options() == order.options;
+    let session = match (warm, &order.opening) {
+        (Some(session), Opening::Resume(id)) if fits(&session) && id == session.id() => {
             return Ok(Ok(session));
         }
-        Some(session) if *session.options() == order.options && known.is_none() && session.is_unused() => {
-            session
-        }
-        other => {
+        (Some(session), Opening::New(_)) if fits(&session) && session.is_unused() => session,
+        (other, opening) => {
             if let Some(session) = other {
                 session.close().await;
             }
-            let opening = known.map_or_else(Opening::fresh, |(id, _)| Opening::Resume(id.clone()));
-            match Session::open(
-                &setting.spawner,
-                &order.options,
-                &opening,
-                setting.workflow.limits.startup_timeout,
-            )
-            .await
-            {
+            let limit = setting.workflow.limits.startup_timeout;
+            match Session::open(&setting.spawner, &order.options, opening, limit).await {
                 Ok(session) => session,
                 Err(fault) => return Ok(Err(fault)),
             }
         }
     };
-    desk.record_in(Some(session.id().clone()), Event::SessionOpened { resumed: known.is_some() }).await?;
-    // A process that was ended in mid-turn may have saved more spend than it had the time to report.
-    if let Some((_, journaled)) = known.filter(|(_, journaled)| journaled != session.meter()) {
-        desk.record(Event::Spent { usage: session.meter().since(journaled), meter: session.meter().clone() })
-            .await?;
+    let (resumed, forked_from) = match &order.opening {
+        Opening::New(_) => (false, None),
+        Opening::Resume(_) => (true, None),
+        Opening::Fork { from, .. } => (false, Some(from.clone())),
+    };
+    let has_a_past = resumed || forked_from.is_some();
+    announce(desk, order, session.id(), Event::SessionOpened { resumed, forked_from }).await?;
+    // A process that was ended in mid-turn may have saved more spend than it had the time to report. But what a
+    // conversation had spent before it became this one is not this one's.
+    let (meter, journaled) = (session.meter().clone(), order.journaled.as_ref());
+    if has_a_past && journaled != Some(&meter) {
+        desk.record(Event::Spent { usage: meter.since(journaled.unwrap_or(&meter)), meter }).await?;
     }
     Ok(Ok(session))
+}
+
+async fn announce(desk: &Desk, order: &Order, id: &SessionId, opened: Event) -> Result<(), Trouble> {
+    desk.record_in(Some(id.clone()), opened).await?;
+    if order.is_shared { host::note_session(&desk.setting, id) } else { Ok(()) }
 }
 
 struct Turn {
@@ -164,19 +174,15 @@ impl Turn {
             None => self.session.compact(&prompt_id),
         }
         let started = Instant::now();
-        let ended = self.follow(order.time_left.map(|left| started + left)).await?;
+        let ended = self.follow(order, order.time.map(|(_, left)| started + left)).await?;
         let is_fit = matches!(ended, Some(TurnOutcome::Finished { .. } | TurnOutcome::Stopped));
         let is_late =
-            order.time_left.is_some_and(|left| started.elapsed() >= left) && !self.desk.stop.is_cancelled();
+            order.time.is_some_and(|(_, left)| started.elapsed() >= left) && !self.desk.stop.is_cancelled();
         let faulted = |fault| Some(Event::Faulted { fault, progressed: self.progressed });
         let event = match (ended.unwrap_or(TurnOutcome::Stopped), &order.prompt) {
             (TurnOutcome::Faulted(fault), _) => faulted(fault),
             (TurnOutcome::Stopped, _) if is_late => {
-                let limit = self
-                    .desk
-                    .phase
-                    .and_then(|phase| self.desk.setting.workflow.phases[phase].timeout)
-                    .unwrap_or_default();
+                let (limit, _) = order.time.unwrap_or_default();
                 Some(Event::TurnEnded(TurnEnd {
                     cut_short: Some(format!("it ran past the phase's {}", text::duration(limit))),
                     ..TurnEnd::default()
@@ -196,7 +202,11 @@ impl Turn {
     }
 
     /// `None` if the turn was interrupted, and did not end in time.
-    async fn follow(&mut self, mut deadline: Option<Instant>) -> Result<Option<TurnOutcome>, Trouble> {
+    async fn follow(
+        &mut self,
+        order: &Order,
+        mut deadline: Option<Instant>,
+    ) -> Result<Option<TurnOutcome>, Trouble> {
         let patience = self.desk.setting.workflow.limits.idle_timeout;
         let mut interrupted = false;
         loop {
@@ -221,7 +231,7 @@ impl Turn {
                         self.writing.clear();
                         !self.may_spend
                     }
-                    output => self.handle(output).await.map(|()| false)?,
+                    output => self.handle(order, output).await.map(|()| false)?,
                 },
             };
             if must_interrupt && !interrupted {
@@ -231,7 +241,7 @@ impl Turn {
         }
     }
 
-    async fn handle(&mut self, output: Output) -> Result<(), Trouble> {
+    async fn handle(&mut self, order: &Order, output: Output) -> Result<(), Trouble> {
         let event = match output {
             Output::Message { tag, line } => Event::Message { tag: tag.to_owned(), body: Body::Text(line) },
             Output::Spent { usage, meter } => Event::Spent { usage, meter },
@@ -242,11 +252,13 @@ impl Turn {
                 Event::SessionCompacted
             }
             Output::Moved(id) => {
-                return self
-                    .desk
-                    .record_in(Some(id), Event::SessionOpened { resumed: false })
-                    .await
-                    .map(drop);
+                return announce(
+                    &self.desk,
+                    order,
+                    &id,
+                    Event::SessionOpened { resumed: false, forked_from: None },
+                )
+                .await;
             }
             Output::Delta(text) => {
                 self.show(&text);

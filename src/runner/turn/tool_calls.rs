@@ -11,19 +11,19 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use crate::agent::{Answer, Ticket, ToolResult, ToolStep, ToolUse};
+use crate::agent::{Answer, Options, Ticket, ToolResult, ToolStep, ToolUse};
 use crate::checks::observed;
 use crate::engine::Event;
 use crate::facts::{Action, Observation, Sighting};
 use crate::policy::Guard;
 use crate::runner::checking::{self, Plan};
 use crate::runner::job::{Desk, Message};
-use crate::runner::setting::Watched;
+use crate::runner::seat::{Seat, Watched};
 use crate::runner::{Trouble, brief};
 use crate::shell::{self, Proof};
 use crate::text;
 use crate::tools::{self, Request};
-use crate::workflow::{Permissions, Phase};
+use crate::workflow::{Instance, Permissions};
 
 /// How long a person has to answer under `permissions = "ask"`.
 const ANSWER_LIMIT: Duration = Duration::from_secs(300);
@@ -33,6 +33,7 @@ type Answered = Result<(Ticket, Answer), Trouble>;
 
 pub struct ToolCalls {
     desk: Desk,
+    instance: Instance,
     guard: Guard,
     watched: Vec<Watched>,
     plan: Plan,
@@ -41,9 +42,16 @@ pub struct ToolCalls {
 }
 
 impl ToolCalls {
-    pub fn new(desk: Desk, phase: &Phase, plan: Plan) -> Result<Self, minijinja::Error> {
-        let (guard, watched) = (desk.setting.guard(Some(phase)), desk.setting.watched(phase)?);
-        Ok(Self { desk, guard, watched, plan, pending: FuturesUnordered::new() })
+    pub fn new(desk: Desk, seat: &Seat, options: &Options, plan: Plan) -> Result<Self, minijinja::Error> {
+        let (guard, watched) = (desk.setting.agent_guard(seat, options), seat.watched()?);
+        Ok(Self {
+            desk,
+            instance: seat.instance.clone(),
+            guard,
+            watched,
+            plan,
+            pending: FuturesUnordered::new(),
+        })
     }
 
     /// The answer, unless none is due or it will come from `pending`.
@@ -81,10 +89,14 @@ impl ToolCalls {
     }
 
     fn denial(&self, ToolUse { call, action, .. }: &ToolUse) -> Option<String> {
-        if call.subagent.is_some() && *action == Action::Harness(tools::VERDICT.to_owned()) {
-            return Some("the verdict is the main agent's to give; report back to it".to_owned());
+        match action {
+            Action::Harness(tool)
+                if call.subagent.is_some() && [tools::VERDICT, tools::OUTPUTS].contains(&&**tool) =>
+            {
+                Some("that is the main agent's to give; report back to it".to_owned())
+            }
+            _ => self.guard.denial(action),
         }
-        self.guard.denial(action)
     }
 
     async fn before(&self, tool_use: ToolUse, may_spend: bool) -> Result<Answer, Trouble> {
@@ -96,6 +108,15 @@ impl ToolCalls {
         let patience = self.watched.iter().filter(is_about).map(|watched| watched.timeout).max();
         let detail = detail(&self.desk, &tool_use);
         self.desk.record(Event::ToolStarted { call: tool_use.call, detail, denial: denial.clone() }).await?;
+        if let (Action::Command(line), None) = (&tool_use.action, &denial)
+            && let Some(path) = self.guard.trespass(line)
+        {
+            let text = format!(
+                "a command of the agent's names {}, which is in another working tree",
+                path.display()
+            );
+            self.desk.record(Event::Warned { text }).await?;
+        }
         Ok(match (denial, self.desk.setting.workflow.policy.permissions) {
             (Some(reason), _) => Answer::Deny(reason),
             (None, Permissions::Auto) => Answer::Allow { patience },
@@ -114,7 +135,7 @@ impl ToolCalls {
                 Some(Err(why)) => Sighting::NoProof { why },
                 // The agent waits for our answer, so this is the tree that the command left.
                 Some(Ok(last_line)) => Sighting::Succeeded {
-                    tree: setting.workspace.snapshot().await?,
+                    tree: self.plan.watch.workspace.snapshot().await?,
                     last_line: text::one_line(&setting.secrets.redact(&last_line), DETAIL_CHARACTERS),
                 },
             };
@@ -135,6 +156,15 @@ impl ToolCalls {
             Err(why) => return Ok(Some((ticket, Answer::Result(Err(why))))),
             Ok(Request::Verdict(claim)) => Event::Claimed(claim),
             Ok(Request::Evidence { title, content }) => Event::Noted { title, content },
+            Ok(Request::Outputs(given)) => match self.instance.phase().outputs.accept(given) {
+                Ok(outputs) => Event::OutputsGiven { outputs },
+                Err(why) => {
+                    return Ok(Some((
+                        ticket,
+                        Answer::Result(Err(format!("{why}; call again with all of them"))),
+                    )));
+                }
+            },
             Ok(Request::Check) => {
                 let preview = checking::preview(self.desk.clone(), self.plan.clone());
                 self.pending.push(

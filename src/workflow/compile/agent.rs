@@ -15,7 +15,7 @@ pub(super) fn defaults() -> AgentSettings {
     }
 }
 
-impl Compiler {
+impl Compiler<'_> {
     /// A key that is written replaces the inherited one. `env` and `mcp_servers` are merged by name.
     pub(super) fn agent(&mut self, written: &syntax::Agent, mut base: AgentSettings) -> AgentSettings {
         let written = written.clone();

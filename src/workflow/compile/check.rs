@@ -12,7 +12,7 @@ use crate::workflow::{Check, CheckKind, RunCheck, syntax};
 
 const MAX_CHECKS: usize = 100;
 
-impl Compiler {
+impl Compiler<'_> {
     pub(super) fn checks(&mut self, written: &[Spanned<syntax::Check>], has_prompt: bool) -> Vec<Check> {
         if let Some(extra) = written.get(MAX_CHECKS) {
             self.fault(extra.span(), "this phase has too many checks", format!("the limit is {MAX_CHECKS}"));
@@ -27,13 +27,20 @@ impl Compiler {
         let mut checks = Vec::new();
         for check in written {
             let Some(kind) = self.check_kind(check.get_ref(), check.span(), has_prompt) else { continue };
-            let check = check.get_ref();
-            checks.push(Check {
+            let (span, check) = (check.span(), check.get_ref());
+            let compiled = Check {
                 name: check.name.clone().map_or_else(|| default_name(&kind, &mut taken), Spanned::into_inner),
                 kind,
                 timeout: check.timeout.map_or(30 * MINUTE, |period| period.0),
                 is_final: set(check.is_final.as_ref()).is_some(),
-            });
+            };
+            let uses_results = compiled.templates().iter().any(|it| it.uses_results())
+                || compiled.as_run().is_some_and(|run| run.command.contains("AUTOPILOT_OUTPUT_"));
+            if compiled.is_final && uses_results {
+                let hint = "what verifies a run is fixed at its start";
+                self.fault(span, "a final check can't use what an earlier phase has given", hint);
+            }
+            checks.push(compiled);
         }
         checks
     }

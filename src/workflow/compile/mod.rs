@@ -1,22 +1,27 @@
 //! Turns the written form into a [`Workflow`], and goes on after a fault so that all are found together.
 
 mod agent;
+mod call;
 mod check;
+mod flow;
 mod phase;
 #[cfg(test)]
 mod tests;
+mod work;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use globset::{GlobBuilder, GlobSet};
 use toml::Spanned;
 
+use super::template::Setting;
 use super::{
-    DefaultDenial, Input, Inputs, Limits, Policy, Source, Template, Workflow, input_variable, syntax,
+    AgentSettings, DefaultDenial, Input, Limits, Phase, Policy, Source, Template, Values, Workflow,
+    input_variable, output_variable, syntax,
 };
 use crate::document::{Diagnostic, Diagnostics, Document, Period, Reading};
 use crate::text;
@@ -24,44 +29,85 @@ use crate::text;
 const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
 
-struct Compiler {
+const WORD_RULE: &str = "it becomes a variable: use letters, digits and `_`, starting with a letter";
+
+/// Compiles one file.
+struct Compiler<'a> {
     document: Document,
-    source: Source,
-    faults: Vec<Diagnostic>,
+    nesting: Nesting,
+    shared: &'a mut Shared,
     /// Whether every value was read. If not, a key that seems to be missing has been reported already.
     whole: bool,
-    /// A value for each input, to try templates with.
-    sample_inputs: Inputs,
+    inputs: BTreeMap<String, Input>,
+    /// A value for each name that the phase in hand may use, to try templates with.
+    sample: Values,
+}
+
+/// What a workflow has in common with those that it runs.
+struct Shared {
+    source: Source,
+    faults: Vec<Diagnostic>,
+    phases: usize,
+}
+
+/// What a workflow takes from the phase that runs it.
+struct Nesting {
+    /// The files of the workflows that lead here, and last its own, relative to the outermost.
+    stack: Vec<PathBuf>,
+    agent: AgentSettings,
+    has_item: bool,
+}
+
+impl Nesting {
+    fn dir(&self) -> &Path {
+        self.stack.last().and_then(|file| file.parent()).unwrap_or(Path::new(""))
+    }
 }
 
 impl Workflow {
     pub fn compile(source: Source) -> Result<Self, Diagnostics> {
         let document = Document::new(&source.name, &source.text);
-        let mut faults = Vec::new();
-        let Some(Reading { value: file, whole }) = document.read::<syntax::File>(&mut faults) else {
-            return Err(faults.into());
-        };
-        let mut compiler = Compiler { document, source, faults, whole, sample_inputs: Inputs::new() };
-        let inputs = compiler.inputs(&file.inputs);
-        let policy = compiler.policy(&file.policy);
-        let phases = compiler.phases(&file);
-        let Compiler { source, faults, .. } = compiler;
-        if !faults.is_empty() {
-            return Err(faults.into());
+        let own = source.path.as_ref().and_then(|path| path.file_name()).unwrap_or_default();
+        let nesting = Nesting { stack: vec![own.into()], agent: agent::defaults(), has_item: false };
+        let mut shared = Shared { source, faults: Vec::new(), phases: 0 };
+        match compile(document, nesting, &mut shared) {
+            Some(workflow) if shared.faults.is_empty() => Ok(Self { source: shared.source, ..workflow }),
+            _ => Err(shared.faults.into()),
         }
-        let stem = || Path::new(&source.name).file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        Ok(Self {
-            name: file.name.unwrap_or_else(stem),
-            description: file.description,
-            inputs,
-            limits: limits(&file.limits),
-            policy,
-            preconditions: file.preconditions,
-            transcript: file.evidence.transcript,
-            phases,
-            source,
-        })
     }
+}
+
+/// The workflow is sound only if `shared` has no faults.
+fn compile(document: Document, nesting: Nesting, shared: &mut Shared) -> Option<Workflow> {
+    let Reading { value: file, whole } = document.read::<syntax::File>(&mut shared.faults)?;
+    let sample = Values { goal: "goal".into(), run_id: "run".into(), ..Values::default() };
+    let mut compiler = Compiler { document, nesting, shared, whole, inputs: BTreeMap::new(), sample };
+    compiler.declare_inputs(&file.inputs);
+    let mut policy = compiler.policy(&file.policy);
+    let setup = file.setup.as_ref().map(|command| compiler.command(command));
+    let phases = compiler.phases(&file, setup.as_deref());
+    phases.iter().filter_map(Phase::call).for_each(|call| policy.tighten(&call.workflow.policy));
+    let name = &*compiler.document.name;
+    Some(Workflow {
+        name: file
+            .name
+            .unwrap_or_else(|| Path::new(name).file_stem().unwrap_or_default().to_string_lossy().into()),
+        description: file.description,
+        limits: limits(&file.limits),
+        policy,
+        preconditions: file.preconditions,
+        transcript: file.evidence.transcript,
+        host: file.host,
+        worktree: file.worktree,
+        setup,
+        phases,
+        source: Source::from_text(name, ""),
+        inputs: compiler.inputs,
+    })
+}
+
+fn is_word(name: &str) -> bool {
+    pattern!(r"^[A-Za-z][A-Za-z0-9_]*$").is_match(name)
 }
 
 fn limits(written: &syntax::Limits) -> Limits {
@@ -76,12 +122,13 @@ fn limits(written: &syntax::Limits) -> Limits {
         backoff: or(written.backoff, Duration::from_secs(1)),
         breaker_after: written.breaker_after.map_or(5, NonZeroU32::get),
         probe_after: or(written.probe_after, MINUTE),
+        concurrency: written.concurrency.map_or(4, NonZeroU32::get) as usize,
     }
 }
 
-impl Compiler {
+impl Compiler<'_> {
     fn fault(&mut self, span: Range<usize>, message: impl Into<String>, hint: impl Into<String>) {
-        self.faults.push(self.document.fault(span, message, hint));
+        self.shared.faults.push(self.document.fault(span, message, hint));
     }
 
     fn missing(&mut self, span: Range<usize>, message: impl Into<String>, hint: impl Into<String>) {
@@ -90,15 +137,12 @@ impl Compiler {
         }
     }
 
-    fn inputs(&mut self, written: &BTreeMap<Spanned<String>, Input>) -> BTreeMap<String, Input> {
+    fn declare_inputs(&mut self, written: &BTreeMap<Spanned<String>, Input>) {
         let mut variables = BTreeMap::new();
         for (key, input) in written {
             let name = key.get_ref();
-            let is_word = name.starts_with(|c: char| c.is_ascii_alphabetic())
-                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-            if !is_word {
-                let hint = "it becomes a variable: use letters, digits and `_`, starting with a letter";
-                self.fault(key.span(), format!("`{name}` can't name an input"), hint);
+            if !is_word(name) {
+                self.fault(key.span(), format!("`{name}` can't name an input"), WORD_RULE);
             } else if let Some(twin) = variables.insert(input_variable(name), name) {
                 self.fault(
                     key.span(),
@@ -106,9 +150,9 @@ impl Compiler {
                     "rename one",
                 );
             }
-            self.sample_inputs.insert(name.clone(), input.default.clone().unwrap_or_else(|| "1".into()));
+            self.sample.inputs.insert(name.clone(), input.default_text().unwrap_or_else(|| "1".into()));
+            self.inputs.insert(name.clone(), input.clone());
         }
-        written.iter().map(|(name, input)| (name.get_ref().clone(), input.clone())).collect()
     }
 
     fn policy(&mut self, written: &syntax::Policy) -> Policy {
@@ -139,7 +183,7 @@ impl Compiler {
             GlobSet::empty()
         });
         Policy {
-            read_only,
+            read_only: vec![read_only],
             read_only_globs: written.read_only.iter().map(|glob| glob.get_ref().clone()).collect(),
             deny_commands: written.deny_commands.clone(),
             default_denials: written.default_denials.clone().unwrap_or(vec![
@@ -155,13 +199,12 @@ impl Compiler {
         }
     }
 
+    fn setting(&mut self, span: Range<usize>) -> Setting<'_> {
+        Setting { document: &self.document, span, sample: &self.sample, faults: &mut self.shared.faults }
+    }
+
     fn template(&mut self, text: &Spanned<String>) -> Template {
-        Template::compile(
-            text.get_ref(),
-            (&self.document, text.span()),
-            &self.sample_inputs,
-            &mut self.faults,
-        )
+        Template::compile(text.get_ref(), self.setting(text.span()))
     }
 
     /// A command, which reaches the shell exactly as it is written.
@@ -174,7 +217,11 @@ impl Compiler {
                 "run.id" => "AUTOPILOT_RUN_ID".to_owned(),
                 "run.dir" | "phase.dir" => "AUTOPILOT_PHASE_DIR".to_owned(),
                 "phase.name" => "AUTOPILOT_PHASE".to_owned(),
-                other => input_variable(other.strip_prefix("inputs.")?),
+                "item" => "AUTOPILOT_ITEM".to_owned(),
+                other => match other.strip_prefix("outputs.").and_then(|rest| rest.split_once('.')) {
+                    Some((phase, name)) => output_variable(phase, name),
+                    None => input_variable(other.strip_prefix("inputs.")?),
+                },
             };
             Some(format!("in place of `{{{{{name}}}}}`, use \"${variable}\""))
         });
@@ -188,9 +235,9 @@ impl Compiler {
 
     /// The file that `name` points to, relative to the workflow.
     fn file(&mut self, name: &Spanned<String>) -> Option<Document> {
-        let path = name.get_ref();
-        let shown = Path::new(&self.source.name).with_file_name(path);
-        let error = match self.source.file(path) {
+        let (path, key) = (name.get_ref(), self.key_of(name.get_ref()));
+        let shown = Path::new(&self.shared.source.name).with_file_name(&key);
+        let error = match self.shared.source.file(&key) {
             Ok(text) => return Some(Document::new(&shown.to_string_lossy(), text)),
             Err(error) => error,
         };
@@ -205,8 +252,17 @@ impl Compiler {
         None
     }
 
+    /// What the source calls a file that this workflow names.
+    fn key_of(&self, path: &str) -> String {
+        call::tidy(&self.nesting.dir().join(path)).to_string_lossy().into_owned()
+    }
+
+    fn has_file(&mut self, path: &str) -> bool {
+        self.shared.source.file(&self.key_of(path)).is_ok()
+    }
+
     fn file_like(&self, path: &str) -> Option<String> {
-        let wanted = self.source.locate(path)?;
+        let wanted = self.shared.source.locate(&self.key_of(path))?;
         let entries = wanted.parent()?.read_dir().ok()?.flatten();
         let names: Vec<String> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
         let near = text::nearest(wanted.file_name()?.to_str()?, names.iter().map(String::as_str))?;

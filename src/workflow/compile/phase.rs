@@ -6,26 +6,43 @@ use std::num::NonZeroU32;
 use toml::Spanned;
 
 use super::check::set;
-use super::{Compiler, agent};
+use super::{Compiler, flow};
 use crate::facts::{NAME_RULE, is_name};
 use crate::text;
 use crate::workflow::graph::Graph;
-use crate::workflow::{AgentSettings, Phase, Prompt, SessionChoice, Template, Work, syntax};
+use crate::workflow::{AgentSettings, Condition, Phase, PhaseId, Work, syntax};
 
+/// Those of the workflows that it runs count too, each time that one is named.
 const MAX_PHASES: usize = 1000;
 
-type Written = Spanned<syntax::Phase>;
+pub(super) type Written = Spanned<syntax::Phase>;
 
-impl Compiler {
-    pub(super) fn phases(&mut self, file: &syntax::File) -> Vec<Phase> {
+/// What a phase takes from its workflow, unless it has its own.
+struct Defaults<'a> {
+    agent: AgentSettings,
+    attempts: Option<NonZeroU32>,
+    setup: Option<&'a str>,
+}
+
+struct Edges<'a> {
+    /// Of all phases, by id.
+    names: &'a [String],
+    needs: Vec<PhaseId>,
+    ancestors: BTreeSet<PhaseId>,
+}
+
+impl Compiler<'_> {
+    pub(super) fn phases(&mut self, file: &syntax::File, setup: Option<&str>) -> Vec<Phase> {
         let written = &file.phase;
+        let room = MAX_PHASES.saturating_sub(self.shared.phases);
+        self.shared.phases += written.len();
         if written.is_empty() {
             self.missing(
                 0..0,
                 "this workflow has no phases",
                 "add a `[[phase]]` with a `name` and a `prompt`",
             );
-        } else if let Some(extra) = written.get(MAX_PHASES) {
+        } else if let Some(extra) = written.get(room) {
             self.fault(
                 extra.span(),
                 "this workflow has too many phases",
@@ -40,47 +57,109 @@ impl Compiler {
         for cycle in graph.cycles() {
             self.cycle(written, &names, &cycle);
         }
-        let agent = self.agent(&file.agent, agent::defaults());
-        let mut phases = BTreeMap::new();
-        for (index, needs) in needs.into_iter().enumerate() {
-            let (phase, name) = (written[index].get_ref(), &names[index]);
-            let ancestors = graph.ancestors(index);
-            let compiled = Phase {
-                name: name.clone(),
-                needs,
-                on_fail: phase
-                    .on_fail
-                    .as_ref()
-                    .and_then(|target| self.on_fail(name, target, &names, &ancestors)),
-                ancestors,
-                approval: phase.approval,
-                publish: set(phase.publish.as_ref()).is_some(),
-                work: self.work(&written[index], name, &agent),
-                checks: self.checks(&phase.check, phase.prompt.is_some() || phase.prompt_file.is_some()),
-                attempts: phase.attempts.or(file.limits.attempts).map_or(3, NonZeroU32::get),
-                timeout: phase.timeout.map(|period| period.0),
-                budget: phase.budget_usd.map(|budget| budget.0),
+        // Phases in a cycle have no order. They come last, since they may have other faults too.
+        let mut order = graph.order();
+        order.extend(&BTreeSet::from_iter(0..written.len()) - &BTreeSet::from_iter(order.clone()));
+        let place: BTreeMap<usize, PhaseId> =
+            order.iter().enumerate().map(|(id, &index)| (index, id)).collect();
+        let names: Vec<String> = order.iter().map(|&index| names[index].clone()).collect();
+
+        let agent = self.agent(&file.agent, self.nesting.agent.clone());
+        let defaults = Defaults { agent, attempts: file.limits.attempts, setup };
+        let mut phases: Vec<Phase> = Vec::new();
+        for (&index, name) in order.iter().zip(&names) {
+            let edges = Edges {
+                names: &names,
+                needs: needs[index].iter().map(|need| place[need]).collect(),
+                ancestors: graph.ancestors(index).iter().map(|ancestor| place[ancestor]).collect(),
             };
-            phases.insert(index, compiled);
+            phases.push(self.phase(&written[index], name, edges, &phases, &defaults));
         }
-        for (&index, phase) in &phases {
+        for (&index, phase) in order.iter().zip(&phases) {
             self.publishing(written[index].get_ref(), phase, &phases);
         }
-        in_order(phases, &graph.order())
+        phases
+    }
+
+    /// `before` are the phases that have been compiled, which are all that this one can come after.
+    fn phase(
+        &mut self,
+        written: &Written,
+        name: &str,
+        edges: Edges<'_>,
+        before: &[Phase],
+        defaults: &Defaults<'_>,
+    ) -> Phase {
+        let phase = written.get_ref();
+        let earlier: Vec<(PhaseId, &Phase)> =
+            edges.ancestors.iter().filter_map(|&id| Some((id, before.get(id)?))).collect();
+        self.sample.outputs =
+            earlier.iter().map(|(_, it)| (it.name.clone(), flow::sample_outputs(it))).collect();
+        self.sample.status = earlier.iter().map(|(_, it)| (it.name.clone(), "passed")).collect();
+        // The condition and the list are for the phase as a whole, so its own item is not known to them.
+        self.sample.item = self.nesting.has_item.then(|| "item".to_owned());
+        let inputs = self.inputs.clone();
+        let when = phase
+            .when
+            .as_ref()
+            .map(|text| Condition::compile(text.get_ref(), &inputs, self.setting(text.span())));
+        let for_each = self.for_each(phase, &earlier);
+        self.sample.item = (self.nesting.has_item || for_each.is_some()).then(|| "item".to_owned());
+
+        let work = self.work(written, name, &defaults.agent);
+        let called = if let Work::Workflow(call) = &work { Some(&call.workflow) } else { None };
+        let worktree =
+            phase.worktree.as_ref().map_or(called.is_some_and(|it| it.worktree), |flag| *flag.get_ref());
+        if !worktree {
+            self.refuse_keys(
+                "a phase without `worktree`",
+                [("setup", phase.setup.as_ref().map(Spanned::span))],
+            );
+        }
+        let setup = phase.setup.as_ref().map(|command| self.command(command));
+        let publish = set(phase.publish.as_ref()).is_some();
+        Phase {
+            name: name.to_owned(),
+            on_fail: phase.on_fail.as_ref().and_then(|target| self.on_fail(name, target, &edges)),
+            fork: phase.fork.as_ref().and_then(|source| self.fork(name, source, &edges, before)),
+            needs: edges.needs,
+            ancestors: edges.ancestors,
+            when,
+            always: set(phase.always.as_ref()).is_some(),
+            for_each,
+            outputs: self.outputs(phase),
+            outcome: phase.outcome.as_deref().map(|words| text::one_line(words, 80)),
+            writes: phase.writes.unwrap_or(true),
+            worktree,
+            setup: setup.or_else(|| called?.setup.clone()).or(defaults.setup.map(str::to_owned)),
+            approval: phase.approval,
+            publish,
+            is_late: publish || earlier.iter().any(|(_, it)| it.publish),
+            checks: self.checks(&phase.check, phase.prompt.is_some() || phase.prompt_file.is_some()),
+            attempts: phase.attempts.or(defaults.attempts).map_or(3, NonZeroU32::get),
+            timeout: phase.timeout.map(|period| period.0),
+            budget: phase.budget_usd.map(|budget| budget.0).or_else(|| called?.limits.budget),
+            work,
+        }
     }
 
     /// A `publish` phase acts on the outside world: it needs proof first, and nothing may make it run twice.
-    fn publishing(&mut self, written: &syntax::Phase, phase: &Phase, phases: &BTreeMap<usize, Phase>) {
-        let is_after_publishing =
-            |phase: &Phase| phase.publish || phase.ancestors.iter().any(|earlier| phases[earlier].publish);
+    fn publishing(&mut self, written: &syntax::Phase, phase: &Phase, phases: &[Phase]) {
         let span = |key: &Option<Spanned<String>>| key.as_ref().map(Spanned::span);
         if let Some(flag) = set(written.publish.as_ref()) {
             let prompt = span(&written.prompt).or(span(&written.prompt_file));
             self.refuse_keys(
                 "a `publish` phase",
-                [("prompt", prompt), ("attempts", written.attempts.map(|_| flag.clone()))],
+                [
+                    ("prompt", prompt),
+                    ("attempts", written.attempts.map(|_| flag.clone())),
+                    ("workflow", span(&written.workflow)),
+                    ("for_each", written.for_each.as_ref().map(Spanned::span)),
+                    ("worktree", set(written.worktree.as_ref())),
+                    ("always", set(written.always.as_ref())),
+                ],
             );
-            if !phases.values().any(|other| other.can_verify() && !is_after_publishing(other)) {
+            if !phases.iter().any(|other| other.can_verify() && !other.is_late) {
                 self.missing(
                     flag,
                     "nothing verifies the tree before it is published",
@@ -88,11 +167,12 @@ impl Compiler {
                 );
             }
         }
-        if is_after_publishing(phase) {
+        if phase.is_late {
             // A rejection comes before anything is published, so that alone may go back.
-            let follows = phase.ancestors.iter().any(|earlier| phases[earlier].publish);
+            let follows = phase.ancestors.iter().any(|&earlier| phases[earlier].publish);
             let on_fail = span(&written.on_fail).filter(|_| follows || !phase.approval);
             let is_final = written.check.iter().find_map(|check| set(check.get_ref().is_final.as_ref()));
+            let is_final = is_final.or(span(&written.workflow).filter(|_| phase.has_final_checks()));
             self.refuse_keys(
                 "a phase that publishes, or follows one",
                 [("on_fail", on_fail), ("final", is_final)],
@@ -149,89 +229,30 @@ impl Compiler {
         );
     }
 
-    fn on_fail(
-        &mut self,
-        name: &str,
-        target: &Spanned<String>,
-        names: &[String],
-        ancestors: &BTreeSet<usize>,
-    ) -> Option<usize> {
-        let index = self.resolve(&format!("phase `{name}` goes back to"), target, names)?;
-        if !ancestors.contains(&index) && target.get_ref() != name {
+    fn on_fail(&mut self, name: &str, target: &Spanned<String>, edges: &Edges<'_>) -> Option<PhaseId> {
+        let id = self.resolve(&format!("phase `{name}` goes back to"), target, edges.names)?;
+        if !edges.ancestors.contains(&id) && target.get_ref() != name {
             let hint = "`on_fail` must name a phase that this one needs, directly or not";
             self.fault(target.span(), format!("phase `{name}` does not come after `{target}`"), hint);
         }
-        ancestors.contains(&index).then_some(index)
+        edges.ancestors.contains(&id).then_some(id)
     }
 
-    fn work(&mut self, written: &Written, name: &str, agent: &AgentSettings) -> Work {
-        let phase = written.get_ref();
-        let mut kinds = [&phase.prompt, &phase.prompt_file, &phase.run].into_iter().flatten();
-        if let Some(second) = kinds.nth(1) {
-            let message = format!("phase `{name}` has more than one of `prompt`, `prompt_file` and `run`");
-            self.fault(second.span(), message, "keep one, or make two phases");
+    fn fork(
+        &mut self,
+        name: &str,
+        source: &Spanned<String>,
+        edges: &Edges<'_>,
+        before: &[Phase],
+    ) -> Option<PhaseId> {
+        let id = self.resolve(&format!("phase `{name}` forks"), source, edges.names)?;
+        if !edges.ancestors.contains(&id) {
+            let hint = "`fork` must name a phase that this one needs, directly or not";
+            self.fault(source.span(), format!("phase `{name}` does not come after `{source}`"), hint);
+        } else if before.get(id).is_some_and(|phase| phase.prompt().is_none() || phase.for_each.is_some()) {
+            let hint = "name a phase that has a prompt and no `for_each`";
+            self.missing(source.span(), format!("phase `{source}` has no one conversation to fork"), hint);
         }
-        if phase.prompt.is_some() || phase.prompt_file.is_some() {
-            return self
-                .prompt(phase, agent)
-                .map_or(Work::OnlyChecks, |prompt| Work::Prompt(Box::new(prompt)));
-        }
-        if self.whole {
-            let keys = [
-                ("verdict", set(phase.verdict.as_ref())),
-                ("session", phase.session.as_ref().map(Spanned::span)),
-                ("escalate", phase.escalate.as_ref().map(Spanned::span)),
-                ("agent", phase.agent.as_ref().map(Spanned::span)),
-            ];
-            self.refuse_keys("a phase without a prompt", keys);
-        }
-        if phase.run.is_none()
-            && phase.check.is_empty()
-            && set(phase.publish.as_ref()).is_none()
-            && !phase.approval
-        {
-            let hint = "give it a `prompt`, a `run` or a `check`";
-            self.missing(written.span(), format!("phase `{name}` has nothing to do"), hint);
-        }
-        phase.run.as_ref().map_or(Work::OnlyChecks, |command| Work::Command(self.command(command)))
+        Some(id)
     }
-
-    fn prompt(&mut self, phase: &syntax::Phase, agent: &AgentSettings) -> Option<Prompt> {
-        let agent = match &phase.agent {
-            Some(overrides) => self.agent(overrides.get_ref(), agent.clone()),
-            None => agent.clone(),
-        };
-        let written = phase.prompt.as_ref().or(phase.prompt_file.as_ref())?;
-        let template = if phase.prompt.is_some() {
-            self.template(written)
-        } else {
-            let file = self.file(written)?;
-            Template::compile(&file.text, (&file, 0..file.text.len()), &self.sample_inputs, &mut self.faults)
-        };
-        if template.as_written().is_empty() {
-            self.fault(written.span(), "this prompt is empty", "say what the agent should do");
-        }
-        if let Some(name) = phase.session.as_ref().filter(|name| !is_name(name.get_ref())) {
-            self.fault(name.span(), format!("`{name}` can't name a session"), NAME_RULE);
-        }
-        let session = match phase.session.as_ref().map_or("shared", |name| name.get_ref()).to_lowercase() {
-            name if name == "fresh" => SessionChoice::Fresh,
-            name => SessionChoice::Named(name),
-        };
-        let escalate = phase.escalate.clone().map(Spanned::into_inner);
-        Some(Prompt { template, agent, session, verdict: set(phase.verdict.as_ref()).is_some(), escalate })
-    }
-}
-
-/// Sorts phases that are keyed by their place in the file, and renumbers their edges to match.
-fn in_order(mut phases: BTreeMap<usize, Phase>, order: &[usize]) -> Vec<Phase> {
-    let place: BTreeMap<usize, usize> =
-        order.iter().enumerate().map(|(place, &index)| (index, place)).collect();
-    let renumber = |mut phase: Phase| {
-        phase.needs = phase.needs.iter().map(|need| place[need]).collect();
-        phase.ancestors = phase.ancestors.iter().map(|ancestor| place[ancestor]).collect();
-        phase.on_fail = phase.on_fail.map(|target| place[&target]);
-        phase
-    };
-    order.iter().filter_map(|index| phases.remove(index)).map(renumber).collect()
 }

@@ -127,8 +127,9 @@ fn phases_follow_their_needs_and_otherwise_the_file() {
 #[test]
 fn a_template_renders_once() {
     let workflow = compile(&phase("prompt = '{{ goal }} in {{ phase.dir }}'")).unwrap();
-    let values = Values { goal: "{{ run.id }} <b>", run_id: "r1", phase: "a", inputs: &[].into() };
-    let rendered = workflow.phases[0].prompt().unwrap().template.render(values).unwrap();
+    let values =
+        Values { goal: "{{ run.id }} <b>".into(), run_id: "r1".into(), dir: "a".into(), ..Values::default() };
+    let rendered = workflow.phases[0].prompt().unwrap().template.render(&values).unwrap();
     assert_eq!(rendered, "{{ run.id }} <b> in e2e-evidence/r1/a/files");
 }
 

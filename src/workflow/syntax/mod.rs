@@ -1,5 +1,7 @@
 //! A workflow as it is written. The doc comments here become the JSON Schema that editors show.
 
+mod phase;
+
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
@@ -7,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
+pub use self::phase::{Check, Escalate, Phase};
 use crate::document::Period;
 use crate::facts::Usd;
 
@@ -21,6 +24,11 @@ pub struct File {
     pub name: Option<String>,
     /// What the workflow is for, in one line.
     pub description: Option<String>,
+    /// Leave the checkout alone, as `run --worktree` does.
+    pub worktree: bool,
+    /// A command that makes a new worktree fit to work in, such as "npm ci".
+    #[schemars(with = "Option<String>")]
+    pub setup: Option<Text>,
     /// Values given with `--set NAME=VALUE`.
     #[schemars(with = "BTreeMap<String, Input>")]
     pub inputs: BTreeMap<Text, Input>,
@@ -30,6 +38,7 @@ pub struct File {
     pub policy: Policy,
     pub preconditions: Preconditions,
     pub evidence: Evidence,
+    pub host: Host,
     /// The phases. Each follows the one above it, unless it says what it `needs`.
     #[schemars(with = "Vec<Phase>")]
     pub phase: Vec<Spanned<Phase>>,
@@ -41,30 +50,37 @@ pub struct Input {
     /// Shown when the input is missing.
     pub description: Option<String>,
     /// Without a default or `detect`, the input must be given.
-    #[schemars(with = "Option<Scalar>")]
-    #[serde(deserialize_with = "scalar")]
-    pub default: Option<String>,
+    pub default: Option<Scalar>,
     /// Look for the value in the project before falling back on the default.
     pub detect: Option<Detect>,
 }
 
 /// Text, a number or a boolean.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "toml::Value")]
+#[schemars(with = "ScalarSchema")]
+pub struct Scalar(pub toml::Value);
+
 #[derive(JsonSchema)]
 #[serde(untagged)]
 #[expect(dead_code, reason = "it only describes a value in the schema")]
-enum Scalar {
+enum ScalarSchema {
     Text(String),
     Number(f64),
     Flag(bool),
 }
 
-fn scalar<'de, D: serde::Deserializer<'de>>(source: D) -> Result<Option<String>, D::Error> {
-    match toml::Value::deserialize(source)? {
-        toml::Value::String(text) => Ok(Some(text)),
-        toml::Value::Array(_) | toml::Value::Table(_) => {
-            Err(serde::de::Error::custom("expected text or a number"))
-        }
-        other => Ok(Some(other.to_string())),
+impl TryFrom<toml::Value> for Scalar {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        if value.is_array() || value.is_table() { Err("expected text or a number") } else { Ok(Self(value)) }
+    }
+}
+
+impl Scalar {
+    pub fn text(&self) -> String {
+        self.0.as_str().map_or_else(|| self.0.to_string(), str::to_owned)
     }
 }
 
@@ -177,7 +193,7 @@ pub struct Limits {
     pub breaker_after: Option<NonZeroU32>,
     /// The pause between probes while the breaker is open. Default: "60s".
     pub probe_after: Option<Period>,
-    /// The most phases that run at once. Default: 4.
+    /// The most phases and items that run at once. Default: 4.
     pub concurrency: Option<NonZeroU32>,
 }
 
@@ -276,102 +292,14 @@ pub struct Preconditions {
     pub clean_tree: bool,
 }
 
-/// A step of the workflow: a prompt, a command, or only checks.
-#[derive(Default, Deserialize, JsonSchema)]
+/// Files that other tools on this machine go by. Each path is absolute, starts with `~/`, or is relative to the project.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-#[schemars(extend("required" = ["name"]))]
-pub struct Phase {
-    #[schemars(with = "Option<String>")]
-    pub name: Option<Text>,
-    /// Phases that must pass first. Default: the one above.
-    #[schemars(with = "Option<Vec<String>>")]
-    pub needs: Option<Vec<Text>>,
-    /// What to ask of the agent. A template.
-    #[schemars(with = "Option<String>")]
-    pub prompt: Option<Text>,
-    /// The same from a file, relative to the workflow.
-    #[schemars(with = "Option<String>")]
-    pub prompt_file: Option<Text>,
-    /// A bash command in place of a prompt. Never a template.
-    #[schemars(with = "Option<String>")]
-    pub run: Option<Text>,
-    /// Wait for a person to approve the tree before the phase starts.
-    pub approval: bool,
-    /// First commit the verified work and its evidence to the branch `autopilot/<run-id>`. Never repeated unasked.
-    #[schemars(with = "Option<bool>")]
-    pub publish: Option<Spanned<bool>>,
-    /// What must hold for the phase to pass.
-    #[schemars(with = "Vec<Check>")]
-    pub check: Vec<Spanned<Check>>,
-    /// The agent must also say PASS.
-    #[schemars(with = "Option<bool>")]
-    pub verdict: Option<Spanned<bool>>,
-    /// Failed attempts that this phase may have. Default: `limits.attempts`.
-    pub attempts: Option<NonZeroU32>,
-    /// After a failure, go back to this earlier phase with the findings.
-    #[schemars(with = "Option<String>")]
-    pub on_fail: Option<Text>,
-    /// "shared" (the default), "fresh", or any other name, shared by the phases that use it.
-    #[schemars(with = "Option<String>")]
-    pub session: Option<Text>,
-    /// The longest that one attempt's turn or command may take.
-    pub timeout: Option<Period>,
-    /// The most that this phase may spend.
-    pub budget_usd: Option<Budget>,
-    #[schemars(with = "Option<Escalate>")]
-    pub escalate: Option<Spanned<Escalate>>,
-    /// Overrides of `[agent]` for this phase.
-    #[schemars(with = "Option<Agent>")]
-    pub agent: Option<Spanned<Agent>>,
-}
-
-/// Move the phase to a stronger model.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Escalate {
-    /// The first attempt that uses it.
-    pub attempt: NonZeroU32,
-    pub model: String,
-}
-
-/// A test of the work: one of `run`, `file` and `observed`.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Check {
-    /// Shown in reports. Default: made from what it checks.
-    #[schemars(with = "Option<String>")]
-    pub name: Option<Text>,
-    /// A bash command that must exit 0. Never a template.
-    #[schemars(with = "Option<String>")]
-    pub run: Option<Text>,
-    /// A file that must be there and not be empty. A template.
-    #[schemars(with = "Option<String>")]
-    pub file: Option<Text>,
-    /// A command that the agent must have run with success on the tree as it is. A template; `*` is any text.
-    #[schemars(with = "Option<String>")]
-    pub observed: Option<Text>,
-    /// A regular expression that the output or the file must match.
-    #[schemars(with = "Option<String>")]
-    pub expect: Option<Text>,
-    /// A JUnit XML file that the command must write, with at least one test run and none failed.
-    #[schemars(with = "Option<String>")]
-    pub junit: Option<Text>,
-    /// The command must fail instead.
-    #[schemars(with = "Option<bool>")]
-    pub fails: Option<Spanned<bool>>,
-    /// How often to run the command again after a failure. A pass that needed it is reported as flaky.
-    #[schemars(with = "Option<u8>")]
-    pub retries: Option<Spanned<u8>>,
-    /// Read test results from the output, and hold them to the baseline. Default: true.
-    #[schemars(with = "Option<bool>")]
-    pub read_tests: Option<Spanned<bool>>,
-    /// Tests of the baseline that may go or be skipped. Each is a template; `*` is any text.
-    #[schemars(with = "Vec<String>")]
-    pub allow_lost: Vec<Text>,
-    /// Default: "30m".
-    pub timeout: Option<Period>,
-    /// It must also hold on the tree that the run hands over.
-    #[serde(rename = "final")]
-    #[schemars(with = "Option<bool>")]
-    pub is_final: Option<Spanned<bool>>,
+pub struct Host {
+    /// It exists for as long as the run is going. While another program's is there, the run is refused.
+    pub lock_file: Option<String>,
+    /// It holds the id of the shared session, which `run --continue` goes on with.
+    pub session_file: Option<String>,
+    /// Each line of `hooks.jsonl` is also added to this file.
+    pub hook_log: Option<String>,
 }

@@ -1,0 +1,53 @@
+//! `clean`.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::out::{self, NOTABLE, PLAIN, styled};
+use super::{Exit, args, here};
+use crate::runner::{self, Cleaning, Refusal, Step, store};
+
+const USUAL_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
+
+pub async fn clean(args::Clean { ids, older_than, dry_run }: args::Clean) -> Result<Exit, Refusal> {
+    let workspace = here().await?;
+    let mut runs = BTreeSet::new();
+    for id in ids {
+        runs.insert(store::find(&workspace, Some(id))?);
+    }
+    let how = Cleaning {
+        older_than: older_than.unwrap_or(if runs.is_empty() { USUAL_AGE } else { Duration::ZERO }),
+        dry_run,
+    };
+    if runs.is_empty() {
+        runs.extend(store::run_ids(&workspace).into_iter().chain(workspace.runs_with_worktrees()));
+    }
+    let (saved, removed) = if dry_run { ("would save", "would remove") } else { ("saved", "removed") };
+    let (mut exit, mut steps) = (Exit::Success, 0);
+    for id in runs {
+        // One damaged run must not keep the others from being cleaned.
+        let done = runner::clean(&workspace, &id, &how).await.unwrap_or_else(|refusal| {
+            out::refusal(&refusal);
+            exit = Exit::Precondition;
+            Vec::new()
+        });
+        steps += done.len();
+        for step in done {
+            match step {
+                Step::Saved { branch } => {
+                    styled(NOTABLE, format!("{id}: {saved} unfinished work to branch {branch}"))
+                }
+                Step::RemovedWorktree(dir) => {
+                    styled(PLAIN, format!("{id}: {removed} worktree {}", dir.display()))
+                }
+                Step::RemovedRun => styled(PLAIN, format!("{id}: {removed} the run")),
+                Step::Left { why } => styled(NOTABLE, format!("{id}: left as it is, because {why}")),
+            }
+            .to_stdout();
+        }
+    }
+    if steps == 0 {
+        out::result("nothing to clean");
+    }
+    Ok(exit)
+}

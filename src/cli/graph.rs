@@ -1,0 +1,37 @@
+//! `graph`.
+
+use std::path::Path;
+
+use super::args::{self, Picture};
+use super::{Exit, authoring, here, load_workflow, out};
+use crate::engine::Outline;
+use crate::evidence::{self, Drawing, PhaseReport};
+use crate::facts::RunId;
+use crate::runner::{Refusal, store};
+use crate::workflow;
+
+pub async fn graph(args::Graph { subject, run, format }: args::Graph) -> Result<Exit, Refusal> {
+    let is_workflow = |name: &&String| workflow::built_in(name).is_some() || Path::new(name).is_file();
+    let named_run = match (subject.as_ref().filter(|name| !is_workflow(name)), here().await) {
+        (Some(name), Ok(workspace)) => store::find(&workspace, Some(RunId(name.clone()))).ok().map(Some),
+        _ => None,
+    };
+    let run = run.or(named_run);
+    let phases = match run.clone() {
+        Some(id) => {
+            let workspace = here().await?;
+            store::report(&workspace, &store::find(&workspace, id)?)?.phases
+        }
+        None => {
+            PhaseReport::of(&Outline::of(&load_workflow(subject.as_deref(), &authoring::project().await?)?))
+        }
+    };
+    let drawing = Drawing { phases: &phases, with_states: run.is_some() };
+    out::result(&match format {
+        Picture::Text => drawing.text(),
+        Picture::Mermaid => drawing.mermaid(),
+        Picture::Dot => drawing.dot(),
+        Picture::Svg => evidence::svg(drawing),
+    });
+    Ok(Exit::Success)
+}

@@ -1,0 +1,257 @@
+//! One attempt, from stage to stage: its worktree, its work, its checks, its merge.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::claims::Claim as Claiming;
+use super::decide::{Agenda, Found, NOTHING};
+use super::{Ending, Event, Failure, Job, NodeId, Reason, Run, judge};
+use crate::facts::{CheckResult, Claim, Fault, FaultKind, Observation, Timestamp, Tree};
+use crate::workflow::{Outputs, Role};
+
+const DENIALS_KEPT: usize = 5;
+
+#[derive(Debug)]
+pub struct Attempt {
+    pub(super) stage: Stage,
+    /// What read-only paths are compared with.
+    pub base: Tree,
+    /// Whether `base` is to be whatever its worktree is next found to hold.
+    pub(super) awaits_base: bool,
+    /// The time of its last event, which is when a turn that was killed is taken to have ended.
+    pub(super) heard_at: Timestamp,
+    /// How many prompts it has sent. After the first, it goes on with work that was cut off.
+    pub turns: u32,
+    /// The time that its turns have taken.
+    pub worked: Duration,
+    /// How often it has tried to get out of a full or refused conversation, since it last made progress.
+    pub(super) remedies: u32,
+    pub claim: Option<Claim>,
+    pub(super) outputs: Option<Outputs>,
+    pub(super) cut_short: Option<String>,
+    /// Why it can't go on, where that ends its item and not the run.
+    pub(super) abandoned: Option<Ending>,
+    pub observations: Vec<Observation>,
+    /// Its first few denied tool calls, in words.
+    pub denials: Vec<String>,
+    pub(super) restored: BTreeSet<String>,
+    pub(super) command: Option<CheckResult>,
+    /// Whether its checks have been started before.
+    pub checks_begun: bool,
+    /// Its work has left its worktree. All that remains is the final checks on the merged tree.
+    pub is_merged: bool,
+}
+
+#[derive(Debug)]
+pub(super) enum Stage {
+    /// Its turn or command has yet to run, or to run to its end.
+    Due,
+    InTurn {
+        since: Timestamp,
+    },
+    InCommand,
+    /// A command that publishes was cut off, and may or may not have done its work.
+    Unsure,
+    Faulted(Fault),
+    Compacting,
+    Listing,
+    /// Its children are at work.
+    Nested,
+    Checking,
+    /// It has passed in its worktree, and waits for its turn to merge.
+    Ready,
+    /// The files of the outer tree are being changed from the one to the other.
+    Merging {
+        before: Tree,
+        after: Tree,
+    },
+    Judged(Option<Box<Failure>>),
+}
+
+impl Run {
+    pub(super) fn advance(&self, node: NodeId, agenda: &mut Agenda<'_>) -> Found {
+        let Some(attempt) = self.attempt(node) else { return NOTHING };
+        if agenda.going.iter().any(|job| job.node() == Some(node)) {
+            return NOTHING;
+        }
+        let is_uncut = self.nodes[node].worktree.as_ref().is_some_and(|worktree| !worktree.is_ready());
+        let job = match &attempt.stage {
+            Stage::Judged(failure) => {
+                return self.found(
+                    node,
+                    Event::AttemptEnded { verdict: attempt.claim.clone(), failure: failure.clone() },
+                );
+            }
+            Stage::Ready => {
+                agenda.claims.extend(self.is_next_to_merge(node).then_some(Claiming::Merge(node)));
+                return NOTHING;
+            }
+            Stage::Merging { .. } => Job::Merge(node),
+            _ if is_uncut => Job::Cut(node),
+            Stage::Due if self.instance(node).prompt().is_none() => Job::Command(node),
+            Stage::Due => return self.paid(Job::Turn(node), node, agenda),
+            Stage::Compacting => return self.paid(Job::Compact(node), node, agenda),
+            Stage::InTurn { .. } => Job::Turn(node),
+            Stage::InCommand => Job::Command(node),
+            Stage::Unsure => {
+                let detail = format!(
+                    "phase `{}` was cut off while it published, and may have done so",
+                    self.path(node)
+                );
+                return agenda.halt(self.ending(node, Reason::PublishFailed, detail));
+            }
+            Stage::Faulted(fault) => return self.recover(node, attempt, fault, agenda),
+            Stage::Listing => Job::List(node),
+            Stage::Nested => return self.advance_children(node, agenda),
+            Stage::Checking => Job::Checks(node),
+        };
+        agenda.jobs.push(job);
+        NOTHING
+    }
+
+    fn paid(&self, job: Job, node: NodeId, agenda: &mut Agenda<'_>) -> Found {
+        match (self.over_budget(node), self.paused_until.filter(|&until| agenda.now < until)) {
+            (Some(over), _) if over.is_the_items => {
+                return self.found(node, Event::AttemptAbandoned(over.ending));
+            }
+            (Some(over), _) => return agenda.halt(over.ending),
+            (None, Some(until)) => agenda.wake = Some(until),
+            (None, None) => agenda.jobs.push(job),
+        }
+        NOTHING
+    }
+
+    fn advance_children(&self, node: NodeId, agenda: &mut Agenda<'_>) -> Found {
+        let family = &self.nodes[node].family;
+        let failure = if let Role::FanOut(for_each) = self.instance(node).role() {
+            self.survey_items(node, agenda)?;
+            if !family.is_over() {
+                return NOTHING;
+            }
+            self.failure_of_items(node, for_each)
+        } else {
+            self.survey_graph(Some(node), agenda)?;
+            let is_given_up = self.is_failing(Some(node))
+                && family.running().len() == 0
+                && self.next_always(Some(node)).is_none();
+            if !family.is_over() && !is_given_up {
+                return NOTHING;
+            }
+            self.failure_of(Some(node)).map(|ending| {
+                let last = family.failed().filter_map(|child| self.nodes[child].failures.last());
+                Failure::of_children(ending, last)
+            })
+        };
+        match failure {
+            Some(failure) => {
+                self.found(node, Event::AttemptEnded { verdict: None, failure: Some(Box::new(failure)) })
+            }
+            None if !self.has_checks_due(node) => self.found(node, Event::ChildrenEnded),
+            None => {
+                agenda.claims.push(Claiming::Check(node));
+                NOTHING
+            }
+        }
+    }
+
+    /// The trees between which a merge that was cut off has to take the files.
+    pub fn merge_in_progress(&self, node: NodeId) -> Option<(&Tree, &Tree)> {
+        if let Stage::Merging { before, after } = &self.attempt(node)?.stage {
+            Some((before, after))
+        } else {
+            None
+        }
+    }
+}
+
+impl Attempt {
+    pub(super) fn new(stage: Stage, base: Tree, at: Timestamp) -> Self {
+        Self {
+            stage,
+            base,
+            awaits_base: false,
+            heard_at: at,
+            turns: 0,
+            worked: Duration::ZERO,
+            remedies: 0,
+            claim: None,
+            outputs: None,
+            cut_short: None,
+            abandoned: None,
+            observations: Vec::new(),
+            denials: Vec::new(),
+            restored: BTreeSet::new(),
+            command: None,
+            checks_begun: false,
+            is_merged: false,
+        }
+    }
+
+    /// Whether it has failed already, so that its checks would tell nothing more.
+    pub fn is_lost(&self) -> bool {
+        self.abandoned.is_some() || self.command.as_ref().is_some_and(|command| !command.passed)
+    }
+
+    /// Whether it has been at work in its tree, and that has yet to be looked at.
+    pub fn is_unchecked(&self) -> bool {
+        use Stage::{Judged, Listing, Merging, Nested, Ready};
+        !self.awaits_base && !matches!(self.stage, Listing | Nested | Ready | Merging { .. } | Judged(_))
+    }
+
+    pub(super) fn apply(&mut self, event: &Event, at: Timestamp) {
+        self.heard_at = at;
+        match event {
+            Event::TurnStarted { .. } => {
+                self.turns += 1;
+                self.enter(Stage::InTurn { since: at }, at);
+            }
+            Event::TurnEnded(end) => {
+                self.cut_short.clone_from(&end.cut_short);
+                self.claim = judge::last_word(self.claim.take(), &end.last_message);
+                self.enter(Stage::Checking, at);
+            }
+            Event::TurnPaused | Event::Waiting { .. } => self.enter(Stage::Due, at),
+            Event::Faulted { fault, progressed } => {
+                if *progressed {
+                    self.remedies = 0;
+                }
+                self.enter(Stage::Faulted(fault.clone()), at);
+            }
+            Event::CompactionNeeded => (self.stage, self.remedies) = (Stage::Compacting, 1),
+            Event::SessionLost { .. } => match &self.stage {
+                // The fault still has its pause to serve.
+                Stage::Faulted(fault) if matches!(fault.kind, FaultKind::Died | FaultKind::SessionGone) => {}
+                _ => (self.stage, self.remedies) = (Stage::Due, 2),
+            },
+            Event::AttemptAbandoned(ending) => {
+                (self.stage, self.abandoned) = (Stage::Checking, Some(ending.clone()))
+            }
+            Event::Claimed(claim) => self.claim = Some(claim.clone()),
+            Event::OutputsGiven { outputs } => self.outputs = Some(outputs.clone()),
+            Event::Observed(observation) => self.observations.push(observation.clone()),
+            Event::ToolStarted { call, detail, denial: Some(denial) }
+            | Event::ToolDenied { call, detail, denial }
+                if self.denials.len() < DENIALS_KEPT =>
+            {
+                self.denials.push(format!("{} ({denial})", format!("{} {detail}", call.tool).trim_end()));
+            }
+            Event::CommandStarted => self.stage = Stage::InCommand,
+            Event::CommandEnded(result) => {
+                (self.stage, self.command) = (Stage::Checking, Some(*result.clone()))
+            }
+            Event::ItemsListed { .. } => self.stage = Stage::Nested,
+            Event::MergeStarted { before, after } => {
+                self.stage = Stage::Merging { before: before.clone(), after: after.clone() }
+            }
+            Event::Restored { paths, .. } => self.restored.extend(paths.iter().cloned()),
+            Event::CheckStarted { .. } if matches!(self.stage, Stage::Checking) => self.checks_begun = true,
+            _ => {}
+        }
+    }
+
+    pub(super) fn enter(&mut self, stage: Stage, at: Timestamp) {
+        if let Stage::InTurn { since } = std::mem::replace(&mut self.stage, stage) {
+            self.worked += (at - since).to_std().unwrap_or_default();
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! The items of a phase: which are done at all, which go next, and whether too many have failed.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::decide::{Agenda, Found, NOTHING};
+use super::{Event, Failure, NodeId, NodeState, Reason, Run};
+use crate::text;
+use crate::workflow::{self, ForEach};
+
+/// Items that have passed keep their worktrees until it is their turn to merge, so one slow item must not let all others by.
+const MAX_OPEN_ITEMS: usize = 64;
+/// Phases and items together, over all of a run's fan-outs.
+const MAX_NODES: usize = 50_000;
+
+/// The few items to try a fan-out on. It applies to each fan-out that does not lie in an item itself.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pilot {
+    /// Items, or globs of them. A list of which none matches is left whole.
+    pub only: Vec<String>,
+    pub limit: Option<usize>,
+}
+
+impl Pilot {
+    fn matcher(pattern: &str) -> impl Fn(&str) -> bool {
+        let glob = workflow::glob(pattern).ok();
+        move |item| item == pattern || glob.as_ref().is_some_and(|glob| glob.is_match(item))
+    }
+
+    fn left_out<'a>(&self, items: &[&'a str]) -> BTreeSet<&'a str> {
+        let matchers = Vec::from_iter(self.only.iter().map(|pattern| Self::matcher(pattern)));
+        let is_named = |item: &str| matchers.iter().any(|matches| matches(item));
+        let names_any = items.iter().any(|item| is_named(item));
+        let chosen = items.iter().copied().filter(|item| !names_any || is_named(item));
+        &BTreeSet::from_iter(items.iter().copied()) - &chosen.take(self.limit.unwrap_or(usize::MAX)).collect()
+    }
+
+    /// Says which of `only` names none of the items, if one does not.
+    pub fn misfit(&self, items: &[impl AsRef<str>]) -> Option<String> {
+        let items = || items.iter().map(AsRef::as_ref);
+        let stray = self.only.iter().find(|pattern| !items().any(Self::matcher(pattern)))?;
+        Some(format!("`--only {stray}` names no item: {}", text::suggest(stray, items())))
+    }
+}
+
+impl Run {
+    pub(super) fn survey_items(&self, node: NodeId, agenda: &mut Agenda<'_>) -> Found {
+        let family = &self.nodes[node].family;
+        if !self.nodes[node].is_selected {
+            let left_out = self.left_out(node, &self.pilot).into_iter().map(str::to_owned).collect();
+            return self.found(node, Event::ItemsSelected { left_out });
+        }
+        for item in family.running() {
+            self.advance(item, agenda)?;
+        }
+        // All items need the same, so if the first can't start, none can.
+        let Some(item) = family.waiting().next() else { return NOTHING };
+        self.give_up(item)?;
+        if let Some(target) = self.nodes[item].trip {
+            return self.found(target, Event::PhaseReopened(self.reopening(target, Some(item))));
+        }
+        let is_overdue =
+            family.running().next_back().is_some_and(|last| self.nodes[item].place < self.nodes[last].place);
+        let has_room = family.running().len() < MAX_OPEN_ITEMS.max(self.workflow.limits.concurrency);
+        if has_room || is_overdue { self.consider(item, agenda) } else { NOTHING }
+    }
+
+    pub(super) fn failure_of_items(&self, node: NodeId, for_each: &ForEach) -> Option<Failure> {
+        let family = &self.nodes[node].family;
+        let tried = family
+            .members
+            .iter()
+            .filter(|&&item| !matches!(self.nodes[item].state, NodeState::Skipped))
+            .count();
+        if family.failed().len() <= for_each.tolerance.of(tried) {
+            return None;
+        }
+        let names: Vec<&str> =
+            family.failed().filter_map(|item| self.instance(item).item.as_deref()).collect();
+        let NodeState::Failed(first) = &self.nodes[family.failed().next()?].state else { return None };
+        let detail = format!(
+            "{} of {} failed ({}); {}",
+            names.len(),
+            text::count(tried, "item"),
+            text::some_of(&names, 5),
+            first.detail
+        );
+        let last = family.failed().filter_map(|item| self.nodes[item].failures.last());
+        Some(Failure::of_children(self.ending(node, Reason::ItemsFailed, detail), last))
+    }
+
+    fn items(&self, node: NodeId) -> impl Iterator<Item = (NodeId, &str)> {
+        self.nodes[node]
+            .family
+            .members
+            .iter()
+            .filter_map(|&item| Some((item, self.instance(item).item.as_deref()?)))
+    }
+
+    fn left_out(&self, node: NodeId, pilot: &Pilot) -> BTreeSet<&str> {
+        let mut left_out = pilot.left_out(&Vec::from_iter(self.items(node).map(|(_, item)| item)));
+        for (_, item) in
+            self.items(node).filter(|&(item, _)| self.has_passed(item) || self.attempt(item).is_some())
+        {
+            left_out.remove(item);
+        }
+        left_out
+    }
+
+    /// The fan-outs that a pilot applies to, in the workflow's order.
+    pub(super) fn outermost_fan_outs(&self) -> Vec<NodeId> {
+        let all = self.workflow.all_instances(None);
+        all.iter()
+            .filter(|instance| instance.fans_out())
+            .filter_map(|instance| self.node(&instance.path))
+            .collect()
+    }
+
+    /// Whether the fan-out has passed without an item that `pilot` asks for.
+    pub(super) fn lacks_items(&self, node: NodeId, pilot: &Pilot) -> bool {
+        let left_out = self.left_out(node, pilot);
+        self.has_passed(node)
+            && self.items(node).any(|(item, name)| !self.has_passed(item) && !left_out.contains(name))
+    }
+
+    /// What is wrong with `pilot` for the first fan-out, if its items are known.
+    pub fn misfit(&self, pilot: &Pilot) -> Option<String> {
+        let first = *self.outermost_fan_outs().first().filter(|&&node| self.nodes[node].is_listed)?;
+        pilot.misfit(&Vec::from_iter(self.items(first).map(|(_, item)| item)))
+    }
+
+    /// Says why the node can't have these items, if it can't.
+    pub fn list_judge(&self, node: NodeId) -> impl Fn(&[String]) -> Option<String> + use<> {
+        let is_first = !self.pilot.only.is_empty() && self.outermost_fan_outs().first() == Some(&node);
+        let pilot = if is_first { self.pilot.clone() } else { Pilot::default() };
+        let each = 1 + self.phase(node).call().map_or(0, |call| call.workflow.all_instances(None).len());
+        let room = MAX_NODES.saturating_sub(self.nodes.len()) / each + self.nodes[node].family.members.len();
+        move |items| {
+            let crowded = || format!("the run would have more than {MAX_NODES} phases and items");
+            (items.len() > room).then(crowded).or_else(|| pilot.misfit(items))
+        }
+    }
+
+    pub(super) fn listed(&mut self, node: NodeId, items: &[String]) {
+        // Two items may have become one when a secret was taken out of them.
+        let mut seen = BTreeSet::new();
+        let instance = self.instance(node);
+        let items =
+            items.iter().filter(|&item| seen.insert(item)).map(|item| instance.for_item(item)).collect();
+        let is_selected = self.pilot == Pilot::default() || instance.is_in_item();
+        self.graft(Some(node), items);
+        (self.nodes[node].is_listed, self.nodes[node].is_selected) = (true, is_selected);
+    }
+
+    pub(super) fn selected(&mut self, node: NodeId, left_out: &[String]) {
+        let left_out = BTreeSet::from_iter(left_out.iter().map(String::as_str));
+        for (item, is_left_out) in
+            Vec::from_iter(self.items(node).map(|(item, name)| (item, left_out.contains(name))))
+        {
+            match self.nodes[item].state {
+                _ if is_left_out => self.set_state(item, NodeState::Skipped),
+                NodeState::Skipped => self.set_state(item, NodeState::Waiting),
+                NodeState::Waiting | NodeState::Running(_) | NodeState::Passed | NodeState::Failed(_) => {}
+            }
+        }
+        self.nodes[node].is_selected = true;
+    }
+}

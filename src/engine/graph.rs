@@ -1,0 +1,154 @@
+//! The phases of one workflow: which may start, which are skipped, and when to go back or give up.
+
+use super::claims::Claim;
+use super::decide::{Agenda, Found, NOTHING};
+use super::node::Node;
+use super::{Ending, Event, Job, Next, NodeId, NodeState, Reason, Run};
+use crate::text;
+
+impl Run {
+    /// `caller` is the node that runs the workflow, unless it is the run's own.
+    pub(super) fn survey_graph(&self, caller: Option<NodeId>, agenda: &mut Agenda<'_>) -> Found {
+        let family = self.family(caller);
+        for node in family.waiting() {
+            self.give_up(node)?;
+        }
+        let way_back = self.way_back(caller).filter(|_| !self.is_failing(caller));
+        if let Some((target, by)) = way_back
+            && !family.running().any(|node| node == target || self.follows(node, target))
+        {
+            return self.found(target, Event::PhaseReopened(self.reopening(target, by)));
+        }
+        for node in family.running() {
+            self.advance(node, agenda)?;
+        }
+        if self.is_failing(caller) {
+            // One at a time, so that each finds the ones before it over.
+            let next = self.next_always(caller).filter(|_| family.running().len() == 0);
+            return next.map_or(NOTHING, |node| self.consider(node, agenda));
+        }
+        let is_stale = caller.is_none() && self.is_stale();
+        let is_work_left = family.waiting().chain(family.running()).any(|node| !self.is_late(node));
+        let is_ready = |&node: &NodeId| {
+            way_back.is_none()
+                && self.phase(node).needs.iter().all(|&need| self.is_done(family.members[need]))
+                && !(is_work_left && self.is_late(node))
+        };
+        for node in family.waiting().filter(is_ready) {
+            // A phase with a failure to answer takes the final checks along. It may be what broke them.
+            if is_stale && self.nodes[node].feedback.is_empty() && !self.phase(node).publish {
+                agenda.when_idle(Next::job(Job::Recheck))?;
+            } else {
+                self.consider(node, agenda)?;
+            }
+        }
+        NOTHING
+    }
+
+    pub(super) fn is_late(&self, node: NodeId) -> bool {
+        self.phase(node).is_late
+    }
+
+    pub(super) fn is_failing(&self, caller: Option<NodeId>) -> bool {
+        self.family(caller).failed().len() > 0 || (caller.is_none() && self.broken.is_some())
+    }
+
+    /// Why the workflow has failed, if it has. That an `always` phase failed as well comes second.
+    pub(super) fn failure_of(&self, caller: Option<NodeId>) -> Option<Ending> {
+        let first = self.family(caller).failed().min_by_key(|&node| self.phase(node).always);
+        if let Some(NodeState::Failed(ending)) = first.map(|node| &self.nodes[node].state) {
+            return Some(ending.clone());
+        }
+        let failure = self.broken.as_ref().filter(|_| caller.is_none())?;
+        let detail = format!(
+            "the working directory has changed since the final checks held, and now {}",
+            failure.summary
+        );
+        let node = failure.checks.first().and_then(|check| check.carried_from.clone());
+        Some(Ending { node, ..Ending::new(Reason::FinalCheckFailed, detail) })
+    }
+
+    pub(super) fn next_always(&self, caller: Option<NodeId>) -> Option<NodeId> {
+        self.family(caller).waiting().find(|&node| self.phase(node).always)
+    }
+
+    /// The phase that the workflow has to go back to, and the one whose failure sends it there.
+    pub(super) fn way_back(&self, caller: Option<NodeId>) -> Option<(NodeId, Option<NodeId>)> {
+        let family = self.family(caller);
+        let trips = family.waiting().filter_map(|node| Some((self.nodes[node].trip?, Some(node))));
+        // It ran after a failure, and what had failed is being tried again.
+        let is_outdated = |&node: &NodeId| {
+            self.phase(node).always
+                && (self.nodes[node].visiting || !matches!(self.nodes[node].state, NodeState::Waiting))
+                && !self.earlier(node).all(|earlier| self.is_done(earlier))
+        };
+        trips.chain(family.members.iter().copied().filter(is_outdated).map(|node| (node, None))).next()
+    }
+
+    /// For a node that is waiting, and has nothing before it left to wait for.
+    pub(super) fn consider(&self, node: NodeId, agenda: &mut Agenda<'_>) -> Found {
+        let (instance, phase) = (self.instance(node), self.phase(node));
+        if let Some(when) =
+            phase.when.as_ref().filter(|_| instance.item.is_none() && !self.nodes[node].visiting)
+        {
+            let written = when.template().as_written();
+            match self
+                .values(node, &self.start.goal)
+                .and_then(|values| when.holds(&values, &instance.workflow.inputs))
+            {
+                Ok(true) => {}
+                Ok(false) => return self.found(node, Event::PhaseOmitted { when: written.to_owned() }),
+                Err(error) => {
+                    let detail = format!("the condition of phase `{}` fails: {error}", instance.path);
+                    return agenda.halt(self.ending(node, Reason::Harness, detail));
+                }
+            }
+        }
+        if phase.publish {
+            return agenda.when_idle(self.publish(node));
+        }
+        if let Some(next) = self.approval(node) {
+            return agenda.when_idle(next);
+        }
+        if instance.prompt().is_some() {
+            if self.wants_baseline() {
+                agenda.is_closed = true;
+                return agenda.when_idle(Next::job(Job::Baseline));
+            }
+            match self.over_budget(node) {
+                Some(over) if over.is_the_items => return self.found(node, Event::PhaseFailed(over.ending)),
+                Some(over) => return agenda.halt(over.ending),
+                None => {}
+            }
+        }
+        agenda.claims.extend((!agenda.is_closed).then_some(Claim::Start(node)));
+        NOTHING
+    }
+
+    /// Finds the end that a waiting node's failures call for, if they call for one.
+    pub(super) fn give_up(&self, node: NodeId) -> Found {
+        let ending = self.rejection(node).or_else(|| self.exhaustion(node));
+        ending.map_or(NOTHING, |ending| self.found(node, Event::PhaseFailed(ending)))
+    }
+
+    fn exhaustion(&self, node: NodeId) -> Option<Ending> {
+        let (Node { failures, trip, .. }, phase) = (&self.nodes[node], self.phase(node));
+        let last = failures.last()?;
+        if let Some(ending) = last.ending.as_ref().filter(|_| trip.is_none()) {
+            return Some(ending.clone());
+        }
+        let repeats = failures.iter().filter(|failure| failure.is_same_as(last)).count();
+        let (reason, what) = if phase.publish {
+            (Reason::PublishFailed, "failed".to_owned())
+        } else if last.blocked {
+            (Reason::Blocked, "is blocked".to_owned())
+        } else if repeats >= self.workflow.limits.stall_after as usize {
+            (Reason::StalledSameBlocker, format!("failed the same way {}", text::count(repeats, "time")))
+        } else if failures.len() >= phase.attempts as usize {
+            (Reason::AttemptsExhausted, format!("failed {}", text::count(failures.len(), "attempt")))
+        } else {
+            return None;
+        };
+        Some(self.ending(node, reason, format!("phase `{}` {what}: {}", self.path(node), last.summary)))
+    }
+}

@@ -1,0 +1,83 @@
+//! Going on with an edited workflow. A phase keeps its result only if nothing that it rests on has changed.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::{Outline, Reload, Run};
+use crate::facts::Digest;
+use crate::workflow::{self, Inputs, Phase, Workflow};
+
+impl Run {
+    /// Makes a workflow known that a `run.reload` event may name.
+    pub fn learn(&mut self, digest: Digest, workflow: Arc<Workflow>) {
+        self.editions.insert(digest, workflow);
+    }
+
+    /// How often the workflow has been reloaded.
+    pub fn reloads(&self) -> u32 {
+        self.reloads
+    }
+
+    /// The inputs that were given, as far as that can be told from the defaults.
+    pub fn given_inputs(&self) -> Inputs {
+        let default = |name: &str| self.workflow.inputs.get(name)?.default_text();
+        self.inputs
+            .clone()
+            .into_iter()
+            .filter(|(name, value)| default(name).as_ref() != Some(value))
+            .collect()
+    }
+
+    /// What it would mean to go on with `edited`, which has these `inputs`.
+    pub fn reload(&self, edited: &Arc<Workflow>, inputs: Inputs) -> Reload {
+        let changed_inputs =
+            Vec::from_iter(inputs.keys().filter(|&name| self.inputs.get(name) != inputs.get(name)));
+        let has_changed = |phase: &Phase| {
+            let (definition, before) = (phase.definition(edited), &self.workflow);
+            let uses = |name: &&String| {
+                phase.uses(&format!("inputs.{name}")) || definition.contains(&workflow::input_variable(name))
+            };
+            let old = before.phases.iter().find(|old| old.name == phase.name);
+            old.is_none_or(|old| old.definition(before) != definition) || changed_inputs.iter().any(uses)
+        };
+        let changed =
+            BTreeSet::from_iter((0..edited.phases.len()).filter(|&id| has_changed(&edited.phases[id])));
+        let instances = edited.instances();
+        let invalid = instances
+            .iter()
+            .filter(|it| changed.contains(&it.id) || !it.phase().ancestors.is_disjoint(&changed));
+        let begun = invalid
+            .map(|it| it.path.clone())
+            .filter(|path| self.node(path).is_some_and(|it| self.is_touched(it)));
+        let removed = self.top.members.iter().map(|&node| self.path(node));
+        Reload {
+            number: self.reloads + 1,
+            workflow_digest: edited.source.digest(),
+            phases: Outline::of(edited),
+            invalidated: begun.collect(),
+            removed: removed.filter(|&path| !instances.iter().any(|it| it.path == *path)).cloned().collect(),
+            budget_usd: edited.limits.budget.filter(|_| edited.limits.budget != self.workflow.limits.budget),
+            inputs,
+        }
+    }
+
+    pub(super) fn reloaded(&mut self, reload: &Reload) {
+        let Some(edited) = self.editions.get(&reload.workflow_digest).cloned() else { return };
+        let gone = reload.invalidated.iter().chain(&reload.removed).filter_map(|path| self.node(path));
+        for node in Vec::from_iter(gone.flat_map(|node| self.below(Some(node)).into_iter().chain([node]))) {
+            self.rewind(node);
+            self.reset(node, true);
+            // Its failures were those of another task.
+            (self.nodes[node].failures, self.nodes[node].feedback) = (Vec::new(), Vec::new());
+        }
+        self.graft(None, edited.instances());
+        for node in self.top.members.clone() {
+            if self.nodes[node].trip.is_some_and(|target| target != node) {
+                self.nodes[node].trip = self.phase(node).on_fail.map(|phase| self.peer(node, phase));
+            }
+        }
+        (self.workflow, self.inputs, self.reloads) = (edited, reload.inputs.clone(), reload.number);
+        (self.budget, self.workflow_digest) =
+            (reload.budget_usd.or(self.budget), reload.workflow_digest.clone());
+    }
+}

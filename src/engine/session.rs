@@ -1,0 +1,147 @@
+//! Which conversation a node's turns go to, and what that conversation holds.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::attempt::Stage;
+use super::{Event, NodeId, Record, Run};
+use crate::facts::{FaultKind, SessionId, Usage};
+use crate::workflow::{SHARED, SessionChoice};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SessionKey {
+    /// A name holds within one workflow. `caller` is the node that runs it, unless it is the run's own.
+    Named {
+        caller: Option<NodeId>,
+        name: String,
+    },
+    Fresh {
+        node: NodeId,
+        visit: u32,
+    },
+}
+
+#[derive(Debug, Default)]
+pub struct Conversation {
+    /// `None` until it is opened, and again once it is lost.
+    pub id: Option<SessionId>,
+    /// The nodes whose prompt it holds.
+    pub seen: BTreeSet<NodeId>,
+    /// It stands in for a lost one, and knows nothing of the run yet.
+    pub needs_briefing: bool,
+    /// The agent's own running total, as it was last read. `None` while it may hold spend from before the run.
+    pub meter: Option<Usage>,
+    has_spent: bool,
+    /// A fork has been tried, and is not worth trying again.
+    is_past_forking: bool,
+    /// How often its process has died since it last made progress.
+    pub(super) deaths: u32,
+}
+
+/// A place in a conversation.
+#[derive(Clone, Debug)]
+pub struct Mark {
+    pub session: SessionId,
+    /// `None` if the turn had no message of its own. The conversation is then taken as it stands.
+    pub message: Option<String>,
+}
+
+/// The sessions of a run that goes on with a conversation from outside, if it does.
+pub(super) fn adopted(session: Option<&SessionId>) -> BTreeMap<SessionKey, Conversation> {
+    let key = SessionKey::Named { caller: None, name: SHARED.to_owned() };
+    session
+        .map(|id| (key, Conversation { id: Some(id.clone()), ..Conversation::default() }))
+        .into_iter()
+        .collect()
+}
+
+impl SessionKey {
+    /// Whether it is the one that the run's own phases share.
+    pub fn is_shared(&self) -> bool {
+        matches!(self, Self::Named { caller: None, name } if name == SHARED)
+    }
+}
+
+impl Run {
+    pub fn session_key(&self, node: NodeId) -> Option<SessionKey> {
+        Some(match &self.instance(node).prompt()?.session {
+            SessionChoice::Named(name) => SessionKey::Named { caller: self.caller(node), name: name.clone() },
+            SessionChoice::Fresh => SessionKey::Fresh { node, visit: self.nodes[node].visits },
+        })
+    }
+
+    pub fn conversation(&self, node: NodeId) -> Option<&Conversation> {
+        self.sessions.get(&self.session_key(node)?)
+    }
+
+    /// Whether a turn in this session may come soon enough to keep its process for.
+    pub fn needs_session(&self, key: &SessionKey) -> bool {
+        let is_at_work =
+            |node: NodeId| self.attempt(node).is_some_and(|it| !matches!(it.stage, Stage::Ready));
+        match key {
+            SessionKey::Fresh { node, .. } => {
+                is_at_work(*node) && self.session_key(*node).as_ref() == Some(key)
+            }
+            SessionKey::Named { caller, name } => {
+                let uses_it = |node: NodeId| {
+                    self.phase(node)
+                        .prompt()
+                        .is_some_and(|it| matches!(&it.session, SessionChoice::Named(own) if own == name))
+                };
+                let family = self.family(*caller);
+                caller.is_none_or(is_at_work) && family.waiting().chain(family.running()).any(uses_it)
+            }
+        }
+    }
+
+    /// Where the node's conversation is to be forked from, if it has yet to be opened.
+    pub fn fork(&self, node: NodeId) -> Option<&Mark> {
+        if self.conversation(node).is_some_and(|it| it.id.is_some() || it.is_past_forking) {
+            return None;
+        }
+        // The `fork` of a phase that runs a workflow is for that workflow's shared session.
+        let is_shared = matches!(self.session_key(node)?, SessionKey::Named { name, .. } if name == SHARED);
+        let asker = if is_shared { self.caller(node)? } else { node };
+        self.nodes[self.peer(asker, self.phase(asker).fork?)].mark.as_ref()
+    }
+
+    pub(super) fn apply_to_conversation(&mut self, record: &Record, node: NodeId) {
+        let Some(key) = self.session_key(node).filter(|_| !record.event.is_commentary()) else { return };
+        let conversation = self.sessions.entry(key).or_default();
+        match &record.event {
+            // The agent may move to a new id by itself, as it does on `/clear`.
+            Event::SessionOpened { resumed, forked_from } => {
+                conversation.id.clone_from(&record.scope.session);
+                if !resumed && forked_from.is_none() {
+                    conversation.meter.get_or_insert_default();
+                }
+            }
+            Event::SessionLost { .. } => {
+                // One that was killed before its first response has lost nothing but its id.
+                let is_past_forking =
+                    conversation.is_past_forking || conversation.id.is_none() || conversation.has_spent;
+                *conversation =
+                    Conversation { needs_briefing: true, is_past_forking, ..Conversation::default() }
+            }
+            Event::SessionCompacted => conversation.seen.clear(),
+            Event::Spent { usage, meter } => {
+                conversation.meter = Some(meter.clone());
+                conversation.has_spent |= !usage.0.is_empty();
+            }
+            Event::TurnEnded(end) => {
+                // A command that failed to expand never reached the model.
+                if end.last_message_id.is_some() {
+                    conversation.seen.insert(node);
+                    conversation.needs_briefing = false;
+                }
+                conversation.deaths = 0;
+                self.nodes[node].mark = conversation
+                    .id
+                    .clone()
+                    .map(|session| Mark { session, message: end.last_message_id.clone() });
+            }
+            Event::Faulted { progressed: true, .. } => conversation.deaths = 0,
+            Event::Faulted { fault, .. } => conversation.deaths += u32::from(fault.kind == FaultKind::Died),
+            _ => {}
+        }
+    }
+}

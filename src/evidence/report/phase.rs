@@ -1,0 +1,217 @@
+//! The part of the fold that is about one phase or item, and the tree that they form.
+
+use super::fold::check;
+use super::{AttemptReport, PhaseReport, PhaseStatus};
+use crate::engine::{Checked, Event, Outline, Reason, Record};
+use crate::facts::{NodePath, Spend, Tree};
+use crate::text;
+
+const SAID_CHARACTERS: usize = 2000;
+
+impl PhaseReport {
+    /// The phases of a workflow that has not begun.
+    pub fn of(outlines: &[Outline]) -> Vec<Self> {
+        Self::graft(outlines, None, Vec::new())
+    }
+
+    /// The phases of `outlines` within `caller`. Those that are among `known` keep what has been recorded of them.
+    pub(super) fn graft(outlines: &[Outline], caller: Option<&NodePath>, mut known: Vec<Self>) -> Vec<Self> {
+        let path = |name: &NodePath| caller.map_or_else(|| name.clone(), |caller| caller.child(&name.0));
+        let phase = |outline: &Outline| {
+            let name = path(&outline.name);
+            let place = known.iter().position(|known| known.name == name);
+            let mut phase = place.map_or_else(|| Self::new(name, outline), |place| known.swap_remove(place));
+            (phase.needs, phase.on_fail) =
+                (outline.needs.iter().map(path).collect(), outline.on_fail.as_ref().map(path));
+            phase.reshape(outline);
+            phase
+        };
+        outlines.iter().map(phase).collect()
+    }
+
+    fn reshape(&mut self, outline: &Outline) {
+        (self.outline, self.traits) = (outline.clone(), outline.traits.clone());
+        if self.fans_out() {
+            self.children.retain(|child| child.item.is_some());
+            self.children.iter_mut().for_each(|item| item.reshape(outline));
+        } else {
+            self.children =
+                Self::graft(&outline.phases, Some(&self.name), std::mem::take(&mut self.children));
+        }
+        self.traits
+            .retain(|word| self.item.is_none() || ["workflow", "worktree", "read-only"].contains(&&**word));
+    }
+
+    fn new(name: NodePath, outline: &Outline) -> Self {
+        Self {
+            name,
+            item: None,
+            status: PhaseStatus::Pending,
+            detail: None,
+            needs: Vec::new(),
+            on_fail: None,
+            traits: Vec::new(),
+            attempts: 0,
+            session_id: None,
+            spend: Spend::default(),
+            duration_ms: 0,
+            outputs: Default::default(),
+            checks: Vec::new(),
+            history: Vec::new(),
+            children: Vec::new(),
+            outline: outline.clone(),
+        }
+    }
+
+    pub fn fans_out(&self) -> bool {
+        self.item.is_none() && self.outline.traits.iter().any(|word| word == Outline::FOR_EACH)
+    }
+
+    /// Itself, and then all below it.
+    pub fn with_children(&self) -> Box<dyn Iterator<Item = &Self> + '_> {
+        Box::new([self].into_iter().chain(self.children.iter().flat_map(Self::with_children)))
+    }
+
+    pub(super) fn for_each_mut(&mut self, change: &mut impl FnMut(&mut Self)) {
+        change(self);
+        self.children.iter_mut().for_each(|child| child.for_each_mut(change));
+    }
+
+    /// `28 passed, 2 failed`, of its children.
+    pub fn tally(&self) -> String {
+        use PhaseStatus::{Failed, Interrupted, Passed, Pending, Running, Skipped, Stalled};
+        let count = |status| (self.children.iter().filter(|child| child.status == status).count(), status);
+        let counts = [Passed, Failed, Stalled, Running, Interrupted, Pending, Skipped].map(count);
+        let named =
+            counts.iter().filter(|(count, _)| *count > 0).map(|(count, status)| format!("{count} {status}"));
+        named.collect::<Vec<_>>().join(", ")
+    }
+
+    pub(super) fn set_status(&mut self, status: PhaseStatus) {
+        self.status = status;
+        self.history.last_mut().into_iter().for_each(|attempt| attempt.status = status);
+    }
+
+    pub(super) fn restore_pass(&mut self) {
+        if let (PhaseStatus::Failed, Some(last @ AttemptReport { status: PhaseStatus::Passed, .. })) =
+            (self.status, self.history.last())
+        {
+            (self.status, self.checks) = (last.status, last.checks.clone());
+        }
+    }
+
+    fn list(&mut self, items: &[String]) {
+        let mut known: std::collections::BTreeMap<_, _> =
+            self.children.drain(..).map(|it| (it.name.clone(), it)).collect();
+        let mut seen = std::collections::BTreeSet::new();
+        for item in items.iter().filter(|&item| seen.insert(item)) {
+            let name = self.name.item(item);
+            let mut child = known.remove(&name).unwrap_or_else(|| Self::new(name, &self.outline));
+            child.item = Some(item.clone());
+            child.reshape(&self.outline);
+            self.children.push(child);
+        }
+    }
+
+    fn select(&mut self, left_out: &[String]) {
+        let left_out = std::collections::BTreeSet::from_iter(left_out);
+        for child in &mut self.children {
+            if child.item.as_ref().is_some_and(|item| left_out.contains(item)) {
+                child.skip("the pilot leaves it out");
+            } else if child.status == PhaseStatus::Skipped {
+                child.for_each_mut(&mut |it| (it.status, it.detail) = (PhaseStatus::Pending, None));
+            }
+        }
+    }
+
+    fn skip(&mut self, why: &str) {
+        self.for_each_mut(&mut |it| it.status = PhaseStatus::Skipped);
+        self.detail = Some(why.to_owned());
+    }
+
+    /// `offset_ms` is how long the run has been going.
+    pub(super) fn add(&mut self, record: &Record, offset_ms: u64) {
+        match &record.event {
+            Event::AttemptStarted { tree } => {
+                (self.status, self.detail) = (PhaseStatus::Running, None);
+                self.attempts += 1;
+                self.history.push(AttemptReport::new(record, tree, offset_ms));
+            }
+            Event::ApprovalAsked(_) => (self.status, self.detail) = (PhaseStatus::Pending, None),
+            Event::PhaseOmitted { when } => self.skip(&format!("`{when}` does not hold")),
+            Event::PhaseFailed(ending) => {
+                let is_stalled = ending.reason == Some(Reason::StalledSameBlocker);
+                self.status = if is_stalled { PhaseStatus::Stalled } else { PhaseStatus::Failed };
+                self.detail = Some(ending.detail.clone());
+            }
+            Event::ItemsListed { items } => self.list(items),
+            Event::ItemsSelected { left_out } => self.select(left_out),
+            Event::OutputsGiven { outputs } => self.outputs.clone_from(outputs),
+            _ => self.add_to_attempt(record),
+        }
+    }
+
+    fn add_to_attempt(&mut self, record: &Record) {
+        let Some(attempt) = self.history.last_mut() else { return };
+        match &record.event {
+            Event::TurnStarted { .. } | Event::SessionOpened { .. } => {
+                (self.session_id, attempt.session_id) =
+                    (record.scope.session.clone(), record.scope.session.clone());
+            }
+            Event::ToolStarted { denial, .. } => {
+                attempt.tool_calls += 1;
+                attempt.denials += u32::from(denial.is_some());
+            }
+            Event::ToolDenied { .. } => attempt.denials += 1,
+            Event::Faulted { .. } => attempt.faults += 1,
+            Event::TurnEnded(end) => {
+                attempt.said = Some(text::clip(end.last_message.trim(), SAID_CHARACTERS))
+            }
+            Event::CommandEnded(result) | Event::Unready(result) => {
+                attempt.checks.push(check(record, 0, result));
+                self.checks.clone_from(&attempt.checks);
+            }
+            Event::ChecksEnded(checked) => {
+                let Checked { results, tree, is_recheck, .. } = &**checked;
+                attempt.tree = attempt.tree.take().filter(|_| *is_recheck).or(Some(tree.clone()));
+                attempt
+                    .checks
+                    .extend(results.iter().enumerate().map(|(index, result)| check(record, index, result)));
+                self.checks.clone_from(&attempt.checks);
+            }
+            Event::AttemptEnded { verdict, failure } => {
+                attempt.verdict.clone_from(verdict);
+                (attempt.failure, attempt.fingerprint) =
+                    failure.as_ref().map(|it| (it.summary.clone(), it.fingerprint.clone())).unzip();
+                self.set_status(if failure.is_some() { PhaseStatus::Failed } else { PhaseStatus::Passed });
+            }
+            _ => {}
+        }
+    }
+}
+
+impl AttemptReport {
+    fn new(record: &Record, tree: &Tree, offset_ms: u64) -> Self {
+        Self {
+            attempt: record.scope.attempt.unwrap_or_default(),
+            visit: record.scope.visit.unwrap_or_default(),
+            status: PhaseStatus::Running,
+            failure: None,
+            fingerprint: None,
+            verdict: None,
+            said: None,
+            session_id: None,
+            spend: Spend::default(),
+            started_at: record.at,
+            offset_ms,
+            duration_ms: 0,
+            tool_calls: 0,
+            denials: 0,
+            faults: 0,
+            workspace: record.scope.workspace.clone().unwrap_or_default(),
+            start_tree: tree.clone(),
+            tree: None,
+            checks: Vec::new(),
+        }
+    }
+}

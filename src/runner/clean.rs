@@ -1,0 +1,122 @@
+//! Removing worktrees and old runs. Work that is nowhere else is first put where it will be found.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::time::{Duration, SystemTime};
+
+use super::{Refusal, store};
+use crate::disk::At;
+use crate::engine::{Run, Status};
+use crate::facts::{RunId, Tree};
+use crate::workspace::{self, LockError, Workspace};
+use crate::{journal, text};
+
+pub struct Cleaning {
+    /// Runs that have been idle for this long are removed. Younger ones lose only their worktrees.
+    pub older_than: Duration,
+    pub dry_run: bool,
+}
+
+/// One thing that is done to a run, or would be.
+pub enum Step {
+    Saved { branch: String },
+    RemovedWorktree(std::path::PathBuf),
+    RemovedRun,
+    Left { why: String },
+}
+
+pub async fn clean(checkout: &Workspace, id: &RunId, how: &Cleaning) -> Result<Vec<Step>, Refusal> {
+    let left = |why: String| Ok(vec![Step::Left { why }]);
+    let _lock = match checkout.lock_run(id).await {
+        Err(LockError::Held(_)) => return left("it is going".to_owned()),
+        lock => lock?,
+    };
+    let run_dir = checkout.run_dir(id);
+    let Some(start) = journal::start(&run_dir)? else { return clean_unstarted(checkout, id, how).await };
+    let workspace = checkout.clone().in_project(&start.project);
+    let (run, report) = (store::replay(&workspace, start)?, store::report(checkout, id)?);
+    let idle = journal::last_written(&run_dir).and_then(|at| SystemTime::now().duration_since(at).ok());
+    let is_old = idle.unwrap_or_default() >= how.older_than;
+
+    let worktrees = workspace.worktrees_of(id);
+    let mut on_disk = Vec::new();
+    for worktree in worktrees.iter().filter(|worktree| worktree.is_made()) {
+        // Its tree would not hold them.
+        let nested = worktree.repositories_with_own_work().await?;
+        if !nested.is_empty() {
+            let (dir, nested) = (worktree.root().display(), text::some_of(&nested, 3));
+            return left(format!("{dir} holds repositories with work of their own: {nested}"));
+        }
+        on_disk.push((
+            worktree.name(),
+            if how.dry_run { worktree.snapshot().await? } else { worktree.save(id).await? },
+        ));
+    }
+    let mut steps = Vec::new();
+    // A run that has not passed gets its worktrees back when it is resumed, for as long as it is kept.
+    if is_old || report.status == Status::Passed {
+        for (name, tree) in loose_work(&workspace, &run, on_disk).await? {
+            let branch = format!("{}-saved/{name}-{tree:.8}", workspace::branch_of(id));
+            if workspace.commit_named(&format!("refs/heads/{branch}")).await.is_none() {
+                if !how.dry_run {
+                    workspace.put_on_branch(&branch, run.start().head.as_ref(), &tree, id).await?;
+                }
+                steps.push(Step::Saved { branch });
+            }
+        }
+    }
+    steps.extend(remove_worktrees(worktrees, how).await?);
+    if is_old {
+        if !how.dry_run {
+            // What was put back may have been a person's own edit.
+            let kept = workspace.kept(id).await?.into_keys().filter(|name| !name.starts_with("_put-back/"));
+            workspace.release(id, kept).await?;
+            fs::remove_dir_all(&run_dir).at("remove", &run_dir)?;
+        }
+        steps.push(Step::RemovedRun);
+    }
+    Ok(steps)
+}
+
+/// A run that was killed while its worktree was being set up has done no work.
+async fn clean_unstarted(checkout: &Workspace, id: &RunId, how: &Cleaning) -> Result<Vec<Step>, Refusal> {
+    match checkout.kept_as(id, "_start").await? {
+        Some(_) => Ok(vec![Step::Left { why: "it has worktrees, and its journal is gone".to_owned() }]),
+        None => remove_worktrees(checkout.worktrees_of(id), how).await,
+    }
+}
+
+async fn remove_worktrees(worktrees: Vec<Workspace>, how: &Cleaning) -> Result<Vec<Step>, Refusal> {
+    let mut steps = Vec::new();
+    for worktree in worktrees {
+        if !how.dry_run {
+            worktree.discard().await?;
+        }
+        steps.push(Step::RemovedWorktree(worktree.root().to_owned()));
+    }
+    Ok(steps)
+}
+
+/// The trees of the run's worktrees that have been neither merged nor published, by the worktree's name.
+async fn loose_work(
+    workspace: &Workspace,
+    run: &Run,
+    on_disk: Vec<(String, Tree)>,
+) -> Result<Vec<(String, Tree)>, Refusal> {
+    let (id, start) = (&run.start().run_id, run.start());
+    let open = run.worktrees().filter_map(|node| Some((Some(run.path(node)), &run.worktree(node)?.tree)));
+    let mut all = on_disk;
+    for (owner, seen) in open.chain(start.worktree.then(|| (None, run.tree()))) {
+        let worktree = workspace.worktree(id, owner);
+        if !worktree.is_made() {
+            let saved = workspace.kept_as(id, &worktree.saved_as()).await?;
+            all.push((worktree.name(), saved.unwrap_or_else(|| seen.clone())));
+        }
+    }
+    let bases = run.worktrees().filter_map(|node| Some(run.worktree(node)?.base.clone()));
+    let mut safe = BTreeSet::from_iter(bases.filter(|_| !start.worktree).chain([start.tree.clone()]));
+    // Once the work has reached its branch, what becomes of that is the user's business.
+    safe.extend(run.published().cloned());
+    all.retain(|(_, tree)| safe.insert(tree.clone()));
+    Ok(all)
+}

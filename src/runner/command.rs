@@ -1,0 +1,130 @@
+//! The commands of a workflow that are not checks: a phase's own, a worktree's `setup`, and what lists items.
+
+use std::time::Duration;
+
+use super::Trouble;
+use super::checking::{unless_stopped, with_log};
+use super::job::Desk;
+use super::seat::Seat;
+use super::setting::Setting;
+use crate::checks::{Checked, Checker, CommandCheck};
+use crate::engine::{Event, NodeId, Run};
+use crate::facts::{CheckResult, Tree};
+use crate::process::Launch;
+use crate::text;
+use crate::workflow::{self, List, Work};
+
+const SETUP_LIMIT: Duration = Duration::from_secs(1800);
+const LISTING_LIMIT: Duration = Duration::from_secs(600);
+
+pub async fn run(desk: Desk, seat: Seat) -> Result<Option<Event>, Trouble> {
+    let (setting, phase) = (&desk.setting, seat.phase());
+    let Work::Command(command) = &phase.work else {
+        unreachable!("the engine asks for the commands of command phases")
+    };
+    // Without a limit of its own, the run's is the one that ends it.
+    let timeout = phase.timeout.unwrap_or(setting.workflow.limits.timeout * 2);
+    let mut checker = setting.checker(&seat);
+    let file = (!phase.outputs.is_empty()).then(tempfile::NamedTempFile::new).transpose()?;
+    checker
+        .variables
+        .extend(file.iter().map(|it| ("AUTOPILOT_OUTPUTS".to_owned(), it.path().display().to_string())));
+    desk.record(Event::CommandStarted).await?;
+    let ended =
+        checker.command(&CommandCheck::plain("command", command, timeout)).await.map_err(Trouble::from);
+    let Some(checked) = unless_stopped(ended)? else { return Ok(None) };
+    let mut result = with_log(setting, checked)?;
+    if let Some(file) = file.filter(|_| result.passed) {
+        match text::read(file.path())
+            .map_err(|error| error.to_string())
+            .and_then(|it| phase.outputs.read(&it))
+        {
+            Ok(outputs) => drop(desk.record(Event::OutputsGiven { outputs }).await?),
+            Err(why) => {
+                result = result.failing(format!("what it wrote to $AUTOPILOT_OUTPUTS is wrong: {why}"), &why)
+            }
+        }
+    }
+    Ok(Some(Event::CommandEnded(Box::new(result))))
+}
+
+/// Makes a worktree that holds `tree` fit to work in. What that leaves behind is no part of the work.
+pub async fn set_up(
+    checker: &Checker,
+    seat: &Seat,
+    command: &str,
+    tree: &Tree,
+) -> Result<(Checked, Tree), Trouble> {
+    let checked = checker.command(&CommandCheck::plain("setup", command, SETUP_LIMIT)).await?;
+    Ok((checked, seat.workspace.snapshot_after_checks(tree, false, |_| false).await?.0))
+}
+
+pub fn list(
+    desk: Desk,
+    run: &Run,
+    node: NodeId,
+    seat: Seat,
+) -> impl Future<Output = Result<Option<Event>, Trouble>> + use<> {
+    let (known, tree, judge) =
+        (run.known_items(node), run.tree_of(run.home(node)).clone(), run.list_judge(node));
+    async move {
+        let Some(found) = unless_stopped(find(&desk.setting, &seat, known, &tree).await)? else {
+            return Ok(None);
+        };
+        let items = found.and_then(workflow::items).and_then(|items| judge(&items).map_or(Ok(items), Err));
+        if items.as_ref().is_ok_and(Vec::is_empty) {
+            desk.record(Event::Warned { text: "`for_each` has found no items".to_owned() }).await?;
+        }
+        Ok(Some(match items {
+            Ok(items) => Event::ItemsListed { items },
+            Err(why) => {
+                let result = CheckResult { name: "for_each".to_owned(), ..CheckResult::default() };
+                Event::Unready(Box::new(result.failing(&why, &why)))
+            }
+        }))
+    }
+}
+
+async fn find(
+    setting: &Setting,
+    seat: &Seat,
+    known: Option<Vec<String>>,
+    tree: &Tree,
+) -> Result<Result<Vec<String>, String>, Trouble> {
+    match seat.phase().for_each.as_ref().map(|for_each| &for_each.list) {
+        Some(List::Glob(pattern)) => {
+            let files = seat.workspace.project_files(tree).await?;
+            let glob = workflow::glob(&seat.render(pattern)?);
+            Ok(glob.map(|glob| files.into_iter().filter(|path| glob.is_match(path)).collect()))
+        }
+        Some(List::Run(command)) => {
+            let _beside_others = setting.shared_checks.read().await;
+            let lines = lines_of(setting, seat, command).await;
+            seat.workspace.snapshot_after_checks(tree, false, |_| false).await?;
+            lines
+        }
+        Some(List::Given(_) | List::Output { .. }) | None => Ok(Ok(known.unwrap_or_default())),
+    }
+}
+
+async fn lines_of(
+    setting: &Setting,
+    seat: &Seat,
+    command: &str,
+) -> Result<Result<Vec<String>, String>, Trouble> {
+    // What it says on stderr is no item, and `head` ends a command that would print for ever.
+    let (complaints, most) = (tempfile::NamedTempFile::new()?, text::MAX_FILE_BYTES + 1);
+    let mut launch =
+        Launch::shell(&format!("eval \"$1\" 2>\"$2\" | head -c {most}"), seat.workspace.project());
+    launch.args.extend(["bash".into(), command.into(), complaints.path().into()]);
+    let ended = setting.spawner.run(&launch.set(setting.checker(seat).variables), LISTING_LIMIT).await?;
+    let said = || text::tail(&setting.secrets.redact(&text::read(complaints.path()).unwrap_or_default()), 3);
+    Ok(match (text::read_from(ended.output.as_bytes()), ended.exit_code) {
+        (Err(error), _) => Err(format!("the list can't be read: {error}")),
+        (_, None) => Err(format!("timed out after {}", text::duration(LISTING_LIMIT))),
+        (Ok(lines), Some(0)) => Ok(lines.lines().map(|line| line.trim().to_owned()).collect()),
+        (_, Some(code)) => {
+            Err(format!("exit {code}: {}", text::one_line(&said(), 300)).trim_end_matches([':', ' ']).into())
+        }
+    })
+}

@@ -1,0 +1,232 @@
+//! Making a worktree and merging it back. A kill may come at any point, so each step can be done again.
+
+use std::collections::BTreeSet;
+
+use super::checking::{unless_stopped, with_log};
+use super::guarding::Watch;
+use super::job::Desk;
+use super::seat::Seat;
+use super::sessions::Sessions;
+use super::setting::Setting;
+use super::{Refusal, Trouble, command};
+use crate::engine::{Event, NodeId, Run, Worktree};
+use crate::facts::{Commit, Tree};
+use crate::text;
+use crate::workspace::{Change, Workspace};
+
+type Outcome = Result<Option<Event>, Trouble>;
+
+fn worktree_of(run: &Run, node: NodeId) -> Worktree {
+    run.worktree(node).cloned().expect("the engine asks for worktrees only of nodes that have one")
+}
+
+/// `tenants` are the agents' processes that were started in it.
+pub fn cut(
+    desk: Desk,
+    run: &Run,
+    node: NodeId,
+    seat: Seat,
+    tenants: Sessions,
+) -> impl Future<Output = Outcome> + use<> {
+    let worktree = worktree_of(run, node);
+    async move {
+        tenants.close().await;
+        let (setting, own) = (&desk.setting, &seat.workspace);
+        let id = &setting.order.run_id;
+        let tree = if own.is_made() && !worktree.is_new() {
+            own.snapshot().await?
+        } else {
+            let mut tree = fill(setting, own, &worktree).await?;
+            if let Some(setup) = &seat.phase().setup {
+                desk.record(Event::CheckStarted { name: "setup".to_owned() }).await?;
+                let ended = command::set_up(&setting.checker(&seat), &seat, setup, &tree).await;
+                let Some((checked, after)) = unless_stopped(ended)? else { return Ok(None) };
+                if !checked.result.passed {
+                    return Ok(Some(Event::Unready(Box::new(with_log(setting, checked)?))));
+                }
+                tree = after;
+            }
+            own.mark_as_made()?;
+            tree
+        };
+        own.link_evidence(id, &setting.evidence_dir())?;
+        if !worktree.is_new() {
+            own.forget_saved(id).await?;
+        }
+        Ok(Some(Event::WorktreeReady { tree }))
+    }
+}
+
+/// Has the directory hold the worktree's work, on a commit of its base so that `git diff` shows that work alone.
+async fn fill(setting: &Setting, own: &Workspace, worktree: &Worktree) -> Result<Tree, Trouble> {
+    let (id, main) = (&setting.order.run_id, &setting.workspace);
+    let saved = if worktree.is_new() { None } else { main.kept_as(id, &own.saved_as()).await? };
+    let wanted = saved.unwrap_or_else(|| worktree.tree.clone());
+    main.keep(id, &format!("_base/{}", worktree.base), &worktree.base).await?;
+    let parent = main.commit_named("HEAD").await;
+    let head =
+        main.commit_of(&worktree.base, parent.as_ref(), &format!("The work of run {id} so far")).await?;
+    let now = if own.is_made() {
+        let now = own.snapshot().await?;
+        own.keep(id, &format!("_replaced/{now}"), &now).await?;
+        own.move_to(&head).await?;
+        now
+    } else {
+        own.make(&head).await?;
+        worktree.base.clone()
+    };
+    own.switch(&now, &wanted).await?;
+    own.link_evidence(id, &setting.evidence_dir())?;
+    Ok(wanted)
+}
+
+struct Merging {
+    worktree: Worktree,
+    /// The outer tree, held to how it was last seen.
+    outer: Watch,
+    /// The trees between which an earlier try was cut off.
+    in_progress: Option<(Tree, Tree)>,
+    /// What the merged tree is kept as.
+    name: String,
+}
+
+pub fn merge(
+    desk: Desk,
+    run: &Run,
+    node: NodeId,
+    tenants: Sessions,
+) -> impl Future<Output = Outcome> + use<> {
+    let (own, outer) = (desk.setting.workspace_of(run, Some(node)), run.outer(node));
+    let (writes, into) = (run.instance(node).writes(), run.workspace_name(outer));
+    let workspace = desk.setting.workspace_of(run, outer);
+    let merging = Merging {
+        worktree: worktree_of(run, node),
+        outer: Watch { workspace, base: Some(run.tree_of(outer).clone()), frozen: None },
+        in_progress: run.merge_in_progress(node).map(|(before, after)| (before.clone(), after.clone())),
+        name: format!("{}/{}-merged", run.path(node).dir(), run.attempt_number(node)),
+    };
+    async move {
+        tenants.close().await;
+        let tree = match writes {
+            true => match merging.carry_out(&desk).await? {
+                Ok(tree) => Some(tree),
+                Err(conflict) => return Ok(Some(conflict)),
+            },
+            false => None,
+        };
+        if own.is_made() {
+            keep_aside(&desk, &own, &merging.worktree.tree).await?;
+        }
+        desk.record(Event::Merged { into, tree }).await?;
+        if let Err(error) = own.discard().await {
+            desk.record(Event::Warned { text: format!("its worktree is left: {error}") }).await?;
+        }
+        Ok(None)
+    }
+}
+
+impl Merging {
+    /// The outer tree with the work in it, or else the event of the conflict.
+    async fn carry_out(&self, desk: &Desk) -> Result<Result<Tree, Event>, Trouble> {
+        let (outer, id) = (&self.outer.workspace, &desk.setting.order.run_id);
+        let (before, after) = match self.in_progress.clone() {
+            Some((before, after)) => {
+                keep_overwritten(desk, outer, &before, &after).await?;
+                (before, after)
+            }
+            None => {
+                let before = self.look(desk).await?;
+                let merge = outer.merge(&self.worktree.base, &before, &self.worktree.tree).await?;
+                outer.keep(id, &self.name, &merge.tree).await?;
+                outer.keep(id, &format!("_base/{before}"), &before).await?;
+                if !merge.conflicts.is_empty() {
+                    return Ok(Err(Event::Conflicted {
+                        paths: merge.conflicts,
+                        base: before,
+                        tree: merge.tree,
+                    }));
+                }
+                desk.record(Event::MergeStarted { before: before.clone(), after: merge.tree.clone() })
+                    .await?;
+                (before, merge.tree)
+            }
+        };
+        outer.switch(&before, &after).await?;
+        Ok(Ok(if before == after && self.in_progress.is_none() { after } else { outer.snapshot().await? }))
+    }
+
+    async fn look(&self, desk: &Desk) -> Result<Tree, Trouble> {
+        let (now, _) = self.outer.enforce(desk, None).await?;
+        let strays = self.outer.workspace.changes(self.outer.base.as_ref().unwrap_or(&now), &now).await?;
+        if !strays.is_empty() {
+            let paths = text::some_of(&Change::names(&strays), 10);
+            let text = format!(
+                "while it worked in its worktree, something changed the tree that it merges into: {paths}"
+            );
+            desk.record(Event::Warned { text }).await?;
+        }
+        Ok(now)
+    }
+}
+
+/// A person may have edited a file of a merge that was cut off.
+async fn keep_overwritten(
+    desk: &Desk,
+    outer: &Workspace,
+    before: &Tree,
+    after: &Tree,
+) -> Result<(), Trouble> {
+    let now = outer.snapshot().await?;
+    let mut paths = BTreeSet::from_iter(Change::names(&outer.changes(before, after).await?));
+    for side in [before, after] {
+        paths = &paths & &BTreeSet::from_iter(Change::names(&outer.changes(side, &now).await?));
+    }
+    warn_of_kept(desk, &now, "were neither merged nor as before, and are merged now", Vec::from_iter(paths))
+        .await
+}
+
+/// Only what was checked is merged. A person, or a process that the agent left, may have written more.
+async fn keep_aside(desk: &Desk, own: &Workspace, checked: &Tree) -> Result<(), Trouble> {
+    let now = own.snapshot().await?;
+    let paths = Change::names(&own.changes(checked, &now).await?);
+    warn_of_kept(desk, &now, "changed in its worktree after the checks, and are not merged", paths).await
+}
+
+async fn warn_of_kept(desk: &Desk, tree: &Tree, what: &str, paths: Vec<String>) -> Result<(), Trouble> {
+    if !paths.is_empty() {
+        desk.setting.workspace.keep(&desk.setting.order.run_id, &format!("_put-back/{tree}"), tree).await?;
+        let text =
+            format!("these {what}: {}; `git show {tree:.12}:PATH` has them", text::some_of(&paths, 10));
+        desk.record(Event::Warned { text }).await?;
+    }
+    Ok(())
+}
+
+/// Makes the worktree of a whole run, with `head` checked out and `tree`, if given, in place of its files.
+pub async fn make_own(
+    setting: &Setting,
+    checkout: &Workspace,
+    head: Option<Commit>,
+    tree: Option<&Tree>,
+) -> Result<(), Refusal> {
+    let own = &setting.workspace;
+    let head = match (head, tree) {
+        (Some(head), _) => head,
+        (None, Some(tree)) => checkout.commit_of(tree, None, "The start of the run").await?,
+        (None, None) => unreachable!("a repository with no commit is taken as it is"),
+    };
+    own.make(&head).await?;
+    if let Some(tree) = tree {
+        own.switch(&own.snapshot().await?, tree).await?;
+    }
+    if let Some((setup, seat)) = setting.workflow.setup.as_ref().zip(setting.seats(None)?.first()) {
+        let (checked, _) =
+            command::set_up(&setting.checker(seat), seat, setup, &own.snapshot().await?).await?;
+        if !checked.result.passed {
+            own.discard().await?;
+            let cause = format!("`setup` fails in the run's worktree: {}", checked.result.summary);
+            return Err(Refusal::obstacle(cause, "make it succeed in a fresh checkout"));
+        }
+    }
+    Ok(own.mark_as_made()?)
+}

@@ -1,0 +1,217 @@
+//! A phase, compiled: its work, its checks and its place in the graph.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use regex::Regex;
+
+use super::{
+    Call, Condition, Declared, Effort, Escalate, ForEach, List, McpServer, PhaseId, SettingSource, Template,
+    Workflow,
+};
+use crate::facts::Usd;
+
+/// The session of phases that name none.
+pub const SHARED: &str = "shared";
+
+#[derive(Debug)]
+pub struct Phase {
+    pub name: String,
+    pub needs: Vec<PhaseId>,
+    /// Every phase that this one needs, directly or not.
+    pub ancestors: BTreeSet<PhaseId>,
+    pub work: Work,
+    pub when: Option<Condition>,
+    pub always: bool,
+    pub for_each: Option<ForEach>,
+    pub outputs: Declared,
+    pub outcome: Option<String>,
+    pub writes: bool,
+    pub worktree: bool,
+    pub setup: Option<String>,
+    /// The phase whose conversation this one's starts as a copy of.
+    pub fork: Option<PhaseId>,
+    pub approval: bool,
+    pub publish: bool,
+    /// It publishes, or follows a phase that does. It waits for all the other work, whatever it needs.
+    pub is_late: bool,
+    pub checks: Vec<Check>,
+    pub attempts: u32,
+    pub on_fail: Option<PhaseId>,
+    pub timeout: Option<Duration>,
+    pub budget: Option<Usd>,
+}
+
+#[derive(Debug)]
+pub enum Work {
+    Prompt(Box<Prompt>),
+    Command(String),
+    Workflow(Box<Call>),
+    OnlyChecks,
+}
+
+#[derive(Debug)]
+pub struct Prompt {
+    pub template: Template,
+    pub agent: AgentSettings,
+    pub session: SessionChoice,
+    pub verdict: bool,
+    pub escalate: Option<Escalate>,
+}
+
+#[derive(Debug)]
+pub enum SessionChoice {
+    /// A new session for each visit to the phase.
+    Fresh,
+    Named(String),
+}
+
+/// `[agent]`, with a phase's overrides applied.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct AgentSettings {
+    pub name: Option<String>,
+    pub model: Option<String>,
+    pub fallback_model: Option<String>,
+    pub effort: Option<Effort>,
+    pub max_turns: Option<u32>,
+    pub setting_sources: Vec<SettingSource>,
+    pub plugins: Vec<String>,
+    pub allowed_tools: Vec<String>,
+    pub disallowed_tools: Vec<String>,
+    pub add_dirs: Vec<String>,
+    pub mcp_servers: BTreeMap<String, McpServer>,
+    pub system_prompt: Option<String>,
+    pub env: BTreeMap<String, String>,
+    pub auto_compact_window: Option<u32>,
+    pub file_checkpointing: bool,
+}
+
+#[derive(Debug)]
+pub struct Check {
+    /// Unique within its phase.
+    pub name: String,
+    pub kind: CheckKind,
+    pub timeout: Duration,
+    pub is_final: bool,
+}
+
+#[derive(Debug)]
+pub enum CheckKind {
+    Run(RunCheck),
+    File { path: Template, expect: Option<Regex> },
+    Observed { pattern: Template },
+}
+
+#[derive(Debug)]
+pub struct RunCheck {
+    pub command: String,
+    pub expect: Option<Regex>,
+    pub junit: Option<Template>,
+    pub fails: bool,
+    pub retries: u32,
+    pub read_tests: bool,
+    pub allow_lost: Vec<Template>,
+}
+
+impl RunCheck {
+    pub fn has_baseline(&self) -> bool {
+        self.read_tests && !self.fails
+    }
+}
+
+impl Phase {
+    pub fn prompt(&self) -> Option<&Prompt> {
+        if let Work::Prompt(prompt) = &self.work { Some(prompt) } else { None }
+    }
+
+    pub fn call(&self) -> Option<&Call> {
+        if let Work::Workflow(call) = &self.work { Some(call) } else { None }
+    }
+
+    /// Whether it has any, or a workflow that it runs has.
+    pub fn has_final_checks(&self) -> bool {
+        self.checks.iter().any(|check| check.is_final)
+            || self.call().is_some_and(|it| it.workflow.has_final_checks())
+    }
+
+    /// Whether it has any that are there whatever the items are.
+    pub fn has_static_finals(&self) -> bool {
+        let of_call = |call: &Call| call.workflow.phases.iter().any(Self::has_static_finals);
+        self.for_each.is_none()
+            && (self.checks.iter().any(|check| check.is_final) || self.call().is_some_and(of_call))
+    }
+
+    /// Whether it has an agent that could mend its work.
+    pub fn has_mender(&self) -> bool {
+        self.writes
+            && (self.prompt().is_some() || self.call().is_some_and(|call| call.workflow.mender().is_some()))
+    }
+
+    /// An item's checks don't count: there may be no items, and the gate knows of none.
+    pub(super) fn can_verify(&self) -> bool {
+        let proves =
+            |check: &Check| check.is_final && matches!(&check.kind, CheckKind::Run(run) if !run.fails);
+        self.for_each.is_none()
+            && (self.checks.iter().any(proves) || self.call().is_some_and(|call| call.workflow.can_verify()))
+    }
+
+    /// The templates of its work and of its checks.
+    pub fn templates(&self) -> impl Iterator<Item = &Template> {
+        let of_call = self.call().into_iter().flat_map(|call| call.inputs.values().chain(&call.goal));
+        self.checks
+            .iter()
+            .flat_map(Check::templates)
+            .chain(self.prompt().map(|it| &it.template))
+            .chain(of_call)
+    }
+
+    /// Whether any template or condition of it may use the dotted `name`.
+    pub fn uses(&self, name: &str) -> bool {
+        let glob = self
+            .for_each
+            .as_ref()
+            .and_then(|it| if let List::Glob(glob) = &it.list { Some(glob) } else { None });
+        self.templates()
+            .chain(glob)
+            .chain(self.when.as_ref().map(Condition::template))
+            .any(|it| it.uses(name))
+    }
+
+    /// All that bears on what a pass of it means, as text to compare. Its limits don't.
+    pub fn definition(&self, workflow: &Workflow) -> String {
+        let name = |&id: &PhaseId| &workflow.phases[id].name;
+        let work = match &self.work {
+            Work::Prompt(it) => format!("{:?}", (&it.template, &it.agent, &it.session, it.verdict)),
+            Work::Workflow(it) => {
+                let inner =
+                    it.workflow.phases.iter().map(|phase| (&phase.name, phase.definition(&it.workflow)));
+                format!("{:?}", (&it.inputs, &it.goal, &it.workflow.inputs, Vec::from_iter(inner)))
+            }
+            Work::Command(_) | Work::OnlyChecks => format!("{:?}", self.work),
+        };
+        let list = self.for_each.as_ref().map(|for_each| match &for_each.list {
+            List::Output { phase, name: output } => format!("{}.{output}", name(phase)),
+            list @ (List::Given(_) | List::Glob(_) | List::Run(_)) => format!("{list:?}"),
+        });
+        let checks =
+            Vec::from_iter(self.checks.iter().map(|check| (&check.name, &check.kind, check.is_final)));
+        let edges = (BTreeSet::from_iter(self.needs.iter().map(name)), self.fork.as_ref().map(name));
+        let manner = (self.approval, self.publish, self.writes, self.worktree, &self.outcome);
+        format!("{:?}", (work, list, checks, edges, &self.when, &self.outputs, manner))
+    }
+}
+
+impl Check {
+    pub fn templates(&self) -> Vec<&Template> {
+        match &self.kind {
+            CheckKind::Run(run) => run.junit.iter().chain(&run.allow_lost).collect(),
+            CheckKind::File { path: template, .. } | CheckKind::Observed { pattern: template } => {
+                vec![template]
+            }
+        }
+    }
+
+    pub fn as_run(&self) -> Option<&RunCheck> {
+        if let CheckKind::Run(run) = &self.kind { Some(run) } else { None }
+    }
+}

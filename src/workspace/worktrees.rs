@@ -1,0 +1,172 @@
+//! The worktrees that autopilot makes: for a whole run, and for its phases and items.
+//!
+//! They lie outside the repository. Inside it, a build tool would find the checkout's manifest above them, a
+//! test runner would find their tests, and the agent would ask before each write under `.git`.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::by_products::ByProducts;
+use super::{Error, Workspace};
+use crate::disk::{self, At};
+use crate::facts::{Commit, Digest, NodePath, RunId, Tree};
+
+/// In a worktree's own git directory, once it is whole and has been set up.
+const MADE: &str = "autopilot-made";
+
+/// Where the worktrees of the repository at `common_dir` go.
+pub(super) fn home(common_dir: &Path) -> PathBuf {
+    let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|dir| dir.is_absolute());
+    let state = variable("XDG_STATE_HOME").or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+    let all = variable("AUTOPILOT_WORKTREES")
+        .unwrap_or_else(|| state.unwrap_or_else(std::env::temp_dir).join("autopilot/worktrees"));
+    // Git and the agent report paths with their links resolved.
+    let real =
+        all.ancestors().find_map(|dir| Some(dir.canonicalize().ok()?.join(all.strip_prefix(dir).ok()?)));
+    real.unwrap_or(all).join(format!("{:.12}", Digest::of(common_dir.as_os_str().as_bytes())))
+}
+
+fn names_in(dir: &Path) -> BTreeSet<String> {
+    fs::read_dir(dir)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect()
+}
+
+fn remove_all(dir: &Path) -> Result<(), Error> {
+    match fs::remove_dir_all(dir) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => Ok(removed.at("remove", dir)?),
+    }
+}
+
+impl Workspace {
+    /// The worktree of a node of the run or, without one, of the run itself. It need not be there.
+    pub fn worktree(&self, run: &RunId, owner: Option<&NodePath>) -> Self {
+        let label = owner.map_or_else(|| run.to_string(), NodePath::slug);
+        // Git names the worktree's own directory after this, so no two of the repository may share it.
+        let hash = Digest::of(format!("{run}/{}", owner.map_or("", |owner| &owner.0)));
+        self.worktree_named(run, &format!("{label}-{hash:.12}"))
+    }
+
+    fn worktree_named(&self, run: &RunId, name: &str) -> Self {
+        let root = self.worktrees.join(&run.0).join(name);
+        let (git_dir, git) = (self.common_dir.join("worktrees").join(name), self.git.confined_to(&root));
+        Self { project: root.clone(), root, git_dir, git, ..self.clone() }.in_project(self.relative_project())
+    }
+
+    /// The runs that have worktrees on disk.
+    pub fn runs_with_worktrees(&self) -> Vec<RunId> {
+        names_in(&self.worktrees).into_iter().filter_map(|name| RunId::try_from(name).ok()).collect()
+    }
+
+    /// The run's worktrees that are on disk.
+    pub fn worktrees_of(&self, run: &RunId) -> Vec<Self> {
+        names_in(&self.worktrees.join(&run.0)).iter().map(|name| self.worktree_named(run, name)).collect()
+    }
+
+    pub fn name(&self) -> String {
+        self.root.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// The working trees that are not this one's to change: the user's checkout, and all that autopilot makes.
+    pub fn other_trees(&self) -> Vec<PathBuf> {
+        [&self.checkout, &self.worktrees].into_iter().filter(|dir| **dir != self.root).cloned().collect()
+    }
+
+    /// The project directory in the user's checkout.
+    pub fn checkout_project(&self) -> PathBuf {
+        self.checkout.join(self.relative_project())
+    }
+
+    pub fn is_made(&self) -> bool {
+        self.git_dir.join(MADE).exists() && self.root.join(".git").exists()
+    }
+
+    pub fn mark_as_made(&self) -> Result<(), Error> {
+        Ok(disk::replace(&self.git_dir.join(MADE), [])?)
+    }
+
+    /// Makes the worktree afresh, with `head` checked out.
+    pub async fn make(&self, head: &Commit) -> Result<(), Error> {
+        let git = self.git.within(&self.common_dir);
+        // Git reads the entries of all worktrees to add one, and fails on one that is half written.
+        let turn = self.lock_worktrees().await?;
+        self.remove()?;
+        let add = ["worktree", "add", "--quiet", "--detach", "--no-checkout"].map(OsString::from);
+        git.run(add.into_iter().chain([self.root.clone().into(), head.0.clone().into()])).await?;
+        drop(turn);
+        self.git.run(["reset", "--quiet", "--hard", "--no-recurse-submodules"]).await?;
+        Ok(fs::create_dir_all(&self.project).at("create", &self.project)?)
+    }
+
+    /// Has HEAD and the index be `head`, and leaves the files and any branch as they are.
+    pub async fn move_to(&self, head: &Commit) -> Result<(), Error> {
+        self.git.run(["update-ref", "--no-deref", "HEAD", &head.0]).await?;
+        let _ = fs::remove_file(self.git_dir.join("index.lock"));
+        self.git.run(["read-tree", "--reset", &head.0]).await.map(drop)
+    }
+
+    /// Removes the worktree with all that is in it. Whoever asks has saved what counts.
+    pub async fn discard(&self) -> Result<(), Error> {
+        // First, so that a kill half way leaves nothing that passes for the work.
+        let _ = fs::remove_file(self.git_dir.join(MADE));
+        let root = self.root.clone();
+        // Its dependencies may be a hundred thousand files, and other turns wait for this thread.
+        tokio::task::spawn_blocking(move || remove_all(&root)).await.unwrap_or(Ok(()))?;
+        let _turn = self.lock_worktrees().await?;
+        self.remove()?;
+        // Each of these goes only if it is empty.
+        let _ = fs::remove_dir(self.root.with_file_name("")).and_then(|()| fs::remove_dir(&self.worktrees));
+        Ok(())
+    }
+
+    fn remove(&self) -> Result<(), Error> {
+        [&self.git_dir, &self.root, &self.own_dir().join("scratch")]
+            .into_iter()
+            .try_for_each(|dir| remove_all(dir))?;
+        ByProducts::load(self).forget();
+        let _ = fs::remove_dir(self.own_dir());
+        Ok(())
+    }
+
+    /// Has the run's evidence show in this worktree too, so that `phase.dir` is the same path everywhere.
+    pub fn link_evidence(&self, run: &RunId, real: &Path) -> Result<(), Error> {
+        let link = self.evidence_dir(run);
+        if link == real || link.read_link().is_ok_and(|target| target == real) {
+            return Ok(());
+        }
+        // The agent has cleaned the link away, and written its files to a directory in its place.
+        let strays = walkdir::WalkDir::new(&link).follow_root_links(false).min_depth(1).into_iter().flatten();
+        for file in strays.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path) {
+            let name = file.strip_prefix(&link).unwrap_or(&file);
+            disk::replace(&real.join(name), fs::read(&file).at("read", &file)?)?;
+        }
+        let _ = fs::remove_file(&link).or_else(|_| fs::remove_dir_all(&link));
+        let linked =
+            fs::create_dir_all(self.evidence_root()).and_then(|()| std::os::unix::fs::symlink(real, &link));
+        Ok(linked.at("create", &link)?)
+    }
+
+    /// Keeps the tree as it is now, for when the worktree is gone.
+    pub async fn save(&self, run: &RunId) -> Result<Tree, Error> {
+        let tree = self.snapshot().await?;
+        self.keep(run, &self.saved_as(), &tree).await?;
+        Ok(tree)
+    }
+
+    /// For when work goes on, which makes what was saved out of date.
+    pub async fn forget_saved(&self, run: &RunId) -> Result<(), Error> {
+        self.release(run, [self.saved_as()]).await
+    }
+
+    pub fn saved_as(&self) -> String {
+        format!("_left/{}", self.name())
+    }
+}
