@@ -18,6 +18,10 @@ pub const VERIFY: &str = "verify";
 const BUILT_IN: &[(&str, &str)] = &[
     (DEFAULT, include_str!("../../workflows/default.toml")),
     (VERIFY, include_str!("../../workflows/verify.toml")),
+    ("fix-issue", include_str!("../../workflows/fix-issue.toml")),
+    ("migrate", include_str!("../../workflows/migrate.toml")),
+    ("review", include_str!("../../workflows/review.toml")),
+    ("shannon", include_str!("../../workflows/shannon.toml")),
 ];
 
 pub fn built_in(name: &str) -> Option<&'static str> {

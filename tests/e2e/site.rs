@@ -52,7 +52,7 @@ impl Site {
         // `sed -i` is not the same everywhere.
         site.program(
             "edit",
-            "#!/bin/sh\nsed \"$1\" \"$2\" > \"$SITE/edited\" && cat \"$SITE/edited\" > \"$2\"",
+            "#!/bin/sh\nsed \"$1\" \"$2\" > \"$SITE/edited.$$\" && cat \"$SITE/edited.$$\" > \"$2\"",
         );
         site
     }
@@ -221,13 +221,48 @@ impl Site {
 
     #[track_caller]
     pub fn phase(&self, name: &str) -> Value {
-        self.report()["phases"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|phase| phase["name"] == name)
-            .unwrap()
-            .clone()
+        fn find(phases: &Value, name: &str) -> Option<Value> {
+            let within = |phase: &Value| {
+                if phase["name"] == name { Some(phase.clone()) } else { find(&phase["children"], name) }
+            };
+            phases.as_array()?.iter().find_map(within)
+        }
+        let report = if self.has("e2e-evidence/r1") { self.report() } else { self.status() };
+        find(&report["phases"], name).unwrap()
+    }
+
+    /// One field of each of the phase's children.
+    pub fn children(&self, name: &str, field: &str) -> Value {
+        self.phase(name)["children"].as_array().unwrap().iter().map(|child| child[field].clone()).collect()
+    }
+
+    /// The phases that the events of one kind are about, in order.
+    pub fn nodes(&self, kind: &str) -> Vec<String> {
+        self.events(kind).iter().map(|event| event["node"].as_str().unwrap().to_owned()).collect()
+    }
+
+    /// The last conversation that the model saw in this phase, as text to search in.
+    #[track_caller]
+    pub fn conversation_of(&self, phase: &str) -> String {
+        self.requests().iter().rfind(|request| request["phase"] == phase).unwrap()["body"]["messages"]
+            .to_string()
+    }
+
+    /// The repository's worktrees, its own aside.
+    pub fn worktrees(&self) -> Vec<String> {
+        let listed = self.sh("git worktree list --porcelain");
+        listed.lines().filter_map(|line| line.strip_prefix("worktree ")).skip(1).map(str::to_owned).collect()
+    }
+
+    /// Has git hang half way through writing a merge into the project, with `busy` in the site's root, until `go` is there.
+    pub fn hang_in_a_merge(&self) {
+        let real = which::which("git").unwrap();
+        let hang = format!(
+            "if [[ $PWD = */project && $* = *checkout-index* && ! -e $SITE/go ]]; then\n\
+             head -z -n 1 | '{0}' \"$@\"; touch $SITE/busy; exec sleep 600\nfi\nexec '{0}' \"$@\"",
+            real.display()
+        );
+        self.program("git", &format!("#!/bin/bash\n{hang}"));
     }
 
     /// Each phase's number of attempts.
@@ -432,4 +467,15 @@ pub const FIX: &str = "edit 's/a - b/a + b/' calc.mjs";
 /// A script in which the agent runs `line`, and says that all is well.
 pub fn doing(line: &str) -> String {
     work(&format!("{{ bash = {} }}, {{ verdict = 'pass' }}", serde_json::json!(line)))
+}
+
+pub fn fixture(path: &str) -> String {
+    fs::read_to_string(repository().join("fixtures").join(path)).unwrap()
+}
+
+/// A shell command that goes on only once `count` of them are running, which shows that they run at once.
+pub fn meet(count: usize) -> String {
+    format!(
+        "mkdir -p $SITE/met; touch $SITE/met/$$; until [ $(ls $SITE/met | wc -l) -ge {count} ]; do sleep 0.02; done"
+    )
 }

@@ -19,9 +19,9 @@ fn phase(keys: &str) -> String {
 }
 
 #[test]
-fn the_built_in_workflows_compile_and_can_verify() {
+fn the_built_in_workflows_compile_and_those_that_change_anything_can_verify() {
     for name in built_in_names() {
-        assert!(compile(built_in(name).unwrap()).unwrap().can_verify(), "{name}");
+        assert_eq!(compile(built_in(name).unwrap()).unwrap().can_verify(), name != "review", "{name}");
     }
 }
 
@@ -86,6 +86,35 @@ fn what_would_be_ignored_or_would_always_pass_is_refused() {
         ),
         ("check = [{ file = 'x', retries = 1 }]", "`retries` does not apply"),
         ("run = 'x'\ntimeout = 60", "such as \"90s\""),
+        ("run = 'x'\nwhen = 'outputs.b.n'", "does not come after one of that name"),
+        ("run = 'x'\nwhen = '1 +'", "wrong condition"),
+        ("prompt = '{{ item }}'", "only a phase with `for_each`"),
+        ("run = 'echo {{ item }}'\nfor_each = [1]", "use \"$AUTOPILOT_ITEM\""),
+        ("run = 'x'\nfor_each = { globb = '*' }", "expected a list"),
+        ("run = 'x'\nfor_each = 'a{'", "unclosed"),
+        ("run = 'x'\nfor_each = { output = 'b.all' }", "no earlier phase has the array"),
+        ("run = 'x'\nfor_each = [1]\nmax_failures = '200%'", "`max_failures` has a wrong value"),
+        ("run = 'x'\nmax_failures = 1", "`max_failures` does not apply"),
+        ("run = 'x'\nsetup = 'y'", "`setup` does not apply"),
+        ("run = 'x'\noutputs.n = 'int'", "no valid type"),
+        ("run = 'x'\noutputs.n = { type = 'integer', maximun = 3 }", "did you mean `maximum`?"),
+        (
+            "run = 'x'\noutputs.n = 'integer'\n[[phase]]\nname = 'b'\nprompt = '{{ outputs.a.m }}'",
+            "did you mean `outputs.a.n`?",
+        ),
+        (
+            "run = 'x'\noutputs.n = 'string'\n[[phase]]\nname = 'b'\ncheck = [{ run = '$AUTOPILOT_OUTPUT_A_N', final = true }]",
+            "a final check can't use",
+        ),
+        (
+            "run = 'x'\noutputs.n = 'string'\n[[phase]]\nname = 'b'\nworkflow = 'verify'\ninputs.test = '{{ outputs.a.n }}'",
+            "takes no input from an earlier phase",
+        ),
+        ("run = 'x'\n[[phase]]\nname = 'b'\nprompt = 'x'\nfork = 'a'", "no one conversation to fork"),
+        ("workflow = 'verfy'", "did you mean `verify`?"),
+        ("workflow = 'verify'\ninputs.tset = 'x'", "did you mean `test`?"),
+        ("workflow = 'migrate'", "needs the input `items`"),
+        ("workflow = 'fix-issue'", "only the run's own workflow may"),
         ("run = 'x", "not valid TOML"),
     ] {
         let found = faults(&phase(keys));
@@ -143,4 +172,36 @@ fn checks_get_distinct_names_and_durations_ignore_case() {
     assert_eq!(Vec::from_iter(checks.iter().map(|check| check.name.as_str())), ["make", "make (2)", "a.md"]);
     assert_eq!(checks[1].timeout.as_secs(), 300);
     assert!(matches!(checks[2].kind, CheckKind::File { .. }));
+}
+
+#[test]
+fn nesting_is_refused_past_its_depth_and_before_it_multiplies() {
+    let nested = |width: usize, depth: usize, last: &str| {
+        let calls = |level: usize| -> String {
+            (0..width)
+                .map(|n| format!("[[phase]]\nname = 'p{n}'\nworkflow = '{}.toml'\n", level + 1))
+                .collect()
+        };
+        let files = (1..depth)
+            .map(|level| (format!("{level}.toml"), calls(level)))
+            .chain([(format!("{depth}.toml"), phase(last))]);
+        let source = Source { files: files.collect(), ..Source::from_text("w.toml", &calls(0)) };
+        Workflow::compile(source).err().map(|faults| faults.to_string()).unwrap_or_default()
+    };
+    assert_eq!(nested(2, 4, "run = 'x'"), "");
+    assert!(nested(1, 5, "run = 'x'").contains("the limit is 5"));
+    assert!(nested(1, 2, "workflow = './1.toml'").contains("runs itself"));
+    assert!(nested(200, 4, "run = 'x'").contains("the limit is 1000"));
+    let items = Vec::from_iter(0..10_001);
+    assert!(faults(&phase(&format!("run = 'x'\nfor_each = {items:?}")))[0].contains("more than 10000 items"));
+}
+
+#[test]
+fn the_shannon_workflow_has_the_default_prompts_where_the_plugin_has_no_command() {
+    let [ours, theirs] = ["default", "shannon"].map(|name| compile(built_in(name).unwrap()).unwrap());
+    for (ours, theirs) in
+        ours.prompts().zip(theirs.prompts()).map(|(a, b)| (a.template.as_written(), b.template.as_written()))
+    {
+        assert!(theirs.starts_with("/shannon:") || ours == theirs, "{theirs}");
+    }
 }

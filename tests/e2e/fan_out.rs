@@ -1,0 +1,122 @@
+//! `for_each`: where items come from, what one's failure means, and trying a few first.
+
+use serde_json::json;
+
+use crate::site::{Site, assert_has, turn};
+
+const LOG: &str = r#"echo "$AUTOPILOT_ITEM" >> $SITE/log"#;
+
+fn each(list: &str, more: &str) -> Site {
+    Site::new(&format!("[[phase]]\nname = 'each'\nfor_each = {list}\nattempts = 1\n{more}"))
+}
+
+fn failing_b(more: &str) -> Site {
+    each("['a', 'b', 'c']", &format!("run = '{LOG}; test $AUTOPILOT_ITEM != b -o -e $SITE/go'\n{more}"))
+}
+
+#[test]
+fn items_come_from_a_list_a_glob_or_a_command_each_once_and_as_text() {
+    for (list, items) in [
+        ("['a', 2, 'a', '$(touch x) ../[y]']", "a\n2\n$(touch x) ../[y]\n"),
+        ("{ glob = '*.sh' }", "leap.sh\ntest.sh\n"),
+        (r#"{ run = 'echo noise >&2; printf "\357\273\277b\r\n\r\na b\r\nb"' }"#, "b\na b\n"),
+    ] {
+        let site = each(list, &format!("run = '{LOG}'"));
+        site.run().exits(0).says("changed  nothing");
+        assert_eq!(site.read("../log"), items);
+    }
+}
+
+#[test]
+fn items_come_from_an_output_and_hand_theirs_on() {
+    let site = Site::new(
+        r#"phase = [
+            { name = 'plan', run = 'echo "all=[2,3]" > $AUTOPILOT_OUTPUTS', outputs.all = 'array' },
+            { name = 'each', for_each = { output = 'plan.all' }, run = 'echo n=$((AUTOPILOT_ITEM ** 2)) > $AUTOPILOT_OUTPUTS', outputs.n = 'integer' },
+            { name = 'sum', prompt = '{% for it in outputs.each %}{{ it.item }}:{{ it.n }} {% endfor %}' }]"#,
+    );
+    site.run().exits(0);
+    assert_has(&site.prompts()[0], "2:4 3:9");
+}
+
+#[test]
+fn a_list_that_cannot_be_had_or_is_too_long_fails_its_phase() {
+    for (command, why) in [
+        ("echo no >&2; exit 3", "exit 3: no"),
+        ("seq 10001", "more than 10000 items"),
+        ("yes", "larger than 2 MiB"),
+    ] {
+        each(&format!("{{ run = '{command}' }}"), "run = 'true'").run().exits(1).says(why);
+    }
+    each("{ glob = '*.py' }", "run = 'false'").run().exits(0).says("has found no items");
+}
+
+#[test]
+fn one_failure_lets_the_others_finish_and_resume_retries_only_that_item_of_the_frozen_list() {
+    let site = each(
+        "{ run = 'cat $SITE/list' }",
+        &format!("run = '{LOG}; test $AUTOPILOT_ITEM != b -o -e $SITE/go'"),
+    );
+    site.write("../list", "a\nb\nc\n");
+    site.run().exits(1).says("failed (ITEMS_FAILED)").says("1 of 3 items failed (b)");
+    site.run().exits(1);
+    site.write("../list", "z\n");
+    site.touch("go");
+    site.autopilot("resume").exits(0);
+    assert_eq!(
+        json!([site.read("../log"), site.children("each", "attempts")]),
+        json!(["a\nb\nc\nb\n", [1, 2, 1]])
+    );
+    site.autopilot("resume --from 'each[c]'").exits(0);
+    site.autopilot("resume --from each").exits(0);
+    assert_eq!(site.read("../log"), "a\nb\nc\nb\nc\nz\n");
+}
+
+#[test]
+fn a_declared_threshold_lets_the_phase_pass_and_the_report_says_without_what() {
+    failing_b("max_failures = '33%'").run().exits(1);
+    let site = failing_b("max_failures = 1");
+    site.run().exits(0).says("1 of its 3 items failed: b");
+    site.touch("go");
+    site.autopilot("resume --all-items").exits(0).never_says("failed");
+    assert_eq!(site.read("../log"), "a\nb\nc\nb\n");
+}
+
+#[test]
+fn a_pilot_does_a_few_items_and_the_rest_can_follow() {
+    let site =
+        each("['a', 'b1', 'b2', 'c']", "prompt = 'Do {{ item }}.'\n[[phase]]\nname = 'after'\nrun = 'true'");
+    site.autopilot("run --only d").exits(2).says("`--only d` names no item");
+    site.autopilot("run --run-id r1 --only 'b*' --limit 1")
+        .exits(0)
+        .says("3 of its 4 items were left out")
+        .says("$0.0006 an item, so about $0.0018 for the rest");
+    site.autopilot("resume").exits(0);
+    assert_eq!(site.children("each", "status"), json!(["skipped", "passed", "skipped", "skipped"]));
+    site.autopilot("resume --only c").exits(0);
+    site.autopilot("resume --all-items").exits(0).never_says("left out");
+    assert_eq!(site.nodes("turn.end"), ["each[b1]", "each[c]", "each[a]", "each[b2]"]);
+    assert_eq!(site.attempts(), [3, 3]);
+    assert_has(&site.read("e2e-evidence/r1/report.md"), r"| each\[c\] | passed | 1 |");
+}
+
+#[test]
+fn an_item_that_spends_its_budget_fails_alone_and_each_retried_item_gets_the_note() {
+    let dear = "{ bash = 'true', usage.input = 1000000 }, { bash = 'touch never' }";
+    let site = each("['a', 'b', 'c']", "prompt = 'Do.'\nbudget_usd = 1")
+        .script(&(turn("each[a]", 1, dear) + &turn("each[b]", 1, dear)));
+    site.run().exits(1).says("phase `each[a]` has spent");
+    assert_eq!(
+        json!([site.children("each", "status"), site.has("never")]),
+        json!([["failed", "failed", "passed"], false])
+    );
+    site.autopilot("resume --budget-usd 100 --note 'Be brief.'").exits(0);
+    ["each[a]", "each[b]"].iter().for_each(|item| assert_has(&site.conversation_of(item), "Be brief."));
+}
+
+#[test]
+fn the_runs_budget_stops_all_items() {
+    let site = each("['a', 'b', 'c']", "prompt = 'Do.'");
+    site.autopilot("run --run-id r1 --budget-usd 0.001").exits(5);
+    assert_eq!(site.children("each", "attempts"), json!([1, 1, 0]));
+}

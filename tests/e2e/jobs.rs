@@ -1,0 +1,161 @@
+//! The built-in workflows `fix-issue`, `migrate` and `review`, each with its rehearsal.
+
+use std::collections::BTreeSet;
+
+use nix::sys::signal::Signal;
+use serde_json::json;
+
+use crate::site::{FIX, Site, assert_has, assert_lacks, fixture, turn, wait_until};
+
+const FIX_ISSUE: &str = "run '1900 is no leap year' --workflow fix-issue --run-id r1 --set 'test=sh test.sh'";
+
+fn with_a_forge(site: Site) -> Site {
+    site.program("gh", &fixture("gh"));
+    site.sh("git init -q --bare ../origin; git remote add origin $SITE/origin; git push -q origin main");
+    site
+}
+
+fn rehearsing(site: &Site, run: &str, script: &str) -> String {
+    site.write("../rehearsal.toml", fixture(&format!("scripts/{script}.toml")));
+    format!("{run} --rehearse ../rehearsal.toml")
+}
+
+#[test]
+fn fix_issue_opens_exactly_one_pull_request_even_if_it_is_killed_doing_so() {
+    let site = with_a_forge(Site::new(""));
+    site.touch("hang");
+    let running = site.spawn(&(rehearsing(&site, FIX_ISSUE, "fix-issue") + " --in-place"));
+    site.wait_for("busy");
+    running.signal(Signal::SIGKILL);
+    site.sh("rm ../hang");
+    site.autopilot("resume").exits(1).says("PUBLISH_FAILED");
+    site.autopilot("resume --from publish").exits(0).says("passed, verified");
+    site.autopilot("resume").exits(0);
+
+    assert_eq!(site.sh("grep ^pr ../gh.log"), "pr list\npr create\npr list\npr edit");
+    assert_eq!(
+        [site.read("../pull/head"), site.read("../pull/title")],
+        ["autopilot/r1", "Follow the Gregorian rule for centuries"]
+    );
+    assert_eq!(
+        site.read("../pull/body").trim_end(),
+        site.sh("git -C ../origin show autopilot/r1:e2e-evidence/r1/report.md")
+    );
+    assert_has(&site.read("../pull/body"), "the agent found: `sh leap.sh 2400` prints `common`.");
+    assert_eq!(site.sh("git status --short --ignored"), "");
+    site.sh("git clone -q -b autopilot/r1 ../origin ../clone; cd ../clone; $AUTOPILOT gate --rerun --allow-rehearsal");
+}
+
+#[test]
+fn fix_issue_can_be_rehearsed_on_a_copy_with_no_forge() {
+    let site = Site::new("");
+    site.autopilot(FIX_ISSUE).exits(3).says("git remote get-url");
+    site.autopilot(&(rehearsing(&site, FIX_ISSUE, "fix-issue") + " --set remote="))
+        .exits(0)
+        .says("passed, verified");
+    assert_eq!(json!([site.sh("git branch"), site.worktrees()]), json!(["* main", []]));
+}
+
+#[test]
+fn fix_issue_says_so_if_there_is_nothing_to_change() {
+    let triage = "{ outputs = { needs_change = false, reason = 'It works as intended.', title = '' } }";
+    let site = with_a_forge(Site::new("").script(&turn("triage", 1, triage)));
+    site.autopilot(FIX_ISSUE).exits(0).says("passed (nothing to change), not verified");
+    assert_eq!(
+        json!([site.status()["outcome"], site.sh("git branch"), site.has("../pull")]),
+        json!(["nothing to change", "* main", false])
+    );
+    site.autopilot("report").says("It works as intended.");
+}
+
+#[test]
+fn fix_issue_does_not_let_the_fix_delete_the_test_that_failed() {
+    let new_test =
+        r#"echo 'import { test } from "node:test"; test("reported", () => { throw 1 })' > new.test.mjs"#;
+    let script = turn("triage", 1, "{ outputs = { needs_change = true, reason = '', title = 'x' } }")
+        + &turn("reproduce", 1, &format!("{{ bash = {} }}", json!(new_test)))
+        + &turn("fix", 1, &format!("{{ bash = {} }}", json!(format!("{FIX}; rm new.test.mjs"))));
+    let site = with_a_forge(Site::calc().script(&script));
+    site.autopilot(FIX_ISSUE).exits(4);
+    assert_eq!(site.phase("fix")["checks"][0]["lost_tests"], json!(["reported"]));
+}
+
+const MIGRATE: &str = r#"run 'Use $(…)' --workflow migrate --run-id r1 --set 'items=ls jobs/*' --set 'test=sh test.sh'
+    --set 'item_test=! grep -q "\`" "$AUTOPILOT_ITEM"'"#;
+
+fn jobs(count: usize) -> Site {
+    let site = Site::new("");
+    (1..=count).for_each(|n| site.write(&format!("jobs/{n:02}.sh"), format!("echo `echo {n}`\n")));
+    site
+}
+
+#[test]
+fn migrate_does_thirty_items_four_at_a_time_through_kills_and_retries_only_the_one_that_failed() {
+    let site = jobs(30);
+    site.hang_in_a_merge();
+    let running = site.spawn(&(rehearsing(&site, MIGRATE, "migrate") + " --in-place"));
+    site.wait_for("busy");
+    running.signal(Signal::SIGKILL);
+    site.touch("go");
+    let running = site.spawn("resume");
+    wait_until("the middle of the fan-out", || site.events("merge.end").len() >= 10);
+    running.signal(Signal::SIGKILL);
+    site.autopilot("resume").exits(1).says("1 of 30 items failed (jobs/19.sh)");
+    site.autopilot("resume").exits(0).says("passed, verified").says("30 files");
+
+    assert_eq!(site.sh("cat jobs/* | grep -c '^echo [$](echo [0-9]*)$'"), "30");
+    // Its plan, its last look, one turn an item, and the four retries.
+    assert_eq!(site.events("turn.end").len(), 2 + 30 + 4);
+    let in_order = (1..=30).filter(|&n| n != 19).chain([19]).map(|n| format!("migrate[jobs/{n:02}.sh]"));
+    assert_eq!(site.nodes("merge.end"), Vec::from_iter(in_order));
+    let (mut at_work, mut most) = (BTreeSet::new(), 0);
+    for event in
+        site.log("events").iter().filter(|event| event["workspace"].as_str().is_some_and(|it| it != "main"))
+    {
+        match event["event"].as_str().unwrap() {
+            "attempt.start" => at_work.insert(event["node"].to_string()),
+            "checks.end" => at_work.remove(&event["node"].to_string()),
+            _ => continue,
+        };
+        most = most.max(at_work.len());
+    }
+    assert_eq!(most, 4);
+    site.autopilot("gate --rerun --allow-rehearsal").exits(0);
+}
+
+const REVIEW: &str = "run --workflow review --run-id r1";
+
+#[test]
+fn review_merges_the_findings_of_fresh_sessions_into_one_verdict_and_survives_a_kill() {
+    let slow = "[[turn]]\nphase = 'review[design]'\nsteps = [{ bash = 'test -e $SITE/go || sleep 600' }, { outputs.findings = [] }]";
+    let site = Site::new("").script(&(fixture("scripts/review.toml") + slow));
+    site.sh("echo 'eval \"$1\"' >> leap.sh; echo brand-new > new.txt");
+    let running = site.spawn(REVIEW);
+    wait_until("the other reviewers", || site.events("merge.end").len() == 3);
+    running.signal(Signal::SIGKILL);
+    site.touch("go");
+    site.autopilot("resume").exits(1).says("One finding blocks.");
+
+    assert_eq!(site.events("turn.end").len(), 5);
+    assert_eq!(
+        BTreeSet::from_iter(site.requests().iter().map(|request| request["session"].to_string())).len(),
+        5
+    );
+    assert_has(&site.conversation_of("review[correctness]"), "+brand-new");
+    assert_lacks(&site.conversation_of("review[tests]"), "run as a command");
+    for finding in
+        ["leap.sh:9 (blocks): The year is run as a command.", "test.sh:1: No test covers the new line."]
+    {
+        assert_has(&site.conversation_of("verdict"), finding);
+    }
+    assert_eq!(site.sh("git status --short"), " M leap.sh\n?? e2e-evidence/\n?? new.txt");
+}
+
+#[test]
+fn review_spends_nothing_on_an_empty_diff() {
+    let site = Site::new("");
+    site.autopilot(&rehearsing(&site, REVIEW, "review"))
+        .exits(0)
+        .says("passed (nothing to review)")
+        .says("0 tokens");
+}

@@ -1,0 +1,56 @@
+//! Going on with an edited workflow.
+
+use serde_json::json;
+
+use crate::site::{Site, assert_has};
+
+const WORKFLOW: &str = "inputs.word.default = 'old'
+[[phase]]\nname = 'a'\nrun = 'echo a >> $SITE/log'
+[[phase]]\nname = 'b'\nrun = 'echo b $AUTOPILOT_INPUT_WORD >> $SITE/log'
+[[phase]]\nname = 'c'\nattempts = 1\ncheck = [{ run = 'false', final = true }]\n";
+
+#[test]
+fn only_what_an_edit_invalidates_runs_again_and_the_evidence_shows_it() {
+    let site = Site::new("");
+    site.write("../w.toml", WORKFLOW);
+    site.autopilot("run --run-id r1 --workflow ../w.toml").exits(1);
+    site.autopilot("resume --reload").exits(1).says("nothing to reload");
+    site.write(
+        "../w.toml",
+        WORKFLOW
+            .replace("name = 'a'", "# A comment.\nname = 'a'\nattempts = 9")
+            .replace("old", "new")
+            .replace("false", "true"),
+    );
+    site.autopilot("resume").exits(1);
+    site.autopilot("resume --reload").exits(0).says("which invalidates b, c");
+    assert_eq!(site.read("../log"), "a\nb old\nb new\n");
+    assert_eq!(site.report()["reloads"][0]["invalidated"], json!(["b", "c"]));
+    assert_has(&site.read("e2e-evidence/r1/workflow-before-reload-1.json"), "'false'");
+    site.autopilot("gate --rerun").exits(0).says("edited and reloaded");
+    site.autopilot("run --run-id r1 --workflow ../w.toml").exits(0);
+}
+
+#[test]
+fn phases_can_come_and_go_and_a_faulty_edit_changes_nothing() {
+    let site = Site::new(WORKFLOW);
+    site.run().exits(1);
+    site.write("autopilot.toml", WORKFLOW.replace("run =", "rnu ="));
+    site.autopilot("resume --reload").exits(2).says("did you mean `run`?");
+    site.write("autopilot.toml", WORKFLOW.replace("'c'", "'d'").replace("false", "true"));
+    site.autopilot("resume --reload").exits(0).says("invalidates no phase and removes c");
+    site.autopilot("resume --from d").exits(0);
+    assert_eq!(json!([site.read("../log"), site.attempts()]), json!(["a\nb old\n", [1, 1, 2]]));
+}
+
+#[test]
+fn a_reload_does_not_publish_again_unasked() {
+    let workflow = WORKFLOW.replace("false", "true")
+        + "[[phase]]\nname = 'ship'\npublish = true\nrun = 'echo >> $SITE/shipped'";
+    let site = Site::new(&workflow);
+    site.run().exits(0);
+    site.write("autopilot.toml", workflow.replace("old", "new"));
+    site.autopilot("resume --reload").exits(2).says("would publish a second time");
+    site.autopilot("resume --reload --from ship").exits(0);
+    assert_eq!(site.read("../shipped"), "\n\n");
+}

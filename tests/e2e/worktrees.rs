@@ -1,0 +1,205 @@
+//! Worktrees of phases, of items and of whole runs, their merges, and cleaning them away.
+
+use nix::sys::signal::Signal;
+use serde_json::json;
+
+use crate::site::{FIX, Site, assert_has, doing, meet, turn};
+
+fn items(more: &str) -> Site {
+    Site::new(&format!("[[phase]]\nname = 'each'\nfor_each = ['a', 'b']\nworktree = true\n{more}"))
+}
+
+#[test]
+fn worktrees_are_cut_from_the_tree_as_it_is_and_merge_in_order_whichever_ends_first() {
+    let work = "test -e uncommitted -a -e fetched; [ $AUTOPILOT_ITEM = b ] || until grep -q each.b.*checks.end $SITE/project/e2e-evidence/r1/events.jsonl; do sleep 0.02; done; touch $AUTOPILOT_ITEM; rm -f README.md";
+    let site = items(&format!("setup = 'touch fetched'\nrun = 'set -e; {work}'"));
+    site.write("uncommitted", "x");
+    site.run().exits(0).says("3 files: README.md, a, b");
+    assert_eq!(
+        [site.nodes("checks.end"), site.nodes("merge.end")],
+        [["each[b]", "each[a]"], ["each[a]", "each[b]"]]
+    );
+    assert_eq!(
+        json!([site.worktrees(), site.has("fetched"), site.sh("git branch")]),
+        json!([[], false, "* main"])
+    );
+}
+
+#[test]
+fn a_conflict_is_a_failed_attempt_and_markers_that_are_left_fail_the_next() {
+    let script = "[[turn]]\nphase = 'each'\nsteps = [{ bash = 'echo $AUTOPILOT_ITEM >> README.md' }]\n"
+        .to_owned()
+        + &turn("each[b]", 2, "")
+        + &turn("each[b]", 3, "{ bash = 'new=$(grep -v \"^[<=>]\" README.md); echo \"$new\" > README.md' }");
+    let site = items("prompt = 'Do.'").script(&script);
+    site.run()
+        .exits(0)
+        .says("conflicts with what has been merged since it began, in README.md")
+        .says("still conflict markers in README.md");
+    assert!(site.read("README.md").ends_with("\na\nb\n"));
+    assert_has(&site.conversation_of("each[b]"), "the second is yours");
+}
+
+#[test]
+fn a_command_that_conflicts_runs_again_on_top_of_the_merge() {
+    let site = items("run = 'echo $AUTOPILOT_ITEM >> README.md'");
+    site.run().exits(0);
+    assert!(site.read("README.md").ends_with("\na\nb\n"));
+    assert_eq!(site.children("each", "attempts"), json!([1, 2]));
+}
+
+#[test]
+fn a_conflict_of_a_workflow_goes_to_its_agent() {
+    let site = items("workflow = 'inner.toml'").script(
+        &("[[turn]]\nphase = 'each/do'\nsteps = [{ bash = 'echo $AUTOPILOT_ITEM > shared' }]\n".to_owned()
+            + &turn("each[b]/do", 2, "{ bash = 'echo a b > shared' }")),
+    );
+    site.write("inner.toml", "phase = [{ name = 'look', run = 'true' }, { name = 'do', prompt = 'Do {{ item }}.' }, { name = 'test', run = 'true' }]");
+    site.run().exits(0);
+    assert_eq!(
+        json!([site.read("shared"), site.children("each[b]", "attempts")]),
+        json!(["a b\n", [1, 2, 2]])
+    );
+    assert_has(&site.conversation_of("each[b]/do"), "it does not merge");
+}
+
+#[test]
+fn final_checks_run_on_the_merged_tree_and_count_against_the_phase_that_merged() {
+    let check = "check = [{ name = 'one', run = '! test -e a -a -e b', final = true }]";
+    let phase = |name| {
+        format!(
+            "[[phase]]\nname = '{name}'\nneeds = []\nworktree = true\nsession = 'fresh'\nprompt = 'Do.'\n{check}\n"
+        )
+    };
+    let script = turn("a", 1, "{ bash = 'touch a' }")
+        + &turn("b", 1, "{ bash = 'touch b' }")
+        + &turn("b", 2, "{ bash = 'mv b c' }");
+    let site = Site::new(&(phase("a") + &phase("b"))).script(&script);
+    site.run().exits(0).says("passed, verified").says("2 files: a, c");
+    assert_eq!(site.attempts(), [1, 2]);
+    site.autopilot("gate --rerun").exits(0);
+    items(&format!("run = 'touch $AUTOPILOT_ITEM'\n{check}")).run().exits(1).says("FINAL_CHECK_FAILED");
+}
+
+#[test]
+fn a_setup_that_fails_costs_no_turn() {
+    let site = items("prompt = 'Do.'\nattempts = 1\nsetup = 'echo no network; exit 9'");
+    site.run().exits(1).says("check `setup`: exit 9: no network");
+    assert_eq!(site.requests().len(), 0);
+}
+
+#[test]
+fn an_agent_in_a_worktree_is_kept_from_the_checkout_or_reported() {
+    let steps =
+        "{ write = { path = '@SITE/project/direct', content = 'x' } }, { bash = 'touch @SITE/project/sly' },
+                 { bash = 'git clean -qfdx' }, { write = { path = '{{ phase.dir }}/notes', content = 'x' } }";
+    let site = items("prompt = 'Do.'\ncheck = [{ file = '{{ phase.dir }}/notes' }]")
+        .script(&turn("each[a]", 1, steps));
+    let stray = format!("names {}/sly", site.project.display());
+    site.autopilot("run --run-id r1 --only a")
+        .exits(0)
+        .says("is in another working tree; yours is")
+        .says(&stray)
+        .says("merges into: sly");
+    assert!(!site.has("direct") && site.has("e2e-evidence/r1/each/items/a/files/notes"));
+}
+
+#[test]
+fn a_merge_that_is_killed_half_way_is_finished_and_not_taken_for_a_conflict() {
+    let site = items(
+        "run = 'echo >> $SITE/ran; [ $AUTOPILOT_ITEM = b ] || for f in README.md leap.sh test.sh; do echo \\# >> $f; done'",
+    );
+    site.hang_in_a_merge();
+    let running = site.spawn("run --run-id r1");
+    site.wait_for("busy");
+    crate::site::wait_until("both items", || site.events("checks.end").len() == 2);
+    running.signal(Signal::SIGKILL);
+    assert_eq!(site.sh("git diff --name-only"), "README.md");
+    site.write("test.sh", "mine");
+    site.touch("go");
+    site.autopilot("resume")
+        .exits(0)
+        .says("3 files")
+        .says("neither merged nor as before, and are merged now: test.sh");
+    assert_eq!(json!([site.read("../ran"), site.worktrees()]), json!(["\n\n", []]));
+}
+
+#[test]
+fn many_runs_go_at_once_and_leave_the_checkout_alone() {
+    let site = Site::calc().script(&doing(&format!("{}; {FIX}; echo $AUTOPILOT_RUN_ID > who", meet(3))));
+    site.write("private", "x");
+    let runs = ["r1", "r2", "r3"].map(|id| (id, site.spawn(&format!("run --worktree --run-id {id}"))));
+    for (id, running) in runs {
+        running
+            .wait()
+            .exits(0)
+            .says(&format!("branch   autopilot/{id}"))
+            .says("worktree lacks them: private");
+        assert_eq!(site.sh(&format!("git show autopilot/{id}:who")), id);
+    }
+    assert_eq!(site.sh("git status --short --ignored; git branch --show-current"), "?? private\nmain");
+    site.autopilot("resume r1").exits(0);
+    assert_eq!(site.sh("git rev-list --count main..autopilot/r1"), "1");
+    site.sh("git clone -q -b autopilot/r2 file://$PWD ../clone; cd ../clone; test ! -e private; $AUTOPILOT gate --rerun");
+    site.autopilot("clean").exits(0).never_says("saved");
+    assert_eq!(site.worktrees(), [""; 0]);
+}
+
+fn stopped_with_work() -> Site {
+    let site = Site::new(
+        "worktree = true\nphase = [{ name = 'a', run = 'echo >> work; test -e $SITE/go', attempts = 1 }]",
+    );
+    site.run().exits(1).says("worktree ");
+    std::fs::write(format!("{}/by-hand", site.worktrees()[0]), "x").unwrap();
+    site
+}
+
+#[test]
+fn a_run_gets_its_worktree_back_after_clean() {
+    let site = stopped_with_work();
+    site.autopilot("clean --dry-run").exits(0).says("would remove worktree");
+    assert_eq!(site.worktrees().len(), 1);
+    site.autopilot("clean").exits(0).never_says("the run");
+    assert_eq!(site.worktrees(), [""; 0]);
+    site.touch("go");
+    site.autopilot("resume").exits(0).says("2 files: by-hand, work").says("not verified");
+    assert_eq!(site.sh("git show autopilot/r1:work | wc -l").trim(), "2");
+}
+
+#[test]
+fn clean_puts_unfinished_work_on_a_branch_before_it_removes_a_run() {
+    let site = stopped_with_work();
+    let nested = format!("{}/nested", site.worktrees()[0]);
+    site.sh(&format!("git init -q {nested}; git -C {nested} commit -q --allow-empty -m mine"));
+    site.autopilot("clean r1").exits(0).says("left as it is").says("nested");
+    site.sh(&format!("rm -rf {nested}; $AUTOPILOT clean"));
+    site.autopilot("clean --older-than 0s").exits(0).says("saved unfinished work").says("removed the run");
+    assert_eq!(
+        site.sh("git diff --name-only main $(git branch --list 'autopilot/r1-saved/*')"),
+        "by-hand\nwork"
+    );
+    assert_eq!(site.sh("git for-each-ref refs/autopilot; $AUTOPILOT list --json"), "[]");
+}
+
+#[test]
+fn clean_leaves_a_live_run_alone() {
+    let site = items("run = 'touch $SITE/busy; until test -e $SITE/go; do sleep 0.02; done'");
+    let running = site.spawn("run --run-id r1");
+    site.wait_for("busy");
+    site.autopilot("clean r1").exits(0).says("it is going");
+    site.touch("go");
+    running.wait().exits(0);
+}
+
+#[test]
+fn the_work_in_an_items_worktree_goes_along_in_an_export() {
+    let site =
+        items("attempts = 1\nrun = 'echo >> $AUTOPILOT_ITEM; test $AUTOPILOT_ITEM = a -o -e $SITE/go'");
+    site.run().exits(1);
+    site.sh("$AUTOPILOT export -o ../r1.tar; git clone -q . ../clone; touch $SITE/go");
+    assert_eq!(
+        site.sh("cd ../clone; $AUTOPILOT import ../r1.tar >&2; $AUTOPILOT resume >&2; cat a b | wc -l")
+            .trim(),
+        "3"
+    );
+}
