@@ -39,7 +39,7 @@ pub async fn run(desk: Desk, seat: Seat) -> Result<Option<Event>, Trouble> {
             .map_err(|error| error.to_string())
             .and_then(|it| phase.outputs.read(&it))
         {
-            Ok(outputs) => drop(desk.record(Event::OutputsGiven { outputs }).await?),
+            Ok(outputs) => desk.record(Event::OutputsGiven { outputs }).await.map(|_| ())?,
             Err(why) => {
                 result = result.failing(format!("what it wrote to $AUTOPILOT_OUTPUTS is wrong: {why}"), &why)
             }

@@ -57,7 +57,8 @@ pub fn cut(
     }
 }
 
-/// Has the directory hold the worktree's work, on a commit of its base so that `git diff` shows that work alone.
+/// Makes the directory afresh, since `setup` is written for a new one. The work lies on a commit of its base, so that
+/// `git diff` shows it alone.
 async fn fill(setting: &Setting, own: &Workspace, worktree: &Worktree) -> Result<Tree, Trouble> {
     let (id, main) = (&setting.order.run_id, &setting.workspace);
     let saved = if worktree.is_new() { None } else { main.kept_as(id, &own.saved_as()).await? };
@@ -66,16 +67,12 @@ async fn fill(setting: &Setting, own: &Workspace, worktree: &Worktree) -> Result
     let parent = main.commit_named("HEAD").await;
     let head =
         main.commit_of(&worktree.base, parent.as_ref(), &format!("The work of run {id} so far")).await?;
-    let now = if own.is_made() {
+    if own.is_made() {
         let now = own.snapshot().await?;
         own.keep(id, &format!("_replaced/{now}"), &now).await?;
-        own.move_to(&head).await?;
-        now
-    } else {
-        own.make(&head).await?;
-        worktree.base.clone()
-    };
-    own.switch(&now, &wanted).await?;
+    }
+    own.make(&head).await?;
+    own.switch(&worktree.base, &wanted).await?;
     own.link_evidence(id, &setting.evidence_dir())?;
     Ok(wanted)
 }

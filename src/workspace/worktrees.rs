@@ -95,6 +95,7 @@ impl Workspace {
 
     /// Makes the worktree afresh, with `head` checked out.
     pub async fn make(&self, head: &Commit) -> Result<(), Error> {
+        self.empty().await?;
         let git = self.git.within(&self.common_dir);
         // Git reads the entries of all worktrees to add one, and fails on one that is half written.
         let turn = self.lock_worktrees().await?;
@@ -106,25 +107,22 @@ impl Workspace {
         Ok(fs::create_dir_all(&self.project).at("create", &self.project)?)
     }
 
-    /// Has HEAD and the index be `head`, and leaves the files and any branch as they are.
-    pub async fn move_to(&self, head: &Commit) -> Result<(), Error> {
-        self.git.run(["update-ref", "--no-deref", "HEAD", &head.0]).await?;
-        let _ = fs::remove_file(self.git_dir.join("index.lock"));
-        self.git.run(["read-tree", "--reset", &head.0]).await.map(drop)
-    }
-
     /// Removes the worktree with all that is in it. Whoever asks has saved what counts.
     pub async fn discard(&self) -> Result<(), Error> {
-        // First, so that a kill half way leaves nothing that passes for the work.
-        let _ = fs::remove_file(self.git_dir.join(MADE));
-        let root = self.root.clone();
-        // Its dependencies may be a hundred thousand files, and other turns wait for this thread.
-        tokio::task::spawn_blocking(move || remove_all(&root)).await.unwrap_or(Ok(()))?;
+        self.empty().await?;
         let _turn = self.lock_worktrees().await?;
         self.remove()?;
         // Each of these goes only if it is empty.
         let _ = fs::remove_dir(self.root.with_file_name("")).and_then(|()| fs::remove_dir(&self.worktrees));
         Ok(())
+    }
+
+    async fn empty(&self) -> Result<(), Error> {
+        // First, so that a kill half way leaves nothing that passes for the work.
+        let _ = fs::remove_file(self.git_dir.join(MADE));
+        let root = self.root.clone();
+        // Its dependencies may be a hundred thousand files, and other turns wait for this thread.
+        tokio::task::spawn_blocking(move || remove_all(&root)).await.unwrap_or(Ok(()))
     }
 
     fn remove(&self) -> Result<(), Error> {

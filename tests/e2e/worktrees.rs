@@ -31,7 +31,7 @@ fn a_conflict_is_a_failed_attempt_and_markers_that_are_left_fail_the_next() {
         .to_owned()
         + &turn("each[b]", 2, "")
         + &turn("each[b]", 3, "{ bash = 'new=$(grep -v \"^[<=>]\" README.md); echo \"$new\" > README.md' }");
-    let site = items("prompt = 'Do.'").script(&script);
+    let site = items("prompt = 'Do.'\nsetup = 'mkdir only-once'").script(&script);
     site.run()
         .exits(0)
         .says("conflicts with what has been merged since it began, in README.md")

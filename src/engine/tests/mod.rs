@@ -102,7 +102,7 @@ fn unproven(world: &World) -> Option<(NodePath, String)> {
     found.map(|(path, check)| (path.clone(), check.name.clone()))
 }
 
-fn last<'a>(world: &'a World, node: NodeId, is_it: fn(&Event) -> bool) -> &'a Record {
+fn last(world: &World, node: NodeId, is_it: fn(&Event) -> bool) -> &Record {
     world
         .records
         .iter()

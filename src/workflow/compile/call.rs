@@ -54,6 +54,10 @@ impl Compiler<'_> {
     }
 
     fn nested(&mut self, named: &Spanned<String>, agent: AgentSettings) -> Option<Workflow> {
+        // That has been reported, and each further workflow would only take time.
+        if self.shared.phases > super::phase::MAX_PHASES {
+            return None;
+        }
         let (key, document) = match workflow::built_in(named.get_ref()) {
             Some(text) => (PathBuf::from(named.get_ref()), Document::new(named.get_ref(), text)),
             None if Path::new(named.get_ref()).extension().is_none() && !self.has_file(named.get_ref()) => {

@@ -13,7 +13,7 @@ use crate::workflow::graph::Graph;
 use crate::workflow::{AgentSettings, Condition, Phase, PhaseId, Work, syntax};
 
 /// Those of the workflows that it runs count too, each time that one is named.
-const MAX_PHASES: usize = 1000;
+pub(super) const MAX_PHASES: usize = 1000;
 
 pub(super) type Written = Spanned<syntax::Phase>;
 
