@@ -29,13 +29,20 @@ impl Checker {
     }
 }
 
-/// Holds if none of `paths`, which conflicted in a merge, still has git's markers in it.
-pub fn conflicts(root: &Path, paths: &[String]) -> CheckResult {
+/// Holds if none of `paths`, which conflicted in a merge, still has git's markers in it, and none is `unheeded`.
+///
+/// A binary file, or one that a side has deleted, gets no markers.
+pub fn conflicts(root: &Path, paths: &[String], unheeded: &[String]) -> CheckResult {
     // Our merges label each side with its commit, which tells these markers from a text about markers.
     let marker = pattern!(r"(?m)^(?:<{7,}|>{7,}) [0-9a-f]{40}");
     let marked: Vec<&String> =
         paths.iter().filter(|path| read(&root.join(path)).is_ok_and(|it| marker.is_match(&it))).collect();
     match text::some_of(&marked, 10) {
+        _ if marked.is_empty() && !unheeded.is_empty() => {
+            let paths = text::some_of(unheeded, 10);
+            let cure = "resolve that or, if it is right as it is, give the verdict `pass`";
+            failed("conflicts", format!("the merge holds only one side of {paths}; {cure}"), &paths)
+        }
         _ if marked.is_empty() => passed("conflicts", "no markers are left"),
         marked => failed("conflicts", format!("there are still conflict markers in {marked}"), &marked),
     }

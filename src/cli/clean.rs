@@ -40,6 +40,9 @@ pub async fn clean(args::Clean { ids, older_than, dry_run }: args::Clean) -> Res
                 Step::RemovedWorktree(dir) => {
                     styled(PLAIN, format!("{id}: {removed} worktree {}", dir.display()))
                 }
+                Step::KeptEvidence(dir) => {
+                    styled(PLAIN, format!("{id}: {saved} its evidence to {}", out::near(&dir)))
+                }
                 Step::RemovedRun => styled(PLAIN, format!("{id}: {removed} the run")),
                 Step::Left { why } => styled(NOTABLE, format!("{id}: left as it is, because {why}")),
             }

@@ -74,7 +74,16 @@ fn row(report: &Report) -> Vec<(anstyle::Style, String)> {
             summary::style_of(report),
             format!("{}{}", report.status, if report.rehearsal { " (rehearsal)" } else { "" }),
         ),
-        (PLAIN, latest.map(|(_, name)| name.clone()).unwrap_or_default()),
+        (
+            PLAIN,
+            report
+                .awaiting
+                .as_ref()
+                .map(|ask| &ask.phase.0)
+                .or(latest.map(|(_, name)| name))
+                .cloned()
+                .unwrap_or_default(),
+        ),
         (PLAIN, report.spend.to_string()),
         (DIM, report.started_at.with_timezone(&Local).format("%m-%d %H:%M").to_string()),
         (PLAIN, text::one_line(about, 40)),

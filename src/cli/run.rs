@@ -44,6 +44,12 @@ pub async fn run(args: args::Run) -> Result<Exit, Refusal> {
         return carry_out(runner::start(workspace.clone(), request), &workspace, args.json).await;
     }
 
+    if request.continues {
+        let cause = "a rehearsal would add its scripted turns to the real conversation";
+        return Err(Refusal::Usage(format!("{cause}\n  leave out --continue")));
+    }
+    // What happens in a copy that is thrown away is not for the machine's log.
+    Arc::get_mut(&mut request.workflow).into_iter().for_each(|workflow| workflow.host.hook_log = None);
     request.check(workspace.project())?;
     let scratch = tempfile::Builder::new().prefix("autopilot-rehearsal-").tempdir()?;
     let copy_dir = scratch.path().join("copy");

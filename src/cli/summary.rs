@@ -8,7 +8,7 @@ use anstyle::Style;
 use super::out::{self, BAD, DIM, GOOD, NOTABLE, PLAIN, Styled, styled};
 use crate::engine::{Reason, Status};
 use crate::evidence::{self, PhaseReport, PhaseStatus, Report};
-use crate::facts::Usd;
+use crate::facts::{ClaimStatus, Usd};
 use crate::runner::store;
 use crate::text;
 use crate::workspace::Workspace;
@@ -107,6 +107,11 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
     if let Some(grounds) = report.grounds() {
         add("why", text::one_line(&grounds, 600));
     }
+    let last =
+        report.stopped_in.as_ref().and_then(|path| report.phase(path)?.history.last()?.verdict.as_ref());
+    let findings =
+        last.filter(|claim| claim.status != ClaimStatus::Pass).into_iter().flat_map(|claim| &claim.findings);
+    findings.take(10).for_each(|finding| add("found", text::one_line(finding, 300)));
     if let Some(until) = report.waiting_until {
         add("waiting", format!("until {}", until.with_timezone(&chrono::Local).format("%H:%M:%S")));
     }
@@ -191,6 +196,11 @@ fn next(report: &Report) -> String {
         {
             format!("mend the list, then: {resume}; if that takes an edit of the workflow, add --reload")
         }
+        Reason::ItemsFailed if report.all_phases().any(|phase| phase.reason == Some(Reason::CostLimit)) => {
+            format!(
+                "an item has spent its budget. Raise `budget_usd` in the workflow, then: {resume} --reload"
+            )
+        }
         Reason::ItemsFailed => {
             format!("see why: autopilot status {id}; then retry just those: {resume} --note \"…\"")
         }
@@ -218,10 +228,15 @@ fn next(report: &Report) -> String {
                 f64::from(report.spend.budgeted_usd.max(report.budget_usd.unwrap_or_default())) * 2.0;
             format!("raise the cap: {resume} --budget-usd {}", higher.ceil())
         }
-        Reason::Approval => format!(
-            "look at `autopilot diff {id}`, then: autopilot approve {id} {} && {resume}",
-            typed(report)
-        ),
+        Reason::Approval => {
+            let worktree =
+                report.awaiting.as_ref().and_then(|ask| shlex::try_quote(&ask.worktree.as_ref()?.0).ok());
+            let of = worktree.map(|owner| format!(" --phase {owner}")).unwrap_or_default();
+            format!(
+                "look at `autopilot diff {id}{of}`, then: autopilot approve {id} {} && {resume}",
+                typed(report)
+            )
+        }
         Reason::Rejected => format!("change what is needed, and have it ask again: {resume}"),
         Reason::UsageLimit => format!("after the reset: {resume}"),
         Reason::Authentication => {

@@ -99,6 +99,7 @@ impl Run {
             Event::AttemptEnded { failure: None, .. } => {
                 let outputs = self.attempt_mut(node).and_then(|attempt| attempt.outputs.take());
                 self.set_state(node, NodeState::Passed);
+                self.nodes[node].passed_on = Some(self.tree.clone());
                 let node = &mut self.nodes[node];
                 (node.visiting, node.feedback, node.outputs) =
                     (false, Vec::new(), outputs.unwrap_or_default());
@@ -166,6 +167,10 @@ impl Run {
             && self.nodes[node].family.is_over();
         let back = phase.on_fail.filter(|_| goes_back).map(|target| self.peer(node, target));
         let feedback = Feedback { from: Some(instance.path.clone()), failure: failure.clone() };
+        // A reader's worktree holds no work, and the next attempt should see the tree as it is then.
+        if !instance.writes() && matches!(instance.role(), Role::Step) {
+            self.nodes[node].worktree = None;
+        }
         self.nodes[node].trip = back.or(is_own_fault.then_some(node));
         self.nodes[node].feedback = vec![feedback];
         self.nodes[node].failures.push(failure.clone());

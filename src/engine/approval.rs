@@ -13,15 +13,21 @@ pub(super) enum Approval {
     /// Nobody has answered since the run was last started.
     Deferred(Ask),
     Granted(Tree),
+    /// It has been granted, and holds for the attempts of this visit.
+    Used,
     Rejected(String),
 }
 
 impl Approval {
-    pub(super) fn resumed(&mut self, granted: bool) {
+    /// `is_edited`: the tree has changed since the last attempt, which was a person's doing.
+    pub(super) fn resumed(&mut self, granted: bool, is_edited: bool) {
         *self = match std::mem::take(self) {
             Self::Deferred(ask) => Self::Asked(ask),
             Self::Rejected(_) if granted => Self::Unasked,
-            other @ (Self::Unasked | Self::Asked(_) | Self::Granted(_) | Self::Rejected(_)) => other,
+            Self::Used if is_edited => Self::Unasked,
+            other @ (Self::Used | Self::Unasked | Self::Asked(_) | Self::Granted(_) | Self::Rejected(_)) => {
+                other
+            }
         };
     }
 }
@@ -44,20 +50,18 @@ impl Run {
     /// What has to happen before the node may start, if anything.
     pub(super) fn approval(&self, node: NodeId) -> Option<Next> {
         let (instance, tree) = (self.instance(node), self.tree_of(self.outer(node)));
-        if !instance.phase().approval
-            || instance.item.is_some()
-            || self.nodes[node].visiting
-            || self.is_approved(node)
-        {
+        if !instance.phase().approval || instance.item.is_some() || self.is_approved(node) {
             return None;
         }
         Some(match &self.nodes[node].approval {
-            Approval::Asked(ask) if ask.tree == *tree => Next::job(Job::Approval(node)),
+            Approval::Used => return None,
+            // Even if the tree has changed since, for a rejection still holds.
+            Approval::Asked(_) => Next::job(Job::Approval(node)),
             Approval::Deferred(_) => {
                 let detail = format!("phase `{}` needs a person's approval", instance.path);
                 Next::End(self.ending(node, Reason::Approval, detail))
             }
-            Approval::Unasked | Approval::Asked(_) | Approval::Granted(_) | Approval::Rejected(_) => {
+            Approval::Unasked | Approval::Granted(_) | Approval::Rejected(_) => {
                 let worktree = self.outer(node).map(|owner| self.path(owner).clone());
                 let ask =
                     Ask { number: self.asks + 1, phase: instance.path.clone(), tree: tree.clone(), worktree };
@@ -87,7 +91,8 @@ impl Run {
                     None => Approval::Rejected(note.clone()),
                 }
             }
-            (Event::AttemptStarted { .. }, _) => Approval::Unasked,
+            (Event::AttemptStarted { .. }, Approval::Granted(_)) => Approval::Used,
+            (Event::ApprovalLapsed | Event::AttemptEnded { failure: None, .. }, _) => Approval::Unasked,
             (_, unchanged) => unchanged,
         };
         self.nodes[id].approval = approval;

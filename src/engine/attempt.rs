@@ -192,6 +192,10 @@ impl Attempt {
         self.abandoned.is_some() || self.command.as_ref().is_some_and(|command| !command.passed)
     }
 
+    pub fn says_pass(&self) -> bool {
+        self.claim.is_some() && !self.is_vetoed()
+    }
+
     /// Whether it has been at work in its tree, and that has yet to be looked at.
     pub fn is_unchecked(&self) -> bool {
         use Stage::{Judged, Listing, Merging, Nested, Ready};

@@ -110,13 +110,16 @@ pub enum Event {
     Approved { tree: Tree },
     #[serde(rename = "approval.reject")]
     Rejected { note: String },
+    /// The tree is no longer the one that was shown.
+    #[serde(rename = "approval.lapse")]
+    ApprovalLapsed,
     /// Nobody has answered.
     #[serde(rename = "approval.defer")]
     ApprovalDeferred,
 
     #[serde(rename = "attempt.start")]
     AttemptStarted { tree: Tree },
-    /// Its worktree could not be set up, or its items could not be listed.
+    /// Its worktree could not be set up or cannot be merged, or its items could not be listed.
     #[serde(rename = "attempt.unready")]
     Unready(Box<CheckResult>),
     #[serde(rename = "attempt.outputs")]
@@ -331,6 +334,13 @@ pub enum Body {
 }
 
 impl Event {
+    /// `name` is the step that can't be taken.
+    pub fn unready(name: &str, why: &str) -> Self {
+        Self::Unready(Box::new(
+            CheckResult { name: name.to_owned(), ..CheckResult::default() }.failing(why, why),
+        ))
+    }
+
     /// Whether losing this to a power cut would repeat paid work, or lose the way back to it.
     pub fn must_be_durable(&self) -> bool {
         matches!(

@@ -117,6 +117,14 @@ impl Run {
             .collect()
     }
 
+    /// Whether a pilot has left part of the work undone.
+    pub(super) fn is_partial(&self) -> bool {
+        let is_left_out = |(item, _): (NodeId, &str)| matches!(self.nodes[item].state, NodeState::Skipped);
+        self.outermost_fan_outs()
+            .into_iter()
+            .any(|node| self.has_passed(node) && self.items(node).any(is_left_out))
+    }
+
     /// Whether the fan-out has passed without an item that `pilot` asks for.
     pub(super) fn lacks_items(&self, node: NodeId, pilot: &Pilot) -> bool {
         let left_out = self.left_out(node, pilot);
@@ -159,6 +167,15 @@ impl Run {
             Vec::from_iter(self.items(node).map(|(item, name)| (item, left_out.contains(name))))
         {
             match self.nodes[item].state {
+                // To leave it out does not undo that it has failed.
+                _ if is_left_out && self.nodes[item].visiting => {
+                    let detail =
+                        format!("phase `{}` has failed before, and was not tried again", self.path(item));
+                    self.set_state(
+                        item,
+                        NodeState::Failed(self.ending(item, Reason::AttemptsExhausted, detail)),
+                    )
+                }
                 _ if is_left_out => self.set_state(item, NodeState::Skipped),
                 NodeState::Skipped => self.set_state(item, NodeState::Waiting),
                 NodeState::Waiting | NodeState::Running(_) | NodeState::Passed | NodeState::Failed(_) => {}

@@ -56,7 +56,7 @@ impl Run {
     /// For a node that has done no work of its own since the tree was last looked at.
     pub(super) fn has_checks_due(&self, node: NodeId) -> bool {
         let is_merged = self.attempt(node).is_some_and(|attempt| attempt.is_merged);
-        let has_own = !self.instance(node).checks().is_empty() || !self.conflicts(node).is_empty();
+        let has_own = !self.instance(node).checks().is_empty() || self.conflicts(node).is_some();
         (has_own && !is_merged) || self.stale(Some(node)).next().is_some()
     }
 

@@ -104,6 +104,9 @@ impl Run {
                 }
             }
         }
+        if phase.is_late && instance.item.is_none() && self.nodes[node].attempts == 0 && self.is_partial() {
+            return self.found(node, Event::PhaseOmitted { when: "no item is left out".to_owned() });
+        }
         if phase.publish {
             return agenda.when_idle(self.publish(node));
         }

@@ -43,14 +43,18 @@ impl Failure {
         Self::new(vec![check], Vec::new(), &[])
     }
 
-    /// `base` is what the work conflicts with.
-    pub(super) fn conflict(paths: &[String], base: &Tree) -> Self {
+    /// `base` is what the work, which is `own`, conflicts with.
+    pub(super) fn conflict(paths: &[String], base: &Tree, own: &Tree) -> Self {
         let problem = format!(
             "the work conflicts with what has been merged since it began, in {}",
             text::some_of(paths, 20)
         );
+        let findings = vec![format!(
+            "`git show {own:.12}:PATH` has a file as this work left it, and `git show {base:.12}:PATH` as the others did"
+        )];
         Self {
             is_conflict: true,
+            findings,
             ..Self::new(Vec::new(), vec![problem], &[paths.join("\n"), base.to_string()])
         }
     }

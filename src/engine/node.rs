@@ -36,6 +36,8 @@ pub(super) struct Node {
     pub outputs: Outputs,
     /// The last tree on which its final checks held, unless that may have been thanks to something hidden.
     pub held_on: Option<Tree>,
+    /// The run's own tree when it last passed.
+    pub passed_on: Option<Tree>,
     /// The tests that its checks saw while they had to fail, and the tree that had them.
     pub pinned: Option<(Vec<BaselineResult>, Tree)>,
     pub worktree: Option<Worktree>,
@@ -124,6 +126,7 @@ impl Node {
             spent: Usd::default(),
             outputs: Outputs::new(),
             held_on: None,
+            passed_on: None,
             pinned: None,
             worktree: None,
             is_listed: false,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::approval::Approval;
 use super::attempt::Stage;
 use super::{Event, Feedback, NodeId, NodeState, Note, Reopening, Resume, Run, Scope};
 use crate::facts::{CheckResult, NodePath};
@@ -71,7 +72,10 @@ impl Run {
 
     pub(super) fn is_touched(&self, node: NodeId) -> bool {
         let node = &self.nodes[node];
-        node.attempts > 0 || node.trip.is_some() || !matches!(node.state, NodeState::Waiting)
+        node.attempts > 0
+            || node.trip.is_some()
+            || !matches!(node.approval, Approval::Unasked)
+            || !matches!(node.state, NodeState::Waiting)
     }
 
     pub(super) fn reopened(&mut self, target: NodeId, Reopening { by, reset, kept, told }: &Reopening) {
@@ -124,6 +128,8 @@ impl Run {
         }
         let node = &mut self.nodes[node];
         (node.visiting, node.is_listed, node.worktree, node.mark) = (false, false, None, None);
+        // What a person has seen of it, such as a plan, is about to be made again.
+        node.approval = Approval::Unasked;
     }
 
     /// The events that pick a stopped run up again. With `from`, that node and all after it run again.
@@ -134,11 +140,33 @@ impl Run {
         for node in self.outermost_fan_outs().into_iter().filter(is_wanted) {
             let mut reopening = Reopening { kept: vec![self.path(node).clone()], ..Reopening::default() };
             self.undo_what_follows(node, &mut reopening);
+            let held_back =
+                self.top.members.iter().filter(|&&late| {
+                    self.is_late(late) && matches!(self.nodes[late].state, NodeState::Skipped)
+                });
+            held_back.for_each(|&late| self.undo(late, false, &mut reopening));
             reopenings.push((node, reopening));
         }
+        // With no fresh attempts, a phase that has failed would end the run again, after all before it was paid for again.
+        let may_go_back = resume.granted || self.top.failed().len() == 0;
+        let is_outdated = |&node: &NodeId| {
+            self.phase(node).rerun_on_change
+                && self.nodes[node].passed_on.as_ref() != Some(&resume.tree)
+                && self.upwards(node).all(|it| self.has_passed(it) == (it == node))
+        };
+        reopenings.extend(
+            self.all()
+                .into_iter()
+                .filter(|it| may_go_back && is_outdated(it))
+                .map(|it| (it, self.reopening(it, None))),
+        );
         let again: BTreeSet<&NodePath> =
             reopenings.iter().flat_map(|(_, it)| it.reset.iter().chain(&it.kept)).collect();
-        let stays = |&node: &NodeId| self.has_passed(node) && !again.contains(self.path(node));
+        let stays = |&node: &NodeId| {
+            self.has_passed(node)
+                && !again.contains(self.path(node))
+                && self.earlier(node).all(|it| self.is_done(it))
+        };
         let skipped = self
             .top
             .members
@@ -156,10 +184,18 @@ impl Run {
         reopened.chain([(Scope::default(), Event::RunResumed(resume))]).chain(skipped).collect()
     }
 
-    /// The `publish` phase that would run a second time if all of `paths` ran again.
-    pub fn would_republish<'a>(&self, paths: &'a [NodePath]) -> Option<&'a NodePath> {
-        let has_published = |node: NodeId| self.phase(node).publish && self.nodes[node].attempts > 0;
-        paths.iter().find(|path| self.node(path).is_some_and(has_published))
+    /// The `publish` phase that would run a second time unasked, if all of `paths` ran again. To go back to it or
+    /// before it, with `from`, is to ask.
+    pub fn would_republish<'a>(
+        &self,
+        mut paths: impl Iterator<Item = &'a NodePath>,
+        from: Option<NodeId>,
+    ) -> Option<&'a NodePath> {
+        let from = from.and_then(|from| self.upwards(from).last());
+        let is_asked = |node| from.is_some_and(|from| from == node || self.follows(node, from));
+        let is_unasked =
+            |node: NodeId| self.phase(node).publish && self.nodes[node].attempts > 0 && !is_asked(node);
+        paths.find(|path| self.node(path).is_some_and(is_unasked))
     }
 
     pub(super) fn resumed(&mut self, resume: &Resume) {
@@ -176,7 +212,10 @@ impl Run {
             }
             let node = &mut self.nodes[id];
             owed_to.extend(node.visiting.then_some(id));
-            node.approval.resumed(resume.granted);
+            node.approval.resumed(
+                resume.granted,
+                resume.tree != self.tree && matches!(node.state, NodeState::Waiting),
+            );
             node.worktree.iter_mut().for_each(|worktree| worktree.lose_sight());
             node.is_selected &= resume.pilot.is_none() || node.instance.is_in_item();
             if resume.granted && !publishes {
@@ -199,7 +238,9 @@ impl Run {
         }
         // The run may have been imported into a repository that does not have its branch.
         self.published = self.published.take().filter(|_| resume.has_branch && self.top.is_over());
-        self.tree = resume.tree.clone();
+        if self.settled || !self.has_unchecked_reader(None) {
+            self.tree = resume.tree.clone();
+        }
         self.budget = resume.budget_usd.or(self.budget);
         self.pilot = resume.pilot.clone().unwrap_or(std::mem::take(&mut self.pilot));
         self.note =

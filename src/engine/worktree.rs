@@ -14,8 +14,8 @@ pub struct Worktree {
     pub base: Tree,
     /// As it was last seen.
     pub tree: Tree,
-    /// The paths in which its last merge conflicted.
-    pub conflicts: Vec<String>,
+    /// The paths in which its last merge conflicted, and the tree as that merge left it.
+    pub conflicts: Option<(Vec<String>, Tree)>,
     state: State,
 }
 
@@ -30,7 +30,7 @@ enum State {
 
 impl Worktree {
     pub(super) fn new(base: Tree) -> Self {
-        Self { tree: base.clone(), base, conflicts: Vec::new(), state: State::New }
+        Self { tree: base.clone(), base, conflicts: None, state: State::New }
     }
 
     pub fn is_new(&self) -> bool {
@@ -88,9 +88,9 @@ impl Run {
         }
     }
 
-    /// The paths that the node has to leave without conflict markers.
-    pub fn conflicts(&self, node: NodeId) -> &[String] {
-        self.worktree(node).map_or(&[], |worktree| &worktree.conflicts)
+    /// What the node has to resolve.
+    pub fn conflicts(&self, node: NodeId) -> Option<&(Vec<String>, Tree)> {
+        self.worktree(node)?.conflicts.as_ref()
     }
 
     /// Worktrees merge in the order of the list or of the workflow, whichever of them finishes first.
@@ -109,10 +109,20 @@ impl Run {
         !self.instance(node).writes() || !family.running().take_while(is_before).chain(waiting).any(is_ahead)
     }
 
+    /// Whether a phase that may not write was killed in the workspace. What differs there may be its doing, so the
+    /// tree is still held to how it was.
+    pub(super) fn has_unchecked_reader(&self, workspace: Option<NodeId>) -> bool {
+        let is_it = |node| self.home(node) == workspace && !self.instance(node).writes();
+        self.running()
+            .into_iter()
+            .any(|node| is_it(node) && self.attempt(node).is_some_and(|it| it.is_unchecked()))
+    }
+
     pub(super) fn worktree_ready(&mut self, owner: NodeId, tree: &Tree) {
-        if let Some(worktree) = &mut self.nodes[owner].worktree {
-            (worktree.tree, worktree.state) = (tree.clone(), State::Ready);
+        if !self.has_unchecked_reader(Some(owner)) {
+            self.set_tree(Some(owner), tree);
         }
+        self.nodes[owner].worktree.iter_mut().for_each(|worktree| worktree.state = State::Ready);
         for node in self.running() {
             if self.home(node) == Some(owner)
                 && let Some(attempt) = self.attempt_mut(node).filter(|attempt| attempt.awaits_base)
@@ -145,14 +155,15 @@ impl Run {
     pub(super) fn conflicted(&mut self, node: NodeId, paths: &[String], base: &Tree, tree: &Tree) {
         // A command can't resolve anything. It runs again, on top of what has been merged.
         let has_agent = self.phase(node).has_mender();
+        let failure = Failure::conflict(paths, base, self.tree_of(Some(node)));
         self.nodes[node].worktree = has_agent.then(|| Worktree {
             tree: tree.clone(),
-            conflicts: paths.to_vec(),
+            conflicts: Some((paths.to_vec(), tree.clone())),
             ..Worktree::new(base.clone())
         });
         self.set_tree(self.outer(node), base);
         if let Some(attempt) = self.attempt_mut(node) {
-            attempt.stage = Stage::Judged(Some(Box::new(Failure::conflict(paths, base))));
+            attempt.stage = Stage::Judged(Some(Box::new(failure)));
         }
     }
 }

@@ -16,7 +16,7 @@ pub fn markdown(report: &Report) -> String {
     if report.rehearsal {
         blocks.push("> **Rehearsal.** The model was scripted, and nothing was paid.".to_owned());
     }
-    blocks.extend(report.grounds().map(|grounds| format!("Why: {}.", plain(&grounds))));
+    blocks.extend(report.grounds().map(|grounds| format!("Why: {}.", plain(grounds.trim_end_matches('.')))));
     let (workflow, time, tokens) =
         (plain(&report.workflow), text::duration(report.duration()), report.spend.tokens.total());
     blocks

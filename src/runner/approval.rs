@@ -74,11 +74,13 @@ pub fn wait(
     let ask = run.ask(node).cloned().expect("the engine waits only for what it has asked");
     let (workspace, start) = (desk.setting.workspace_of(run, run.outer(node)), run.start().tree.clone());
     let dirs = run.needed(node).map(|need| desk.setting.phase_dir(run.instance(need))).collect();
-    answer(desk, Asking { ask, workspace, start, dirs })
+    let has_lapsed = ask.tree != *run.tree_of(run.outer(node));
+    answer(desk, Asking { ask, has_lapsed, workspace, start, dirs })
 }
 
 struct Asking {
     ask: Ask,
+    has_lapsed: bool,
     workspace: Workspace,
     /// The tree that the run started on.
     start: Tree,
@@ -92,7 +94,9 @@ async fn answer(desk: Desk, asking: Asking) -> Result<Option<Event>, Trouble> {
     let file = inbox_file(&setting.run_dir(), ask);
     let in_inbox = || serde_json::from_slice::<Decision>(&fs::read(&file).ok()?).ok();
     let mut decision = in_inbox();
-    if decision.is_none() {
+    if asking.has_lapsed && !matches!(decision, Some(Decision::Reject { .. })) {
+        return Ok(Some(Event::ApprovalLapsed));
+    } else if decision.is_none() {
         let (reply, replied) = oneshot::channel();
         desk.send(Message::Question { what: question(setting, &asking).await?, reply });
         let arrives = async {

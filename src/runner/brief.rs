@@ -13,8 +13,8 @@ use crate::workflow::{self, Template};
 const GO_ON: &str = "This attempt was cut off, through no fault of the work. Look at how things stand, and go on from there; \
                      don't redo what is done.";
 const ONLY_READ: &str = "Change no file of the working tree in this phase, by any tool or command.";
-const RESOLVE: &str = "Your working tree now holds both, merged. In each conflict the first side is what others have merged, and the \
- second is yours. Edit the files so that both keep their purpose. No git command is needed.";
+const RESOLVE: &str = "Your working tree now holds both, merged. Between markers, the first side is what others have merged, and the \
+ second is yours. A binary or deleted file has no markers, and only one side. Make the files serve both.";
 const GIVE_VERDICT: &str = "End by calling mcp__autopilot__verdict with `pass`, `fail` or `blocked`.";
 
 /// The name of the slash command that a prompt is. A value that happens to begin with a slash makes none.

@@ -30,7 +30,9 @@ pub struct Plan {
     /// The nodes whose final checks go along, and the tree on which those last held.
     carried: Vec<(Seat, Option<Tree>)>,
     baselines: Vec<(BaselineResult, Tree)>,
-    conflicts: Vec<String>,
+    conflicts: Option<(Vec<String>, Tree)>,
+    /// Whether there is an agent that has not said PASS.
+    is_silent: bool,
     /// What the tree is kept as.
     name: String,
     is_lost: bool,
@@ -57,7 +59,9 @@ impl Plan {
             own: own.map(seat).transpose()?,
             carried: carried.collect::<Result<_, minijinja::Error>>()?,
             baselines: run.baselines(node),
-            conflicts: node.map(|node| run.conflicts(node).to_vec()).unwrap_or_default(),
+            conflicts: node.and_then(|node| run.conflicts(node)).cloned(),
+            is_silent: node.is_some_and(|node| run.instance(node).prompt().is_some())
+                && !attempt.is_some_and(|it| it.says_pass()),
             name: own
                 .map(name)
                 .or(node.map(|node| name(node) + "-rechecked"))
@@ -159,8 +163,20 @@ async fn judge(desk: &Desk, plan: &Plan, tree: Tree) -> Result<(Vec<CheckResult>
         }
     }
     results.extend(observed);
-    if !plan.conflicts.is_empty() {
-        results.push(checks::conflicts(plan.watch.workspace.root(), &plan.conflicts));
+    if let Some((paths, merged)) = &plan.conflicts {
+        let (workspace, mut untouched) = (&plan.watch.workspace, paths.clone());
+        let touched = Change::names(&workspace.changes(merged, &tree).await?);
+        untouched.retain(|path| !touched.contains(path));
+        let result =
+            checks::conflicts(workspace.root(), paths, if plan.is_silent { &untouched } else { &[] });
+        if result.passed && !untouched.is_empty() {
+            let text = format!(
+                "these conflicted, and one side was kept as the merge left it: {}",
+                text::some_of(&untouched, 10)
+            );
+            desk.record(Event::Warned { text }).await?;
+        }
+        results.push(result);
     }
     Ok((results, tree))
 }

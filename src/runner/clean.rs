@@ -19,10 +19,16 @@ pub struct Cleaning {
 
 /// One thing that is done to a run, or would be.
 pub enum Step {
-    Saved { branch: String },
+    Saved {
+        branch: String,
+    },
     RemovedWorktree(std::path::PathBuf),
+    /// The evidence was in the worktree, and is on no branch.
+    KeptEvidence(std::path::PathBuf),
     RemovedRun,
-    Left { why: String },
+    Left {
+        why: String,
+    },
 }
 
 pub async fn clean(checkout: &Workspace, id: &RunId, how: &Cleaning) -> Result<Vec<Step>, Refusal> {
@@ -64,6 +70,13 @@ pub async fn clean(checkout: &Workspace, id: &RunId, how: &Cleaning) -> Result<V
                 steps.push(Step::Saved { branch });
             }
         }
+    }
+    let own = workspace.worktree(id, None);
+    if own.is_made() && (report.status != Status::Passed || report.commit.is_none()) {
+        if !how.dry_run {
+            own.shelve_evidence(id).await?;
+        }
+        steps.push(Step::KeptEvidence(own.shelf(id)));
     }
     steps.extend(remove_worktrees(worktrees, how).await?);
     if is_old {

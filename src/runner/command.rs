@@ -9,7 +9,7 @@ use super::seat::Seat;
 use super::setting::Setting;
 use crate::checks::{Checked, Checker, CommandCheck};
 use crate::engine::{Event, NodeId, Run};
-use crate::facts::{CheckResult, Tree};
+use crate::facts::Tree;
 use crate::process::Launch;
 use crate::text;
 use crate::workflow::{self, List, Work};
@@ -48,15 +48,13 @@ pub async fn run(desk: Desk, seat: Seat) -> Result<Option<Event>, Trouble> {
     Ok(Some(Event::CommandEnded(Box::new(result))))
 }
 
-/// Makes a worktree that holds `tree` fit to work in. What that leaves behind is no part of the work.
-pub async fn set_up(
-    checker: &Checker,
-    seat: &Seat,
-    command: &str,
-    tree: &Tree,
-) -> Result<(Checked, Tree), Trouble> {
+/// Makes a worktree that holds `tree` fit to work in. None of that is work: its new files are by-products, and the
+/// files of the tree that it changes are put back.
+pub async fn set_up(checker: &Checker, seat: &Seat, command: &str, tree: &Tree) -> Result<Checked, Trouble> {
     let checked = checker.command(&CommandCheck::plain("setup", command, SETUP_LIMIT)).await?;
-    Ok((checked, seat.workspace.snapshot_after_checks(tree, false, |_| false).await?.0))
+    let (_, changed) = seat.workspace.snapshot_after_checks(tree, false, |_| false).await?;
+    seat.workspace.put_back(tree, &changed).await?;
+    Ok(checked)
 }
 
 pub fn list(
@@ -77,10 +75,7 @@ pub fn list(
         }
         Ok(Some(match items {
             Ok(items) => Event::ItemsListed { items },
-            Err(why) => {
-                let result = CheckResult { name: "for_each".to_owned(), ..CheckResult::default() };
-                Event::Unready(Box::new(result.failing(&why, &why)))
-            }
+            Err(why) => Event::unready("for_each", &why),
         }))
     }
 }

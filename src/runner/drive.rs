@@ -66,6 +66,11 @@ impl Runner {
         &self.ledger.report
     }
 
+    /// The inputs that it goes on with.
+    pub fn inputs(&self) -> &crate::workflow::Inputs {
+        &self.setting.order.inputs
+    }
+
     /// The cap on spend that it goes on with.
     pub fn budget(&self) -> Option<Usd> {
         let raised = self.opening.iter().find_map(|(_, event)| {

@@ -71,14 +71,10 @@ pub async fn publish(desk: Desk, start: Start, tree: Tree, verified: bool) -> Re
     let _ = std::fs::remove_dir_all(&sealed);
     Evidence::write(&sealed, &run_dir)?.finish_for_publishing(&report)?;
 
-    let about = start.goal.lines().next().unwrap_or(&start.workflow);
-    let message = format!(
-        "{}\n\n{} by autopilot run {}, on tree {tree}.\n",
-        text::one_line(about, 72),
-        if verified { "Verified" } else { "Made, and not verified," },
-        start.run_id
-    );
-    let commit =
-        setting.workspace.publish(&start.run_id, start.head.as_ref(), &tree, &sealed, &message).await?;
+    let subject = text::one_line(start.goal.lines().next().unwrap_or(&start.workflow), 72);
+    let commit = setting
+        .workspace
+        .publish(&start.run_id, start.head.as_ref(), &tree, &sealed, (&subject, verified))
+        .await?;
     Ok(Some(Event::Published { branch: workspace::branch_of(&start.run_id), commit }))
 }

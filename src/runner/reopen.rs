@@ -10,7 +10,7 @@ use super::preflight::Preflight;
 use super::setting::{Order, Setting};
 use super::{Refusal, store, worktrees};
 use crate::engine::{Event, NodeId, Pilot, Record, Reload, Resume, Run, Scope};
-use crate::facts::{NodePath, RunId, Usd};
+use crate::facts::{RunId, Usd};
 use crate::workflow::Workflow;
 use crate::workspace::{self, Lock, Workspace};
 use crate::{journal, text};
@@ -48,8 +48,7 @@ pub(super) async fn reopen(
     let (id, workspace) = (&start.run_id, store::own_workspace(&checkout, &start)?);
     let is_unchanged = edited.as_ref().is_some_and(|edited| edited.source.digest() == *run.workflow_digest());
     let edited = edited.filter(|_| !is_unchanged).map(Arc::new);
-    let reload =
-        edited.as_ref().map(|edited| reload(&run, edited, &workspace, from.is_some())).transpose()?;
+    let reload = edited.as_ref().map(|edited| reload(&run, edited, &workspace)).transpose()?;
     // Applied ahead of the journal, so that all that follows is judged by the edited workflow. If the run does go on,
     // the ledger applies it once more, which changes nothing.
     if let Some((edited, reload)) = edited.zip(reload.clone()) {
@@ -80,22 +79,20 @@ pub(super) async fn reopen(
         find_worktree(&checkout, &setting, &run).await?;
     }
     host::keep_out_of_the_tree(&setting)?;
-    let goes_back = from.is_some() || pilot.is_some();
     let has_branch =
         checkout.commit_named(&format!("refs/heads/{}", workspace::branch_of(id))).await.is_some();
-    let resume = |tree| Resume {
-        granted,
-        budget_usd: budget,
-        note: note.clone(),
-        pilot: pilot.clone(),
-        tree,
-        has_branch,
-    };
-    for (_, event) in run.resume(resume(run.tree().clone()), None).iter().filter(|_| from.is_none()) {
-        if let Event::PhaseReopened(reopening) = event {
-            refuse_to_republish(&run, &reopening.reset)?;
-        }
+    let tree = setting.workspace.snapshot().await?;
+    let resuming = run.resume(Resume { granted, budget_usd: budget, note, pilot, tree, has_branch }, from);
+    let reopened = resuming
+        .iter()
+        .filter_map(|(_, event)| if let Event::PhaseReopened(it) = event { Some(&it.reset) } else { None });
+    let again = Vec::from_iter(reopened.chain(reload.iter().map(|reload| &reload.invalidated)).flatten());
+    if let Some(phase) = run.would_republish(again.iter().copied(), from) {
+        return Err(Refusal::Usage(format!(
+            "phase `{phase}` would publish a second time\n  if it should, add: --from {phase}"
+        )));
     }
+    let goes_back = resuming.iter().any(|(_, event)| matches!(event, Event::PhaseReopened(_)));
     let script = start.rehearsal.then(|| store::script(&setting.run_dir())).transpose()?;
     let model = rehearse(&mut setting, script.as_ref()).await?;
     let needs_agent = run.has_turns_left() || (goes_back && run.workflow().prompts().next().is_some());
@@ -110,19 +107,14 @@ pub(super) async fn reopen(
         store::freeze(&setting, reload.number, script.as_ref())?;
         events.push((Scope::default(), Event::Reloaded(reload)));
     }
-    events.extend(run.resume(resume(setting.workspace.snapshot().await?), from));
+    events.extend(resuming);
     events.extend(confirmation);
     let ledger = Ledger::open(&setting, run)?;
     let held = Held { _lock_file: lock_file, _lock: lock, _model: model, script };
     Ok(Runner::new(setting, ledger, preflight, warned(events, warnings), held))
 }
 
-fn reload(
-    run: &Run,
-    edited: &Arc<Workflow>,
-    workspace: &Workspace,
-    is_going_back: bool,
-) -> Result<Box<Reload>, Refusal> {
+fn reload(run: &Run, edited: &Arc<Workflow>, workspace: &Workspace) -> Result<Box<Reload>, Refusal> {
     let mut given = run.given_inputs();
     given.retain(|name, _| edited.inputs.contains_key(name));
     let inputs = edited.resolve_inputs(&given, &workspace.checkout_project()).map_err(|faults| {
@@ -132,19 +124,7 @@ fn reload(
     if edited.needs_goal() && run.start().goal.is_empty() {
         return Err(Refusal::Usage("the edited workflow needs a goal, and the run has none".to_owned()));
     }
-    let reload = run.reload(edited, inputs);
-    if !is_going_back {
-        refuse_to_republish(run, &reload.invalidated)?;
-    }
-    Ok(Box::new(reload))
-}
-
-fn refuse_to_republish(run: &Run, again: &[NodePath]) -> Result<(), Refusal> {
-    run.would_republish(again).map_or(Ok(()), |phase| {
-        Err(Refusal::Usage(format!(
-            "phase `{phase}` would publish a second time\n  if it should, add: --from {phase}"
-        )))
-    })
+    Ok(Box::new(run.reload(edited, inputs)))
 }
 
 fn find(run: &Run, name: &str) -> Result<NodeId, Refusal> {
@@ -165,6 +145,7 @@ async fn find_worktree(checkout: &Workspace, setting: &Setting, run: &Run) -> Re
             None => None,
         };
         worktrees::make_own(setting, checkout, head, Some(&tree)).await?;
+        own.unshelve_evidence(id).await?;
     }
     Ok(own.forget_saved(id).await?)
 }

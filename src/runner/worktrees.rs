@@ -36,15 +36,14 @@ pub fn cut(
         let tree = if own.is_made() && !worktree.is_new() {
             own.snapshot().await?
         } else {
-            let mut tree = fill(setting, own, &worktree).await?;
+            let tree = fill(&desk, own, &worktree).await?;
             if let Some(setup) = &seat.phase().setup {
                 desk.record(Event::CheckStarted { name: "setup".to_owned() }).await?;
                 let ended = command::set_up(&setting.checker(&seat), &seat, setup, &tree).await;
-                let Some((checked, after)) = unless_stopped(ended)? else { return Ok(None) };
+                let Some(checked) = unless_stopped(ended)? else { return Ok(None) };
                 if !checked.result.passed {
                     return Ok(Some(Event::Unready(Box::new(with_log(setting, checked)?))));
                 }
-                tree = after;
             }
             own.mark_as_made()?;
             tree
@@ -59,7 +58,8 @@ pub fn cut(
 
 /// Makes the directory afresh, since `setup` is written for a new one. The work lies on a commit of its base, so that
 /// `git diff` shows it alone.
-async fn fill(setting: &Setting, own: &Workspace, worktree: &Worktree) -> Result<Tree, Trouble> {
+async fn fill(desk: &Desk, own: &Workspace, worktree: &Worktree) -> Result<Tree, Trouble> {
+    let setting = &desk.setting;
     let (id, main) = (&setting.order.run_id, &setting.workspace);
     let saved = if worktree.is_new() { None } else { main.kept_as(id, &own.saved_as()).await? };
     let wanted = saved.unwrap_or_else(|| worktree.tree.clone());
@@ -69,7 +69,10 @@ async fn fill(setting: &Setting, own: &Workspace, worktree: &Worktree) -> Result
         main.commit_of(&worktree.base, parent.as_ref(), &format!("The work of run {id} so far")).await?;
     if own.is_made() {
         let now = own.snapshot().await?;
-        own.keep(id, &format!("_replaced/{now}"), &now).await?;
+        let is_known =
+            main.kept(id).await?.into_iter().any(|(name, tree)| tree == now && name != own.saved_as());
+        let paths = if is_known { Vec::new() } else { Change::names(&own.changes(&wanted, &now).await?) };
+        warn_of_kept(desk, &now, "were in its last worktree, and are not in the new one", paths).await?;
     }
     own.make(&head).await?;
     own.switch(&worktree.base, &wanted).await?;
@@ -105,9 +108,9 @@ pub fn merge(
     async move {
         tenants.close().await;
         let tree = match writes {
-            true => match merging.carry_out(&desk).await? {
+            true => match merging.carry_out(&desk, &own).await? {
                 Ok(tree) => Some(tree),
-                Err(conflict) => return Ok(Some(conflict)),
+                Err(failure) => return Ok(Some(failure)),
             },
             false => None,
         };
@@ -123,8 +126,8 @@ pub fn merge(
 }
 
 impl Merging {
-    /// The outer tree with the work in it, or else the event of the conflict.
-    async fn carry_out(&self, desk: &Desk) -> Result<Result<Tree, Event>, Trouble> {
+    /// The outer tree with the work in it, or else the event that fails the attempt.
+    async fn carry_out(&self, desk: &Desk, own: &Workspace) -> Result<Result<Tree, Event>, Trouble> {
         let (outer, id) = (&self.outer.workspace, &desk.setting.order.run_id);
         let (before, after) = match self.in_progress.clone() {
             Some((before, after)) => {
@@ -132,6 +135,13 @@ impl Merging {
                 (before, after)
             }
             None => {
+                let nested = if own.is_made() { own.repositories_with_own_work().await? } else { Vec::new() };
+                if !nested.is_empty() {
+                    return Ok(Err(unmergeable(
+                        "would lose the work in these submodules or nested repositories",
+                        &nested,
+                    )));
+                }
                 let before = self.look(desk).await?;
                 let merge = outer.merge(&self.worktree.base, &before, &self.worktree.tree).await?;
                 outer.keep(id, &self.name, &merge.tree).await?;
@@ -142,6 +152,10 @@ impl Merging {
                         base: before,
                         tree: merge.tree,
                     }));
+                }
+                let unseen = outer.in_the_way(&before, &merge.tree).await?;
+                if !unseen.is_empty() {
+                    return Ok(Err(unmergeable("would overwrite files that git ignores there", &unseen)));
                 }
                 desk.record(Event::MergeStarted { before: before.clone(), after: merge.tree.clone() })
                     .await?;
@@ -164,6 +178,10 @@ impl Merging {
         }
         Ok(now)
     }
+}
+
+fn unmergeable(harm: &str, paths: &[String]) -> Event {
+    Event::unready("merge", &format!("it {harm}: {}", text::some_of(paths, 10)))
 }
 
 /// A person may have edited a file of a merge that was cut off.
@@ -217,8 +235,7 @@ pub async fn make_own(
         own.switch(&own.snapshot().await?, tree).await?;
     }
     if let Some((setup, seat)) = setting.workflow.setup.as_ref().zip(setting.seats(None)?.first()) {
-        let (checked, _) =
-            command::set_up(&setting.checker(seat), seat, setup, &own.snapshot().await?).await?;
+        let checked = command::set_up(&setting.checker(seat), seat, setup, &own.snapshot().await?).await?;
         if !checked.result.passed {
             own.discard().await?;
             let cause = format!("`setup` fails in the run's worktree: {}", checked.result.summary);

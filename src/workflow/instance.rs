@@ -144,6 +144,7 @@ impl Instance {
 /// What a workflow is given by the phase that runs it.
 fn called(Call { workflow, inputs, goal }: &Call, outer: Values) -> Result<Values, minijinja::Error> {
     let mut values = Values { run_id: outer.run_id.clone(), item: outer.item.clone(), ..Values::default() };
+    values.within = format!("/{}/phases", outer.dir);
     for (name, input) in &workflow.inputs {
         let given = inputs.get(name).map(|template| template.render(&outer)).transpose()?;
         values.inputs.extend(given.or_else(|| input.default_text()).map(|value| (name.clone(), value)));

@@ -23,6 +23,7 @@ pub struct Phase {
     pub work: Work,
     pub when: Option<Condition>,
     pub always: bool,
+    pub rerun_on_change: bool,
     pub for_each: Option<ForEach>,
     pub outputs: Declared,
     pub outcome: Option<String>,

@@ -14,6 +14,8 @@ use crate::text;
 /// Enough for a prompt that lists every item, and too little for a runaway loop.
 const FUEL: u64 = 1_000_000;
 
+const STATUSES: [&str; 4] = ["passed", "skipped", "failed", "pending"];
+
 #[derive(Debug)]
 pub struct Template {
     text: String,
@@ -32,6 +34,8 @@ pub struct Values {
     pub phase: String,
     /// The phase's directory within the run's evidence.
     pub dir: String,
+    /// Where the phases of its workflow have theirs, if that is not the run's own. It starts with a slash.
+    pub within: String,
     pub inputs: Inputs,
     pub item: Option<String>,
     /// Of earlier phases, by their names.
@@ -43,10 +47,10 @@ pub struct Values {
 
 impl Values {
     fn json(&self) -> Value {
-        let Self { goal, run_id, phase, dir, inputs, item, outputs, status, .. } = self;
+        let Self { goal, run_id, phase, dir, within, inputs, item, outputs, status, .. } = self;
         let mut values = json!({
             "goal": goal,
-            "run": { "id": run_id, "dir": format!("{EVIDENCE_DIR}/{run_id}") },
+            "run": { "id": run_id, "dir": format!("{EVIDENCE_DIR}/{run_id}{within}") },
             "phase": { "name": phase, "dir": phase_dir(run_id, dir) },
             "inputs": inputs,
             "outputs": outputs,
@@ -100,6 +104,25 @@ impl Setting<'_> {
             if let Some(hint) = unknown(name, &sample) {
                 self.fault(name, format!("unknown template name `{name}`"), hint);
             }
+        }
+        // The parser does not follow a name through brackets.
+        for found in
+            pattern!(r#"\b(?:outputs|status|inputs)(?:\.\w+|\[\s*['"][\w-]+['"]\s*\])+"#).find_iter(text)
+        {
+            let name = pattern!(r#"\[\s*['"]([\w-]+)['"]\s*\]"#).replace_all(found.as_str(), ".$1");
+            let is_code =
+                template.names.contains(name.split('.').next().unwrap_or_default()) || template.uses(&name);
+            if let Some(hint) = unknown(&name, &sample).filter(|_| is_code && name != found.as_str()) {
+                self.fault(found.as_str(), format!("unknown template name `{name}`"), hint);
+            }
+        }
+        let compared =
+            pattern!(r#"\bstatus(?:\.\w+|\[[^\]]+\])\s*[!=]=\s*['"](\w*)['"]"#).captures_iter(text);
+        for (_, [word]) in compared
+            .map(|it| it.extract())
+            .filter(|(_, [word])| template.uses("status") && !STATUSES.contains(word))
+        {
+            self.fault(word, format!("no phase has the status `{word}`"), text::suggest(word, STATUSES));
         }
         // No output has a value yet, so only a fault that no value would cure counts against its use.
         let counts = |error: &minijinja::Error| {
@@ -212,5 +235,6 @@ fn evaluate(text: &str, values: &Values, inputs: &BTreeMap<String, Input>) -> Re
         json["inputs"][name] =
             inputs.get(name).and_then(|input| input.typed(value)).unwrap_or_else(|| json!(value));
     }
-    Ok(environment().compile_expression(text)?.eval(Serde(json))?.is_true())
+    let value = environment().compile_expression(text)?.eval(Serde(json))?;
+    if value.is_undefined() { Err(ErrorKind::UndefinedError.into()) } else { Ok(value.is_true()) }
 }

@@ -60,7 +60,10 @@ impl Workspace {
 }
 
 /// `cp` keeps times, modes and links, and so keeps build caches valid.
-async fn copy_all(sources: impl Iterator<Item = std::path::PathBuf>, into: &Path) -> Result<(), Error> {
+pub(super) async fn copy_all(
+    sources: impl Iterator<Item = std::path::PathBuf>,
+    into: &Path,
+) -> Result<(), Error> {
     let sources: Vec<OsString> = sources.map(Into::into).collect();
     for batch in sources.chunks(500) {
         let args = [OsString::from("-RPp")].into_iter().chain(batch.iter().cloned()).chain([into.into()]);

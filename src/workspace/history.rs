@@ -56,10 +56,21 @@ impl Workspace {
         start: Option<&Commit>,
         tree: &Tree,
         evidence: &Path,
-        message: &str,
+        (subject, verified): (&str, bool),
     ) -> Result<Commit, Error> {
+        let how = if verified { "Verified" } else { "Made, and not verified," };
+        let message = format!("{subject}\n\n{how} by autopilot run {run}, on tree {tree}.\n");
         let branch = format!("refs/heads/{}", branch_of(run));
         let tip = self.commit_named(&branch).await;
+        if let Some(tip) = &tip
+            && !self
+                .git
+                .line(["cat-file", "commit", &tip.0])
+                .await?
+                .contains(&format!(" by autopilot run {run}, on tree "))
+        {
+            return Err(Error::ForeignCommits(branch_of(run)));
+        }
         let parent = tip.as_ref().or(start);
 
         let (_inner, of_evidence) = self.scratch_index(None)?;

@@ -37,6 +37,10 @@ pub enum Error {
     NoRepository { dir: PathBuf, said: String },
     #[error("`git` is not on PATH\n  install git")]
     NoGit,
+    #[error(
+        "branch `{0}` has commits that the run did not make, and its next one would undo them; rename the branch"
+    )]
+    ForeignCommits(String),
     #[error("`{command}` failed: {said}")]
     Command { command: String, said: String },
     #[error(transparent)]

@@ -14,6 +14,7 @@ use super::git::{self, Git};
 use super::{Change, Error, Workspace, is_evidence};
 use crate::disk::At;
 use crate::facts::{ChangeKind, RunId, Tree};
+use crate::workflow::EVIDENCE_DIR;
 
 /// What `git ls-files` says of the working tree, sorted by what must be done about each path.
 #[derive(Default)]
@@ -81,7 +82,11 @@ impl Workspace {
 
     async fn snapshot_without(&self, by_products: &ByProducts) -> Result<Tree, Error> {
         let (_scratch, git) = self.scratch_index(Some(&self.git_dir.join("index")))?;
-        let output = git.run(["ls-files", "-z", "-v", "--cached", "--others", "--exclude-standard"]).await?;
+        // Otherwise each snapshot would walk the evidence, which grows with each item.
+        let no_evidence = format!("--exclude={EVIDENCE_DIR}");
+        let output = git
+            .run(["ls-files", "-z", "-v", "--cached", "--others", "--exclude-standard", &no_evidence])
+            .await?;
         let listing = self.sort_listing(&output, by_products);
         git.on_paths(&["update-index", "--no-assume-unchanged"], &listing.assumed).await?;
         git.on_paths(&["update-index", "--no-skip-worktree"], &listing.skipped).await?;

@@ -46,6 +46,13 @@ fn remove_all(dir: &Path) -> Result<(), Error> {
     }
 }
 
+/// The two have the same name.
+async fn copy_over(from: &Path, to: &Path) -> Result<(), Error> {
+    let parent = to.with_file_name("");
+    fs::create_dir_all(&parent).at("create", &parent)?;
+    super::copy::copy_all(from.is_dir().then(|| from.to_owned()).into_iter(), &parent).await
+}
+
 impl Workspace {
     /// The worktree of a node of the run or, without one, of the run itself. It need not be there.
     pub fn worktree(&self, run: &RunId, owner: Option<&NodePath>) -> Self {
@@ -150,6 +157,20 @@ impl Workspace {
         let linked =
             fs::create_dir_all(self.evidence_root()).and_then(|()| std::os::unix::fs::symlink(real, &link));
         Ok(linked.at("create", &link)?)
+    }
+
+    /// Where the evidence of a run is while the run's worktree is gone.
+    pub fn shelf(&self, run: &RunId) -> PathBuf {
+        self.state_dir().join("evidence").join(&run.0)
+    }
+
+    pub async fn shelve_evidence(&self, run: &RunId) -> Result<(), Error> {
+        copy_over(&self.evidence_dir(run), &self.shelf(run)).await
+    }
+
+    pub async fn unshelve_evidence(&self, run: &RunId) -> Result<(), Error> {
+        copy_over(&self.shelf(run), &self.evidence_dir(run)).await?;
+        remove_all(&self.shelf(run))
     }
 
     /// Keeps the tree as it is now, for when the worktree is gone.

@@ -61,3 +61,27 @@ fn a_rejection_follows_on_fail_with_its_note_and_the_phase_asks_again() {
     site.autopilot("approve r1").exits(0);
     site.autopilot("resume").exits(0).says("1 file: CHANGELOG");
 }
+
+#[test]
+fn an_approval_does_not_outlast_a_new_plan_a_new_command_or_an_edit_after_a_failure() {
+    let site = gated("attempts = 1\ncheck = [{ run = 'false' }]");
+    site.sh(
+        "$AUTOPILOT approve r1; cp autopilot.toml ../edited.toml; printf '\\nwrites = false' >> ../edited.toml",
+    );
+    site.autopilot("resume --reload --workflow ../edited.toml").exits(6);
+    site.sh("touch CHANGELOG; $AUTOPILOT resume || $AUTOPILOT approve r1");
+    site.autopilot("resume --from work").exits(6);
+    assert!(!site.has("../shipped"));
+    site.sh("$AUTOPILOT approve r1");
+    site.autopilot("resume").exits(1);
+    site.autopilot("resume").exits(1);
+    site.write("unseen", "x");
+    site.autopilot("resume").exits(6);
+}
+
+#[test]
+fn a_rejection_holds_whatever_becomes_of_the_tree() {
+    let site = gated("");
+    site.sh("$AUTOPILOT reject r1 --note no; touch edited");
+    site.autopilot("resume").exits(1).says("REJECTED");
+}

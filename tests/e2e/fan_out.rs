@@ -105,7 +105,7 @@ fn an_item_that_spends_its_budget_fails_alone_and_each_retried_item_gets_the_not
     let dear = "{ bash = 'true', usage.input = 1000000 }, { bash = 'touch never' }";
     let site = each("['a', 'b', 'c']", "prompt = 'Do.'\nbudget_usd = 1")
         .script(&(turn("each[a]", 1, dear) + &turn("each[b]", 1, dear)));
-    site.run().exits(1).says("phase `each[a]` has spent");
+    site.run().exits(1).says("phase `each[a]` has spent").says("an item has spent its budget");
     assert_eq!(
         json!([site.children("each", "status"), site.has("never")]),
         json!([["failed", "failed", "passed"], false])
@@ -119,4 +119,21 @@ fn the_runs_budget_stops_all_items() {
     let site = each("['a', 'b', 'c']", "prompt = 'Do.'");
     site.autopilot("run --run-id r1 --budget-usd 0.001").exits(5);
     assert_eq!(site.children("each", "attempts"), json!([1, 1, 0]));
+}
+
+#[test]
+fn to_leave_a_failed_item_out_does_not_pass_it() {
+    let site = failing_b("");
+    site.run().exits(1);
+    site.autopilot("resume --only a").exits(1).says("1 of 3 items failed (b)");
+    assert_eq!(site.read("../log"), "a\nb\nc\n");
+}
+
+#[test]
+fn a_pilot_is_not_published() {
+    let rest = "[[phase]]\nname = 'prove'\ncheck = [{ run = 'true', final = true }]\n[[phase]]\nname = 'ship'\nneeds = []\npublish = true\nrun = 'echo shipped >> $SITE/log'";
+    let site = each("['a', 'b']", &format!("run = '{LOG}'\n{rest}"));
+    site.autopilot("run --run-id r1 --limit 1").exits(0);
+    site.autopilot("resume --all-items").exits(0);
+    assert_eq!(site.read("../log"), "a\nb\nshipped\n");
 }

@@ -234,3 +234,14 @@ fn a_recorded_run_replays_to_the_same_tree_somewhere_else() {
     assert_eq!(json!([replay["tree"], replay["phases"][0]["attempts"]]), json!([tree, 2]));
     assert_eq!(site.sh("git status --short; ls -A $HOME/.local/state/autopilot/worktrees"), "");
 }
+
+#[test]
+fn a_kill_does_not_let_a_write_of_a_phase_that_may_not_write_through() {
+    let write = "test -e $SITE/go || { echo written >> leap.sh; touch $SITE/busy; sleep 600; }";
+    let site = Site::new(&format!("phase = [{{ name = 'a', writes = false, run = '{write}' }}]"));
+    let running = site.spawn("run --run-id r1");
+    site.wait_for("busy");
+    running.signal(nix::sys::signal::Signal::SIGKILL);
+    site.touch("go");
+    site.autopilot("resume").exits(0).says("have been put back: leap.sh").says("changed  nothing");
+}

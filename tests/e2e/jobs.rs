@@ -93,19 +93,25 @@ fn jobs(count: usize) -> Site {
 fn migrate_does_thirty_items_four_at_a_time_through_kills_and_retries_only_the_one_that_failed() {
     let site = jobs(30);
     site.hang_in_a_merge();
-    let running = site.spawn(&(rehearsing(&site, MIGRATE, "migrate") + " --in-place"));
+    // Unlike `resume`, this grants no fresh attempts, so the item that fails does so wherever the kills land.
+    let run = rehearsing(&site, MIGRATE, "migrate") + " --in-place";
+    let running = site.spawn(&run);
     site.wait_for("busy");
     running.signal(Signal::SIGKILL);
     site.touch("go");
-    let running = site.spawn("resume");
+    let running = site.spawn(&run);
     wait_until("the middle of the fan-out", || site.events("merge.end").len() >= 10);
     running.signal(Signal::SIGKILL);
-    site.autopilot("resume").exits(1).says("1 of 30 items failed (jobs/19.sh)");
+    site.autopilot(&run).exits(1).says("1 of 30 items failed (jobs/19.sh)");
+    let turns = site.events("turn.end").len();
     site.autopilot("resume").exits(0).says("passed, verified").says("30 files");
 
     assert_eq!(site.sh("cat jobs/* | grep -c '^echo [$](echo [0-9]*)$'"), "30");
-    // Its plan, its last look, one turn an item, and the four retries.
-    assert_eq!(site.events("turn.end").len(), 2 + 30 + 4);
+    assert_eq!(site.nodes("turn.end")[turns..], ["migrate[jobs/19.sh]", "integrate"]);
+    let attempts = BTreeSet::from_iter(
+        site.events("turn.end").iter().map(|it| format!("{} {}", it["node"], it["attempt"])),
+    );
+    assert_eq!(attempts.len(), turns + 2, "an attempt had two turns");
     let in_order = (1..=30).filter(|&n| n != 19).chain([19]).map(|n| format!("migrate[jobs/{n:02}.sh]"));
     assert_eq!(site.nodes("merge.end"), Vec::from_iter(in_order));
     let (mut at_work, mut most) = (BTreeSet::new(), 0);
@@ -158,4 +164,39 @@ fn review_spends_nothing_on_an_empty_diff() {
         .exits(0)
         .says("passed (nothing to review)")
         .says("0 tokens");
+}
+
+#[test]
+fn review_starts_afresh_on_a_tree_that_has_changed() {
+    let site = Site::new("").script(&fixture("scripts/review.toml"));
+    site.autopilot(REVIEW).exits(0);
+    site.write("first", "first-change");
+    site.autopilot(REVIEW).exits(1).says("found    leap.sh:9 runs the year");
+    site.write("second", "second-change");
+    site.autopilot("resume").exits(1);
+    assert_has(&site.conversation_of("review[design]"), "+second-change");
+}
+
+#[test]
+fn review_finds_its_diff_when_another_workflow_runs_it() {
+    let script = fixture("scripts/review.toml")
+        .replace("phase = \"", "phase = \"inner/")
+        .replace("/diff/", "/inner/phases/diff/");
+    let site = Site::new("phase = [{ name = 'inner', workflow = 'review' }]").script(&script);
+    site.write("new", "brand-new");
+    site.run().exits(1);
+    let seen = site.conversation_of("inner/review[design]");
+    ["in e2e-evidence/r1/inner/phases/diff/files/change.diff", "+brand-new"]
+        .iter()
+        .for_each(|text| assert_has(&seen, text));
+}
+
+#[test]
+fn fix_issue_does_not_publish_a_fix_that_only_takes_the_test_back() {
+    let script = fixture("scripts/fix-issue.toml")
+        .replace("phase = \"fix\"\nattempt = 1", "phase = \"fix\"\nattempt = 9");
+    let site = Site::new("").script(
+        &(script + &(1..4).map(|n| turn("fix", n, "{ bash = 'git checkout test.sh' }")).collect::<String>()),
+    );
+    site.autopilot(&format!("{FIX_ISSUE} --set remote=")).exits(4).says("check `changed`");
 }

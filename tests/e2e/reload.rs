@@ -46,11 +46,13 @@ fn phases_can_come_and_go_and_a_faulty_edit_changes_nothing() {
 #[test]
 fn a_reload_does_not_publish_again_unasked() {
     let workflow = WORKFLOW.replace("false", "true")
-        + "[[phase]]\nname = 'ship'\npublish = true\nrun = 'echo >> $SITE/shipped'";
+        + "[[phase]]\nname = 'ship'\npublish = true\nrun = 'echo >> $SITE/shipped'\n[[phase]]\nname = 'tell'\nrun = 'true'";
     let site = Site::new(&workflow);
     site.run().exits(0);
     site.write("autopilot.toml", workflow.replace("old", "new"));
     site.autopilot("resume --reload").exits(2).says("would publish a second time");
+    site.autopilot("resume --reload --from tell").exits(2);
+    site.autopilot("resume").exits(0).says("the tree has changed since phase `ship` published");
     site.autopilot("resume --reload --from ship").exits(0);
     assert_eq!(site.read("../shipped"), "\n\n");
 }

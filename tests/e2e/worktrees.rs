@@ -11,7 +11,7 @@ fn items(more: &str) -> Site {
 
 #[test]
 fn worktrees_are_cut_from_the_tree_as_it_is_and_merge_in_order_whichever_ends_first() {
-    let work = "test -e uncommitted -a -e fetched; [ $AUTOPILOT_ITEM = b ] || until grep -q each.b.*checks.end $SITE/project/e2e-evidence/r1/events.jsonl; do sleep 0.02; done; touch $AUTOPILOT_ITEM; rm -f README.md";
+    let work = "test -e uncommitted -a -e fetched; [ $AUTOPILOT_ITEM = b ] || until grep -q each.b.*checks[.]end $SITE/project/e2e-evidence/r1/events.jsonl; do sleep 0.02; done; touch $AUTOPILOT_ITEM; rm -f README.md";
     let site = items(&format!("setup = 'touch fetched'\nrun = 'set -e; {work}'"));
     site.write("uncommitted", "x");
     site.run().exits(0).says("3 files: README.md, a, b");
@@ -202,4 +202,68 @@ fn the_work_in_an_items_worktree_goes_along_in_an_export() {
             .trim(),
         "3"
     );
+}
+
+#[test]
+fn a_merge_that_would_destroy_what_no_tree_holds_fails_instead() {
+    let site = items(
+        "attempts = 1\nrun = 'if [ $AUTOPILOT_ITEM = a ]; then echo new > .env; : > .gitignore; else git init -q lib; touch lib/f; fi'",
+    );
+    site.sh("echo .env > .gitignore; echo mine > .env");
+    site.run()
+        .exits(1)
+        .says("would overwrite files that git ignores there: .env")
+        .says("nested repositories: lib");
+    assert_eq!(json!([site.read(".env"), site.worktrees().len()]), json!(["mine\n", 2]));
+}
+
+#[test]
+fn a_conflict_without_markers_takes_the_agents_word_and_is_reported() {
+    let script = "[[turn]]\nphase = 'each'\nsteps = [{ bash = 'printf \"\\0$AUTOPILOT_ITEM\" > binary' }]\n"
+        .to_owned()
+        + &turn("each[b]", 2, "")
+        + &turn("each[b]", 3, "{ verdict = 'pass' }");
+    let site = items("prompt = 'Do.'").script(&script);
+    site.run()
+        .exits(0)
+        .says("attempt 2: check `conflicts`: the merge holds only one side of binary")
+        .says("one side was kept");
+}
+
+#[test]
+fn what_setup_changes_is_no_part_of_the_work() {
+    let site = Site::new(
+        "worktree = true\nsetup = 'echo drift >> README.md'\nphase = [{ name = 'a', worktree = true, run = 'touch work' }]",
+    );
+    site.run().exits(0);
+    assert_eq!(site.sh("git diff --name-only main autopilot/r1 -- ':!e2e-evidence'"), "work");
+}
+
+#[test]
+fn a_persons_commit_on_the_runs_branch_is_not_undone() {
+    let site = Site::new("worktree = true\nphase = [{ name = 'a', run = 'echo >> work' }]");
+    site.run().exits(0);
+    site.sh("git switch -q autopilot/r1; touch mine; git add mine; git commit -qm mine; git switch -q main");
+    site.autopilot("resume --from a").exits(7).says("has commits that the run did not make");
+    site.sh("git branch -m autopilot/r1 mine; $AUTOPILOT resume");
+}
+
+#[test]
+fn clean_keeps_evidence_that_is_on_no_branch() {
+    let site = Site::new(
+        "worktree = true\nphase = [{ name = 'a', run = 'echo found > $AUTOPILOT_PHASE_DIR/notes' }]",
+    );
+    site.run().exits(0);
+    site.autopilot("clean r1").exits(0).says("saved its evidence to .git/autopilot/evidence/r1");
+    assert_eq!(site.read(".git/autopilot/evidence/r1/a/files/notes"), "found\n");
+}
+
+#[test]
+fn a_hand_edit_in_a_worktree_that_is_replaced_is_kept_and_named() {
+    let site = items("attempts = 1\nrun = 'test -e $SITE/go'");
+    site.run().exits(1);
+    std::fs::write(format!("{}/by-hand", site.worktrees()[0]), "x").unwrap();
+    site.touch("go");
+    site.autopilot("resume --from each").exits(0).says("not in the new one: by-hand");
+    assert_eq!(site.sh("$AUTOPILOT clean r1 >&2; git show $(git for-each-ref --format='%(refname)' refs/autopilot):by-hand"), "x");
 }

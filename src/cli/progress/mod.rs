@@ -29,7 +29,7 @@ impl Progress {
             about += &format!(" on {agent}, {cap}");
         }
         styled(BOLD, format!("{kind} {}", report.run_id)).and(PLAIN, about).to_stderr();
-        for (name, value) in report.inputs.iter().filter(|(_, value)| !value.is_empty()) {
+        for (name, value) in runner.inputs().iter().filter(|(_, value)| !value.is_empty()) {
             styled(DIM, format!("  {name} = ")).and(PLAIN, text::one_line(value, 200)).to_stderr();
         }
         let is_watched =

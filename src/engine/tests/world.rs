@@ -206,6 +206,9 @@ impl World {
             }
             Job::Approval(node) => match self.roll(8) {
                 0 if self.dice.len() > 0 => Event::Rejected { note: String::new() },
+                _ if self.run.ask(node).unwrap().tree != *self.run.tree_of(self.run.outer(node)) => {
+                    Event::ApprovalLapsed
+                }
                 1 => Event::ApprovalDeferred,
                 _ => Event::Approved { tree: self.run.ask(node).unwrap().tree.clone() },
             },

@@ -163,9 +163,10 @@ impl Report {
                 self.end(ending);
             }
             Event::ApprovalAsked(ask) => self.awaiting = Some(ask.clone()),
-            Event::Approved { .. } | Event::Rejected { .. } | Event::AttemptStarted { .. } => {
-                self.awaiting = None
-            }
+            Event::Approved { .. }
+            | Event::Rejected { .. }
+            | Event::ApprovalLapsed
+            | Event::AttemptStarted { .. } => self.awaiting = None,
             Event::Sealed { handover, .. } => self.hand_over(handover),
             Event::Settled { hidden, .. } => self.hidden.clone_from(hidden),
             Event::BaselineEnded { results, .. } => self.baseline.clone_from(results),

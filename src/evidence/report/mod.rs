@@ -110,6 +110,7 @@ pub struct PhaseReport {
     pub status: PhaseStatus,
     /// Why it was skipped, or makes no more attempts.
     pub detail: Option<String>,
+    pub reason: Option<Reason>,
     pub needs: Vec<NodePath>,
     pub on_fail: Option<NodePath>,
     /// What sets it apart: `for_each`, `worktree` and the like.
@@ -230,6 +231,16 @@ impl Report {
     pub fn cautions(&self) -> Vec<String> {
         let mut cautions = cautions_of(&self.changes);
         cautions.extend(self.all_phases().filter(|phase| phase.fans_out()).flat_map(PhaseReport::cautions));
+        let publishers = self
+            .phases
+            .iter()
+            .filter(|it| it.status == PhaseStatus::Passed && it.traits.iter().any(|word| word == "publish"));
+        let outdated = publishers.filter(|it| {
+            it.history
+                .last()
+                .is_some_and(|it| it.start_tree != self.tree && it.tree.as_ref() != Some(&self.tree))
+        });
+        cautions.extend(outdated.map(|PhaseReport { name, .. }| format!("the tree has changed since phase `{name}` published; to publish this one, resume with --from {name}")));
         cautions.extend(self.reloads.iter().map(|reload| reload.in_words()));
         for caution in self.all_phases().flat_map(|phase| &phase.checks).flat_map(|check| check.cautions()) {
             if !cautions.contains(&caution) {

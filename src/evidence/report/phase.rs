@@ -48,6 +48,7 @@ impl PhaseReport {
             item: None,
             status: PhaseStatus::Pending,
             detail: None,
+            reason: None,
             needs: Vec::new(),
             on_fail: None,
             traits: Vec::new(),
@@ -117,7 +118,9 @@ impl PhaseReport {
         let left_out = std::collections::BTreeSet::from_iter(left_out);
         for child in &mut self.children {
             if child.item.as_ref().is_some_and(|item| left_out.contains(item)) {
-                child.skip("the pilot leaves it out");
+                if !matches!(child.status, PhaseStatus::Failed | PhaseStatus::Stalled) {
+                    child.skip("the pilot leaves it out");
+                }
             } else if child.status == PhaseStatus::Skipped {
                 child.for_each_mut(&mut |it| (it.status, it.detail) = (PhaseStatus::Pending, None));
             }
@@ -133,7 +136,7 @@ impl PhaseReport {
     pub(super) fn add(&mut self, record: &Record, offset_ms: u64) {
         match &record.event {
             Event::AttemptStarted { tree } => {
-                (self.status, self.detail) = (PhaseStatus::Running, None);
+                (self.status, self.detail, self.reason) = (PhaseStatus::Running, None, None);
                 self.attempts += 1;
                 self.history.push(AttemptReport::new(record, tree, offset_ms));
             }
@@ -142,7 +145,7 @@ impl PhaseReport {
             Event::PhaseFailed(ending) => {
                 let is_stalled = ending.reason == Some(Reason::StalledSameBlocker);
                 self.status = if is_stalled { PhaseStatus::Stalled } else { PhaseStatus::Failed };
-                self.detail = Some(ending.detail.clone());
+                (self.detail, self.reason) = (Some(ending.detail.clone()), ending.reason);
             }
             Event::ItemsListed { items } => self.list(items),
             Event::ItemsSelected { left_out } => self.select(left_out),

@@ -126,6 +126,7 @@ impl Compiler<'_> {
             ancestors: edges.ancestors,
             when,
             always: set(phase.always.as_ref()).is_some(),
+            rerun_on_change: phase.rerun_on_change,
             for_each,
             outputs: self.outputs(phase),
             outcome: phase.outcome.as_deref().map(|words| text::one_line(words, 80)),

@@ -87,6 +87,14 @@ fn what_would_be_ignored_or_would_always_pass_is_refused() {
         ("check = [{ file = 'x', retries = 1 }]", "`retries` does not apply"),
         ("run = 'x'\ntimeout = 60", "such as \"90s\""),
         ("run = 'x'\nwhen = 'outputs.b.n'", "does not come after one of that name"),
+        (
+            "run = 'x'\noutputs.ok = 'boolean'\n[[phase]]\nname = 'b'\nrun = 'x'\nwhen = \"outputs['a'].og\"",
+            "did you mean `outputs.a.ok`?",
+        ),
+        (
+            "run = 'x'\n[[phase]]\nname = 'b'\nrun = 'x'\nwhen = \"status.a == 'pased'\"",
+            "did you mean `passed`?",
+        ),
         ("run = 'x'\nwhen = '1 +'", "wrong condition"),
         ("prompt = '{{ item }}'", "only a phase with `for_each`"),
         ("run = 'echo {{ item }}'\nfor_each = [1]", "use \"$AUTOPILOT_ITEM\""),

@@ -45,6 +45,8 @@ pub struct Phase {
     /// Run even after another phase has failed.
     #[schemars(with = "Option<bool>")]
     pub always: Option<Spanned<bool>>,
+    /// On a resume, run it and all that follow it again if the tree is not the one that it passed on.
+    pub rerun_on_change: bool,
     /// Do the phase once for each item: a list, `{ glob = "…" }`, `{ output = "phase.name" }` or `{ run = "…" }`.
     #[schemars(with = "Option<Value>")]
     pub for_each: Option<Spanned<Value>>,
