@@ -8,7 +8,7 @@ pub async fn decide(Awaited { id, phase }: Awaited, decision: Decision) -> Resul
     let workspace = here().await?;
     let id = store::find(&workspace, Some(id))?;
     let phase = runner::decide(workspace.clone(), &id, phase.as_deref(), &decision).await?;
-    let verb = if matches!(decision, Decision::Approve) { "approved" } else { "rejected" };
+    let verb = decision.as_done();
     let next =
         if workspace.is_live(&id) { String::new() } else { format!("\n  next: autopilot resume {id}") };
     out::result(&format!("{verb} phase `{phase}` of run {id}{next}"));

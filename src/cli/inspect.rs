@@ -7,7 +7,7 @@ use super::summary::{self, Place};
 use super::{Exit, here};
 use crate::evidence::Report;
 use crate::facts::RunId;
-use crate::runner::{Refusal, store};
+use crate::runner::{self, Refusal, store};
 use crate::text;
 use crate::workspace::Workspace;
 
@@ -27,6 +27,11 @@ pub async fn status(id: Option<RunId>, json: bool) -> Result<Exit, Refusal> {
         .chain([Styled::default()])
         .chain(closing)
         .for_each(|line| line.to_stdout());
+    if let Some(decision) = runner::pending_decision(&workspace, &report) {
+        let text =
+            format!("it has been {} since; to go on: autopilot resume {}", decision.as_done(), report.run_id);
+        styled(NOTABLE, "! ").and(PLAIN, text).to_stdout();
+    }
     if report.verified
         && store::workspace_for(&workspace, &report).snapshot().await.is_ok_and(|tree| tree != report.tree)
     {

@@ -51,6 +51,7 @@ pub fn mark(status: PhaseStatus) -> (Style, &'static str) {
         PhaseStatus::Running => (PLAIN, "▸"),
         PhaseStatus::Passed => (GOOD, "✓"),
         PhaseStatus::Failed | PhaseStatus::Stalled => (BAD, "✗"),
+        PhaseStatus::Waiting => (NOTABLE, "?"),
         PhaseStatus::Interrupted => (NOTABLE, "‖"),
     }
 }

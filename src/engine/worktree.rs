@@ -66,7 +66,9 @@ impl Run {
 
     /// The nodes that have a worktree with work in it.
     pub fn worktrees(&self) -> impl Iterator<Item = NodeId> {
-        self.all().into_iter().filter(|&node| self.worktree(node).is_some_and(|worktree| !worktree.is_new()))
+        self.all()
+            .into_iter()
+            .filter(|&node| self.worktree(node).is_some_and(|it| !it.is_new() || it.conflicts.is_some()))
     }
 
     pub fn workspace_name(&self, workspace: Option<NodeId>) -> String {

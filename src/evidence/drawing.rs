@@ -193,7 +193,7 @@ fn colour(status: PhaseStatus) -> Option<&'static str> {
     match status {
         PhaseStatus::Passed => Some("#1a7f37"),
         PhaseStatus::Failed | PhaseStatus::Stalled => Some("#cf222e"),
-        PhaseStatus::Running | PhaseStatus::Interrupted => Some("#9a6700"),
+        PhaseStatus::Running | PhaseStatus::Waiting | PhaseStatus::Interrupted => Some("#9a6700"),
         PhaseStatus::Pending | PhaseStatus::Skipped => None,
     }
 }

@@ -107,7 +107,8 @@ fn row(phase: &PhaseReport) -> String {
     } else {
         phase.detail.as_deref().filter(|_| phase.attempts == 0).map(plain)
     };
-    let checks = about.into_iter().filter(|about| !about.is_empty()).chain(checks.take(10));
+    let approval = phase.approved_tree.as_ref().map(|tree| format!("approved on tree `{tree:.12}`"));
+    let checks = approval.into_iter().chain(about).filter(|about| !about.is_empty()).chain(checks.take(10));
     let (time, checks) =
         (text::duration(Duration::from_millis(*duration_ms)), checks.collect::<Vec<_>>().join("<br>"));
     format!(

@@ -14,6 +14,7 @@ use super::job::{Desk, Message};
 use super::setting::Setting;
 use super::{Refusal, Trouble, store};
 use crate::engine::{Ask, Event, NodeId, Run};
+use crate::evidence::Report;
 use crate::facts::{NodePath, RunId, Tree};
 use crate::workspace::Workspace;
 use crate::{disk, text};
@@ -30,9 +31,24 @@ pub enum Decision {
     Reject { note: String },
 }
 
+impl Decision {
+    pub fn as_done(&self) -> &'static str {
+        if matches!(self, Self::Approve) { "approved" } else { "rejected" }
+    }
+}
+
 /// Named for one asking, so that it answers no other.
 fn inbox_file(run_dir: &Path, ask: &Ask) -> PathBuf {
     run_dir.join("inbox").join(format!("approval-{}.json", ask.number))
+}
+
+fn in_inbox(run_dir: &Path, ask: &Ask) -> Option<Decision> {
+    serde_json::from_slice(&fs::read(inbox_file(run_dir, ask)).ok()?).ok()
+}
+
+/// The answer that the run has been given, and has yet to take in.
+pub fn pending_decision(workspace: &Workspace, report: &Report) -> Option<Decision> {
+    in_inbox(&workspace.run_dir(&report.run_id), report.awaiting.as_ref()?)
 }
 
 /// Answers what the run is waiting for, and names the phase.
@@ -91,8 +107,7 @@ struct Asking {
 async fn answer(desk: Desk, asking: Asking) -> Result<Option<Event>, Trouble> {
     let Asking { ask, workspace, .. } = &asking;
     let setting = &desk.setting;
-    let file = inbox_file(&setting.run_dir(), ask);
-    let in_inbox = || serde_json::from_slice::<Decision>(&fs::read(&file).ok()?).ok();
+    let in_inbox = || in_inbox(&setting.run_dir(), ask);
     let mut decision = in_inbox();
     if asking.has_lapsed && !matches!(decision, Some(Decision::Reject { .. })) {
         return Ok(Some(Event::ApprovalLapsed));

@@ -30,7 +30,7 @@ use std::io;
 
 use tokio::sync::oneshot;
 
-pub use self::approval::{Decision, decide};
+pub use self::approval::{Decision, decide, pending_decision};
 pub use self::archive::{export, import};
 pub use self::clean::{Cleaning, Step, clean};
 pub use self::drive::Runner;

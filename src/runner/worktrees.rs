@@ -49,9 +49,7 @@ pub fn cut(
             tree
         };
         own.link_evidence(id, &setting.evidence_dir())?;
-        if !worktree.is_new() {
-            own.forget_saved(id).await?;
-        }
+        own.forget_saved(id).await?;
         Ok(Some(Event::WorktreeReady { tree }))
     }
 }
@@ -61,18 +59,18 @@ pub fn cut(
 async fn fill(desk: &Desk, own: &Workspace, worktree: &Worktree) -> Result<Tree, Trouble> {
     let setting = &desk.setting;
     let (id, main) = (&setting.order.run_id, &setting.workspace);
-    let saved = if worktree.is_new() { None } else { main.kept_as(id, &own.saved_as()).await? };
-    let wanted = saved.unwrap_or_else(|| worktree.tree.clone());
+    let saved = main.kept_as(id, &own.saved_as()).await?;
+    let wanted = saved.clone().filter(|_| !worktree.is_new()).unwrap_or_else(|| worktree.tree.clone());
     main.keep(id, &format!("_base/{}", worktree.base), &worktree.base).await?;
     let parent = main.commit_named("HEAD").await;
     let head =
         main.commit_of(&worktree.base, parent.as_ref(), &format!("The work of run {id} so far")).await?;
-    if own.is_made() {
-        let now = own.snapshot().await?;
+    let last = if own.is_made() { Some(own.snapshot().await?) } else { saved };
+    if let Some(last) = last.filter(|last| *last != wanted) {
         let is_known =
-            main.kept(id).await?.into_iter().any(|(name, tree)| tree == now && name != own.saved_as());
-        let paths = if is_known { Vec::new() } else { Change::names(&own.changes(&wanted, &now).await?) };
-        warn_of_kept(desk, &now, "were in its last worktree, and are not in the new one", paths).await?;
+            main.kept(id).await?.into_iter().any(|(name, tree)| tree == last && name != own.saved_as());
+        let paths = if is_known { Vec::new() } else { Change::names(&main.changes(&wanted, &last).await?) };
+        warn_of_kept(desk, &last, "were in its last worktree, and are not in the new one", paths).await?;
     }
     own.make(&head).await?;
     own.switch(&worktree.base, &wanted).await?;

@@ -21,7 +21,9 @@ fn with_nobody_there_the_run_parks_until_it_is_approved() {
     site.autopilot("approve r1 work").exits(3).says("not waiting for an approval of phase `work`");
     assert_eq!((site.has("../shipped"), site.sh("git branch --list 'autopilot/*'").as_str()), (false, ""));
     site.autopilot("approve r1").exits(0).says("autopilot resume r1");
+    site.autopilot("status").says("? ship  waiting").says("it has been approved since");
     site.run().exits(0);
+    assert_has(&site.read("e2e-evidence/r1/report.md"), "approved on tree");
     assert_eq!(
         json!([site.read("../shipped"), site.attempts(), site.report()["awaiting"]]),
         json!(["\n", [1, 1], null])

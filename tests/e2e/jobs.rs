@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use nix::sys::signal::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::site::{FIX, Site, assert_has, assert_lacks, fixture, turn, wait_until};
 
@@ -143,9 +143,13 @@ fn review_merges_the_findings_of_fresh_sessions_into_one_verdict_and_survives_a_
     site.autopilot("resume").exits(1).says("One finding blocks.");
 
     assert_eq!(site.events("turn.end").len(), 5);
+    let distinct = |key: fn(&Value) -> Value| {
+        BTreeSet::from_iter(site.requests().iter().map(|it| key(it).to_string())).len()
+    };
     assert_eq!(
-        BTreeSet::from_iter(site.requests().iter().map(|request| request["session"].to_string())).len(),
-        5
+        distinct(|it| it["session"].clone()),
+        distinct(|it| json!([it["session"], it["phase"]])),
+        "a session is shared"
     );
     assert_has(&site.conversation_of("review[correctness]"), "+brand-new");
     assert_lacks(&site.conversation_of("review[tests]"), "run as a command");

@@ -264,6 +264,7 @@ fn a_hand_edit_in_a_worktree_that_is_replaced_is_kept_and_named() {
     site.run().exits(1);
     std::fs::write(format!("{}/by-hand", site.worktrees()[0]), "x").unwrap();
     site.touch("go");
+    site.autopilot("clean").exits(0);
     site.autopilot("resume --from each").exits(0).says("not in the new one: by-hand");
     assert_eq!(site.sh("$AUTOPILOT clean r1 >&2; git show $(git for-each-ref --format='%(refname)' refs/autopilot):by-hand"), "x");
 }

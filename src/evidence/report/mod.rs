@@ -115,6 +115,8 @@ pub struct PhaseReport {
     pub on_fail: Option<NodePath>,
     /// What sets it apart: `for_each`, `worktree` and the like.
     pub traits: Vec<String>,
+    /// The tree that a person last approved it on.
+    pub approved_tree: Option<Tree>,
     pub attempts: u32,
     pub session_id: Option<SessionId>,
     /// With that of its children.
@@ -135,6 +137,8 @@ pub struct PhaseReport {
 #[serde(rename_all = "snake_case")]
 pub enum PhaseStatus {
     Pending,
+    /// It has asked for a person's approval.
+    Waiting,
     Running,
     Passed,
     Failed,

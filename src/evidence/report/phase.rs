@@ -52,6 +52,7 @@ impl PhaseReport {
             needs: Vec::new(),
             on_fail: None,
             traits: Vec::new(),
+            approved_tree: None,
             attempts: 0,
             session_id: None,
             spend: Spend::default(),
@@ -140,7 +141,11 @@ impl PhaseReport {
                 self.attempts += 1;
                 self.history.push(AttemptReport::new(record, tree, offset_ms));
             }
-            Event::ApprovalAsked(_) => (self.status, self.detail) = (PhaseStatus::Pending, None),
+            Event::ApprovalAsked(_) => (self.status, self.detail) = (PhaseStatus::Waiting, None),
+            Event::Approved { tree } => {
+                (self.status, self.approved_tree) = (PhaseStatus::Pending, Some(tree.clone()))
+            }
+            Event::Rejected { .. } | Event::ApprovalLapsed => self.status = PhaseStatus::Pending,
             Event::PhaseOmitted { when } => self.skip(&format!("`{when}` does not hold")),
             Event::PhaseFailed(ending) => {
                 let is_stalled = ending.reason == Some(Reason::StalledSameBlocker);
