@@ -238,7 +238,7 @@ impl Run {
         }
         // The run may have been imported into a repository that does not have its branch.
         self.published = self.published.take().filter(|_| resume.has_branch && self.top.is_over());
-        if self.settled || !self.has_unchecked_reader(None) {
+        if self.settled || !self.is_in_doubt(None) {
             self.tree = resume.tree.clone();
         }
         self.budget = resume.budget_usd.or(self.budget);

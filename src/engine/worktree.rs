@@ -111,17 +111,19 @@ impl Run {
         !self.instance(node).writes() || !family.running().take_while(is_before).chain(waiting).any(is_ahead)
     }
 
-    /// Whether a phase that may not write was killed in the workspace. What differs there may be its doing, so the
-    /// tree is still held to how it was.
-    pub(super) fn has_unchecked_reader(&self, workspace: Option<NodeId>) -> bool {
-        let is_it = |node| self.home(node) == workspace && !self.instance(node).writes();
-        self.running()
-            .into_iter()
-            .any(|node| is_it(node) && self.attempt(node).is_some_and(|it| it.is_unchecked()))
+    /// Whether what the workspace holds after a kill must not be taken for its tree: a phase that may not write may
+    /// have written there, or a merge is half done.
+    pub(super) fn is_in_doubt(&self, workspace: Option<NodeId>) -> bool {
+        let is_reading =
+            |node| !self.instance(node).writes() && self.attempt(node).is_some_and(|it| it.is_unchecked());
+        self.running().into_iter().any(|node| {
+            (self.home(node) == workspace && is_reading(node))
+                || (self.outer(node) == workspace && self.merge_in_progress(node).is_some())
+        })
     }
 
     pub(super) fn worktree_ready(&mut self, owner: NodeId, tree: &Tree) {
-        if !self.has_unchecked_reader(Some(owner)) {
+        if !self.is_in_doubt(Some(owner)) {
             self.set_tree(Some(owner), tree);
         }
         self.nodes[owner].worktree.iter_mut().for_each(|worktree| worktree.state = State::Ready);

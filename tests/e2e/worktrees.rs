@@ -125,6 +125,25 @@ fn a_merge_that_is_killed_half_way_is_finished_and_not_taken_for_a_conflict() {
 }
 
 #[test]
+fn no_worktree_is_cut_from_half_a_merge() {
+    let site = Site::new(
+        "phase = [{ name = 'a', worktree = true, run = 'echo merged | tee -a README.md leap.sh' },
+                  { name = 'gate', needs = [], worktree = true, writes = false, run = 'test -e $SITE/open || sleep 600' },
+                  { name = 'b', worktree = true, attempts = 1, run = 'test $(cat README.md leap.sh | grep -c merged) != 1' }]",
+    );
+    site.hang_in_a_merge();
+    let running = site.spawn("run --run-id r1");
+    site.wait_for("busy");
+    running.signal(Signal::SIGKILL);
+    site.touch("open");
+    // The merge hangs once more, and meanwhile `b` starts.
+    let running = site.spawn("resume");
+    crate::site::wait_until("phase b", || site.nodes("command.end").contains(&"b".to_owned()));
+    drop(running);
+    assert_eq!(site.events("command.end").last().unwrap()["data"]["passed"], true);
+}
+
+#[test]
 fn many_runs_go_at_once_and_leave_the_checkout_alone() {
     let site = Site::calc().script(&doing(&format!("{}; {FIX}; echo $AUTOPILOT_RUN_ID > who", meet(3))));
     site.write("private", "x");
