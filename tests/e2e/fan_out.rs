@@ -48,6 +48,9 @@ fn a_list_that_cannot_be_had_or_is_too_long_fails_its_phase() {
     ] {
         each(&format!("{{ run = '{command}' }}"), "run = 'true'").run().exits(1).says(why);
     }
+    let six_phases_each =
+        each("{ run = 'seq 10000' }", "workflow = 'default'\ngoal = 'x'\ninputs.test = 'true'");
+    six_phases_each.run().exits(1).says("more than 50000 phases and items");
     each("{ glob = '*.py' }", "run = 'false'").run().exits(0).says("has found no items");
 }
 
