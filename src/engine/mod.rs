@@ -24,6 +24,7 @@ mod outline;
 mod recover;
 mod reload;
 mod reopen;
+mod resume;
 mod session;
 #[cfg(test)]
 mod tests;

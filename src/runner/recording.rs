@@ -13,7 +13,7 @@ use crate::facts::{NodePath, RunId};
 use crate::journal::{self, Blobs};
 use crate::workflow::EVIDENCE_DIR;
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 struct Turn {
     phase: Option<NodePath>,
     attempt: Option<u32>,
@@ -89,26 +89,20 @@ impl Recording {
 
     /// The step that has no call yet. A batch of calls becomes one step each.
     fn open_step(&mut self, (phase, attempt): &(NodePath, u32), within: Option<String>) -> &mut Step {
-        let (new, place) = (self.turns.len(), |turns: &mut Vec<Turn>, turn| turns.push(turn));
-        let turn = match within {
-            None => *self.of_attempt.entry((phase.clone(), *attempt)).or_insert_with(|| {
-                place(
-                    &mut self.turns,
-                    Turn { phase: Some(phase.clone()), attempt: Some(*attempt), ..Turn::default() },
-                );
-                new
-            }),
-            Some(call) => *self.of_subagent.entry(call).or_insert_with_key(|call| {
-                let subagent = Some(self.prompts.get(call).cloned().unwrap_or_else(|| call.clone()));
-                // A script knows a subagent by its prompt alone, so of two with one prompt it can play only the first.
-                let is_twin = self.turns.iter().any(|turn| turn.subagent == subagent);
-                place(
-                    &mut self.turns,
-                    Turn { subagent: if is_twin { Some(call.clone()) } else { subagent }, ..Turn::default() },
-                );
-                new
-            }),
+        let new = self.turns.len();
+        let turn = match &within {
+            None => *self.of_attempt.entry((phase.clone(), *attempt)).or_insert(new),
+            Some(call) => *self.of_subagent.entry(call.clone()).or_insert(new),
         };
+        if turn == new {
+            // A script knows a subagent by its prompt alone, so of two with one prompt it can play only the first.
+            let is_free =
+                |prompt: &&String| !self.turns.iter().any(|turn| turn.subagent.as_ref() == Some(prompt));
+            let subagent =
+                within.map(|call| self.prompts.get(&call).filter(is_free).cloned().unwrap_or(call));
+            let (phase, attempt) = subagent.is_none().then(|| (phase.clone(), *attempt)).unzip();
+            self.turns.push(Turn { phase, attempt, subagent, steps: Vec::new() });
+        }
         let steps = &mut self.turns[turn].steps;
         if steps.last().is_none_or(|step| step.bash.is_some() || step.tool.is_some()) {
             steps.push(Step::default());
