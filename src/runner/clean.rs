@@ -81,9 +81,7 @@ pub async fn clean(checkout: &Workspace, id: &RunId, how: &Cleaning) -> Result<V
     steps.extend(remove_worktrees(worktrees, how).await?);
     if is_old {
         if !how.dry_run {
-            // What was put back may have been a person's own edit.
-            let kept = workspace.kept(id).await?.into_keys().filter(|name| !name.starts_with("_put-back/"));
-            workspace.release(id, kept).await?;
+            workspace.release_all(id).await?;
             fs::remove_dir_all(&run_dir).at("remove", &run_dir)?;
         }
         steps.push(Step::RemovedRun);

@@ -22,7 +22,7 @@ impl Watch {
         Self {
             workspace: desk.setting.workspace_of(run, home),
             base: node.and_then(|node| Some(run.attempt(node)?.base.clone())),
-            // Not the attempt's own: what differs after a resume may be the user's, anywhere in the tree.
+            // Not the attempt's own: that may be from before the work of a killed attempt, which stays.
             frozen: node.filter(|&node| !run.instance(node).writes()).map(|_| run.tree_of(home).clone()),
         }
     }
@@ -36,7 +36,7 @@ impl Watch {
             };
             return self.put_back(desk, tree).await;
         };
-        if self.workspace.snapshot().await? == *frozen && self.base.as_ref() == Some(frozen) {
+        if self.base.as_ref() == Some(frozen) && self.workspace.snapshot().await? == *frozen {
             return Ok((frozen.clone(), false));
         }
         // The files of another phase's checks are known for by-products only once those checks have ended.
@@ -59,7 +59,7 @@ impl Watch {
         if undo.is_empty() {
             return Ok((tree, false));
         }
-        workspace.keep(&desk.setting.order.run_id, &format!("_put-back/{tree}"), &tree).await?;
+        workspace.keep_for_good(&desk.setting.order.run_id, &tree).await?;
         let paths = undo.iter().flat_map(|(_, changes)| Change::names(changes)).collect();
         desk.record(Event::Restored { paths, kept: tree }).await?;
         for (before, changes) in &undo {

@@ -85,8 +85,11 @@ impl Setting {
         for Baseline { tests, tree: before, .. } in
             baselines.iter().filter(|it| Some(&it.command) == command.as_ref())
         {
+            if !(checked.result.passed && run.has_baseline()) {
+                break;
+            }
             let comparison = Comparison::new(tests, checked.tests.as_ref());
-            if checked.result.passed && run.has_baseline() && !comparison.is_even() {
+            if !comparison.is_even() {
                 let (hunks, allowed) =
                     (seat.workspace.hunks(before, tree).await?, self.allowed_losses(seat, run)?);
                 checked.result = comparison.settle(std::mem::take(&mut checked.result), &hunks, &allowed);

@@ -207,7 +207,7 @@ async fn keep_aside(desk: &Desk, own: &Workspace, checked: &Tree) -> Result<(), 
 
 async fn warn_of_kept(desk: &Desk, tree: &Tree, what: &str, paths: Vec<String>) -> Result<(), Trouble> {
     if !paths.is_empty() {
-        desk.setting.workspace.keep(&desk.setting.order.run_id, &format!("_put-back/{tree}"), tree).await?;
+        desk.setting.workspace.keep_for_good(&desk.setting.order.run_id, tree).await?;
         let text =
             format!("these {what}: {}; `git show {tree:.12}:PATH` has them", text::some_of(&paths, 10));
         desk.record(Event::Warned { text }).await?;

@@ -16,6 +16,8 @@ use crate::disk::At;
 use crate::facts::{ChangeKind, RunId, Tree};
 use crate::workflow::EVIDENCE_DIR;
 
+const KEPT_FOR_GOOD: &str = "_put-back/";
+
 /// What `git ls-files` says of the working tree, sorted by what must be done about each path.
 #[derive(Default)]
 struct Listing<'a> {
@@ -145,6 +147,17 @@ impl Workspace {
         let _alone = self.keeping.lock().await;
         let _ = fs::remove_file(self.common_dir.join(format!("{reference}.lock")));
         self.git.run(["update-ref", &reference, &tree.0]).await.map(drop)
+    }
+
+    /// Keeps a tree with changes that are about to be undone. They may be a person's, so it outlasts the run.
+    pub async fn keep_for_good(&self, run: &RunId, tree: &Tree) -> Result<(), Error> {
+        self.keep(run, &format!("{KEPT_FOR_GOOD}{tree}"), tree).await
+    }
+
+    /// Lets go of all the run's other trees.
+    pub async fn release_all(&self, run: &RunId) -> Result<(), Error> {
+        self.release(run, self.kept(run).await?.into_keys().filter(|name| !name.starts_with(KEPT_FOR_GOOD)))
+            .await
     }
 
     /// Undoes `changes`, which were made since `base`.
