@@ -1,9 +1,33 @@
 //! autopilot drives a coding agent through a graph of phases with nobody watching, and passes only what
 //! its own checks have proven.
 //!
-//! `docs/architecture.md` maps the modules.
+//! This library does what the `autopilot` program does, through the same runner: every call leaves a journal and
+//! evidence, and the project's guards and budgets hold. It needs `claude` on PATH and a git repository.
+//!
+//! ```no_run
+//! use autopilot::{Autopilot, Task};
+//!
+//! fn main() -> Result<(), autopilot::Error> {
+//!     autopilot::init();
+//!     let task = Task::new("Fix the leap year bug").agent("debugger").check("cargo test");
+//!     let outcome = Autopilot::at(".").ask(task)?;
+//!     println!("{}: {}", outcome.status, outcome.summary);
+//!     Ok(())
+//! }
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Do one task | [`Autopilot::ask`], or [`Autopilot::start`] to stream it |
+//! | Hold a conversation | [`Autopilot::session`] |
+//! | Run a workflow and follow its events | [`Autopilot::run`], [`Autopilot::resume`] |
+//! | Do several tasks at once | [`Autopilot::ask_all`] |
+//! | Add tools and guards | [`Autopilot::tool`], [`Autopilot::before_tool`], [`Autopilot::after_tool`], [`Autopilot::permission`] |
+//! | Check a checkout against evidence | [`Autopilot::gate`] |
+//!
+//! Every call blocks. From async code, make it in your runtime's `spawn_blocking`.
 
-#![deny(clippy::print_stdout, clippy::print_stderr)]
+#![deny(clippy::print_stdout, clippy::print_stderr, missing_docs)]
 
 /// A regular expression that is fixed in the source, compiled on its first use.
 macro_rules! pattern {
@@ -15,6 +39,7 @@ macro_rules! pattern {
 }
 
 mod agent;
+mod catalog;
 mod checks;
 mod cli;
 mod disk;
@@ -24,12 +49,16 @@ mod evidence;
 mod facts;
 mod gate;
 mod journal;
+mod library;
+mod mcp;
 mod policy;
+mod pool;
 mod process;
 mod rehearsal;
 mod runner;
 mod secrets;
 mod shell;
+mod store;
 mod text;
 mod tools;
 mod workflow;
@@ -37,12 +66,24 @@ mod workspace;
 
 use std::process::ExitCode;
 
+pub use self::engine::Status;
+pub use self::evidence::{CheckOutcome, Outcome};
+pub use self::facts::{Finding, Severity, Tokens};
+pub use self::library::{Autopilot, Error, Event, Gate, Run, Session, Task, Workflow};
+pub use self::tools::{Decision, ToolCall, ToolOutcome};
+
+/// Call this first in `main`.
+///
+/// Each program that a run starts gets a guardian, which ends all its descendants even if your program is killed. The
+/// guardian is your own executable, started again; in that process this call does the guarding, and never returns.
+/// Where there is no `main` to call it in, as in a test, the `autopilot` program must be on PATH.
+pub fn init() {
+    process::guardian::take_over();
+}
+
 /// The `autopilot` program.
 #[doc(hidden)]
 pub fn main() -> ExitCode {
-    let mut arguments = std::env::args_os();
-    if arguments.next().is_some_and(|name| name == process::guardian::NAME) {
-        return process::guardian::main(arguments);
-    }
+    init();
     cli::main()
 }

@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use regex::{NoExpand, Regex, RegexBuilder};
+use regex::{Captures, NoExpand, Regex, RegexBuilder};
+use serde_json::Value;
 
 pub const MASK: &str = "[redacted]";
 
@@ -88,6 +89,34 @@ impl Secrets {
         }
     }
 
+    /// Every line keeps its number.
+    pub fn redact_keeping_lines<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let mask = |found: &Captures<'_>| MASK.to_owned() + &"\n".repeat(found[0].matches('\n').count());
+        self.pattern.replace_all(text, mask)
+    }
+
+    /// Redacts each string in `json`, but for the fields named in `own`. Says whether any was changed.
+    pub fn redact_values(&self, json: &mut Value, own: &[&str]) -> bool {
+        match json {
+            Value::String(text) if self.appear_in(text) => {
+                *text = self.redact(text).into_owned();
+                true
+            }
+            Value::Array(items) => {
+                items.iter_mut().fold(false, |changed, item| self.redact_values(item, own) | changed)
+            }
+            Value::Object(fields) => {
+                let free = fields.iter_mut().filter(|(key, _)| !own.contains(&key.as_str()));
+                free.fold(false, |changed, (key, value)| match (key.as_str(), value) {
+                    // The user names the inputs, labels and outputs, and may well call one `name`.
+                    ("inputs" | "labels" | "outputs", value) => self.redact_values(value, &[]) | changed,
+                    (_, value) => self.redact_values(value, own) | changed,
+                })
+            }
+            _ => false,
+        }
+    }
+
     /// Redacts bytes that need not be text, and leaves all others as they are.
     pub fn redact_bytes(&self, bytes: &[u8]) -> Vec<u8> {
         let mut clean = Vec::with_capacity(bytes.len());
@@ -98,19 +127,22 @@ impl Secrets {
         clean
     }
 
-    /// The part of a growing text that is safe to show: an end that may yet become a secret is held back.
-    pub fn settled(&self, growing: &str) -> String {
-        let text = self.redact(growing);
-        let last_word = text.trim_end_matches(|c: char| !c.is_whitespace()).len();
-        let may_grow = |&start: &usize| self.values.iter().any(|value| value.starts_with(&text[start..]));
-        let end =
-            text.char_indices().map(|(start, _)| start).take_while(|&start| start < last_word).find(may_grow);
-        text[..end.unwrap_or(last_word)].to_owned()
+    /// Takes from a growing text the part that is safe to show. An end that may yet become a secret stays in it.
+    pub fn take_settled(&self, growing: &mut String) -> String {
+        let last_word = growing.trim_end_matches(|c: char| c.is_ascii_graphic() || c == '\x1b').len();
+        let may_grow = |&start: &usize| self.values.iter().any(|value| value.starts_with(&growing[start..]));
+        let starts = || growing.char_indices().map(|(start, _)| start).take_while(|&start| start < last_word);
+        // A private key is known only once it is whole.
+        let end = growing.find("-----BEGIN").unwrap_or(usize::MAX).min(last_word);
+        let end = starts().take_while(|&start| start < end).find(may_grow).unwrap_or(end);
+        let crossing = self.pattern.find_iter(growing).find(|found| found.range().contains(&end));
+        let end = crossing.map_or(end, |found| found.start());
+        self.redact(growing.drain(..end).as_str()).into_owned()
     }
 }
 
 fn in_json(value: &str) -> String {
-    let quoted = serde_json::Value::from(value).to_string();
+    let quoted = Value::from(value).to_string();
     quoted[1..quoted.len() - 1].to_owned()
 }
 
@@ -160,10 +192,19 @@ mod tests {
 
     #[test]
     fn no_prefix_of_a_streamed_secret_is_shown() {
-        let (secrets, text) = (declared("open sesame now"), "say open sesame now twice ");
-        for end in 0..=text.len() {
-            assert!(!secrets.settled(&text[..end]).contains("op"), "cut at {end}");
+        let key = ["-----BEGIN ", "PRIVATE KEY-----\nAAAA\n-----END ", "PRIVATE KEY-----"].concat();
+        let (secrets, text) =
+            (declared("open sesame now"), format!("say open sesame now twice 你好 {key} end"));
+        for size in 1..8 {
+            let (mut shown, mut growing) = (String::new(), String::new());
+            for piece in Vec::from_iter(text.chars()).chunks(size) {
+                growing.extend(piece);
+                shown += &secrets.take_settled(&mut growing);
+            }
+            assert_eq!(
+                (&*shown, &*secrets.redact(&growing)),
+                ("say [redacted] twice 你好 ", "[redacted] end")
+            );
         }
-        assert_eq!(secrets.settled(text), "say [redacted] twice ");
     }
 }

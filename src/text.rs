@@ -1,8 +1,10 @@
 //! Text on its way in from a user's file, and on its way out to a person.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 /// The most that autopilot reads of a workflow, prompt, goal or script.
@@ -87,6 +89,16 @@ pub fn duration(span: Duration) -> String {
         return format!("{:.1}s", span.as_secs_f64());
     }
     humantime::format_duration(Duration::from_secs(span.as_secs())).to_string()
+}
+
+/// The words that say what a text is about, in lower case.
+pub fn keywords(text: &str) -> impl Iterator<Item = String> + use<> {
+    const COMMON: &str = "a about after all also an and any are as at be been before but by can could did do does for from \
+        had has have how i if in into is it its just me my no not of on or our out please should so some than that the their \
+        them then there these they this to up us use was we were what when where which who why will with would you your";
+    static SET: LazyLock<BTreeSet<&str>> = LazyLock::new(|| COMMON.split_whitespace().collect());
+    let words = text.split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase);
+    Vec::from_iter(words.filter(|word| word.len() > 1 && !SET.contains(word.as_str()))).into_iter()
 }
 
 /// The candidate that `word` is most likely a slip for.

@@ -8,6 +8,7 @@ mod link;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -16,7 +17,8 @@ pub use self::claude::{
     Installed, Readiness, Session, Ticket, export_session, has_session, import_session, locate, program,
     recorded, shown,
 };
-use crate::facts::{Action, Call, Fault, SessionId, Usage};
+use crate::catalog;
+use crate::facts::{Action, Call, Fault, SessionId, Subagent, Usage};
 use crate::workflow::AgentSettings;
 
 /// Everything that a process is started with. To change any of it takes a restart.
@@ -33,12 +35,13 @@ pub struct Options {
     /// The address of a scripted model, to be used in place of any real one.
     pub scripted_model: Option<String>,
     pub tools: Vec<Tool>,
+    pub subagents: Vec<Arc<catalog::Agent>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tool {
-    pub name: &'static str,
-    pub description: &'static str,
+    pub name: String,
+    pub description: String,
     pub schema: Value,
 }
 
@@ -108,8 +111,12 @@ pub enum Output {
         tag: &'static str,
         line: String,
     },
-    /// A piece of what the model is writing.
+    /// A piece of what the main agent is writing.
     Delta(String),
+    /// That text is whole.
+    Written,
+    /// A subagent has begun, or has been resumed.
+    Delegated(Subagent),
     /// The model has begun a response, or is about to be asked again with no checkpoint first.
     Responding,
     Tool(ToolStep),
@@ -153,6 +160,7 @@ pub struct ToolUse {
     pub action: Action,
     /// The command, the path, or whatever else says most about it.
     pub detail: String,
+    pub input: Box<Value>,
 }
 
 #[derive(Debug, Default)]

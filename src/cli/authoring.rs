@@ -6,11 +6,12 @@ use std::path::PathBuf;
 
 use super::args::{Choice, Schema};
 use super::out::{self, BAD, DIM, GOOD, NOTABLE, PLAIN, styled};
-use super::{Exit, here, load_workflow};
+use super::{Exit, here};
 use crate::agent::Obstacle;
 use crate::disk::At;
 use crate::evidence::Report;
 use crate::rehearsal::Script;
+use crate::runner::cast::Sources;
 use crate::runner::{self, Finding, Refusal};
 use crate::workflow::{self, WORKFLOW_FILE, Workflow};
 use crate::workspace::Workspace;
@@ -21,14 +22,16 @@ pub async fn project() -> Result<PathBuf, Refusal> {
     Ok(here().await.map_or(std::env::current_dir()?, |workspace| workspace.project().to_owned()))
 }
 
-pub async fn lint(named: Option<&str>) -> Result<Exit, Refusal> {
-    let workflow = load_workflow(named, &project().await?)?;
-    styled(GOOD, "✓ ").and(PLAIN, describe(&workflow)).to_stdout();
-    if !workflow.can_verify() {
-        styled(NOTABLE, "! ")
-            .and(PLAIN, "it has no `final` `run` check, so no run of it is verified")
-            .to_stderr();
-    }
+pub async fn lint(named: Option<&str>, sources: Sources) -> Result<Exit, Refusal> {
+    let workspace = here().await.unwrap_or(Workspace::without_repository(&std::env::current_dir()?));
+    let workflow = runner::load(named, workspace.project(), None)?;
+    let (about, can_verify) = (describe(&workflow), workflow.can_verify());
+    let mut warnings = runner::lint(workspace, workflow, sources)?;
+    warnings.extend(
+        (!can_verify).then(|| "it has no `final` `run` check, so no run of it is verified".to_owned()),
+    );
+    styled(GOOD, "✓ ").and(PLAIN, about).to_stdout();
+    warnings.iter().for_each(|warning| styled(NOTABLE, "! ").and(PLAIN, warning).to_stderr());
     Ok(Exit::Success)
 }
 
@@ -52,13 +55,15 @@ pub async fn doctor(choice: Choice) -> Result<Exit, Refusal> {
         ),
     };
     // With a faulty workflow, the built-in one still shows whether the agent would start.
-    let (workflow, fault) = match load_workflow(choice.workflow.as_deref(), workspace.project()) {
+    let (workflow, fault) = match runner::load(choice.workflow.as_deref(), workspace.project(), None) {
         Ok(workflow) => (workflow, None),
-        Err(fault) => (load_workflow(Some(workflow::DEFAULT), workspace.project())?, Some(fault)),
+        Err(fault) => (runner::load(Some(workflow::DEFAULT), workspace.project(), None)?, Some(fault)),
     };
     let mut findings = vec![repository];
     findings.extend(fault.is_none().then(|| Finding::Fine(describe(&workflow).lines().take(1).collect())));
-    findings.extend(runner::doctor(workspace, workflow, &choice.set.into_iter().collect()).await?);
+    findings.extend(
+        runner::doctor(workspace, workflow, &choice.set.into_iter().collect(), choice.roots.into()).await?,
+    );
 
     let mut exit = Exit::Success;
     for finding in findings {

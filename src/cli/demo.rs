@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use tokio::io::AsyncReadExt;
 
 use super::out::{self, DIM, PLAIN, styled};
-use super::{Exit, load_workflow, run};
+use super::{Exit, run};
 use crate::agent;
 use crate::disk::{self, At};
 use crate::document::Document;
@@ -35,7 +35,7 @@ pub async fn demo(dir: Option<PathBuf>) -> Result<Exit, Refusal> {
             "give --dir a new or empty directory",
         ));
     }
-    let workflow = load_workflow(Some(workflow::DEFAULT), Path::new(""))?;
+    let workflow = runner::load(Some(workflow::DEFAULT), Path::new(""), None)?;
     // First, so that a missing CLI leaves no directory behind that the next try would refuse.
     let installed =
         agent::locate(&Spawner::default(), &std::env::temp_dir(), workflow.limits.startup_timeout).await;

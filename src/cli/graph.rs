@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::args::{self, Picture};
-use super::{Exit, authoring, here, load_workflow, out};
+use super::{Exit, authoring, here, out};
 use crate::engine::Outline;
 use crate::evidence::{self, Drawing, PhaseReport};
 use crate::facts::RunId;
@@ -22,9 +22,11 @@ pub async fn graph(args::Graph { subject, run, format }: args::Graph) -> Result<
             let workspace = here().await?;
             store::report(&workspace, &store::find(&workspace, id)?)?.phases
         }
-        None => {
-            PhaseReport::of(&Outline::of(&load_workflow(subject.as_deref(), &authoring::project().await?)?))
-        }
+        None => PhaseReport::of(&Outline::of(&crate::runner::load(
+            subject.as_deref(),
+            &authoring::project().await?,
+            None,
+        )?)),
     };
     let drawing = Drawing { phases: &phases, with_states: run.is_some() };
     out::result(&match format {

@@ -1,8 +1,10 @@
 //! The way in from a terminal. It holds no rule about runs.
 
 mod actions;
+mod agents;
 mod approval;
 mod args;
+mod ask;
 mod authoring;
 mod clean;
 mod demo;
@@ -10,6 +12,7 @@ mod gate;
 mod graph;
 mod inspect;
 mod out;
+mod pool;
 mod progress;
 mod reports;
 mod run;
@@ -17,7 +20,6 @@ mod summary;
 mod transfer;
 
 use std::io;
-use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
@@ -26,9 +28,7 @@ use tracing_subscriber::EnvFilter;
 use self::args::{Cli, Command};
 use crate::engine::{Reason, Status};
 use crate::evidence::Report;
-use crate::runner::{Decision, Refusal};
-use crate::text;
-use crate::workflow::{self, Source, WORKFLOW_FILE, Workflow};
+use crate::runner::{self, Decision, Refusal};
 use crate::workspace::Workspace;
 
 /// Every exit code. They are part of the contract.
@@ -48,14 +48,19 @@ enum Exit {
 
 impl From<&Report> for Exit {
     fn from(report: &Report) -> Self {
-        match report.status {
+        if report.reason == Some(Reason::Sigint) { Self::Sigint } else { report.status.into() }
+    }
+}
+
+impl From<Status> for Exit {
+    fn from(status: Status) -> Self {
+        match status {
             Status::Passed => Self::Success,
             Status::Failed => Self::Failed,
             Status::Stalled => Self::Stalled,
             Status::OverBudget => Self::OverBudget,
             Status::Waiting => Self::Waiting,
             Status::Error | Status::Running => Self::Error,
-            Status::Interrupted if report.reason == Some(Reason::Sigint) => Self::Sigint,
             Status::Interrupted => Self::Sigterm,
         }
     }
@@ -76,13 +81,7 @@ pub fn main() -> ExitCode {
     if let Ok(filter) = EnvFilter::try_from_default_env() {
         tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).init();
     }
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let outcome = runtime.map_err(Refusal::from).and_then(|runtime| {
-        let outcome = runtime.block_on(dispatch(command));
-        // A thread may still be waiting for an answer at the terminal.
-        runtime.shutdown_background();
-        outcome
-    });
+    let outcome = runner::block_on(dispatch(command));
     ExitCode::from(outcome.unwrap_or_else(|refusal| {
         out::refusal(&refusal);
         Exit::from(&refusal)
@@ -93,6 +92,12 @@ async fn dispatch(command: Command) -> Result<Exit, Refusal> {
     match command {
         Command::Run(args) => run::run(args).await,
         Command::Resume(args) => run::resume(args).await,
+        Command::Ask(args) => ask::ask(args).await,
+        Command::Agents(command) => agents::agents(command).await,
+        Command::Pool(command) => pool::pool(command).await,
+        Command::Mcp(roots) => {
+            crate::mcp::serve(here().await?, roots.agent_root).await.map(|()| Exit::Success)
+        }
         Command::Approve(awaited) => approval::decide(awaited, Decision::Approve).await,
         Command::Reject { awaited, note } => approval::decide(awaited, Decision::Reject { note }).await,
         Command::Demo { dir } => demo::demo(dir).await,
@@ -105,7 +110,7 @@ async fn dispatch(command: Command) -> Result<Exit, Refusal> {
         Command::Clean(args) => clean::clean(args).await,
         Command::Export { id, output } => transfer::export(id, output).await,
         Command::Import { file } => transfer::import(&file).await,
-        Command::Lint { workflow } => authoring::lint(workflow.as_deref()).await,
+        Command::Lint { workflow, roots } => authoring::lint(workflow.as_deref(), roots.into()).await,
         Command::Doctor(choice) => authoring::doctor(choice).await,
         Command::Init => authoring::init().await,
         Command::Schema { of } => Ok(authoring::schema(of)),
@@ -121,28 +126,4 @@ async fn dispatch(command: Command) -> Result<Exit, Refusal> {
 
 async fn here() -> Result<Workspace, Refusal> {
     Ok(Workspace::discover(&std::env::current_dir()?).await?)
-}
-
-/// The workflow that the user named, else the project's, else the built-in one.
-fn load_workflow(named: Option<&str>, project: &Path) -> Result<Workflow, Refusal> {
-    let own = project.join(WORKFLOW_FILE);
-    let from_file =
-        |name: &str, path: &Path| Source::from_file(name, path).map_err(|error| unreadable(name, &error));
-    let source = match (named, workflow::built_in(named.unwrap_or(workflow::DEFAULT))) {
-        (None, _) if own.exists() => from_file(WORKFLOW_FILE, &own)?,
-        (_, Some(text)) => Source::from_text(named.unwrap_or(workflow::DEFAULT), text),
-        (Some(name), None) if Path::new(name).exists() => from_file(name, Path::new(name))?,
-        (name, None) => {
-            let name = name.unwrap_or_default();
-            let hint = text::suggest(name, workflow::built_in_names());
-            return Err(Refusal::Usage(format!(
-                "`{name}` is neither a file nor a built-in workflow: {hint}"
-            )));
-        }
-    };
-    Ok(Workflow::compile(source)?)
-}
-
-fn unreadable(name: impl std::fmt::Display, error: &io::Error) -> Refusal {
-    Refusal::Usage(format!("cannot read {name}: {error}"))
 }

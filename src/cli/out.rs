@@ -36,6 +36,11 @@ impl Styled {
         let _ = writeln!(anstream::stdout(), "{}", self.0);
     }
 
+    pub fn to_stdout_unended(&self) {
+        let mut stdout = anstream::stdout();
+        let _ = write!(stdout, "{}", self.0).and_then(|()| stdout.flush());
+    }
+
     pub fn to_stderr(&self) {
         let _ = writeln!(anstream::stderr(), "{}", self.0);
     }

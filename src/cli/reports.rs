@@ -7,7 +7,7 @@ use super::out::{self, BAD, BOLD, DIM, GOOD, PLAIN, Styled, styled};
 use super::summary::Place;
 use super::{Exit, here, inspect};
 use crate::evidence::{self, Evidence, Overview};
-use crate::facts::Tree;
+use crate::facts::{Spend, Tree};
 use crate::runner::{self, Refusal, store};
 use crate::text;
 
@@ -73,15 +73,12 @@ fn print_overview(overview: &Overview) {
             .map(|(name, it)| vec![name.clone(), it.spend.to_string(), text::count(it.attempts, "attempt")])
             .collect(),
     );
-    section(
-        "By model",
-        overview
-            .models
-            .0
-            .iter()
-            .map(|(name, it)| vec![name.clone(), it.to_string(), text::count(it.tokens.total(), "token")])
-            .collect(),
-    );
+    for (title, usage) in [("By model", &overview.models), ("By agent", &overview.agents)] {
+        let row = |(name, it): (&String, &Spend)| {
+            vec![name.clone(), it.to_string(), text::count(it.tokens.total(), "token")]
+        };
+        section(title, usage.0.iter().map(row).collect());
+    }
     let blockers = overview.blockers.iter().map(|it| {
         vec![format!("{}×", it.failures), text::count(it.runs.len(), "run"), text::clip(&it.summary, 100)]
     });

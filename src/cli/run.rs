@@ -11,13 +11,13 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::out::{self, BOLD, DIM, PLAIN, styled};
 use super::progress::Progress;
 use super::summary::{self, Place};
-use super::{Exit, actions, args, here, load_workflow, unreadable};
+use super::{Exit, actions, args, here};
 use crate::disk::At;
 use crate::document::Document;
 use crate::engine::{Pilot, Reason};
 use crate::evidence::Report;
 use crate::process::Launch;
-use crate::runner::{self, NewRun, Plan, Refusal, Resumption, Runner, store};
+use crate::runner::{self, NewRun, Plan, Refusal, Resumption, Runner, store, unreadable};
 use crate::text;
 use crate::workspace::Workspace;
 
@@ -25,7 +25,6 @@ pub async fn run(args: args::Run) -> Result<Exit, Refusal> {
     let workspace = here().await?;
     let mut request = NewRun {
         id: args.run_id,
-        workflow: load_workflow(args.choice.workflow.as_deref(), workspace.project())?.into(),
         goal: goal(args.goal, args.goal_file.as_deref())?,
         inputs: args.choice.set.into_iter().collect(),
         labels: args.label.into_iter().collect(),
@@ -36,6 +35,8 @@ pub async fn run(args: args::Run) -> Result<Exit, Refusal> {
         pilot: args.items.into(),
         continues: args.continues,
         script: args.rehearse.as_deref().map(document).transpose()?,
+        agents: args.choice.roots.into(),
+        ..NewRun::of(runner::load(args.choice.workflow.as_deref(), workspace.project(), None)?)
     };
     if args.dry_run {
         return Ok(show_plan(&runner::dry_run(workspace, &request)?, args.json));
@@ -61,7 +62,7 @@ pub async fn run(args: args::Run) -> Result<Exit, Refusal> {
             .for_each(|it| it.source.relocate(workspace.root(), copy.root()));
         runner::start(copy.clone(), request).await
     };
-    let Some(report) = drive(begin).await? else { return Ok(Exit::Sigint) };
+    let Some(report) = drive(begin, false).await? else { return Ok(Exit::Sigint) };
     let made = Place::of(copy.as_ref().unwrap_or(&workspace), &report).evidence;
     let kept =
         tempfile::Builder::new().prefix("autopilot-rehearsal-").tempdir()?.keep().join(&report.run_id.0);
@@ -83,8 +84,15 @@ pub async fn resume(args: args::Resume) -> Result<Exit, Refusal> {
         published: args.published,
         pilot: Some(args.items.into()).filter(|pilot| args.all_items || *pilot != Pilot::default()),
         edited: origin
-            .map(|name| load_workflow(Some(&out::near(name.as_ref())), workspace.project()))
+            .map(|name| {
+                runner::load(
+                    Some(&out::near(name.as_ref())),
+                    workspace.project(),
+                    store::task(&workspace, &id)?,
+                )
+            })
             .transpose()?,
+        ..Resumption::default()
     };
     carry_out(runner::resume(workspace.clone(), id, resumption), &workspace, args.json).await
 }
@@ -110,7 +118,7 @@ pub async fn carry_out(
     workspace: &Workspace,
     json: bool,
 ) -> Result<Exit, Refusal> {
-    let Some(report) = drive(begin).await? else { return Ok(Exit::Sigint) };
+    let Some(report) = drive(begin, false).await? else { return Ok(Exit::Sigint) };
     Ok(conclude(&report, &Place::of(workspace, &report), json))
 }
 
@@ -133,8 +141,11 @@ fn conclude(report: &Report, place: &Place, json: bool) -> Exit {
     report.into()
 }
 
-/// `None` if Ctrl-C came before there was a run.
-async fn drive(begin: impl Future<Output = Result<Runner, Refusal>>) -> Result<Option<Report>, Refusal> {
+/// `None` if Ctrl-C came before there was a run. With `streams`, what the model writes goes to stdout.
+pub async fn drive(
+    begin: impl Future<Output = Result<Runner, Refusal>>,
+    streams: bool,
+) -> Result<Option<Report>, Refusal> {
     let mut interrupts = signal(SignalKind::interrupt())?;
     // Left alone, a write past `ulimit -f` would kill us, where it should end the run as a full disk does.
     let _oversize = signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?;
@@ -142,7 +153,7 @@ async fn drive(begin: impl Future<Output = Result<Runner, Refusal>>) -> Result<O
         runner = begin => runner?,
         _ = interrupts.recv() => return Ok(None),
     };
-    let mut progress = Progress::begin(&runner);
+    let mut progress = Progress::begin(&runner, streams);
     let stop = stop_signal(interrupts, signal(SignalKind::terminate())?);
     let report = runner.drive(&mut |update| progress.show(update), stop).await;
     progress.end();

@@ -11,6 +11,7 @@ use crate::evidence::{self, PhaseReport, PhaseStatus, Report};
 use crate::facts::{ClaimStatus, Usd};
 use crate::runner::store;
 use crate::text;
+use crate::workflow::TASK;
 use crate::workspace::Workspace;
 
 const ITEMS_SHOWN: usize = 40;
@@ -126,6 +127,10 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
         .all_phases()
         .filter(|it| it.fans_out() && !it.children.is_empty() && it.name.first_item().is_none());
     fan_outs.for_each(|phase| add("items", items(phase)));
+    if let Some(gravest) = report.findings.first() {
+        let all = text::count(report.findings.len(), "finding");
+        add("found", format!("{all}; the gravest is {}", text::one_line(&gravest.finding.to_string(), 200)));
+    }
     report.cautions().iter().for_each(|caution| add("review", text::one_line(caution, 300)));
     report.branch.iter().for_each(|branch| add("branch", branch.clone()));
     let scripted = if report.rehearsal { " (scripted, so nothing was paid)" } else { "" };
@@ -138,6 +143,11 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
             text::duration(report.duration())
         ),
     );
+    if let agents @ [_, _, ..] =
+        Vec::from_iter(report.named_agents().map(|(name, spend)| format!("{name} {spend}"))).as_slice()
+    {
+        add("agents", text::some_of(agents, 8));
+    }
     place.worktree.iter().for_each(|dir| add("worktree", out::near(dir)));
     if place.is_thrown_away || !report.worktree || place.worktree.is_some() {
         add("evidence", out::near(&place.evidence.join("report.md")));
@@ -179,6 +189,9 @@ fn next(report: &Report) -> String {
             Status::Running => format!("wait, and ask again: autopilot status {id}"),
             _ if is_pilot(report) => {
                 format!("look at `autopilot diff {id}`, then do the rest: {resume} --all-items")
+            }
+            _ if report.changes.is_empty() && report.workflow == TASK => {
+                format!("follow up: autopilot ask --session {id} \"…\"")
             }
             _ if report.changes.is_empty() => format!("read the report: autopilot report {id}"),
             _ => format!("review the work: autopilot diff {id}"),

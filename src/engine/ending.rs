@@ -30,16 +30,26 @@ impl Ending {
     }
 }
 
+/// How a run stands. Any that has ended without passing can be resumed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Status {
+    /// It has not ended.
     Running,
+    /// Every phase has passed or been skipped.
     Passed,
+    /// The work is not good, or the agent or a person has said no.
     Failed,
+    /// A phase keeps failing in the same way.
     Stalled,
+    /// Its money or its time is used up.
     OverBudget,
+    /// For an approval, or for a usage limit to end.
     Waiting,
+    /// Something other than the work is at fault: the credentials, the API or the disk.
     Error,
+    /// It was stopped, or its process died.
     Interrupted,
 }
 

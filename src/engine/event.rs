@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Ending, Failure, Outline, Pilot};
 use crate::facts::{
-    Call, CheckResult, Claim, Commit, Digest, Fault, FileChange, NodePath, Observation, RunId, SessionId,
-    Timestamp, Tree, Usage, Usd,
+    Call, CheckResult, Claim, Commit, Digest, Fault, FileChange, Finding, NodePath, Observation, RunId,
+    SessionId, Subagent, Timestamp, Tree, Usage, Usd,
 };
 use crate::workflow::{Inputs, Outputs, Transcript};
 
@@ -157,6 +157,15 @@ pub enum Event {
     Message { tag: String, body: Body },
     #[serde(rename = "agent.note")]
     Noted { title: String, content: String },
+    /// The turn that follows is this named agent's. `digest` is the hash of its definition.
+    #[serde(rename = "agent.cast")]
+    Cast { name: String, source: String, digest: Digest },
+    #[serde(rename = "agent.delegate")]
+    Delegated(Subagent),
+    #[serde(rename = "agent.finding")]
+    Found(Finding),
+    #[serde(rename = "agent.thought")]
+    Thought { text: String },
     #[serde(rename = "agent.verdict")]
     Claimed(Claim),
     /// `meter` is the session's own running total, to settle with after a crash.
@@ -361,6 +370,13 @@ impl Event {
 
     /// Whether this is the running commentary of a turn, which never changes what comes next.
     pub fn is_commentary(&self) -> bool {
-        matches!(self, Self::Message { .. } | Self::ToolStarted { .. } | Self::ToolEnded { .. })
+        matches!(
+            self,
+            Self::Message { .. }
+                | Self::Thought { .. }
+                | Self::Delegated(_)
+                | Self::ToolStarted { .. }
+                | Self::ToolEnded { .. }
+        )
     }
 }

@@ -69,6 +69,7 @@ impl Logs {
             Event::Noted { title, content } => {
                 self.say(record, "evidence", "agent", json!({ "title": title, "content": content }))
             }
+            Event::Thought { text } => self.say(record, "thought", "agent", text),
             event => {
                 if let Event::RunStarted(start) = event {
                     (self.run_id, self.transcript_policy) = (Some(start.run_id.clone()), start.transcript);

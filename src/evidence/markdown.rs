@@ -36,6 +36,16 @@ pub fn markdown(report: &Report) -> String {
             .into_iter()
             .chain(rows),
     ));
+    let agents = report
+        .named_agents()
+        .map(|(name, spend)| format!("- {}: {}", plain(name), plain(&spend.to_string())));
+    blocks.push(section("Cost by agent", agents));
+    let findings = report.findings.iter().map(|it| {
+        format!("- **{}** {}", plain(&it.finding.to_string()), plain(&it.finding.detail))
+            .trim_end()
+            .to_owned()
+    });
+    blocks.push(section("The agent's findings", at_most(FAILURES_SHOWN, findings)));
     blocks.push(section("Outputs", at_most(ITEMS_SHOWN, report.all_phases().flat_map(outputs))));
     blocks.push(section("Failed attempts", at_most(FAILURES_SHOWN, report.all_phases().flat_map(failures))));
     blocks.push(section(

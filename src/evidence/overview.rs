@@ -24,6 +24,7 @@ pub struct Overview {
     pub spend: Spend,
     pub phases: BTreeMap<String, PhaseTotal>,
     pub models: Usage,
+    pub agents: Usage,
     /// Failures by fingerprint, the commonest first.
     pub blockers: Vec<Blocker>,
     pub tools: BTreeMap<String, u32>,
@@ -55,6 +56,7 @@ impl Overview {
             *overview.statuses.entry(report.status.to_string()).or_default() += 1;
             overview.spend += report.spend;
             overview.models += &report.models;
+            overview.agents += &report.agents;
             report
                 .tools
                 .iter()

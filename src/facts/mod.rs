@@ -9,6 +9,8 @@ mod path;
 mod spend;
 mod tool;
 
+use std::fmt;
+
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -36,6 +38,55 @@ pub enum ClaimStatus {
     Pass,
     Fail,
     Blocked,
+}
+
+/// Something that the agent has noticed, and wants a person to know. It decides nothing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Finding {
+    /// One line.
+    pub title: String,
+    /// Default: medium.
+    #[serde(default)]
+    pub severity: Severity,
+    /// What you saw, and how to see it again.
+    #[serde(default)]
+    pub detail: String,
+    /// The file that it is in.
+    pub path: Option<String>,
+    /// The line, counted from 1.
+    pub line: Option<u32>,
+}
+
+/// How grave a finding is. The gravest sorts first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the names say it all, and a model would be sent each line")]
+pub enum Severity {
+    Critical,
+    High,
+    #[default]
+    Medium,
+    Low,
+    Info,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.severity.serialize(&mut *out)?;
+        write!(out, ": {}", self.title)?;
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        self.path.iter().try_for_each(|path| write!(out, " ({path}{line})"))
+    }
+}
+
+/// A conversation within a session. The agent that started it can message it again by its id.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Subagent {
+    pub id: String,
+    pub agent: String,
+    pub description: String,
 }
 
 /// A failure of the model's API or of the agent's process. It says nothing about the work.

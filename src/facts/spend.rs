@@ -40,15 +40,22 @@ impl fmt::Display for Usd {
     }
 }
 
+/// Tokens, by how they are billed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Tokens {
+    /// Sent, and neither read from the cache nor written to it.
     pub input: u64,
+    /// Written by the model.
     pub output: u64,
+    /// Read from the prompt cache.
     pub cache_read: u64,
+    /// Written to it.
     pub cache_write: u64,
 }
 
 impl Tokens {
+    /// All four.
     pub fn total(self) -> u64 {
         [self.output, self.cache_read, self.cache_write].into_iter().fold(self.input, u64::saturating_add)
     }

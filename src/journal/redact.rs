@@ -1,7 +1,5 @@
 //! Takes secrets out of an event, whichever of its fields they are in.
 
-use serde_json::Value;
-
 use crate::engine::{Body, Event};
 use crate::secrets::Secrets;
 
@@ -17,6 +15,7 @@ const OWN_FIELDS: &[&str] = &[
     "check",
     "commit",
     "diff",
+    "digest",
     "event",
     "files",
     "fingerprint",
@@ -43,6 +42,7 @@ const OWN_FIELDS: &[&str] = &[
     "reset",
     "run_id",
     "session",
+    "severity",
     "status",
     "tag",
     "tests",
@@ -64,32 +64,10 @@ pub fn event(event: Event, secrets: &Secrets) -> Event {
         Event::Message { .. } | Event::Waiting { .. } => event,
         _ => {
             let mut json = serde_json::json!(event);
-            if !strings(&mut json, secrets, OWN_FIELDS) {
+            if !secrets.redact_values(&mut json, OWN_FIELDS) {
                 return event;
             }
             serde_json::from_value(json).expect("only free text was changed")
         }
-    }
-}
-
-/// Says whether anything was changed. The fields named in `own` are left as they are.
-fn strings(json: &mut Value, secrets: &Secrets, own: &[&str]) -> bool {
-    match json {
-        Value::String(text) if secrets.appear_in(text) => {
-            *text = secrets.redact(text).into_owned();
-            true
-        }
-        Value::Array(items) => {
-            items.iter_mut().fold(false, |changed, item| strings(item, secrets, own) | changed)
-        }
-        Value::Object(fields) => {
-            let free = fields.iter_mut().filter(|(key, _)| !own.contains(&key.as_str()));
-            free.fold(false, |changed, (key, value)| match (key.as_str(), value) {
-                // The user names the inputs, labels and outputs, and may well call one `name`.
-                ("inputs" | "labels" | "outputs", value) => strings(value, secrets, &[]) | changed,
-                (_, value) => strings(value, secrets, own) | changed,
-            })
-        }
-        _ => false,
     }
 }

@@ -4,10 +4,12 @@ mod commands;
 mod paths;
 #[cfg(test)]
 mod tests;
+mod tools;
 
 use std::path::{Path, PathBuf};
 
 use self::commands::CommandRules;
+pub use self::tools::Allowance;
 use crate::facts::Action;
 use crate::workflow::Policy;
 

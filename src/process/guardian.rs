@@ -10,7 +10,8 @@ use std::io::{self, Write};
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
-use std::process::{Command, ExitCode, ExitStatus};
+use std::process::{Command, ExitStatus};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
@@ -23,7 +24,7 @@ use tokio::signal::unix::{self, SignalKind};
 use tokio::time::timeout;
 
 /// The guardian's `argv[0]`. It leaves out the word autopilot, so that `pkill -9 autopilot` spares it.
-pub const NAME: &str = "ap-guardian";
+pub(super) const NAME: &str = "ap-guardian";
 pub(super) const LIFELINE_FD: RawFd = 3;
 pub(super) const LOCK_FD: RawFd = 4;
 
@@ -32,8 +33,24 @@ const GRACE: Duration = Duration::from_secs(1);
 const SWEEP: Duration = Duration::from_secs(3);
 pub const LONGEST_END: Duration = Duration::from_secs(5);
 
-/// This very program, even if its file was replaced since it started.
-pub(super) fn executable() -> io::Result<PathBuf> {
+/// Whether this program turns into a guardian when it is started as one.
+static CAN_GUARD: AtomicBool = AtomicBool::new(false);
+
+/// Does a guardian's work and exits, if that is what this process was started for.
+pub fn take_over() {
+    let mut arguments = std::env::args_os();
+    if arguments.next().is_some_and(|name| name == NAME) {
+        std::process::exit(main(arguments).into());
+    }
+    CAN_GUARD.store(true, Ordering::Relaxed);
+}
+
+/// This very program, even if its file was replaced since it started. One that can't guard has `autopilot` do it.
+pub fn executable() -> io::Result<PathBuf> {
+    if !CAN_GUARD.load(Ordering::Relaxed) {
+        let cure = "call `autopilot::init()` first in `main`, or put the `autopilot` program on PATH";
+        return which::which("autopilot").map_err(|_| io::Error::other(cure));
+    }
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }
 
@@ -41,8 +58,8 @@ pub(super) fn exit_code(status: ExitStatus) -> i32 {
     status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default())
 }
 
-/// Runs `command`, and exits as it did.
-pub fn main(mut command: impl Iterator<Item = OsString>) -> ExitCode {
+/// Runs `command`, and gives its exit code.
+fn main(mut command: impl Iterator<Item = OsString>) -> u8 {
     let program = command.next().unwrap_or_default();
 
     // SAFETY: `Spawner` opens both descriptors for this process, and nothing else here owns them.
@@ -53,10 +70,10 @@ pub fn main(mut command: impl Iterator<Item = OsString>) -> ExitCode {
         }
         runtime.block_on(guard(Command::new(&program).args(command), lifeline))
     });
-    ExitCode::from(outcome.unwrap_or_else(|error| {
+    outcome.unwrap_or_else(|error| {
         let _ = writeln!(io::stderr(), "cannot start `{}`: {error}", program.display());
         127
-    }))
+    })
 }
 
 async fn guard(command: &mut Command, lifeline: OwnedFd) -> io::Result<u8> {

@@ -11,6 +11,7 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, PipeWriter};
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
@@ -123,9 +124,18 @@ impl Spawner {
 
     /// Runs a command with no stdin, for at most `limit`.
     pub async fn run(&self, launch: &Launch, limit: Duration) -> io::Result<Finished> {
+        self.run_with(launch, Stdio::null(), limit).await
+    }
+
+    /// The same, with `input` on its stdin.
+    pub async fn feed(&self, launch: &Launch, input: &[u8], limit: Duration) -> io::Result<Finished> {
+        self.run_with(launch, file_of(input)?.into(), limit).await
+    }
+
+    async fn run_with(&self, launch: &Launch, stdin: Stdio, limit: Duration) -> io::Result<Finished> {
         let started = Instant::now();
         let (reader, writer) = io::pipe()?;
-        let mut child = self.spawn(launch, Stdio::null(), writer.try_clone()?.into(), writer.into())?;
+        let mut child = self.spawn(launch, stdin, writer.try_clone()?.into(), writer.into())?;
         let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
         let mut capture = Capture::new(MAX_OUTPUT_BYTES);
         let ended = async {
@@ -174,6 +184,23 @@ impl Spawner {
         }
         Ok(Child { guardian: command.spawn()?, lifeline: Some(lifeline) })
     }
+}
+
+/// A nameless file to read `bytes` from. Unlike a pipe, it never blocks its writer.
+pub fn file_of(bytes: &[u8]) -> io::Result<File> {
+    let file = tempfile::tempfile()?;
+    file.write_all_at(bytes, 0)?;
+    Ok(file)
+}
+
+/// Starts this same program again, in a session of its own and with no guardian, so that it outlives this process.
+/// It must be one that ends by itself.
+pub fn detach(args: &[OsString], dir: &Path, stdin: File, log: File) -> io::Result<tokio::process::Child> {
+    let mut command = tokio::process::Command::new(std::env::current_exe()?);
+    command.args(args).current_dir(dir).stdin(stdin).stdout(log.try_clone()?).stderr(log);
+    // SAFETY: the closure makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
+    command.spawn()
 }
 
 impl Child {

@@ -257,7 +257,7 @@ impl Driver<'_> {
                 }
                 return matters;
             }
-            Message::Writing(text) => (self.observer)(Update::Writing(&text)),
+            Message::Writing { text, is_last } => (self.observer)(Update::Writing { text: &text, is_last }),
             Message::Question { what, reply } => (self.observer)(Update::Question { what, reply }),
         }
         false

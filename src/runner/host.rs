@@ -19,7 +19,7 @@ const OURS: &str = "autopilot run ";
 const REMOVER: &str = r#"trap '' INT TERM; read -r _; [ "$(cat "$1")" = "$2" ] && rm -f "$1""#;
 
 /// Relative paths are in the user's checkout, even for a run that has a worktree.
-fn locate(workspace: &Workspace, written: &str) -> PathBuf {
+pub(super) fn locate(workspace: &Workspace, written: &str) -> PathBuf {
     match written.strip_prefix("~/").zip(std::env::home_dir()) {
         Some((rest, home)) => home.join(rest),
         None => workspace.checkout_project().join(written),

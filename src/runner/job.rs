@@ -29,7 +29,10 @@ pub enum Message {
         event: Event,
         receipt: oneshot::Sender<Standing>,
     },
-    Writing(String),
+    Writing {
+        text: String,
+        is_last: bool,
+    },
     Question {
         what: String,
         reply: oneshot::Sender<bool>,

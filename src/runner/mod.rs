@@ -5,15 +5,19 @@
 mod approval;
 mod archive;
 mod brief;
+pub mod cast;
 mod checking;
 mod clean;
 mod command;
+mod doctor;
 mod drive;
+mod equipment;
 mod guarding;
 mod handover;
 mod host;
 mod job;
 mod ledger;
+mod load;
 mod open;
 mod preflight;
 mod recording;
@@ -23,6 +27,7 @@ mod sessions;
 mod setting;
 pub mod store;
 mod suite;
+mod task;
 mod turn;
 mod worktrees;
 
@@ -33,13 +38,16 @@ use tokio::sync::oneshot;
 pub use self::approval::{Decision, decide, pending_decision};
 pub use self::archive::{export, import};
 pub use self::clean::{Cleaning, Step, clean};
+pub use self::doctor::{doctor, lint};
 pub use self::drive::Runner;
-pub use self::open::{NewRun, Plan, dry_run, start};
-pub use self::preflight::{Finding, doctor};
+pub use self::load::{load, unreadable};
+pub use self::open::{Base, NewRun, Plan, dry_run, sortable_id, start, vet};
+pub use self::preflight::Finding;
 pub use self::recording::rehearsal_of;
 pub use self::reopen::{Resumption, resume};
-pub use self::setting::{Order, Setting};
+pub use self::setting::{Order, Setting, secrets};
 pub use self::suite::Baseline;
+pub use self::task::{Terms, check_prompt};
 use crate::agent::Obstacle;
 use crate::disk::DiskError;
 use crate::document::Diagnostics;
@@ -47,12 +55,21 @@ use crate::engine::Record;
 use crate::evidence::Report;
 use crate::{journal, workspace};
 
+/// Does `work` on this thread, as every run is.
+pub fn block_on<T>(work: impl Future<Output = Result<T, Refusal>>) -> Result<T, Refusal> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    // A thread may still be waiting for an answer at the terminal, or for a hook that never returns.
+    runtime.shutdown_background();
+    outcome
+}
+
 /// What a front end gets to see of a run.
 pub enum Update<'a> {
     /// A record, and the report with that record in it.
     Record(&'a Record, &'a Report),
-    /// The end of what the model is writing. It is not stored.
-    Writing(&'a str),
+    /// The next piece of a text that the model is writing. It is not stored.
+    Writing { text: &'a str, is_last: bool },
     /// A question of yes or no. To drop the sender is to say that nobody is there.
     Question { what: String, reply: oneshot::Sender<bool> },
 }
@@ -89,6 +106,8 @@ pub enum Trouble {
     Workspace(#[from] workspace::Error),
     #[error("cannot run a command: {0}")]
     Process(#[from] io::Error),
+    #[error(transparent)]
+    Store(#[from] crate::store::Error),
     #[error("a template failed: {0}")]
     Template(#[from] minijinja::Error),
     #[error("the disk is full")]
@@ -114,6 +133,7 @@ impl Trouble {
             Self::Journal(_)
             | Self::Workspace(_)
             | Self::Process(_)
+            | Self::Store(_)
             | Self::Template(_)
             | Self::Unrecorded => false,
         }

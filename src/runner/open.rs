@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use chrono::Utc;
 
+use super::cast::{Cast, Sources};
 use super::drive::{Held, Runner};
 use super::host::{self, LockFile};
 use super::ledger::Ledger;
@@ -18,12 +19,13 @@ use crate::agent::{self, Opening};
 use crate::disk::At;
 use crate::document::Document;
 use crate::engine::{Event, FORMAT, Outline, Pilot, Scope, Start};
-use crate::facts::{RunId, Usd};
+use crate::facts::{Commit, RunId, SessionId, Tree, Usd};
 use crate::process::{Launch, Spawner};
 use crate::rehearsal::{Model, Script};
+use crate::tools::Extensions;
 use crate::workflow::{Inputs, Instance, List, Workflow};
 use crate::workspace::{Lock, Workspace};
-use crate::{journal, text};
+use crate::{catalog, journal, text};
 
 pub struct NewRun {
     /// Without one, a sortable id is made. With that of an existing run, that run is continued.
@@ -41,8 +43,21 @@ pub struct NewRun {
     pub pilot: Pilot,
     /// Go on with the session that `host.session_file` names.
     pub continues: bool,
+    /// Go on with this conversation.
+    pub session: Option<SessionId>,
+    /// What its worktree starts from, in place of the checkout.
+    pub base: Option<Base>,
+    pub agents: Sources,
+    pub extensions: Extensions,
     /// A rehearsal script.
     pub script: Option<Document>,
+}
+
+/// Where an earlier run left its worktree.
+#[derive(Clone)]
+pub struct Base {
+    pub head: Option<Commit>,
+    pub tree: Tree,
 }
 
 impl NewRun {
@@ -59,15 +74,16 @@ impl NewRun {
             worktree: false,
             pilot: Pilot::default(),
             continues: false,
+            session: None,
+            base: None,
+            agents: Sources::default(),
+            extensions: Extensions::default(),
             script: None,
         }
     }
 
     fn run_id(&self) -> RunId {
-        let sortable = || {
-            RunId(format!("{}-{:.4}", Utc::now().format("%Y%m%d-%H%M%S"), uuid::Uuid::new_v4().to_string()))
-        };
-        self.id.clone().unwrap_or_else(sortable)
+        self.id.clone().unwrap_or_else(sortable_id)
     }
 
     fn has_worktree(&self) -> bool {
@@ -94,7 +110,10 @@ impl NewRun {
             labels: self.labels.clone(),
             model: self.model.clone(),
         };
-        Ok(Setting::new(order, Arc::clone(&self.workflow), workspace, spawner))
+        let mut setting = Setting::new(order, Arc::clone(&self.workflow), workspace, spawner);
+        setting.extensions = self.extensions.clone();
+        setting.cast = Arc::new(Cast::choose(&setting, self.agents.clone())?);
+        Ok(setting)
     }
 
     /// How this request differs from the run that already has its id.
@@ -114,6 +133,10 @@ impl NewRun {
         ];
         differences.into_iter().find(|(differs, _)| *differs).map(|(_, what)| what)
     }
+}
+
+pub fn sortable_id() -> RunId {
+    RunId(format!("{}-{:.4}", Utc::now().format("%Y%m%d-%H%M%S"), uuid::Uuid::new_v4().to_string()))
 }
 
 pub(super) fn check_pilot(workflow: &Arc<Workflow>, pilot: &Pilot) -> Result<(), Refusal> {
@@ -143,8 +166,14 @@ pub async fn start(checkout: Workspace, request: NewRun) -> Result<Runner, Refus
             let cure = format!("go on with it as it was: autopilot resume {id}; or choose another --run-id");
             return Err(Refusal::Usage(format!("run `{id}` exists, and was started with {what}\n  {cure}")));
         }
-        return reopen::reopen(checkout, lock, run, Resumption { budget, ..Resumption::default() }, false)
-            .await;
+        return reopen::reopen(
+            checkout,
+            lock,
+            run,
+            Resumption { budget, extensions: request.extensions, ..Resumption::default() },
+            false,
+        )
+        .await;
     }
     let setting = request.setting(id, workspace.clone(), lock.spawner())?;
     let runner = begin(&checkout, setting, &request, &lock).await;
@@ -161,10 +190,18 @@ async fn begin(
     lock: &Lock,
 ) -> Result<Runner, Refusal> {
     let lock_file = LockFile::take(&setting)?;
-    let session = request.continues.then(|| host::named_session(&setting)).transpose()?;
+    let session =
+        request.continues.then(|| host::named_session(&setting)).transpose()?.or(request.session.clone());
     let mut warnings = Vec::new();
-    if request.has_worktree() {
-        warnings.extend(make_worktree(checkout, &setting, request.allow_dirty).await?);
+    let base = request.base.as_ref().filter(|_| request.has_worktree());
+    let head = match base {
+        Some(base) => base.head.clone(),
+        None => checkout.commit_named("HEAD").await,
+    };
+    if let Some(base) = base {
+        worktrees::make_own(&setting, checkout, head.clone(), Some(&base.tree)).await?;
+    } else if request.has_worktree() {
+        warnings.extend(make_worktree(checkout, &setting, head.clone(), request.allow_dirty).await?);
     }
     host::keep_out_of_the_tree(&setting)?;
     let script = request.script.clone();
@@ -193,7 +230,7 @@ async fn begin(
         model: order.model.clone(),
         budget_usd: request.budget.or(workflow.limits.budget),
         rehearsal: script.is_some(),
-        head: checkout.commit_named("HEAD").await,
+        head,
         transcript: workflow.transcript,
         project: workspace.relative_project().to_owned(),
         tree,
@@ -210,9 +247,9 @@ async fn begin(
 async fn make_worktree(
     checkout: &Workspace,
     setting: &Setting,
+    head: Option<Commit>,
     allow_dirty: bool,
 ) -> Result<Option<String>, Refusal> {
-    let head = checkout.commit_named("HEAD").await;
     if allow_dirty || head.is_none() {
         worktrees::make_own(setting, checkout, head, Some(&checkout.snapshot().await?)).await?;
         return Ok(None);
@@ -260,6 +297,19 @@ fn set_old_evidence_aside(setting: &Setting) -> Result<Option<String>, Refusal> 
     let name = format!("{}.before-{}", setting.order.run_id, Utc::now().format("%Y%m%d-%H%M%S"));
     fs::rename(&old, old.with_file_name(&name)).at("move", &old)?;
     Ok(Some(format!("there was evidence of another run with this id; it is now {name}")))
+}
+
+/// Goes through the preflight, and starts no run. Gives the named agent of the first phase, without secrets.
+pub async fn vet(workspace: Workspace, request: &NewRun) -> Result<Option<catalog::Agent>, Refusal> {
+    let mut setting = request.setting(request.run_id(), workspace, Spawner::default())?;
+    Preflight::of(&mut setting, false, true).await?.clear().await?;
+    let agent = setting.workflow.instances().first().and_then(|first| setting.cast.agent(first)).cloned();
+    let clean = |text: &str| setting.secrets.redact(text).into_owned();
+    Ok(agent.map(|it| catalog::Agent {
+        prompt: clean(&it.prompt),
+        description: clean(&it.description),
+        ..it
+    }))
 }
 
 /// What a run would do, with no secret in it.

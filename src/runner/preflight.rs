@@ -1,17 +1,15 @@
 //! Everything that can be found wrong before the first token is spent.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::seat::Seat;
-use super::setting::{Order, Setting};
-use super::{Refusal, brief, host};
+use super::setting::Setting;
+use super::{Refusal, brief, equipment};
 use crate::agent::{self, Installed, Obstacle, Opening, Options, Readiness, Session};
-use crate::facts::RunId;
-use crate::process::{Launch, Spawner};
+use crate::process::Launch;
 use crate::text;
-use crate::workflow::{Inputs, Preconditions, Workflow};
-use crate::workspace::{self, LockError, Workspace};
+use crate::workflow::Preconditions;
+use crate::workspace::{self};
 
 const COMMAND_LIMIT: Duration = Duration::from_secs(60);
 
@@ -24,7 +22,7 @@ pub enum Finding {
 
 #[derive(Default)]
 pub(super) struct Preflight {
-    findings: Vec<Finding>,
+    pub findings: Vec<Finding>,
     /// The agent and who pays for it, in words.
     pub agent: Option<String>,
     /// A process that is ready for the first phase, so that the run need not wait for another.
@@ -54,6 +52,11 @@ impl Preflight {
             preflight.add(Finding::Obstacle(Obstacle::new(cause, "install a newer git")));
         }
         if needs_agent {
+            equipment::obstacles(setting, &seats)
+                .into_iter()
+                .for_each(|it| preflight.add(Finding::Obstacle(it)));
+            let warnings = equipment::warnings(setting, &seats).into_iter().filter(|_| is_new);
+            warnings.for_each(|text| preflight.add(Finding::Warning(text)));
             preflight.agent(setting, &seats, is_new).await?;
         }
         for finding in &mut preflight.findings {
@@ -282,58 +285,13 @@ fn launches(setting: &Setting, seats: &[Seat]) -> Result<Vec<(Options, Commands)
         let command = brief::command_name(&prompt.template, &text)
             .filter(|name| !name.contains('{'))
             .map(|name| (seat.instance.path.without_items(), name.to_owned()));
-        match launches.iter_mut().find(|(known, _)| known.settings == options.settings) {
+        match launches
+            .iter_mut()
+            .find(|(known, _)| (&known.settings, &known.subagents) == (&options.settings, &options.subagents))
+        {
             Some((_, commands)) => commands.extend(command),
             None => launches.push((options, command.into_iter().collect())),
         }
     }
     Ok(launches)
-}
-
-/// What a new run of `workflow` would find, all at once and without starting one.
-pub async fn doctor(
-    workspace: Workspace,
-    workflow: Workflow,
-    given: &Inputs,
-) -> Result<Vec<Finding>, Refusal> {
-    let from_message = |message: String| Finding::Obstacle(Obstacle::from_message(&message));
-    let mut findings = vec![match workspace.holder().filter(|_| !workflow.worktree) {
-        Some(holder) => from_message(LockError::Held(holder).to_string()),
-        None => Finding::Fine("no run is working in this tree".to_owned()),
-    }];
-    let resolved = workflow.resolve_inputs(given, workspace.project());
-    let inputs = resolved
-        .clone()
-        .unwrap_or_else(|_| workflow.inputs.keys().map(|name| (name.clone(), "true".into())).collect());
-    if !workflow.can_verify() {
-        findings.push(Finding::Warning(
-            "the workflow has no `final` `run` check, so no run of it is verified".to_owned(),
-        ));
-    }
-    let order = Order {
-        run_id: RunId("doctor".into()),
-        goal: "goal".into(),
-        inputs,
-        labels: Inputs::new(),
-        model: None,
-    };
-    let needs_agent = workflow.prompts().next().is_some();
-    let mut setting = Setting::new(order, Arc::new(workflow), workspace, Spawner::default());
-    let mut preflight = Preflight::of(&mut setting, true, needs_agent).await?;
-    preflight.publishing(&setting, setting.workflow.worktree, false).await?;
-    findings.extend(host::lock_obstacle(&setting).map(Finding::Obstacle));
-    if let Some(session) = preflight.warm {
-        session.close().await;
-    }
-    match resolved {
-        Ok(inputs) => findings.extend(
-            inputs
-                .iter()
-                .filter(|(_, value)| !value.is_empty())
-                .map(|(name, value)| Finding::Fine(format!("{name} = {}", setting.secrets.redact(value)))),
-        ),
-        Err(message) => findings.push(from_message(message)),
-    }
-    findings.extend(preflight.findings);
-    Ok(findings)
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::cast::Cast;
 use super::drive::{Held, Runner};
 use super::host::{self, LockFile};
 use super::ledger::Ledger;
@@ -11,6 +12,7 @@ use super::setting::{Order, Setting};
 use super::{Refusal, store, worktrees};
 use crate::engine::{Event, NodeId, Pilot, Record, Reload, Resume, Run, Scope};
 use crate::facts::{RunId, Usd};
+use crate::tools::Extensions;
 use crate::workflow::Workflow;
 use crate::workspace::{self, Lock, Workspace};
 use crate::{journal, text};
@@ -27,6 +29,7 @@ pub struct Resumption {
     pub pilot: Option<Pilot>,
     /// The workflow as it is now, to go on with.
     pub edited: Option<Workflow>,
+    pub extensions: Extensions,
 }
 
 pub async fn resume(checkout: Workspace, id: RunId, resumption: Resumption) -> Result<Runner, Refusal> {
@@ -43,7 +46,8 @@ pub(super) async fn reopen(
     resumption: Resumption,
     granted: bool,
 ) -> Result<Runner, Refusal> {
-    let Resumption { budget, note, published, from, pilot, edited } = resumption;
+    let Resumption { budget, note, published, from, pilot, edited, extensions } = resumption;
+    let recasts = edited.is_some();
     let start = run.start().clone();
     let (id, workspace) = (&start.run_id, store::own_workspace(&checkout, &start)?);
     let is_unchanged = edited.as_ref().is_some_and(|edited| edited.source.digest() == *run.workflow_digest());
@@ -74,6 +78,15 @@ pub(super) async fn reopen(
     let (goal, labels, model) = (start.goal.clone(), start.labels.clone(), start.model.clone());
     let order = Order { run_id: id.clone(), goal, inputs: run.inputs().clone(), labels, model };
     let mut setting = Setting::new(order, Arc::clone(run.workflow()), workspace, lock.spawner());
+    setting.extensions = extensions;
+    let frozen = Cast::thaw(&setting.run_dir())?;
+    if frozen.had_guards && !setting.extensions.has_guards() {
+        let cause = format!(
+            "run `{id}` was started by a program with hooks of its own, which would not guard it here"
+        );
+        return Err(Refusal::obstacle(cause, "resume it from that program"));
+    }
+    setting.cast = Arc::new(if recasts { Cast::choose(&setting, frozen.sources)? } else { frozen });
     let lock_file = LockFile::take(&setting)?;
     if start.worktree {
         find_worktree(&checkout, &setting, &run).await?;
@@ -99,13 +112,16 @@ pub(super) async fn reopen(
     let mut preflight = Preflight::of(&mut setting, false, needs_agent).await?;
     let mut warnings = preflight.clear().await?;
     warnings.extend(
-        is_unchanged.then(|| "the workflow has not changed, so there is nothing to reload".to_owned()),
+        is_unchanged
+            .then(|| "the workflow has not changed, so only its named agents were read again".to_owned()),
     );
 
     let mut events = Vec::new();
     if let Some(reload) = reload {
         store::freeze(&setting, reload.number, script.as_ref())?;
         events.push((Scope::default(), Event::Reloaded(reload)));
+    } else if recasts {
+        setting.cast.freeze(&setting.run_dir(), &setting.secrets)?;
     }
     events.extend(resuming);
     events.extend(confirmation);

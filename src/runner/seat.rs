@@ -12,7 +12,7 @@ use crate::checks::Checker;
 use crate::engine::{NodeId, Run};
 use crate::policy::{Guard, Places};
 use crate::shell::Pattern;
-use crate::workflow::{self, CheckKind, Instance, Phase, Prompt, Template, Values};
+use crate::workflow::{self, CheckKind, Instance, Permissions, Phase, Prompt, Template, Values};
 use crate::workspace::{self, Workspace};
 use crate::{disk, tools};
 
@@ -120,7 +120,8 @@ impl Setting {
     }
 
     pub fn agent_options(&self, seat: &Seat, prompt: &Prompt, attempt: u32) -> Options {
-        let (mut settings, project) = (prompt.agent.clone(), seat.workspace.project());
+        let (mut settings, project) =
+            (self.cast.settings(&seat.instance, &prompt.agent), seat.workspace.project());
         let escalated = prompt.escalate.as_ref().filter(|step| attempt >= step.attempt.get());
         settings.model =
             escalated.map(|step| step.model.clone()).or_else(|| self.order.model.clone()).or(settings.model);
@@ -138,6 +139,21 @@ impl Setting {
         let observed = phases()
             .flat_map(|phase| &phase.checks)
             .filter(|it| matches!(it.kind, CheckKind::Observed { .. }));
+        let subagents = self.cast.subagents(&seat.instance);
+        // Claude Code has these two only where they are named. To allow them changes nothing if all is allowed.
+        let is_named =
+            |tool: &&str| subagents.iter().flat_map(|it| it.tools.iter().flatten()).any(|it| it == tool);
+        if self.permissions() == Permissions::Auto && settings.tools.is_none() {
+            settings.allowed_tools.extend(["Glob", "Grep"].into_iter().filter(is_named).map(String::from));
+        }
+        let is_callers = |name: &str| self.extensions.tools.iter().any(|own| own.tool.name == name);
+        let mut tools =
+            tools::standing(phases().any(|phase| phase.prompt().is_some() && !phase.outputs.is_empty()));
+        tools.extend(
+            tools::extra(&seat.instance.workflow.kit)
+                .filter(|it| settings.extra_tools.contains(&it.name) && !is_callers(&it.name)),
+        );
+        tools.extend(self.extensions.tools.iter().map(|own| own.tool.clone()));
         Options {
             program: self.program.clone(),
             dir: project.to_owned(),
@@ -146,9 +162,8 @@ impl Setting {
             longest_command: observed.map(|check| check.timeout).max(),
             sandbox: self.workflow.policy.sandbox,
             scripted_model: self.scripted_model.clone(),
-            tools: tools::offered(
-                phases().any(|phase| phase.prompt().is_some() && !phase.outputs.is_empty()),
-            ),
+            tools,
+            subagents,
         }
     }
 

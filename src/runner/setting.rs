@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use tokio::sync::RwLock;
 
+use super::cast::Cast;
 use crate::checks::Tests;
 use crate::disk::DiskError;
 use crate::evidence;
@@ -13,7 +14,8 @@ use crate::facts::{Digest, RunId};
 use crate::journal::Blobs;
 use crate::process::Spawner;
 use crate::secrets::Secrets;
-use crate::workflow::{Inputs, Workflow};
+use crate::tools::Extensions;
+use crate::workflow::{Inputs, Kit, Permissions, Workflow};
 use crate::workspace::Workspace;
 
 /// What the user asked for.
@@ -42,6 +44,8 @@ pub struct Setting {
     pub scripted_model: Option<String>,
     /// Held for reading while checks run in a tree that phases share.
     pub shared_checks: Arc<RwLock<()>>,
+    pub cast: Arc<Cast>,
+    pub extensions: Extensions,
 }
 
 impl Setting {
@@ -60,12 +64,32 @@ impl Setting {
             program: "claude".into(),
             scripted_model: None,
             shared_checks: Arc::default(),
+            cast: Arc::default(),
+            extensions: Extensions::default(),
         }
     }
 
     /// Takes in more variables that the agent will see, and that may hold secrets.
     pub fn learn_variables(&mut self, variables: Vec<(String, String)>) {
         self.secrets = secrets(&self.workflow, variables);
+    }
+
+    /// A calling program that has a permission callback is asked about whatever would otherwise just run.
+    pub fn permissions(&self) -> Permissions {
+        match self.workflow.policy.permissions {
+            Permissions::Auto if self.extensions.permission.is_some() => Permissions::Ask,
+            written => written,
+        }
+    }
+
+    /// Each as it is written, and where it is. A worktree has neither what git ignores, nor what lies beside the checkout.
+    pub fn knowledge_folders(&self, kit: &Kit) -> Vec<(String, PathBuf)> {
+        let locate = |name: &String| {
+            let own = Some(self.workspace.project().join(name))
+                .filter(|dir| dir.exists() && !name.starts_with(".."));
+            (name.clone(), own.unwrap_or_else(|| super::host::locate(&self.workspace, name)))
+        };
+        kit.knowledge.iter().map(locate).collect()
     }
 
     pub fn run_dir(&self) -> PathBuf {

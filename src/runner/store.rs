@@ -13,7 +13,7 @@ use crate::engine::{Event, Run, Start, Status};
 use crate::evidence::{self, Report};
 use crate::facts::{Digest, RunId};
 use crate::secrets::Secrets;
-use crate::workflow::{Source, Workflow};
+use crate::workflow::{Source, Task, Workflow};
 use crate::workspace::{IgnoreRules, Workspace};
 use crate::{journal, text};
 
@@ -98,6 +98,7 @@ pub(super) fn freeze(setting: &Setting, edition: u32, script: Option<&Document>)
     script.map_or(Ok(()), |script| {
         disk::replace_durably(&dir.join(SCRIPT_FILE), &*secrets.redact(&script.text))
     })?;
+    setting.cast.freeze(&dir, secrets)?;
     claim(&setting.workspace, &dir)?;
     disk::sync_dir(&setting.workspace.runs_dir())
 }
@@ -127,8 +128,9 @@ fn thaw(checkout: &Workspace, run_dir: &Path, edition: u32, digest: &Digest) -> 
     frozen.path = frozen.path.map(|path| checkout.checkout().join(path));
     // The copy may have had a secret taken out of it. The original will do if it is unchanged.
     let original = frozen.path.as_ref().filter(|_| frozen.digest() != *digest);
+    let original = original.and_then(|path| Source::from_file(&frozen.name, path).ok());
     let original =
-        original.and_then(|path| Workflow::compile(Source::from_file(&frozen.name, path).ok()?).ok());
+        original.and_then(|source| Workflow::compile(Source { task: frozen.task.clone(), ..source }).ok());
     original
         .filter(|workflow| workflow.source.digest() == *digest)
         .map_or_else(|| Ok(Workflow::compile(frozen)?), Ok)
@@ -143,6 +145,12 @@ pub(super) fn require_whole_workflow(run: &Run) -> Result<(), Refusal> {
     let cause =
         format!("the run's copy of {} is redacted or damaged, and the file itself has changed", source.name);
     Err(Refusal::obstacle(cause, "put the file back as it was, or go on with it as it is: --reload"))
+}
+
+/// The task that the run is, if it is one.
+pub fn task(checkout: &Workspace, id: &RunId) -> Result<Option<Task>, Refusal> {
+    let path = checkout.run_dir(id).join(evidence::edition(0));
+    Ok(fs::read(&path).and_then(|json| Ok(serde_json::from_slice::<Source>(&json)?)).at("read", &path)?.task)
 }
 
 /// The file or the built-in workflow that the run was started with.

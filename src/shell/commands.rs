@@ -140,8 +140,9 @@ fn here_text(redirect: Node<'_>, line: &str) -> Option<String> {
 fn targets(redirects: &[Node<'_>], line: &str) -> Vec<String> {
     let all =
         redirects.iter().flat_map(|&redirect| field(redirect, "redirect").into_iter().chain([redirect]));
-    let outward = all
-        .filter(|redirect| redirect.kind() == "file_redirect" && line[redirect.byte_range()].contains('>'));
+    let is_to_file = |text: &str| text.contains('>') && !pattern!(r"^[0-9]*>&[0-9-]+$").is_match(text);
+    let outward =
+        all.filter(|redirect| redirect.kind() == "file_redirect" && is_to_file(&line[redirect.byte_range()]));
     outward
         .filter_map(|redirect| Some(unquoted(redirect.child_by_field_name("destination")?, line)))
         .collect()

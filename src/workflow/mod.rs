@@ -1,15 +1,18 @@
 //! From text to a checked graph. Holding a [`Workflow`] means that every name in it resolves.
 
+mod assembled;
 mod compile;
 mod detect;
 mod flow;
 mod graph;
 mod inputs;
 mod instance;
+mod kit;
 mod outputs;
 mod phase;
 mod source;
 mod syntax;
+mod task;
 mod template;
 
 use std::collections::BTreeMap;
@@ -22,15 +25,19 @@ pub use self::detect::test_command;
 pub use self::flow::{Call, ForEach, List, Tolerance, glob, items};
 pub use self::inputs::{Inputs, input_variable};
 pub use self::instance::{Instance, Role};
+pub use self::kit::{
+    CommandTool, FINDING, GITHUB, KNOWLEDGE, Kit, MEMORY, STANDING_TOOLS, THINK, tool_name_fault, tool_schema,
+};
 pub use self::outputs::{Declared, Outputs, as_text, output_variable};
 pub use self::phase::{
     AgentSettings, Check, CheckKind, Phase, Prompt, RunCheck, SHARED, SessionChoice, Work,
 };
 pub use self::source::{DEFAULT, Source, VERIFY, built_in, built_in_names};
 pub use self::syntax::{
-    Budget, DefaultDenial, Effort, Escalate, Host, Input, McpServer, Permissions, Preconditions,
+    Budget, DefaultDenial, Escalate, Github, Host, Input, McpServer, Permissions, Preconditions,
     SettingSource, Transcript,
 };
+pub use self::task::{TASK, Task};
 pub use self::template::{Condition, Template, Values};
 use crate::facts::Usd;
 
@@ -50,6 +57,7 @@ pub struct Workflow {
     pub preconditions: Preconditions,
     pub transcript: Transcript,
     pub host: Host,
+    pub kit: Kit,
     /// Whether the whole run works in a worktree.
     pub worktree: bool,
     pub setup: Option<String>,

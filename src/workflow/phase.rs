@@ -6,9 +6,9 @@ use std::time::Duration;
 use regex::Regex;
 
 use super::{
-    Call, Condition, Declared, Effort, Escalate, ForEach, List, McpServer, PhaseId, SettingSource, Template,
-    Workflow,
+    Call, Condition, Declared, Escalate, ForEach, List, McpServer, PhaseId, SettingSource, Template, Workflow,
 };
+use crate::catalog::{self, Effort};
 use crate::facts::Usd;
 
 /// The session of phases that name none.
@@ -71,7 +71,17 @@ pub enum SessionChoice {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AgentSettings {
     pub name: Option<String>,
+    /// The problem to assemble an agent for.
+    pub assemble: Option<Template>,
+    pub pins: Vec<String>,
+    pub subagents: Option<Vec<String>>,
     pub model: Option<String>,
+    pub tools: Option<Vec<String>>,
+    /// Whether `model` and `tools` were set further out than the agent was named, so that the agent's own come first.
+    pub model_yields: bool,
+    pub tools_yield: bool,
+    pub skills: Option<Vec<String>>,
+    pub extra_tools: Vec<String>,
     pub fallback_model: Option<String>,
     pub effort: Option<Effort>,
     pub max_turns: Option<u32>,
@@ -162,7 +172,7 @@ impl Phase {
         self.checks
             .iter()
             .flat_map(Check::templates)
-            .chain(self.prompt().map(|it| &it.template))
+            .chain(self.prompt().into_iter().flat_map(|it| it.agent.assemble.iter().chain([&it.template])))
             .chain(of_call)
     }
 
@@ -182,7 +192,11 @@ impl Phase {
     pub fn definition(&self, workflow: &Workflow) -> String {
         let name = |&id: &PhaseId| &workflow.phases[id].name;
         let work = match &self.work {
-            Work::Prompt(it) => format!("{:?}", (&it.template, &it.agent, &it.session, it.verdict)),
+            Work::Prompt(it) => {
+                let sketch =
+                    it.agent.name.as_ref().map(|name| workflow.kit.agents.get(&catalog::plain_name(name)));
+                format!("{:?}", (&it.template, &it.agent, sketch, &it.session, it.verdict))
+            }
             Work::Workflow(it) => {
                 let inner =
                     it.workflow.phases.iter().map(|phase| (&phase.name, phase.definition(&it.workflow)));

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::Task;
 use crate::facts::Digest;
 use crate::text;
 
@@ -41,11 +42,14 @@ pub struct Source {
     pub text: String,
     /// The files that it names, by the path as it is written. Compiling fills this in.
     pub files: BTreeMap<String, String>,
+    /// What runs in place of its phases.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<Task>,
 }
 
 impl Source {
     pub fn from_text(name: &str, text: &str) -> Self {
-        Self { name: name.to_owned(), path: None, text: text.to_owned(), files: BTreeMap::new() }
+        Self { name: name.to_owned(), path: None, text: text.to_owned(), files: BTreeMap::new(), task: None }
     }
 
     pub fn from_file(name: &str, path: &Path) -> io::Result<Self> {
@@ -54,7 +58,8 @@ impl Source {
 
     /// The same for the same content, wherever it lies.
     pub fn digest(&self) -> Digest {
-        Digest::of(serde_json::json!([self.text, self.files]).to_string())
+        let task = self.task.as_ref().map(|task| serde_json::json!(task).to_string()).unwrap_or_default();
+        Digest::of(serde_json::json!([self.text, self.files]).to_string() + &task)
     }
 
     /// Every file on disk that it is made of.

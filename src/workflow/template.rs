@@ -16,7 +16,7 @@ const FUEL: u64 = 1_000_000;
 
 const STATUSES: [&str; 4] = ["passed", "skipped", "failed", "pending"];
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Template {
     text: String,
     names: BTreeSet<String>,

@@ -64,6 +64,21 @@ pub fn hold(file: &File) -> std::io::Result<()> {
     FileExt::lock_exclusive(file)
 }
 
+/// Takes the lock on `path`, unless another has it. It lasts while the file is open, in any process.
+pub fn try_hold(path: &Path) -> Result<Option<File>, DiskError> {
+    let file = open(path)?;
+    // One who only looks whether it is free has it for a moment, and shares it.
+    while let Err(error) = FileExt::try_lock_exclusive(&file) {
+        if error.kind() != fs2::lock_contended_error().kind() {
+            return Err(error).at("lock", path);
+        } else if is_locked(path) {
+            return Ok(None);
+        }
+        std::thread::yield_now();
+    }
+    Ok(Some(file))
+}
+
 pub fn is_locked(path: &Path) -> bool {
     File::open(path).is_ok_and(|file| FileExt::try_lock_shared(&file).is_err())
 }

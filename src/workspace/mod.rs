@@ -23,7 +23,7 @@ pub use self::compare::Change;
 use self::git::Git;
 pub use self::hidden::IgnoreRules;
 pub use self::history::branch_of;
-pub use self::lock::{Lock, LockError, hold, is_locked};
+pub use self::lock::{Lock, LockError, hold, is_locked, try_hold};
 use crate::disk::DiskError;
 use crate::facts::{Digest, RunId};
 use crate::process::Spawner;
@@ -176,6 +176,11 @@ impl Workspace {
     /// State that belongs to this working tree, whichever run uses it.
     fn own_dir(&self) -> PathBuf {
         self.state_dir().join("trees").join(self.id())
+    }
+
+    /// For what can be made again from this working tree's files.
+    pub fn cache_dir(&self) -> PathBuf {
+        self.own_dir().join("cache")
     }
 
     /// Paths that differ from HEAD or are untracked, evidence and by-products aside.

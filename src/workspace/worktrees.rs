@@ -133,7 +133,7 @@ impl Workspace {
     }
 
     fn remove(&self) -> Result<(), Error> {
-        [&self.git_dir, &self.root, &self.own_dir().join("scratch")]
+        [&self.git_dir, &self.root, &self.own_dir().join("scratch"), &self.cache_dir()]
             .into_iter()
             .try_for_each(|dir| remove_all(dir))?;
         ByProducts::load(self).forget();

@@ -83,7 +83,10 @@ fn the_schema_describes_workflows_for_editors() {
 fn the_reference_names_every_key_command_and_flag() {
     let site = Site::empty();
     let page = |name: &str| std::fs::read_to_string(repository().join("docs").join(name)).unwrap();
-    for (kind, text) in [("workflow", page("workflows.md")), ("rehearsal", page("rehearsals.md"))] {
+    for (kind, text) in [
+        ("workflow", ["workflows.md", "agents.md", "tools.md"].map(page).concat()),
+        ("rehearsal", page("rehearsals.md")),
+    ] {
         let schema = site.autopilot(&format!("schema {kind}")).json();
         let tables = schema["definitions"].as_object().unwrap().values().chain([&schema]);
         for key in tables.filter_map(|table| table["properties"].as_object()).flat_map(|keys| keys.keys()) {
@@ -93,16 +96,19 @@ fn the_reference_names_every_key_command_and_flag() {
             assert!(is_named, "the {kind} key `{key}` is not in the docs");
         }
     }
-    let (commands, help) = (page("commands.md"), site.autopilot("--help").stdout);
-    let listed = help.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap();
-    for command in listed
-        .lines()
-        .filter(|line| !line.starts_with("   "))
-        .filter_map(|line| line.split_whitespace().next())
-        .filter(|&name| name != "help")
-    {
+    let listed = |help: &str, within: &str| -> Vec<String> {
+        let lines =
+            help.split("Commands:\n").nth(1).unwrap_or_default().split("\n\n").next().unwrap().lines();
+        let names =
+            lines.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next());
+        names.filter(|&name| name != "help").map(|name| format!("{within}{name}")).collect()
+    };
+    let (commands, mut ahead) = (page("commands.md"), listed(&site.autopilot("--help").stdout, ""));
+    assert!(ahead.len() > 20);
+    while let Some(command) = ahead.pop() {
         assert_has(&commands, &format!("autopilot {command}"));
         let help = site.autopilot(&format!("{command} --help")).exits(0).says("Example").stdout;
+        ahead.extend(listed(&help, &format!("{command} ")));
         let flags = help
             .lines()
             .filter_map(|line| line.split_whitespace().next())

@@ -1,6 +1,9 @@
 //! The real binary drives the real agent CLI. Only the model is scripted.
 
+mod agents;
 mod approvals;
+mod ask;
+mod assembly;
 mod checks;
 mod commands;
 mod crashes;
@@ -14,7 +17,10 @@ mod graph;
 mod guards;
 mod host;
 mod jobs;
+mod library;
+mod mcp;
 mod money;
+mod pool;
 mod preflight;
 mod publish;
 mod rehearsal;
@@ -23,6 +29,7 @@ mod reports;
 mod retries;
 mod session;
 mod site;
+mod tools;
 mod transfer;
 mod trees;
 mod worktrees;

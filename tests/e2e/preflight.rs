@@ -100,9 +100,9 @@ fn a_plugin_or_an_agent_that_did_not_load() {
     site.write("bad/.claude-plugin/plugin.json", "{\"name\":");
     refuses(&site, "plugin `bad` did not load", "claude plugin validate bad");
     refuses(
-        &Site::new(&one_phase("agent.name = 'Explor'", "")),
-        "an agent `Explor`",
-        "did you mean `Explore`?",
+        &Site::new(&one_phase("agent.name = 'code-reviwer'", "")),
+        "there is no agent `code-reviwer`",
+        "did you mean `code-reviewer`?",
     );
     refuses(
         &Site::new(&one_phase("agent.add_dirs = ['gone']", "")),

@@ -182,17 +182,6 @@ fn a_declared_mcp_server_can_be_called() {
 }
 
 #[test]
-fn a_phase_can_run_as_an_agent() {
-    let site = Site::new(&one_phase("agent.name = 'skeptic'", ""));
-    site.write(
-        ".claude/agents/skeptic.md",
-        "---\nname: skeptic\ndescription: Doubts.\n---\nDoubt everything twice.",
-    );
-    site.run().exits(0);
-    assert_has(&site.requests()[0]["body"]["system"].to_string(), "Doubt everything twice.");
-}
-
-#[test]
 fn logins_and_tokens_work_and_the_first_line_says_who_pays() {
     let bare = || Site::new(&one_phase("", "")).without_env("ANTHROPIC_API_KEY");
     let logged_in = |site: Site| {

@@ -203,6 +203,14 @@ impl Site {
         Running { child: command.spawn().unwrap(), stdout, stderr }
     }
 
+    /// Runs one of the library's examples.
+    pub fn example(&self, name: &str, arguments: &[&str]) -> Running {
+        self.launch(
+            self.command(Path::new(AUTOPILOT).with_file_name("examples").join(name).to_str().unwrap())
+                .args(arguments),
+        )
+    }
+
     pub fn autopilot(&self, arguments: &str) -> Outcome {
         self.spawn(arguments).wait()
     }
@@ -287,6 +295,23 @@ impl Site {
     /// What the model has been asked.
     pub fn requests(&self) -> Vec<Value> {
         json_lines(&self.root.join("requests.jsonl"))
+    }
+
+    /// The first request of the phase, as it was sent.
+    #[track_caller]
+    pub fn request_of(&self, phase: &str) -> Value {
+        self.requests().iter().find(|request| request["phase"] == phase).unwrap()["body"].clone()
+    }
+
+    /// What the model has been told of its tool calls in the last conversation, each with whether it is an error.
+    pub fn results(&self) -> Vec<(bool, String)> {
+        let last = self.requests().pop().unwrap();
+        let messages = last["body"]["messages"].as_array().unwrap().iter();
+        let blocks = messages.flat_map(|message| message["content"].as_array().into_iter().flatten());
+        let said =
+            |content: &Value| content.as_str().or(content[0]["text"].as_str()).unwrap_or_default().to_owned();
+        let results = blocks.filter(|block| block["type"] == "tool_result");
+        results.map(|block| (block["is_error"] == true, said(&block["content"]))).collect()
     }
 
     /// autopilot's prompts, in order.
@@ -449,6 +474,24 @@ pub fn one_phase(head: &str, more: &str) -> String {
 /// A script in which every attempt of `work` takes `steps`.
 pub fn work(steps: &str) -> String {
     format!("[[turn]]\nphase = 'work'\nsteps = [{steps}]\n")
+}
+
+/// The same for `ask` and for teammates.
+pub fn task(steps: &str) -> String {
+    work(steps).replacen("'work'", "'task'", 1)
+}
+
+/// A step that calls one of autopilot's tools.
+pub fn call(tool: &str, input: &str) -> String {
+    format!("{{ tool = 'mcp__autopilot__{tool}', input = {{ {input} }} }}")
+}
+
+/// The tools whose schemas a request holds.
+pub fn tools_in(request: &Value) -> Vec<&str> {
+    let names = request["tools"].as_array().unwrap().iter().map(|tool| tool["name"].as_str().unwrap());
+    let mut names = Vec::from_iter(names.filter(|&name| name != "DeferredToolPlaceholder"));
+    names.sort_unstable();
+    names
 }
 
 pub fn turn(phase: &str, attempt: u32, steps: &str) -> String {

@@ -77,13 +77,25 @@ pub fn tool_use(request: &Value, project: &Path) -> ToolUse {
     };
     let relative =
         file.map(|file| Path::new(file).strip_prefix(project).map_or(file.into(), Path::to_string_lossy));
-    let other =
-        first(&["command", "pattern", "url", "query", "skill", "description", "status", "title", "host"]);
+    let other = first(&[
+        "command",
+        "pattern",
+        "url",
+        "query",
+        "skill",
+        "description",
+        "status",
+        "title",
+        "host",
+        "key",
+        "action",
+    ]);
     let subagent = request.get("agent_id").map(|id| text(request.get("agent_type").unwrap_or(id)));
     ToolUse {
         detail: relative.as_deref().or(other).unwrap_or_default().to_owned(),
         call: Call { tool, tool_use_id: text(&request["tool_use_id"]), subagent },
         action,
+        input: Box::new(input.clone()),
     }
 }
 

@@ -1,11 +1,14 @@
 //! From options to the arguments, environment and directory of a process. Pure.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::mcp;
+use super::{hooks, mcp};
 use crate::agent::{Opening, Options};
+use crate::catalog::{self, tools};
 use crate::process::Launch;
 use crate::secrets::MASK;
 use crate::workflow::McpServer;
@@ -126,7 +129,7 @@ fn arguments(options: &Options, opening: &Opening) -> Vec<String> {
         ("system-prompt-snapshot", Some("off".to_owned())),
         ("setting-sources", Some(sources.join(","))),
         ("settings", Some(settings(options).to_string())),
-        ("agent", agent.name.clone()),
+        ("tools", built_in_tools(options).map(|names| names.join(","))),
         ("model", agent.model.clone()),
         ("fallback-model", agent.fallback_model.clone()),
         ("effort", agent.effort.map(|effort| word(json!(effort)))),
@@ -137,6 +140,10 @@ fn arguments(options: &Options, opening: &Opening) -> Vec<String> {
         ("disallowedTools", Some(NEVER_OFFERED.to_owned())),
     ];
     let mut switches = vec!["--verbose", "--include-partial-messages"];
+    // Servers that it may not use would cost their start, and the tokens of their tools.
+    if built_in_tools(options).is_some_and(|names| !names.contains(&"ToolSearch")) {
+        switches.push("--strict-mcp-config");
+    }
     if let Opening::Fork { from, at, .. } = opening {
         switches.push("--fork-session");
         flags.extend([("resume", Some(from.to_string())), ("resume-session-at", at.clone())]);
@@ -147,6 +154,52 @@ fn arguments(options: &Options, opening: &Opening) -> Vec<String> {
     flags.extend(each("add-dir", &agent.add_dirs));
     let valued = flags.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value?)));
     switches.into_iter().map(String::from).chain(valued).collect()
+}
+
+/// `--tools` binds subagents too, so an agent that delegates is started with theirs, and held to its own by the hook.
+fn built_in_tools(Options { settings, subagents, .. }: &Options) -> Option<Vec<&str>> {
+    let mut names = BTreeSet::from_iter(settings.tools.as_ref()?.iter().map(|entry| tools::split(entry).0));
+    if names.contains("Agent") {
+        let theirs = subagents.iter().flat_map(|agent| agent.tools.iter().flatten());
+        names.extend(
+            theirs.map(|entry| tools::split(entry).0).chain(tools::CORE).chain(["SendMessage", "ToolSearch"]),
+        );
+    }
+    // Without it, the schemas of all tools of all servers are in every request.
+    if names.iter().any(|name| name.starts_with("mcp__") && !name.starts_with(tools::SERVED)) {
+        names.insert("ToolSearch");
+    }
+    Some(names.into_iter().filter(|name| !name.starts_with("mcp__")).collect())
+}
+
+/// The first request. What may be long goes here, since an argument is limited to 128 KiB.
+pub fn initialization(Options { settings, subagents, .. }: &Options) -> Value {
+    let definition = |agent: &Arc<catalog::Agent>| {
+        let definition = json!({
+            "description": agent.description,
+            "prompt": agent.prompt,
+            "tools": agent.tools,
+            "disallowedTools": agent.disallowed_tools,
+            "skills": agent.skills,
+            "model": agent.model,
+            "effort": agent.effort,
+            "maxTurns": agent.max_turns,
+        });
+        (agent.name.clone(), without_nulls(definition))
+    };
+    without_nulls(json!({
+        "subtype": "initialize",
+        "hooks": hooks::registration(),
+        "sdkMcpServers": [mcp::SERVER],
+        "appendSystemPrompt": settings.system_prompt,
+        "skills": settings.skills,
+        "agents": (!subagents.is_empty()).then(|| Value::from_iter(subagents.iter().map(definition))),
+    }))
+}
+
+fn without_nulls(mut object: Value) -> Value {
+    object.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    object
 }
 
 fn mcp_server(server: &McpServer) -> Value {

@@ -12,7 +12,7 @@ mod session_file;
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::{Instant, timeout, timeout_at};
 
 pub use self::hooks::Ticket;
@@ -76,11 +76,7 @@ impl Session {
     }
 
     async fn greet(&mut self, opening: &Opening) -> Result<(), Fault> {
-        let mut request = json!({ "subtype": "initialize", "hooks": hooks::registration(), "sdkMcpServers": [mcp::SERVER] });
-        if let Some(text) = &self.options.settings.system_prompt {
-            request["appendSystemPrompt"] = text.as_str().into();
-        }
-        self.greeting = self.ask(request).await?;
+        self.greeting = self.ask(launch::initialization(&self.options)).await?;
         if let Opening::Resume(_) | Opening::Fork { .. } = opening {
             let reading = self.ask(meter::request()).await?;
             self.protocol.meter.start_from(&reading);

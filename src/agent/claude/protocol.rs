@@ -12,7 +12,7 @@ use super::mcp;
 use super::meter::{self, Meter};
 use super::outcome::Turn;
 use crate::agent::{Answer, Options, Output, Prompt, ToolStep, ToolUse};
-use crate::facts::{Action, Fault, FaultKind, SessionId, Usage};
+use crate::facts::{Action, Fault, FaultKind, SessionId, Subagent, Usage};
 
 pub struct Protocol {
     options: Options,
@@ -263,6 +263,8 @@ impl Protocol {
                 (self.unread_spend, self.streaming) = (true, false);
                 self.read_meter();
             }
+            _ if !frame["parent_tool_use_id"].is_null() => {}
+            (Some("content_block_stop"), _) => self.outputs.push_back(Output::Written),
             (_, Some(text)) => self.outputs.push_back(Output::Delta(text.to_owned())),
             _ => {}
         }
@@ -309,6 +311,11 @@ impl Protocol {
             ("system", "compact_boundary") => {
                 turn.compacted = true;
                 self.outputs.push_back(Output::Compacted);
+            }
+            ("system", "task_started") if frame["task_type"] == "local_agent" => {
+                let [id, agent, description] = ["task_id", "subagent_type", "description"]
+                    .map(|key| text(&frame[key]).unwrap_or_default());
+                self.outputs.push_back(Output::Delegated(Subagent { id, agent, description }));
             }
             ("system", "model_fallback") => {
                 let [from, to] =

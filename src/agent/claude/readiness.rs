@@ -220,10 +220,23 @@ impl Session {
                 cure,
             ));
         }
-        if let Some(agent) = self.options.settings.name.as_deref().filter(|agent| !agents.contains(agent)) {
+        for skill in
+            self.options.settings.skills.iter().flatten().filter(|name| !known.contains(&name.as_str()))
+        {
+            let cure = text::nearest(skill, known.iter().copied())
+                .map_or("install it, or add its plugin to `plugins`".to_owned(), |near| {
+                    format!("did you mean `{near}`?")
+                });
+            obstacles.push(Obstacle::new(format!("Claude Code has not loaded a skill `{skill}`"), cure));
+        }
+        // One definition that it does not like makes it drop them all.
+        let refused =
+            self.options.subagents.iter().map(|it| &it.name).filter(|name| !agents.contains(&name.as_str()));
+        if let refused @ [_, ..] = Vec::from_iter(refused).as_slice() {
+            let cause = format!("Claude Code has not taken these subagents: {}", text::some_of(refused, 10));
             obstacles.push(Obstacle::new(
-                format!("Claude Code has not loaded an agent `{agent}`"),
-                text::suggest(agent, agents),
+                cause,
+                "look at `autopilot agents show NAME`, or narrow `agent.subagents`",
             ));
         }
         obstacles

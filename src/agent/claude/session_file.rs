@@ -10,8 +10,7 @@ use crate::facts::SessionId;
 const MAX_NAME: usize = 200;
 
 fn projects_dir() -> PathBuf {
-    let chosen = std::env::var_os("CLAUDE_CONFIG_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from);
-    chosen.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".claude")).join("projects")
+    crate::catalog::user_dir().join("projects")
 }
 
 fn find(id: &SessionId) -> Option<PathBuf> {

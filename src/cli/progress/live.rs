@@ -59,7 +59,11 @@ impl Live {
     }
 
     pub fn above(&self, line: &Styled) {
-        self.screen.suspend(|| line.to_stderr());
+        self.suspend(|| line.to_stderr());
+    }
+
+    pub fn suspend(&self, print: impl FnOnce()) {
+        self.screen.suspend(print);
     }
 
     pub fn follow(&self, record: &Record, report: &Report) {

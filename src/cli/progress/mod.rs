@@ -1,10 +1,12 @@
 //! A run as it happens, on stderr: plain lines everywhere, and on a terminal a live display below them.
 
+mod answer;
 mod live;
 
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
+use self::answer::Answer;
 use self::live::Live;
 use super::out::{BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, Styled, styled};
 use crate::engine::{Event, Record, Reopening, Wait};
@@ -13,14 +15,19 @@ use crate::facts::ClaimStatus;
 use crate::runner::{Runner, Update};
 use crate::text;
 
+const LONGEST_LINE: usize = 1000;
+
 pub struct Progress {
     live: Option<Live>,
     /// That of the longest phase name.
     width: usize,
+    /// Of what the model is writing.
+    line_so_far: String,
+    answer: Option<Answer>,
 }
 
 impl Progress {
-    pub fn begin(runner: &Runner) -> Self {
+    pub fn begin(runner: &Runner, streams: bool) -> Self {
         let report = runner.report();
         let kind = if report.rehearsal { "rehearsal" } else { "run" };
         let mut about = format!(": workflow `{}`", report.workflow);
@@ -34,7 +41,12 @@ impl Progress {
         }
         let is_watched =
             io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
-        Self { live: is_watched.then(Live::new), width: width(report) }
+        Self {
+            live: is_watched.then(Live::new),
+            width: width(report),
+            line_so_far: String::new(),
+            answer: streams.then(Answer::default),
+        }
     }
 
     pub fn show(&mut self, update: Update<'_>) {
@@ -42,6 +54,15 @@ impl Progress {
             update
         {
             self.width = width(report);
+        }
+        match (&update, &mut self.answer) {
+            (Update::Writing { text, is_last }, Some(answer)) => {
+                answer.add(text, *is_last, self.live.as_ref())
+            }
+            (Update::Record(Record { event: Event::TurnEnded(end), .. }, _), Some(answer)) => {
+                answer.end_turn(&end.last_message, self.live.as_ref());
+            }
+            _ => {}
         }
         match (update, &self.live) {
             (Update::Record(record, report), live) => {
@@ -53,15 +74,22 @@ impl Progress {
                 }
                 live.iter().for_each(|live| live.follow(record, report));
             }
-            (Update::Writing(text), Some(live)) => live.writing(text),
+            (Update::Writing { text, is_last }, Some(live)) => {
+                self.line_so_far += text;
+                live.writing(&self.line_so_far);
+                let ended = self.line_so_far.trim_end().rfind('\n').unwrap_or(0);
+                let is_long = self.line_so_far.len() > LONGEST_LINE;
+                self.line_so_far.drain(..if is_last || is_long { self.line_so_far.len() } else { ended });
+            }
             (Update::Question { what, reply }, Some(live)) if io::stdin().is_terminal() => {
                 live.ask(what, reply)
             }
-            (Update::Writing(_) | Update::Question { .. }, _) => {}
+            (Update::Writing { .. } | Update::Question { .. }, _) => {}
         }
     }
 
-    pub fn end(self) {
+    pub fn end(mut self) {
+        self.answer.iter_mut().for_each(|answer| answer.add("", true, self.live.as_ref()));
         drop(self.live);
         Styled::default().to_stderr();
     }
@@ -88,6 +116,7 @@ impl Progress {
             Event::ToolStarted { call, detail, .. } if is_log => {
                 line(DIM, " ", format!("{} {}", tool_name(&call.tool), text::clip(detail, 100)))
             }
+            Event::Cast { name, source, .. } if is_log => line(DIM, " ", format!("as {name} ({source})")),
             Event::CheckStarted { name } if is_log => line(DIM, " ", format!("check {name}")),
             Event::AttemptEnded { verdict, failure } => {
                 let phase = report.phase(record.scope.node.as_ref()?)?;

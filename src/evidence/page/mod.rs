@@ -60,6 +60,8 @@ pub fn html(report: &Report, run_dir: &Path) -> Result<String, journal::Error> {
     }
     let mut values = about(report);
     values["attempts"] = attempts.into();
+    values["agents"] =
+        report.named_agents().map(|(name, spend)| json!([format!("as {name}"), spend])).collect();
     values["graph"] = graph::layout(Drawing { phases: &report.phases, with_states: true });
     Ok(render(&include_str!("report.html").replace("<!-- graph -->", GRAPH.trim_end()), values))
 }

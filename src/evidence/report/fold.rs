@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::{CheckReport, PhaseReport, PhaseStatus, ReloadReport, Report, SCHEMA};
+use super::{CheckReport, FindingReport, NO_AGENT, PhaseReport, PhaseStatus, ReloadReport, Report, SCHEMA};
 use crate::engine::{
     Ending, Event, Handover, MAIN_WORKSPACE, Reason, Record, Reload, Reopening, Start, Status,
 };
-use crate::facts::{CheckResult, Digest, NodePath, Spend, Timestamp, Tree, Usage};
+use crate::facts::{CheckResult, Digest, Finding, NodePath, Spend, Timestamp, Tree, Usage};
 use crate::{journal, text};
 
 impl Report {
@@ -31,6 +31,7 @@ impl Report {
             spend: Spend::default(),
             budget_usd: start.budget_usd,
             models: Usage::default(),
+            agents: Usage::default(),
             project: start.project.clone(),
             goal: start.goal.clone(),
             inputs: start.inputs.clone(),
@@ -48,11 +49,15 @@ impl Report {
             branch: None,
             commit: None,
             tools: [].into(),
+            findings: Vec::new(),
+            subagents: Vec::new(),
             left_out: crate::evidence::left_out(start.transcript),
             reloads: Vec::new(),
             phases,
             places,
             running: BTreeSet::new(),
+            last_message: String::new(),
+            adopted_session: start.session.clone(),
         }
     }
 
@@ -179,6 +184,14 @@ impl Report {
             Event::Spent { usage, .. } => {
                 self.models += usage;
                 self.spend += usage.total();
+                let attempt = record.scope.node.as_ref().and_then(|path| self.phase(path)?.history.last());
+                let agent = attempt.and_then(|attempt| attempt.agent.clone()).unwrap_or(NO_AGENT.to_owned());
+                *self.agents.0.entry(agent).or_default() += usage.total();
+            }
+            Event::TurnEnded(end) => self.last_message.clone_from(&end.last_message),
+            Event::Found(finding) => self.found(finding, record.scope.node.as_ref()),
+            Event::Delegated(subagent) if self.subagents.iter().all(|known| known.id != subagent.id) => {
+                self.subagents.push(subagent.clone());
             }
             Event::Reloaded(reload) => self.reload(reload, record.at),
             Event::PhaseReopened(Reopening { by, reset, kept, .. }) => {
@@ -198,6 +211,14 @@ impl Report {
         }
         if let Some((MAIN_WORKSPACE, tree)) = tree_seen(record) {
             self.tree = tree.clone();
+        }
+    }
+
+    /// A turn that is cut off, or a second attempt, may well record one again.
+    fn found(&mut self, finding: &Finding, phase: Option<&NodePath>) {
+        if !self.findings.iter().any(|known| known.finding == *finding) {
+            let place = self.findings.partition_point(|known| known.finding.severity <= finding.severity);
+            self.findings.insert(place, FindingReport { finding: finding.clone(), phase: phase.cloned() });
         }
     }
 

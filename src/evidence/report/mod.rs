@@ -16,14 +16,16 @@ pub(super) use self::fold::attachments;
 pub use self::fold::warning;
 use crate::engine::{Ask, BaselineResult, Outline, Reason, Status};
 use crate::facts::{
-    Bearing, CheckResult, Claim, Commit, Digest, FileChange, NodePath, RunId, SessionId, Spend, Timestamp,
-    Tree, Usage, Usd,
+    Bearing, CheckResult, Claim, Commit, Digest, FileChange, Finding, NodePath, RunId, SessionId, Spend,
+    Subagent, Timestamp, Tree, Usage, Usd,
 };
 use crate::text;
-use crate::workflow::Outputs;
+use crate::workflow::{Outputs, TASK};
 
 /// The version of the report's format.
 const SCHEMA: u32 = 1;
+/// Stands for no named agent.
+const NO_AGENT: &str = "default";
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Report {
@@ -50,6 +52,8 @@ pub struct Report {
     pub spend: Spend,
     pub budget_usd: Option<Usd>,
     pub models: Usage,
+    /// Spend by named agent, with that of its subagents. Turns that ran as none are under `default`.
+    pub agents: Usage,
     /// The project directory, relative to the top of the working tree.
     pub project: PathBuf,
     pub goal: String,
@@ -79,6 +83,9 @@ pub struct Report {
     pub commit: Option<Commit>,
     /// Calls by tool.
     pub tools: BTreeMap<String, u32>,
+    /// What the agents have recorded with the `finding` tool, the gravest first.
+    pub findings: Vec<FindingReport>,
+    pub subagents: Vec<Subagent>,
     /// What the evidence does not hold.
     pub left_out: Vec<String>,
     /// Each time that it went on with an edited workflow.
@@ -89,6 +96,18 @@ pub struct Report {
     places: BTreeMap<NodePath, Vec<usize>>,
     #[serde(skip)]
     running: BTreeSet<NodePath>,
+    /// The agent's, in full.
+    #[serde(skip)]
+    pub last_message: String,
+    #[serde(skip)]
+    adopted_session: Option<SessionId>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct FindingReport {
+    #[serde(flatten)]
+    pub finding: Finding,
+    pub phase: Option<NodePath>,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -159,6 +178,8 @@ pub struct AttemptReport {
     pub fingerprint: Option<Digest>,
     /// What the agent said of the work, if it gave a verdict.
     pub verdict: Option<Claim>,
+    /// The named agent that it ran as.
+    pub agent: Option<String>,
     /// The start of the agent's last message.
     pub said: Option<String>,
     pub session_id: Option<SessionId>,
@@ -270,6 +291,22 @@ impl Report {
         rest.iter().try_fold(self.phases.get(*first)?, |phase, &place| phase.children.get(place))
     }
 
+    /// The last attempt in which an agent was at work.
+    pub fn last_turn(&self) -> Option<&AttemptReport> {
+        let attempts = self.all_phases().flat_map(|phase| &phase.history);
+        attempts.filter(|attempt| attempt.session_id.is_some()).max_by_key(|attempt| attempt.started_at)
+    }
+
+    /// The conversation that it was last in, or was started to go on with.
+    pub fn session(&self) -> Option<&SessionId> {
+        self.last_turn().and_then(|attempt| attempt.session_id.as_ref()).or(self.adopted_session.as_ref())
+    }
+
+    /// Spend by agent, if any had a name.
+    pub fn named_agents(&self) -> impl Iterator<Item = (&String, &Spend)> {
+        self.agents.0.iter().filter(|_| self.agents.0.keys().any(|name| name != NO_AGENT))
+    }
+
     /// How many phases and items it has.
     pub fn size(&self) -> usize {
         self.places.len()
@@ -297,6 +334,7 @@ impl Report {
             )),
             Status::Passed => Some(match self.skipped_with_finals() {
                 Some(phase) => format!("phase `{}` was skipped, and its final checks with it", phase.name),
+                None if self.workflow == TASK => "no check was given, so nothing is proven".to_owned(),
                 None => {
                     "the workflow has no `final` `run` check, so nothing is proven of the tree".to_owned()
                 }

@@ -171,6 +171,7 @@ impl PhaseReport {
                 attempt.denials += u32::from(denial.is_some());
             }
             Event::ToolDenied { .. } => attempt.denials += 1,
+            Event::Cast { name, .. } => attempt.agent = Some(name.clone()),
             Event::Faulted { .. } => attempt.faults += 1,
             Event::TurnEnded(end) => {
                 attempt.said = Some(text::clip(end.last_message.trim(), SAID_CHARACTERS))
@@ -207,6 +208,7 @@ impl AttemptReport {
             failure: None,
             fingerprint: None,
             verdict: None,
+            agent: None,
             said: None,
             session_id: None,
             spend: Spend::default(),

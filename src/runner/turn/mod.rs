@@ -1,5 +1,6 @@
 //! One turn: gets a session, sends the prompt, and journals what comes back until the turn ends.
 
+mod serving;
 mod tool_calls;
 
 use std::time::Duration;
@@ -14,18 +15,18 @@ use super::sessions::Sessions;
 use super::{Trouble, brief, host};
 use crate::agent::{Answer, Opening, Options, Output, Prompt, Session, TurnOutcome};
 use crate::engine::{Body, Event, NodeId, Run, TurnEnd};
-use crate::facts::{Fault, FaultKind, SessionId, Usage};
+use crate::facts::{Digest, Fault, FaultKind, SessionId, Usage};
 use crate::text;
 
 /// How long an interrupted turn gets to say what it spent, before its process is ended.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(2);
-/// How much of what the model is writing is kept for display.
-const WRITING_BYTES: usize = 4096;
 
 /// What the turn needs to know of the run, taken when it is asked for.
 struct Order {
     options: Options,
     opening: Opening,
+    /// Says which named agent the turn is taken by, if by any.
+    cast: Option<Event>,
     /// The conversation's running total, if the journal knows it.
     journaled: Option<Usage>,
     /// Whether it is the session that the run's own phases share.
@@ -68,6 +69,11 @@ pub fn take(
         prompt: (!compact).then(|| brief::prompt(setting, run, id, &seat, written)).transpose()?,
         journaled: conversation.and_then(|conversation| conversation.meter.clone()),
         is_shared: key.is_shared(),
+        cast: setting.cast.agent(&seat.instance).map(|agent| Event::Cast {
+            name: agent.name.clone(),
+            source: agent.source.to_string(),
+            digest: Digest::of(agent.to_file()),
+        }),
         options,
         opening,
     };
@@ -83,6 +89,9 @@ async fn converse(
     tool_calls: ToolCalls,
     warm: Option<Session>,
 ) -> Result<Done, Trouble> {
+    if let Some(event) = order.cast.clone() {
+        desk.record(event).await?;
+    }
     let session = match desk.stop.run_until_cancelled(open(&desk, &order, warm)).await.transpose()? {
         Some(Ok(session)) => session,
         Some(Err(fault)) => return Ok(Ok(Some(Event::Faulted { fault, progressed: false })).into()),
@@ -154,6 +163,7 @@ struct Turn {
     may_spend: bool,
     progressed: bool,
     compacted: bool,
+    /// The end of what the model is writing, as far as it is not yet safe to show.
     writing: String,
 }
 
@@ -228,7 +238,9 @@ impl Turn {
                     Output::Ended(outcome) => return Ok(Some(outcome)),
                     // Not every response comes after a checkpoint: the CLI also goes on by itself.
                     Output::Responding => {
+                        // What is left is of a response that broke off, and may be half a secret.
                         self.writing.clear();
+                        self.show_the_rest();
                         !self.may_spend
                     }
                     output => self.handle(order, output).await.map(|()| false)?,
@@ -261,9 +273,19 @@ impl Turn {
                 .await;
             }
             Output::Delta(text) => {
-                self.show(&text);
+                self.writing += &text;
+                // Only a word's end can settle anything.
+                if text.contains(|c: char| !c.is_ascii_graphic()) {
+                    let text = self.desk.setting.secrets.take_settled(&mut self.writing);
+                    self.desk.send(Message::Writing { text, is_last: false });
+                }
                 return Ok(());
             }
+            Output::Written => {
+                self.show_the_rest();
+                return Ok(());
+            }
+            Output::Delegated(subagent) => Event::Delegated(subagent),
             Output::Checkpoint(ticket) => {
                 self.progressed = true;
                 self.session.answer(
@@ -272,22 +294,16 @@ impl Turn {
                 );
                 return Ok(());
             }
-            Output::Tool(step) => {
-                if let Some((ticket, answer)) = self.tool_calls.handle(step, self.may_spend).await? {
-                    self.session.answer(ticket, answer);
-                }
-                return Ok(());
-            }
+            Output::Tool(step) => return self.tool_calls.handle(step, self.may_spend).await,
             Output::Responding | Output::Ended(_) => return Ok(()),
         };
         self.may_spend = self.desk.record(event).await?.may_spend;
         Ok(())
     }
 
-    fn show(&mut self, delta: &str) {
-        if self.writing.len() < WRITING_BYTES {
-            self.writing.push_str(delta);
-            self.desk.send(Message::Writing(self.desk.setting.secrets.settled(&self.writing)));
-        }
+    /// Shows what is left of the text that the model has been writing.
+    fn show_the_rest(&mut self) {
+        let text = self.desk.setting.secrets.redact(&std::mem::take(&mut self.writing)).into_owned();
+        self.desk.send(Message::Writing { text, is_last: true });
     }
 }

@@ -1,7 +1,8 @@
-//! A turn's tool calls: decides on each, journals it, and serves autopilot's own tools.
+//! A turn's tool calls: decides on each, and journals it.
 //!
 //! An answer is given only after its event is in the journal. If that fails there is none, and the tool does not run.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -11,19 +12,20 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
+use super::serving::Server;
 use crate::agent::{Answer, Options, Ticket, ToolResult, ToolStep, ToolUse};
 use crate::checks::observed;
 use crate::engine::Event;
 use crate::facts::{Action, Observation, Sighting};
-use crate::policy::Guard;
-use crate::runner::checking::{self, Plan};
+use crate::policy::{Allowance, Guard};
+use crate::runner::Trouble;
+use crate::runner::checking::Plan;
 use crate::runner::job::{Desk, Message};
 use crate::runner::seat::{Seat, Watched};
-use crate::runner::{Trouble, brief};
 use crate::shell::{self, Proof};
 use crate::text;
-use crate::tools::{self, Request};
-use crate::workflow::{Instance, Permissions};
+use crate::tools::{self, ToolCall, ToolOutcome};
+use crate::workflow::{Instance, KNOWLEDGE, Permissions};
 
 /// How long a person has to answer under `permissions = "ask"`.
 const ANSWER_LIMIT: Duration = Duration::from_secs(300);
@@ -35,16 +37,31 @@ pub struct ToolCalls {
     desk: Desk,
     instance: Instance,
     guard: Guard,
+    /// Of the main agent, and of each kind of subagent, that has only some tools.
+    allowances: BTreeMap<Option<String>, Allowance>,
+    server: Server,
     watched: Vec<Watched>,
     plan: Plan,
-    /// Answers that take a while. The turn goes on meanwhile.
+    /// Answers that are on their way. The turn goes on meanwhile.
     pub pending: FuturesUnordered<LocalBoxFuture<'static, Answered>>,
 }
 
 impl ToolCalls {
     pub fn new(desk: Desk, seat: &Seat, options: &Options, plan: Plan) -> Result<Self, minijinja::Error> {
         let (guard, watched) = (desk.setting.agent_guard(seat, options), seat.watched()?);
+        // A server that the workflow declares for the phase is meant for whichever agent runs it.
+        let servers = options.settings.mcp_servers.keys().map(|name| format!("mcp__{name}"));
+        let own =
+            options.settings.tools.clone().map(|tools| (None, tools.into_iter().chain(servers).collect()));
+        let theirs =
+            options.subagents.iter().filter_map(|it| Some((Some(it.name.clone()), it.tools.clone()?)));
         Ok(Self {
+            allowances: own
+                .into_iter()
+                .chain(theirs)
+                .map(|(who, tools)| (who, Allowance::new(tools)))
+                .collect(),
+            server: Server::new(desk.clone(), seat, options.tools.clone()),
             desk,
             instance: seat.instance.clone(),
             guard,
@@ -54,27 +71,21 @@ impl ToolCalls {
         })
     }
 
-    /// The answer, unless none is due or it will come from `pending`.
-    pub async fn handle(
-        &mut self,
-        step: ToolStep,
-        may_spend: bool,
-    ) -> Result<Option<(Ticket, Answer)>, Trouble> {
-        Ok(match step {
-            ToolStep::Wanted(ticket, tool_use) => Some((ticket, self.before(tool_use, may_spend).await?)),
+    /// The answer, if one is due, will come from `pending`.
+    pub async fn handle(&mut self, step: ToolStep, may_spend: bool) -> Result<(), Trouble> {
+        match step {
+            ToolStep::Wanted(ticket, tool_use) => self.later(ticket, self.before(tool_use, may_spend)),
             ToolStep::NeedsPermission(ticket, tool_use) => {
-                let (desk, denial) = (self.desk.clone(), self.denial(&tool_use));
-                self.pending.push(
-                    async move { Ok((ticket, permission(&desk, tool_use, denial).await?)) }.boxed_local(),
-                );
-                None
+                let (call, denial) = (self.for_caller(&tool_use), self.denial(&tool_use));
+                self.later(ticket, permission(self.desk.clone(), tool_use, call, denial));
             }
             ToolStep::Denied(tool_use) => {
-                deny(&self.desk, tool_use, "the agent's own rules deny it".to_owned()).await.map(|_| None)?
+                deny(&self.desk, tool_use, "the agent's own rules deny it".to_owned()).await?;
             }
             ToolStep::Ended(ticket, tool_use, result) => {
+                let telling = self.tell(&tool_use, &result);
                 self.after(tool_use, result).await?;
-                Some((ticket, Answer::Proceed { patience: None }))
+                self.later(ticket, telling);
             }
             ToolStep::Invalid(tool_use) => {
                 let (detail, call) = (detail(&self.desk, &tool_use), tool_use.call);
@@ -82,10 +93,13 @@ impl ToolCalls {
                 self.desk
                     .record(Event::ToolEnded { call, failed: true, exit_code: None, duration_ms: None })
                     .await?;
-                None
             }
-            ToolStep::Called { ticket, name, arguments } => self.serve(ticket, &name, arguments).await?,
-        })
+            ToolStep::Called { ticket, name, arguments } => {
+                let serving = self.server.serve(&name, arguments, &self.plan);
+                self.later(ticket, serving.map(|reply| reply.map(Answer::Result)));
+            }
+        }
+        Ok(())
     }
 
     fn denial(&self, ToolUse { call, action, .. }: &ToolUse) -> Option<String> {
@@ -95,38 +109,83 @@ impl ToolCalls {
             {
                 Some("that is the main agent's to give; report back to it".to_owned())
             }
-            _ => self.guard.denial(action),
+            _ => self
+                .guard
+                .denial(action)
+                .or_else(|| self.allowances.get(&call.subagent)?.denial(&call.tool, action)),
         }
     }
 
-    async fn before(&self, tool_use: ToolUse, may_spend: bool) -> Result<Answer, Trouble> {
+    fn before(
+        &self,
+        tool_use: ToolUse,
+        may_spend: bool,
+    ) -> impl Future<Output = Result<Answer, Trouble>> + use<> {
         let is_past_cap = tool_use.action == Action::Delegate && !may_spend;
-        let denial = is_past_cap
+        let mut denial = is_past_cap
             .then(|| "the budget is used up; try again if the run goes on".to_owned())
             .or_else(|| self.denial(&tool_use));
-        let is_about = |watched: &&Watched| matches!(&tool_use.action, Action::Command(line) if shell::proof(line, &watched.pattern) != Proof::Unrelated);
+        let line = if let Action::Command(line) = &tool_use.action { Some(line) } else { None };
+        let is_about =
+            |it: &&Watched| line.is_some_and(|line| shell::proof(line, &it.pattern) != Proof::Unrelated);
         let patience = self.watched.iter().filter(is_about).map(|watched| watched.timeout).max();
-        let detail = detail(&self.desk, &tool_use);
-        self.desk.record(Event::ToolStarted { call: tool_use.call, detail, denial: denial.clone() }).await?;
-        if let (Action::Command(line), None) = (&tool_use.action, &denial)
-            && let Some(path) = self.guard.trespass(line)
-        {
-            let text = format!(
-                "a command of the agent's names {}, which is in another working tree",
-                path.display()
-            );
-            self.desk.record(Event::Warned { text }).await?;
+        let trespass = line.and_then(|line| self.guard.trespass(line));
+        let desk = self.desk.clone();
+        let asked = (denial.is_none() && !desk.setting.extensions.before.is_empty())
+            .then(|| self.for_caller(&tool_use));
+        async move {
+            if let Some(call) = asked {
+                denial = desk.setting.extensions.denial(call).await;
+            }
+            let detail = detail(&desk, &tool_use);
+            desk.record(Event::ToolStarted { call: tool_use.call, detail, denial: denial.clone() }).await?;
+            if let Some(path) = trespass.filter(|_| denial.is_none()) {
+                let path = path.display();
+                let text = format!("a command of the agent's names {path}, which is in another working tree");
+                desk.record(Event::Warned { text }).await?;
+            }
+            Ok(match (denial, desk.setting.permissions()) {
+                (Some(reason), _) => Answer::Deny(reason),
+                (None, Permissions::Auto) => Answer::Allow { patience },
+                (None, Permissions::Allowlist | Permissions::Ask) => Answer::Proceed { patience },
+            })
         }
-        Ok(match (denial, self.desk.setting.workflow.policy.permissions) {
-            (Some(reason), _) => Answer::Deny(reason),
-            (None, Permissions::Auto) => Answer::Allow { patience },
-            (None, Permissions::Allowlist | Permissions::Ask) => Answer::Proceed { patience },
-        })
+    }
+
+    /// Lets the calling program's hooks see the result before the agent goes on.
+    fn tell(
+        &self,
+        tool_use: &ToolUse,
+        result: &ToolResult,
+    ) -> impl Future<Output = Result<Answer, Trouble>> + use<> {
+        let desk = self.desk.clone();
+        let told = (!desk.setting.extensions.after.is_empty()).then(|| {
+            let output =
+                result.output.as_deref().map(|output| desk.setting.secrets.redact(output).into_owned());
+            (
+                self.for_caller(tool_use),
+                ToolOutcome { failed: result.failed, exit_code: result.exit_code, output },
+            )
+        });
+        async move {
+            if let Some((call, outcome)) = told
+                && let Err(why) = desk.setting.extensions.tell(call, outcome).await
+            {
+                desk.record(Event::Warned { text: format!("the calling program's hook failed: {why}") })
+                    .await?;
+            }
+            Ok(Answer::Proceed { patience: None })
+        }
     }
 
     async fn after(&mut self, tool_use: ToolUse, result: ToolResult) -> Result<(), Trouble> {
         let (setting, command) = (&self.desk.setting, detail(&self.desk, &tool_use));
         let ToolResult { failed, exit_code, duration_ms, output } = result;
+        if !matches!(&tool_use.action, Action::Read(_))
+            && !matches!(&tool_use.action, Action::Harness(name) if name == KNOWLEDGE)
+        {
+            self.server.files_may_have_changed();
+        }
         self.desk.record(Event::ToolEnded { call: tool_use.call, failed, exit_code, duration_ms }).await?;
         let Action::Command(line) = &tool_use.action else { return Ok(()) };
         for Watched { check, pattern, .. } in &self.watched {
@@ -146,43 +205,14 @@ impl ToolCalls {
         Ok(())
     }
 
-    async fn serve(
-        &self,
-        ticket: Ticket,
-        name: &str,
-        arguments: Value,
-    ) -> Result<Option<(Ticket, Answer)>, Trouble> {
-        let event = match tools::request(name, arguments) {
-            Err(why) => return Ok(Some((ticket, Answer::Result(Err(why))))),
-            Ok(Request::Verdict(claim)) => Event::Claimed(claim),
-            Ok(Request::Evidence { title, content }) => Event::Noted { title, content },
-            Ok(Request::Outputs(given)) => match self.instance.phase().outputs.accept(given) {
-                Ok(outputs) => Event::OutputsGiven { outputs },
-                Err(why) => {
-                    return Ok(Some((
-                        ticket,
-                        Answer::Result(Err(format!("{why}; call again with all of them"))),
-                    )));
-                }
-            },
-            Ok(Request::Check) => {
-                let preview = checking::preview(self.desk.clone(), self.plan.clone());
-                self.pending.push(
-                    async move { Ok((ticket, Answer::Result(in_words(preview.await?)))) }.boxed_local(),
-                );
-                return Ok(None);
-            }
-        };
-        self.desk.record(event).await?;
-        Ok(Some((ticket, Answer::Result(Ok("recorded".to_owned())))))
+    /// The call as the calling program's hooks see it.
+    fn for_caller(&self, ToolUse { call, input, .. }: &ToolUse) -> ToolCall {
+        let (tool, subagent) = (call.tool.clone(), call.subagent.clone());
+        ToolCall { tool, input: Value::clone(input), phase: self.instance.path.to_string(), subagent }
     }
-}
 
-fn in_words(results: Option<Vec<crate::facts::CheckResult>>) -> Result<String, String> {
-    match results {
-        None => Err("the run is stopping".to_owned()),
-        Some(results) if results.is_empty() => Ok("This phase has no checks.".to_owned()),
-        Some(results) => Ok(results.iter().map(brief::check).collect::<Vec<_>>().join("\n")),
+    fn later(&self, ticket: Ticket, answer: impl Future<Output = Result<Answer, Trouble>> + 'static) {
+        self.pending.push(async move { Ok((ticket, answer.await?)) }.boxed_local());
     }
 }
 
@@ -191,11 +221,22 @@ fn detail(desk: &Desk, tool_use: &ToolUse) -> String {
     text::one_line(&desk.setting.secrets.redact(&tool_use.detail), DETAIL_CHARACTERS)
 }
 
-async fn permission(desk: &Desk, tool_use: ToolUse, denial: Option<String>) -> Result<Answer, Trouble> {
-    let denial = match (denial, desk.setting.workflow.policy.permissions) {
+async fn permission(
+    desk: Desk,
+    tool_use: ToolUse,
+    call: ToolCall,
+    denial: Option<String>,
+) -> Result<Answer, Trouble> {
+    let denial = match (denial, desk.setting.permissions()) {
         (Some(reason), _) => reason,
         (None, Permissions::Auto) => return Ok(Answer::Allow { patience: None }),
         (None, Permissions::Allowlist) => "it is not in `allowed_tools`".to_owned(),
+        (None, Permissions::Ask) if desk.setting.extensions.permission.is_some() => {
+            match desk.setting.extensions.refusal(call).await {
+                Some(reason) => reason,
+                None => return Ok(Answer::Allow { patience: None }),
+            }
+        }
         (None, Permissions::Ask) => {
             // In full: nobody should allow a command of which they have seen only the start.
             let what = format!(
@@ -212,7 +253,7 @@ async fn permission(desk: &Desk, tool_use: ToolUse, denial: Option<String>) -> R
             }
         }
     };
-    deny(desk, tool_use, denial).await
+    deny(&desk, tool_use, denial).await
 }
 
 async fn deny(desk: &Desk, tool_use: ToolUse, denial: String) -> Result<Answer, Trouble> {

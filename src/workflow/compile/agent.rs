@@ -2,8 +2,12 @@
 
 use std::num::NonZeroU32;
 
+use toml::Spanned;
+
 use super::Compiler;
-use crate::workflow::{AgentSettings, SettingSource, syntax};
+use crate::text;
+use crate::workflow::kit::Toolset;
+use crate::workflow::{AgentSettings, SettingSource, Template, syntax};
 
 /// The CLI refuses a smaller window.
 const SMALLEST_WINDOW: u32 = 100_000;
@@ -18,6 +22,7 @@ pub(super) fn defaults() -> AgentSettings {
 impl Compiler<'_> {
     /// A key that is written replaces the inherited one. `env` and `mcp_servers` are merged by name.
     pub(super) fn agent(&mut self, written: &syntax::Agent, mut base: AgentSettings) -> AgentSettings {
+        self.who(written, &mut base);
         let written = written.clone();
         let (None | Some(syntax::Backend::Claude)) = written.backend;
         for (name, server) in written.mcp_servers.into_iter().flatten() {
@@ -45,18 +50,13 @@ impl Compiler<'_> {
                 format!("the least is {SMALLEST_WINDOW} tokens"),
             );
         }
-        let system_prompt = match (written.system_prompt, written.system_prompt_file) {
-            (Some(_), Some(file)) => {
-                self.fault(file.span(), "the system prompt is given twice", "remove this or `system_prompt`");
-                None
-            }
-            (None, Some(file)) => self.file(&file).map(|document| document.text.to_string()),
-            (text, None) => text.map(toml::Spanned::into_inner),
-        };
+        let system_prompt = self.text_or_file(
+            "the system prompt",
+            written.system_prompt.as_ref(),
+            written.system_prompt_file.as_ref(),
+        );
         base.env.extend(written.env);
         AgentSettings {
-            name: written.name.or(base.name),
-            model: written.model.or(base.model),
             fallback_model: written.fallback_model.or(base.fallback_model),
             effort: written.effort.or(base.effort),
             max_turns: written.max_turns.map(NonZeroU32::get).or(base.max_turns),
@@ -65,14 +65,60 @@ impl Compiler<'_> {
             allowed_tools: written.allowed_tools.unwrap_or(base.allowed_tools),
             disallowed_tools: written.disallowed_tools.unwrap_or(base.disallowed_tools),
             add_dirs: written.add_dirs.unwrap_or(base.add_dirs),
-            mcp_servers: base.mcp_servers,
+
             system_prompt: system_prompt.or(base.system_prompt),
-            env: base.env,
+
             auto_compact_window: written
                 .auto_compact_window
                 .map(|size| *size.get_ref())
                 .or(base.auto_compact_window),
             file_checkpointing: written.file_checkpointing.unwrap_or(base.file_checkpointing),
+            ..base
         }
+    }
+
+    /// The keys that say which agent it is, and with what.
+    fn who(&mut self, written: &syntax::Agent, base: &mut AgentSettings) {
+        if written.name.is_some() || written.assemble.is_some() {
+            base.name = written.name.clone().filter(|name| !name.is_empty());
+            base.assemble =
+                written.assemble.as_ref().map(|problem| self.problem(problem, base.name.is_some()));
+            (base.model_yields, base.tools_yield) = (true, true);
+        }
+        let toolset = written.toolset.as_ref().map(|name| self.toolset(name)).unwrap_or_default();
+        if let Some(tools) = written.tools.as_deref().map(|names| self.tool_names(names)).or(toolset.tools) {
+            (base.tools, base.tools_yield) =
+                (Some(tools).filter(|names| !names.contains(&"*".into())), false);
+        }
+        if written.model.is_some() {
+            (base.model, base.model_yields) = (written.model.clone(), false);
+        }
+        base.skills = written.skills.clone().or(toolset.skills).or(base.skills.take());
+        base.subagents = written.subagents.clone().or(base.subagents.take());
+        written.pins.iter().for_each(|pins| base.pins.clone_from(pins));
+        written.extra_tools.iter().for_each(|names| base.extra_tools = self.extra_tools(names));
+    }
+
+    fn problem(&mut self, written: &Spanned<String>, has_name: bool) -> Template {
+        let template = self.template(written);
+        if has_name {
+            self.fault(written.span(), "an agent is either named or assembled", "remove this or `name`");
+        } else if template.uses_results() || template.uses("item") {
+            let hint = "it is assembled at the start, from `goal` and `inputs`";
+            self.fault(written.span(), "an agent can't be assembled for an item or an earlier result", hint);
+        }
+        template
+    }
+
+    fn toolset(&mut self, name: &Spanned<String>) -> Toolset {
+        let toolsets = &self.nesting.kit.toolsets;
+        let (found, hint) = (
+            toolsets.get(name.get_ref()).cloned(),
+            text::suggest(name.get_ref(), toolsets.keys().map(String::as_str)),
+        );
+        if found.is_none() {
+            self.missing(name.span(), format!("there is no toolset `{name}`"), hint);
+        }
+        found.unwrap_or_default()
     }
 }

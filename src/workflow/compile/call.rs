@@ -80,7 +80,8 @@ impl Compiler<'_> {
             return None;
         }
         let stack = stack.iter().cloned().chain([key]).collect();
-        let nesting = Nesting { stack, agent, has_item: self.sample.item.is_some() };
+        let nesting =
+            Nesting { stack, agent, kit: self.nesting.kit.clone(), has_item: self.sample.item.is_some() };
         let workflow = super::compile(document, nesting, self.shared)?;
         let unfit = [
             (workflow.phases.iter().any(|phase| phase.publish), "publishes"),

@@ -4,6 +4,7 @@ mod agent;
 mod call;
 mod check;
 mod flow;
+mod kit;
 mod phase;
 #[cfg(test)]
 mod tests;
@@ -20,7 +21,7 @@ use toml::Spanned;
 
 use super::template::Setting;
 use super::{
-    AgentSettings, DefaultDenial, Input, Limits, Phase, Policy, Source, Template, Values, Workflow,
+    AgentSettings, DefaultDenial, Input, Kit, Limits, Phase, Policy, Source, Template, Values, Workflow,
     input_variable, output_variable, syntax,
 };
 use crate::document::{Diagnostic, Diagnostics, Document, Period, Reading};
@@ -55,6 +56,8 @@ struct Nesting {
     /// The files of the workflows that lead here, and last its own, relative to the outermost.
     stack: Vec<PathBuf>,
     agent: AgentSettings,
+    /// Its own is added to this.
+    kit: Kit,
     has_item: bool,
 }
 
@@ -68,7 +71,12 @@ impl Workflow {
     pub fn compile(source: Source) -> Result<Self, Diagnostics> {
         let document = Document::new(&source.name, &source.text);
         let own = source.path.as_ref().and_then(|path| path.file_name()).unwrap_or_default();
-        let nesting = Nesting { stack: vec![own.into()], agent: agent::defaults(), has_item: false };
+        let nesting = Nesting {
+            stack: vec![own.into()],
+            agent: agent::defaults(),
+            kit: Kit::default(),
+            has_item: false,
+        };
         let mut shared = Shared { source, faults: Vec::new(), phases: 0 };
         match compile(document, nesting, &mut shared) {
             Some(workflow) if shared.faults.is_empty() => Ok(Self { source: shared.source, ..workflow }),
@@ -79,10 +87,14 @@ impl Workflow {
 
 /// The workflow is sound only if `shared` has no faults.
 fn compile(document: Document, nesting: Nesting, shared: &mut Shared) -> Option<Workflow> {
-    let Reading { value: file, whole } = document.read::<syntax::File>(&mut shared.faults)?;
+    let Reading { value: mut file, whole } = document.read::<syntax::File>(&mut shared.faults)?;
+    if let Some(task) = &shared.source.task {
+        file = task.replace_phases(file);
+    }
     let sample = Values { goal: "goal".into(), run_id: "run".into(), ..Values::default() };
     let mut compiler = Compiler { document, nesting, shared, whole, inputs: BTreeMap::new(), sample };
     compiler.declare_inputs(&file.inputs);
+    compiler.declare_kit(&file);
     let mut policy = compiler.policy(&file.policy);
     let setup = file.setup.as_ref().map(|command| compiler.command(command));
     let phases = compiler.phases(&file, setup.as_deref());
@@ -98,6 +110,7 @@ fn compile(document: Document, nesting: Nesting, shared: &mut Shared) -> Option<
         preconditions: file.preconditions,
         transcript: file.evidence.transcript,
         host: file.host,
+        kit: compiler.nesting.kit,
         worktree: file.worktree,
         setup,
         phases,
@@ -250,6 +263,23 @@ impl Compiler<'_> {
         };
         self.fault(name.span(), format!("cannot read `{path}`"), hint);
         None
+    }
+
+    /// A text that may be written in place, or be in a file.
+    fn text_or_file(
+        &mut self,
+        what: &str,
+        text: Option<&Spanned<String>>,
+        file: Option<&Spanned<String>>,
+    ) -> Option<String> {
+        match (text, file) {
+            (Some(_), Some(file)) => {
+                self.fault(file.span(), format!("{what} is given twice"), "remove this, or the text");
+                None
+            }
+            (None, Some(file)) => self.file(file).map(|document| document.text.to_string()),
+            (text, None) => text.map(|text| text.get_ref().clone()),
+        }
     }
 
     /// What the source calls a file that this workflow names.

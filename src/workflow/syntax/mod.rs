@@ -1,6 +1,8 @@
 //! A workflow as it is written. The doc comments here become the JSON Schema that editors show.
 
+mod agent;
 mod phase;
+mod tools;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -9,7 +11,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
+pub use self::agent::{Agent, Backend, Definition, McpServer, SettingSource, Toolset};
 pub use self::phase::{Check, Escalate, Phase};
+pub use self::tools::{Github, Knowledge, Tool};
 use crate::document::Period;
 use crate::facts::Usd;
 
@@ -34,6 +38,15 @@ pub struct File {
     pub inputs: BTreeMap<Text, Input>,
     /// How the agent is started. A phase overrides single keys under `[phase.agent]`.
     pub agent: Agent,
+    /// Named agents, which come before all that are installed.
+    #[schemars(with = "BTreeMap<String, Definition>")]
+    pub agents: BTreeMap<Text, Definition>,
+    pub toolsets: BTreeMap<String, Toolset>,
+    /// Commands that an agent can be given as tools.
+    #[schemars(with = "Vec<Tool>")]
+    pub tool: Vec<Spanned<Tool>>,
+    pub knowledge: Option<Knowledge>,
+    pub github: Option<Github>,
     pub limits: Limits,
     pub policy: Policy,
     pub preconditions: Preconditions,
@@ -89,84 +102,6 @@ impl Scalar {
 pub enum Detect {
     /// The project's test command: Cargo, npm, pytest, Go or Make.
     TestCommand,
-}
-
-#[derive(Clone, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Agent {
-    /// Which agent to drive.
-    pub backend: Option<Backend>,
-    /// Run as this agent, which the CLI must have loaded.
-    pub name: Option<String>,
-    /// An alias such as "opus", or a full model id. Default: the CLI's own.
-    pub model: Option<String>,
-    /// The model to use while the first one is overloaded. Default: none.
-    pub fallback_model: Option<String>,
-    pub effort: Option<Effort>,
-    /// The most model responses in one turn. A turn that is cut short fails its attempt.
-    pub max_turns: Option<NonZeroU32>,
-    /// Which of the CLI's settings files load. Default: user and project.
-    pub setting_sources: Option<Vec<SettingSource>>,
-    /// Plugin directories, relative to the project.
-    pub plugins: Option<Vec<String>>,
-    /// Tools that need no permission, such as "Read" or "Bash(git diff *)".
-    pub allowed_tools: Option<Vec<String>>,
-    /// Tools that are removed or always denied.
-    pub disallowed_tools: Option<Vec<String>>,
-    /// More directories for the agent to work in, relative to the project.
-    pub add_dirs: Option<Vec<String>>,
-    /// MCP servers by name.
-    #[schemars(with = "Option<BTreeMap<String, McpServer>>")]
-    pub mcp_servers: Option<BTreeMap<Text, McpServer>>,
-    /// Text added to the agent's own system prompt.
-    #[schemars(with = "Option<String>")]
-    pub system_prompt: Option<Text>,
-    /// The same from a file, relative to the workflow.
-    #[schemars(with = "Option<String>")]
-    pub system_prompt_file: Option<Text>,
-    /// Variables added to the agent's environment.
-    pub env: BTreeMap<String, String>,
-    /// The context size in tokens at which the conversation is compacted. At least 100000.
-    #[schemars(with = "Option<u32>", range(min = 100_000))]
-    pub auto_compact_window: Option<Spanned<u32>>,
-    /// Let the CLI keep its own checkpoints of the files that it edits.
-    pub file_checkpointing: Option<bool>,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Backend {
-    Claude,
-}
-
-/// How hard the model thinks.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Effort {
-    Low,
-    Medium,
-    High,
-    Xhigh,
-    Max,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum SettingSource {
-    User,
-    Project,
-    Local,
-}
-
-/// A program to start, or a URL. `${NAME}` in a value is filled in from the environment.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct McpServer {
-    pub command: Option<String>,
-    pub args: Vec<String>,
-    pub env: BTreeMap<String, String>,
-    pub url: Option<String>,
-    pub headers: BTreeMap<String, String>,
 }
 
 /// What ends a run that does not end by itself.

@@ -1,11 +1,14 @@
 //! The command line.
 
+mod team;
+
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+pub use self::team::{Agents, Ask, Assemble, Delivery, Lookup, Pool, Rendering, Roots};
 use crate::engine::Pilot;
 use crate::facts::{NAME_RULE, RunId, Usd, is_name};
 use crate::workflow::Budget;
@@ -30,6 +33,21 @@ pub enum Command {
     /// Go on with a run that has stopped, with fresh attempts
     #[command(after_help = "Example:\n  autopilot resume r1 --note \"The fixture is wrong, not the parser\"")]
     Resume(Resume),
+    /// Have the agent do or answer one thing, and stream what it says
+    #[command(
+        after_help = "Examples:\n  autopilot ask \"Why does login hang?\" --agent debugger --check 'make test'\n  \
+                            git diff | autopilot ask \"Review this\" --agent code-reviewer"
+    )]
+    Ask(Ask),
+    /// List, show and assemble named agents
+    #[command(subcommand, after_help = "Example:\n  autopilot agents list")]
+    Agents(Agents),
+    /// Standing teammates that work in the background
+    #[command(subcommand, after_help = "Example:\n  autopilot pool spawn debugger \"Why does login hang?\"")]
+    Pool(Pool),
+    /// Serve the pool and runs to an MCP client, on stdio
+    #[command(after_help = "Example:\n  claude mcp add autopilot -- autopilot mcp")]
+    Mcp(Roots),
     /// Let a phase that waits for approval start, on the tree that it showed
     #[command(after_help = "Example:\n  autopilot approve r1 && autopilot resume r1")]
     Approve(Awaited),
@@ -97,6 +115,8 @@ pub enum Command {
         /// Default: the project's autopilot.toml, else the built-in workflow
         #[arg(value_name = "NAME|FILE")]
         workflow: Option<String>,
+        #[command(flatten)]
+        roots: Roots,
     },
     /// Show everything that would keep a run from starting
     #[command(after_help = "Example:\n  autopilot doctor")]
@@ -140,6 +160,8 @@ pub struct Choice {
     /// Give an input of the workflow
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     pub set: Vec<(String, String)>,
+    #[command(flatten)]
+    pub roots: Roots,
 }
 
 /// Which items of a fan-out are done.

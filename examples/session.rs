@@ -1,0 +1,21 @@
+//! One conversation that passes through three agents: `cargo run --example session -- "Add a --quiet flag"`.
+
+use autopilot::{Autopilot, Status, Task};
+
+fn main() -> Result<(), autopilot::Error> {
+    autopilot::init();
+    let goal = std::env::args().nth(1).unwrap_or_default();
+    let mut session = Autopilot::at(".").session();
+    for (agent, prompt) in [
+        ("architect", format!("Plan this, in your answer: {goal}")),
+        ("implementer", "Carry that plan out.".to_owned()),
+        ("code-reviewer", "Review the change.".to_owned()),
+    ] {
+        let outcome = session.ask(Task::new(prompt).agent(agent).budget_usd(2.0))?;
+        println!("{agent}, in {}: {}", outcome.session_id.unwrap_or_default(), outcome.summary);
+        if outcome.status != Status::Passed {
+            break;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,236 @@
+//! The part of the command line that is about named agents, single tasks and teammates.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand, ValueEnum};
+
+use super::{dollars, run_id};
+use crate::catalog::{Wish, tools};
+use crate::facts::{RunId, Usd};
+use crate::runner::Terms;
+use crate::runner::cast::Sources;
+use crate::workflow::Task;
+
+#[derive(Args)]
+pub struct Roots {
+    /// A directory of agent files, looked in before the project's own
+    #[arg(long, value_name = "DIR", env = "AUTOPILOT_AGENT_ROOT", value_parser = absolute)]
+    pub agent_root: Vec<PathBuf>,
+}
+
+impl From<Roots> for Sources {
+    fn from(roots: Roots) -> Self {
+        Self { roots: roots.agent_root, known: None }
+    }
+}
+
+/// How a task is worked on.
+#[derive(Args)]
+pub struct How {
+    /// Run as this named agent
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    /// A command that must hold afterwards. If it does not, the agent tries again
+    #[arg(long, value_name = "COMMAND")]
+    check: Option<String>,
+    /// In place of the agent's own model
+    #[arg(long, value_name = "M")]
+    model: Option<String>,
+    /// The most that one run may spend
+    #[arg(long, value_name = "N", value_parser = dollars)]
+    budget_usd: Option<Usd>,
+    /// The tools and skills of one of the project's [toolsets]
+    #[arg(long, value_name = "NAME")]
+    toolset: Option<String>,
+    /// Its only tools, such as "Read,Bash(git diff *),memory"
+    #[arg(long, value_name = "LIST")]
+    tools: Option<String>,
+    /// Its only skills
+    #[arg(long, value_name = "LIST")]
+    skills: Option<String>,
+    /// Leave the checkout alone, and put the work on a branch
+    #[arg(long)]
+    worktree: bool,
+}
+
+impl From<How> for Terms {
+    fn from(How { agent, check, model, budget_usd, toolset, tools, skills, worktree }: How) -> Self {
+        let [tools, skills] = [tools, skills].map(|list| list.as_deref().map(tools::listed));
+        Self { task: Task { agent, toolset, tools, skills, check }, model, budget_usd, worktree }
+    }
+}
+
+#[derive(Args)]
+pub struct Ask {
+    /// What you want done or answered. Whatever is piped in goes along as context
+    pub prompt: String,
+    #[command(flatten)]
+    pub how: How,
+    /// Go on with this conversation: a session's id, or a run's
+    #[arg(long, value_name = "ID")]
+    pub session: Option<String>,
+    /// Go on with the conversation of the last `ask`
+    #[arg(long = "continue", conflicts_with = "session")]
+    pub continues: bool,
+    /// Default: a new id that sorts by time
+    #[arg(long, value_name = "ID", value_parser = run_id)]
+    pub run_id: Option<RunId>,
+    #[command(flatten)]
+    pub roots: Roots,
+    /// Print the outcome as JSON, in place of the answer
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// Whose view of the installed agents to take.
+#[derive(Args)]
+pub struct Lookup {
+    /// Whose definitions and settings count. Default: the project's autopilot.toml
+    #[arg(long, value_name = "NAME|FILE")]
+    pub workflow: Option<String>,
+    #[command(flatten)]
+    pub roots: Roots,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Agents {
+    /// List the named agents, where each comes from, and the files that are passed over
+    #[command(after_help = "Example:\n  autopilot agents list --agent-root ../team-agents")]
+    List(Lookup),
+    /// Show one, as it was understood
+    #[command(after_help = "Example:\n  autopilot agents show code-reviewer")]
+    Show {
+        name: String,
+        #[command(flatten)]
+        lookup: Lookup,
+    },
+    /// Build the smallest agent that fits a problem, from what is installed
+    #[command(
+        after_help = "Examples:\n  autopilot agents assemble \"the orders query is slow\" --explain\n  \
+                            autopilot agents assemble \"the orders query is slow\" --format workflow > slow.toml"
+    )]
+    Assemble(Assemble),
+}
+
+#[derive(Args)]
+pub struct Assemble {
+    pub problem: String,
+    /// Take this part whatever its rank, such as skill:release-notes
+    #[arg(long, value_name = "KIND:NAME")]
+    pub pin: Vec<String>,
+    /// The share of the best score that a part must reach, from 0 to 1
+    #[arg(long, value_name = "SHARE", default_value_t = Wish::THRESHOLD, value_parser = share)]
+    pub threshold: f64,
+    /// The most parts
+    #[arg(long, value_name = "N", default_value_t = Wish::MAX_PARTS)]
+    pub max_parts: usize,
+    /// The most tokens that the parts may be estimated to add
+    #[arg(long, value_name = "N", default_value_t = Wish::MAX_TOKENS)]
+    pub max_tokens: usize,
+    /// An agent file, or a workflow that runs as it stands
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub format: Rendering,
+    /// Also show the ranking, and why each part was taken or left
+    #[arg(long)]
+    pub explain: bool,
+    #[command(flatten)]
+    pub lookup: Lookup,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Rendering {
+    #[default]
+    Agent,
+    Workflow,
+}
+
+#[derive(Args)]
+pub struct Delivery {
+    /// Wait for the outcome, and print it
+    #[arg(long)]
+    pub wait: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Pool {
+    /// List the teammates
+    #[command(after_help = "Example:\n  autopilot pool list")]
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Find teammates by what they are and have done, forgiving slips
+    #[command(after_help = "Example:\n  autopilot pool find \"login bug\"")]
+    Find {
+        text: String,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Add a teammate, and give it its first task
+    #[command(after_help = "Examples:\n  autopilot pool spawn debugger \"Why does login hang?\"\n  \
+                            autopilot pool spawn api --agent implementer --worktree --check 'make test' \"Add /health\"")]
+    Spawn {
+        /// Its key in the pool. Without --agent, also its agent's name
+        name: String,
+        /// `-` reads it from stdin
+        task: String,
+        #[command(flatten)]
+        how: Box<How>,
+        /// A command that gets each outcome as JSON on its stdin
+        #[arg(long, value_name = "COMMAND")]
+        notify: Option<String>,
+        #[command(flatten)]
+        roots: Roots,
+        #[command(flatten)]
+        delivery: Delivery,
+    },
+    /// Show how a teammate stands, and its last answer
+    #[command(after_help = "Example:\n  autopilot pool check debugger")]
+    Check {
+        name: String,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Send a teammate a message. If it is busy, the message waits its turn
+    #[command(after_help = "Example:\n  autopilot pool message debugger \"Now mend it\" --wait")]
+    Message {
+        name: String,
+        /// `-` reads it from stdin
+        text: String,
+        #[command(flatten)]
+        delivery: Delivery,
+    },
+    /// Have a teammate that was cut off go on
+    #[command(after_help = "Example:\n  autopilot pool resume debugger")]
+    Resume {
+        name: String,
+        #[command(flatten)]
+        delivery: Delivery,
+    },
+    /// Interrupt a teammate, and drop its queue
+    #[command(after_help = "Example:\n  autopilot pool stop debugger")]
+    Stop { name: String },
+    /// Take an idle teammate out of the pool. Its runs stay
+    #[command(after_help = "Example:\n  autopilot pool remove debugger")]
+    Remove { name: String },
+    /// Be a teammate's process. Only autopilot starts this
+    #[command(hide = true)]
+    Work { name: String },
+}
+
+fn absolute(text: &str) -> std::io::Result<PathBuf> {
+    std::path::absolute(text)
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("expected a number from 0 to 1")
+}

@@ -1,0 +1,147 @@
+//! What a program can ask for: one task, or a run of a workflow.
+
+use std::path::Path;
+
+use crate::facts::{NAME_RULE, RunId, Usd, is_name};
+use crate::runner::cast::Sources;
+use crate::runner::{self, NewRun, Refusal, Terms};
+use crate::workflow::{self, Budget, Inputs};
+use crate::workspace::Workspace;
+
+/// One prompt, and how it is to be worked on. A string is a task with the defaults.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Task {
+    prompt: String,
+    terms: Terms,
+    budget_usd: Option<f64>,
+}
+
+/// A workflow, and what to run it with.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Workflow {
+    named: Option<String>,
+    goal: String,
+    inputs: Inputs,
+    run_id: Option<String>,
+    budget_usd: Option<f64>,
+    worktree: bool,
+}
+
+fn budget(dollars: Option<f64>) -> Result<Option<Usd>, Refusal> {
+    let checked = dollars.map(Budget::try_from).transpose();
+    Ok(checked.map_err(|why| Refusal::Usage(format!("the budget is wrong: {why}")))?.map(|budget| budget.0))
+}
+
+impl<T: Into<String>> From<T> for Task {
+    fn from(prompt: T) -> Self {
+        Self::new(prompt)
+    }
+}
+
+impl Task {
+    /// The prompt is plain text: no template, and no slash command.
+    pub fn new(prompt: impl Into<String>) -> Self {
+        Self { prompt: prompt.into(), terms: Terms::default(), budget_usd: None }
+    }
+
+    /// Runs as this named agent.
+    pub fn agent(mut self, name: &str) -> Self {
+        self.terms.task.agent = Some(name.to_owned());
+        self
+    }
+
+    /// In place of the agent's own model.
+    pub fn model(mut self, model: &str) -> Self {
+        self.terms.model = Some(model.to_owned());
+        self
+    }
+
+    /// The agent's only tools, such as `Read` or `Bash(git diff *)`.
+    pub fn tools(mut self, names: &[&str]) -> Self {
+        self.terms.task.tools = Some(names.iter().map(|&name| name.to_owned()).collect());
+        self
+    }
+
+    /// A command that must hold afterwards. If it does not, the agent gets the failure and tries again.
+    pub fn check(mut self, command: &str) -> Self {
+        self.terms.task.check = Some(command.to_owned());
+        self
+    }
+
+    /// The most that it may spend.
+    pub fn budget_usd(self, dollars: f64) -> Self {
+        Self { budget_usd: Some(dollars), ..self }
+    }
+
+    /// Leaves the checkout alone, and puts the work on a branch.
+    pub fn worktree(mut self) -> Self {
+        self.terms.worktree = true;
+        self
+    }
+
+    pub(super) fn request(self, checkout: &Workspace, sources: Sources) -> Result<NewRun, Refusal> {
+        NewRun::of_task(
+            checkout,
+            &Terms { budget_usd: budget(self.budget_usd)?, ..self.terms },
+            sources,
+            &self.prompt,
+        )
+    }
+}
+
+impl Workflow {
+    /// The project's `autopilot.toml`, or else the built-in workflow.
+    pub fn of_project() -> Self {
+        Self::default()
+    }
+
+    /// A built-in workflow, or a file relative to the directory that [`Autopilot::at`](crate::Autopilot::at) was given.
+    pub fn named(name: &str) -> Self {
+        Self { named: Some(name.to_owned()), ..Self::default() }
+    }
+
+    /// What you want done.
+    pub fn goal(self, goal: &str) -> Self {
+        Self { goal: goal.trim().to_owned(), ..self }
+    }
+
+    /// Gives an input, as `--set` does.
+    pub fn set(mut self, input: &str, value: &str) -> Self {
+        self.inputs.insert(input.to_owned(), value.to_owned());
+        self
+    }
+
+    /// With the id of an existing run, that run is continued.
+    pub fn run_id(self, id: &str) -> Self {
+        Self { run_id: Some(id.to_owned()), ..self }
+    }
+
+    /// The most that the run may spend.
+    pub fn budget_usd(self, dollars: f64) -> Self {
+        Self { budget_usd: Some(dollars), ..self }
+    }
+
+    /// Leaves the checkout alone, and puts the work on a branch.
+    pub fn worktree(self) -> Self {
+        Self { worktree: true, ..self }
+    }
+
+    pub(super) fn request(self, dir: &Path, checkout: &Workspace) -> Result<NewRun, Refusal> {
+        if let Some(id) = self.run_id.as_ref().filter(|id| !is_name(id)) {
+            return Err(Refusal::Usage(format!("`{id}` can't name a run\n  {NAME_RULE}")));
+        }
+        let locate = |name: String| {
+            workflow::built_in(&name).map_or_else(|| dir.join(&name).display().to_string(), |_| name.clone())
+        };
+        Ok(NewRun {
+            id: self.run_id.map(RunId),
+            goal: self.goal,
+            inputs: self.inputs,
+            budget: budget(self.budget_usd)?,
+            worktree: self.worktree,
+            ..NewRun::of(runner::load(self.named.map(locate).as_deref(), checkout.project(), None)?)
+        })
+    }
+}

@@ -1,0 +1,162 @@
+//! How a teammate stands, from its lock, its messages and its runs' journals.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{Message, Pool, Spec};
+use crate::evidence::Outcome;
+use crate::facts::{Finding, RunId, Subagent, Timestamp};
+use crate::runner::{Refusal, Terms, store};
+use crate::text;
+
+/// The least likeness at which one word is taken for another.
+const LIKENESS: f64 = 0.86;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Idle,
+    Working,
+    /// Another run is working in its tree.
+    Waiting,
+    /// It has open messages, and no worker.
+    Interrupted,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(out)
+    }
+}
+
+#[derive(Serialize)]
+pub struct View {
+    pub schema: u32,
+    pub name: String,
+    pub status: State,
+    /// The run that has its tree.
+    pub waiting_for: Option<RunId>,
+    /// Messages that it has yet to begin.
+    pub queued: usize,
+    pub description: String,
+    pub spec: Terms,
+    pub notify: Option<String>,
+    pub session_id: Option<String>,
+    /// Of all its runs. Null if that of any is not known.
+    pub cost_usd: Option<f64>,
+    /// The oldest first.
+    pub messages: Vec<Exchange>,
+    pub subagents: Vec<Subagent>,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+pub struct Exchange {
+    pub text: String,
+    pub sent_at: Timestamp,
+    pub run_id: RunId,
+    /// As far as it has come. Null while it is queued.
+    pub outcome: Option<Outcome>,
+    pub notify_failure: Option<String>,
+}
+
+impl View {
+    /// The last message that it has begun.
+    pub fn latest(&self) -> Option<(&Exchange, &Outcome)> {
+        self.messages.iter().rev().find_map(|exchange| Some((exchange, exchange.outcome.as_ref()?)))
+    }
+
+    /// How well each of `words` is found in what it is and has done, or `None` if most are not.
+    fn likeness(&self, words: &[String]) -> Option<f64> {
+        let said = self
+            .messages
+            .iter()
+            .flat_map(|it| [&it.text].into_iter().chain(it.outcome.as_ref().map(|it| &it.summary)));
+        let past = said.chain(self.findings.iter().map(|it| &it.title)).map(|text| (1.0, text));
+        let own = [(3.0, &self.name), (1.5, &self.description)]
+            .into_iter()
+            .chain(self.spec.task.agent.iter().map(|it| (2.0, it)));
+        let known = own
+            .chain(past)
+            .flat_map(|(weight, text)| text::keywords(&text::clip(text, 2000)).map(move |it| (weight, it)));
+        let known = Vec::from_iter(known);
+        let best = |word: &String| {
+            let alike = |it: &String| if it.contains(word) { 1.0 } else { strsim::jaro_winkler(word, it) };
+            let near =
+                known.iter().map(|(weight, it)| (weight, alike(it))).filter(|(_, alike)| *alike >= LIKENESS);
+            near.map(|(weight, alike)| weight * alike).max_by(f64::total_cmp)
+        };
+        let found = Vec::from_iter(words.iter().filter_map(best));
+        (!found.is_empty() && found.len() * 2 >= words.len()).then(|| found.iter().sum())
+    }
+}
+
+impl Pool {
+    pub fn view(&self, name: &str) -> Result<View, Refusal> {
+        let teammate = self.teammate(name)?;
+        // Asked on both sides of the reading, so that a worker that starts or ends meanwhile is not taken for dead.
+        let had_worker = self.has_worker(name);
+        let stored: Vec<Message> = self.tables.messages(name)?;
+        let has_worker = had_worker || self.has_worker(name);
+        let current =
+            stored.iter().find(|message| message.outcome.is_none()).map(|it| RunId(it.run_id.clone()));
+        let Spec { terms, notify, definition, .. } = teammate.spec;
+        let holder = self.checkout.holder().map(|holder| holder.run_id);
+        let waiting_for = holder
+            .filter(|id| has_worker && !terms.worktree && current.as_ref().is_some_and(|own| own != id));
+        let status = match current {
+            None => State::Idle,
+            Some(_) if !has_worker => State::Interrupted,
+            Some(_) if waiting_for.is_some() => State::Waiting,
+            Some(_) => State::Working,
+        };
+        let exchange = |Message { text, sent_at, run_id, outcome, notify_failure, .. }| {
+            let run_id = RunId(run_id);
+            // One that did not pass may have been resumed by hand since.
+            let is_settled = outcome.as_ref().is_some_and(|it: &Outcome| it.reason.is_none());
+            let live = (!is_settled).then(|| store::report(&self.checkout, &run_id).ok()).flatten();
+            Exchange {
+                text,
+                sent_at,
+                run_id,
+                outcome: live.as_ref().map(Outcome::of).or(outcome),
+                notify_failure,
+            }
+        };
+        let messages = Vec::from_iter(stored.into_iter().map(exchange));
+        let costs = messages.iter().filter_map(|it| it.outcome.as_ref()).map(|outcome| outcome.cost_usd);
+        let cost_usd = costs.sum::<Option<f64>>().map(|dollars| crate::facts::Usd::from(dollars).into());
+        let unbegun = messages.iter().filter(|it| it.outcome.is_none());
+        Ok(View {
+            schema: 1,
+            status,
+            waiting_for,
+            queued: unbegun
+                .filter(|it| status != State::Working || Some(&it.run_id) != current.as_ref())
+                .count(),
+            description: text::one_line(&definition.description, 200),
+            spec: terms,
+            notify,
+            session_id: teammate.session_id,
+            cost_usd,
+            subagents: self.tables.subagents(name)?,
+            findings: self.tables.findings(name)?,
+            name: teammate.name,
+            messages,
+        })
+    }
+
+    pub fn list(&self) -> Result<Vec<View>, Refusal> {
+        self.tables.names()?.iter().map(|name| self.view(name)).collect()
+    }
+
+    /// Those that are like `text`, the most alike first.
+    pub fn find(&self, text: &str) -> Result<Vec<View>, Refusal> {
+        let words = Vec::from_iter(text::keywords(&text::clip(text, 300)));
+        let mut found =
+            Vec::from_iter(self.list()?.into_iter().filter_map(|it| Some((it.likeness(&words)?, it))));
+        found.sort_by(|a, b| b.0.total_cmp(&a.0));
+        Ok(found.into_iter().map(|(_, view)| view).collect())
+    }
+}

@@ -1,0 +1,156 @@
+//! A teammate's process. It takes the messages in order, and ends when there are none.
+//!
+//! A kill may come at any point. Each message has its run's id from the start, so the next worker goes on with that run.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::{Message, Pool, Spec};
+use crate::engine::{Event, Reason, Status};
+use crate::evidence::{Outcome, Report};
+use crate::facts::{RunId, SessionId};
+use crate::process::{Launch, Spawner};
+use crate::runner::cast::Sources;
+use crate::runner::{self, NewRun, Refusal, Resumption, Runner, Update, store};
+use crate::store::pool::{Learned, Teammate};
+use crate::workspace::LockError;
+use crate::{journal, text};
+
+const POLL: Duration = Duration::from_millis(200);
+const NOTIFY_LIMIT: Duration = Duration::from_secs(60);
+
+impl Pool {
+    /// The teammate's lock is this process's stdin. Once `stop` fires, the message in hand is left open.
+    pub async fn work(&self, name: &str, stop: &CancellationToken) -> Result<(), Refusal> {
+        let lock = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+        while let Some(message) = self.tables.next(name, || drop(lock.unlock()))? {
+            let (teammate, id) = (self.teammate(name)?, RunId(message.run_id.clone()));
+            let outcome = match &message.outcome {
+                Some(outcome) => outcome.clone(),
+                None => match self.carry_out(&teammate, &message, stop).await {
+                    Ok(outcome) if stop.is_cancelled() && outcome.status == Status::Interrupted => {
+                        return Ok(());
+                    }
+                    Ok(outcome) => outcome,
+                    Err(refusal) => {
+                        Outcome::without_run(&id.0, Status::Error, Some("REFUSED"), Some(refusal.to_string()))
+                    }
+                },
+            };
+            self.tables.close(&id.0, &outcome)?;
+            let failure = match &teammate.spec.notify {
+                Some(command) if !self.is_withdrawn(&id) => {
+                    self.notify(&teammate.name, command, &outcome).await
+                }
+                _ => None,
+            };
+            self.tables.mark_as_notified(&id.0, failure.as_deref())?;
+        }
+        Ok(())
+    }
+
+    fn is_withdrawn(&self, id: &RunId) -> bool {
+        self.tables.message(&id.0).ok().flatten().is_some_and(|message| message.is_withdrawn)
+    }
+
+    async fn carry_out(
+        &self,
+        teammate: &Teammate<Spec>,
+        message: &Message,
+        stop: &CancellationToken,
+    ) -> Result<Outcome, Refusal> {
+        let id = RunId(message.run_id.clone());
+        let is_unwanted = || stop.is_cancelled() || self.is_withdrawn(&id);
+        let runner = loop {
+            let has_begun = journal::start(&self.checkout.run_dir(&id))?.is_some();
+            let report = has_begun.then(|| store::report(&self.checkout, &id)).transpose()?;
+            let is_over = |report: &Report| !matches!(report.status, Status::Running | Status::Interrupted);
+            match report {
+                Some(report) if is_over(&report) || is_unwanted() => return self.learn(teammate, &report),
+                None if is_unwanted() => {
+                    return Ok(Outcome::without_run(&id.0, Status::Interrupted, Some("STOPPED"), None));
+                }
+                _ => {}
+            }
+            match self.begin(teammate, message, has_begun).await {
+                Err(Refusal::Lock(LockError::Held(_))) => sleep(POLL).await,
+                begun => break begun?,
+            }
+        };
+        let interruption = async {
+            while !is_unwanted() {
+                sleep(POLL).await;
+            }
+            Reason::Sigterm
+        };
+        let mut observer = |update: Update<'_>| {
+            if let Update::Record(record, report) = update
+                && matches!(record.event, Event::SessionOpened { .. } | Event::Delegated(_) | Event::Found(_))
+            {
+                // It is all learned again at the end, where a failure is told of.
+                let _ = self.learn(teammate, report);
+            }
+        };
+        self.learn(teammate, &runner.drive(&mut observer, interruption).await)
+    }
+
+    async fn begin(
+        &self,
+        teammate: &Teammate<Spec>,
+        message: &Message,
+        has_begun: bool,
+    ) -> Result<Runner, Refusal> {
+        let (checkout, id) = (self.checkout.clone(), RunId(message.run_id.clone()));
+        if has_begun {
+            return runner::resume(checkout, id, Resumption::default()).await;
+        }
+        let Spec { mut terms, definition, roots, .. } = teammate.spec.clone();
+        terms.task.agent = Some(definition.name.clone());
+        let mut request = NewRun {
+            id: Some(id),
+            session: teammate.session_id.clone().map(SessionId),
+            labels: [("teammate".to_owned(), teammate.name.clone())].into(),
+            ..NewRun::of_task(&checkout, &terms, Sources { roots, known: Some(definition) }, &message.text)?
+        };
+        if terms.worktree {
+            let earlier =
+                self.tables.messages(&teammate.name)?.into_iter().rev().filter(|it| it.outcome.is_some());
+            if let Some(report) =
+                earlier.filter_map(|it| store::report(&checkout, &RunId(it.run_id)).ok()).next()
+            {
+                request.build_on(&checkout, &report).await?;
+            }
+        }
+        runner::start(checkout, request).await
+    }
+
+    fn learn(&self, teammate: &Teammate<Spec>, report: &Report) -> Result<Outcome, Refusal> {
+        let findings = report.findings.iter().map(|it| &it.finding).collect();
+        let session_id = report.session().map(|id| id.0.as_str());
+        self.tables.learn(&teammate.name, &Learned { session_id, subagents: &report.subagents, findings })?;
+        Ok(Outcome::of(report))
+    }
+
+    /// Says how the command failed, if it did. That changes nothing else.
+    async fn notify(&self, name: &str, command: &str, outcome: &Outcome) -> Option<String> {
+        let mut payload = json!(outcome);
+        payload["teammate"] = name.into();
+        let (launch, input) = (Launch::shell(command, self.checkout.project()), format!("{payload}\n"));
+        match Spawner::default()
+            .feed(&launch, input.as_bytes(), NOTIFY_LIMIT)
+            .await
+            .map(|ended| ended.exit_code)
+        {
+            Ok(Some(0)) => None,
+            Ok(Some(code)) => Some(format!("it exited {code}")),
+            Ok(None) => Some(format!("it timed out after {}", text::duration(NOTIFY_LIMIT))),
+            Err(error) => Some(error.to_string()),
+        }
+    }
+}

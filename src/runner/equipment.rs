@@ -1,0 +1,62 @@
+//! Whether the tools that the phases are given can work, and fit what is asked of them.
+
+use std::collections::BTreeSet;
+
+use super::seat::Seat;
+use super::setting::Setting;
+use crate::agent::{Obstacle, Options};
+use crate::checks::observed;
+use crate::facts::Action;
+use crate::policy::Allowance;
+use crate::tools::github;
+use crate::workflow::{GITHUB, KNOWLEDGE};
+
+fn launches<'a>(setting: &'a Setting, seats: &'a [Seat]) -> impl Iterator<Item = (&'a Seat, Options)> {
+    seats.iter().filter_map(|seat| Some((seat, setting.agent_options(seat, seat.instance.prompt()?, 1))))
+}
+
+pub fn obstacles(setting: &Setting, seats: &[Seat]) -> Vec<Obstacle> {
+    let mut obstacles = Vec::new();
+    for (seat, options) in launches(setting, seats) {
+        let has = |name: &str| options.tools.iter().any(|tool| tool.name == name);
+        if has(GITHUB) && which::which(github::PROGRAM).is_err() {
+            obstacles.push(Obstacle::new("the `github` tool needs `gh`, which is not on PATH", "install it"));
+        }
+        let folders = setting.knowledge_folders(&seat.instance.workflow.kit);
+        for (name, _) in folders.iter().filter(|(_, dir)| has(KNOWLEDGE) && !dir.exists()) {
+            let cure = "create it; the path is relative to the project";
+            obstacles.push(Obstacle::new(format!("knowledge folder `{name}` does not exist"), cure));
+        }
+        let Some(allowance) =
+            options.settings.tools.filter(|it| !it.iter().any(|tool| tool == "Agent")).map(Allowance::new)
+        else {
+            continue;
+        };
+        for command in
+            seat.watched().into_iter().flatten().map(|it| observed::example(&it.pattern).to_owned())
+        {
+            if allowance.denial("Bash", &Action::Command(command.clone())).is_some() {
+                let phase = seat.instance.path.without_items();
+                let cause = format!("phase `{phase}` must be seen to run `{command}`, and its agent may not");
+                obstacles.push(Obstacle::new(cause, "add `Bash` to its `tools`, or make that a `run` check"));
+            }
+        }
+    }
+    obstacles
+}
+
+pub fn warnings(setting: &Setting, seats: &[Seat]) -> Vec<String> {
+    let (mut declared, mut given) = (BTreeSet::new(), BTreeSet::new());
+    for (seat, options) in launches(setting, seats) {
+        let kit = &seat.instance.workflow.kit;
+        declared
+            .extend(kit.commands.keys().map(String::as_str).chain(kit.knowledge.first().map(|_| KNOWLEDGE)));
+        given.extend(options.tools.into_iter().map(|tool| tool.name));
+    }
+    // A task borrows the settings of a workflow whose own phases may well use them.
+    let idle =
+        declared.into_iter().filter(|&name| !given.contains(name) && setting.workflow.source.task.is_none());
+    let idle =
+        idle.map(|name| format!("no phase is given the tool `{name}`; name it in `agent.extra_tools`"));
+    setting.cast.warnings().into_iter().chain(idle).collect()
+}

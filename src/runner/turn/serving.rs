@@ -1,0 +1,124 @@
+//! Serves the calls of autopilot's own tools.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use serde_json::Value;
+
+use crate::agent::Tool;
+use crate::engine::Event;
+use crate::facts::CheckResult;
+use crate::runner::checking::{self, Plan};
+use crate::runner::job::Desk;
+use crate::runner::seat::Seat;
+use crate::runner::{Trouble, brief};
+use crate::store::{Knowledge, Memory};
+use crate::tools::{self, Reply, Request, Site, aside};
+use crate::workflow::Instance;
+
+type Serving = LocalBoxFuture<'static, Result<Reply, Trouble>>;
+
+pub struct Server {
+    desk: Desk,
+    instance: Instance,
+    offered: Vec<Tool>,
+    site: Site,
+    memory: Arc<Memory>,
+    knowledge: Arc<Knowledge>,
+    /// Whether the index has been brought up to date since a tool last may have changed a file. Searches take turns.
+    is_indexed: Arc<tokio::sync::Mutex<bool>>,
+    may_have_written: Cell<bool>,
+}
+
+impl Server {
+    pub fn new(desk: Desk, seat: &Seat, offered: Vec<Tool>) -> Self {
+        let (setting, checker) = (&desk.setting, desk.setting.checker(seat));
+        let folders = setting.knowledge_folders(&seat.instance.workflow.kit);
+        Self {
+            instance: seat.instance.clone(),
+            offered,
+            site: Site {
+                spawner: checker.spawner,
+                project: checker.project,
+                variables: checker.variables,
+                secrets: checker.secrets,
+            },
+            memory: Arc::new(Memory::new(&setting.workspace.state_dir())),
+            knowledge: Arc::new(Knowledge::new(&setting.workspace.cache_dir(), folders)),
+            is_indexed: Arc::default(),
+            may_have_written: Cell::new(false),
+            desk,
+        }
+    }
+
+    pub fn files_may_have_changed(&self) {
+        self.may_have_written.set(true);
+    }
+
+    pub fn serve(&self, name: &str, arguments: Value, plan: &Plan) -> Serving {
+        let (setting, kit, site) = (&self.desk.setting, &self.instance.workflow.kit, self.site.clone());
+        match tools::request(&self.offered, name, arguments) {
+            Err(why) => reply(async { Err(why) }),
+            Ok(Request::Verdict(claim)) => self.record(Event::Claimed(claim)),
+            Ok(Request::Evidence { title, content }) => self.record(Event::Noted { title, content }),
+            Ok(Request::Finding(finding)) => self.record(Event::Found(finding)),
+            Ok(Request::Think(text)) => self.record(Event::Thought { text }),
+            Ok(Request::Outputs(given)) => match self.instance.phase().outputs.accept(given) {
+                Ok(outputs) => self.record(Event::OutputsGiven { outputs }),
+                Err(why) => reply(async move { Err(format!("{why}; call again with all of them")) }),
+            },
+            Ok(Request::Check) => checking::preview(self.desk.clone(), plan.clone())
+                .map(|results| results.map(in_words))
+                .boxed_local(),
+            Ok(Request::Memory(arguments)) => {
+                let (memory, run) = (Arc::clone(&self.memory), setting.order.run_id.clone());
+                reply(aside(move || tools::memory::call(&memory, &run, &site.secrets, arguments)))
+            }
+            Ok(Request::Knowledge(arguments)) => reply(self.search(arguments)),
+            Ok(Request::Github(arguments)) => reply(tools::github::call(
+                site,
+                kit.github.clone(),
+                setting.scripted_model.is_some(),
+                arguments,
+            )),
+            Ok(Request::Custom(arguments)) => {
+                match setting.extensions.tools.iter().find(|own| own.tool.name == name) {
+                    Some(own) => reply(own.clone().call(arguments.into())),
+                    None => reply(tools::command::call(site, kit.commands[name].clone(), arguments)),
+                }
+            }
+        }
+    }
+
+    fn record(&self, event: Event) -> Serving {
+        let desk = self.desk.clone();
+        async move { desk.record(event).await.map(|_| Ok("recorded".to_owned())) }.boxed_local()
+    }
+
+    fn search(&self, arguments: tools::knowledge::Arguments) -> impl Future<Output = Reply> + use<> {
+        let (index, secrets) = (Arc::clone(&self.knowledge), Arc::clone(&self.site.secrets));
+        let (is_indexed, may_have_written) = (Arc::clone(&self.is_indexed), self.may_have_written.take());
+        async move {
+            let mut is_indexed = is_indexed.lock().await;
+            let is_stale = may_have_written || !*is_indexed;
+            let reply = aside(move || tools::knowledge::call(&index, is_stale, &secrets, arguments)).await;
+            *is_indexed = reply.is_ok();
+            reply
+        }
+    }
+}
+
+/// For work that can only fail the call, and not the run.
+fn reply(work: impl Future<Output = Reply> + 'static) -> Serving {
+    work.map(Ok).boxed_local()
+}
+
+fn in_words(results: Option<Vec<CheckResult>>) -> Reply {
+    match results {
+        None => Err("the run is stopping".to_owned()),
+        Some(results) if results.is_empty() => Ok("This phase has no checks.".to_owned()),
+        Some(results) => Ok(results.iter().map(brief::check).collect::<Vec<_>>().join("\n")),
+    }
+}
