@@ -18,9 +18,9 @@ fn main() -> Result<(), autopilot::Error> {
     let mut outcome = run.wait();
     if outcome.status == Status::Failed {
         println!("failed; once more, with fresh attempts");
-        outcome = autopilot.resume(&outcome.run_id)?.wait();
+        outcome = autopilot.resume(&outcome.run_id, None)?.wait();
     }
     println!("{}, cost by agent: {}", outcome.status, autopilot.report(&outcome.run_id)?["agents"]);
-    println!("gate passed: {}", autopilot.gate(true)?.passed);
+    println!("gate passed: {}", autopilot.gate(true, None)?.passed);
     Ok(())
 }

@@ -69,7 +69,7 @@ use std::process::ExitCode;
 pub use self::engine::Status;
 pub use self::evidence::{CheckOutcome, Outcome};
 pub use self::facts::{Finding, Severity, Tokens};
-pub use self::library::{Autopilot, Error, Event, Gate, Run, Session, Task, Workflow};
+pub use self::library::{Autopilot, Error, ErrorKind, Event, Gate, Run, Session, Task, Workflow};
 pub use self::tools::{Decision, ToolCall, ToolOutcome};
 
 /// Call this first in `main`.

@@ -34,6 +34,8 @@ pub struct Options {
     pub sandbox: bool,
     /// The address of a scripted model, to be used in place of any real one.
     pub scripted_model: Option<String>,
+    /// The model that the agent takes by itself, if the preflight has seen that.
+    pub default_model: Option<String>,
     pub tools: Vec<Tool>,
     pub subagents: Vec<Arc<catalog::Agent>>,
 }

@@ -4,12 +4,20 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::front_matter::Page;
 use super::{Place, tools};
 
-/// Keys that only Claude Code acts on, and only when it starts a subagent from the file itself.
-const NOT_APPLIED: [&str; 5] = ["hooks", "mcpServers", "permissionMode", "memory", "isolation"];
+/// Keys that Claude Code acts on for a subagent, each with a test of its value. One that it refuses would make it drop
+/// all definitions.
+type Test = fn(&Value) -> bool;
+const SUBAGENT_KEYS: [(&str, Test); 4] = [
+    ("hooks", Value::is_object),
+    ("mcpServers", Value::is_array),
+    ("permissionMode", |mode| ["default", "acceptEdits", "dontAsk", "plan"].iter().any(|it| mode == it)),
+    ("memory", |scope| ["user", "project", "local"].iter().any(|it| scope == it)),
+];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -25,8 +33,10 @@ pub struct Agent {
     pub tools: Option<Vec<String>>,
     pub disallowed_tools: Vec<String>,
     pub skills: Vec<String>,
-    /// Keys of its file that have no effect here.
-    pub not_applied: Vec<String>,
+    /// Keys of its file that count only where it is a subagent.
+    pub as_subagent: Map<String, Value>,
+    /// Those that count nowhere, or whose value is wrong.
+    pub ignored: Vec<String>,
     pub source: Place,
     /// It is of this machine, so it is not stored.
     #[serde(skip)]
@@ -56,7 +66,8 @@ pub struct Sketch {
 
 /// `Code Reviewer` and `code_reviewer` are `code-reviewer`.
 pub fn plain_name(written: &str) -> String {
-    let words = written.split(|c: char| !c.is_alphanumeric() && c != ':').filter(|word| !word.is_empty());
+    let words =
+        written.split(|c: char| c.is_whitespace() || matches!(c, '-' | '_')).filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join("-").to_lowercase()
 }
 
@@ -72,28 +83,47 @@ impl Agent {
     /// `stem` names it if the page does not. The error says why the page is no agent.
     pub(super) fn read(page: &Page<'_>, stem: &str, source: Place) -> Result<Self, String> {
         let name = plain_name(&page.word("name").unwrap_or_else(|| stem.to_owned()));
-        if name.is_empty() || name.len() > 100 {
-            return Err("its name must have from 1 to 100 letters and digits".to_owned());
+        if name.is_empty() || name.len() > 100 || name.contains(crate::text::is_unprintable) {
+            return Err("its name must be from 1 to 100 printable characters".to_owned());
+        } else if page.has_stray_limit() {
+            return Err("it has a `tools:` line that is no field of a front matter at its top".to_owned());
         } else if page.body.is_empty() {
             return Err("it has no prompt".to_owned());
         }
         let list = |key| page.list(key).map(|names| names.map(|names| tools::spelled(&names)));
+        // Claude Code takes none of these from a plugin.
+        let kept = SUBAGENT_KEYS.into_iter().filter(|_| source != Place::Plugin);
+        let as_subagent = Map::from_iter(
+            kept.filter_map(|(key, fits)| Some((key.into(), page.value(&key.to_lowercase()).filter(fits)?))),
+        );
+        if source != Place::Plugin && page.has("hooks") && !as_subagent.contains_key("hooks") {
+            return Err("its `hooks` is not a valid YAML table".to_owned());
+        }
+        let effort =
+            page.word("effort").and_then(|word| serde_json::from_value(word.to_lowercase().into()).ok());
+        let max_turns = page.word("maxturns").and_then(|word| word.parse().ok()).filter(|&turns| turns > 0);
+        let taken = SUBAGENT_KEYS.map(|(key, _)| (key, as_subagent.contains_key(key))).into_iter();
+        let taken = taken.chain([
+            ("effort", effort.is_some()),
+            ("maxTurns", max_turns.is_some()),
+            ("isolation", false),
+        ]);
         Ok(Self {
+            ignored: taken
+                .filter(|(key, is_taken)| !is_taken && page.has(&key.to_lowercase()))
+                .map(|it| it.0.into())
+                .collect(),
+            as_subagent,
+            effort,
+            max_turns,
             description: Some(page.description()).filter(|text| !text.is_empty()).unwrap_or(name.clone()),
             prompt: page.body.to_owned(),
             model: page.word("model").and_then(|written| model(&written)),
-            effort: page
-                .word("effort")
-                .and_then(|word| serde_json::from_value(word.to_lowercase().into()).ok()),
-            max_turns: page.word("maxturns").and_then(|word| word.parse().ok()).filter(|&turns| turns > 0),
+
             tools: list("tools")?.or(list("allowedtools")?).filter(|names| !tools::means_all(names)),
             disallowed_tools: list("disallowedtools")?.unwrap_or_default(),
             skills: page.list("skills").ok().flatten().unwrap_or_default(),
-            not_applied: NOT_APPLIED
-                .into_iter()
-                .filter(|key| page.has(&key.to_lowercase()))
-                .map(Into::into)
-                .collect(),
+
             name,
             source,
             path: None,
@@ -128,9 +158,13 @@ impl Agent {
             ("effort", self.effort.map(|effort| serde_json::json!(effort))),
             ("maxTurns", self.max_turns.map(Into::into)),
         ];
+        let more = self.as_subagent.iter().map(|(key, value)| (key.as_str(), Some(value.clone())));
         // JSON is YAML, and needs no thought about quoting.
-        let lines: String =
-            fields.into_iter().filter_map(|(key, value)| Some(format!("{key}: {}\n", value?))).collect();
+        let lines: String = fields
+            .into_iter()
+            .chain(more)
+            .filter_map(|(key, value)| Some(format!("{key}: {}\n", value?)))
+            .collect();
         format!("---\nname: {}\n{lines}---\n\n{}\n", self.short_name(), self.prompt)
     }
 }

@@ -29,7 +29,7 @@ pub struct PassedOver {
     pub is_faulty: bool,
 }
 
-fn stem(path: &Path) -> String {
+pub(super) fn stem(path: &Path) -> String {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     stem.trim_end_matches(".agent").to_owned()
 }
@@ -70,12 +70,18 @@ pub(super) fn agents(dir: &Path, shelf: &Shelf, is_mixed: bool) -> Vec<Result<Ag
         |name: String| shelf.plugin.as_ref().map_or(name.clone(), |plugin| format!("{plugin}:{name}"));
     let is_other = |path: &Path| {
         let mut dirs = path.strip_prefix(dir).unwrap_or(path).iter();
-        is_mixed && (!is_markdown(path) || dirs.any(|part| part == "skills" || part == "commands"))
+        let first = dirs.find(|part| ["agents", "skills", "commands"].iter().any(|it| part == it));
+        is_mixed && (!is_markdown(path) || first.is_some_and(|part| part != "agents"))
     };
     let read = |(path, walked): (PathBuf, Result<(), String>)| {
-        let name = plain_name(&stem(&path));
+        let (name, text) = (plain_name(&stem(&path)), text::read(&path));
+        // Whatever else is wrong with it, it may say what it is called.
+        let declared = text
+            .as_ref()
+            .ok()
+            .and_then(|text| Some(plain_name(&pattern!(r#"(?m)^name:[ "']*([^"'\n]+)"#).captures(text)?[1])));
         let pass = |why: String, is_faulty| PassedOver {
-            name: qualified(name.clone()),
+            name: qualified(declared.clone().unwrap_or(name.clone())),
             source: shelf.place,
             path: Some(path.clone()),
             why,
@@ -85,10 +91,12 @@ pub(super) fn agents(dir: &Path, shelf: &Shelf, is_mixed: bool) -> Vec<Result<Ag
         if !is_markdown(&path) {
             return Err(pass("its name does not end in .md".to_owned(), false));
         }
-        let text = text::read(&path).map_err(|error| pass(error.to_string(), true))?;
+        let text = text.map_err(|error| pass(error.to_string(), true))?;
         let page = Page::parse(&text).map_err(|why| pass(why, true))?;
-        let is_astray =
-            is_mixed && path.parent().is_some_and(|parent| parent != dir && !parent.ends_with("agents"));
+        let is_among_agents = path
+            .strip_prefix(dir.parent().unwrap_or(dir))
+            .is_ok_and(|it| it.iter().any(|part| part == "agents"));
+        let is_astray = is_mixed && path.parent() != Some(dir) && !is_among_agents;
         if (is_astray || DOCUMENTS.contains(&name.as_str())) && !page.has("name") {
             return Err(pass("it looks like documentation, and has no `name`".to_owned(), false));
         }
@@ -112,13 +120,15 @@ pub(super) fn skills_and_commands(shelf: &Shelf) -> Vec<Part> {
     let part = |(kind, name, path): (Kind, String, PathBuf)| {
         let text = text::read(&path).ok()?;
         let page = Page::parse(&text).ok()?;
-        page.word("disablemodelinvocation").is_none_or(|flag| flag != "true").then(|| Part {
-            kind,
-            name: shelf.plugin.as_ref().map_or(name.clone(), |plugin| format!("{plugin}:{name}")),
-            source: shelf.place,
-            description: page.description(),
-            text: page.body.to_owned(),
-        })
+        page.word("disablemodelinvocation")
+            .is_none_or(|flag| !["true", "yes"].contains(&&*flag.to_lowercase()))
+            .then(|| Part {
+                kind,
+                name: shelf.plugin.as_ref().map_or(name.clone(), |plugin| format!("{plugin}:{name}")),
+                source: shelf.place,
+                description: page.description(),
+                text: page.body.to_owned(),
+            })
     };
     let found =
         walk(&skills).into_iter().filter_map(skill).chain(walk(&commands).into_iter().filter_map(command));

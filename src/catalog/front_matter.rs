@@ -7,10 +7,13 @@ use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
 
-/// Keys that start a field even within an example, so that one left open can't swallow a restriction.
+/// Keys that are no prose in any letter case, and that may be given only once.
 const SURE_KEYS: &[&str] = &["name", "tools", "allowedtools", "disallowedtools", "model"];
 /// What looks like a key in a description, and is a line of its examples.
 const SPEAKERS: &[&str] = &["user", "assistant", "context", "example", "examples", "commentary"];
+
+/// How far into a file a front matter that has gone wrong is looked for.
+const STRAY_LINES: usize = 60;
 
 pub struct Page<'a> {
     /// What follows each key's colon. Keys are in lower case, without `-` and `_`.
@@ -38,7 +41,7 @@ impl<'a> Page<'a> {
     }
 
     pub fn word(&self, key: &str) -> Option<String> {
-        let raw = self.raw(key)?;
+        let raw = self.raw(key)?.trim().lines().next()?;
         let word = yaml::<Option<String>>(raw).unwrap_or_else(|| Some(raw.trim().to_owned()));
         word.filter(|word| !word.is_empty())
     }
@@ -69,13 +72,35 @@ impl<'a> Page<'a> {
 
     /// A YAML list, or names in one string.
     pub fn list(&self, key: &str) -> Result<Option<Vec<String>>, String> {
-        let Some(raw) = self.raw(key) else { return Ok(None) };
-        if pattern!(r"(?i)\b\w+:\s+(?:true|false)\b").is_match(raw) {
-            return Err(format!("its `{key}` is a table, where a list of names is expected"));
-        }
-        // In a list between brackets, YAML would cut `Agent(a, b)` at its comma.
-        let written = yaml::<Vec<String>>(raw).map(|items| items.join(",")).or_else(|| self.word(key));
-        Ok(written.as_deref().map(super::tools::listed))
+        let Some(raw) =
+            self.raw(key).filter(|raw| raw.lines().any(|it| !pattern!(r"^\s*(#|$)").is_match(it)))
+        else {
+            return Ok(None);
+        };
+        // Prose below it means that the block has run on into the prompt.
+        let stray = raw.lines().skip(1).find(|line| line.starts_with(char::is_alphanumeric));
+        let names =
+            stray.map_or_else(|| super::tools::listed(raw), |line| Err(crate::text::one_line(line, 40)));
+        names.map(Some).map_err(|rest| format!("its `{key}` is not a plain list of names, at `{rest}`"))
+    }
+
+    /// `None` if it is not valid YAML.
+    pub fn value(&self, key: &str) -> Option<serde_json::Value> {
+        yaml(self.raw(key)?)
+    }
+
+    /// Whether a line that limits the tools lies where it is not read as a field.
+    pub fn has_stray_limit(&self) -> bool {
+        let limit = pattern!(r"(?m)^[ \t]*(?:tools|(?:dis)?allowed-?[tT]ools)[ \t]*:");
+
+        let start = self.body.split(['\n', '\r']).take(STRAY_LINES).collect::<Vec<_>>().join("\n");
+        let is_read =
+            ["tools", "allowedtools", "disallowedtools"].iter().any(|&key| self.fields.contains_key(key));
+        let in_fields = ["name", "description", "model"].into_iter().filter_map(|key| self.raw(key));
+        // In a prompt that follows a block, such a line may be an example, unless another fence comes after it.
+        let in_body =
+            if self.fields.is_empty() { Some(&*start) } else { start.split_once("\n---").map(|it| it.0) };
+        !is_read && in_fields.chain(in_body).any(|text| limit.is_match(text))
     }
 }
 
@@ -87,7 +112,9 @@ fn fields(block: &str) -> Result<BTreeMap<String, String>, String> {
     let indent =
         block.lines().find(|line| !line.trim().is_empty()).map_or(0, |it| it.len() - it.trim_start().len());
     let (mut fields, mut current, mut in_example) = (BTreeMap::<String, String>::new(), String::new(), false);
-    for line in block.lines() {
+    // An example that is never closed must not swallow the fields after it.
+    let last_closing = block.rfind("</example>").map_or(0, |at| block[..at].matches('\n').count());
+    for (number, line) in block.lines().enumerate() {
         let line =
             line.split_at_checked(indent).filter(|(lead, _)| lead.trim().is_empty()).map_or(line, |it| it.1);
         let started = pattern!(r#"^["']?([A-Za-z][\w-]*)["']?[ \t]*:(.*)$"#).captures(line).map(|found| {
@@ -95,10 +122,8 @@ fn fields(block: &str) -> Result<BTreeMap<String, String>, String> {
             (written.to_lowercase().replace(['-', '_'], ""), written, value)
         });
         let started = started.filter(|(key, written, _)| {
-            let is_prose =
-                in_example || SPEAKERS.contains(&key.as_str()) || written.starts_with(char::is_uppercase);
-            let is_sure = SURE_KEYS.contains(&key.as_str()) && !(in_example && fields.contains_key(key));
-            current != "description" || !is_prose || is_sure
+            let is_prose = SPEAKERS.contains(&key.as_str()) || written.starts_with(char::is_uppercase);
+            current != "description" || (!in_example && (!is_prose || SURE_KEYS.contains(&key.as_str())))
         });
         match started {
             Some((key, written, _)) if SURE_KEYS.contains(&key.as_str()) && fields.contains_key(&key) => {
@@ -112,7 +137,7 @@ fn fields(block: &str) -> Result<BTreeMap<String, String>, String> {
             None => fields.get_mut(&current).into_iter().for_each(|value| value.extend(["\n", line])),
         }
         let (opened, closed) = (line.rfind("<example>"), line.rfind("</example>"));
-        in_example = if opened == closed { in_example } else { opened > closed };
+        in_example = number < last_closing && if opened == closed { in_example } else { opened > closed };
     }
     Ok(fields)
 }

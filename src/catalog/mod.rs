@@ -12,9 +12,11 @@ mod tests;
 pub mod tools;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 pub use self::agent::{Agent, Effort, Sketch, plain_name};
-pub use self::assembly::{Assembly, Kind, Part, Wish};
+use self::assembly::Kind;
+pub use self::assembly::{Assembly, Frame, Part, Wish};
 pub use self::files::PassedOver;
 use self::front_matter::Page;
 use self::places::Shelf;
@@ -99,16 +101,18 @@ impl Catalog {
     fn position(&self, written: &str) -> Result<usize, String> {
         let name = plain_name(written);
         let is_it = |known: &str| plain_name(known) == name || known.rsplit(':').next() == Some(&name);
-        let by_file = |agent: &Agent| {
-            let stem = agent.path.as_ref().and_then(|path| path.file_stem());
-            stem.is_some_and(|stem| plain_name(&stem.to_string_lossy()) == name)
-        };
-        let place = self.agents.iter().position(|agent| is_it(&agent.name));
-        let place = place.or_else(|| self.agents.iter().position(by_file));
+        let is_file =
+            |path: &Option<PathBuf>| path.as_ref().is_some_and(|path| plain_name(&files::stem(path)) == name);
+        let fitting =
+            self.agents.iter().enumerate().filter(|(_, agent)| is_it(&agent.name) || is_file(&agent.path));
+        let place =
+            fitting.min_by_key(|(_, agent)| (agent.source, !is_it(&agent.name))).map(|(place, _)| place);
         let source = place.map(|place| self.agents[place].source);
         // Whoever wrote that file means it, and not another agent of its name.
         let is_meant = |it: &&PassedOver| {
-            it.is_faulty && is_it(&it.name) && source.is_none_or(|found| it.source < found)
+            it.is_faulty
+                && (is_it(&it.name) || is_file(&it.path))
+                && source.is_none_or(|found| it.source < found)
         };
         if let Some(PassedOver { path: Some(path), why, .. }) = self.passed_over.iter().find(is_meant) {
             return Err(format!("agent `{name}` can't be read: {why}\n  mend {}", path.display()));

@@ -47,7 +47,7 @@ fn a_description_reads_the_same_whether_or_not_it_is_yaml() {
 #[test]
 fn an_example_that_is_left_open_swallows_no_restriction() {
     let agent =
-        read("---\nname: a\ndescription: x <example>\nname: Bob\ntools: Read\nModel: Haiku\n---\nP").unwrap();
+        read("---\nname: a\ndescription: x <example>\nname: Bob\nmodel: x\n</example> <example>\ntools: Read\nModel: Haiku\n---\nP").unwrap();
     assert_eq!((agent.name.as_str(), agent.model.as_deref()), ("a", Some("haiku")));
     assert_eq!(agent.tools.unwrap(), ["Read"]);
 }
@@ -63,6 +63,7 @@ fn tools_come_in_any_form() {
         "tools:\n  - Read\n  # a comment\n  - Bash(git diff:*)\n  - Agent",
         "Tools:\n- Read\n- Bash(git diff:*)\n\n- Agent",
         "tools:Read,Bash(git diff:*),Agent",
+        "tools:\n* Read\n* Bash (git diff:*)\n  # - Write\n* Agent",
         "allowed-tools: Read, Bash(git diff:*), Agent",
     ] {
         assert_eq!(tools_of(written).unwrap(), ["Read", "Bash(git diff:*)", "Agent"], "{written}");
@@ -89,7 +90,16 @@ fn what_is_ambiguous_is_refused_with_its_cause() {
         ("---\nname: a\nP", "no closing"),
         ("---\nname: a\n---\n", "no prompt"),
         ("---\ntools: Read\ntools: Bash\n---\nP", "`tools` twice"),
-        ("---\ntools:\n  write: false\n---\nP", "is a table"),
+        ("---\ntools:\n  write: false\n---\nP", "at `: false`"),
+        ("---\ntools: {\"write\": false}\n---\nP", "not a plain list"),
+        ("---\ntools: All tools except Write\n---\nP", "at `except Write`"),
+        ("---\ntools: Bash(git diff:*\n---\nP", "at `(git diff:*`"),
+        ("---\ntools: Read\nYou Write all.\n---\nP", "at `You Write all.`"),
+        ("# Title\n---\ntools: Read\n---\nP", "no field of a front matter"),
+        ("---\rtools: Read\r---\rP", "no field of a front matter"),
+        ("---\ndescription: x\n  tools: Read\n---\nP", "no field of a front matter"),
+        ("---\ndescription: x\n---\ny\ntools: Read\n---\nP", "no field of a front matter"),
+        ("---\nhooks: [\n---\nP", "not a valid YAML table"),
     ] {
         assert!(read(text).unwrap_err().contains(cause), "{text}");
     }
@@ -114,6 +124,9 @@ fn the_first_place_wins_and_a_faulty_file_is_never_stood_in_for() {
         (".claude/agents/a.md", "project"),
         (".claude/agents/deep/file.md", "---\nname: b\n---\nproject"),
         (".claude/agents/tester.md", "---\nname: tester"),
+        (".claude/agents/z.md", "---\nname: implementer\n---"),
+        (".claude/agents/architect.md", "---\nname: c++\n---\nby file"),
+        ("root/agents/commands/c#.md", "nested"),
         ("one/agents/debugger.md", "plugin"),
         ("one/agents/c.md", "one"),
         ("two/agents/c.md", "two"),
@@ -122,10 +135,20 @@ fn the_first_place_wins_and_a_faulty_file_is_never_stood_in_for() {
     let found = ["A", "b", "file", "debugger", "two:c"].map(|name| prompt(name).unwrap());
     assert_eq!(found, ["root", "project", "project", "plugin", "two"]);
     assert!(prompt("tester").unwrap_err().contains("no closing `---`"));
+    assert!(prompt("implementer").unwrap_err().contains("no prompt"));
+    assert_eq!(
+        ["architect", "c++", "C#"].map(|name| prompt(name).unwrap()),
+        ["by file", "by file", "nested"]
+    );
     assert!(prompt("c").unwrap_err().contains("one:c, two:c"));
     let paths = catalog.passed_over.iter().filter_map(|it| it.path.as_ref()?.strip_prefix(dir.path()).ok());
-    let expected =
-        ["root/README.md", "root/docs/guide.md", ".claude/agents/a.md", ".claude/agents/tester.md"];
+    let expected = [
+        "root/README.md",
+        "root/docs/guide.md",
+        ".claude/agents/a.md",
+        ".claude/agents/tester.md",
+        ".claude/agents/z.md",
+    ];
     assert_eq!(Vec::from_iter(paths), expected.map(Path::new));
 }
 
@@ -141,7 +164,7 @@ fn assembly_keeps_to_its_pins_and_budgets() {
         (".mcp.json", r#"{"mcpServers": {"postgres": {"command": "pg"}, "figma": {"command": "f"}}}"#),
     ]);
     let ids = |wish: &Wish| {
-        let chosen = catalog.assemble(wish, &[]).map(|it| it.chosen);
+        let chosen = catalog.assemble(wish, &Frame::default()).map(|it| it.chosen);
         chosen.map(|chosen| {
             chosen.iter().map(|it| format!("{}:{}", it.kind, it.name)).collect::<Vec<_>>().join(" ")
         })
@@ -158,7 +181,7 @@ fn assembly_keeps_to_its_pins_and_budgets() {
     assert!(ids(&wish(&["skill:explian"])).unwrap_err().contains("did you mean `skill:explain`?"));
     assert_eq!(ids(&Wish::new("bake a cake", &[])).unwrap(), "");
     assert_eq!(
-        catalog.assemble(&wish(&[]), &[]).unwrap().agent.tools.unwrap(),
+        catalog.assemble(&wish(&[]), &Frame::default()).unwrap().agent.tools.unwrap(),
         ["Read", "Skill", "mcp__postgres"]
     );
 }

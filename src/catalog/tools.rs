@@ -34,10 +34,25 @@ pub fn split(entry: &str) -> (&str, Option<&str>) {
     }
 }
 
-/// Names with commas or spaces between them. What is in parentheses stays with its name.
-pub fn listed(text: &str) -> Vec<String> {
-    let found = pattern!(r"[\w*][\w*:.@/-]*(?:\((?:[^()]|\([^()]*\))*\))?").find_iter(text);
-    found.map(|name| name.as_str().to_owned()).collect()
+/// Names with commas or spaces between them, with or without the brackets, quotes, bullets and comments of a YAML list.
+/// What is in parentheses stays with its name. The error is what is none of these, since a guess could grant too much.
+pub fn listed(text: &str) -> Result<Vec<String>, String> {
+    let piece = pattern!(
+        r#"(?m)\A(?:#.*|[-*][ \t]+|\[|\]|[>|][-+]?|["',\s]|(\*|\w(?:[\w*:.@/-]*[\w*])?)(?:[ \t]*(\((?:[^()\n]|\([^()\n]*\))*\)))?)"#
+    );
+    let is_prose =
+        |name: &&str| ["except", "but", "no", "not", "without"].contains(&name.to_lowercase().as_str());
+    let (mut names, mut rest) = (Vec::new(), text.trim());
+    while !rest.is_empty() {
+        let found =
+            piece.captures(rest).filter(|it| it.get(1).map(|name| name.as_str()).filter(is_prose).is_none());
+        let found = found.ok_or_else(|| crate::text::one_line(rest, 40))?;
+        names.extend(
+            found.get(1).map(|name| name.as_str().to_owned() + found.get(2).map_or("", |it| it.as_str())),
+        );
+        rest = &rest[found[0].len()..];
+    }
+    Ok(names)
 }
 
 /// Each once, and as Claude Code spells it today.
@@ -63,5 +78,5 @@ pub fn known() -> impl Iterator<Item = &'static str> {
 
 /// `*`, `all`, `All tools` and `inherit`.
 pub(super) fn means_all(entries: &[String]) -> bool {
-    entries.iter().any(|entry| ["*", "all", "inherit"].contains(&entry.to_lowercase().as_str()))
+    ["*", "all", "all tools", "inherit"].contains(&entries.join(" ").to_lowercase().as_str())
 }

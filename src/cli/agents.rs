@@ -40,8 +40,12 @@ fn passed_over(entry: &PassedOver) -> Styled {
 }
 
 fn list(Installed { catalog, .. }: &Installed, json: bool) {
+    // A built-in one does not stand in for a faulty file of its name.
+    let usable = Vec::from_iter(
+        catalog.agents.iter().filter(|it| it.source != Place::BuiltIn || catalog.agent(&it.name).is_ok()),
+    );
     if json {
-        let agents = Vec::from_iter(catalog.agents.iter().map(as_json));
+        let agents = Vec::from_iter(usable.iter().copied().map(as_json));
         return out::json(&json!({ "agents": agents, "passed_over": catalog.passed_over }));
     }
     let row = |agent: &Agent| {
@@ -53,7 +57,7 @@ fn list(Installed { catalog, .. }: &Installed, json: bool) {
         ]
     };
     let heading = ["AGENT", "MODEL", "FROM", "DESCRIPTION"].map(|title| (BOLD, title.to_owned())).to_vec();
-    let rows = Vec::from_iter([heading].into_iter().chain(catalog.agents.iter().map(row)));
+    let rows = Vec::from_iter([heading].into_iter().chain(usable.iter().copied().map(row)));
     out::table(&rows).iter().for_each(Styled::to_stdout);
     catalog.passed_over.iter().for_each(|entry| passed_over(entry).to_stdout());
 }
@@ -79,7 +83,8 @@ fn show(Installed { catalog, .. }: &Installed, name: &str, json: bool) -> Result
         ),
         ("denied", agent.disallowed_tools.join(", ")),
         ("skills", agent.skills.join(", ")),
-        ("ignored", agent.not_applied.join(", ")),
+        ("subagent", Vec::from_iter(agent.as_subagent.keys().map(String::as_str)).join(", ")),
+        ("ignored", agent.ignored.join(", ")),
         ("about", agent.description.replace('\n', "\n           ")),
     ];
     styled(BOLD, &agent.name).to_stdout();
@@ -94,7 +99,7 @@ fn show(Installed { catalog, .. }: &Installed, name: &str, json: bool) -> Result
 fn assemble(installed: &Installed, project: &Path, args: Assemble) -> Result<(), Refusal> {
     let Assemble { problem, pin, threshold, max_parts, max_tokens, format, explain, lookup } = args;
     let wish = Wish { threshold, max_parts, max_tokens, ..Wish::new(&problem, &pin) };
-    let assembly = installed.catalog.assemble(&wish, &installed.own_parts).map_err(Refusal::Usage)?;
+    let assembly = installed.catalog.assemble(&wish, &installed.frame).map_err(Refusal::Usage)?;
     let rendered = match format {
         Rendering::Agent => assembly.agent.to_file(),
         Rendering::Workflow => installed.workflow.for_assembled(
@@ -103,6 +108,17 @@ fn assemble(installed: &Installed, project: &Path, args: Assemble) -> Result<(),
             workflow::test_command(project).as_deref(),
         ),
     };
+    if matches!(format, Rendering::Workflow) {
+        let lost = assembly
+            .agent
+            .as_subagent
+            .keys()
+            .map(|key| format!("the agent's `{key}` does not apply to a phase"));
+        let copied = pattern!(r"(?m)^\[agent\..*(?:env|headers)\]$").is_match(&rendered);
+        let copied =
+            copied.then(|| "it holds variables from your workflow; mind any secret among them".to_owned());
+        lost.chain(copied).for_each(|text| styled(NOTABLE, "! ").and(PLAIN, text).to_stderr());
+    }
     if lookup.json {
         let mut json = json!(assembly);
         json["rendered"] = rendered.into();

@@ -9,7 +9,7 @@ use super::out::{self, DIM, styled};
 use super::summary::{self, Place};
 use super::{Exit, args, here, run};
 use crate::evidence::Outcome;
-use crate::runner::{self, NewRun, Refusal};
+use crate::runner::{self, Earlier, NewRun, Refusal};
 use crate::text;
 
 const QUIET_WAIT: Duration = Duration::from_secs(2);
@@ -17,15 +17,20 @@ const LONGEST_WAIT: Duration = Duration::from_secs(1800);
 
 pub async fn ask(args: args::Ask) -> Result<Exit, Refusal> {
     let workspace = here().await?;
-    let mut request = NewRun::of_task(&workspace, &args.how.into(), args.roots.into(), &args.prompt)?;
-    request.id = args.run_id;
-    if args.session.is_some() || args.continues {
-        request.follow(&workspace, args.session.as_deref()).await?;
-    }
+    runner::check_prompt(&args.prompt)?;
     let context = if io::stdin().is_terminal() { String::new() } else { stdin().await? };
-    if !context.trim().is_empty() {
-        request.goal += &format!("\n\n<context>\n{}\n</context>", context.trim_end());
-    }
+    let prompt = match context.trim_end() {
+        "" => args.prompt,
+        context => format!("{}\n\n<context>\n{context}\n</context>", args.prompt.trim()),
+    };
+    let (terms, agents) = (args.how.into(), args.roots.into());
+    let mut request = if args.session.is_some() || args.continues {
+        let earlier = Earlier::find(&workspace, args.session.as_deref())?;
+        NewRun::of_next_task(&workspace, terms, agents, &prompt, earlier).await?
+    } else {
+        NewRun::of_task(&workspace, &terms, agents, &prompt)?
+    };
+    request.id = args.run_id;
     let Some(report) = run::drive(runner::start(workspace.clone(), request), !args.json).await? else {
         return Ok(Exit::Sigint);
     };

@@ -31,8 +31,8 @@ pub async fn pool(command: args::Pool) -> Result<Exit, Refusal> {
         args::Pool::Message { name, text, delivery } => {
             return deliver(&pool, pool.send(&name, &typed(text).await?).await?, delivery).await;
         }
-        args::Pool::Resume { name, delivery } => match pool.resume(&name)? {
-            Some(run_id) if delivery.wait => return wait(&pool, &name, &run_id, delivery.json).await,
+        args::Pool::Resume { name, delivery } => match pool.resume(&name).await? {
+            Some(last) if delivery.wait => return wait(&pool, &name, &last.run_id, delivery.json).await,
             _ if delivery.json => out::json(&pool.view(&name)?),
             Some(_) => out::result(&format!("{name} is going on")),
             None => out::result(&format!("{name} has no open messages")),
@@ -63,7 +63,6 @@ async fn work(pool: &Pool, name: &str) -> Result<(), Refusal> {
 }
 
 async fn deliver(pool: &Pool, receipt: Receipt, delivery: Delivery) -> Result<Exit, Refusal> {
-    pool.see_begin(&receipt).await?;
     let Receipt { name, run_id, behind } = &receipt;
     let how = match pool.view(name)?.waiting_for {
         _ if *behind > 0 => format!("{name} has it, behind {}", text::count(*behind, "message")),
@@ -127,7 +126,13 @@ fn facts(outcome: &Outcome) -> Vec<Styled> {
         ("branch", outcome.branch.clone().unwrap_or_default()),
         ("cost", format!("{}, {} tokens, {time}", dollars(outcome.cost_usd), outcome.tokens.total())),
     ];
-    facts.iter().filter(|(_, text)| !text.is_empty()).map(|(label, text)| fact(label, text)).collect()
+    let cautions = outcome.cautions.iter().take(10).map(|text| fact("review", text));
+    facts
+        .iter()
+        .filter(|(_, text)| !text.is_empty())
+        .map(|(label, text)| fact(label, text))
+        .chain(cautions)
+        .collect()
 }
 
 fn state(view: &View) -> (anstyle::Style, String) {
@@ -179,6 +184,7 @@ fn check(view: &View) {
             .map(|it| fact("subagent", &format!("{} ({}): {}", it.id, it.agent, it.description))),
     );
     lines.extend(view.findings.iter().rev().take(10).map(|finding| fact("found", &finding.to_string())));
+    lines.extend(view.trouble.iter().map(|why| fact("why", why)));
     if view.status == State::Interrupted {
         lines.push(fact("next", &format!("autopilot pool resume {name}")));
     }

@@ -36,6 +36,8 @@ pub struct Outcome {
     pub checks: Vec<CheckOutcome>,
     /// What the agent recorded with the `finding` tool, the gravest first.
     pub findings: Vec<Finding>,
+    /// What a person should look at, even if it passed.
+    pub cautions: Vec<String>,
     /// Subagents included.
     pub tokens: Tokens,
     /// `None` if it is not known.
@@ -80,6 +82,7 @@ impl Outcome {
             agent: None,
             checks: Vec::new(),
             findings: Vec::new(),
+            cautions: Vec::new(),
             tokens: Tokens::default(),
             cost_usd: Some(0.0),
             duration_ms: 0,
@@ -103,6 +106,7 @@ impl Outcome {
             agent: report.last_turn().and_then(|attempt| attempt.agent.clone()),
             checks: checks.collect(),
             findings: report.findings.iter().map(|it| it.finding.clone()).collect(),
+            cautions: [report.cautions(), report.warnings.clone()].concat(),
             tokens: report.spend.tokens,
             cost_usd: report.spend.cost_usd.map(f64::from),
             duration_ms: report.duration_ms,

@@ -49,7 +49,7 @@ pub struct Finding {
     /// Default: medium.
     #[serde(default)]
     pub severity: Severity,
-    /// What you saw, and how to see it again.
+    /// What was seen, and how to see it again.
     #[serde(default)]
     pub detail: String,
     /// The file that it is in.

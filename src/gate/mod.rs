@@ -139,6 +139,13 @@ async fn judge(workspace: Workspace, request: &Request) -> Result<Verdict, Troub
         verdict.object(Code::Stale, format!("the checkout is not its tree: {hidden}"));
     }
     verdict.notes.extend(sealed.report.iter().flat_map(|report| report.cautions()));
+    if let Some(report) = sealed.report.as_ref().filter(|report| report.workflow == crate::workflow::TASK) {
+        let checks =
+            report.all_phases().flat_map(|phase| &phase.checks).filter_map(|check| check.command.as_ref());
+        verdict.notes.extend(checks.map(|it| {
+            format!("the evidence is of a task with the check `{it}`, and not of the project's workflow")
+        }));
+    }
 
     match &request.base {
         Some(name) => base::hold_to(name, &workspace, &tree, &sealed, request, &mut verdict).await?,

@@ -17,17 +17,42 @@ use crate::facts::RunId;
 use crate::runner::cast::Sources;
 use crate::runner::{self, NewRun, Refusal, Resumption, store};
 use crate::tools::{CallerTool, Decision, Extensions, ToolCall, ToolOutcome};
-use crate::workspace::Workspace;
+use crate::workspace::{LockError, Workspace};
 use crate::{agent, gate, process, workflow};
 
 /// Why there is no run, or why one was not touched. Nothing has been spent. Its text has the cause and the cure.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
+#[error("{text}")]
+pub struct Error {
+    kind: ErrorKind,
+    text: String,
+}
+
+/// What it takes to get past an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The request or the workflow is wrong.
+    Usage,
+    /// Another run is working in the tree. Wait for it, or use a worktree.
+    Busy,
+    /// Something on this machine is missing or has failed.
+    Obstacle,
+}
 
 impl Error {
-    fn of(refusal: impl Into<Refusal>) -> Self {
-        Self(refusal.into().to_string())
+    /// The kind of its cause.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    fn of(refusal: Refusal) -> Self {
+        let kind = match refusal {
+            Refusal::Usage(_) | Refusal::Faults(_) => ErrorKind::Usage,
+            Refusal::Lock(LockError::Held(_)) => ErrorKind::Busy,
+            Refusal::Lock(_) | Refusal::Obstacles(_) | Refusal::Trouble(_) => ErrorKind::Obstacle,
+        };
+        Self { kind, text: refusal.to_string() }
     }
 }
 
@@ -163,12 +188,17 @@ impl Autopilot {
         })
     }
 
-    /// Goes on with a run that has stopped, as `autopilot resume` does.
-    pub fn resume(&self, run_id: &str) -> Result<Run, Error> {
+    /// Goes on with a run that has stopped, as `autopilot resume` does. `budget_usd` is a new cap on its whole spend.
+    pub fn resume(&self, run_id: &str, budget_usd: Option<f64>) -> Result<Run, Error> {
         let id = RunId(run_id.to_owned());
         self.launch(async move |checkout, extensions| {
             let id = store::find(&checkout, Some(id))?;
-            runner::resume(checkout, id, Resumption { extensions, ..Resumption::default() }).await
+            runner::resume(
+                checkout,
+                id,
+                Resumption { extensions, budget: request::budget(budget_usd)?, ..Resumption::default() },
+            )
+            .await
         })
     }
 
@@ -180,10 +210,14 @@ impl Autopilot {
         })
     }
 
-    /// Whether evidence proves the checkout. With `rerun`, the final checks run again.
-    pub fn gate(&self, rerun: bool) -> Result<Gate, Error> {
+    /// Whether evidence proves the checkout. With `rerun`, the final checks run again; `base` is a ref to take them from.
+    pub fn gate(&self, rerun: bool, base: Option<&str>) -> Result<Gate, Error> {
         self.with_checkout(async |checkout| {
-            let verdict = gate::gate(checkout, &gate::Request { rerun, ..gate::Request::default() }).await;
+            let verdict = gate::gate(
+                checkout,
+                &gate::Request { rerun, base: base.map(str::to_owned), ..gate::Request::default() },
+            )
+            .await;
             Ok(Gate {
                 passed: verdict.passed,
                 reasons: verdict.reasons.into_iter().map(|it| it.message).collect(),
@@ -198,11 +232,8 @@ impl Autopilot {
     fn start_after(&self, task: Task, earlier: Option<String>) -> Result<Run, Error> {
         let sources = self.sources();
         self.launch(async move |checkout, extensions| {
-            let mut request = NewRun { extensions, ..task.request(&checkout, sources)? };
-            if let Some(id) = earlier {
-                request.follow(&checkout, Some(&id)).await?;
-            }
-            runner::start(checkout, request).await
+            let request = task.request(&checkout, sources, earlier.as_deref()).await?;
+            runner::start(checkout, NewRun { extensions, ..request }).await
         })
     }
 
@@ -214,7 +245,8 @@ impl Autopilot {
         for CallerTool { tool, .. } in &mut extensions.tools {
             let checked = workflow::tool_name_fault(&tool.name).map_or(Ok(()), |why| Err(why.to_owned()));
             let checked = checked.and_then(|()| workflow::tool_schema(tool.schema.take()));
-            tool.schema = checked.map_err(|why| Error(format!("tool `{}`: {why}", tool.name)))?;
+            tool.schema =
+                checked.map_err(|why| Error::of(Refusal::Usage(format!("tool `{}`: {why}", tool.name))))?;
         }
         Run::start(async move || begin(discover(dir).await?, extensions).await)
     }
@@ -238,7 +270,7 @@ async fn discover(dir: PathBuf) -> Result<Workspace, Refusal> {
 }
 
 impl Session {
-    /// Takes the next turn. It may be another agent's than the last.
+    /// Takes the next turn, as the agent of the last one unless the task names another.
     pub fn ask(&mut self, task: impl Into<Task>) -> Result<Outcome, Error> {
         Ok(self.start(task)?.wait())
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::facts::{NAME_RULE, RunId, Usd, is_name};
 use crate::runner::cast::Sources;
-use crate::runner::{self, NewRun, Refusal, Terms};
+use crate::runner::{self, Earlier, NewRun, Refusal, Terms};
 use crate::workflow::{self, Budget, Inputs};
 use crate::workspace::Workspace;
 
@@ -29,13 +29,19 @@ pub struct Workflow {
     worktree: bool,
 }
 
-fn budget(dollars: Option<f64>) -> Result<Option<Usd>, Refusal> {
+pub(super) fn budget(dollars: Option<f64>) -> Result<Option<Usd>, Refusal> {
     let checked = dollars.map(Budget::try_from).transpose();
     Ok(checked.map_err(|why| Refusal::Usage(format!("the budget is wrong: {why}")))?.map(|budget| budget.0))
 }
 
-impl<T: Into<String>> From<T> for Task {
-    fn from(prompt: T) -> Self {
+impl From<String> for Task {
+    fn from(prompt: String) -> Self {
+        Self::new(prompt)
+    }
+}
+
+impl From<&str> for Task {
+    fn from(prompt: &str) -> Self {
         Self::new(prompt)
     }
 }
@@ -64,6 +70,18 @@ impl Task {
         self
     }
 
+    /// The agent's only skills.
+    pub fn skills(mut self, names: &[&str]) -> Self {
+        self.terms.task.skills = Some(names.iter().map(|&name| name.to_owned()).collect());
+        self
+    }
+
+    /// The tools and skills of one of the project's `[toolsets]`.
+    pub fn toolset(mut self, name: &str) -> Self {
+        self.terms.task.toolset = Some(name.to_owned());
+        self
+    }
+
     /// A command that must hold afterwards. If it does not, the agent gets the failure and tries again.
     pub fn check(mut self, command: &str) -> Self {
         self.terms.task.check = Some(command.to_owned());
@@ -81,13 +99,17 @@ impl Task {
         self
     }
 
-    pub(super) fn request(self, checkout: &Workspace, sources: Sources) -> Result<NewRun, Refusal> {
-        NewRun::of_task(
-            checkout,
-            &Terms { budget_usd: budget(self.budget_usd)?, ..self.terms },
-            sources,
-            &self.prompt,
-        )
+    pub(super) async fn request(
+        self,
+        checkout: &Workspace,
+        sources: Sources,
+        after: Option<&str>,
+    ) -> Result<NewRun, Refusal> {
+        let terms = Terms { budget_usd: budget(self.budget_usd)?, ..self.terms };
+        match after.map(|id| Earlier::find(checkout, Some(id))).transpose()? {
+            Some(earlier) => NewRun::of_next_task(checkout, terms, sources, &self.prompt, earlier).await,
+            None => NewRun::of_task(checkout, &terms, sources, &self.prompt),
+        }
     }
 }
 

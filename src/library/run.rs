@@ -80,6 +80,12 @@ impl Run {
         self.stop.cancel();
     }
 
+    /// A function that does the same from any thread.
+    pub fn stopper(&self) -> impl Fn() + Clone + Send + Sync + use<> {
+        let stop = self.stop.clone();
+        move || stop.cancel()
+    }
+
     /// Waits for its end, and drops the events that have not been taken.
     pub fn wait(mut self) -> Outcome {
         self.by_ref().for_each(drop);

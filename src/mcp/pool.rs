@@ -97,7 +97,7 @@ pub(super) fn offers() -> Vec<Offer> {
         ),
         offer("pool_check", "See how a teammate stands, and its last answer.", check).only_reads(),
         offer("pool_resume", "Have an `interrupted` teammate go on.", async |at, Named { name }| {
-            Ok(json!({ "run_id": pool(at).resume(&name)? }))
+            Ok(json!(pool(at).resume(&name).await?))
         }),
         offer("pool_stop", "Interrupt a teammate, and drop its queue.", async |at, Named { name }| {
             Ok(json!({ "dropped": pool(at).stop(&name).await? }))
@@ -110,11 +110,11 @@ fn pool(context: Context) -> Pool {
 }
 
 fn brief(view: &View) -> Value {
-    let View { name, status, queued, waiting_for, spec, cost_usd, .. } = view;
+    let View { name, status, queued, waiting_for, trouble, spec, cost_usd, .. } = view;
     let last = view
         .latest()
         .map(|(it, outcome)| json!({ "task": text::one_line(&it.text, 200), "status": outcome.status }));
-    json!({ "name": name, "agent": spec.task.agent, "status": status, "queued": queued, "waiting_for": waiting_for, "cost_usd": cost_usd, "last": last })
+    json!({ "name": name, "agent": spec.task.agent, "status": status, "queued": queued, "waiting_for": waiting_for, "trouble": trouble, "cost_usd": cost_usd, "last": last })
 }
 
 async fn agents(at: Context, _: Nothing) -> Result<Value, Refusal> {
@@ -128,7 +128,13 @@ async fn spawn(at: Context, arguments: Spawn) -> Result<Value, Refusal> {
     let Spawn { name, task, agent, check, model, budget_usd, toolset, tools, skills, worktree, wait_seconds } =
         arguments;
     let budget_usd = budget_usd.map(|budget| budget.0);
-    let terms = Terms { task: Task { agent, toolset, tools, skills, check }, model, budget_usd, worktree };
+    let terms = Terms {
+        task: Task { agent, toolset, tools, skills, check },
+        model,
+        budget_usd,
+        worktree,
+        allow_dirty: false,
+    };
     let (hiring, pool) = (Hiring { terms, notify: None, roots: at.roots.clone() }, pool(at));
     delivered(&pool, pool.spawn(&name, hiring, &task).await?, wait_seconds).await
 }
@@ -140,7 +146,6 @@ async fn message(at: Context, Message { name, text, wait_seconds }: Message) -> 
 
 /// The outcome if it comes in time, and else the receipt.
 async fn delivered(pool: &Pool, receipt: Receipt, seconds: u64) -> Result<Value, Refusal> {
-    pool.see_begin(&receipt).await?;
     let outcome = timeout(patience(seconds), pool.wait(&receipt.name, &receipt.run_id)).await;
     outcome.map_or(Ok(json!(receipt)), |outcome| Ok(json!(outcome?)))
 }

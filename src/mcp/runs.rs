@@ -132,7 +132,7 @@ fn standing(report: &Report) -> Value {
         .iter()
         .map(|it| json!({ "name": it.name, "status": it.status, "attempts": it.attempts }));
     let mut json = json!(Outcome::of(report));
-    (json["phases"], json["cautions"]) = (phases.collect(), json!(report.cautions()));
+    json["phases"] = phases.collect();
     json
 }
 

@@ -8,8 +8,8 @@ mod worker;
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::path::PathBuf;
-use std::time::Duration;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use chrono::Utc;
 use serde::{Deserialize, Serialize};
@@ -18,11 +18,13 @@ use tokio::time::sleep;
 pub use self::view::{State, View};
 use crate::catalog::Agent;
 use crate::disk::At;
+use crate::engine::Status;
 use crate::evidence::Outcome;
 use crate::facts::{RunId, is_name};
 use crate::runner::cast::Sources;
 use crate::runner::{self, NewRun, Refusal, Terms};
 use crate::store::pool::{self, Tables, Teammate};
+use crate::workflow::Task;
 use crate::workspace::{self, Workspace};
 use crate::{journal, process, text};
 
@@ -40,9 +42,14 @@ pub struct Spec {
     pub terms: Terms,
     /// A command that gets each outcome on its stdin.
     pub notify: Option<String>,
-    /// As it was when the teammate was spawned.
+    /// These three are as they were when the teammate was spawned.
     definition: Agent,
+    pinned_tools: Option<Vec<String>>,
+    pinned_skills: Option<Vec<String>>,
     roots: Vec<PathBuf>,
+    /// The id of the working tree that it was spawned in, its top, and the project within it.
+    working_tree: String,
+    root: PathBuf,
     project: PathBuf,
 }
 
@@ -122,8 +129,21 @@ impl Pool {
         let definition = runner::vet(self.checkout.clone(), &request).await?;
         let definition =
             definition.ok_or_else(|| Refusal::Usage("a teammate needs a named agent".to_owned()))?;
-        let (terms, notify, roots) = (hiring.terms.clone(), hiring.notify.clone(), hiring.roots.clone());
-        Ok(Spec { terms, notify, definition, roots, project: self.checkout.project().to_owned() })
+        request.keep_secrets_out_of("the notify command", hiring.notify.as_deref())?;
+        let Task { toolset, tools, skills, .. } = hiring.terms.task.clone();
+        let toolset =
+            toolset.and_then(|name| request.workflow.kit.toolsets.get(&name).cloned()).unwrap_or_default();
+        Ok(Spec {
+            terms: hiring.terms.clone(),
+            notify: hiring.notify.clone(),
+            definition,
+            pinned_tools: tools.or(toolset.tools),
+            pinned_skills: skills.or(toolset.skills),
+            roots: hiring.roots.clone(),
+            working_tree: self.checkout.id(),
+            root: self.checkout.root().to_owned(),
+            project: self.checkout.relative_project().to_owned(),
+        })
     }
 
     pub async fn send(&self, name: &str, text: &str) -> Result<Receipt, Refusal> {
@@ -137,53 +157,73 @@ impl Pool {
                 cure,
             ));
         }
-        let secrets = runner::secrets(
-            &runner::load(None, &self.project_of(&teammate), Some(teammate.spec.terms.task.clone()))?,
-            Vec::new(),
-        );
+        let (dir, before) = (self.project_of(&teammate)?, self.last_active(name)?);
+        let secrets = runner::secrets(&runner::load(None, &dir, Some(Task::default()))?, Vec::new());
         let run_id = RunId(format!("{name}-{}", runner::sortable_id()));
         // Taken first if it is free, so that nobody sees an open message with no worker.
         let lock = workspace::try_hold(&self.file(name, "lock"))?;
         self.tables.send(name, &secrets.redact(text.trim()), Utc::now(), &run_id.0)?;
-        self.wake(&teammate, lock)?;
+        if self.wake(name, &dir, lock)? {
+            self.see_begin(name, before).await?;
+        }
         Ok(Receipt { name: name.clone(), run_id, behind })
     }
 
-    /// Where it was spawned, unless the repository has been moved since.
-    fn project_of(&self, teammate: &Teammate<Spec>) -> PathBuf {
-        Some(teammate.spec.project.clone())
-            .filter(|dir| dir.is_dir())
-            .unwrap_or(self.checkout.project().into())
+    /// Where it was spawned, wherever the repository has been moved to since.
+    fn project_of(&self, Teammate { name, spec, .. }: &Teammate<Spec>) -> Result<PathBuf, Refusal> {
+        let here = (self.checkout.id() == spec.working_tree).then(|| self.checkout.root().to_owned());
+        let dir = here.unwrap_or(spec.root.clone()).join(&spec.project);
+        let gone = || {
+            let cause = format!("teammate `{name}` works in {}, which is gone", dir.display());
+            Refusal::obstacle(cause, format!("autopilot pool remove {name}"))
+        };
+        dir.is_dir().then(|| dir.clone()).ok_or_else(gone)
     }
 
-    /// Starts a worker, unless there is one.
-    fn wake(&self, teammate: &Teammate<Spec>, lock: Option<File>) -> Result<(), Refusal> {
-        let (name, path) = (&teammate.name, self.file(&teammate.name, "log"));
-        if let Some(lock) =
-            lock.map_or_else(|| workspace::try_hold(&self.file(name, "lock")), |it| Ok(Some(it)))?
-        {
-            let log = File::create(&path).at("write", &path)?;
-            process::detach(
-                &["pool", "work", name].map(OsString::from),
-                &self.project_of(teammate),
-                lock,
-                log,
-            )?;
+    /// Starts a worker in `dir` unless there is one, and says whether it has.
+    fn wake(&self, name: &str, dir: &Path, lock: Option<File>) -> Result<bool, Refusal> {
+        let lock = lock.map_or_else(|| workspace::try_hold(&self.file(name, "lock")), |it| Ok(Some(it)))?;
+        let (Some(lock), path) = (lock, self.file(name, "log")) else { return Ok(false) };
+        process::detach(
+            &["pool", "work", name].map(OsString::from),
+            dir,
+            lock,
+            File::create(&path).at("write", &path)?,
+        )?;
+        Ok(true)
+    }
+
+    /// Goes on with its open messages, and tells of the last.
+    pub async fn resume(&self, name: &str) -> Result<Option<Receipt>, Refusal> {
+        let (teammate, mut open, before) =
+            (self.teammate(name)?, self.open_messages(name)?, self.last_active(name)?);
+        if self.wake(&teammate.name, &self.project_of(&teammate)?, None)? {
+            self.see_begin(name, before).await?;
         }
-        Ok(())
-    }
-
-    /// Goes on with its open messages, and names the run of the last.
-    pub fn resume(&self, name: &str) -> Result<Option<RunId>, Refusal> {
-        let (teammate, last) = (self.teammate(name)?, self.open_messages(name)?.pop());
-        self.wake(&teammate, None)?;
-        Ok(last.map(|message| RunId(message.run_id)))
+        Ok(open.pop().map(|last| Receipt {
+            name: teammate.name,
+            run_id: RunId(last.run_id),
+            behind: open.len(),
+        }))
     }
 
     /// Interrupts its run, drops its queue, and says how many messages that was.
     pub async fn stop(&self, name: &str) -> Result<usize, Refusal> {
-        let (teammate, dropped) = (self.teammate(name)?, self.tables.withdraw(name)?);
-        self.wake(&teammate, None)?;
+        let (teammate, first) = (self.teammate(name)?, self.open_messages(name)?.into_iter().next());
+        if let Some(id) =
+            first.map(|it| RunId(it.run_id)).filter(|id| self.checkout.is_live(id) && !self.has_worker(name))
+        {
+            return Err(Refusal::obstacle(
+                format!("run `{id}` has been resumed by hand"),
+                "stop it where it was started",
+            ));
+        }
+        let dropped = self.tables.withdraw(name)?;
+        self.wake(
+            &teammate.name,
+            &self.project_of(&teammate).unwrap_or(self.checkout.project().into()),
+            None,
+        )?;
         while self.has_worker(name) && self.open_messages(name)?.iter().any(|message| message.is_withdrawn) {
             sleep(POLL).await;
         }
@@ -216,25 +256,45 @@ impl Pool {
                 }
                 Some(_) if has_worker => sleep(POLL).await,
                 _ => {
-                    let said = text::tail(&text::read(&self.file(name, "log")).unwrap_or_default(), 3);
-                    let cause = format!("teammate `{name}` was cut off. {}", text::one_line(&said, 400));
-                    return Err(Refusal::obstacle(cause.trim_end(), format!("autopilot pool resume {name}")));
+                    let view = self.view(name)?;
+                    let own = view
+                        .latest()
+                        .filter(|(it, _)| it.run_id == *run_id)
+                        .map(|(_, outcome)| outcome.clone());
+                    let why =
+                        view.trouble.as_deref().or(view.latest().and_then(|(_, it)| it.detail.as_deref()));
+                    let own = own.filter(|it| {
+                        view.trouble.is_none() && matches!(it.status, Status::Error | Status::Waiting)
+                    });
+                    return own.ok_or_else(|| self.cut_off(name, why.unwrap_or("its process has ended")));
                 }
             }
         }
     }
 
-    /// Returns once the message's run has begun or has to wait, and fails if it is refused.
-    pub async fn see_begin(&self, Receipt { name, run_id, behind }: &Receipt) -> Result<(), Refusal> {
-        let has_begun = || journal::last_written(&self.checkout.run_dir(run_id)).is_some();
-        while *behind == 0 && !has_begun() && self.view(name)?.status == State::Working {
-            sleep(POLL).await;
-        }
-        match self.tables.message(&run_id.0)?.and_then(|message| message.outcome).filter(|_| !has_begun()) {
-            Some(Outcome { detail: Some(why), .. }) => {
-                Err(Refusal::Obstacles(vec![crate::agent::Obstacle::from_message(&why)]))
+    /// Returns once the teammate is at work or has to wait, and fails if its run is refused.
+    async fn see_begin(&self, name: &str, before: Option<SystemTime>) -> Result<(), Refusal> {
+        loop {
+            let view = self.view(name)?;
+            match view.trouble {
+                Some(why) => return Err(self.cut_off(name, &why)),
+                None if view.status != State::Working || self.last_active(name)? != before => return Ok(()),
+                None => sleep(POLL).await,
             }
-            _ => Ok(()),
         }
+    }
+
+    /// When the run of its first open message was last written to.
+    fn last_active(&self, name: &str) -> Result<Option<SystemTime>, Refusal> {
+        let first = self.open_messages(name)?.into_iter().next();
+        Ok(first.and_then(|message| journal::last_written(&self.checkout.run_dir(&RunId(message.run_id)))))
+    }
+
+    fn cut_off(&self, name: &str, why: &str) -> Refusal {
+        let cause = format!("teammate `{name}` can't go on, and keeps its messages: {why}");
+        Refusal::obstacle(
+            cause,
+            format!("then: autopilot pool resume {name}; or drop them: autopilot pool stop {name}"),
+        )
     }
 }

@@ -37,6 +37,8 @@ pub struct View {
     pub status: State,
     /// The run that has its tree.
     pub waiting_for: Option<RunId>,
+    /// Why its worker has given up, if a run was refused.
+    pub trouble: Option<String>,
     /// Messages that it has yet to begin.
     pub queued: usize,
     pub description: String,
@@ -105,8 +107,11 @@ impl Pool {
         let holder = self.checkout.holder().map(|holder| holder.run_id);
         let waiting_for = holder
             .filter(|id| has_worker && !terms.worktree && current.as_ref().is_some_and(|own| own != id));
-        let status = match current {
+        let is_untold = notify.is_some() && stored.iter().any(|message| !message.is_notified);
+        let status = match &current {
+            None if is_untold && !has_worker => State::Interrupted,
             None => State::Idle,
+            Some(id) if self.checkout.is_live(id) => State::Working,
             Some(_) if !has_worker => State::Interrupted,
             Some(_) if waiting_for.is_some() => State::Waiting,
             Some(_) => State::Working,
@@ -128,10 +133,14 @@ impl Pool {
         let costs = messages.iter().filter_map(|it| it.outcome.as_ref()).map(|outcome| outcome.cost_usd);
         let cost_usd = costs.sum::<Option<f64>>().map(|dollars| crate::facts::Usd::from(dollars).into());
         let unbegun = messages.iter().filter(|it| it.outcome.is_none());
+        let said = (status == State::Interrupted).then(|| text::read(&self.file(name, "log")).ok()).flatten();
         Ok(View {
             schema: 1,
             status,
             waiting_for,
+            trouble: said
+                .map(|it| it.trim().trim_start_matches("error: ").to_owned())
+                .filter(|it| !it.is_empty()),
             queued: unbegun
                 .filter(|it| status != State::Working || Some(&it.run_id) != current.as_ref())
                 .count(),

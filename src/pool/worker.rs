@@ -7,6 +7,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
+use chrono::Utc;
 use serde_json::json;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -14,13 +15,14 @@ use tokio_util::sync::CancellationToken;
 use super::{Message, Pool, Spec};
 use crate::engine::{Event, Reason, Status};
 use crate::evidence::{Outcome, Report};
-use crate::facts::{RunId, SessionId};
+use crate::facts::{RunId, SessionId, Timestamp};
 use crate::process::{Launch, Spawner};
 use crate::runner::cast::Sources;
 use crate::runner::{self, NewRun, Refusal, Resumption, Runner, Update, store};
 use crate::store::pool::{Learned, Teammate};
+use crate::workflow::Task;
 use crate::workspace::LockError;
-use crate::{journal, text};
+use crate::{agent, journal, text};
 
 const POLL: Duration = Duration::from_millis(200);
 const NOTIFY_LIMIT: Duration = Duration::from_secs(60);
@@ -32,24 +34,23 @@ impl Pool {
         while let Some(message) = self.tables.next(name, || drop(lock.unlock()))? {
             let (teammate, id) = (self.teammate(name)?, RunId(message.run_id.clone()));
             let outcome = match &message.outcome {
-                Some(outcome) => outcome.clone(),
-                None => match self.carry_out(&teammate, &message, stop).await {
-                    Ok(outcome) if stop.is_cancelled() && outcome.status == Status::Interrupted => {
-                        return Ok(());
-                    }
-                    Ok(outcome) => outcome,
-                    Err(refusal) => {
-                        Outcome::without_run(&id.0, Status::Error, Some("REFUSED"), Some(refusal.to_string()))
-                    }
-                },
+                Some(outcome) => Ok(outcome.clone()),
+                None => self.carry_out(&teammate, &message, stop).await,
             };
-            self.tables.close(&id.0, &outcome)?;
-            let failure = match &teammate.spec.notify {
-                Some(command) if !self.is_withdrawn(&id) => {
-                    self.notify(&teammate.name, command, &outcome).await
+            let refused = |why: &Refusal| {
+                Outcome::without_run(&id.0, Status::Error, Some("REFUSED"), Some(why.to_string()))
+            };
+            let told = outcome.as_ref().map_or_else(refused, Outcome::clone);
+            let is_wanted = !self.is_withdrawn(&id);
+            if is_wanted && is_to_be_resumed(&told) {
+                if told.status != Status::Interrupted {
+                    self.notify(&teammate, &told).await;
                 }
-                _ => None,
-            };
+                // The next message would fare no better, so the queue stays as it is.
+                return outcome.map(drop);
+            }
+            self.tables.close(&id.0, &told)?;
+            let failure = if is_wanted { self.notify(&teammate, &told).await } else { None };
             self.tables.mark_as_notified(&id.0, failure.as_deref())?;
         }
         Ok(())
@@ -70,9 +71,15 @@ impl Pool {
         let runner = loop {
             let has_begun = journal::start(&self.checkout.run_dir(&id))?.is_some();
             let report = has_begun.then(|| store::report(&self.checkout, &id)).transpose()?;
-            let is_over = |report: &Report| !matches!(report.status, Status::Running | Status::Interrupted);
             match report {
-                Some(report) if is_over(&report) || is_unwanted() => return self.learn(teammate, &report),
+                // A person has resumed it by hand.
+                Some(report) if report.status == Status::Running && !stop.is_cancelled() => {
+                    sleep(POLL).await;
+                    continue;
+                }
+                Some(report) if is_unwanted() || !is_to_be_resumed(&Outcome::of(&report)) => {
+                    return self.learn(teammate, &report);
+                }
                 None if is_unwanted() => {
                     return Ok(Outcome::without_run(&id.0, Status::Interrupted, Some("STOPPED"), None));
                 }
@@ -110,22 +117,28 @@ impl Pool {
         if has_begun {
             return runner::resume(checkout, id, Resumption::default()).await;
         }
-        let Spec { mut terms, definition, roots, .. } = teammate.spec.clone();
-        terms.task.agent = Some(definition.name.clone());
+        let Spec { mut terms, definition, pinned_tools: tools, pinned_skills: skills, roots, .. } =
+            teammate.spec.clone();
+        terms.task =
+            Task { agent: Some(definition.name.clone()), toolset: None, tools, skills, ..terms.task };
+        let session = teammate.session_id.clone().map(SessionId);
+        let lost = session.as_ref().filter(|id| !agent::has_session(id));
         let mut request = NewRun {
             id: Some(id),
-            session: teammate.session_id.clone().map(SessionId),
+            warnings: Vec::from_iter(
+                lost.map(|id| {
+                    format!("session {id} is gone from this machine, so this is a new conversation")
+                }),
+            ),
+            session: session.clone().filter(|_| lost.is_none()),
             labels: [("teammate".to_owned(), teammate.name.clone())].into(),
             ..NewRun::of_task(&checkout, &terms, Sources { roots, known: Some(definition) }, &message.text)?
         };
-        if terms.worktree {
-            let earlier =
-                self.tables.messages(&teammate.name)?.into_iter().rev().filter(|it| it.outcome.is_some());
-            if let Some(report) =
-                earlier.filter_map(|it| store::report(&checkout, &RunId(it.run_id)).ok()).next()
-            {
-                request.build_on(&checkout, &report).await?;
-            }
+        let earlier =
+            self.tables.messages(&teammate.name)?.into_iter().rev().filter(|it| it.outcome.is_some());
+        if let Some(report) = earlier.filter_map(|it| store::report(&checkout, &RunId(it.run_id)).ok()).next()
+        {
+            request.build_on(&checkout, report).await?;
         }
         runner::start(checkout, request).await
     }
@@ -138,14 +151,14 @@ impl Pool {
     }
 
     /// Says how the command failed, if it did. That changes nothing else.
-    async fn notify(&self, name: &str, command: &str, outcome: &Outcome) -> Option<String> {
-        let mut payload = json!(outcome);
-        payload["teammate"] = name.into();
-        let (launch, input) = (Launch::shell(command, self.checkout.project()), format!("{payload}\n"));
-        match Spawner::default()
-            .feed(&launch, input.as_bytes(), NOTIFY_LIMIT)
-            .await
-            .map(|ended| ended.exit_code)
+    async fn notify(&self, teammate: &Teammate<Spec>, outcome: &Outcome) -> Option<String> {
+        let launch = Launch::shell(teammate.spec.notify.as_ref()?, self.checkout.project());
+        let (mut payload, started) = (json!(outcome), Utc::now());
+        payload["teammate"] = teammate.name.as_str().into();
+        let ended = Spawner::default().feed(&launch, format!("{payload}\n").as_bytes(), NOTIFY_LIMIT).await;
+        match ended
+            .map_err(Refusal::from)
+            .and_then(|ended| self.wake_those_told_since(started).map(|()| ended.exit_code))
         {
             Ok(Some(0)) => None,
             Ok(Some(code)) => Some(format!("it exited {code}")),
@@ -153,4 +166,22 @@ impl Pool {
             Err(error) => Some(error.to_string()),
         }
     }
+
+    /// A worker that a notify command has started ends with that command, as all its descendants do.
+    fn wake_those_told_since(&self, time: Timestamp) -> Result<(), Refusal> {
+        for name in self.tables.names()? {
+            if self.open_messages(&name)?.iter().any(|message| message.sent_at >= time) {
+                self.wake(&name, &self.project_of(&self.teammate(&name)?)?, None)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether what has stopped the run is no fault of its message.
+fn is_to_be_resumed(outcome: &Outcome) -> bool {
+    let is_its_own =
+        [Reason::ContextFull, Reason::RequestRefused].iter().any(|it| outcome.reason == Some(it.to_string()));
+    matches!(outcome.status, Status::Running | Status::Interrupted | Status::Waiting | Status::Error)
+        && !is_its_own
 }

@@ -2,8 +2,8 @@
 //!
 //! That is settled at the start and frozen with the run. Otherwise an agent could rewrite its own reviewer.
 
+use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use super::Refusal;
 use super::seat::Seat;
 use super::setting::Setting;
 use crate::agent::Obstacle;
-use crate::catalog::{self, Agent, Catalog, Part, Place, Search, Wish, tools};
+use crate::catalog::{self, Agent, Catalog, Frame, Part, Place, Search, Wish, tools};
 use crate::disk::{self, At, DiskError};
 use crate::secrets::Secrets;
 use crate::workflow::{AgentSettings, Instance, Kit, SettingSource, Task, Workflow};
@@ -46,6 +46,8 @@ pub struct Cast {
 struct Role {
     agent: Option<usize>,
     subagents: Vec<usize>,
+    /// Also of agents that are not offered, since Claude Code finds some by itself.
+    limits: BTreeMap<String, Vec<String>>,
 }
 
 /// What a phase with these settings can find.
@@ -62,7 +64,7 @@ fn search(settings: &AgentSettings, project: &Path, roots: &[PathBuf]) -> Search
 }
 
 /// What the workflow itself has for an agent to be assembled from.
-fn own_parts(kit: &Kit, settings: &AgentSettings) -> Vec<Part> {
+fn frame(kit: &Kit, settings: &AgentSettings) -> Frame {
     let tools = crate::tools::extra(kit).map(|tool| {
         let source = if kit.commands.contains_key(&tool.name) { Place::Workflow } else { Place::BuiltIn };
         Part::of_tool(&format!("{}{}", tools::SERVED, tool.name), source, &tool.description)
@@ -71,14 +73,18 @@ fn own_parts(kit: &Kit, settings: &AgentSettings) -> Vec<Part> {
         let words = server.args.iter().chain(&server.command).chain(&server.url);
         Part::of_server(name.clone(), Place::Workflow, words.map(String::as_str))
     });
-    tools.chain(servers).collect()
+    Frame {
+        parts: tools.chain(servers).collect(),
+        tools: settings.tools.clone(),
+        disallowed_tools: settings.disallowed_tools.clone(),
+    }
 }
 
 /// What a task would find.
 pub struct Installed {
     pub workflow: Workflow,
     pub catalog: Catalog,
-    pub own_parts: Vec<Part>,
+    pub frame: Frame,
 }
 
 impl Installed {
@@ -87,7 +93,7 @@ impl Installed {
         let settings = &workflow.prompts().next().expect("a task has a prompt").agent;
         let catalog =
             Catalog::read(&search(settings, project, roots), &workflow.kit.agents).map_err(Refusal::Usage)?;
-        Ok(Self { own_parts: own_parts(&workflow.kit, settings), catalog, workflow })
+        Ok(Self { frame: frame(&workflow.kit, settings), catalog, workflow })
     }
 }
 
@@ -116,7 +122,11 @@ impl Cast {
                 Ok((agent, subagents)) => {
                     let agent = agent.map(|agent| cast.place_of(&agent, &mut places));
                     let subagents = subagents.into_iter().map(|it| cast.place_of(it, &mut places)).collect();
-                    cast.roles.insert(seat.instance.path.without_items(), Role { agent, subagents });
+                    let all = catalog.iter().flat_map(|catalog| &catalog.agents);
+                    let limits = all
+                        .filter_map(|it| Some((catalog::plain_name(&it.name), it.tools.clone()?)))
+                        .collect();
+                    cast.roles.insert(seat.instance.path.without_items(), Role { agent, subagents, limits });
                 }
                 Err(message) if obstacles.contains(&Obstacle::from_message(&message)) => {}
                 Err(message) => obstacles.push(Obstacle::from_message(&message)),
@@ -136,7 +146,7 @@ impl Cast {
 
     pub fn freeze(&self, run_dir: &Path, secrets: &Secrets) -> Result<(), DiskError> {
         let mut json = serde_json::json!(self);
-        secrets.redact_values(&mut json, &["source", "effort"]);
+        secrets.redact_values(&mut json, &["source", "effort", "permissionMode", "memory"]);
         disk::replace_durably(&run_dir.join(FILE), json.to_string())
     }
 
@@ -171,22 +181,9 @@ impl Cast {
         settings
     }
 
-    /// What will not go as its author may think.
-    pub fn warnings(&self) -> BTreeSet<String> {
-        let leads = self.roles.values().filter_map(|role| self.agents.get(role.agent?));
-        let of_agent = |agent: &Arc<Agent>| {
-            let keys = agent.not_applied.iter().map(|key| format!("its `{key}` does not apply to a phase"));
-            let tools = agent.tools.iter().flatten().filter_map(|entry| match tools::split(entry) {
-                (tool, _) if !tools::is_known(entry) => {
-                    Some(format!("`{tool}` is no tool that autopilot knows"))
-                }
-                (tool, Some(_)) if tool != "Bash" => Some(format!("`{entry}` allows all of `{tool}`")),
-                _ => None,
-            });
-            let all = Vec::from_iter(keys.chain(tools));
-            (!all.is_empty()).then(|| format!("agent `{}`: {}", agent.name, crate::text::some_of(&all, 5)))
-        };
-        leads.filter_map(of_agent).collect()
+    /// The tools of each kind of subagent that has only some, by its plain name.
+    pub fn limits(&self, instance: &Instance) -> BTreeMap<String, Vec<String>> {
+        self.roles.get(&instance.path.without_items()).map(|role| role.limits.clone()).unwrap_or_default()
     }
 }
 
@@ -205,12 +202,12 @@ fn players<'a>(
         }
         (None, Some(problem)) => {
             let wish = Wish::new(&seat.render(problem).map_err(|error| error.to_string())?, &settings.pins);
-            Some(catalog.assemble(&wish, &own_parts(kit, settings))?.agent)
+            Some(catalog.assemble(&wish, &frame(kit, settings))?.agent)
         }
         (None, None) => None,
     };
     let is_amended = |agent: &Agent| kit.agents.contains_key(&catalog::plain_name(agent.short_name()));
-    let mut subagents: Vec<&Agent> = match &settings.subagents {
+    let subagents: Vec<&Agent> = match &settings.subagents {
         Some(names) => names.iter().map(|name| catalog.agent(name)).collect::<Result<_, _>>()?,
         None => catalog
             .agents
@@ -218,9 +215,6 @@ fn players<'a>(
             .filter(|it| it.source != Place::BuiltIn || with_roster || is_amended(it))
             .collect(),
     };
-    // Claude Code loads such a file by itself, and only then acts on all its keys.
-    let is_its_own = |agent: &Agent| matches!(agent.source, Place::Project | Place::User | Place::Plugin);
-    subagents.retain(|agent| agent.not_applied.is_empty() || !is_its_own(agent) || is_amended(agent));
     Ok((agent, subagents))
 }
 
@@ -239,6 +233,7 @@ fn lay_under(settings: &mut AgentSettings, agent: &Agent) {
         settings.skills.get_or_insert_default().extend(agent.skills.clone());
     } else if !agent.skills.is_empty() {
         parts.push(format!("Use these skills where they apply: {}.", agent.skills.join(", ")));
+        settings.hinted_skills.clone_from(&agent.skills);
         settings.tools.iter_mut().for_each(|names| names.push("Skill".to_owned()));
     }
     parts.extend(settings.system_prompt.take());

@@ -44,6 +44,7 @@ pub struct Runner {
 
 /// What has to outlive the loop.
 pub(super) struct Held {
+    pub _conversation: Option<std::fs::File>,
     pub _lock_file: Option<LockFile>,
     pub _lock: Lock,
     pub _model: Option<Model>,

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::seat::Seat;
 use super::setting::Setting;
 use crate::agent::{Obstacle, Options};
+use crate::catalog::{Agent, tools};
 use crate::checks::observed;
 use crate::facts::Action;
 use crate::policy::Allowance;
@@ -46,11 +47,16 @@ pub fn obstacles(setting: &Setting, seats: &[Seat]) -> Vec<Obstacle> {
 }
 
 pub fn warnings(setting: &Setting, seats: &[Seat]) -> Vec<String> {
-    let (mut declared, mut given) = (BTreeSet::new(), BTreeSet::new());
+    let (mut declared, mut given, mut warnings) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
     for (seat, options) in launches(setting, seats) {
         let kit = &seat.instance.workflow.kit;
         declared
             .extend(kit.commands.keys().map(String::as_str).chain(kit.knowledge.first().map(|_| KNOWLEDGE)));
+        let served = |entry: &str| {
+            options.tools.iter().any(|tool| entry.strip_prefix(tools::SERVED) == Some(&tool.name))
+        };
+        warnings.extend(setting.cast.agent(&seat.instance).and_then(|agent| doubts(agent, true, &served)));
+        warnings.extend(options.subagents.iter().filter_map(|agent| doubts(agent, false, &served)));
         given.extend(options.tools.into_iter().map(|tool| tool.name));
     }
     // A task borrows the settings of a workflow whose own phases may well use them.
@@ -58,5 +64,22 @@ pub fn warnings(setting: &Setting, seats: &[Seat]) -> Vec<String> {
         declared.into_iter().filter(|&name| !given.contains(name) && setting.workflow.source.task.is_none());
     let idle =
         idle.map(|name| format!("no phase is given the tool `{name}`; name it in `agent.extra_tools`"));
-    setting.cast.warnings().into_iter().chain(idle).collect()
+    warnings.into_iter().chain(idle).collect()
+}
+
+/// What will not go as its author may think. Of the many agents that are only on offer, little is worth a line.
+fn doubts(agent: &Agent, is_lead: bool, is_served: &dyn Fn(&str) -> bool) -> Option<String> {
+    let keys = agent.as_subagent.keys().chain(&agent.ignored).filter(|_| is_lead);
+    let keys = keys.map(|key| format!("its `{key}` does not apply to a phase"));
+    let entries = agent.tools.iter().flatten().filter_map(|entry| match tools::split(entry) {
+        _ if entry.starts_with(tools::SERVED) && !is_served(entry) => {
+            Some(format!("the phase is not given `{entry}`"))
+        }
+        _ if !is_lead => None,
+        (tool, _) if !tools::is_known(entry) => Some(format!("`{tool}` is no tool that autopilot knows")),
+        (tool, Some(_)) if tool != "Bash" => Some(format!("`{entry}` allows all of `{tool}`")),
+        _ => None,
+    });
+    let all = Vec::from_iter(keys.chain(entries));
+    (!all.is_empty()).then(|| format!("agent `{}`: {}", agent.name, crate::text::some_of(&all, 5)))
 }

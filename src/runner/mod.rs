@@ -47,7 +47,7 @@ pub use self::recording::rehearsal_of;
 pub use self::reopen::{Resumption, resume};
 pub use self::setting::{Order, Setting, secrets};
 pub use self::suite::Baseline;
-pub use self::task::{Terms, check_prompt};
+pub use self::task::{Earlier, Terms, check_prompt};
 use crate::agent::Obstacle;
 use crate::disk::DiskError;
 use crate::document::Diagnostics;

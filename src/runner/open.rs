@@ -1,7 +1,7 @@
 //! From a request to a new run that is ready to go, or to a refusal that has cost nothing.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -19,12 +19,13 @@ use crate::agent::{self, Opening};
 use crate::disk::At;
 use crate::document::Document;
 use crate::engine::{Event, FORMAT, Outline, Pilot, Scope, Start};
+use crate::evidence::Report;
 use crate::facts::{Commit, RunId, SessionId, Tree, Usd};
 use crate::process::{Launch, Spawner};
 use crate::rehearsal::{Model, Script};
 use crate::tools::Extensions;
 use crate::workflow::{Inputs, Instance, List, Workflow};
-use crate::workspace::{Lock, Workspace};
+use crate::workspace::{self, Lock, Workspace};
 use crate::{catalog, journal, text};
 
 pub struct NewRun {
@@ -47,6 +48,10 @@ pub struct NewRun {
     pub session: Option<SessionId>,
     /// What its worktree starts from, in place of the checkout.
     pub base: Option<Base>,
+    /// An earlier run that did not pass. If its tree is still there, this one answers for its changes too.
+    pub unfinished: Option<Box<Report>>,
+    /// What to tell the user at the start.
+    pub warnings: Vec<String>,
     pub agents: Sources,
     pub extensions: Extensions,
     /// A rehearsal script.
@@ -76,6 +81,8 @@ impl NewRun {
             continues: false,
             session: None,
             base: None,
+            unfinished: None,
+            warnings: Vec::new(),
             agents: Sources::default(),
             extensions: Extensions::default(),
             script: None,
@@ -192,7 +199,8 @@ async fn begin(
     let lock_file = LockFile::take(&setting)?;
     let session =
         request.continues.then(|| host::named_session(&setting)).transpose()?.or(request.session.clone());
-    let mut warnings = Vec::new();
+    let conversation = hold_conversation(checkout, session.as_ref())?;
+    let mut warnings = request.warnings.clone();
     let base = request.base.as_ref().filter(|_| request.has_worktree());
     let head = match base {
         Some(base) => base.head.clone(),
@@ -213,6 +221,8 @@ async fn begin(
 
     let Setting { order, workflow, workspace, .. } = &setting;
     let tree = workspace.snapshot().await?;
+    let unfinished = request.unfinished.as_deref().filter(|earlier| earlier.tree == tree);
+    let tree = unfinished.map_or(tree, |earlier| earlier.start_tree.clone());
     workspace.keep(&order.run_id, "_start", &tree).await?;
     store::freeze(&setting, 0, script.as_ref())?;
     store::keep_ignore_rules(&setting.run_dir(), &workspace.ignore_rules().await?)?;
@@ -238,9 +248,43 @@ async fn begin(
         pilot: request.pilot.clone(),
         session,
     };
+    let baseline = unfinished.map(|earlier| inherited_baseline(&setting, earlier)).transpose()?.flatten();
+    let opening = Vec::from_iter(baseline.map(|event| (Scope::default(), event)));
     let ledger = Ledger::create(&setting, start)?;
-    let held = Held { _lock_file: lock_file, _lock: lock.clone(), _model: model, script };
-    Ok(Runner::new(setting, ledger, preflight, warned(Vec::new(), warnings), held))
+    let held = Held {
+        _conversation: conversation,
+        _lock_file: lock_file,
+        _lock: lock.clone(),
+        _model: model,
+        script,
+    };
+    Ok(Runner::new(setting, ledger, preflight, warned(opening, warnings), held))
+}
+
+/// The agent has no lock of its own on a conversation.
+pub(super) fn hold_conversation(
+    checkout: &Workspace,
+    id: Option<&SessionId>,
+) -> Result<Option<File>, Refusal> {
+    let Some(id) = id else { return Ok(None) };
+    let lock = workspace::try_hold(&checkout.state_dir().join("locks").join(format!("session.{id}")))?;
+    lock.map(Some).ok_or_else(|| Refusal::obstacle(format!("another run is in session {id}"), "wait for it"))
+}
+
+/// A new baseline would no longer have the tests that the earlier run lost.
+fn inherited_baseline(setting: &Setting, earlier: &Report) -> Result<Option<Event>, Refusal> {
+    let checks =
+        setting.workflow.all_phases().flat_map(|phase| &phase.checks).filter_map(|check| check.as_run());
+    if earlier.baseline.is_empty()
+        || !checks.map(|check| &check.command).eq(earlier.baseline.iter().map(|it| &it.command))
+    {
+        return Ok(None);
+    }
+    let theirs = journal::Blobs::new(&setting.workspace.run_dir(&earlier.run_id));
+    for digest in earlier.baseline.iter().filter_map(|result| result.tests.as_ref()) {
+        setting.blobs().put_durably(&theirs.get(digest)?, &setting.secrets)?;
+    }
+    Ok(Some(Event::BaselineEnded { results: earlier.baseline.clone(), tree: earlier.start_tree.clone() }))
 }
 
 /// From HEAD, since the branch is made for others to see. Says what is left behind, if anything is.

@@ -229,7 +229,7 @@ impl Preflight {
         let mut variables = Vec::new();
         // An earlier command could change what the agent loads, so a process is kept only for the very first phase.
         let mut keep = is_new && seats[0].instance.prompt().is_some() && !seats[0].instance.has_worktree();
-        for (options, commands) in launches(setting, seats)? {
+        for (options, commands, phases) in launches(setting, seats)? {
             for dir in options.settings.add_dirs.iter().filter(|dir| !options.dir.join(dir).is_dir()) {
                 let cure = "create it; the path is relative to the project";
                 self.add(Finding::Obstacle(Obstacle::new(
@@ -246,7 +246,7 @@ impl Preflight {
                     continue;
                 }
             };
-            let Readiness { billing, obstacles, warnings, variables: more } =
+            let Readiness { billing, obstacles, warnings, variables: more, model } =
                 session.readiness(&commands, limit).await;
             if let Some(billing) = billing {
                 self.add(Finding::Fine(format!("billed to {billing}")));
@@ -263,6 +263,10 @@ impl Preflight {
                 .chain(warnings.into_iter().map(Finding::Warning))
                 .for_each(|it| self.add(it));
             variables.extend(more);
+            let model = model.filter(|_| options.settings.model.is_none());
+            setting
+                .default_models
+                .extend(phases.into_iter().filter_map(|phase| Some((phase, model.clone()?))));
             if std::mem::take(&mut keep) {
                 self.warm = Some(session);
             } else {
@@ -277,20 +281,26 @@ impl Preflight {
 /// A slash command's name, after the phase that sends it.
 type Commands = Vec<(String, String)>;
 
-/// Each distinct way in which the workflow starts the agent.
-fn launches(setting: &Setting, seats: &[Seat]) -> Result<Vec<(Options, Commands)>, Refusal> {
-    let mut launches: Vec<(Options, Commands)> = Vec::new();
+/// Each distinct way in which the workflow starts the agent, with the phases that do.
+fn launches(setting: &Setting, seats: &[Seat]) -> Result<Vec<(Options, Commands, Vec<String>)>, Refusal> {
+    let mut launches: Vec<(Options, Commands, Vec<String>)> = Vec::new();
     for (seat, prompt) in seats.iter().filter_map(|seat| Some((seat, seat.instance.prompt()?))) {
         let (options, text) = (setting.agent_options(seat, prompt, 1), seat.render(&prompt.template)?);
         let command = brief::command_name(&prompt.template, &text)
             .filter(|name| !name.contains('{'))
             .map(|name| (seat.instance.path.without_items(), name.to_owned()));
-        match launches
-            .iter_mut()
-            .find(|(known, _)| (&known.settings, &known.subagents) == (&options.settings, &options.subagents))
-        {
-            Some((_, commands)) => commands.extend(command),
-            None => launches.push((options, command.into_iter().collect())),
+        match launches.iter_mut().find(|(known, ..)| {
+            (&known.settings, &known.subagents) == (&options.settings, &options.subagents)
+        }) {
+            Some((_, commands, phases)) => {
+                commands.extend(command);
+                phases.push(seat.instance.path.without_items());
+            }
+            None => launches.push((
+                options,
+                command.into_iter().collect(),
+                vec![seat.instance.path.without_items()],
+            )),
         }
     }
     Ok(launches)

@@ -6,7 +6,7 @@ use super::cast::Cast;
 use super::drive::{Held, Runner};
 use super::host::{self, LockFile};
 use super::ledger::Ledger;
-use super::open::{check_pilot, rehearse, warned};
+use super::open::{check_pilot, hold_conversation, rehearse, warned};
 use super::preflight::Preflight;
 use super::setting::{Order, Setting};
 use super::{Refusal, store, worktrees};
@@ -88,6 +88,7 @@ pub(super) async fn reopen(
     }
     setting.cast = Arc::new(if recasts { Cast::choose(&setting, frozen.sources)? } else { frozen });
     let lock_file = LockFile::take(&setting)?;
+    let conversation = hold_conversation(&checkout, start.session.as_ref())?;
     if start.worktree {
         find_worktree(&checkout, &setting, &run).await?;
     }
@@ -126,7 +127,8 @@ pub(super) async fn reopen(
     events.extend(resuming);
     events.extend(confirmation);
     let ledger = Ledger::open(&setting, run)?;
-    let held = Held { _lock_file: lock_file, _lock: lock, _model: model, script };
+    let held =
+        Held { _conversation: conversation, _lock_file: lock_file, _lock: lock, _model: model, script };
     Ok(Runner::new(setting, ledger, preflight, warned(events, warnings), held))
 }
 

@@ -155,6 +155,7 @@ impl Setting {
         );
         tools.extend(self.extensions.tools.iter().map(|own| own.tool.clone()));
         Options {
+            default_model: self.default_models.get(&seat.instance.path.without_items()).cloned(),
             program: self.program.clone(),
             dir: project.to_owned(),
             settings,

@@ -45,6 +45,8 @@ pub struct Setting {
     /// Held for reading while checks run in a tree that phases share.
     pub shared_checks: Arc<RwLock<()>>,
     pub cast: Arc<Cast>,
+    /// The model that each phase without one gets, by its path without items.
+    pub default_models: BTreeMap<String, String>,
     pub extensions: Extensions,
 }
 
@@ -65,6 +67,7 @@ impl Setting {
             scripted_model: None,
             shared_checks: Arc::default(),
             cast: Arc::default(),
+            default_models: BTreeMap::new(),
             extensions: Extensions::default(),
         }
     }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cast::Sources;
 use super::{Base, NewRun, Refusal, load, store};
+use crate::engine::Status;
 use crate::evidence::Report;
 use crate::facts::{RunId, SessionId, Usd};
 use crate::workflow::{TASK, Task};
@@ -19,6 +20,7 @@ pub struct Terms {
     pub model: Option<String>,
     pub budget_usd: Option<Usd>,
     pub worktree: bool,
+    pub allow_dirty: bool,
 }
 
 pub fn check_prompt(prompt: &str) -> Result<(), Refusal> {
@@ -26,6 +28,46 @@ pub fn check_prompt(prompt: &str) -> Result<(), Refusal> {
         0 => Err(Refusal::Usage("the prompt is empty\n  say what you want done".to_owned())),
         1..=text::MAX_FILE_BYTES => Ok(()),
         _ => Err(Refusal::Usage(format!("the prompt is larger than {} MiB", text::MAX_FILE_BYTES >> 20))),
+    }
+}
+
+/// A conversation to go on with, and the last run in it, if any is known here.
+pub struct Earlier {
+    session: SessionId,
+    report: Option<Report>,
+}
+
+impl Earlier {
+    /// It is named by its own id or by that of any run in it, or else is that of the latest task.
+    pub fn find(checkout: &Workspace, named: Option<&str>) -> Result<Self, Refusal> {
+        let reports =
+            || store::run_ids(checkout).into_iter().filter_map(|id| store::report(checkout, &id).ok());
+        let session = match (named, named.and_then(|name| uuid::Uuid::parse_str(name).ok())) {
+            (_, Some(id)) => Some(SessionId(id.to_string())),
+            (Some(name), None) => {
+                let id = store::find(checkout, Some(RunId(name.into())))?;
+                store::report(checkout, &id)?.session().cloned()
+            }
+            (None, None) => reports()
+                .find(|it| it.workflow == TASK && it.labels.is_empty())
+                .and_then(|it| it.session().cloned()),
+        };
+        let session =
+            session.ok_or_else(|| Refusal::Usage("there is no conversation to go on with".to_owned()))?;
+        let report = reports().find(|report| report.session() == Some(&session));
+        if let Some(Report { run_id, .. }) = report.as_ref().filter(|report| checkout.is_live(&report.run_id))
+        {
+            return Err(Refusal::obstacle(
+                format!("run `{run_id}` is still in that conversation"),
+                "wait for it",
+            ));
+        } else if !agent::has_session(&session) {
+            return Err(Refusal::obstacle(
+                format!("session {session} is not on this machine"),
+                "start a new one",
+            ));
+        }
+        Ok(Self { session, report })
     }
 }
 
@@ -38,63 +80,64 @@ impl NewRun {
         prompt: &str,
     ) -> Result<Self, Refusal> {
         check_prompt(prompt)?;
-        Ok(Self {
+        let request = Self {
             goal: prompt.trim().to_owned(),
             model: terms.model.clone(),
             budget: terms.budget_usd,
             worktree: terms.worktree,
+            allow_dirty: terms.allow_dirty,
             agents,
             ..Self::of(load(None, checkout.project(), Some(terms.task.clone()))?)
-        })
+        };
+        request.keep_secrets_out_of("the check", terms.task.check.as_deref())?;
+        Ok(request)
     }
 
-    /// Goes on with a conversation, which is named by its own id, by a run's, or else is that of the latest task.
-    pub async fn follow(&mut self, checkout: &Workspace, named: Option<&str>) -> Result<(), Refusal> {
-        let reports =
-            || store::run_ids(checkout).into_iter().filter_map(|id| store::report(checkout, &id).ok());
-        let session =
-            named.and_then(|name| uuid::Uuid::parse_str(name).ok()).map(|id| SessionId(id.to_string()));
-        let earlier = match (named, &session) {
-            (_, Some(id)) => reports().find(|report| report.session() == Some(id)),
-            (Some(name), None) => {
-                Some(store::report(checkout, &store::find(checkout, Some(RunId(name.into())))?)?)
+    /// For a command that will be stored.
+    pub fn keep_secrets_out_of(&self, what: &str, command: Option<&str>) -> Result<(), Refusal> {
+        if command.is_some_and(|command| super::secrets(&self.workflow, Vec::new()).appear_in(command)) {
+            let cure = "name its variable, in single quotes";
+            return Err(Refusal::obstacle(format!("{what} holds a secret, and commands are stored"), cure));
+        }
+        Ok(())
+    }
+
+    /// The next task of a conversation. Unless it names an agent, it keeps the last task's, with its tools.
+    pub async fn of_next_task(
+        checkout: &Workspace,
+        mut terms: Terms,
+        agents: Sources,
+        prompt: &str,
+        Earlier { session, report }: Earlier,
+    ) -> Result<Self, Refusal> {
+        let last = report.as_ref().map(|report| store::task(checkout, &report.run_id)).transpose()?.flatten();
+        let own = &mut terms.task;
+        if let Some(last) = last.filter(|_| own.agent.is_none()) {
+            own.agent = last.agent;
+            if (&own.toolset, &own.tools, &own.skills) == (&None, &None, &None) {
+                (own.toolset, own.tools, own.skills) = (last.toolset, last.tools, last.skills);
             }
-            (None, None) => reports().find(|report| report.workflow == TASK && report.labels.is_empty()),
-        };
-        let session = session.or_else(|| earlier.as_ref()?.session().cloned());
-        let session =
-            session.ok_or_else(|| Refusal::Usage("there is no conversation to go on with".to_owned()))?;
-        if let Some(report) = earlier.as_ref().filter(|report| checkout.is_live(&report.run_id)) {
-            return Err(Refusal::obstacle(
-                format!("run `{}` is still in that conversation", report.run_id),
-                "wait for it",
-            ));
-        } else if !agent::has_session(&session) {
-            return Err(Refusal::obstacle(
-                format!("session {session} is not on this machine"),
-                "start a new one",
-            ));
         }
-        self.session = Some(session);
-        match earlier {
-            Some(report) => self.build_on(checkout, &report).await,
-            None => Ok(()),
+        let mut request = Self { session: Some(session), ..Self::of_task(checkout, &terms, agents, prompt)? };
+        if let Some(report) = report {
+            request.build_on(checkout, report).await?;
         }
+        Ok(request)
     }
 
     /// Takes over the work of an earlier worktree, unless a person has merged its branch or deleted it.
-    pub async fn build_on(&mut self, checkout: &Workspace, earlier: &Report) -> Result<(), Refusal> {
-        let Some(start) = journal::start(&checkout.run_dir(&earlier.run_id))?.filter(|it| it.worktree) else {
-            return Ok(());
-        };
-        let head = earlier.commit.clone().or(start.head);
-        let is_unpublished = earlier.commit.is_none() && earlier.tree != start.tree;
-        let is_unmerged = match &head {
-            Some(commit) => checkout.is_unmerged_result(commit).await,
-            None => false,
-        };
-        self.worktree = true;
-        self.base = (is_unpublished || is_unmerged).then(|| Base { head, tree: earlier.tree.clone() });
+    pub async fn build_on(&mut self, checkout: &Workspace, earlier: Report) -> Result<(), Refusal> {
+        if let Some(start) = journal::start(&checkout.run_dir(&earlier.run_id))?.filter(|it| it.worktree) {
+            let head = earlier.commit.clone().or(start.head);
+            let is_unpublished = earlier.commit.is_none() && earlier.tree != start.tree;
+            let is_unmerged = match &head {
+                Some(commit) => checkout.is_unmerged_result(commit).await,
+                None => false,
+            };
+            self.worktree = true;
+            self.base = (is_unpublished || is_unmerged).then(|| Base { head, tree: earlier.tree.clone() });
+        }
+        self.unfinished = Some(Box::new(earlier)).filter(|earlier| earlier.status != Status::Passed);
         Ok(())
     }
 }

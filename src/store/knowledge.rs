@@ -47,7 +47,8 @@ impl Knowledge {
         let mut files = BTreeMap::new();
         for (name, dir) in &self.folders {
             let mut walk = ignore::WalkBuilder::new(dir);
-            let entries = walk.filter_entry(move |entry| entry.file_name() != skipped).build().flatten();
+            let entries =
+                walk.ignore(false).filter_entry(move |entry| entry.file_name() != skipped).build().flatten();
             for entry in entries.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file())) {
                 let (Ok(found), Ok(below)) = (entry.metadata(), entry.path().strip_prefix(dir)) else {
                     continue;
@@ -65,7 +66,9 @@ impl Knowledge {
 
     /// Brings the index in step with the folders.
     pub fn refresh(&self, skipped: &'static str, secrets: &Secrets) -> Result<(), String> {
-        let mut files = self.files(skipped)?;
+        let mut files = BTreeMap::from_iter(
+            self.files(skipped)?.into_iter().map(|(name, file)| (secrets.redact(&name).into_owned(), file)),
+        );
         let update = |db: &Transaction<'_>| {
             let mut known = db.prepare("SELECT id, path, stamp FROM files")?;
             let known = known.query_map([], |row| <(i64, String, String)>::try_from(row))?;

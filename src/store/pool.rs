@@ -121,12 +121,13 @@ impl<Spec: Serialize + DeserializeOwned, Outcome: Serialize + DeserializeOwned> 
         Ok(self.all("SELECT * FROM teammates WHERE name = ?", name, teammate)?.pop())
     }
 
-    /// Says whether it is new. One that is there already stays as it is.
-    pub fn add(&self, name: &str, spec: &Spec) -> Result<bool, Error> {
-        Ok(self.change(
+    /// One that is there already stays as it is.
+    pub fn add(&self, name: &str, spec: &Spec) -> Result<(), Error> {
+        self.change(
             "INSERT OR IGNORE INTO teammates (name, spec) VALUES (?, ?)",
             [name, &json!(spec).to_string()],
-        )? > 0)
+        )
+        .map(drop)
     }
 
     pub fn remove(&self, name: &str) -> Result<(), Error> {

@@ -17,10 +17,7 @@ pub async fn call(site: Site, tool: CommandTool, arguments: Map<String, Value>) 
         if value.as_ref().is_some_and(|text| text.len() > MAX_VARIABLE_BYTES || text.contains('\0')) {
             return Err(format!("`{name}` must be text of at most {} KiB", MAX_VARIABLE_BYTES >> 10));
         }
-        let variable = format!(
-            "AUTOPILOT_ARG_{}",
-            name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
-        );
+        let variable = workflow::argument_variable(name);
         launch.env.insert(variable, value.map(Into::into));
     }
     site.run(launch, &format!("{}\n", json!(arguments)), tool.timeout).await

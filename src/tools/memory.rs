@@ -55,8 +55,10 @@ pub fn call(memory: &Memory, run: &RunId, secrets: &Secrets, arguments: Argument
             let was_there = memory.forget(&key.unwrap_or_default()).map_err(|error| error.to_string())?;
             return was_there.then(|| "forgotten".to_owned()).ok_or("no note has that `key`".to_owned());
         }
-        (Action::Recall, Some(key), _) => memory.by_key(&key),
-        (Action::Recall, None, _) => memory.search(&arguments.query.unwrap_or_default(), RESULTS),
+        (Action::Recall, Some(key), _) if arguments.query.is_none() => memory.by_key(&key),
+        (Action::Recall, key, _) => {
+            memory.search(&[key, arguments.query].map(Option::unwrap_or_default).join(" "), RESULTS)
+        }
     };
     let notes = recalled.map_err(|error| error.to_string())?.into_iter().map(|note| {
         format!(

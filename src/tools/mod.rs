@@ -172,7 +172,10 @@ fn read<T: DeserializeOwned>(mut arguments: Value) -> Result<T, String> {
 }
 
 fn held_to(schema: &Value, arguments: Value) -> Result<Map<String, Value>, String> {
-    let validator = jsonschema::validator_for(schema).map_err(|error| error.to_string())?;
+    let validator = jsonschema::options()
+        .should_validate_formats(true)
+        .build(schema)
+        .map_err(|error| error.to_string())?;
     let faults = validator.iter_errors(&arguments).map(|error| {
         let place = error.instance_path().to_string();
         let subject = place.strip_prefix('/').map_or("the input".to_owned(), |name| format!("`{name}`"));

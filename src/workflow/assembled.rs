@@ -30,6 +30,7 @@ impl Workflow {
                 "disallowed_tools": agent.disallowed_tools,
                 "setting_sources": own["agent"]["setting_sources"],
                 "plugins": own["agent"]["plugins"],
+                "env": own["agent"]["env"],
                 "mcp_servers": Value::from_iter(servers),
             },
             "agents": {

@@ -61,6 +61,11 @@ pub fn tool_name_fault(name: &str) -> Option<&'static str> {
     (!is_sound).then_some("use up to 48 letters, digits, `-` and `_`, starting with a letter")
 }
 
+/// The variable through which a tool's command gets an argument.
+pub fn argument_variable(name: &str) -> String {
+    format!("AUTOPILOT_ARG_{}", name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+}
+
 /// The schema as a model's API takes it. The error says why it is none for a tool's arguments.
 pub fn tool_schema(mut schema: Value) -> Result<Value, String> {
     let fields = schema.as_object_mut().ok_or("expected a table")?;
@@ -73,7 +78,18 @@ pub fn tool_schema(mut schema: Value) -> Result<Value, String> {
     if let Some(key) = fields.keys().find(|key| !is_keyword(key)) {
         return Err(format!("`{key}` is no keyword for an object; put each argument under `properties`"));
     }
-    fields.entry("properties").or_insert(serde_json::json!({}));
+    let names = fields
+        .entry("properties")
+        .or_insert(serde_json::json!({}))
+        .as_object()
+        .into_iter()
+        .flat_map(|it| it.keys());
+    let mut variables = BTreeMap::new();
+    for name in names {
+        if let Some(twin) = variables.insert(argument_variable(name), name) {
+            return Err(format!("`{twin}` and `{name}` would share a variable"));
+        }
+    }
     jsonschema::validator_for(&schema).map_err(|error| error.to_string())?;
     Ok(schema)
 }

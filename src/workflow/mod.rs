@@ -26,7 +26,8 @@ pub use self::flow::{Call, ForEach, List, Tolerance, glob, items};
 pub use self::inputs::{Inputs, input_variable};
 pub use self::instance::{Instance, Role};
 pub use self::kit::{
-    CommandTool, FINDING, GITHUB, KNOWLEDGE, Kit, MEMORY, STANDING_TOOLS, THINK, tool_name_fault, tool_schema,
+    CommandTool, FINDING, GITHUB, KNOWLEDGE, Kit, MEMORY, STANDING_TOOLS, THINK, argument_variable,
+    tool_name_fault, tool_schema,
 };
 pub use self::outputs::{Declared, Outputs, as_text, output_variable};
 pub use self::phase::{

@@ -81,6 +81,8 @@ pub struct AgentSettings {
     pub model_yields: bool,
     pub tools_yield: bool,
     pub skills: Option<Vec<String>>,
+    /// Those that its named agent is told to use.
+    pub hinted_skills: Vec<String>,
     pub extra_tools: Vec<String>,
     pub fallback_model: Option<String>,
     pub effort: Option<Effort>,

@@ -111,6 +111,9 @@ fn a_conversation_passes_between_agents_and_cost_is_summed_for_each() {
     assert_has(&system(&build), "You make one change");
     [&build, &plain].iter().for_each(|it| assert_lacks(&system(it), "You decide how a change"));
     assert!(plan["model"].to_string().contains("haiku") && build["model"].to_string().contains("opus"));
+    let fresh = Site::new(&one_phase("", ""));
+    fresh.run().exits(0);
+    assert_eq!(plain["model"], fresh.request_of("work")["model"]);
     assert!(!tools_in(&plan).contains(&"Edit") && tools_in(&build).contains(&"Edit"));
 
     let (report, cost) = (site.report(), |name| site.phase(name)["cost_usd"].as_f64().unwrap());
@@ -168,7 +171,33 @@ fn what_an_agent_cannot_do_is_told_before_any_token() {
     site.write("autopilot.toml", one_phase("agent.tools = ['Raed']\nagent.toolset = 'x'", ""));
     site.run().exits(2).says("did you mean `Read`?").says("there is no toolset `x`");
     site.write("autopilot.toml", one_phase("agent.name = 'a'", ""));
-    site.write(".claude/agents/a.md", agent("a", "tools: docker\nhooks:\n  Stop: []", "P"));
-    site.autopilot("lint").exits(0).says("its `hooks` does not apply to a phase, `docker` is no tool");
+    site.write(
+        ".claude/agents/a.md",
+        agent("a", "tools: docker, mcp__autopilot__memroy\nhooks:\n  Stop: []", "P"),
+    );
+    site.autopilot("lint")
+        .exits(0)
+        .says("its `hooks` does not apply to a phase, `docker` is no tool")
+        .says("not given `mcp__autopilot__memroy`");
     assert!(site.requests().is_empty());
+}
+
+#[test]
+fn a_subagent_keeps_its_limits_and_its_hooks_however_it_is_found() {
+    let kinds = ["My Reviewer", "unlisted", "hooked"];
+    let delegate = |kind| {
+        format!(
+            "{{ tool = 'Agent', input = {{ description = 'd', prompt = 'Job', subagent_type = '{kind}' }} }}"
+        )
+    };
+    let script = work(&kinds.map(delegate).join(","))
+        + "[[turn]]\nsubagent = 'Job'\nsteps = [{ bash = 'touch made' }]";
+    let site = Site::new(&one_phase("agent.subagents = ['my-reviewer', 'hooked']", "")).script(&script);
+    let narrow = "tools: Bash(git diff *)\nmemory: project";
+    site.write(".claude/agents/a.md", agent("My Reviewer", narrow, "P"));
+    site.write(".claude/agents/b.md", agent("unlisted", narrow, "P"));
+    let hooks = "hooks:\n  PreToolUse:\n    - matcher: Bash\n      hooks: [{ type: command, command: 'echo no >&2; exit 2' }]";
+    site.write("../central/hooked.md", agent("hooked", hooks, "P"));
+    site.autopilot("run --run-id r1 --agent-root ../central").exits(0);
+    assert_eq!((site.report()["subagents"].as_array().unwrap().len(), site.has("made")), (3, false));
 }

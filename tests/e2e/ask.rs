@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::site::{BREAK, HANG, MEND, Site, assert_has, one_phase, task, turn, wait_until};
+use crate::site::{BREAK, FIX, HANG, MEND, Site, assert_has, one_phase, task, turn, wait_until};
 
 #[test]
 fn the_answer_alone_is_on_stdout_and_comes_while_the_turn_goes_on() {
@@ -38,11 +38,11 @@ fn a_check_is_retried_and_json_tells_all() {
         "summary": "Mended.", "files_changed": ["new"], "branch": null, "session_id": report["phases"][0]["session_id"],
         "agent": "debugger",
         "checks": [{ "name": "check", "passed": true, "exit_code": 0, "summary": report["phases"][0]["checks"][0]["summary"] }],
-        "findings": [], "tokens": { "input": 500, "output": 50, "cache_read": 0, "cache_write": 0 },
+        "findings": [], "cautions": outcome["cautions"], "tokens": { "input": 500, "output": 50, "cache_read": 0, "cache_write": 0 },
         "cost_usd": report["cost_usd"], "duration_ms": null,
     });
     assert_eq!(outcome, expected);
-    site.autopilot("gate --rerun").exits(0);
+    site.autopilot("gate --rerun").exits(0).says("of a task with the check `sh test.sh`");
     assert_eq!(site.autopilot("ask Fix. --check false --json").exits(4).json()["checks"][0]["exit_code"], 1);
 }
 
@@ -57,6 +57,9 @@ fn a_session_is_continued_by_its_id_by_a_runs_or_as_the_last() {
         assert_eq!((&next["session_id"], &next["tokens"]), (&first["session_id"], &first["tokens"]));
     }
     assert_eq!(site.conversation().matches("(autopilot run").count(), 4);
+    let agents = ["", "--agent ''"]
+        .map(|how| site.autopilot(&format!("ask more --continue {how} --json")).json()["agent"].clone());
+    assert_eq!(json!(agents), json!(["tester", null]));
     site.autopilot("ask more --session r2").exits(2).says("there is no run `r2`");
     site.autopilot("ask more --session 00000000-0000-4000-8000-000000000000")
         .exits(3)
@@ -81,8 +84,27 @@ fn a_conversation_in_a_worktree_builds_on_its_branch_until_that_is_merged() {
     site.autopilot("ask a --worktree --run-id r1").exits(0);
     site.autopilot("ask b --continue --run-id r2").exits(0);
     assert_eq!((site.sh("git show autopilot/r2:said"), site.has("said")), ("ab".into(), false));
-    site.sh("git merge -q --ff-only autopilot/r2 && git merge-base --is-ancestor autopilot/r1 HEAD");
+    site.autopilot("ask x --session r1 --run-id rx").exits(0);
+    assert_eq!(site.sh("git show autopilot/rx:said"), "abx");
+    site.sh("git merge -q --ff-only autopilot/rx && git merge-base --is-ancestor autopilot/r1 HEAD");
     site.sh("touch later && git add later && git commit -qm later");
     site.autopilot("ask c --continue --run-id r3").exits(0);
     assert_has(&site.sh("git show autopilot/r3:seen"), "later");
+}
+
+#[test]
+fn the_next_task_answers_for_the_work_of_one_that_failed() {
+    for place in ["", "--worktree"] {
+        let site = Site::calc().script(&task("{ bash = 'sh $AUTOPILOT_GOAL_FILE' }"));
+        let ask = |line: &str, more: &str| {
+            site.autopilot(&format!("ask \"{line}\" --check 'sh test.sh' --json {more}"))
+        };
+        ask(&format!("{FIX}; edit '/doubles/s/test(/test.skip(/' calc.test.mjs"), place).exits(4);
+        ask("true", "--continue").exits(4).says("skipped");
+        let mended = ask("git checkout calc.test.mjs", "--continue").exits(0).json();
+        assert_eq!(
+            (&mended["files_changed"], mended["branch"].is_null()),
+            (&json!(["calc.mjs"]), place.is_empty())
+        );
+    }
 }

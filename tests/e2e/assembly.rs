@@ -42,6 +42,9 @@ fn the_same_input_gives_the_same_bytes_and_names_only_what_was_chosen() {
     assert_eq!(json["agent"]["skills"], json!(["query-plan"]));
     let explained = one.autopilot(&format!("agents assemble '{PROBLEM}' --explain --pin deploy")).exits(0);
     explained.says("command:deploy").says("pinned").says("below the threshold");
+    one.write("autopilot.toml", "agent = { tools = ['Read'], disallowed_tools = ['Bash(rm *)'] }");
+    let bound = one.autopilot("agents assemble 'fetch a website url' --json").json()["agent"].clone();
+    assert_eq!(json!([bound["tools"], bound["disallowed_tools"]]), json!([["Read"], ["Bash(rm *)"]]));
     assert!(one.requests().is_empty());
 }
 

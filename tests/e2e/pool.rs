@@ -4,7 +4,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
 
-use crate::site::{HANG, Site, assert_has, assert_lacks, call, meet, task, tools_in, wait_until};
+use crate::site::{API_KEY, HANG, Site, assert_has, assert_lacks, call, meet, task, tools_in, wait_until};
 
 const PAUSE: &str = "{ bash = 'touch $SITE/busy; until [ -e $SITE/go ]; do sleep 0.02; done; cat $AUTOPILOT_GOAL_FILE >> $SITE/done' }";
 
@@ -42,6 +42,7 @@ fn a_teammate_keeps_its_spec_and_its_conversation_and_tells_of_each_outcome() {
     let spawn = "pool spawn login 'Why does sign-in hang?' --agent sleuth --toolset lean --notify 'cat >> $SITE/told; exit 9' --wait";
     assert_eq!(site.autopilot(spawn).exits(0).stdout, "It is the cache.\n");
     site.write(".claude/agents/sleuth.md", "Guess.");
+    site.write("autopilot.toml", "toolsets.lean.tools = ['Bash']");
     let second = site.autopilot("pool message LOGIN 'And now?' --wait --json").exits(0).json();
 
     let request = site.requests().pop().unwrap()["body"].clone();
@@ -80,6 +81,11 @@ fn a_mistake_leaves_no_teammate() {
     site.autopilot("pool spawn ../up x").exits(2);
     site.autopilot("pool spawn tester ' '").exits(2).says("empty");
     site.autopilot("pool spawn tester x --skills none").exits(3).says("skill `none`");
+    for flag in ["--check", "--notify"] {
+        site.autopilot(&format!("pool spawn tester x {flag} 'echo {API_KEY}'"))
+            .exits(3)
+            .says("holds a secret");
+    }
     site.autopilot("pool message tester x").exits(2).says("there is no teammate");
     let site = site.without_env("ANTHROPIC_API_KEY");
     site.autopilot("pool spawn tester x").exits(3).says("no credentials");
@@ -166,4 +172,37 @@ fn a_subagent_can_be_resumed_by_the_id_that_the_pool_holds() {
     site.autopilot("pool message orchestrator More. --wait").exits(0);
     let theirs = site.requests().into_iter().rfind(|request| request["phase"].is_null()).unwrap().to_string();
     ["Found a bone.", "Deeper"].iter().for_each(|it| assert_has(&theirs, it));
+}
+
+#[test]
+fn a_fault_that_is_not_the_messages_leaves_the_queue_as_it_is() {
+    let site = Site::new("").script(&task("{ error = { status = 401 } }"));
+    site.autopilot("pool spawn tester a --wait").exits(7).says("AUTHENTICATION");
+    site.spawn_sh("AUTOPILOT_CLAUDE=gone $AUTOPILOT pool message tester b")
+        .wait()
+        .exits(3)
+        .says("keeps its messages");
+    site.autopilot("pool check tester").says("interrupted, 1 queued").says("AUTOPILOT_CLAUDE names `gone`");
+    let site = site.script("");
+    site.autopilot("pool resume tester --wait").exits(0);
+    assert_eq!(outcomes(&view(&site, "tester"), "status"), json!(["passed", "passed"]));
+    site.sh("rm -r ../home/.claude/projects");
+    site.autopilot("pool message tester c --wait").exits(0).says("so this is a new conversation");
+}
+
+#[test]
+fn a_notify_command_can_hand_on_to_another_teammate() {
+    let site = Site::new("").env("AP", crate::site::AUTOPILOT);
+    site.autopilot("pool spawn debugger a --wait").exits(0);
+    site.autopilot("pool spawn tester b --notify '$AP pool message debugger c' --wait").exits(0);
+    assert_eq!(outcomes(&wait_until_idle(&site, "debugger"), "status"), json!(["passed", "passed"]));
+}
+
+#[test]
+fn a_teammate_whose_working_tree_is_gone_does_not_move_to_another() {
+    let site = Site::new("");
+    site.sh("git worktree add -q ../other && cd ../other && $AUTOPILOT pool spawn tester a --wait");
+    site.sh("git worktree remove --force ../other");
+    site.autopilot("pool message tester b").exits(3).says("which is gone");
+    site.autopilot("pool remove tester").exits(0);
 }

@@ -14,7 +14,7 @@ fn only_what_an_edit_invalidates_runs_again_and_the_evidence_shows_it() {
     let site = Site::new("");
     site.write("../w.toml", WORKFLOW);
     site.autopilot("run --run-id r1 --workflow ../w.toml").exits(1);
-    site.autopilot("resume --reload").exits(1).says("nothing to reload");
+    site.autopilot("resume --reload").exits(1).says("the workflow has not changed");
     site.write(
         "../w.toml",
         WORKFLOW

@@ -130,7 +130,14 @@ fn arguments(options: &Options, opening: &Opening) -> Vec<String> {
         ("setting-sources", Some(sources.join(","))),
         ("settings", Some(settings(options).to_string())),
         ("tools", built_in_tools(options).map(|names| names.join(","))),
-        ("model", agent.model.clone()),
+        // Left to itself, a conversation would stay on the model of whichever agent had it last.
+        (
+            "model",
+            agent
+                .model
+                .clone()
+                .or(options.default_model.clone().filter(|_| !matches!(opening, Opening::New(_)))),
+        ),
         ("fallback-model", agent.fallback_model.clone()),
         ("effort", agent.effort.map(|effort| word(json!(effort)))),
         ("max-turns", agent.max_turns.map(|turns| turns.to_string())),
@@ -175,7 +182,7 @@ fn built_in_tools(Options { settings, subagents, .. }: &Options) -> Option<Vec<&
 /// The first request. What may be long goes here, since an argument is limited to 128 KiB.
 pub fn initialization(Options { settings, subagents, .. }: &Options) -> Value {
     let definition = |agent: &Arc<catalog::Agent>| {
-        let definition = json!({
+        let mut definition = json!({
             "description": agent.description,
             "prompt": agent.prompt,
             "tools": agent.tools,
@@ -185,6 +192,7 @@ pub fn initialization(Options { settings, subagents, .. }: &Options) -> Value {
             "effort": agent.effort,
             "maxTurns": agent.max_turns,
         });
+        agent.as_subagent.iter().for_each(|(key, value)| definition[key] = value.clone());
         (agent.name.clone(), without_nulls(definition))
     };
     without_nulls(json!({

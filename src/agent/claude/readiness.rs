@@ -31,6 +31,7 @@ pub struct Readiness {
     pub warnings: Vec<String>,
     /// Variables that the settings files set.
     pub variables: Vec<(String, String)>,
+    pub model: Option<String>,
 }
 
 fn chosen() -> Option<OsString> {
@@ -87,6 +88,15 @@ impl Session {
     pub async fn readiness(&mut self, commands: &[(String, String)], limit: Duration) -> Readiness {
         let mut readiness = Readiness { billing: billing(&self.greeting["account"]), ..Readiness::default() };
         let settings = self.ask_within("get_settings", limit).await;
+        readiness.model = settings["applied"]["model"].as_str().map(str::to_owned);
+        let loaded =
+            Vec::from_iter(list(&self.greeting["commands"]).filter_map(|command| command["name"].as_str()));
+        let is_missing =
+            |skill: &&String| !loaded.iter().any(|name| name.rsplit(':').next() == skill.rsplit(':').next());
+        let missing = self.options.settings.hinted_skills.iter().filter(is_missing);
+        readiness.warnings.extend(
+            missing.map(|skill| format!("the agent names a skill `{skill}`, which is not installed")),
+        );
         self.check_account(&settings, &mut readiness);
         self.check_settings(&settings, &mut readiness);
         if !self.options.settings.plugins.is_empty() {

@@ -29,6 +29,15 @@ pub struct Wish {
     pub max_tokens: usize,
 }
 
+/// What the workflow has to add to the parts, and what it rules out.
+#[derive(Default)]
+pub struct Frame {
+    pub parts: Vec<Part>,
+    /// The only tools, for an agent that has no list of its own.
+    pub tools: Option<Vec<String>>,
+    pub disallowed_tools: Vec<String>,
+}
+
 impl Wish {
     pub const THRESHOLD: f64 = 0.6;
     pub const MAX_PARTS: usize = 4;
@@ -75,12 +84,19 @@ pub struct Score {
 }
 
 impl Catalog {
-    /// `more` are the workflow's own tools and servers. The error has a cause and, on its next line, a cure.
-    pub fn assemble(&self, wish: &Wish, more: &[Part]) -> Result<Assembly, String> {
+    /// The error has a cause and, on its next line, a cure.
+    pub fn assemble(&self, wish: &Wish, frame: &Frame) -> Result<Assembly, String> {
         if wish.request.is_empty() {
             return Err("there is nothing to assemble an agent for\n  say what the problem is".to_owned());
         }
-        let parts = self.parts(more);
+        let is_ruled_out = |part: &Part| {
+            let is_unlisted = frame.tools.as_ref().is_some_and(|names| !names.contains(&part.name));
+            part.kind == Kind::Tool
+                && (frame.disallowed_tools.contains(&part.name)
+                    || (is_unlisted && !part.name.starts_with(tools::SERVED)))
+        };
+        let mut parts = self.parts(&frame.parts);
+        parts.retain(|part| !is_ruled_out(part));
         let pinned = wish.pins.iter().map(|pin| pinned(&parts, pin)).collect::<Result<BTreeSet<_>, _>>()?;
         let mut found = Vec::from_iter(parts.iter().zip(rank::matches(&parts, &wish.request)));
         found.retain(|(part, found)| found.score > 0.0 || pinned.contains(&part.id()));
@@ -132,17 +148,31 @@ impl Catalog {
             max_tokens: wish.max_tokens,
             coverage: (100.0 * covered as f64 / asked.max(1) as f64).round() / 100.0,
         };
-        Ok(Assembly { schema: 1, chosen, score, agent: self.compose(&wish.request, &taken), ranking })
+        Ok(Assembly {
+            schema: 1,
+            chosen,
+            score,
+            agent: self.compose(&wish.request, &taken, &parts, frame),
+            ranking,
+        })
     }
 
-    fn compose(&self, request: &str, taken: &[&Part]) -> Agent {
+    fn compose(&self, request: &str, taken: &[&Part], installed: &[Part], frame: &Frame) -> Agent {
         let of = |kinds: &'static [Kind]| taken.iter().filter(|part| kinds.contains(&part.kind));
         let base = of(&[Kind::Agent]).find_map(|part| self.agents.iter().find(|it| it.name == part.name));
         let mut agent =
             base.cloned().unwrap_or_else(|| Agent { prompt: PLAIN_PROMPT.into(), ..Agent::default() });
-        agent.skills = of(&[Kind::Skill, Kind::Command]).map(|part| part.name.clone()).collect();
+        // Its own count only if they are installed.
+        agent.skills.retain(|name| installed.iter().any(|it| it.kind == Kind::Skill && it.name == *name));
+        let more = of(&[Kind::Skill, Kind::Command]).map(|part| part.name.clone());
+        agent.skills.extend(Vec::from_iter(more.filter(|name| !agent.skills.contains(name))));
+        agent.disallowed_tools.extend(frame.disallowed_tools.clone());
 
-        let mut names = agent.tools.take().unwrap_or_else(|| tools::CORE.map(String::from).into());
+        let mut names = agent
+            .tools
+            .take()
+            .or(frame.tools.clone())
+            .unwrap_or_else(|| tools::CORE.map(String::from).into());
         names.retain(|name| tools::is_known(name));
         names.extend((!agent.skills.is_empty()).then(|| "Skill".to_owned()));
         names.extend(of(&[Kind::Server]).map(|server| format!("mcp__{}", server.name)));

@@ -24,6 +24,9 @@ impl From<Roots> for Sources {
     }
 }
 
+/// To clap, one value.
+type Names = Vec<String>;
+
 /// How a task is worked on.
 #[derive(Args)]
 pub struct How {
@@ -43,20 +46,24 @@ pub struct How {
     #[arg(long, value_name = "NAME")]
     toolset: Option<String>,
     /// Its only tools, such as "Read,Bash(git diff *),memory"
-    #[arg(long, value_name = "LIST")]
-    tools: Option<String>,
+    #[arg(long, value_name = "LIST", value_parser = names)]
+    tools: Option<Names>,
     /// Its only skills
-    #[arg(long, value_name = "LIST")]
-    skills: Option<String>,
+    #[arg(long, value_name = "LIST", value_parser = names)]
+    skills: Option<Names>,
     /// Leave the checkout alone, and put the work on a branch
     #[arg(long)]
     worktree: bool,
+    /// Take uncommitted and untracked files along into the worktree
+    #[arg(long, requires = "worktree")]
+    allow_dirty: bool,
 }
 
 impl From<How> for Terms {
-    fn from(How { agent, check, model, budget_usd, toolset, tools, skills, worktree }: How) -> Self {
-        let [tools, skills] = [tools, skills].map(|list| list.as_deref().map(tools::listed));
-        Self { task: Task { agent, toolset, tools, skills, check }, model, budget_usd, worktree }
+    fn from(
+        How { agent, check, model, budget_usd, toolset, tools, skills, worktree, allow_dirty }: How,
+    ) -> Self {
+        Self { task: Task { agent, toolset, tools, skills, check }, model, budget_usd, worktree, allow_dirty }
     }
 }
 
@@ -229,6 +236,10 @@ pub enum Pool {
 
 fn absolute(text: &str) -> std::io::Result<PathBuf> {
     std::path::absolute(text)
+}
+
+fn names(text: &str) -> Result<Names, String> {
+    tools::listed(text).map_err(|rest| format!("expected names with commas between them, at `{rest}`"))
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {

@@ -118,7 +118,11 @@ async fn converse(
 /// The warm process if it is the right one, and else a new one on the same conversation.
 async fn open(desk: &Desk, order: &Order, warm: Option<Session>) -> Result<Result<Session, Fault>, Trouble> {
     let setting = &desk.setting;
-    let fits = |session: &Session| *session.options() == order.options;
+    // The preflight's process was started before it had told its model.
+    let fits = |session: &Session| {
+        Options { default_model: order.options.default_model.clone(), ..session.options().clone() }
+            == order.options
+    };
     let session = match (warm, &order.opening) {
         (Some(session), Opening::Resume(id)) if fits(&session) && id == session.id() => {
             return Ok(Ok(session));

@@ -54,7 +54,7 @@ impl ToolCalls {
         let own =
             options.settings.tools.clone().map(|tools| (None, tools.into_iter().chain(servers).collect()));
         let theirs =
-            options.subagents.iter().filter_map(|it| Some((Some(it.name.clone()), it.tools.clone()?)));
+            desk.setting.cast.limits(&seat.instance).into_iter().map(|(name, tools)| (Some(name), tools));
         Ok(Self {
             allowances: own
                 .into_iter()
@@ -109,10 +109,11 @@ impl ToolCalls {
             {
                 Some("that is the main agent's to give; report back to it".to_owned())
             }
-            _ => self
-                .guard
-                .denial(action)
-                .or_else(|| self.allowances.get(&call.subagent)?.denial(&call.tool, action)),
+            _ => self.guard.denial(action).or_else(|| {
+                self.allowances
+                    .get(&call.subagent.as_deref().map(crate::catalog::plain_name))?
+                    .denial(&call.tool, action)
+            }),
         }
     }
 
