@@ -39,6 +39,7 @@ macro_rules! pattern {
 }
 
 mod agent;
+mod backend;
 mod catalog;
 mod checks;
 mod cli;
@@ -79,6 +80,7 @@ pub use self::tools::{Decision, ToolCall, ToolOutcome};
 /// Where there is no `main` to call it in, as in a test, the `autopilot` program must be on PATH.
 pub fn init() {
     process::guardian::take_over();
+    agent::take_over();
 }
 
 /// The `autopilot` program.

@@ -1,30 +1,30 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="autopilot demo" time="2.802">
+<testsuites name="autopilot demo" time="3.414">
   <testsuite name="run" tests="1" failures="0" errors="0" skipped="0">
-    <testcase classname="run" name="passed and verified" time="2.802"></testcase>
+    <testcase classname="run" name="passed and verified" time="3.414"></testcase>
   </testsuite>
-  <testsuite name="spec" tests="2" failures="0" errors="0" skipped="0" time="0.436">
-    <testcase classname="spec" name="phase" time="0.436"></testcase>
+  <testsuite name="spec" tests="2" failures="0" errors="0" skipped="0" time="0.427">
+    <testcase classname="spec" name="phase" time="0.427"></testcase>
     <testcase classname="spec" name="check spec" time="0.0"></testcase>
   </testsuite>
-  <testsuite name="plan" tests="2" failures="0" errors="0" skipped="0" time="0.197">
-    <testcase classname="plan" name="phase" time="0.197"></testcase>
+  <testsuite name="plan" tests="2" failures="0" errors="0" skipped="0" time="0.187">
+    <testcase classname="plan" name="phase" time="0.187"></testcase>
     <testcase classname="plan" name="check plan" time="0.0"></testcase>
   </testsuite>
-  <testsuite name="execute" tests="2" failures="0" errors="0" skipped="0" time="0.882">
-    <testcase classname="execute" name="phase" time="0.882"></testcase>
+  <testsuite name="execute" tests="2" failures="0" errors="0" skipped="0" time="0.842">
+    <testcase classname="execute" name="phase" time="0.842"></testcase>
     <testcase classname="execute" name="check tests" time="0.02"></testcase>
   </testsuite>
-  <testsuite name="qa" tests="2" failures="0" errors="0" skipped="0" time="0.262">
-    <testcase classname="qa" name="phase" time="0.262"></testcase>
+  <testsuite name="qa" tests="2" failures="0" errors="0" skipped="0" time="0.528">
+    <testcase classname="qa" name="phase" time="0.528"></testcase>
     <testcase classname="qa" name="check notes" time="0.0"></testcase>
   </testsuite>
-  <testsuite name="validate" tests="3" failures="0" errors="0" skipped="0" time="0.451">
-    <testcase classname="validate" name="phase" time="0.451"></testcase>
-    <testcase classname="validate" name="check tests" time="0.02"></testcase>
+  <testsuite name="validate" tests="3" failures="0" errors="0" skipped="0" time="0.483">
+    <testcase classname="validate" name="phase" time="0.483"></testcase>
+    <testcase classname="validate" name="check tests" time="0.018"></testcase>
     <testcase classname="validate" name="check observed" time="0.0"></testcase>
   </testsuite>
-  <testsuite name="cleanup" tests="1" failures="0" errors="0" skipped="0" time="0.179">
-    <testcase classname="cleanup" name="phase" time="0.179"></testcase>
+  <testsuite name="cleanup" tests="1" failures="0" errors="0" skipped="0" time="0.212">
+    <testcase classname="cleanup" name="phase" time="0.212"></testcase>
   </testsuite>
 </testsuites>

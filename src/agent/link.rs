@@ -59,6 +59,16 @@ impl Link {
         Some(String::from_utf8_lossy(&self.lines.next().await?.ok()?).into_owned())
     }
 
+    /// Cancel-safe.
+    pub async fn exit_code(&mut self) -> Option<i32> {
+        self.child.wait().await.ok()
+    }
+
+    /// Has the process ended, without waiting for that.
+    pub fn terminate(&mut self) {
+        self.child.terminate();
+    }
+
     /// Ends the process at once, and says how it went: its exit code and its last words.
     pub async fn kill(&mut self) -> String {
         self.child.end().await;

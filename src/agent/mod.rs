@@ -3,26 +3,38 @@
 //! A [`Session`] is driven from outside: its owner takes each [`Output`], and answers those with a [`Ticket`].
 //! The agent waits for that answer, so whatever the owner does first has happened before the tool runs.
 
+mod acp;
 mod claude;
+mod codex;
+mod command;
+mod install;
 mod link;
+mod mcp;
+mod peer;
+mod session;
+mod shown;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use regex::Captures;
 use serde_json::Value;
 
-pub use self::claude::{
-    Installed, Readiness, Session, Ticket, export_session, has_session, import_session, locate, program,
-    recorded, shown,
-};
+pub use self::claude::{export_session, import_session};
+pub use self::codex::prepare_home;
+pub use self::install::{Installed, locate, program};
+pub use self::peer::bridge::take_over;
+pub use self::session::{Session, Ticket};
+pub use self::shown::shown;
+use crate::backend::Backend;
 use crate::catalog;
 use crate::facts::{Action, Call, Fault, SessionId, Subagent, Usage};
 use crate::workflow::AgentSettings;
 
 /// Everything that a process is started with. To change any of it takes a restart.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Options {
     pub program: PathBuf,
     pub dir: PathBuf,
@@ -32,12 +44,40 @@ pub struct Options {
     /// How long a command that the workflow asks the agent to run may take.
     pub longest_command: Option<Duration>,
     pub sandbox: bool,
+    pub isolation: Option<Isolation>,
     /// The address of a scripted model, to be used in place of any real one.
     pub scripted_model: Option<String>,
     /// The model that the agent takes by itself, if the preflight has seen that.
     pub default_model: Option<String>,
     pub tools: Vec<Tool>,
     pub subagents: Vec<Arc<catalog::Agent>>,
+}
+
+/// For a Codex that has nothing of the user's but their login, and that can't leave its sandbox.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Isolation {
+    pub home: PathBuf,
+    pub writes: bool,
+}
+
+impl Options {
+    /// No proxy can reach a scripted model.
+    fn loopback_variables(&self) -> Vec<(&'static str, &'static str)> {
+        let names = ["NO_PROXY", "no_proxy"].into_iter().filter(|_| self.scripted_model.is_some());
+        names.map(|name| (name, "127.0.0.1,localhost")).collect()
+    }
+}
+
+/// What can be learned for free about whether a session will work.
+#[derive(Default)]
+pub struct Readiness {
+    /// Who pays, in words.
+    pub billing: Option<String>,
+    pub obstacles: Vec<Obstacle>,
+    pub warnings: Vec<String>,
+    /// Variables that the settings files set.
+    pub variables: Vec<(String, String)>,
+    pub model: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -127,7 +167,8 @@ pub enum Output {
     Checkpoint(Ticket),
     Spent {
         usage: Usage,
-        meter: Usage,
+        /// The conversation's running total, if the agent keeps one.
+        meter: Option<Usage>,
     },
     ModelChanged {
         from: String,
@@ -148,8 +189,8 @@ pub enum ToolStep {
     NeedsPermission(Ticket, ToolUse),
     /// The agent's own rules have denied the call.
     Denied(ToolUse),
-    /// The call failed before any hook saw it: an unknown tool, say, or an edit that does not apply.
-    Invalid(ToolUse),
+    /// The call is over, and nobody was asked: it failed too early, or the agent does not ask about its kind.
+    Unasked(ToolUse, ToolResult),
     /// A call of one of [`Options::tools`]. Answer with [`Answer::Result`].
     Called { ticket: Ticket, name: String, arguments: Value },
     /// Answer with [`Answer::Proceed`].
@@ -216,4 +257,48 @@ pub enum Recorded {
         tool: String,
         input: serde_json::Map<String, Value>,
     },
+}
+
+/// From a line that a journal has kept.
+pub fn recorded(line: &str) -> Vec<Recorded> {
+    let frame = parse(line);
+    if frame["method"].is_string() { codex::recorded(&frame) } else { claude::recorded(&frame) }
+}
+
+/// False only if the conversation is known not to be on this machine.
+pub fn has_session(backend: Backend, id: &SessionId) -> bool {
+    match backend {
+        Backend::Claude => claude::has_session(id),
+        Backend::Codex => codex::has_session(id),
+        Backend::Acp | Backend::Command => true,
+    }
+}
+
+/// The argument that says most about a call.
+fn gist(input: &Value) -> String {
+    let keys = [
+        "command",
+        "pattern",
+        "url",
+        "query",
+        "skill",
+        "description",
+        "status",
+        "title",
+        "host",
+        "key",
+        "action",
+        "prompt",
+    ];
+    keys.iter().find_map(|key| input[key].as_str()).unwrap_or_default().to_owned()
+}
+
+/// Null if the line is not JSON. JavaScript writes half a surrogate pair where it has cut a string; we mend that.
+fn parse(line: &str) -> Value {
+    let escapes = pattern!(r"(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.");
+    let mend =
+        |escape: &Captures<'_>| escape.get(1).map_or_else(|| escape[0].to_owned(), |_| '\u{fffd}'.into());
+    serde_json::from_str(line)
+        .or_else(|_| serde_json::from_str(&escapes.replace_all(line, mend)))
+        .unwrap_or_default()
 }

@@ -55,7 +55,12 @@ pub async fn doctor(choice: Choice) -> Result<Exit, Refusal> {
         ),
     };
     // With a faulty workflow, the built-in one still shows whether the agent would start.
-    let (workflow, fault) = match runner::load(choice.workflow.as_deref(), workspace.project(), None) {
+    let (workflow, fault) = match runner::load_changed(
+        choice.workflow.as_deref(),
+        workspace.project(),
+        None,
+        choice.driving.into(),
+    ) {
         Ok(workflow) => (workflow, None),
         Err(fault) => (runner::load(Some(workflow::DEFAULT), workspace.project(), None)?, Some(fault)),
     };

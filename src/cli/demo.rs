@@ -37,8 +37,13 @@ pub async fn demo(dir: Option<PathBuf>) -> Result<Exit, Refusal> {
     }
     let workflow = runner::load(Some(workflow::DEFAULT), Path::new(""), None)?;
     // First, so that a missing CLI leaves no directory behind that the next try would refuse.
-    let installed =
-        agent::locate(&Spawner::default(), &std::env::temp_dir(), workflow.limits.startup_timeout).await;
+    let installed = agent::locate(
+        &Spawner::default(),
+        &workflow.main_driver(),
+        &std::env::temp_dir(),
+        workflow.limits.startup_timeout,
+    )
+    .await;
     installed.map_err(|obstacle| Refusal::Obstacles(vec![obstacle]))?;
 
     let dir = match dir {

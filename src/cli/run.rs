@@ -19,6 +19,7 @@ use crate::evidence::Report;
 use crate::process::Launch;
 use crate::runner::{self, NewRun, Plan, Refusal, Resumption, Runner, store, unreadable};
 use crate::text;
+use crate::workflow::Source;
 use crate::workspace::Workspace;
 
 pub async fn run(args: args::Run) -> Result<Exit, Refusal> {
@@ -36,7 +37,12 @@ pub async fn run(args: args::Run) -> Result<Exit, Refusal> {
         continues: args.continues,
         script: args.rehearse.as_deref().map(document).transpose()?,
         agents: args.choice.roots.into(),
-        ..NewRun::of(runner::load(args.choice.workflow.as_deref(), workspace.project(), None)?)
+        ..NewRun::of(runner::load_changed(
+            args.choice.workflow.as_deref(),
+            workspace.project(),
+            None,
+            args.choice.driving.into(),
+        )?)
     };
     if args.dry_run {
         return Ok(show_plan(&runner::dry_run(workspace, &request)?, args.json));
@@ -85,11 +91,8 @@ pub async fn resume(args: args::Resume) -> Result<Exit, Refusal> {
         pilot: Some(args.items.into()).filter(|pilot| args.all_items || *pilot != Pilot::default()),
         edited: origin
             .map(|name| {
-                runner::load(
-                    Some(&out::near(name.as_ref())),
-                    workspace.project(),
-                    store::task(&workspace, &id)?,
-                )
+                let Source { task, driver, .. } = store::source(&workspace, &id)?;
+                runner::load_changed(Some(&out::near(name.as_ref())), workspace.project(), task, driver)
             })
             .transpose()?,
         ..Resumption::default()
@@ -184,7 +187,7 @@ fn show_plan(plan: &Plan, json: bool) -> Exit {
     }
     let phases: Vec<&str> = plan.phases.iter().map(|(phase, _)| phase.as_str()).collect();
     if json {
-        let launches = launches.iter().map(|(phases, Launch { program, args, env, dir })| {
+        let launches = launches.iter().map(|(phases, Launch { program, args, env, dir, .. })| {
             let env: BTreeMap<_, _> = env.iter().map(|(name, value)| (name, value.as_ref().map(lossy))).collect();
             json!({ "phases": phases, "program": lossy(program), "args": Vec::from_iter(args.iter().map(lossy)), "env": env, "dir": dir.to_string_lossy() })
         });
@@ -196,7 +199,7 @@ fn show_plan(plan: &Plan, json: bool) -> Exit {
         .iter()
         .filter(|(_, value)| !value.is_empty())
         .for_each(|(name, value)| styled(BOLD, format!("{name}: ")).and(PLAIN, value).to_stdout());
-    for (phases, Launch { program, args, env, dir }) in launches {
+    for (phases, Launch { program, args, env, dir, .. }) in launches {
         styled(BOLD, format!("\nagent for {}", phases.join(", "))).to_stdout();
         styled(DIM, "  directory\n").and(PLAIN, format!("    {}", dir.display())).to_stdout();
         styled(DIM, "  command\n").and(PLAIN, format!("    {}", lossy(program))).to_stdout();

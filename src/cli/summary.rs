@@ -242,6 +242,9 @@ fn next(report: &Report) -> String {
                 f64::from(report.spend.budgeted_usd.max(report.budget_usd.unwrap_or_default())) * 2.0;
             format!("raise the cap: {resume} --budget-usd {}", higher.ceil())
         }
+        Reason::TokenLimit => {
+            format!("raise `limits.budget_tokens` in the workflow, then: {resume} --reload")
+        }
         Reason::Approval => {
             let worktree =
                 report.awaiting.as_ref().and_then(|ask| shlex::try_quote(&ask.worktree.as_ref()?.0).ok());
@@ -254,7 +257,9 @@ fn next(report: &Report) -> String {
         Reason::Rejected => format!("change what is needed, and have it ask again: {resume}"),
         Reason::UsageLimit => format!("after the reset: {resume}"),
         Reason::Authentication => {
-            format!("correct ANTHROPIC_API_KEY, or log in with `claude auth login`, then: {resume}")
+            format!(
+                "correct the agent's key (such as ANTHROPIC_API_KEY), or log it in (`claude auth login`, `codex login`), then: {resume}"
+            )
         }
         Reason::NoCredit => format!("add credit to the account, then: {resume}"),
         Reason::UnknownModel => "start a new run with a model that this account has: --model M".to_owned(),

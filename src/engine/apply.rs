@@ -31,7 +31,7 @@ impl Run {
             Event::Sealed { handover, .. } => self.sealed = Some(handover.tree.clone()),
             Event::Published { .. } => self.published = self.sealed.take(),
             Event::Waiting { until, .. } => self.paused_until = self.paused_until.max(Some(*until)),
-            Event::Spent { usage, .. } => self.spend(node, usage.total().budgeted_usd),
+            Event::Spent { usage, .. } => self.spend(node, usage.total()),
             Event::TurnEnded(_) => {
                 self.outage = None;
                 if let Some((note, node)) = self.note.as_mut().zip(node) {

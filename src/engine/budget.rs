@@ -1,7 +1,7 @@
 //! Caps on spend: the run's, and those of a node and of all that it lies in.
 
 use super::{Ending, NodeId, Reason, Run};
-use crate::facts::Usd;
+use crate::facts::{Spend, Usd};
 
 pub struct OverBudget {
     pub(super) ending: Ending,
@@ -19,6 +19,13 @@ impl Run {
         if let Some(cap) = self.budget.filter(|&cap| self.spent >= cap) {
             return Some(over(format!("the run has spent {} of its {cap}", self.spent), false));
         }
+        if let Some(cap) = self.workflow.limits.budget_tokens.filter(|&cap| self.tokens.total() >= cap) {
+            let detail = format!("the run has used {} of its {cap} tokens", self.tokens.total());
+            return Some(OverBudget {
+                ending: self.ending(node, Reason::TokenLimit, detail),
+                is_the_items: false,
+            });
+        }
         let (owner, cap) =
             self.upwards(node).filter_map(|owner| Some((owner, self.used_up(owner)?))).last()?;
         let detail =
@@ -33,8 +40,9 @@ impl Run {
             .filter(|&cap| self.nodes[node].spent >= cap)
     }
 
-    pub(super) fn spend(&mut self, node: Option<NodeId>, amount: Usd) {
+    pub(super) fn spend(&mut self, node: Option<NodeId>, Spend { budgeted_usd: amount, tokens, .. }: Spend) {
         self.spent += amount;
+        self.tokens += tokens;
         for owner in Vec::from_iter(node.into_iter().flat_map(|node| self.upwards(node))) {
             self.nodes[owner].spent += amount;
         }

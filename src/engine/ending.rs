@@ -69,6 +69,7 @@ pub enum Reason {
     PublishFailed,
     StalledSameBlocker,
     CostLimit,
+    TokenLimit,
     TimeLimit,
     Approval,
     UsageLimit,
@@ -98,7 +99,7 @@ impl Reason {
             | Self::NotVerified
             | Self::PublishFailed => Status::Failed,
             Self::StalledSameBlocker => Status::Stalled,
-            Self::CostLimit | Self::TimeLimit => Status::OverBudget,
+            Self::CostLimit | Self::TokenLimit | Self::TimeLimit => Status::OverBudget,
             Self::Approval | Self::UsageLimit => Status::Waiting,
             Self::Authentication
             | Self::NoCredit

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Ending, Failure, Outline, Pilot};
 use crate::facts::{
-    Call, CheckResult, Claim, Commit, Digest, Fault, FileChange, Finding, NodePath, Observation, RunId,
+    self, Call, CheckResult, Claim, Commit, Digest, Fault, FileChange, Finding, NodePath, Observation, RunId,
     SessionId, Subagent, Timestamp, Tree, Usage, Usd,
 };
 use crate::workflow::{Inputs, Outputs, Transcript};
@@ -162,6 +162,9 @@ pub enum Event {
     Cast { name: String, source: String, digest: Digest },
     #[serde(rename = "agent.delegate")]
     Delegated(Subagent),
+    /// A job of the Codex worker's has ended.
+    #[serde(rename = "agent.job")]
+    Worked(Box<facts::Job>),
     #[serde(rename = "agent.finding")]
     Found(Finding),
     #[serde(rename = "agent.thought")]
@@ -170,7 +173,7 @@ pub enum Event {
     Claimed(Claim),
     /// `meter` is the session's own running total, to settle with after a crash.
     #[serde(rename = "agent.spend")]
-    Spent { usage: Usage, meter: Usage },
+    Spent { usage: Usage, meter: Option<Usage> },
     #[serde(rename = "agent.model")]
     ModelChanged { from: String, to: String },
 

@@ -48,7 +48,8 @@ pub use self::node::{Feedback, NodeId};
 pub use self::outline::Outline;
 pub use self::session::{Conversation, SessionKey};
 pub use self::worktree::{MAIN_WORKSPACE, Worktree};
-use crate::facts::{Digest, NodePath, Timestamp, Tree, Usd};
+use crate::backend::Driver;
+use crate::facts::{Digest, NodePath, Timestamp, Tokens, Tree, Usd};
 use crate::workflow::{Inputs, Instance, Phase, Workflow};
 
 #[derive(Debug)]
@@ -86,6 +87,9 @@ pub struct Run {
     broken: Option<Failure>,
     budget: Option<Usd>,
     spent: Usd,
+    tokens: Tokens,
+    /// Of each named session: who took its last turn, and what they said at its end.
+    last_turns: BTreeMap<(Option<NodeId>, String), (Driver, String)>,
     /// How many approvals it has asked for.
     asks: u32,
     outage: Option<Outage>,
@@ -121,7 +125,7 @@ impl Run {
             nodes: Vec::new(),
             ids: BTreeMap::new(),
             top: Family::default(),
-            sessions: session::adopted(start.session.as_ref()),
+            sessions: session::adopted(start.session.as_ref(), workflow.main_driver()),
             tree: start.tree.clone(),
             settled: false,
             hidden: Vec::new(),
@@ -133,6 +137,8 @@ impl Run {
             broken: None,
             budget: start.budget_usd,
             spent: Usd::default(),
+            tokens: Tokens::default(),
+            last_turns: BTreeMap::new(),
             asks: 0,
             outage: None,
             paused_until: None,

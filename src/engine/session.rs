@@ -4,8 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::attempt::Stage;
 use super::{Event, NodeId, Record, Run};
+use crate::backend::{Capability, Driver};
 use crate::facts::{FaultKind, SessionId, Usage};
+use crate::text;
 use crate::workflow::{SHARED, SessionChoice};
+
+/// How many characters of one agent's last message the next one is told.
+const LAST_WORDS: usize = 4000;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SessionKey {
@@ -13,6 +18,8 @@ pub enum SessionKey {
     Named {
         caller: Option<NodeId>,
         name: String,
+        /// Each back end has a conversation of its own under one name.
+        driver: Driver,
     },
     Fresh {
         node: NodeId,
@@ -46,8 +53,8 @@ pub struct Mark {
 }
 
 /// The sessions of a run that goes on with a conversation from outside, if it does.
-pub(super) fn adopted(session: Option<&SessionId>) -> BTreeMap<SessionKey, Conversation> {
-    let key = SessionKey::Named { caller: None, name: SHARED.to_owned() };
+pub(super) fn adopted(session: Option<&SessionId>, driver: Driver) -> BTreeMap<SessionKey, Conversation> {
+    let key = SessionKey::Named { caller: None, name: SHARED.to_owned(), driver };
     session
         .map(|id| (key, Conversation { id: Some(id.clone()), ..Conversation::default() }))
         .into_iter()
@@ -57,20 +64,33 @@ pub(super) fn adopted(session: Option<&SessionId>) -> BTreeMap<SessionKey, Conve
 impl SessionKey {
     /// Whether it is the one that the run's own phases share.
     pub fn is_shared(&self) -> bool {
-        matches!(self, Self::Named { caller: None, name } if name == SHARED)
+        matches!(self, Self::Named { caller: None, name, .. } if name == SHARED)
     }
 }
 
 impl Run {
     pub fn session_key(&self, node: NodeId) -> Option<SessionKey> {
-        Some(match &self.instance(node).prompt()?.session {
-            SessionChoice::Named(name) => SessionKey::Named { caller: self.caller(node), name: name.clone() },
+        let prompt = self.instance(node).prompt()?;
+        Some(match &prompt.session {
+            SessionChoice::Named(name) => SessionKey::Named {
+                caller: self.caller(node),
+                name: name.clone(),
+                driver: prompt.agent.driver.clone(),
+            },
             SessionChoice::Fresh => SessionKey::Fresh { node, visit: self.nodes[node].visits },
         })
     }
 
     pub fn conversation(&self, node: NodeId) -> Option<&Conversation> {
         self.sessions.get(&self.session_key(node)?)
+    }
+
+    /// The last words of the node's session, if its own conversation does not have them: another back end said
+    /// them, or its own remembers nothing.
+    pub fn unheard(&self, node: NodeId) -> Option<&str> {
+        let SessionKey::Named { caller, name, driver } = self.session_key(node)? else { return None };
+        let (speaker, words) = self.last_turns.get(&(caller, name))?;
+        (*speaker != driver || !driver.has(Capability::Conversation)).then_some(words)
     }
 
     /// Whether a turn in this session may come soon enough to keep its process for.
@@ -81,11 +101,12 @@ impl Run {
             SessionKey::Fresh { node, .. } => {
                 is_at_work(*node) && self.session_key(*node).as_ref() == Some(key)
             }
-            SessionKey::Named { caller, name } => {
+            SessionKey::Named { caller, name, driver } => {
                 let uses_it = |node: NodeId| {
-                    self.phase(node)
-                        .prompt()
-                        .is_some_and(|it| matches!(&it.session, SessionChoice::Named(own) if own == name))
+                    self.phase(node).prompt().is_some_and(|it| {
+                        matches!(&it.session, SessionChoice::Named(own) if own == name)
+                            && it.agent.driver == *driver
+                    })
                 };
                 let family = self.family(*caller);
                 caller.is_none_or(is_at_work) && family.waiting().chain(family.running()).any(uses_it)
@@ -106,6 +127,12 @@ impl Run {
 
     pub(super) fn apply_to_conversation(&mut self, record: &Record, node: NodeId) {
         let Some(key) = self.session_key(node).filter(|_| !record.event.is_commentary()) else { return };
+        if let (Event::TurnEnded(end), SessionKey::Named { caller, name, driver }) = (&record.event, &key) {
+            self.last_turns.insert(
+                (*caller, name.clone()),
+                (driver.clone(), text::clip(end.last_message.trim(), LAST_WORDS)),
+            );
+        }
         let conversation = self.sessions.entry(key).or_default();
         match &record.event {
             // The agent may move to a new id by itself, as it does on `/clear`.
@@ -123,7 +150,7 @@ impl Run {
                     Conversation { needs_briefing: true, is_past_forking, ..Conversation::default() }
             }
             Event::SessionCompacted => conversation.seen.clear(),
-            Event::Spent { usage, meter } => {
+            Event::Spent { usage, meter: Some(meter) } => {
                 conversation.meter = Some(meter.clone());
                 conversation.has_spent |= !usage.0.is_empty();
             }

@@ -46,6 +46,22 @@ pub fn markdown(report: &Report) -> String {
             .to_owned()
     });
     blocks.push(section("The agent's findings", at_most(FAILURES_SHOWN, findings)));
+    let jobs = report.jobs.iter().map(|job| {
+        let (access, time) = (
+            if job.writes { "writing" } else { "reading" },
+            text::duration(Duration::from_millis(job.duration_ms)),
+        );
+        let (prompt, end) =
+            (text::clip(&job.prompt, 200), job.failure.as_ref().unwrap_or(&job.final_message));
+        format!(
+            "- **{}** ({access} in {}, {time}, {} tokens): {}",
+            plain(&prompt),
+            plain(&job.root),
+            job.tokens.total(),
+            plain(end)
+        )
+    });
+    blocks.push(section("Jobs of the Codex worker", at_most(FAILURES_SHOWN, jobs)));
     blocks.push(section("Outputs", at_most(ITEMS_SHOWN, report.all_phases().flat_map(outputs))));
     blocks.push(section("Failed attempts", at_most(FAILURES_SHOWN, report.all_phases().flat_map(failures))));
     blocks.push(section(

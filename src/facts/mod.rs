@@ -19,7 +19,7 @@ pub use self::change::{Bearing, ChangeKind, FileChange, Hunk};
 pub use self::check::{CheckResult, Counts};
 pub use self::ids::{Commit, Digest, NAME_RULE, RunId, SessionId, Tree, is_name};
 pub use self::path::NodePath;
-pub use self::spend::{Spend, Tokens, Usage, Usd};
+pub use self::spend::{Prices, Spend, Tokens, Usage, Usd};
 pub use self::tool::{Action, Call, Observation, Sighting};
 
 pub type Timestamp = DateTime<Utc>;
@@ -87,6 +87,23 @@ pub struct Subagent {
     pub id: String,
     pub agent: String,
     pub description: String,
+}
+
+/// What the Codex worker was asked, and what came of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Job {
+    /// Its start.
+    pub prompt: String,
+    /// Relative to the project, if it lies in it.
+    pub root: String,
+    pub writes: bool,
+    pub thread_id: Option<SessionId>,
+    pub final_message: String,
+    /// The first that it ran or was denied.
+    pub commands: Vec<String>,
+    pub tokens: Tokens,
+    pub duration_ms: u64,
+    pub failure: Option<String>,
 }
 
 /// A failure of the model's API or of the agent's process. It says nothing about the work.

@@ -54,6 +54,44 @@ pub struct Tokens {
     pub cache_write: u64,
 }
 
+/// US dollars for a million tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Prices {
+    pub input: f64,
+    pub output: f64,
+    /// Default: that of `input`.
+    pub cache_read: Option<f64>,
+    /// Default: that of `input`.
+    pub cache_write: Option<f64>,
+}
+
+impl Prices {
+    fn all(self) -> [f64; 4] {
+        [
+            self.input,
+            self.output,
+            self.cache_read.unwrap_or(self.input),
+            self.cache_write.unwrap_or(self.input),
+        ]
+    }
+
+    pub fn are_sound(self) -> bool {
+        self.all().iter().all(|price| (0.0..=1e6).contains(price))
+    }
+
+    pub fn of(self, Tokens { input, output, cache_read, cache_write }: Tokens) -> Usd {
+        let parts = [input, output, cache_read, cache_write].into_iter().zip(self.all());
+        parts.map(|(tokens, price)| tokens as f64 * price / 1e6).sum::<f64>().into()
+    }
+}
+
+impl AddAssign for Tokens {
+    fn add_assign(&mut self, other: Self) {
+        *self = self.zip(other, u64::saturating_add);
+    }
+}
+
 impl Tokens {
     /// All four.
     pub fn total(self) -> u64 {
@@ -89,7 +127,7 @@ impl AddAssign for Spend {
     fn add_assign(&mut self, other: Self) {
         self.cost_usd = self.cost_usd.zip(other.cost_usd).map(|(a, b)| Usd(a.0.saturating_add(b.0)));
         self.budgeted_usd += other.budgeted_usd;
-        self.tokens = self.tokens.zip(other.tokens, u64::saturating_add);
+        self.tokens += other.tokens;
     }
 }
 

@@ -12,7 +12,8 @@ pub enum Action {
     Command(String),
     /// Paths are absolute, and not yet resolved.
     Read(PathBuf),
-    Write(PathBuf),
+    /// A patch may touch several files.
+    Write(Vec<PathBuf>),
     /// Starts a subagent, which spends money.
     Delegate,
     /// Waits for a person's answer.

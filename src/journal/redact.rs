@@ -46,6 +46,7 @@ const OWN_FIELDS: &[&str] = &[
     "status",
     "tag",
     "tests",
+    "thread_id",
     "told",
     "transcript",
     "tree",

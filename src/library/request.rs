@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::backend::{Backend, Driver};
 use crate::facts::{NAME_RULE, RunId, Usd, is_name};
 use crate::runner::cast::Sources;
 use crate::runner::{self, Earlier, NewRun, Refusal, Terms};
@@ -55,6 +56,21 @@ impl Task {
     /// Runs as this named agent.
     pub fn agent(mut self, name: &str) -> Self {
         self.terms.task.agent = Some(name.to_owned());
+        self
+    }
+
+    /// Runs on Codex.
+    pub fn codex(self) -> Self {
+        self.driven_by(Backend::Codex, None)
+    }
+
+    /// Runs on the ACP agent that this command line starts.
+    pub fn acp(self, command: &str) -> Self {
+        self.driven_by(Backend::Acp, Some(command))
+    }
+
+    fn driven_by(mut self, backend: Backend, command: Option<&str>) -> Self {
+        self.terms.task.driver = Some(Driver { backend, command: command.map(str::to_owned) });
         self
     }
 

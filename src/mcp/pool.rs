@@ -129,7 +129,7 @@ async fn spawn(at: Context, arguments: Spawn) -> Result<Value, Refusal> {
         arguments;
     let budget_usd = budget_usd.map(|budget| budget.0);
     let terms = Terms {
-        task: Task { agent, toolset, tools, skills, check },
+        task: Task { agent, toolset, tools, skills, check, driver: None },
         model,
         budget_usd,
         worktree,

@@ -51,12 +51,7 @@ impl Guard {
     pub fn denial(&self, action: &Action) -> Option<String> {
         match action {
             Action::Command(line) => self.commands.denial(line),
-            Action::Write(path) => {
-                let names = [paths::tidy(path), paths::resolve(path)];
-                let protected = names.iter().find_map(|name| Some((name, self.protection(name)?)));
-                let shown = |name: &Path| name.strip_prefix(&self.places.project).unwrap_or(name).display().to_string();
-                protected.map(|(name, why)| format!("`{}` {why}", shown(name))).or_else(|| self.misplaced(&names[1])).or_else(|| self.outside(path))
-            }
+            Action::Write(paths) => paths.iter().find_map(|path| self.denial_of_writing(path)),
             Action::Read(path) => self.outside(path),
             Action::Question => Some(
                 "nobody is there to answer. Decide for yourself, and say what you assumed. If only a person can \
@@ -66,6 +61,17 @@ impl Guard {
             Action::LeaveSandbox => Some("the sandbox's settings do not allow this".to_owned()),
             Action::Delegate | Action::Harness(_) | Action::Other => None,
         }
+    }
+
+    fn denial_of_writing(&self, path: &Path) -> Option<String> {
+        let names = [paths::tidy(path), paths::resolve(path)];
+        let protected = names.iter().find_map(|name| Some((name, self.protection(name)?)));
+        let shown =
+            |name: &Path| name.strip_prefix(&self.places.project).unwrap_or(name).display().to_string();
+        protected
+            .map(|(name, why)| format!("`{}` {why}", shown(name)))
+            .or_else(|| self.misplaced(&names[1]))
+            .or_else(|| self.outside(path))
     }
 
     /// Why the agent may not change `path`, which is absolute and has no `..` in it.

@@ -153,8 +153,9 @@ fn a_command_past_the_limits_is_denied_unread() {
 #[test]
 fn paths_are_judged_by_where_they_lead() {
     let guard = guard("read_only = ['./archive/', '*.lock']\nconfine = true");
-    let write =
-        |path: &str| guard.denial(&Action::Write(format!("/nowhere/{path}").into())).unwrap_or_default();
+    let write = |path: &str| {
+        guard.denial(&Action::Write(vec![format!("/nowhere/{path}").into()])).unwrap_or_default()
+    };
     assert_eq!(write("repo/app/x/../archive/a/b"), "`archive/a/b` is read-only in this run");
     assert_eq!(write("repo/app/Cargo.lock"), "`Cargo.lock` is read-only in this run");
     assert_eq!(write("repo/app/autopilot.toml"), "`autopilot.toml` is part of the workflow, and read-only");

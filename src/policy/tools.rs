@@ -21,6 +21,14 @@ impl Allowance {
         Self { commands: scopes.filter_map(|(_, scope)| scope.map(pattern)).collect(), entries }
     }
 
+    /// For an agent that has no tools for reading and searching, and does both by commands.
+    pub fn reading_by_shell(entries: Vec<String>) -> Self {
+        let readers = ["cat", "cd", "grep", "head", "ls", "nl", "pwd", "rg", "sed -n", "tail", "wc"];
+        let reads = entries.iter().any(|entry| ["Read", "Grep", "Glob"].contains(&entry.as_str()));
+        let more = readers.into_iter().filter(|_| reads).map(|command| format!("Bash({command} *)"));
+        Self::new(entries.iter().cloned().chain(more).collect())
+    }
+
     /// Why the call is not the agent's to make, in words for it.
     pub fn denial(&self, tool: &str, action: &Action) -> Option<String> {
         let names = |entry: &str| {

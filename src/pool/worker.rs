@@ -121,19 +121,17 @@ impl Pool {
             teammate.spec.clone();
         terms.task =
             Task { agent: Some(definition.name.clone()), toolset: None, tools, skills, ..terms.task };
-        let session = teammate.session_id.clone().map(SessionId);
-        let lost = session.as_ref().filter(|id| !agent::has_session(id));
         let mut request = NewRun {
             id: Some(id),
-            warnings: Vec::from_iter(
-                lost.map(|id| {
-                    format!("session {id} is gone from this machine, so this is a new conversation")
-                }),
-            ),
-            session: session.clone().filter(|_| lost.is_none()),
+            session: teammate.session_id.clone().map(SessionId),
             labels: [("teammate".to_owned(), teammate.name.clone())].into(),
             ..NewRun::of_task(&checkout, &terms, Sources { roots, known: Some(definition) }, &message.text)?
         };
+        let lost =
+            request.session.take_if(|id| !agent::has_session(request.workflow.main_driver().backend, id));
+        request.warnings.extend(
+            lost.map(|id| format!("session {id} is gone from this machine, so this is a new conversation")),
+        );
         let earlier =
             self.tables.messages(&teammate.name)?.into_iter().rev().filter(|it| it.outcome.is_some());
         if let Some(report) = earlier.filter_map(|it| store::report(&checkout, &RunId(it.run_id)).ok()).next()

@@ -37,6 +37,8 @@ pub struct Launch {
     /// `None` removes the variable.
     pub env: BTreeMap<String, Option<OsString>>,
     pub dir: PathBuf,
+    /// If not, `env` is all that it gets.
+    pub inherits_env: bool,
 }
 
 impl Launch {
@@ -46,7 +48,7 @@ impl Launch {
         dir: &Path,
     ) -> Self {
         let args = args.into_iter().map(Into::into).collect();
-        Self { program: program.into(), args, env: BTreeMap::new(), dir: dir.to_owned() }
+        Self { program: program.into(), args, env: BTreeMap::new(), dir: dir.to_owned(), inherits_env: true }
     }
 
     /// A user's command line.
@@ -176,6 +178,9 @@ impl Spawner {
             .stderr(stderr)
             .fd_mappings(inherited)
             .map_err(io::Error::other)?;
+        if !launch.inherits_env {
+            command.env_clear();
+        }
         for (name, value) in &launch.env {
             match value {
                 Some(value) => command.env(name, value),
@@ -210,8 +215,13 @@ impl Child {
     }
 
     /// Ends the program and its descendants: SIGTERM, and SIGKILL a second later.
-    pub async fn end(&mut self) {
+    pub fn terminate(&mut self) {
         self.lifeline = None;
+    }
+
+    /// The same, and waits until they are gone.
+    pub async fn end(&mut self) {
+        self.terminate();
         if timeout(guardian::LONGEST_END, self.wait()).await.is_err() {
             tracing::warn!("a guardian has not ended in time");
         }

@@ -2,7 +2,10 @@
 //!
 //! The reply follows from the conversation in the request, so resumes and parallel sessions need no state.
 
-mod messages;
+mod anthropic;
+mod chat;
+mod place;
+mod responses;
 mod script;
 mod server;
 

@@ -91,6 +91,8 @@ pub struct Error {
     /// An HTTP status. Default: 500.
     pub status: Option<u16>,
     pub message: Option<String>,
+    /// For OpenAI's APIs, such as "insufficient_quota".
+    pub code: Option<String>,
     pub headers: BTreeMap<String, String>,
     /// In place of a status: what happens half way through the response.
     pub stream: Option<Break>,
@@ -161,6 +163,19 @@ impl Script {
         faults
     }
 
+    fn turn_for(&self, prompt: &str) -> Option<&Turn> {
+        self.turn.iter().map(Spanned::get_ref).find(|turn| {
+            // What stands for a path or an id is not in the prompt as it is written here.
+            let parts = turn.subagent.as_deref().map(|text| pattern!(r"\{\{ ?[a-z.]+ ?\}\}").split(text));
+            parts.is_some_and(|mut parts| parts.all(|part| prompt.contains(part)))
+        })
+    }
+
+    /// Whether it has a turn for a subagent with this prompt.
+    pub(super) fn knows(&self, prompt: &str) -> bool {
+        self.turn_for(prompt).is_some()
+    }
+
     /// The step for response `number` to a prompt of autopilot's, or else to a subagent's `prompt`.
     pub(super) fn step(&self, cue: Option<&Cue>, prompt: &str, number: usize) -> Step {
         let turns = || self.turn.iter().map(Spanned::get_ref);
@@ -175,11 +190,7 @@ impl Script {
                     })
                 })
             }
-            None => turns().find(|turn| {
-                // What stands for a path or an id is not in the prompt as it is written here.
-                let parts = turn.subagent.as_deref().map(|text| pattern!(r"\{\{ ?[a-z.]+ ?\}\}").split(text));
-                parts.is_some_and(|mut parts| parts.all(|part| prompt.contains(part)))
-            }),
+            None => self.turn_for(prompt),
         };
         match turn {
             Some(turn) => turn.steps.get(number).map(|step| step.get_ref().clone()).unwrap_or_default(),

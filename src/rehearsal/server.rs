@@ -19,12 +19,40 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 
-use super::messages::{self, Place};
+use super::place::Place;
 use super::script::{Break, Error, Script};
+use super::{anthropic, chat, responses};
 
 const MAX_REQUEST_BYTES: usize = 256 << 20;
-/// The events that are sent before a stream breaks: the first block has its content, and is not closed.
-const EVENTS_BEFORE_A_BREAK: usize = 3;
+
+/// One of the APIs that agents speak.
+#[derive(Clone, Copy)]
+struct Api {
+    place: fn(&Script, &Value) -> Place,
+    events: fn(&Place, &Value) -> Vec<String>,
+    /// The response in one piece, where an agent falls back on that.
+    whole: Option<fn(&Place, &Value) -> Value>,
+    error: fn(u16, &Error) -> Value,
+    /// How many events are sent before a stream breaks: it has begun, and no call is whole.
+    before_a_break: usize,
+}
+
+const ANTHROPIC: Api = Api {
+    place: anthropic::place,
+    events: anthropic::events,
+    whole: Some(anthropic::message),
+    error: anthropic::error,
+    before_a_break: 3,
+};
+const RESPONSES: Api = Api {
+    place: responses::place,
+    events: responses::events,
+    whole: None,
+    error: chat::error,
+    before_a_break: 1,
+};
+const CHAT: Api =
+    Api { place: chat::place, events: chat::events, whole: None, error: chat::error, before_a_break: 1 };
 
 /// A model that answers for as long as this lives.
 pub struct Model {
@@ -44,8 +72,11 @@ impl Model {
     pub async fn serve(script: Script, log: Option<File>) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let address = format!("http://{}", listener.local_addr()?);
+        let serve = |api| post(move |stage, headers, request| respond(api, stage, headers, request));
         let routes = Router::new()
-            .route("/v1/messages", post(respond))
+            .route("/v1/messages", serve(ANTHROPIC))
+            .route("/v1/responses", serve(RESPONSES))
+            .route("/v1/chat/completions", serve(CHAT))
             .route(
                 "/v1/messages/count_tokens",
                 post(async |body: String| Json(json!({ "input_tokens": body.len() / 4 }))),
@@ -85,23 +116,25 @@ impl Stage {
 }
 
 async fn respond(
+    api: Api,
     State(stage): State<Arc<Stage>>,
     headers: HeaderMap,
     Json(request): Json<Value>,
 ) -> Response {
-    let place = messages::place(&stage.script, &request);
+    let place = (api.place)(&stage.script, &request);
     let error = stage.error_due(&place);
     stage.record(&headers, &place, error.is_some(), &request);
     if let Some(delay) = place.step.delay {
         tokio::time::sleep(delay.0).await;
     }
-    let message = messages::message(&place, &request["model"]);
     match (error, error.and_then(|error| error.stream)) {
-        (Some(error), None) => refusal(error),
-        (None, _) if request["stream"] != true => Json(message).into_response(),
-        (None, _) => event_stream(messages::events(&message).concat().into()),
+        (Some(error), None) => refusal(api, error),
+        (None, _) if let Some(whole) = api.whole.filter(|_| request["stream"] != true) => {
+            Json(whole(&place, &request)).into_response()
+        }
+        (None, _) => event_stream((api.events)(&place, &request).concat().into()),
         (Some(_), Some(how)) => {
-            let start = messages::events(&message).into_iter().take(EVENTS_BEFORE_A_BREAK).map(Ok);
+            let start = (api.events)(&place, &request).into_iter().take(api.before_a_break).map(Ok);
             let end = async move {
                 match how {
                     Break::Stall => std::future::pending().await,
@@ -115,11 +148,16 @@ async fn respond(
     }
 }
 
+/// A server-sent event that is named for its type.
+pub(super) fn named_event(event: &Value) -> String {
+    format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default())
+}
+
 fn event_stream(body: Body) -> Response {
     ([(header::CONTENT_TYPE, "text/event-stream")], body).into_response()
 }
 
-fn refusal(error: &Error) -> Response {
+fn refusal(api: Api, error: &Error) -> Response {
     let status = error
         .status
         .and_then(|status| StatusCode::from_u16(status).ok())
@@ -129,5 +167,5 @@ fn refusal(error: &Error) -> Response {
         .iter()
         .filter_map(|(name, value)| Some((name.parse().ok()?, value.parse().ok()?)))
         .collect();
-    (status, headers, Json(messages::error(status.as_u16(), error))).into_response()
+    (status, headers, Json((api.error)(status.as_u16(), error))).into_response()
 }

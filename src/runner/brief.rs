@@ -3,6 +3,7 @@
 use super::seat::Seat;
 use super::setting::Setting;
 use crate::agent::Prompt;
+use crate::backend::{Backend, Capability};
 use crate::checks::observed;
 use crate::engine::{Failure, Feedback, NodeId, Run};
 use crate::facts::CheckResult;
@@ -15,7 +16,14 @@ const GO_ON: &str = "This attempt was cut off, through no fault of the work. Loo
 const ONLY_READ: &str = "Change no file of the working tree in this phase, by any tool or command.";
 const RESOLVE: &str = "Your working tree now holds both, merged. Between markers, the first side is what others have merged, and the \
  second is yours. A binary or deleted file has no markers, and only one side. Make the files serve both.";
-const GIVE_VERDICT: &str = "End by calling mcp__autopilot__verdict with `pass`, `fail` or `blocked`.";
+const WRITE_VERDICT: &str =
+    "End your answer with one line: `VERDICT: PASS`, `VERDICT: FAIL` or `VERDICT: BLOCKED`.";
+const LOST: &str =
+    "You are taking over a run whose earlier conversation is lost. Its work so far is in the working tree.";
+const MOVED: &str =
+    "You are joining a run whose latest turns you have not seen. Its work so far is in the working tree.";
+/// What an agent without tools starts the line with that holds its outputs.
+pub const OUTPUTS_LINE: &str = "OUTPUTS:";
 
 /// The name of the slash command that a prompt is. A value that happens to begin with a slash makes none.
 pub fn command_name<'a>(template: &Template, rendered: &'a str) -> Option<&'a str> {
@@ -33,10 +41,24 @@ pub fn prompt(
     let conversation = run.conversation(id);
     let (mut parts, mut command) = (Vec::new(), None);
     if conversation.is_some_and(|conversation| conversation.needs_briefing) {
-        parts.push(briefing(setting, run, id, seat));
+        parts.push(briefing(LOST, setting, run, id, seat));
+    } else if let Some(words) = run.unheard(id) {
+        parts.push(briefing(MOVED, setting, run, id, seat));
+        parts.extend(
+            (!words.is_empty())
+                .then(|| format!("The last turn ended with:\n<last_message>\n{words}\n</last_message>")),
+        );
     }
+    let (driver, tool) = (&written.agent.driver, |name| written.agent.driver.profile().tool_name(name));
     let has_seen_phase = conversation.is_some_and(|conversation| conversation.seen.contains(&id));
     if !has_seen_phase || run.feedback(id).is_empty() {
+        // Only Claude Code lets a conversation change its system prompt.
+        let own = setting
+            .cast
+            .settings(&seat.instance, &written.agent)
+            .system_prompt
+            .filter(|_| driver.backend != Backend::Claude);
+        parts.extend(own.map(|text| format!("<instructions for=\"this phase\">\n{text}\n</instructions>")));
         let text = seat.render(&written.template)?;
         match command_name(&written.template, &text) {
             Some(_) => command = Some(text),
@@ -59,9 +81,18 @@ pub fn prompt(
     }
     if !seat.phase().outputs.is_empty() {
         let schemas = serde_json::json!(seat.phase().outputs.0);
-        parts.push(format!("Before you end, call mcp__autopilot__outputs with a value for each of these, by its JSON Schema: {schemas}"));
+        let how = match driver.has(Capability::Tools) {
+            true => format!("call {}", tool("outputs")),
+            false => format!("write one line of `{OUTPUTS_LINE} ` and a JSON object"),
+        };
+        parts.push(format!(
+            "Before you end, {how} with a value for each of these, by its JSON Schema: {schemas}"
+        ));
     }
-    parts.extend(written.verdict.then(|| GIVE_VERDICT.to_owned()));
+    parts.extend(written.verdict.then(|| match driver.has(Capability::Tools) {
+        true => format!("End by calling {} with `pass`, `fail` or `blocked`.", tool("verdict")),
+        false => WRITE_VERDICT.to_owned(),
+    }));
     parts.push(
         Cue {
             run_id: setting.order.run_id.to_string(),
@@ -73,9 +104,9 @@ pub fn prompt(
     Ok(Prompt { text: parts.join("\n\n"), command })
 }
 
-/// For a new session that takes over from one that was lost.
-fn briefing(setting: &Setting, run: &Run, id: NodeId, seat: &Seat) -> String {
-    let mut lines = vec!["You are taking over a run whose earlier conversation is lost. Its work so far is in the working tree.".to_owned()];
+/// For a conversation that lacks what has happened so far.
+fn briefing(opening: &str, setting: &Setting, run: &Run, id: NodeId, seat: &Seat) -> String {
+    let mut lines = vec![opening.to_owned()];
     if !seat.values.goal.is_empty() {
         lines.push(format!("<goal>\n{}\n</goal>", seat.values.goal));
     }

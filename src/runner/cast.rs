@@ -14,6 +14,7 @@ use super::Refusal;
 use super::seat::Seat;
 use super::setting::Setting;
 use crate::agent::Obstacle;
+use crate::backend::Backend;
 use crate::catalog::{self, Agent, Catalog, Frame, Part, Place, Search, Wish, tools};
 use crate::disk::{self, At, DiskError};
 use crate::secrets::Secrets;
@@ -65,7 +66,7 @@ fn search(settings: &AgentSettings, project: &Path, roots: &[PathBuf]) -> Search
 
 /// What the workflow itself has for an agent to be assembled from.
 fn frame(kit: &Kit, settings: &AgentSettings) -> Frame {
-    let tools = crate::tools::extra(kit).map(|tool| {
+    let tools = crate::tools::extra(kit).filter(|tool| tool.name != crate::workflow::WORKER).map(|tool| {
         let source = if kit.commands.contains_key(&tool.name) { Place::Workflow } else { Place::BuiltIn };
         Part::of_tool(&format!("{}{}", tools::SERVED, tool.name), source, &tool.description)
     });
@@ -223,9 +224,14 @@ fn lay_under(settings: &mut AgentSettings, agent: &Agent) {
         if yields { own.clone().or(written) } else { written }
     }
     settings.name = Some(agent.name.clone());
-    settings.model = first(settings.model.take(), &agent.model, settings.model_yields);
+    // An agent file's model and effort are written for Claude Code.
+    if settings.driver.backend == Backend::Claude {
+        settings.model = first(settings.model.take(), &agent.model, settings.model_yields);
+        settings.effort = settings.effort.or(agent.effort);
+    } else if agent.source == Place::Workflow {
+        settings.model = first(settings.model.take(), &agent.model, settings.model_yields);
+    }
     settings.tools = first(settings.tools.take(), &agent.tools, settings.tools_yield);
-    settings.effort = settings.effort.or(agent.effort);
     settings.max_turns = settings.max_turns.or(agent.max_turns);
     settings.disallowed_tools.extend(agent.disallowed_tools.clone());
     let mut parts = vec![agent.prompt.clone()];

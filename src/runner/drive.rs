@@ -20,6 +20,7 @@ use super::preflight::Preflight;
 use super::sessions::Sessions;
 use super::setting::Setting;
 use super::{Trouble, Update, approval, checking, command, handover, store, turn, worktrees};
+use crate::backend::Capability;
 use crate::disk;
 use crate::document::Document;
 use crate::engine::{Ending, Event, Handover, Job, Next, NodeId, Reason, Scope, Wait};
@@ -72,12 +73,14 @@ impl Runner {
         &self.setting.order.inputs
     }
 
-    /// The cap on spend that it goes on with.
+    /// The cap on spend that it goes on with, unless the cost of none of its agents is known.
     pub fn budget(&self) -> Option<Usd> {
         let raised = self.opening.iter().find_map(|(_, event)| {
             if let Event::RunResumed(resume) = event { resume.budget_usd } else { None }
         });
-        raised.or(self.ledger.run.budget())
+        let mut agents = self.setting.workflow.prompts().map(|prompt| &prompt.agent);
+        let is_held = agents.any(|agent| agent.driver.has(Capability::Dollars) || agent.prices.is_some());
+        raised.or(self.ledger.run.budget()).filter(|_| is_held)
     }
 
     /// The agent and who pays for it, unless no turn is left to take.

@@ -121,7 +121,11 @@ pub fn named_session(setting: &Setting) -> Result<SessionId, Refusal> {
     let said = text::read(&file).map_err(|error| refuse(error.to_string()))?;
     let id = uuid::Uuid::parse_str(said.trim()).map_err(|_| refuse("it holds no session id".to_owned()))?;
     let id = SessionId(id.to_string());
-    if agent::has_session(&id) { Ok(id) } else { Err(refuse(format!("session {id} is not on this machine"))) }
+    if agent::has_session(setting.workflow.main_driver().backend, &id) {
+        Ok(id)
+    } else {
+        Err(refuse(format!("session {id} is not on this machine")))
+    }
 }
 
 /// A log that other programs add to as well.

@@ -5,6 +5,7 @@
 mod approval;
 mod archive;
 mod brief;
+mod capabilities;
 pub mod cast;
 mod checking;
 mod clean;
@@ -40,7 +41,7 @@ pub use self::archive::{export, import};
 pub use self::clean::{Cleaning, Step, clean};
 pub use self::doctor::{doctor, lint};
 pub use self::drive::Runner;
-pub use self::load::{load, unreadable};
+pub use self::load::{load, load_changed, unreadable};
 pub use self::open::{Base, NewRun, Plan, dry_run, sortable_id, start, vet};
 pub use self::preflight::Finding;
 pub use self::recording::rehearsal_of;

@@ -118,7 +118,7 @@ impl NewRun {
             model: self.model.clone(),
         };
         let mut setting = Setting::new(order, Arc::clone(&self.workflow), workspace, spawner);
-        setting.extensions = self.extensions.clone();
+        (setting.extensions, setting.has_given_budget) = (self.extensions.clone(), self.budget.is_some());
         setting.cast = Arc::new(Cast::choose(&setting, self.agents.clone())?);
         Ok(setting)
     }
@@ -366,7 +366,6 @@ pub struct Plan {
 /// Starts nothing, and writes nothing.
 pub fn dry_run(workspace: Workspace, request: &NewRun) -> Result<Plan, Refusal> {
     let mut setting = request.setting(request.run_id(), workspace, Spawner::default())?;
-    setting.program = agent::program().into();
     setting.scripted_model = request.script.as_ref().map(|_| "http://127.0.0.1:PORT".to_owned());
     let opening = Opening::fresh();
     let redact = |text: &std::ffi::OsStr| setting.secrets.redact(&text.to_string_lossy()).into_owned();

@@ -1,14 +1,16 @@
 //! Everything that can be found wrong before the first token is spent.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::seat::Seat;
 use super::setting::Setting;
-use super::{Refusal, brief, equipment};
+use super::{Refusal, brief, capabilities, equipment};
 use crate::agent::{self, Installed, Obstacle, Opening, Options, Readiness, Session};
+use crate::backend::{Backend, Capability, Driver};
 use crate::process::Launch;
 use crate::text;
-use crate::workflow::Preconditions;
+use crate::workflow::{Preconditions, WORKER};
 use crate::workspace::{self};
 
 const COMMAND_LIMIT: Duration = Duration::from_secs(60);
@@ -52,6 +54,10 @@ impl Preflight {
             preflight.add(Finding::Obstacle(Obstacle::new(cause, "install a newer git")));
         }
         if needs_agent {
+            let findings = capabilities::findings(setting, &seats).into_iter();
+            findings
+                .filter(|it| is_new || !matches!(it, Finding::Warning(_)))
+                .for_each(|it| preflight.add(it));
             equipment::obstacles(setting, &seats)
                 .into_iter()
                 .for_each(|it| preflight.add(Finding::Obstacle(it)));
@@ -215,21 +221,36 @@ impl Preflight {
 
     async fn agent(&mut self, setting: &mut Setting, seats: &[Seat], is_new: bool) -> Result<(), Refusal> {
         let limit = setting.workflow.limits.startup_timeout;
-        let Installed { program, version } =
-            match agent::locate(&setting.spawner, setting.workspace.project(), limit).await {
-                Ok(installed) => installed,
-                Err(obstacle) => {
-                    self.add(Finding::Obstacle(obstacle));
-                    return Ok(());
+        let prompts = || seats.iter().filter_map(|seat| Some((seat, seat.instance.prompt()?)));
+        let has_worker = prompts()
+            .any(|(seat, it)| setting.agent_options(seat, it, 1).tools.iter().any(|it| it.name == WORKER));
+        let worker = has_worker.then_some(Driver { backend: Backend::Codex, command: None });
+        let mut titles = BTreeMap::new();
+        for driver in
+            BTreeSet::from_iter(prompts().map(|(_, prompt)| prompt.agent.driver.clone()).chain(worker))
+        {
+            match agent::locate(&setting.spawner, &driver, setting.workspace.project(), limit).await {
+                Ok(Installed { program, title }) => {
+                    self.add(Finding::Fine(format!("{title} at {}", program.display())));
+                    setting.programs.insert(driver.clone(), program);
+                    titles.insert(driver, title);
                 }
-            };
-        self.add(Finding::Fine(format!("Claude Code {version} at {}", program.display())));
-        setting.program = program;
+                Err(obstacle) => self.add(Finding::Obstacle(obstacle)),
+            }
+        }
 
+        let mut agents = Vec::new();
         let mut variables = Vec::new();
         // An earlier command could change what the agent loads, so a process is kept only for the very first phase.
         let mut keep = is_new && seats[0].instance.prompt().is_some() && !seats[0].instance.has_worktree();
         for (options, commands, phases) in launches(setting, seats)? {
+            let driver = &options.settings.driver;
+            let Some(title) = titles
+                .get(driver)
+                .filter(|_| options.scripted_model.is_none() || driver.has(Capability::Rehearsal))
+            else {
+                continue;
+            };
             for dir in options.settings.add_dirs.iter().filter(|dir| !options.dir.join(dir).is_dir()) {
                 let cure = "create it; the path is relative to the project";
                 self.add(Finding::Obstacle(Obstacle::new(
@@ -241,18 +262,22 @@ impl Preflight {
             {
                 Ok(session) => session,
                 Err(fault) => {
-                    let cure = "see that `claude` starts in this directory, and that `[agent]` is right";
+                    let cure = format!(
+                        "see that `{}` starts in this directory, and that `[agent]` is right",
+                        agent::program(driver).display()
+                    );
                     self.add(Finding::Obstacle(Obstacle::new(fault.detail, cure)));
                     continue;
                 }
             };
             let Readiness { billing, obstacles, warnings, variables: more, model } =
                 session.readiness(&commands, limit).await;
-            if let Some(billing) = billing {
-                self.add(Finding::Fine(format!("billed to {billing}")));
-                self.agent.get_or_insert_with(|| format!("Claude Code {version}, billed to {billing}"));
+            let about = billing.map_or(title.clone(), |billing| format!("{title}, billed to {billing}"));
+            if !agents.contains(&about) && about != *title {
+                self.add(Finding::Fine(about.clone()));
             }
-            if obstacles.is_empty() {
+            agents.extend(Some(about).filter(|about| !agents.contains(about)));
+            if obstacles.is_empty() && options.settings.driver.backend == Backend::Claude {
                 self.add(Finding::Fine(
                     "hooks are on, and every plugin, agent and command has loaded".to_owned(),
                 ));
@@ -273,6 +298,7 @@ impl Preflight {
                 session.close().await;
             }
         }
+        self.agent = Some(agents.join(" and "));
         setting.learn_variables(variables);
         Ok(())
     }

@@ -78,7 +78,7 @@ pub(super) async fn reopen(
     let (goal, labels, model) = (start.goal.clone(), start.labels.clone(), start.model.clone());
     let order = Order { run_id: id.clone(), goal, inputs: run.inputs().clone(), labels, model };
     let mut setting = Setting::new(order, Arc::clone(run.workflow()), workspace, lock.spawner());
-    setting.extensions = extensions;
+    (setting.extensions, setting.has_given_budget) = (extensions, budget.is_some());
     let frozen = Cast::thaw(&setting.run_dir())?;
     if frozen.had_guards && !setting.extensions.has_guards() {
         let cause = format!(

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::setting::Setting;
 use super::store;
 use crate::agent::Options;
+use crate::backend::Backend;
 use crate::checks::Checker;
 use crate::engine::{NodeId, Run};
 use crate::policy::{Guard, Places};
@@ -99,12 +100,17 @@ impl Setting {
         variables
     }
 
-    pub fn checker(&self, seat: &Seat) -> Checker {
+    fn phase_variables(&self, seat: &Seat) -> BTreeMap<String, String> {
         let mut variables = self.variables(&seat.values);
         variables.insert("AUTOPILOT_PHASE".to_owned(), seat.phase().name.clone());
         variables
             .insert("AUTOPILOT_PHASE_DIR".to_owned(), self.phase_dir(&seat.instance).display().to_string());
         variables.extend(seat.outputs.clone());
+        variables
+    }
+
+    pub fn checker(&self, seat: &Seat) -> Checker {
+        let mut variables = self.phase_variables(seat);
         variables.extend(self.overrides.iter().cloned());
         if seat.phase().publish {
             let report = store::sealed_dir(&self.run_dir()).join("report.md");
@@ -122,9 +128,9 @@ impl Setting {
     pub fn agent_options(&self, seat: &Seat, prompt: &Prompt, attempt: u32) -> Options {
         let (mut settings, project) =
             (self.cast.settings(&seat.instance, &prompt.agent), seat.workspace.project());
+        let given = self.order.model.clone().filter(|_| settings.driver == self.workflow.main_driver());
         let escalated = prompt.escalate.as_ref().filter(|step| attempt >= step.attempt.get());
-        settings.model =
-            escalated.map(|step| step.model.clone()).or_else(|| self.order.model.clone()).or(settings.model);
+        settings.model = escalated.map(|step| step.model.clone()).or(given).or(settings.model);
         // A worktree has neither what git ignores, nor what lies beside the checkout.
         let checkout = seat.workspace.checkout_project();
         for dir in settings.add_dirs.iter_mut().chain(&mut settings.plugins).filter(|_| checkout != project) {
@@ -139,7 +145,11 @@ impl Setting {
         let observed = phases()
             .flat_map(|phase| &phase.checks)
             .filter(|it| matches!(it.kind, CheckKind::Observed { .. }));
-        let subagents = self.cast.subagents(&seat.instance);
+        let subagents = if settings.driver.backend == Backend::Claude {
+            self.cast.subagents(&seat.instance)
+        } else {
+            Vec::new()
+        };
         // Claude Code has these two only where they are named. To allow them changes nothing if all is allowed.
         let is_named =
             |tool: &&str| subagents.iter().flat_map(|it| it.tools.iter().flatten()).any(|it| it == tool);
@@ -154,12 +164,18 @@ impl Setting {
                 .filter(|it| settings.extra_tools.contains(&it.name) && !is_callers(&it.name)),
         );
         tools.extend(self.extensions.tools.iter().map(|own| own.tool.clone()));
+        // A command is started anew for each turn, so it can be told all that a phase's own command is.
+        let variables = match settings.driver.backend {
+            Backend::Command => self.phase_variables(seat),
+            Backend::Claude | Backend::Codex | Backend::Acp => self.variables(&seat.values),
+        };
         Options {
             default_model: self.default_models.get(&seat.instance.path.without_items()).cloned(),
-            program: self.program.clone(),
+            program: self.program(&settings.driver),
+            isolation: None,
             dir: project.to_owned(),
             settings,
-            variables: self.variables(&seat.values),
+            variables,
             longest_command: observed.map(|check| check.timeout).max(),
             sandbox: self.workflow.policy.sandbox,
             scripted_model: self.scripted_model.clone(),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use tokio::sync::RwLock;
 
 use super::cast::Cast;
+use crate::backend::Driver;
 use crate::checks::Tests;
 use crate::disk::DiskError;
 use crate::evidence;
@@ -38,8 +39,10 @@ pub struct Setting {
     pub goal_file: PathBuf,
     /// More variables for commands.
     pub overrides: Vec<(String, String)>,
-    /// The agent's CLI.
-    pub program: PathBuf,
+    /// Each agent's program, once it has been found.
+    pub programs: BTreeMap<Driver, PathBuf>,
+    /// Whether a cap in dollars was given on the command line.
+    pub has_given_budget: bool,
     /// The address of the scripted model, in a rehearsal.
     pub scripted_model: Option<String>,
     /// Held for reading while checks run in a tree that phases share.
@@ -63,7 +66,8 @@ impl Setting {
             workspace,
             spawner,
             secrets,
-            program: "claude".into(),
+            programs: BTreeMap::new(),
+            has_given_budget: false,
             scripted_model: None,
             shared_checks: Arc::default(),
             cast: Arc::default(),
@@ -75,6 +79,10 @@ impl Setting {
     /// Takes in more variables that the agent will see, and that may hold secrets.
     pub fn learn_variables(&mut self, variables: Vec<(String, String)>) {
         self.secrets = secrets(&self.workflow, variables);
+    }
+
+    pub fn program(&self, driver: &Driver) -> PathBuf {
+        self.programs.get(driver).cloned().unwrap_or_else(|| crate::agent::program(driver).into())
     }
 
     /// A calling program that has a permission callback is asked about whatever would otherwise just run.

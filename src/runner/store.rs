@@ -13,7 +13,7 @@ use crate::engine::{Event, Run, Start, Status};
 use crate::evidence::{self, Report};
 use crate::facts::{Digest, RunId};
 use crate::secrets::Secrets;
-use crate::workflow::{Source, Task, Workflow};
+use crate::workflow::{Source, Workflow};
 use crate::workspace::{IgnoreRules, Workspace};
 use crate::{journal, text};
 
@@ -129,8 +129,9 @@ fn thaw(checkout: &Workspace, run_dir: &Path, edition: u32, digest: &Digest) -> 
     // The copy may have had a secret taken out of it. The original will do if it is unchanged.
     let original = frozen.path.as_ref().filter(|_| frozen.digest() != *digest);
     let original = original.and_then(|path| Source::from_file(&frozen.name, path).ok());
-    let original =
-        original.and_then(|source| Workflow::compile(Source { task: frozen.task.clone(), ..source }).ok());
+    let original = original.and_then(|source| {
+        Workflow::compile(Source { task: frozen.task.clone(), driver: frozen.driver.clone(), ..source }).ok()
+    });
     original
         .filter(|workflow| workflow.source.digest() == *digest)
         .map_or_else(|| Ok(Workflow::compile(frozen)?), Ok)
@@ -147,10 +148,10 @@ pub(super) fn require_whole_workflow(run: &Run) -> Result<(), Refusal> {
     Err(Refusal::obstacle(cause, "put the file back as it was, or go on with it as it is: --reload"))
 }
 
-/// The task that the run is, if it is one.
-pub fn task(checkout: &Workspace, id: &RunId) -> Result<Option<Task>, Refusal> {
+/// What the run was started from.
+pub fn source(checkout: &Workspace, id: &RunId) -> Result<Source, Refusal> {
     let path = checkout.run_dir(id).join(evidence::edition(0));
-    Ok(fs::read(&path).and_then(|json| Ok(serde_json::from_slice::<Source>(&json)?)).at("read", &path)?.task)
+    Ok(fs::read(&path).and_then(|json| Ok(serde_json::from_slice::<Source>(&json)?)).at("read", &path)?)
 }
 
 /// The file or the built-in workflow that the run was started with.

@@ -44,6 +44,13 @@ impl Earlier {
             || store::run_ids(checkout).into_iter().filter_map(|id| store::report(checkout, &id).ok());
         let session = match (named, named.and_then(|name| uuid::Uuid::parse_str(name).ok())) {
             (_, Some(id)) => Some(SessionId(id.to_string())),
+            (Some(name), None)
+                if !checkout.run_dir(&RunId(name.into())).exists()
+                    && let Some(report) =
+                        reports().find(|it| it.session().is_some_and(|id| id.0 == name)) =>
+            {
+                report.session().cloned()
+            }
             (Some(name), None) => {
                 let id = store::find(checkout, Some(RunId(name.into())))?;
                 store::report(checkout, &id)?.session().cloned()
@@ -60,11 +67,6 @@ impl Earlier {
             return Err(Refusal::obstacle(
                 format!("run `{run_id}` is still in that conversation"),
                 "wait for it",
-            ));
-        } else if !agent::has_session(&session) {
-            return Err(Refusal::obstacle(
-                format!("session {session} is not on this machine"),
-                "start a new one",
             ));
         }
         Ok(Self { session, report })
@@ -110,7 +112,12 @@ impl NewRun {
         prompt: &str,
         Earlier { session, report }: Earlier,
     ) -> Result<Self, Refusal> {
-        let last = report.as_ref().map(|report| store::task(checkout, &report.run_id)).transpose()?.flatten();
+        let last = report
+            .as_ref()
+            .map(|report| store::source(checkout, &report.run_id))
+            .transpose()?
+            .and_then(|it| it.task);
+        terms.task.driver = terms.task.driver.or(last.as_ref().and_then(|last| last.driver.clone()));
         let own = &mut terms.task;
         if let Some(last) = last.filter(|_| own.agent.is_none()) {
             own.agent = last.agent;
@@ -118,7 +125,13 @@ impl NewRun {
                 (own.toolset, own.tools, own.skills) = (last.toolset, last.tools, last.skills);
             }
         }
-        let mut request = Self { session: Some(session), ..Self::of_task(checkout, &terms, agents, prompt)? };
+        let mut request = Self::of_task(checkout, &terms, agents, prompt)?;
+        let driver = request.workflow.main_driver();
+        if !agent::has_session(driver.backend, &session) {
+            let cause = format!("session {session} is not on this machine, for {}", driver.profile());
+            return Err(Refusal::obstacle(cause, "start a new one"));
+        }
+        request.session = Some(session);
         if let Some(report) = report {
             request.build_on(checkout, report).await?;
         }

@@ -5,6 +5,7 @@ mod extension;
 pub mod github;
 pub mod knowledge;
 pub mod memory;
+pub mod worker;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -21,7 +22,7 @@ use crate::facts::{Claim, ClaimStatus, Finding};
 use crate::process::{Finished, Launch, Spawner};
 use crate::secrets::Secrets;
 use crate::text;
-use crate::workflow::{FINDING, GITHUB, KNOWLEDGE, Kit, MEMORY, STANDING_TOOLS, THINK};
+use crate::workflow::{FINDING, GITHUB, KNOWLEDGE, Kit, MEMORY, STANDING_TOOLS, THINK, WORKER};
 
 pub const VERDICT: &str = STANDING_TOOLS[0];
 const CHECK: &str = STANDING_TOOLS[1];
@@ -50,6 +51,7 @@ pub enum Request {
     Memory(memory::Arguments),
     Knowledge(knowledge::Arguments),
     Github(github::Arguments),
+    Worker(worker::Arguments),
     /// One of the workflow's own, or of the calling program's.
     Custom(Map<String, Value>),
 }
@@ -118,6 +120,7 @@ pub fn extra(kit: &Kit) -> impl Iterator<Item = Tool> {
         MEMORY => tool::<memory::Arguments>(name, memory::DESCRIPTION),
         KNOWLEDGE => tool::<knowledge::Arguments>(name, &knowledge::description(&kit.knowledge)),
         GITHUB => github::offered(&kit.github),
+        WORKER => tool::<worker::Arguments>(name, worker::DESCRIPTION),
         _ => {
             let own = kit.commands[name].clone();
             Tool { name: name.to_owned(), description: own.description, schema: own.schema }
@@ -157,6 +160,7 @@ pub fn request(offered: &[Tool], name: &str, arguments: Value) -> Result<Request
         MEMORY => read(arguments).map(Request::Memory),
         KNOWLEDGE => read(arguments).map(Request::Knowledge),
         GITHUB => read(arguments).map(Request::Github),
+        WORKER => read(arguments).map(Request::Worker),
         _ => held_to(&tool.schema, arguments).map(Request::Custom),
     }
     .map_err(|why| format!("wrong arguments: {why}"))

@@ -93,7 +93,7 @@ impl Instance {
     }
 
     /// Itself, the phase that runs its workflow, and so on outwards.
-    fn outwards(&self) -> impl Iterator<Item = &Self> {
+    pub fn outwards(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |instance| instance.caller.as_deref())
     }
 

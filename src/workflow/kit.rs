@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::Github;
+use super::{Github, Worker};
 use crate::catalog::Sketch;
 
 pub const KNOWLEDGE: &str = "knowledge_search";
@@ -13,9 +13,10 @@ pub const MEMORY: &str = "memory";
 pub const FINDING: &str = "finding";
 pub const THINK: &str = "think";
 pub const GITHUB: &str = "github";
+pub const WORKER: &str = "codex_run";
 
 /// The tools that autopilot serves only where they are asked for.
-pub const EXTRA_TOOLS: [&str; 5] = [KNOWLEDGE, MEMORY, FINDING, THINK, GITHUB];
+pub const EXTRA_TOOLS: [&str; 6] = [KNOWLEDGE, MEMORY, FINDING, THINK, GITHUB, WORKER];
 /// Those that it serves unasked.
 pub const STANDING_TOOLS: [&str; 4] = ["verdict", "check", "evidence", "outputs"];
 
@@ -27,6 +28,7 @@ pub struct Kit {
     /// The folders to search.
     pub knowledge: Vec<String>,
     pub github: Github,
+    pub worker: Worker,
 }
 
 #[derive(Clone, Debug, Default)]

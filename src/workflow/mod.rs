@@ -26,7 +26,7 @@ pub use self::flow::{Call, ForEach, List, Tolerance, glob, items};
 pub use self::inputs::{Inputs, input_variable};
 pub use self::instance::{Instance, Role};
 pub use self::kit::{
-    CommandTool, FINDING, GITHUB, KNOWLEDGE, Kit, MEMORY, STANDING_TOOLS, THINK, argument_variable,
+    CommandTool, FINDING, GITHUB, KNOWLEDGE, Kit, MEMORY, STANDING_TOOLS, THINK, WORKER, argument_variable,
     tool_name_fault, tool_schema,
 };
 pub use self::outputs::{Declared, Outputs, as_text, output_variable};
@@ -36,10 +36,11 @@ pub use self::phase::{
 pub use self::source::{DEFAULT, Source, VERIFY, built_in, built_in_names};
 pub use self::syntax::{
     Budget, DefaultDenial, Escalate, Github, Host, Input, McpServer, Permissions, Preconditions,
-    SettingSource, Transcript,
+    SettingSource, Transcript, Worker,
 };
 pub use self::task::{TASK, Task};
 pub use self::template::{Condition, Template, Values};
+use crate::backend::Driver;
 use crate::facts::Usd;
 
 pub const WORKFLOW_FILE: &str = "autopilot.toml";
@@ -72,6 +73,7 @@ pub struct Workflow {
 pub struct Limits {
     pub stall_after: u32,
     pub budget: Option<Usd>,
+    pub budget_tokens: Option<u64>,
     pub timeout: Duration,
     pub idle_timeout: Duration,
     pub startup_timeout: Duration,
@@ -89,6 +91,8 @@ pub struct Policy {
     pub read_only_globs: Vec<String>,
     pub deny_commands: Vec<String>,
     pub default_denials: Vec<DefaultDenial>,
+    /// Whether any rule about commands is the user's own, and not a default.
+    pub has_declared_denials: bool,
     pub secrets: Vec<String>,
     pub permissions: Permissions,
     pub confine: bool,
@@ -111,6 +115,7 @@ impl Policy {
         add(&mut self.deny_commands, &other.deny_commands);
         add(&mut self.default_denials, &other.default_denials);
         add(&mut self.secrets, &other.secrets);
+        self.has_declared_denials |= other.has_declared_denials;
         (self.confine, self.sandbox) = (self.confine || other.confine, self.sandbox || other.sandbox);
         if self.permissions == Permissions::Auto || other.permissions == Permissions::Allowlist {
             self.permissions = other.permissions;
@@ -145,6 +150,11 @@ impl Workflow {
 
     pub fn prompts(&self) -> impl Iterator<Item = &Prompt> {
         self.all_phases().filter_map(Phase::prompt)
+    }
+
+    /// That of its first prompt, which `--model` is for.
+    pub fn main_driver(&self) -> Driver {
+        self.prompts().next().map(|prompt| prompt.agent.driver.clone()).unwrap_or_default()
     }
 
     pub fn has_final_checks(&self) -> bool {

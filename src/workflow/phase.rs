@@ -8,8 +8,9 @@ use regex::Regex;
 use super::{
     Call, Condition, Declared, Escalate, ForEach, List, McpServer, PhaseId, SettingSource, Template, Workflow,
 };
+use crate::backend::Driver;
 use crate::catalog::{self, Effort};
-use crate::facts::Usd;
+use crate::facts::{Prices, Usd};
 
 /// The session of phases that name none.
 pub const SHARED: &str = "shared";
@@ -58,6 +59,8 @@ pub struct Prompt {
     pub session: SessionChoice,
     pub verdict: bool,
     pub escalate: Option<Escalate>,
+    /// It is a built-in workflow's, and has lost an `observed` check that its back end can't hold.
+    pub has_dropped_observed: bool,
 }
 
 #[derive(Debug)]
@@ -70,6 +73,8 @@ pub enum SessionChoice {
 /// `[agent]`, with a phase's overrides applied.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AgentSettings {
+    pub driver: Driver,
+    pub prices: Option<Prices>,
     pub name: Option<String>,
     /// The problem to assemble an agent for.
     pub assemble: Option<Template>,

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::Task;
+use crate::backend::Driver;
 use crate::facts::Digest;
 use crate::text;
 
@@ -45,11 +46,24 @@ pub struct Source {
     /// What runs in place of its phases.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<Task>,
+    /// What to drive in place of what `[agent]` says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub driver: Option<Driver>,
+    #[serde(default)]
+    pub is_built_in: bool,
 }
 
 impl Source {
     pub fn from_text(name: &str, text: &str) -> Self {
-        Self { name: name.to_owned(), path: None, text: text.to_owned(), files: BTreeMap::new(), task: None }
+        Self {
+            name: name.to_owned(),
+            path: None,
+            text: text.to_owned(),
+            files: BTreeMap::new(),
+            task: None,
+            driver: None,
+            is_built_in: false,
+        }
     }
 
     pub fn from_file(name: &str, path: &Path) -> io::Result<Self> {
@@ -58,8 +72,14 @@ impl Source {
 
     /// The same for the same content, wherever it lies.
     pub fn digest(&self) -> Digest {
-        let task = self.task.as_ref().map(|task| serde_json::json!(task).to_string()).unwrap_or_default();
-        Digest::of(serde_json::json!([self.text, self.files]).to_string() + &task)
+        let changes = [serde_json::json!(self.task), serde_json::json!(self.driver)]
+            .into_iter()
+            .filter(|it| !it.is_null());
+        Digest::of(
+            changes.fold(serde_json::json!([self.text, self.files]).to_string(), |all, it| {
+                all + &it.to_string()
+            }),
+        )
     }
 
     /// Every file on disk that it is made of.

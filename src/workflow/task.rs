@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::syntax;
+use crate::backend::Driver;
 
 /// The name of such a workflow, and of its phase.
 pub const TASK: &str = "task";
@@ -19,21 +20,24 @@ pub struct Task {
     pub skills: Option<Vec<String>>,
     /// A final check.
     pub check: Option<String>,
+    pub driver: Option<Driver>,
 }
 
 /// It is written in no file, so it has no place in one.
-fn nowhere<T>(value: T) -> Spanned<T> {
+pub(super) fn nowhere<T>(value: T) -> Spanned<T> {
     Spanned::new(0..0, value)
 }
 
 impl Task {
     pub(super) fn replace_phases(&self, mut file: syntax::File) -> syntax::File {
-        let Self { agent, toolset, tools, skills, check } = self.clone();
+        let Self { agent, toolset, tools, skills, check, driver } = self.clone();
         let agent = syntax::Agent {
             name: agent,
             toolset: toolset.map(nowhere),
             tools: tools.map(|names| names.into_iter().map(nowhere).collect()),
             skills,
+            backend: driver.as_ref().map(|driver| nowhere(driver.backend)),
+            command: driver.and_then(|driver| driver.command).map(nowhere),
             ..syntax::Agent::default()
         };
         let check = check.map(|command| syntax::Check {

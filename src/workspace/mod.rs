@@ -173,6 +173,15 @@ impl Workspace {
         }
     }
 
+    /// Whether it was made by `git worktree add`.
+    pub fn is_linked(&self) -> bool {
+        self.git_dir != self.common_dir
+    }
+
+    pub async fn is_detached(&self) -> bool {
+        self.git.line(["rev-parse", "--symbolic-full-name", "HEAD"]).await.is_ok_and(|name| name == "HEAD")
+    }
+
     /// State that belongs to this working tree, whichever run uses it.
     fn own_dir(&self) -> PathBuf {
         self.state_dir().join("trees").join(self.id())

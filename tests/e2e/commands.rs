@@ -84,7 +84,7 @@ fn the_reference_names_every_key_command_and_flag() {
     let site = Site::empty();
     let page = |name: &str| std::fs::read_to_string(repository().join("docs").join(name)).unwrap();
     for (kind, text) in [
-        ("workflow", ["workflows.md", "agents.md", "tools.md"].map(page).concat()),
+        ("workflow", ["workflows.md", "agents.md", "tools.md", "backends.md"].map(page).concat()),
         ("rehearsal", page("rehearsals.md")),
     ] {
         let schema = site.autopilot(&format!("schema {kind}")).json();

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub const AUTOPILOT: &str = env!("CARGO_BIN_EXE_autopilot");
@@ -25,7 +25,11 @@ pub fn repository() -> &'static Path {
 }
 
 pub fn real_claude() -> PathBuf {
-    let path = repository().join("target/agents/node_modules/.bin/claude");
+    pinned("claude")
+}
+
+pub fn pinned(program: &str) -> PathBuf {
+    let path = repository().join("target/agents/node_modules/.bin").join(program);
     assert!(path.exists(), "the pinned agent CLI is missing: run scripts/test");
     path
 }
@@ -116,6 +120,26 @@ impl Site {
         self.env("ANTHROPIC_BASE_URL", address.trim())
             .env("HTTPS_PROXY", address.trim())
             .env("NO_PROXY", "127.0.0.1")
+    }
+
+    /// Adds Codex and OpenCode, set up as a user would for the model that the site has now.
+    pub fn with_others(self) -> Self {
+        for (name, path) in [
+            ("codex", pinned("codex")),
+            ("opencode", pinned("opencode")),
+            ("node", which::which("node").unwrap()),
+        ] {
+            let _ = std::os::unix::fs::symlink(path, self.root.join("bin").join(name));
+        }
+        let url = format!("{}/v1", self.env["ANTHROPIC_BASE_URL"]);
+        let model = json!({ "limit": { "context": 100_000, "output": 4000 }, "cost": { "input": 1000, "output": 0 } });
+        let provider = json!({ "npm": "@ai-sdk/openai-compatible", "options": { "baseURL": url, "apiKey": API_KEY }, "models": { "m": model, "n": model } });
+        let config = json!({ "model": "mine/m", "provider": { "mine": provider } });
+        self.write("../home/.config/opencode/opencode.json", config.to_string());
+        self.env("OPENAI_BASE_URL", &url)
+            .env("OPENAI_API_KEY", API_KEY)
+            .env("OPENCODE_DISABLE_MODELS_FETCH", "1")
+            .env("OPENCODE_DISABLE_DEFAULT_PLUGINS", "1")
     }
 
     fn stop_model(&mut self) {
@@ -509,7 +533,7 @@ pub const FIX: &str = "edit 's/a - b/a + b/' calc.mjs";
 
 /// A script in which the agent runs `line`, and says that all is well.
 pub fn doing(line: &str) -> String {
-    work(&format!("{{ bash = {} }}, {{ verdict = 'pass' }}", serde_json::json!(line)))
+    work(&format!("{{ bash = {} }}, {{ verdict = 'pass' }}", json!(line)))
 }
 
 pub fn fixture(path: &str) -> String {

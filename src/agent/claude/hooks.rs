@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::mcp;
-use crate::agent::{Answer, ToolResult, ToolUse};
+use crate::agent::{Answer, ToolResult, ToolUse, gist, mcp};
 use crate::facts::{Action, Call};
 
 pub const BEFORE: &str = "PreToolUse";
@@ -62,7 +61,7 @@ pub fn tool_use(request: &Value, project: &Path) -> ToolUse {
 
     let action = match (tool.as_str(), file) {
         ("Bash" | "PowerShell", _) => Action::Command(text(&input["command"])),
-        ("Edit" | "MultiEdit" | "NotebookEdit" | "Write", Some(file)) => Action::Write(path(file)),
+        ("Edit" | "MultiEdit" | "NotebookEdit" | "Write", Some(file)) => Action::Write(vec![path(file)]),
         // Long outputs are saved beside the session's file, for the model to read back.
         ("Read" | "Grep", Some(file)) if is_session_file(&path(file), request) => Action::Other,
         ("Glob", _) => Action::Read(path(file.unwrap_or(".")).join(first(&["pattern"]).unwrap_or_default())),
@@ -71,28 +70,13 @@ pub fn tool_use(request: &Value, project: &Path) -> ToolUse {
         ("AskUserQuestion", _) => Action::Question,
         ("SandboxNetworkAccess", _) => Action::LeaveSandbox,
         _ if request["requires_user_interaction"] == true => Action::Question,
-        _ => tool
-            .strip_prefix(&format!("mcp__{}__", mcp::SERVER))
-            .map_or(Action::Other, |name| Action::Harness(name.into())),
+        _ => mcp::own_tool(&tool).map_or(Action::Other, |name| Action::Harness(name.into())),
     };
     let relative =
         file.map(|file| Path::new(file).strip_prefix(project).map_or(file.into(), Path::to_string_lossy));
-    let other = first(&[
-        "command",
-        "pattern",
-        "url",
-        "query",
-        "skill",
-        "description",
-        "status",
-        "title",
-        "host",
-        "key",
-        "action",
-    ]);
     let subagent = request.get("agent_id").map(|id| text(request.get("agent_type").unwrap_or(id)));
     ToolUse {
-        detail: relative.as_deref().or(other).unwrap_or_default().to_owned(),
+        detail: relative.map_or_else(|| gist(input), Into::into),
         call: Call { tool, tool_use_id: text(&request["tool_use_id"]), subagent },
         action,
         input: Box::new(input.clone()),
@@ -147,8 +131,7 @@ fn end_of(path: &Path) -> Option<String> {
 
 pub(super) fn response(kind: Kind, answer: Answer) -> Value {
     match (kind, answer) {
-        (Kind::Mcp { id }, Answer::Result(outcome)) => mcp::tool_result(&id, outcome),
-        (Kind::Mcp { id }, _) => mcp::tool_result(&id, Err("the tool is not available".to_owned())),
+        (Kind::Mcp { id }, answer) => json!({ "mcp_response": mcp::tool_result(&id, answer) }),
         (Kind::After, Answer::Halt) => {
             json!({ "continue": false, "stopReason": "autopilot has stopped this turn" })
         }

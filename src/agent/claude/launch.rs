@@ -1,16 +1,14 @@
 //! From options to the arguments, environment and directory of a process. Pure.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{hooks, mcp};
-use crate::agent::{Opening, Options};
+use super::hooks;
+use crate::agent::{Opening, Options, Tool, mcp};
 use crate::catalog::{self, tools};
 use crate::process::Launch;
-use crate::secrets::MASK;
 use crate::workflow::McpServer;
 
 /// Left by an enclosing Claude Code session, or able to turn off hooks, saving or deadlines.
@@ -47,8 +45,6 @@ const CLEARED_IN_REHEARSAL: &[&str] = &[
     "CLAUDE_CODE_USE_VERTEX",
 ];
 
-const SECRET_NAMES: &[&str] = &["AUTH", "COOKIE", "CREDENTIAL", "KEY", "PASS", "SECRET", "TOKEN"];
-
 /// The CLI's own ceiling on a command's time.
 const USUAL_LONGEST_COMMAND_MS: u128 = 600_000;
 
@@ -81,9 +77,8 @@ fn pinned_variables(options: &Options) -> Vec<(&'static str, String)> {
             ("ANTHROPIC_BASE_URL", address.as_str()),
             ("ANTHROPIC_API_KEY", "none"),
             ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
-            ("NO_PROXY", "127.0.0.1,localhost"),
-            ("no_proxy", "127.0.0.1,localhost"),
         ]);
+        pinned.extend(options.loopback_variables());
     }
     pinned.into_iter().map(|(name, value)| (name, value.to_owned())).collect()
 }
@@ -155,6 +150,8 @@ fn arguments(options: &Options, opening: &Opening) -> Vec<String> {
         switches.push("--fork-session");
         flags.extend([("resume", Some(from.to_string())), ("resume-session-at", at.clone())]);
     }
+    let has_worker = options.tools.iter().any(|tool| tool.server() == mcp::WORKER_SERVER);
+    flags.push(("allowedTools", has_worker.then(|| format!("mcp__{}", mcp::WORKER_SERVER))));
     flags.extend(each("allowedTools", &agent.allowed_tools));
     flags.extend(each("disallowedTools", &agent.disallowed_tools));
     flags.extend(each("plugin-dir", &agent.plugins));
@@ -180,7 +177,7 @@ fn built_in_tools(Options { settings, subagents, .. }: &Options) -> Option<Vec<&
 }
 
 /// The first request. What may be long goes here, since an argument is limited to 128 KiB.
-pub fn initialization(Options { settings, subagents, .. }: &Options) -> Value {
+pub fn initialization(Options { settings, subagents, tools, .. }: &Options) -> Value {
     let definition = |agent: &Arc<catalog::Agent>| {
         let mut definition = json!({
             "description": agent.description,
@@ -198,7 +195,7 @@ pub fn initialization(Options { settings, subagents, .. }: &Options) -> Value {
     without_nulls(json!({
         "subtype": "initialize",
         "hooks": hooks::registration(),
-        "sdkMcpServers": [mcp::SERVER],
+        "sdkMcpServers": BTreeSet::from_iter(tools.iter().map(Tool::server)),
         "appendSystemPrompt": settings.system_prompt,
         "skills": settings.skills,
         "agents": (!subagents.is_empty()).then(|| Value::from_iter(subagents.iter().map(definition))),
@@ -215,34 +212,4 @@ fn mcp_server(server: &McpServer) -> Value {
         Some(url) => json!({ "type": "http", "url": url, "headers": server.headers }),
         None => json!({ "type": "stdio", "command": server.command, "args": server.args, "env": server.env }),
     }
-}
-
-/// The launch as it may be shown: without what is named like a secret or is a URL with a login, and with the
-/// names of the inherited credentials that the agent will see.
-pub fn shown(options: &Options, opening: &Opening, inherits: impl Fn(&str) -> bool) -> Launch {
-    let mut options = options.clone();
-    let agent = &mut options.settings;
-    let is_secret = |name: &str| SECRET_NAMES.iter().any(|word| name.to_uppercase().contains(word));
-    for server in agent.mcp_servers.values_mut() {
-        let first = server.args.iter().position(|word| word.starts_with('-') && is_secret(word));
-        server.args.iter_mut().skip(first.unwrap_or(usize::MAX)).for_each(|word| MASK.clone_into(word));
-        server.url =
-            server.url.as_ref().map(|url| if url.contains(['@', '?']) { MASK } else { url }.to_owned());
-    }
-    let of_servers =
-        agent.mcp_servers.values_mut().flat_map(|server| server.env.iter_mut().chain(&mut server.headers));
-    for (name, value) in agent.env.iter_mut().chain(of_servers) {
-        if is_secret(name) || (value.contains("://") && value.contains('@')) {
-            MASK.clone_into(value);
-        }
-    }
-    let mut launch = launch(&options, opening);
-    launch.env.retain(|name, value| value.is_some() || inherits(name));
-    for name in ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"]
-        .into_iter()
-        .filter(|name| inherits(name))
-    {
-        launch.env.entry(name.to_owned()).or_insert_with(|| Some(OsStr::new(MASK).into()));
-    }
-    launch
 }

@@ -2,7 +2,6 @@
 
 mod hooks;
 mod launch;
-mod mcp;
 mod meter;
 mod outcome;
 mod protocol;
@@ -16,10 +15,8 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout, timeout_at};
 
 pub use self::hooks::Ticket;
-use self::launch::launch;
-pub use self::launch::shown;
+pub use self::launch::launch;
 use self::protocol::Protocol;
-pub use self::readiness::{Installed, Readiness, locate, program};
 pub use self::recording::recorded;
 pub use self::session_file::{export_session, has_session, import_session};
 use super::link::Link;

@@ -4,14 +4,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use regex::Captures;
 use serde_json::{Value, json};
 
 use super::hooks::{self, Kind, Ticket};
-use super::mcp;
 use super::meter::{self, Meter};
 use super::outcome::Turn;
-use crate::agent::{Answer, Options, Output, Prompt, ToolStep, ToolUse};
+use crate::agent::{self, Answer, Options, Output, Prompt, ToolResult, ToolStep, ToolUse, mcp, parse};
 use crate::facts::{Action, Fault, FaultKind, SessionId, Subagent, Usage};
 
 pub struct Protocol {
@@ -155,7 +153,7 @@ impl Protocol {
 
     fn on_request(&mut self, frame: &Value) {
         let (request, request_id) = (&frame["request"], &frame["request_id"]);
-        let ticket = |kind| Ticket { request_id: request_id.clone(), kind };
+        let ticket = |kind| agent::Ticket::Claude(Ticket { request_id: request_id.clone(), kind });
         let (input, message) = (&request["input"], &request["message"]);
         let step = match (request["subtype"].as_str().unwrap_or_default(), request["callback_id"].as_str()) {
             ("hook_callback", Some(hooks::BEFORE)) => {
@@ -195,12 +193,18 @@ impl Protocol {
                     tool_use,
                 )
             }
-            ("mcp_message", _) if message["method"] == "tools/call" => ToolStep::Called {
-                ticket: ticket(Kind::Mcp { id: message["id"].clone() }),
-                name: message["params"]["name"].as_str().unwrap_or_default().to_owned(),
-                arguments: message["params"].get("arguments").cloned().unwrap_or_else(|| json!({})),
-            },
-            ("mcp_message", _) => return self.respond(request_id, &mcp::reply(message, &self.options.tools)),
+            ("mcp_message", _) if message["method"] == "tools/call" => {
+                let (name, arguments) = mcp::call(message);
+                ToolStep::Called { ticket: ticket(Kind::Mcp { id: message["id"].clone() }), name, arguments }
+            }
+            ("mcp_message", _) => {
+                let reply = mcp::reply(
+                    message,
+                    request["server_name"].as_str().unwrap_or_default(),
+                    &self.options.tools,
+                );
+                return self.respond(request_id, &json!({ "mcp_response": reply }));
+            }
             _ => {
                 let refusal = json!({ "subtype": "error", "request_id": request_id, "error": "nobody is there to answer" });
                 return self.outgoing.push(json!({ "type": "control_response", "response": refusal }));
@@ -236,7 +240,7 @@ impl Protocol {
 
     fn spent(&mut self, usage: Usage) {
         if !usage.0.is_empty() {
-            self.outputs.push_back(Output::Spent { usage, meter: self.meter.total().clone() });
+            self.outputs.push_back(Output::Spent { usage, meter: Some(self.meter.total().clone()) });
         }
         let Some((model, used)) = &self.context else { return };
         let chosen = self.options.settings.auto_compact_window.map(u64::from);
@@ -342,7 +346,12 @@ impl Protocol {
         } else if let Some(id) = block["tool_use_id"].as_str() {
             self.running.remove(id);
             self.hooked.remove(id);
-            self.outputs.extend(self.unhooked.remove(id).map(ToolStep::Invalid).map(Output::Tool));
+            self.outputs.extend(
+                self.unhooked
+                    .remove(id)
+                    .map(|it| ToolStep::Unasked(it, ToolResult { failed: true, ..ToolResult::default() }))
+                    .map(Output::Tool),
+            );
         }
     }
 
@@ -369,14 +378,4 @@ impl Protocol {
             self.outputs.push_back(Output::Ended(turn.outcome(result)));
         }
     }
-}
-
-/// Null if the line is not JSON. JavaScript writes half a surrogate pair where it has cut a string; we mend that.
-pub fn parse(line: &str) -> Value {
-    let escapes = pattern!(r"(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.");
-    let mend =
-        |escape: &Captures<'_>| escape.get(1).map_or_else(|| escape[0].to_owned(), |_| '\u{fffd}'.into());
-    serde_json::from_str(line)
-        .or_else(|_| serde_json::from_str(&escapes.replace_all(line, mend)))
-        .unwrap_or_default()
 }

@@ -2,86 +2,15 @@
 //!
 //! The CLI goes on without a word where a plugin, an agent or a command is missing, so each is asked after.
 
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::Session;
-use crate::agent::Obstacle;
-use crate::process::{Launch, Spawner};
+use crate::agent::{Obstacle, Readiness};
 use crate::text;
-
-/// The oldest release whose protocol autopilot is tested against.
-const OLDEST: [u32; 3] = [2, 1, 358];
-const INSTALL: &str = "npm install -g @anthropic-ai/claude-code";
-
-pub struct Installed {
-    pub program: PathBuf,
-    pub version: String,
-}
-
-#[derive(Default)]
-pub struct Readiness {
-    /// Who pays, in words.
-    pub billing: Option<String>,
-    pub obstacles: Vec<Obstacle>,
-    pub warnings: Vec<String>,
-    /// Variables that the settings files set.
-    pub variables: Vec<(String, String)>,
-    pub model: Option<String>,
-}
-
-fn chosen() -> Option<OsString> {
-    std::env::var_os("AUTOPILOT_CLAUDE").filter(|name| !name.is_empty())
-}
-
-/// The CLI's name or path.
-pub fn program() -> OsString {
-    chosen().unwrap_or_else(|| "claude".into())
-}
-
-/// Finds the CLI, and sees that it is new enough.
-pub async fn locate(spawner: &Spawner, dir: &Path, limit: Duration) -> Result<Installed, Obstacle> {
-    let found = which::which(program()).ok();
-    let program = found.and_then(|path| std::path::absolute(path).ok()).ok_or_else(|| match chosen() {
-        Some(name) => Obstacle::new(
-            format!("AUTOPILOT_CLAUDE names `{}`, which is not a program", name.display()),
-            "correct it, or unset it to use the `claude` on PATH",
-        ),
-        None => Obstacle::new(
-            "`claude` is not on PATH",
-            format!("install it: {INSTALL}; or set AUTOPILOT_CLAUDE to its path"),
-        ),
-    })?;
-    let answer = spawner.run(&Launch::new(&program, ["--version"], dir), limit).await;
-    let said = answer.map_or_else(|error| error.to_string(), |answer| answer.output);
-    let numbers = |word: &str| {
-        word.split(['.', '-']).take(3).map(|part| part.parse().ok()).collect::<Option<Vec<u32>>>()
-    };
-    let found = said
-        .split_whitespace()
-        .find_map(|word| Some((word, numbers(word).filter(|parts| parts.len() == 3)?)));
-    let shown = program.display();
-    match found {
-        Some((version, parts)) if parts >= OLDEST.to_vec() => {
-            Ok(Installed { version: version.to_owned(), program })
-        }
-        Some((version, _)) => Err(Obstacle::new(
-            format!(
-                "{shown} is Claude Code {version}, which is too old: the least is {}",
-                OLDEST.map(|n| n.to_string()).join(".")
-            ),
-            format!("update it: {INSTALL}"),
-        )),
-        None => Err(Obstacle::new(
-            format!("`{shown} --version` gave no version: {}", text::one_line(&said, 200)),
-            format!("install it again: {INSTALL}"),
-        )),
-    }
-}
 
 impl Session {
     /// `commands` are the slash commands that will be sent, each with the phase that sends it.

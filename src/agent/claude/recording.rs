@@ -2,11 +2,9 @@
 
 use serde_json::Value;
 
-use super::protocol::parse;
 use crate::agent::Recorded;
 
-pub fn recorded(line: &str) -> Vec<Recorded> {
-    let frame = parse(line);
+pub fn recorded(frame: &Value) -> Vec<Recorded> {
     let text = |value: &Value| value.as_str().map(str::to_owned);
     if frame["type"] == "system" && frame["subtype"] == "init" {
         return Vec::from_iter(text(&frame["cwd"]).map(Recorded::Directory));

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-pub use self::team::{Agents, Ask, Assemble, Delivery, Lookup, Pool, Rendering, Roots};
+pub use self::team::{Agents, Ask, Assemble, Delivery, Driving, Lookup, Pool, Rendering, Roots};
 use crate::engine::Pilot;
 use crate::facts::{NAME_RULE, RunId, Usd, is_name};
 use crate::workflow::Budget;
@@ -162,6 +162,8 @@ pub struct Choice {
     pub set: Vec<(String, String)>,
     #[command(flatten)]
     pub roots: Roots,
+    #[command(flatten)]
+    pub driving: Driving,
 }
 
 /// Which items of a fan-out are done.
@@ -193,7 +195,7 @@ pub struct Run {
     /// Read the goal from a file, or from stdin
     #[arg(long, value_name = "FILE|-", conflicts_with = "goal")]
     pub goal_file: Option<PathBuf>,
-    /// Use this model in every phase
+    /// Use this model in every phase that has the first one's back end
     #[arg(long, value_name = "M")]
     pub model: Option<String>,
     /// The most that the run may spend

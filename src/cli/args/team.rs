@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand, ValueEnum};
 
 use super::{dollars, run_id};
+use crate::backend::{Backend, Driver};
 use crate::catalog::{Wish, tools};
 use crate::facts::{RunId, Usd};
 use crate::runner::Terms;
@@ -21,6 +22,23 @@ pub struct Roots {
 impl From<Roots> for Sources {
     fn from(roots: Roots) -> Self {
         Self { roots: roots.agent_root, known: None }
+    }
+}
+
+/// Which agent to drive.
+#[derive(Args)]
+pub struct Driving {
+    /// claude, codex, acp or command, in place of the workflow's
+    #[arg(long, value_name = "NAME", value_parser = backend)]
+    backend: Option<Backend>,
+    /// The command of an `acp` or `command` back end
+    #[arg(long, value_name = "COMMAND", requires = "backend")]
+    agent_command: Option<String>,
+}
+
+impl From<Driving> for Option<Driver> {
+    fn from(Driving { backend, agent_command }: Driving) -> Self {
+        backend.map(|backend| Driver { backend, command: agent_command })
     }
 }
 
@@ -57,13 +75,21 @@ pub struct How {
     /// Take uncommitted and untracked files along into the worktree
     #[arg(long, requires = "worktree")]
     allow_dirty: bool,
+    #[command(flatten)]
+    driving: Driving,
 }
 
 impl From<How> for Terms {
     fn from(
-        How { agent, check, model, budget_usd, toolset, tools, skills, worktree, allow_dirty }: How,
+        How { agent, check, model, budget_usd, toolset, tools, skills, worktree, allow_dirty, driving }: How,
     ) -> Self {
-        Self { task: Task { agent, toolset, tools, skills, check }, model, budget_usd, worktree, allow_dirty }
+        Self {
+            task: Task { agent, toolset, tools, skills, check, driver: driving.into() },
+            model,
+            budget_usd,
+            worktree,
+            allow_dirty,
+        }
     }
 }
 
@@ -236,6 +262,10 @@ pub enum Pool {
 
 fn absolute(text: &str) -> std::io::Result<PathBuf> {
     std::path::absolute(text)
+}
+
+fn backend(text: &str) -> Result<Backend, &'static str> {
+    serde_json::from_value(text.to_lowercase().into()).map_err(|_| "expected claude, codex, acp or command")
 }
 
 fn names(text: &str) -> Result<Names, String> {

@@ -278,10 +278,7 @@ impl World {
             budgeted_usd: TURN_DOLLARS.into(),
             ..Spend::default()
         };
-        self.tell(
-            Some(node),
-            Event::Spent { usage: Usage([("m".to_owned(), spend)].into()), meter: Usage::default() },
-        );
+        self.tell(Some(node), Event::Spent { usage: Usage([("m".to_owned(), spend)].into()), meter: None });
         self.work_on_the_tree(node);
         let kind = match self.roll(64) {
             24 => FaultKind::Unavailable,

@@ -51,6 +51,7 @@ impl Report {
             tools: [].into(),
             findings: Vec::new(),
             subagents: Vec::new(),
+            jobs: Vec::new(),
             left_out: crate::evidence::left_out(start.transcript),
             reloads: Vec::new(),
             phases,
@@ -189,6 +190,7 @@ impl Report {
                 *self.agents.0.entry(agent).or_default() += usage.total();
             }
             Event::TurnEnded(end) => self.last_message.clone_from(&end.last_message),
+            Event::Worked(job) => self.jobs.push(*job.clone()),
             Event::Found(finding) => self.found(finding, record.scope.node.as_ref()),
             Event::Delegated(subagent) if self.subagents.iter().all(|known| known.id != subagent.id) => {
                 self.subagents.push(subagent.clone());

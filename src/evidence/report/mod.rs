@@ -16,7 +16,7 @@ pub(super) use self::fold::attachments;
 pub use self::fold::warning;
 use crate::engine::{Ask, BaselineResult, Outline, Reason, Status};
 use crate::facts::{
-    Bearing, CheckResult, Claim, Commit, Digest, FileChange, Finding, NodePath, RunId, SessionId, Spend,
+    Bearing, CheckResult, Claim, Commit, Digest, FileChange, Finding, Job, NodePath, RunId, SessionId, Spend,
     Subagent, Timestamp, Tree, Usage, Usd,
 };
 use crate::text;
@@ -86,6 +86,8 @@ pub struct Report {
     /// What the agents have recorded with the `finding` tool, the gravest first.
     pub findings: Vec<FindingReport>,
     pub subagents: Vec<Subagent>,
+    /// Those of the Codex worker.
+    pub jobs: Vec<Job>,
     /// What the evidence does not hold.
     pub left_out: Vec<String>,
     /// Each time that it went on with an edited workflow.

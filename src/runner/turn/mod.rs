@@ -2,6 +2,7 @@
 
 mod serving;
 mod tool_calls;
+mod worker;
 
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use super::job::{Desk, Done, Message};
 use super::sessions::Sessions;
 use super::{Trouble, brief, host};
 use crate::agent::{Answer, Opening, Options, Output, Prompt, Session, TurnOutcome};
+use crate::backend::Capability;
 use crate::engine::{Body, Event, NodeId, Run, TurnEnd};
 use crate::facts::{Digest, Fault, FaultKind, SessionId, Usage};
 use crate::text;
@@ -123,7 +125,7 @@ async fn open(desk: &Desk, order: &Order, warm: Option<Session>) -> Result<Resul
         Options { default_model: order.options.default_model.clone(), ..session.options().clone() }
             == order.options
     };
-    let session = match (warm, &order.opening) {
+    let mut session = match (warm, &order.opening) {
         (Some(session), Opening::Resume(id)) if fits(&session) && id == session.id() => {
             return Ok(Ok(session));
         }
@@ -148,9 +150,11 @@ async fn open(desk: &Desk, order: &Order, warm: Option<Session>) -> Result<Resul
     announce(desk, order, session.id(), Event::SessionOpened { resumed, forked_from }).await?;
     // A process that was ended in mid-turn may have saved more spend than it had the time to report. But what a
     // conversation had spent before it became this one is not this one's.
-    let (meter, journaled) = (session.meter().clone(), order.journaled.as_ref());
-    if has_a_past && journaled != Some(&meter) {
-        desk.record(Event::Spent { usage: meter.since(journaled.unwrap_or(&meter)), meter }).await?;
+    let journaled = order.journaled.as_ref();
+    session.recall_meter(journaled);
+    if let Some(meter) = session.meter().cloned().filter(|meter| has_a_past && journaled != Some(meter)) {
+        desk.record(Event::Spent { usage: meter.since(journaled.unwrap_or(&meter)), meter: Some(meter) })
+            .await?;
     }
     Ok(Ok(session))
 }
@@ -208,7 +212,10 @@ impl Turn {
                 FaultKind::ContextFull,
                 format!("the context is full, and compacting failed: {}", cut_short.unwrap_or_default()),
             )),
-            (TurnOutcome::Finished { cut_short, last_message, last_message_id }, Some(_)) => {
+            (TurnOutcome::Finished { mut cut_short, last_message, last_message_id }, Some(_)) => {
+                if !order.options.settings.driver.has(Capability::Tools) {
+                    cut_short = cut_short.or(self.tool_calls.take_written_outputs(&last_message).await?);
+                }
                 Some(Event::TurnEnded(TurnEnd { cut_short, last_message, last_message_id }))
             }
         };

@@ -16,13 +16,12 @@ use crate::runner::seat::Seat;
 use crate::runner::{Trouble, brief};
 use crate::store::{Knowledge, Memory};
 use crate::tools::{self, Reply, Request, Site, aside};
-use crate::workflow::Instance;
 
 type Serving = LocalBoxFuture<'static, Result<Reply, Trouble>>;
 
 pub struct Server {
     desk: Desk,
-    instance: Instance,
+    seat: Seat,
     offered: Vec<Tool>,
     site: Site,
     memory: Arc<Memory>,
@@ -37,7 +36,7 @@ impl Server {
         let (setting, checker) = (&desk.setting, desk.setting.checker(seat));
         let folders = setting.knowledge_folders(&seat.instance.workflow.kit);
         Self {
-            instance: seat.instance.clone(),
+            seat: seat.clone(),
             offered,
             site: Site {
                 spawner: checker.spawner,
@@ -58,14 +57,14 @@ impl Server {
     }
 
     pub fn serve(&self, name: &str, arguments: Value, plan: &Plan) -> Serving {
-        let (setting, kit, site) = (&self.desk.setting, &self.instance.workflow.kit, self.site.clone());
+        let (setting, kit, site) = (&self.desk.setting, &self.seat.instance.workflow.kit, self.site.clone());
         match tools::request(&self.offered, name, arguments) {
             Err(why) => reply(async { Err(why) }),
             Ok(Request::Verdict(claim)) => self.record(Event::Claimed(claim)),
             Ok(Request::Evidence { title, content }) => self.record(Event::Noted { title, content }),
             Ok(Request::Finding(finding)) => self.record(Event::Found(finding)),
             Ok(Request::Think(text)) => self.record(Event::Thought { text }),
-            Ok(Request::Outputs(given)) => match self.instance.phase().outputs.accept(given) {
+            Ok(Request::Outputs(given)) => match self.seat.instance.phase().outputs.accept(given) {
                 Ok(outputs) => self.record(Event::OutputsGiven { outputs }),
                 Err(why) => reply(async move { Err(format!("{why}; call again with all of them")) }),
             },
@@ -83,6 +82,9 @@ impl Server {
                 setting.scripted_model.is_some(),
                 arguments,
             )),
+            Ok(Request::Worker(arguments)) => {
+                super::worker::run(self.desk.clone(), self.seat.clone(), arguments).boxed_local()
+            }
             Ok(Request::Custom(arguments)) => {
                 match setting.extensions.tools.iter().find(|own| own.tool.name == name) {
                     Some(own) => reply(own.clone().call(arguments.into())),

@@ -14,14 +14,15 @@ use tokio::time::timeout;
 
 use super::serving::Server;
 use crate::agent::{Answer, Options, Ticket, ToolResult, ToolStep, ToolUse};
+use crate::backend::Backend;
 use crate::checks::observed;
 use crate::engine::Event;
 use crate::facts::{Action, Observation, Sighting};
 use crate::policy::{Allowance, Guard};
-use crate::runner::Trouble;
 use crate::runner::checking::Plan;
 use crate::runner::job::{Desk, Message};
 use crate::runner::seat::{Seat, Watched};
+use crate::runner::{Trouble, brief};
 use crate::shell::{self, Proof};
 use crate::text;
 use crate::tools::{self, ToolCall, ToolOutcome};
@@ -39,6 +40,8 @@ pub struct ToolCalls {
     guard: Guard,
     /// Of the main agent, and of each kind of subagent, that has only some tools.
     allowances: BTreeMap<Option<String>, Allowance>,
+    /// What needs no permission, for an agent that does not know `allowed_tools` itself.
+    permitted: Option<Allowance>,
     server: Server,
     watched: Vec<Watched>,
     plan: Plan,
@@ -55,12 +58,13 @@ impl ToolCalls {
             options.settings.tools.clone().map(|tools| (None, tools.into_iter().chain(servers).collect()));
         let theirs =
             desk.setting.cast.limits(&seat.instance).into_iter().map(|(name, tools)| (Some(name), tools));
+        let backend = options.settings.driver.backend;
+        let allowance = if backend == Backend::Codex { Allowance::reading_by_shell } else { Allowance::new };
+        let readers = ["Read", "Grep", "Glob"].map(String::from);
         Ok(Self {
-            allowances: own
-                .into_iter()
-                .chain(theirs)
-                .map(|(who, tools)| (who, Allowance::new(tools)))
-                .collect(),
+            permitted: (backend != Backend::Claude)
+                .then(|| allowance([&options.settings.allowed_tools[..], &readers].concat())),
+            allowances: own.into_iter().chain(theirs).map(|(who, tools)| (who, allowance(tools))).collect(),
             server: Server::new(desk.clone(), seat, options.tools.clone()),
             desk,
             instance: seat.instance.clone(),
@@ -87,12 +91,16 @@ impl ToolCalls {
                 self.after(tool_use, result).await?;
                 self.later(ticket, telling);
             }
-            ToolStep::Invalid(tool_use) => {
-                let (detail, call) = (detail(&self.desk, &tool_use), tool_use.call);
-                self.desk.record(Event::ToolStarted { call: call.clone(), detail, denial: None }).await?;
-                self.desk
-                    .record(Event::ToolEnded { call, failed: true, exit_code: None, duration_ms: None })
-                    .await?;
+            ToolStep::Unasked(tool_use, result) => {
+                let (detail, call) = (detail(&self.desk, &tool_use), tool_use.call.clone());
+                if let Some(why) =
+                    self.denial(&tool_use).filter(|_| !result.failed || result.exit_code.is_some())
+                {
+                    let text = format!("the agent did not ask before {} {detail}, although {why}", call.tool);
+                    self.desk.record(Event::Warned { text }).await?;
+                }
+                self.desk.record(Event::ToolStarted { call, detail, denial: None }).await?;
+                self.after(tool_use, result).await?;
             }
             ToolStep::Called { ticket, name, arguments } => {
                 let serving = self.server.serve(&name, arguments, &self.plan);
@@ -134,12 +142,16 @@ impl ToolCalls {
         let desk = self.desk.clone();
         let asked = (denial.is_none() && !desk.setting.extensions.before.is_empty())
             .then(|| self.for_caller(&tool_use));
+        let is_permitted =
+            self.permitted.as_ref().map(|it| it.denial(&tool_use.call.tool, &tool_use.action).is_none());
+        let to_ask_about = (is_permitted == Some(false)).then(|| self.for_caller(&tool_use));
         async move {
             if let Some(call) = asked {
                 denial = desk.setting.extensions.denial(call).await;
             }
             let detail = detail(&desk, &tool_use);
-            desk.record(Event::ToolStarted { call: tool_use.call, detail, denial: denial.clone() }).await?;
+            desk.record(Event::ToolStarted { call: tool_use.call.clone(), detail, denial: denial.clone() })
+                .await?;
             if let Some(path) = trespass.filter(|_| denial.is_none()) {
                 let path = path.display();
                 let text = format!("a command of the agent's names {path}, which is in another working tree");
@@ -148,6 +160,8 @@ impl ToolCalls {
             Ok(match (denial, desk.setting.permissions()) {
                 (Some(reason), _) => Answer::Deny(reason),
                 (None, Permissions::Auto) => Answer::Allow { patience },
+                (None, _) if let Some(call) = to_ask_about => permission(desk, tool_use, call, None).await?,
+                (None, _) if is_permitted.is_some() => Answer::Allow { patience },
                 (None, Permissions::Allowlist | Permissions::Ask) => Answer::Proceed { patience },
             })
         }
@@ -204,6 +218,18 @@ impl ToolCalls {
             self.desk.record(Event::Observed(observation)).await?;
         }
         Ok(())
+    }
+
+    /// From the last message of an agent that has no tools. Says what is wrong with them, if anything is.
+    pub async fn take_written_outputs(&self, message: &str) -> Result<Option<String>, Trouble> {
+        let (declared, mut lines) = (&self.instance.phase().outputs, message.lines().rev());
+        let written =
+            lines.find_map(|line| line.trim_matches(['`', '*', ' ']).strip_prefix(brief::OUTPUTS_LINE));
+        match written.filter(|_| !declared.is_empty()).map(|written| declared.read(written)) {
+            Some(Ok(outputs)) => self.desk.record(Event::OutputsGiven { outputs }).await.map(|_| None),
+            Some(Err(why)) => Ok(Some(format!("its outputs are wrong: {why}"))),
+            None => Ok(None),
+        }
     }
 
     /// The call as the calling program's hooks see it.

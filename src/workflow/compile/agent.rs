@@ -5,9 +5,11 @@ use std::num::NonZeroU32;
 use toml::Spanned;
 
 use super::Compiler;
+use crate::backend::{Backend, Driver};
+use crate::facts::Prices;
 use crate::text;
 use crate::workflow::kit::Toolset;
-use crate::workflow::{AgentSettings, SettingSource, Template, syntax};
+use crate::workflow::{AgentSettings, SettingSource, Template, WORKER, syntax};
 
 /// The CLI refuses a smaller window.
 const SMALLEST_WINDOW: u32 = 100_000;
@@ -22,14 +24,16 @@ pub(super) fn defaults() -> AgentSettings {
 impl Compiler<'_> {
     /// A key that is written replaces the inherited one. `env` and `mcp_servers` are merged by name.
     pub(super) fn agent(&mut self, written: &syntax::Agent, mut base: AgentSettings) -> AgentSettings {
+        self.driver(written, &mut base);
         self.who(written, &mut base);
         let written = written.clone();
-        let (None | Some(syntax::Backend::Claude)) = written.backend;
         for (name, server) in written.mcp_servers.into_iter().flatten() {
-            if name.get_ref() == "autopilot" {
+            if name.get_ref() == "autopilot"
+                || (name.get_ref() == "codex" && base.extra_tools.iter().any(|it| it == WORKER))
+            {
                 self.fault(
                     name.span(),
-                    "`autopilot` is the name of the harness's own MCP server",
+                    format!("`{name}` is the name of the harness's own MCP server"),
                     "choose another",
                 );
             } else if server.command.is_some() == server.url.is_some() {
@@ -74,6 +78,54 @@ impl Compiler<'_> {
                 .or(base.auto_compact_window),
             file_checkpointing: written.file_checkpointing.unwrap_or(base.file_checkpointing),
             ..base
+        }
+    }
+
+    /// What is particular to one back end is not handed on to another.
+    fn driver(&mut self, written: &syntax::Agent, base: &mut AgentSettings) {
+        let backend = written.backend.as_ref().map_or(base.driver.backend, |it| *it.get_ref());
+        let inherited = base.driver.command.clone().filter(|_| backend == base.driver.backend);
+        let driver =
+            Driver { backend, command: written.command.as_ref().map(|it| self.command(it)).or(inherited) };
+        if driver != base.driver {
+            (base.model, base.fallback_model, base.effort, base.prices) = (None, None, None, None);
+            (base.plugins, base.auto_compact_window, base.file_checkpointing) = (Vec::new(), None, false);
+        }
+        let span =
+            written.command.as_ref().map(Spanned::span).or(written.backend.as_ref().map(Spanned::span));
+        match (span, backend, &driver.command) {
+            (Some(span), Backend::Acp | Backend::Command, None) => {
+                self.missing(
+                    span,
+                    "this back end needs a `command`",
+                    "such as \"opencode acp\", or give --agent-command",
+                );
+            }
+            (Some(span), Backend::Claude | Backend::Codex, Some(_)) => {
+                self.fault(
+                    span,
+                    "`command` is for the back ends \"acp\" and \"command\"",
+                    "AUTOPILOT_CLAUDE and AUTOPILOT_CODEX name the others",
+                );
+            }
+            (Some(span), Backend::Acp, _) if driver.words().is_empty() => {
+                self.fault(span, "this is no command line", "close its quotes")
+            }
+            _ => {}
+        }
+        if let Some(prices) = &written.prices {
+            self.check_prices(Some(*prices.get_ref()), prices.span());
+            base.prices = Some(*prices.get_ref());
+            if backend == Backend::Claude {
+                self.fault(prices.span(), "Claude Code tells its own cost", "remove `prices`");
+            }
+        }
+        base.driver = driver;
+    }
+
+    pub(super) fn check_prices(&mut self, prices: Option<Prices>, span: std::ops::Range<usize>) {
+        if prices.is_some_and(|prices| !prices.are_sound()) {
+            self.fault(span, "a price is wrong", "each is in dollars for a million tokens, from 0");
         }
     }
 

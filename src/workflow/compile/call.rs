@@ -80,8 +80,13 @@ impl Compiler<'_> {
             return None;
         }
         let stack = stack.iter().cloned().chain([key]).collect();
-        let nesting =
-            Nesting { stack, agent, kit: self.nesting.kit.clone(), has_item: self.sample.item.is_some() };
+        let nesting = Nesting {
+            stack,
+            agent,
+            kit: self.nesting.kit.clone(),
+            has_item: self.sample.item.is_some(),
+            is_built_in: workflow::built_in(named.get_ref()).is_some(),
+        };
         let workflow = super::compile(document, nesting, self.shared)?;
         let unfit = [
             (workflow.phases.iter().any(|phase| phase.publish), "publishes"),

@@ -22,6 +22,10 @@ impl Compiler<'_> {
             }
             self.nesting.kit.commands.insert(name.get_ref().clone(), compiled);
         }
+        if let Some(worker) = &file.codex_worker {
+            self.check_prices(worker.get_ref().prices, worker.span());
+            self.nesting.kit.worker.clone_from(worker.get_ref());
+        }
         let kit = &mut self.nesting.kit;
         file.knowledge.iter().for_each(|knowledge| kit.knowledge.clone_from(&knowledge.folders));
         file.github.iter().for_each(|github| kit.github.clone_from(github));

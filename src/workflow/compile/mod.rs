@@ -19,6 +19,7 @@ use std::time::Duration;
 use globset::{GlobBuilder, GlobSet};
 use toml::Spanned;
 
+use super::task::nowhere;
 use super::template::Setting;
 use super::{
     AgentSettings, DefaultDenial, Input, Kit, Limits, Phase, Policy, Source, Template, Values, Workflow,
@@ -59,6 +60,7 @@ struct Nesting {
     /// Its own is added to this.
     kit: Kit,
     has_item: bool,
+    is_built_in: bool,
 }
 
 impl Nesting {
@@ -76,6 +78,7 @@ impl Workflow {
             agent: agent::defaults(),
             kit: Kit::default(),
             has_item: false,
+            is_built_in: source.is_built_in,
         };
         let mut shared = Shared { source, faults: Vec::new(), phases: 0 };
         match compile(document, nesting, &mut shared) {
@@ -90,6 +93,14 @@ fn compile(document: Document, nesting: Nesting, shared: &mut Shared) -> Option<
     let Reading { value: mut file, whole } = document.read::<syntax::File>(&mut shared.faults)?;
     if let Some(task) = &shared.source.task {
         file = task.replace_phases(file);
+    }
+    if let Some(driver) = shared.source.driver.clone().filter(|_| nesting.stack.len() == 1) {
+        // A model's name means nothing to another agent.
+        if file.agent.backend.as_ref().map(|it| *it.get_ref()).unwrap_or_default() != driver.backend {
+            (file.agent.model, file.agent.fallback_model, file.agent.prices) = (None, None, None);
+        }
+        (file.agent.backend, file.agent.command) =
+            (Some(nowhere(driver.backend)), driver.command.map(nowhere));
     }
     let sample = Values { goal: "goal".into(), run_id: "run".into(), ..Values::default() };
     let mut compiler = Compiler { document, nesting, shared, whole, inputs: BTreeMap::new(), sample };
@@ -114,7 +125,7 @@ fn compile(document: Document, nesting: Nesting, shared: &mut Shared) -> Option<
         worktree: file.worktree,
         setup,
         phases,
-        source: Source::from_text(name, ""),
+        source: Source { is_built_in: compiler.nesting.is_built_in, ..Source::from_text(name, "") },
         inputs: compiler.inputs,
     })
 }
@@ -128,6 +139,7 @@ fn limits(written: &syntax::Limits) -> Limits {
     Limits {
         stall_after: written.stall_after.map_or(3, NonZeroU32::get),
         budget: written.budget_usd.map(|budget| budget.0),
+        budget_tokens: written.budget_tokens.map(Into::into),
         timeout: or(written.timeout, 8 * HOUR),
         idle_timeout: or(written.idle_timeout, 10 * MINUTE),
         startup_timeout: or(written.startup_timeout, MINUTE),
@@ -205,6 +217,9 @@ impl Compiler<'_> {
                 ForcePush,
                 PipeToShell,
             ]),
+            has_declared_denials: !self.nesting.is_built_in
+                && (!written.deny_commands.is_empty()
+                    || written.default_denials.iter().any(|it| !it.is_empty())),
             secrets: written.secrets.clone(),
             permissions: written.permissions,
             confine: written.confine,

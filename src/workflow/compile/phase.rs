@@ -7,10 +7,11 @@ use toml::Spanned;
 
 use super::check::set;
 use super::{Compiler, flow};
+use crate::backend::Capability;
 use crate::facts::{NAME_RULE, is_name};
 use crate::text;
 use crate::workflow::graph::Graph;
-use crate::workflow::{AgentSettings, Condition, Phase, PhaseId, Work, syntax};
+use crate::workflow::{AgentSettings, CheckKind, Condition, Phase, PhaseId, Work, syntax};
 
 /// Those of the workflows that it runs count too, each time that one is named.
 pub(super) const MAX_PHASES: usize = 1000;
@@ -106,7 +107,31 @@ impl Compiler<'_> {
         let for_each = self.for_each(phase, &earlier);
         self.sample.item = (self.nesting.has_item || for_each.is_some()).then(|| "item".to_owned());
 
-        let work = self.work(written, name, &defaults.agent);
+        let mut work = self.work(written, name, &defaults.agent);
+        let mut checks = self.checks(&phase.check, phase.prompt.is_some() || phase.prompt_file.is_some());
+        if let Work::Prompt(prompt) = &mut work
+            && self.nesting.is_built_in
+            && !prompt.agent.driver.has(Capability::ExitCodes)
+        {
+            prompt.has_dropped_observed =
+                checks.extract_if(.., |it| matches!(it.kind, CheckKind::Observed { .. })).count() > 0;
+        }
+        let forked = phase
+            .fork
+            .as_ref()
+            .and_then(|name| Some((name, before.iter().find(|it| it.name == *name.get_ref())?.prompt()?)));
+        let own = if let Work::Prompt(prompt) = &work { Some(&**prompt) } else { None };
+        let own =
+            own.or(if let Work::Workflow(call) = &work { call.workflow.prompts().next() } else { None });
+        if let Some((name, _)) =
+            forked.filter(|(_, theirs)| own.is_some_and(|own| own.agent.driver != theirs.agent.driver))
+        {
+            self.fault(
+                name.span(),
+                format!("phase `{name}` has another back end"),
+                "a conversation can't be copied between two",
+            );
+        }
         let called = if let Work::Workflow(call) = &work { Some(&call.workflow) } else { None };
         let worktree =
             phase.worktree.as_ref().map_or(called.is_some_and(|it| it.worktree), |flag| *flag.get_ref());
@@ -136,7 +161,7 @@ impl Compiler<'_> {
             approval: phase.approval,
             publish,
             is_late: publish || earlier.iter().any(|(_, it)| it.publish),
-            checks: self.checks(&phase.check, phase.prompt.is_some() || phase.prompt_file.is_some()),
+            checks,
             attempts: phase.attempts.or(defaults.attempts).map_or(3, NonZeroU32::get),
             timeout: phase.timeout.map(|period| period.0),
             budget: phase.budget_usd.map(|budget| budget.0).or_else(|| called?.limits.budget),

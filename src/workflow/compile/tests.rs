@@ -70,7 +70,7 @@ fn what_would_be_ignored_or_would_always_pass_is_refused() {
         ("prompt = '{% if goal %}'", "wrong template"),
         ("prompt = '{{ goal | shout }}'", "wrong template"),
         ("prompt = '{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}'", "fuel"),
-        ("prompt = 'x'\nagent.backend = 'other'", "expected `claude`"),
+        ("prompt = 'x'\nagent.backend = 'other'", "expected one of `claude`"),
         ("prompt = 'x'\nagent.auto_compact_window = 5", "too small"),
         ("prompt = 'x'\nescalate = { model = 'opus' }", "missing field `attempt`"),
         ("run = 'x'\n[policy]\nread_only = ['../up']", "must lie in the project"),

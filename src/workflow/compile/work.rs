@@ -85,6 +85,13 @@ impl Compiler<'_> {
             self.refuse_keys("the shared session", [("fork", phase.fork.as_ref().map(Spanned::span))]);
         }
         let escalate = phase.escalate.clone().map(Spanned::into_inner);
-        Some(Prompt { template, agent, session, verdict: set(phase.verdict.as_ref()).is_some(), escalate })
+        Some(Prompt {
+            template,
+            agent,
+            session,
+            verdict: set(phase.verdict.as_ref()).is_some(),
+            escalate,
+            has_dropped_observed: false,
+        })
     }
 }

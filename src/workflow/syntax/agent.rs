@@ -8,13 +8,22 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::Text;
+use crate::backend::Backend;
 use crate::catalog::Effort;
+use crate::facts::Prices;
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Agent {
     /// Which agent to drive.
-    pub backend: Option<Backend>,
+    #[schemars(with = "Option<Backend>")]
+    pub backend: Option<Spanned<Backend>>,
+    /// For "acp", the agent's command line. For "command", a bash command that gets the prompt on stdin.
+    #[schemars(with = "Option<String>")]
+    pub command: Option<Text>,
+    /// What its tokens cost, for an agent that does not say.
+    #[schemars(with = "Option<Prices>")]
+    pub prices: Option<Spanned<Prices>>,
     /// Run as this named agent; see `autopilot agents list`. With "", as none.
     pub name: Option<String>,
     /// In place of `name`: run as an agent that is assembled for this problem. A template.
@@ -32,7 +41,7 @@ pub struct Agent {
     /// `tools` and `skills` from one of `[toolsets]`.
     #[schemars(with = "Option<String>")]
     pub toolset: Option<Text>,
-    /// More tools for autopilot to serve: "knowledge_search", "memory", "finding", "think", "github", or a `[[tool]]`.
+    /// More tools for autopilot to serve: "knowledge_search", "memory", "finding", "think", "github", "codex_run", or a `[[tool]]`.
     #[schemars(with = "Option<Vec<String>>")]
     pub extra_tools: Option<Vec<Text>>,
     /// An alias such as "opus", or a full model id. Default: the CLI's own.
@@ -68,12 +77,6 @@ pub struct Agent {
     pub auto_compact_window: Option<Spanned<u32>>,
     /// Let the CLI keep its own checkpoints of the files that it edits.
     pub file_checkpointing: Option<bool>,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Backend {
-    Claude,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]

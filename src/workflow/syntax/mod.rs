@@ -5,15 +5,15 @@ mod phase;
 mod tools;
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroU64};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
-pub use self::agent::{Agent, Backend, Definition, McpServer, SettingSource, Toolset};
+pub use self::agent::{Agent, Definition, McpServer, SettingSource, Toolset};
 pub use self::phase::{Check, Escalate, Phase};
-pub use self::tools::{Github, Knowledge, Tool};
+pub use self::tools::{Github, Knowledge, Tool, Worker};
 use crate::document::Period;
 use crate::facts::Usd;
 
@@ -47,6 +47,8 @@ pub struct File {
     pub tool: Vec<Spanned<Tool>>,
     pub knowledge: Option<Knowledge>,
     pub github: Option<Github>,
+    #[schemars(with = "Option<Worker>")]
+    pub codex_worker: Option<Spanned<Worker>>,
     pub limits: Limits,
     pub policy: Policy,
     pub preconditions: Preconditions,
@@ -114,6 +116,8 @@ pub struct Limits {
     pub stall_after: Option<NonZeroU32>,
     /// The most that the run may spend, over all resumes. Default: no cap.
     pub budget_usd: Option<Budget>,
+    /// The most tokens that the run may use, over all resumes. Default: no cap.
+    pub budget_tokens: Option<NonZeroU64>,
     /// The longest that the run may take, without waits for usage limits. Default: "8h".
     pub timeout: Option<Period>,
     /// The longest silence from the agent while no tool is running. Default: "10m".

@@ -1,5 +1,7 @@
 //! The tools that a workflow can have autopilot serve, as they are written.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -7,6 +9,7 @@ use toml::Spanned;
 
 use super::Text;
 use crate::document::Period;
+use crate::facts::Prices;
 
 /// A command that the agent can call.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -43,4 +46,25 @@ pub struct Github {
     pub repo: Option<String>,
     /// It may also comment and open issues.
     pub write: bool,
+}
+
+/// What the tool `codex_run` may do.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Worker {
+    /// The directories that a job's root must lie under. Default: the project.
+    pub roots: Option<Vec<String>>,
+    /// A job may write, in a clean, detached, linked worktree.
+    pub write: bool,
+    /// The longest that a job may take. Default: "15m".
+    timeout: Option<Period>,
+    /// For a job that names none. Default: Codex's own.
+    pub model: Option<String>,
+    pub prices: Option<Prices>,
+}
+
+impl Worker {
+    pub fn longest(&self) -> Duration {
+        self.timeout.map_or(Duration::from_secs(900), |period| period.0)
+    }
 }

@@ -1,0 +1,39 @@
+//! The class of a turn's error, from Codex's own code for it.
+
+use chrono::DateTime;
+use serde_json::Value;
+
+use crate::agent::peer::{fault_of_status, said};
+use crate::facts::{Fault, FaultKind};
+
+/// `limits` is the last word on the account's usage limits.
+pub fn fault(error: &Value, limits: &Value) -> Fault {
+    let info = &error["codexErrorInfo"];
+    let kind = match info.as_str() {
+        Some("contextWindowExceeded") => FaultKind::ContextFull,
+        Some("unauthorized") => FaultKind::Authentication,
+        Some("modelNotFound") => FaultKind::UnknownModel,
+        // Only a subscription's limit has a time at which it ends.
+        Some("usageLimitExceeded") => {
+            let full = ["primary", "secondary"]
+                .map(|window| &limits[window])
+                .into_iter()
+                .filter(|it| it["usedPercent"].as_f64() >= Some(100.0));
+            let resets_at =
+                full.filter_map(|window| DateTime::from_timestamp(window["resetsAt"].as_i64()?, 0)).max();
+            resets_at.map_or(FaultKind::NoCredit, |resets_at| FaultKind::UsageLimit { resets_at })
+        }
+        Some(code) if code.ends_with("SpendLimitExceeded") => FaultKind::NoCredit,
+        Some("badRequest" | "cyberPolicy" | "bioPolicy" | "misalignmentPolicyViolation") => {
+            FaultKind::Refused
+        }
+        // A 400 has no code of its own, and is passed on as the API's JSON. A stream that broke off has words.
+        Some("other")
+            if serde_json::from_str::<Value>(error["message"].as_str().unwrap_or_default()).is_ok() =>
+        {
+            FaultKind::Refused
+        }
+        _ => fault_of_status(info.as_object().and_then(|it| it.values().next()?["httpStatusCode"].as_u64())),
+    };
+    Fault::new(kind, said(error))
+}

@@ -1,0 +1,115 @@
+//! Codex, over `codex app-server`. Nothing outside this module knows that format.
+
+mod calls;
+mod faults;
+mod launch;
+mod protocol;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use walkdir::WalkDir;
+
+pub use self::launch::{launch, prepare_home};
+use self::protocol::Codex;
+pub use self::protocol::recorded;
+use super::peer::{Session, died, said};
+use super::{Obstacle, Opening, Options};
+use crate::facts::{Fault, FaultKind, SessionId, Usage};
+use crate::process::Spawner;
+
+pub async fn open(
+    spawner: &Spawner,
+    options: &Options,
+    opening: &Opening,
+    limit: Duration,
+) -> Result<Session, Fault> {
+    let greet = async |session: &mut Session| greet(session, opening).await;
+    Session::open(
+        spawner,
+        options,
+        limit,
+        Box::<Codex>::default(),
+        |bridge| launch(options, &bridge.command),
+        greet,
+    )
+    .await
+}
+
+async fn greet(session: &mut Session, opening: &Opening) -> Result<(), Fault> {
+    let client = json!({ "name": "autopilot", "version": env!("CARGO_PKG_VERSION") });
+    session
+        .require("initialize", json!({ "clientInfo": client, "capabilities": { "experimentalApi": true } }))
+        .await?;
+    session.port.notify("initialized", Value::Null);
+    let options = session.options().clone();
+    let account = session.require("account/read", json!({})).await?;
+    let (provider, billing) = launch::provider(&options, &account);
+    if billing.is_none() {
+        let cure = "log in with `codex login`, or set OPENAI_API_KEY";
+        session.readiness.obstacles.push(Obstacle::new("Codex has no credentials", cure));
+    }
+    session.readiness.billing = billing;
+
+    // A hook that is not trusted is skipped without a word, and a resume forgets that it was.
+    let hooks = session.require("hooks/list", json!({ "cwds": [options.dir] })).await?;
+    let ours = hooks["data"][0]["hooks"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter(|hook| hook["source"] == "sessionFlags");
+    let trust = ours.map(|hook| {
+        (hook["key"].as_str().unwrap_or_default(), json!({ "trusted_hash": hook["currentHash"] }))
+    });
+    let trust = Vec::from_iter(trust);
+    if trust.len() != launch::HOOKS.len() {
+        return Err(died(
+            "Codex has not taken autopilot's hooks; a managed configuration may forbid them".to_owned(),
+        ));
+    }
+    let mut params = launch::thread(&options, session.bridge(), provider);
+    params["config"]["hooks.state"] = trust.into_iter().collect();
+    let method = match opening {
+        Opening::New(_) => "thread/start",
+        Opening::Resume(id) => {
+            (params["threadId"], params["excludeTurns"]) = (json!(id), true.into());
+            "thread/resume"
+        }
+        Opening::Fork { from, at, .. } => {
+            (params["threadId"], params["lastTurnId"], params["excludeTurns"]) =
+                (json!(from), json!(at), true.into());
+            "thread/fork"
+        }
+    };
+    let thread = session.ask(method, params).await?.map_err(|error| {
+        // One code stands for both this and a thread that another process still has.
+        let is_gone = said(&error).contains("no rollout found") || said(&error).contains("invalid thread id");
+        Fault::new(
+            if is_gone { FaultKind::SessionGone } else { FaultKind::Died },
+            format!("Codex: {}", said(&error)),
+        )
+    })?;
+    session.adopt(&thread["thread"]["id"])?;
+    session.readiness.model = thread["model"].as_str().map(str::to_owned);
+    session.port.model = session.readiness.model.clone();
+    session.is_unused = matches!(opening, Opening::New(_));
+    if session.is_unused {
+        session.port.meter = Some(Usage::default());
+    } else {
+        // The thread's total follows the answer, so it has come by the time that another request is answered.
+        session.require("account/read", json!({})).await?;
+    }
+    Ok(())
+}
+
+/// The user's.
+fn home() -> PathBuf {
+    let chosen = std::env::var_os("CODEX_HOME").filter(|dir| !dir.is_empty()).map(PathBuf::from);
+    chosen.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".codex"))
+}
+
+pub fn has_session(id: &SessionId) -> bool {
+    let files = WalkDir::new(home().join("sessions")).into_iter().flatten();
+    files.into_iter().any(|file| file.file_name().to_string_lossy().contains(&id.0))
+}

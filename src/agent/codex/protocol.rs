@@ -1,0 +1,273 @@
+//! A turn of Codex's. Its hooks say what each call is, and its items how it ended; neither is complete alone.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+use super::{calls, faults, launch};
+use crate::agent::peer::bridge::Line;
+use crate::agent::peer::{Dialect, Port, Ticket, said};
+use crate::agent::{self, Answer, Output, Recorded, ToolResult, ToolStep, ToolUse, TurnOutcome};
+use crate::facts::{Fault, FaultKind, Tokens, Usage};
+
+/// The key of the thread's running total, which Codex does not split by model.
+const TOTAL: &str = "thread";
+
+#[derive(Default)]
+pub struct Codex {
+    turn: Option<Turn>,
+    limits: Value,
+}
+
+#[derive(Default)]
+struct Turn {
+    /// Of the request that started it, and Codex's own once that is known.
+    request: u64,
+    id: Option<String>,
+    /// A fault that we ended it for, and that its end will therefore not show.
+    fault: Option<Fault>,
+    refusals: u32,
+    has_called: bool,
+    last_message: String,
+    /// Calls that have been let through, and have had no second hook.
+    open: BTreeMap<String, Open>,
+    latest_call: String,
+    /// Hooks that are kept waiting, so that no model is asked before the interrupt has landed.
+    held: Vec<Line>,
+}
+
+struct Open {
+    tool_use: ToolUse,
+    since: Instant,
+    /// Its item, as far as it has come.
+    item: Value,
+}
+
+impl Open {
+    fn end(self, port: &mut Port, ticket: Ticket, output: Option<String>) {
+        let exit_code = self.item["exitCode"].as_i64().and_then(|code| code.try_into().ok());
+        let is_hooked = matches!(ticket, Ticket::Hook { .. });
+        let failed = self.item["status"].as_str().map_or(!is_hooked, |status| status != "completed");
+        let duration_ms = Some(self.since.elapsed().as_millis() as u64);
+        port.running.remove(&self.tool_use.call.tool_use_id);
+        port.tool(ToolStep::Ended(
+            agent::Ticket::Peer(ticket),
+            self.tool_use,
+            ToolResult { failed, exit_code, duration_ms, output },
+        ));
+    }
+}
+
+impl Dialect for Codex {
+    fn prompt(&mut self, port: &mut Port, text: &str) {
+        let params = json!({
+            "threadId": port.session,
+            "input": [{ "type": "text", "text": text }],
+            "effort": port.options.settings.effort,
+            "sandboxPolicy": launch::sandbox(&port.options),
+        });
+        self.turn = Some(Turn { request: port.request("turn/start", params), ..Turn::default() });
+    }
+
+    fn compact(&mut self, port: &mut Port) {
+        let request = port.request("thread/compact/start", json!({ "threadId": port.session }));
+        self.turn = Some(Turn { request, ..Turn::default() });
+    }
+
+    /// If the turn has no id yet, this is done again once it has.
+    fn interrupt(&mut self, port: &mut Port) {
+        if let Some(id) = self.turn.as_ref().and_then(|turn| turn.id.as_ref()) {
+            port.request("turn/interrupt", json!({ "threadId": port.session, "turnId": id }));
+        }
+    }
+
+    fn tag(&self, frame: &Value) -> Option<&'static str> {
+        match frame["method"].as_str()? {
+            "item/completed" if frame["params"]["item"]["type"] == "userMessage" => Some("user"),
+            "item/completed" => Some("assistant"),
+            "turn/completed" => Some("result"),
+            "error" | "warning" | "configWarning" | "turn/started" | "thread/tokenUsage/updated" => {
+                Some("system")
+            }
+            _ => None,
+        }
+    }
+
+    fn read(&mut self, port: &mut Port, frame: &Value) {
+        let (method, params) = (frame["method"].as_str().unwrap_or_default(), &frame["params"]);
+        if !method.is_empty() && !frame["id"].is_null() {
+            return port.refuse(&frame["id"]);
+        }
+        match (method, &mut self.turn) {
+            ("account/rateLimits/updated", _) => self.limits = params["rateLimits"].clone(),
+            // Another thread's, such as a reviewer's. Ours has no id yet while it is being opened.
+            _ if !port.session.0.is_empty()
+                && params["threadId"].as_str().is_some_and(|id| id != port.session.0) => {}
+            ("thread/tokenUsage/updated", _) => {
+                read_meter(port, &params["tokenUsage"]["total"], self.turn.is_some())
+            }
+            (_, None) => {}
+            ("", Some(turn)) if frame["id"] == turn.request && frame.get("error").is_some() => {
+                self.end(port, TurnOutcome::Faulted(Fault::new(FaultKind::Refused, said(&frame["error"]))));
+            }
+            ("turn/started", Some(turn)) => {
+                turn.id = params["turn"]["id"].as_str().map(str::to_owned);
+                port.is_stopping.then(|| self.interrupt(port));
+            }
+            ("item/agentMessage/delta", _) => {
+                port.outputs.extend(params["delta"].as_str().map(|it| Output::Delta(it.into())))
+            }
+            ("item/started" | "item/completed", Some(turn)) => {
+                turn.on_item(port, &params["item"], method == "item/completed")
+            }
+            ("error", Some(turn)) if params["willRetry"] == true => {
+                let fault = faults::fault(&params["error"], &self.limits);
+                turn.refusals += u32::from(fault.kind == FaultKind::Authentication);
+                // Once may be a login that is being renewed. After that, a bad key must not be slow to fail.
+                if turn.refusals == 2 && turn.fault.replace(fault).is_none() {
+                    self.interrupt(port);
+                }
+                port.outputs.push_back(Output::Responding);
+            }
+            ("turn/completed", Some(turn)) => {
+                let outcome = match (turn.fault.take(), params["turn"]["status"].as_str()) {
+                    (_, Some("completed")) => TurnOutcome::Finished {
+                        cut_short: None,
+                        last_message: std::mem::take(&mut turn.last_message),
+                        last_message_id: turn.id.clone(),
+                    },
+                    (Some(fault), _) => TurnOutcome::Faulted(fault),
+                    _ if port.is_stopping => TurnOutcome::Stopped,
+                    _ => TurnOutcome::Faulted(faults::fault(&params["turn"]["error"], &self.limits)),
+                };
+                self.end(port, outcome);
+            }
+            _ => {}
+        }
+    }
+
+    fn hook(&mut self, port: &mut Port, input: &Value, line: Line) {
+        let Some(turn) = &mut self.turn else { return };
+        let id = input["tool_use_id"].as_str().unwrap_or_default().to_owned();
+        match input["hook_event_name"].as_str().unwrap_or_default() {
+            launch::BEFORE => {
+                let tool_use = || calls::tool_use(input, &port.options.dir);
+                let (open, wanted) =
+                    (Open { tool_use: tool_use(), since: Instant::now(), item: Value::Null }, tool_use());
+                turn.open.insert(id.clone(), open);
+                port.running.insert(id.clone());
+                (turn.latest_call, turn.has_called) = (id.clone(), true);
+                port.tool(ToolStep::Wanted(
+                    agent::Ticket::Peer(Ticket::Hook { call: Some(id), line }),
+                    wanted,
+                ));
+            }
+            launch::AFTER if let Some(open) = turn.open.remove(&id) => {
+                // A command that ran on while other calls were made shows nothing of the tree as it is now.
+                let output =
+                    input["tool_response"].as_str().filter(|_| turn.latest_call == id).map(str::to_owned);
+                open.end(port, Ticket::Hook { call: None, line }, output);
+            }
+            launch::BEFORE_REQUEST if turn.has_called => {
+                // A call that has failed gets no second hook. A command may just have been left running.
+                let ended = turn.open.extract_if(.., |_, open| open.tool_use.call.tool != "Bash");
+                ended.for_each(|(_, open)| open.end(port, Ticket::Nobody, None));
+                port.running
+                    .retain(|id| turn.open.get(id).is_some_and(|open| open.item["status"] == "inProgress"));
+                port.outputs
+                    .push_back(Output::Checkpoint(agent::Ticket::Peer(Ticket::Hook { call: None, line })));
+            }
+            _ => drop(line.send(json!({}))),
+        }
+    }
+
+    fn answer(&mut self, port: &mut Port, ticket: Ticket, answer: Answer) {
+        let (Ticket::Hook { call, line }, Some(turn)) = (ticket, &mut self.turn) else { return };
+        match (answer, call) {
+            (Answer::Halt, _) => {
+                turn.held.push(line);
+                port.is_stopping = true;
+                self.interrupt(port);
+            }
+            (Answer::Deny(reason), Some(id)) => {
+                turn.open.remove(&id);
+                port.running.remove(&id);
+                let output = json!({ "hookEventName": launch::BEFORE, "permissionDecision": "deny", "permissionDecisionReason": reason });
+                drop(line.send(json!({ "hookSpecificOutput": output })));
+            }
+            _ => drop(line.send(json!({}))),
+        }
+    }
+}
+
+impl Codex {
+    fn end(&mut self, port: &mut Port, outcome: TurnOutcome) {
+        let open = self.turn.take().into_iter().flat_map(|turn| turn.open.into_values());
+        open.for_each(|open| open.end(port, Ticket::Nobody, None));
+        // A command outlives its turn, even an interrupted one, and could change the tree after the checks.
+        port.request("thread/backgroundTerminals/clean", json!({ "threadId": port.session }));
+        port.outputs.push_back(Output::Ended(outcome));
+    }
+}
+
+impl Turn {
+    fn on_item(&mut self, port: &mut Port, item: &Value, is_done: bool) {
+        let id = item["id"].as_str().unwrap_or_default();
+        match (item["type"].as_str().unwrap_or_default(), self.open.get_mut(id)) {
+            ("agentMessage", _) if is_done => {
+                item["text"].as_str().unwrap_or_default().clone_into(&mut self.last_message);
+                port.outputs.push_back(Output::Written);
+            }
+            ("contextCompaction", _) if is_done => port.outputs.push_back(Output::Compacted),
+            (_, Some(open)) => {
+                open.item = json!({ "status": item["status"], "exitCode": item["exitCode"] });
+                is_done.then(|| port.running.remove(id));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Outside a turn it only tells where a resumed thread stands.
+fn read_meter(port: &mut Port, total: &Value, is_spent: bool) {
+    let number = |key: &str| total[key].as_u64().unwrap_or_default();
+    let (cache_read, cache_write) = (number("cachedInputTokens"), number("cacheWriteInputTokens"));
+    let input = number("inputTokens").saturating_sub(cache_read).saturating_sub(cache_write);
+    let tokens = Tokens { input, output: number("outputTokens"), cache_read, cache_write };
+    let total = Usage([(TOTAL.to_owned(), port.priced(tokens))].into());
+    let gain = total.since(&port.meter.replace(total.clone()).unwrap_or_default()).total().tokens;
+    if is_spent && gain.total() > 0 {
+        let usage = Usage([(port.model.clone().unwrap_or(TOTAL.into()), port.priced(gain))].into());
+        port.outputs.push_back(Output::Spent { usage, meter: Some(total) });
+    }
+}
+
+/// What the model did, from a line that a journal has kept. Edits of files that exist are not among it.
+pub fn recorded(frame: &Value) -> Vec<Recorded> {
+    let (item, text) =
+        (&frame["params"]["item"], |value: &Value| value.as_str().unwrap_or_default().to_owned());
+    let called = |tool: String, input: Value| Recorded::Called {
+        within: None,
+        id: text(&item["id"]),
+        tool,
+        input: input.as_object().cloned().unwrap_or_default(),
+    };
+    match item["type"].as_str().filter(|_| frame["method"] == "item/completed") {
+        Some("agentMessage") => vec![Recorded::Said { within: None, text: text(&item["text"]) }],
+        Some("commandExecution") => {
+            let command = shlex::split(&text(&item["command"])).and_then(|mut words| words.pop());
+            vec![
+                Recorded::Directory(text(&item["cwd"])),
+                called("Bash".into(), json!({ "command": command })),
+            ]
+        }
+        Some("mcpToolCall") => {
+            vec![called(
+                format!("mcp__{}__{}", text(&item["server"]), text(&item["tool"])),
+                item["arguments"].clone(),
+            )]
+        }
+        _ => Vec::new(),
+    }
+}

@@ -1,0 +1,144 @@
+//! A program that takes a prompt and edits files. Each turn is a new process, which remembers nothing.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use tempfile::NamedTempFile;
+use tokio::time::{Instant, timeout_at};
+
+use super::link::Link;
+use super::{Opening, Options, Output, Prompt, TurnOutcome};
+use crate::facts::{Fault, FaultKind, SessionId, Spend, Usage};
+use crate::process::{Launch, Spawner};
+use crate::text;
+
+/// How much of the end of its output stands for its last message.
+const LAST_LINES: usize = 200;
+
+pub struct Session {
+    spawner: Spawner,
+    options: Options,
+    id: SessionId,
+    turn: Option<(Link, NamedTempFile)>,
+    outputs: VecDeque<Output>,
+    last_lines: VecDeque<String>,
+    heard_at: Instant,
+    is_stopping: bool,
+}
+
+pub fn launch(options: &Options) -> Launch {
+    let command = options.settings.driver.command.as_deref().unwrap_or_default();
+    // `eval`, so that no part of the user's line can undo the redirection.
+    let mut launch = Launch::shell("exec <\"$AUTOPILOT_PROMPT_FILE\"; eval \"$1\"", &options.dir);
+    launch.args.extend(["bash".into(), command.into()]);
+    let model = options.settings.model.clone().map(|model| ("AUTOPILOT_MODEL", model));
+    launch.set(options.settings.env.clone()).set(options.variables.clone()).set(model)
+}
+
+impl Session {
+    pub fn new(spawner: &Spawner, options: &Options, opening: &Opening) -> Self {
+        let (Opening::New(id) | Opening::Resume(id) | Opening::Fork { id, .. }) = opening;
+        Self {
+            spawner: spawner.clone(),
+            options: options.clone(),
+            id: id.clone(),
+            turn: None,
+            outputs: VecDeque::new(),
+            last_lines: VecDeque::new(),
+            heard_at: Instant::now(),
+            is_stopping: false,
+        }
+    }
+
+    pub fn id(&self) -> &SessionId {
+        &self.id
+    }
+
+    pub fn is_unused(&self) -> bool {
+        true
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    pub fn prompt(&mut self, _: &str, prompt: &Prompt) {
+        let start = || {
+            let file = NamedTempFile::new()?;
+            std::fs::write(&file, &prompt.text)?;
+            let launch = launch(&self.options).set([("AUTOPILOT_PROMPT_FILE", file.path())]);
+            std::io::Result::Ok((Link::start(&self.spawner, &launch)?, file))
+        };
+        let unknown = Spend { cost_usd: None, ..Spend::default() };
+        self.outputs.push_back(match start() {
+            Ok(turn) => {
+                self.turn = Some(turn);
+                Output::Spent { usage: Usage([("unknown".to_owned(), unknown)].into()), meter: None }
+            }
+            Err(error) => {
+                ended(Fault::new(FaultKind::Died, format!("the agent could not be started: {error}")))
+            }
+        });
+        self.last_lines.clear();
+        (self.heard_at, self.is_stopping) = (Instant::now(), false);
+    }
+
+    pub async fn next(&mut self, patience: Duration) -> Output {
+        if let Some(output) = self.outputs.pop_front() {
+            return output;
+        }
+        let Some((link, _)) = &mut self.turn else { return Output::Ended(TurnOutcome::Stopped) };
+        let deadline = self.heard_at + patience;
+        let silent = || {
+            ended(Fault::new(
+                FaultKind::Silent,
+                format!("nothing came from the agent for {}", text::duration(patience)),
+            ))
+        };
+        match timeout_at(deadline, link.receive()).await {
+            Err(_) => silent(),
+            Ok(Some(line)) => {
+                self.heard_at = Instant::now();
+                self.last_lines.drain(..(self.last_lines.len() + 1).saturating_sub(LAST_LINES));
+                self.last_lines.push_back(text::clip(&line, 64 << 10));
+                self.outputs.push_back(Output::Delta(format!("{line}\n")));
+                Output::Message { tag: "other", line }
+            }
+            Ok(None) => {
+                let Ok(code) = timeout_at(deadline, link.exit_code()).await else { return silent() };
+                let how = link.kill().await;
+                self.turn = None;
+                let outcome = TurnOutcome::Finished {
+                    cut_short: (code != Some(0)).then(|| format!("the agent {how}")),
+                    last_message: self.last_lines.make_contiguous().join("\n"),
+                    last_message_id: None,
+                };
+                self.outputs.push_back(Output::Ended(if self.is_stopping {
+                    TurnOutcome::Stopped
+                } else {
+                    outcome
+                }));
+                Output::Written
+            }
+        }
+    }
+
+    pub fn interrupt(&mut self) {
+        self.is_stopping = true;
+        self.turn.iter_mut().for_each(|(link, _)| link.terminate());
+    }
+
+    pub async fn close(self) {
+        self.kill().await;
+    }
+
+    pub async fn kill(self) {
+        if let Some((mut link, _)) = self.turn {
+            link.kill().await;
+        }
+    }
+}
+
+fn ended(fault: Fault) -> Output {
+    Output::Ended(TurnOutcome::Faulted(fault))
+}

@@ -1,0 +1,138 @@
+//! Holds what a workflow asks for against what each phase's back end can do.
+//!
+//! What the user has declared is never dropped: the run is refused. A built-in default is, with a warning.
+
+use super::preflight::Finding;
+use super::seat::Seat;
+use super::setting::Setting;
+use crate::agent::{Obstacle, Options};
+use crate::backend::Capability::{self, *};
+use crate::catalog::Place;
+use crate::workflow::{CheckKind, Instance, Permissions, WORKER};
+
+struct Need {
+    capability: Capability,
+    what: String,
+    is_declared: bool,
+}
+
+pub fn findings(setting: &Setting, seats: &[Seat]) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (seat, prompt) in seats.iter().filter_map(|seat| Some((seat, seat.instance.prompt()?))) {
+        let options = setting.agent_options(seat, prompt, 1);
+        let (driver, phase) = (&options.settings.driver, seat.instance.path.without_items());
+        let is_priced = options.settings.prices.is_some() && driver.has(Tokens);
+        let can_hold = |need: &Need| driver.has(need.capability) || (need.capability == Dollars && is_priced);
+        for Need { capability, what, is_declared } in
+            needs(setting, seat, &options).into_iter().filter(|it| !can_hold(it))
+        {
+            let agent = driver.profile();
+            let cure = match capability {
+                Dollars if driver.has(Tokens) => {
+                    "give `agent.prices`, or cap `limits.budget_tokens` in its place".to_owned()
+                }
+                _ => format!("remove it, or give phase `{phase}` another `agent.backend`"),
+            };
+            let finding = match is_declared {
+                true => Finding::Obstacle(Obstacle::new(format!("{agent} can't hold {what}"), cure)),
+                false => Finding::Warning(format!("{agent} can't hold {what}, so its phases go without")),
+            };
+            let is_told = |told: &Finding| matches!((told, &finding), (Finding::Obstacle(a), Finding::Obstacle(b)) if a.cause == b.cause);
+            if !findings.iter().any(is_told) {
+                findings.push(finding);
+            }
+        }
+        let worker = &seat.instance.workflow.kit.worker;
+        if options.tools.iter().any(|tool| tool.name == WORKER) && worker.prices.is_none() {
+            let cause = "the Codex worker's cost is not known, so no cap in dollars holds it";
+            findings.extend(dollar_cap(setting, &seat.instance).map(|is_declared| match is_declared {
+                true => Finding::Obstacle(Obstacle::new(cause, "give `codex_worker.prices`")),
+                false => Finding::Warning(cause.to_owned()),
+            }));
+        }
+    }
+    findings
+}
+
+/// Whether a cap in dollars applies to the phase and, if one does, whether any is the user's own.
+fn dollar_cap(setting: &Setting, instance: &Instance) -> Option<bool> {
+    let of_phase = |it: &Instance| {
+        let inner = it.phase().call().map(|call| &call.workflow).filter(|inner| inner.source.is_built_in);
+        let is_inherited = inner.is_some_and(|inner| inner.limits.budget == it.phase().budget);
+        it.phase().budget.map(|_| !it.workflow.source.is_built_in && !is_inherited)
+    };
+    let of_run = setting.workflow.limits.budget.map(|_| !setting.workflow.source.is_built_in);
+    instance
+        .outwards()
+        .filter_map(of_phase)
+        .chain(of_run)
+        .chain(setting.has_given_budget.then_some(true))
+        .max()
+}
+
+fn needs(setting: &Setting, seat: &Seat, Options { settings, .. }: &Options) -> Vec<Need> {
+    let (instance, policy) = (&seat.instance, &setting.workflow.policy);
+    let (phase, prompt) = (instance.phase(), instance.prompt());
+    let has_rosters_tools = setting
+        .cast
+        .agent(instance)
+        .is_some_and(|it| it.source == Place::BuiltIn && it.tools == settings.tools);
+    let forker = instance.outwards().find(|it| it.phase().fork.is_some());
+    let keys = [
+        (!settings.plugins.is_empty(), "`plugins`"),
+        (settings.skills.is_some(), "`skills`"),
+        (
+            settings.subagents.is_some() || settings.tools.iter().flatten().any(|tool| tool == "Agent"),
+            "subagents",
+        ),
+        (!settings.disallowed_tools.is_empty(), "`disallowed_tools`"),
+        (settings.max_turns.is_some(), "`max_turns`"),
+        (settings.fallback_model.is_some(), "`fallback_model`"),
+        (settings.auto_compact_window.is_some(), "`auto_compact_window`"),
+        (settings.file_checkpointing, "`file_checkpointing`"),
+        (settings.extra_tools.iter().any(|name| name == WORKER), "the Codex worker"),
+        (prompt.is_some_and(|it| it.template.as_written().starts_with('/')), "a slash command"),
+    ];
+    let declared = [
+        (policy.permissions != Permissions::Auto, Policy, "`permissions`"),
+        (policy.confine, Policy, "`confine`"),
+        (setting.extensions.has_guards(), Policy, "the calling program's hooks"),
+        (policy.sandbox, Sandbox, "`sandbox`"),
+        (
+            instance.checks().iter().any(|it| matches!(it.kind, CheckKind::Observed { .. })),
+            ExitCodes,
+            "an `observed` check",
+        ),
+        (!settings.extra_tools.is_empty() || !setting.extensions.tools.is_empty(), Tools, "`extra_tools`"),
+        (!settings.mcp_servers.is_empty(), Tools, "`mcp_servers`"),
+        (setting.workflow.limits.budget_tokens.is_some(), Tokens, "`budget_tokens`"),
+        (settings.prices.is_some(), Tokens, "`prices`"),
+        (settings.effort.is_some(), Effort, "`effort`"),
+        (setting.scripted_model.is_some(), Rehearsal, "a rehearsal, since it would use its real model"),
+    ];
+    let declared = declared.into_iter().chain(keys.map(|(is_set, what)| (is_set, ClaudeSettings, what)));
+    // Each of these is there or not, and if it is, declared or not.
+    let either = [
+        (
+            (!policy.deny_commands.is_empty() || !policy.default_denials.is_empty())
+                .then_some(policy.has_declared_denials),
+            Policy,
+            "the rules that deny commands",
+        ),
+        (settings.tools.as_ref().map(|_| !has_rosters_tools), Policy, "an agent's list of `tools`"),
+        (prompt.filter(|it| it.has_dropped_observed).map(|_| false), ExitCodes, "an `observed` check"),
+        (dollar_cap(setting, instance), Dollars, "a cap in dollars"),
+        (forker.map(|it| !it.workflow.source.is_built_in), Fork, "a `fork`"),
+        (
+            (phase.attempts > 1 || instance.workflow.phases.len() > 1).then_some(false),
+            Conversation,
+            "a conversation",
+        ),
+    ];
+    let all =
+        declared.map(|(is_set, capability, what)| (is_set.then_some(true), capability, what)).chain(either);
+    all.filter_map(|(is_declared, capability, what)| {
+        Some(Need { capability, what: what.into(), is_declared: is_declared? })
+    })
+    .collect()
+}

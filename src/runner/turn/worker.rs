@@ -1,0 +1,178 @@
+//! A job for the Codex worker: one turn of an isolated Codex, within a tool call of the phase's own agent.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use tokio::time::{Instant, timeout};
+
+use crate::agent::{
+    self, Answer, Isolation, Opening, Options, Output, Prompt, Session, ToolStep, TurnOutcome,
+};
+use crate::backend::{Backend, Driver};
+use crate::engine::Event;
+use crate::facts::{Action, Call, Digest, Job};
+use crate::policy::Guard;
+use crate::runner::job::Desk;
+use crate::runner::seat::Seat;
+use crate::runner::{Trouble, host};
+use crate::text;
+use crate::tools::Reply;
+use crate::tools::worker::{Access, Arguments, misplaced};
+use crate::workflow::AgentSettings;
+use crate::workspace::{self, Workspace};
+
+const MAX_MESSAGE_CHARACTERS: usize = 20_000;
+const MAX_COMMANDS: usize = 50;
+const COMMAND_CHARACTERS: usize = 300;
+
+pub async fn run(desk: Desk, seat: Seat, arguments: Arguments) -> Result<Reply, Trouble> {
+    let (setting, worker) = (&desk.setting, &seat.instance.workflow.kit.worker);
+    let (root, guard, _lock) = match admit(&desk, &seat, &arguments).await {
+        Ok(admitted) => admitted,
+        Err(why) => return Ok(Err(why)),
+    };
+    let writes = arguments.sandbox == Access::WorkspaceWrite;
+    let home = setting.workspace.state_dir().join("codex-worker");
+    agent::prepare_home(&home)?;
+    let driver = Driver { backend: Backend::Codex, command: None };
+    let options = Options {
+        program: setting.program(&driver),
+        settings: AgentSettings {
+            driver,
+            model: arguments.model.clone().or(worker.model.clone()),
+            effort: arguments.effort,
+            prices: worker.prices,
+            ..AgentSettings::default()
+        },
+        isolation: Some(Isolation { home, writes }),
+        scripted_model: setting.scripted_model.clone(),
+        dir: root.clone(),
+        ..Options::default()
+    };
+    let (started, limit) = (Instant::now(), arguments.limit(worker));
+    let prompt = text::one_line(&setting.secrets.redact(&arguments.prompt), 1000);
+    let shown =
+        root.strip_prefix(seat.workspace.project()).map_or(root.clone(), |below| Path::new(".").join(below));
+    let mut job = Job { prompt, root: shown.display().to_string(), writes, ..Job::default() };
+
+    let mut session = None;
+    let work = timeout(limit, converse(&desk, &guard, &options, &arguments, &mut session, &mut job)).await;
+    // Before the reply, so that nothing of it is still at work when the agent looks.
+    match (session, &work) {
+        (Some(session), Ok(Ok(None))) => session.close().await,
+        (Some(session), _) => session.kill().await,
+        (None, _) => {}
+    }
+    let failure =
+        work.unwrap_or_else(|_| Ok(Some(format!("it timed out after {}", text::duration(limit)))))?;
+    job.failure = failure.map(|why| text::one_line(&setting.secrets.redact(&why), 2000));
+    job.duration_ms = started.elapsed().as_millis() as u64;
+    desk.record(Event::Worked(Box::new(job.clone()))).await?;
+    let Job { final_message, thread_id, commands, tokens, duration_ms, failure, .. } = job;
+    let reply = json!({ "final_message": final_message, "thread_id": thread_id, "commands": commands, "tokens": tokens, "duration_ms": duration_ms, "failure": failure });
+    Ok(if failure.is_some() { Err(reply.to_string()) } else { Ok(reply.to_string()) })
+}
+
+/// The canonical root, the guard for its calls, and for a job that writes, the lock on its worktree.
+async fn admit(
+    desk: &Desk,
+    seat: &Seat,
+    arguments: &Arguments,
+) -> Result<(PathBuf, Guard, Option<File>), String> {
+    let (setting, worker, project) =
+        (&desk.setting, &seat.instance.workflow.kit.worker, seat.workspace.project());
+    let root = project.join(arguments.root.clone().unwrap_or_default());
+    let root = root
+        .canonicalize()
+        .ok()
+        .filter(|root| root.is_dir())
+        .ok_or_else(|| format!("{} is no directory", root.display()))?;
+    let allowed = match &worker.roots {
+        Some(roots) => roots.iter().map(|dir| host::locate(&seat.workspace, dir)).collect(),
+        None => vec![project.to_owned()],
+    };
+    let allowed = Vec::from_iter(allowed.iter().filter_map(|dir| dir.canonicalize().ok()));
+    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+    misplaced(&root, &allowed, home.as_deref()).map_or(Ok(()), Err)?;
+    if arguments.prompt.trim().is_empty() {
+        return Err("the prompt is empty".to_owned());
+    } else if arguments.sandbox == Access::ReadOnly {
+        return Ok((root, setting.guard(&seat.workspace), None));
+    } else if !worker.write || !seat.instance.writes() {
+        return Err("the worker may only read here".to_owned());
+    }
+    let cure = "make one: git worktree add --detach DIR";
+    let tree = Workspace::discover(&root).await.ok().filter(|tree| tree.root() == root && tree.is_linked());
+    let tree = tree.ok_or_else(|| format!("the root is not the top of a linked worktree; {cure}"))?;
+    let name = format!("worker.{:.16}", Digest::of(root.as_os_str().as_encoded_bytes()));
+    let lock = workspace::try_hold(&setting.workspace.state_dir().join("locks").join(name))
+        .map_err(|error| error.to_string())?;
+    let lock = lock.ok_or("another job is writing in that worktree")?;
+    if !tree.is_detached().await {
+        return Err(format!("the worktree is on a branch; {cure}"));
+    }
+    match tree.uncommitted().await.map_err(|error| error.to_string())?.as_slice() {
+        [] => Ok((root, setting.guard(&tree.in_project(seat.workspace.relative_project())), Some(lock))),
+        paths => Err(format!("the worktree is not clean: {}", text::some_of(paths, 10))),
+    }
+}
+
+/// Says why the job has failed, if it has. `slot` keeps the session, so that it can be ended even if this is cut off.
+async fn converse(
+    desk: &Desk,
+    guard: &Guard,
+    options: &Options,
+    arguments: &Arguments,
+    slot: &mut Option<Session>,
+    job: &mut Job,
+) -> Result<Option<String>, Trouble> {
+    let (setting, limits) = (&desk.setting, &desk.setting.workflow.limits);
+    let opening = arguments.thread_id.clone().map_or_else(Opening::fresh, Opening::Resume);
+    let session = match Session::open(&setting.spawner, options, &opening, limits.startup_timeout).await {
+        Ok(session) => slot.insert(session),
+        Err(fault) => return Ok(Some(fault.detail)),
+    };
+    job.thread_id = Some(session.id().clone());
+    session.prompt("", &Prompt { text: arguments.prompt.clone(), command: None });
+    let clean = |text: &str, length| text::clip(&setting.secrets.redact(text), length);
+    let own = |call: Call| Call { subagent: Some("codex".to_owned()), ..call };
+    let mut may_spend = true;
+    loop {
+        match session.next(limits.idle_timeout).await {
+            Output::Tool(ToolStep::Wanted(ticket, tool_use)) => {
+                let (denial, detail) =
+                    (guard.denial(&tool_use.action), clean(&tool_use.detail, COMMAND_CHARACTERS));
+                if matches!(tool_use.action, Action::Command(_)) && job.commands.len() < MAX_COMMANDS {
+                    job.commands.push(detail.clone());
+                }
+                desk.record(Event::ToolStarted { call: own(tool_use.call), detail, denial: denial.clone() })
+                    .await?;
+                session.answer(ticket, denial.map_or(Answer::Allow { patience: None }, Answer::Deny));
+            }
+            Output::Tool(ToolStep::Ended(ticket, tool_use, result)) => {
+                let agent::ToolResult { failed, exit_code, duration_ms, .. } = result;
+                desk.record(Event::ToolEnded { call: own(tool_use.call), failed, exit_code, duration_ms })
+                    .await?;
+                session.answer(ticket, Answer::Proceed { patience: None });
+            }
+            Output::Spent { usage, .. } => {
+                job.tokens += usage.total().tokens;
+                may_spend = desk.record(Event::Spent { usage, meter: None }).await?.may_spend;
+            }
+            Output::Checkpoint(ticket) => {
+                session.answer(
+                    ticket,
+                    if may_spend { Answer::Proceed { patience: None } } else { Answer::Halt },
+                );
+            }
+            Output::Ended(TurnOutcome::Finished { last_message, .. }) => {
+                job.final_message = clean(&last_message, MAX_MESSAGE_CHARACTERS);
+                return Ok(None);
+            }
+            Output::Ended(TurnOutcome::Stopped) => return Ok(Some("the run's budget is used up".to_owned())),
+            Output::Ended(TurnOutcome::Faulted(fault)) => return Ok(Some(fault.detail)),
+            _ => {}
+        }
+    }
+}
