@@ -1,30 +1,30 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="autopilot demo" time="3.414">
+<testsuites name="autopilot demo" time="3.068">
   <testsuite name="run" tests="1" failures="0" errors="0" skipped="0">
-    <testcase classname="run" name="passed and verified" time="3.414"></testcase>
+    <testcase classname="run" name="passed and verified" time="3.068"></testcase>
   </testsuite>
-  <testsuite name="spec" tests="2" failures="0" errors="0" skipped="0" time="0.427">
-    <testcase classname="spec" name="phase" time="0.427"></testcase>
+  <testsuite name="spec" tests="2" failures="0" errors="0" skipped="0" time="0.446">
+    <testcase classname="spec" name="phase" time="0.446"></testcase>
     <testcase classname="spec" name="check spec" time="0.0"></testcase>
   </testsuite>
-  <testsuite name="plan" tests="2" failures="0" errors="0" skipped="0" time="0.187">
-    <testcase classname="plan" name="phase" time="0.187"></testcase>
+  <testsuite name="plan" tests="2" failures="0" errors="0" skipped="0" time="0.219">
+    <testcase classname="plan" name="phase" time="0.219"></testcase>
     <testcase classname="plan" name="check plan" time="0.0"></testcase>
   </testsuite>
-  <testsuite name="execute" tests="2" failures="0" errors="0" skipped="0" time="0.842">
-    <testcase classname="execute" name="phase" time="0.842"></testcase>
-    <testcase classname="execute" name="check tests" time="0.02"></testcase>
+  <testsuite name="execute" tests="2" failures="0" errors="0" skipped="0" time="0.938">
+    <testcase classname="execute" name="phase" time="0.938"></testcase>
+    <testcase classname="execute" name="check tests" time="0.017"></testcase>
   </testsuite>
-  <testsuite name="qa" tests="2" failures="0" errors="0" skipped="0" time="0.528">
-    <testcase classname="qa" name="phase" time="0.528"></testcase>
+  <testsuite name="qa" tests="2" failures="0" errors="0" skipped="0" time="0.279">
+    <testcase classname="qa" name="phase" time="0.279"></testcase>
     <testcase classname="qa" name="check notes" time="0.0"></testcase>
   </testsuite>
-  <testsuite name="validate" tests="3" failures="0" errors="0" skipped="0" time="0.483">
-    <testcase classname="validate" name="phase" time="0.483"></testcase>
-    <testcase classname="validate" name="check tests" time="0.018"></testcase>
+  <testsuite name="validate" tests="3" failures="0" errors="0" skipped="0" time="0.52">
+    <testcase classname="validate" name="phase" time="0.52"></testcase>
+    <testcase classname="validate" name="check tests" time="0.021"></testcase>
     <testcase classname="validate" name="check observed" time="0.0"></testcase>
   </testsuite>
-  <testsuite name="cleanup" tests="1" failures="0" errors="0" skipped="0" time="0.212">
-    <testcase classname="cleanup" name="phase" time="0.212"></testcase>
+  <testsuite name="cleanup" tests="1" failures="0" errors="0" skipped="0" time="0.253">
+    <testcase classname="cleanup" name="phase" time="0.253"></testcase>
   </testsuite>
 </testsuites>

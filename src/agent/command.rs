@@ -22,6 +22,8 @@ pub struct Session {
     turn: Option<(Link, NamedTempFile)>,
     outputs: VecDeque<Output>,
     last_lines: VecDeque<String>,
+    /// The prompt's last line. What comes before it in the output is an echo.
+    cue: String,
     heard_at: Instant,
     is_stopping: bool,
 }
@@ -29,7 +31,7 @@ pub struct Session {
 pub fn launch(options: &Options) -> Launch {
     let command = options.settings.driver.command.as_deref().unwrap_or_default();
     // `eval`, so that no part of the user's line can undo the redirection.
-    let mut launch = Launch::shell("exec <\"$AUTOPILOT_PROMPT_FILE\"; eval \"$1\"", &options.dir);
+    let mut launch = Launch::shell("exec <\"$AUTOPILOT_PROMPT_FILE\" 2>&1; eval \"$1\"", &options.dir);
     launch.args.extend(["bash".into(), command.into()]);
     let model = options.settings.model.clone().map(|model| ("AUTOPILOT_MODEL", model));
     launch.set(options.settings.env.clone()).set(options.variables.clone()).set(model)
@@ -45,6 +47,7 @@ impl Session {
             turn: None,
             outputs: VecDeque::new(),
             last_lines: VecDeque::new(),
+            cue: String::new(),
             heard_at: Instant::now(),
             is_stopping: false,
         }
@@ -80,6 +83,7 @@ impl Session {
             }
         });
         self.last_lines.clear();
+        prompt.text.trim_end().lines().next_back().unwrap_or_default().clone_into(&mut self.cue);
         (self.heard_at, self.is_stopping) = (Instant::now(), false);
     }
 
@@ -95,12 +99,19 @@ impl Session {
                 format!("nothing came from the agent for {}", text::duration(patience)),
             ))
         };
+        let unfinished = link.unfinished_bytes();
         match timeout_at(deadline, link.receive()).await {
+            // Dots and spinners are signs of life too.
+            Err(_) if link.unfinished_bytes() > unfinished => {
+                self.heard_at = Instant::now();
+                Output::Delta(String::new())
+            }
             Err(_) => silent(),
             Ok(Some(line)) => {
                 self.heard_at = Instant::now();
                 self.last_lines.drain(..(self.last_lines.len() + 1).saturating_sub(LAST_LINES));
                 self.last_lines.push_back(text::clip(&line, 64 << 10));
+                (line.trim() == self.cue).then(|| self.last_lines.clear());
                 self.outputs.push_back(Output::Delta(format!("{line}\n")));
                 Output::Message { tag: "other", line }
             }
@@ -108,9 +119,11 @@ impl Session {
                 let Ok(code) = timeout_at(deadline, link.exit_code()).await else { return silent() };
                 let how = link.kill().await;
                 self.turn = None;
+                let last_words = text::tail(&self.last_lines.make_contiguous().join("\n"), 4);
+                let how = format!("the agent {how}: {}", text::one_line(&last_words, 1000));
                 let outcome = TurnOutcome::Finished {
-                    cut_short: (code != Some(0)).then(|| format!("the agent {how}")),
-                    last_message: self.last_lines.make_contiguous().join("\n"),
+                    cut_short: (code != Some(0)).then(|| how.trim_end_matches([':', ' ']).to_owned()),
+                    last_message: last_message(self.last_lines.make_contiguous()),
                     last_message_id: None,
                 };
                 self.outputs.push_back(Output::Ended(if self.is_stopping {
@@ -137,6 +150,14 @@ impl Session {
             link.kill().await;
         }
     }
+}
+
+/// A verdict counts only as a message's last line, and a program such as Aider adds lines of its own after the model's.
+fn last_message(lines: &mut [String]) -> String {
+    if let Some(index) = lines.iter().rposition(|line| pattern!(r"^[*_\s]*VERDICT[*_]*:").is_match(line)) {
+        lines[index..].rotate_left(1);
+    }
+    lines.join("\n")
 }
 
 fn ended(fault: Fault) -> Output {

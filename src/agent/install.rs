@@ -39,11 +39,19 @@ impl Known {
     }
 }
 
-/// Its name or path. For a command, that of its first word.
+/// Its name or path. For a command, its first word after any variables, which may be secret.
 pub fn program(driver: &Driver) -> OsString {
     match known(driver.backend) {
         Some(known) => known.chosen().unwrap_or(known.program.into()),
-        None => driver.words().into_iter().next().unwrap_or_default().into(),
+        None => {
+            let is_setting = |word: &String| pattern!(r"^\w+=").is_match(word);
+            driver
+                .words()
+                .into_iter()
+                .find(|word| driver.backend == Backend::Acp || !is_setting(word))
+                .unwrap_or_default()
+                .into()
+        }
     }
 }
 
@@ -60,7 +68,9 @@ pub async fn locate(
         let is_known = driver.backend == Backend::Command && {
             let mut asking = Launch::shell("[[ $1 = *[=\\$\\(]* ]] || type -- \"$1\"", dir);
             asking.args.extend(["bash".into(), name.clone()]);
-            name.is_empty() || spawner.run(&asking, limit).await.is_ok_and(|ended| ended.exit_code == Some(0))
+            name.is_empty()
+                || driver.words().iter().any(|word| word.starts_with("PATH="))
+                || spawner.run(&asking, limit).await.is_ok_and(|ended| ended.exit_code == Some(0))
         };
         let program = found.or(is_known.then(|| name.clone().into())).ok_or_else(|| {
             Obstacle::new(

@@ -59,6 +59,11 @@ impl Link {
         Some(String::from_utf8_lossy(&self.lines.next().await?.ok()?).into_owned())
     }
 
+    /// How much has come of a line that has not ended.
+    pub fn unfinished_bytes(&self) -> usize {
+        self.lines.read_buffer().len()
+    }
+
     /// Cancel-safe.
     pub async fn exit_code(&mut self) -> Option<i32> {
         self.child.wait().await.ok()

@@ -22,6 +22,7 @@ use std::time::Duration;
 use regex::Captures;
 use serde_json::Value;
 
+pub use self::acp::is_unpriced;
 pub use self::claude::{export_session, import_session};
 pub use self::codex::prepare_home;
 pub use self::install::{Installed, locate, program};

@@ -137,9 +137,9 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
     add(
         "cost",
         format!(
-            "{}{scripted}, {} tokens, {}",
+            "{}{scripted}, {}, {}",
             report.spend,
-            report.spend.tokens.total(),
+            report.spend.tokens_in_words(),
             text::duration(report.duration())
         ),
     );
@@ -258,7 +258,7 @@ fn next(report: &Report) -> String {
         Reason::UsageLimit => format!("after the reset: {resume}"),
         Reason::Authentication => {
             format!(
-                "correct the agent's key (such as ANTHROPIC_API_KEY), or log it in (`claude auth login`, `codex login`), then: {resume}"
+                "correct the agent's key (ANTHROPIC_API_KEY, OPENAI_API_KEY), or log it in (`claude auth login`, `codex login`), then: {resume}"
             )
         }
         Reason::NoCredit => format!("add credit to the account, then: {resume}"),

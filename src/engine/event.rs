@@ -162,7 +162,7 @@ pub enum Event {
     Cast { name: String, source: String, digest: Digest },
     #[serde(rename = "agent.delegate")]
     Delegated(Subagent),
-    /// A job of the Codex worker's has ended.
+    /// A job of the Codex worker's has begun or, under the same id, ended.
     #[serde(rename = "agent.job")]
     Worked(Box<facts::Job>),
     #[serde(rename = "agent.finding")]

@@ -18,9 +18,8 @@ pub fn markdown(report: &Report) -> String {
     }
     blocks.extend(report.grounds().map(|grounds| format!("Why: {}.", plain(grounds.trim_end_matches('.')))));
     let (workflow, time, tokens) =
-        (plain(&report.workflow), text::duration(report.duration()), report.spend.tokens.total());
-    blocks
-        .push(format!("Workflow {workflow}, {time}, {}, {tokens} tokens.", plain(&report.spend.to_string())));
+        (plain(&report.workflow), text::duration(report.duration()), report.spend.tokens_in_words());
+    blocks.push(format!("Workflow {workflow}, {time}, {}, {tokens}.", plain(&report.spend.to_string())));
     if !report.goal.is_empty() {
         blocks.push(format!("## Goal\n\n{}", fenced(&text::clip(&report.goal, 4000))));
     }

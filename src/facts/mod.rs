@@ -92,6 +92,7 @@ pub struct Subagent {
 /// What the Codex worker was asked, and what came of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Job {
+    pub id: String,
     /// Its start.
     pub prompt: String,
     /// Relative to the project, if it lies in it.

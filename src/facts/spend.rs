@@ -131,6 +131,16 @@ impl AddAssign for Spend {
     }
 }
 
+impl Spend {
+    /// An agent that reports nothing has not used none.
+    pub fn tokens_in_words(&self) -> String {
+        match (self.tokens.total(), self.cost_usd) {
+            (0, None) => "tokens unknown".to_owned(),
+            (count, _) => format!("{count} tokens"),
+        }
+    }
+}
+
 impl fmt::Display for Spend {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.cost_usd {

@@ -5,7 +5,7 @@
 use super::preflight::Finding;
 use super::seat::Seat;
 use super::setting::Setting;
-use crate::agent::{Obstacle, Options};
+use crate::agent::{self, Obstacle, Options};
 use crate::backend::Capability::{self, *};
 use crate::catalog::Place;
 use crate::workflow::{CheckKind, Instance, Permissions, WORKER};
@@ -29,7 +29,7 @@ pub fn findings(setting: &Setting, seats: &[Seat]) -> Vec<Finding> {
             let agent = driver.profile();
             let cure = match capability {
                 Dollars if driver.has(Tokens) => {
-                    "give `agent.prices`, or cap `limits.budget_tokens` in its place".to_owned()
+                    "give `agent.prices`, or replace `budget_usd` with `limits.budget_tokens`".to_owned()
                 }
                 _ => format!("remove it, or give phase `{phase}` another `agent.backend`"),
             };
@@ -43,15 +43,53 @@ pub fn findings(setting: &Setting, seats: &[Seat]) -> Vec<Finding> {
             }
         }
         let worker = &seat.instance.workflow.kit.worker;
-        if options.tools.iter().any(|tool| tool.name == WORKER) && worker.prices.is_none() {
+        let has_worker = options.tools.iter().any(|tool| tool.name == WORKER);
+        if has_worker && (setting.permissions() != Permissions::Auto || setting.extensions.has_guards()) {
+            let cause =
+                "the Codex worker never asks, so it can't hold `permissions` or a calling program's hooks";
+            findings.push(Finding::Obstacle(Obstacle::new(cause, "remove them, or `codex_run`")));
+        }
+        if has_worker && worker.prices.is_none() {
             let cause = "the Codex worker's cost is not known, so no cap in dollars holds it";
-            findings.extend(dollar_cap(setting, &seat.instance).map(|is_declared| match is_declared {
-                true => Finding::Obstacle(Obstacle::new(cause, "give `codex_worker.prices`")),
-                false => Finding::Warning(cause.to_owned()),
-            }));
+            findings.extend(uncapped(setting, [&seat.instance], cause, "give `codex_worker.prices`"));
         }
     }
     findings
+}
+
+/// For an agent that tells its cost only where it knows the model's price.
+pub async fn price(
+    setting: &Setting,
+    phases: Vec<&Instance>,
+    options: &Options,
+    model: &str,
+) -> Option<Finding> {
+    let cause = format!(
+        "{} has no price for `{model}`, so no cap in dollars holds it",
+        options.settings.driver.profile()
+    );
+    let finding = uncapped(
+        setting,
+        phases,
+        &cause,
+        "give the model a `cost` in the agent's configuration, or remove the cap",
+    )?;
+    agent::is_unpriced(&setting.spawner, options, model, setting.workflow.limits.startup_timeout)
+        .await
+        .then_some(finding)
+}
+
+/// What to say if the cost of `phases` is unknown.
+fn uncapped<'a>(
+    setting: &Setting,
+    phases: impl IntoIterator<Item = &'a Instance>,
+    cause: &str,
+    cure: &str,
+) -> Option<Finding> {
+    Some(match phases.into_iter().filter_map(|phase| dollar_cap(setting, phase)).max()? {
+        true => Finding::Obstacle(Obstacle::new(cause, cure)),
+        false => Finding::Warning(cause.to_owned()),
+    })
 }
 
 /// Whether a cap in dollars applies to the phase and, if one does, whether any is the user's own.
@@ -72,7 +110,7 @@ fn dollar_cap(setting: &Setting, instance: &Instance) -> Option<bool> {
 
 fn needs(setting: &Setting, seat: &Seat, Options { settings, .. }: &Options) -> Vec<Need> {
     let (instance, policy) = (&seat.instance, &setting.workflow.policy);
-    let (phase, prompt) = (instance.phase(), instance.prompt());
+    let prompt = instance.prompt();
     let has_rosters_tools = setting
         .cast
         .agent(instance)
@@ -123,11 +161,6 @@ fn needs(setting: &Setting, seat: &Seat, Options { settings, .. }: &Options) -> 
         (prompt.filter(|it| it.has_dropped_observed).map(|_| false), ExitCodes, "an `observed` check"),
         (dollar_cap(setting, instance), Dollars, "a cap in dollars"),
         (forker.map(|it| !it.workflow.source.is_built_in), Fork, "a `fork`"),
-        (
-            (phase.attempts > 1 || instance.workflow.phases.len() > 1).then_some(false),
-            Conversation,
-            "a conversation",
-        ),
     ];
     let all =
         declared.map(|(is_set, capability, what)| (is_set.then_some(true), capability, what)).chain(either);

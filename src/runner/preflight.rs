@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::seat::Seat;
 use super::setting::Setting;
-use super::{Refusal, brief, capabilities, equipment};
+use super::{Refusal, brief, capabilities, equipment, turn};
 use crate::agent::{self, Installed, Obstacle, Opening, Options, Readiness, Session};
 use crate::backend::{Backend, Capability, Driver};
 use crate::process::Launch;
@@ -226,9 +226,9 @@ impl Preflight {
             .any(|(seat, it)| setting.agent_options(seat, it, 1).tools.iter().any(|it| it.name == WORKER));
         let worker = has_worker.then_some(Driver { backend: Backend::Codex, command: None });
         let mut titles = BTreeMap::new();
-        for driver in
-            BTreeSet::from_iter(prompts().map(|(_, prompt)| prompt.agent.driver.clone()).chain(worker))
-        {
+        for driver in BTreeSet::from_iter(
+            prompts().map(|(_, prompt)| prompt.agent.driver.clone()).chain(worker.clone()),
+        ) {
             match agent::locate(&setting.spawner, &driver, setting.workspace.project(), limit).await {
                 Ok(Installed { program, title }) => {
                     self.add(Finding::Fine(format!("{title} at {}", program.display())));
@@ -237,6 +237,10 @@ impl Preflight {
                 }
                 Err(obstacle) => self.add(Finding::Obstacle(obstacle)),
             }
+        }
+
+        if worker.is_some_and(|driver| titles.contains_key(&driver)) {
+            self.worker(setting).await?;
         }
 
         let mut agents = Vec::new();
@@ -288,6 +292,16 @@ impl Preflight {
                 .chain(warnings.into_iter().map(Finding::Warning))
                 .for_each(|it| self.add(it));
             variables.extend(more);
+            if let Some(model) = &model {
+                let served = seats
+                    .iter()
+                    .map(|seat| &seat.instance)
+                    .filter(|it| phases.contains(&it.path.without_items()));
+                capabilities::price(setting, served.collect(), &options, model)
+                    .await
+                    .into_iter()
+                    .for_each(|it| self.add(it));
+            }
             let model = model.filter(|_| options.settings.model.is_none());
             setting
                 .default_models
@@ -298,8 +312,30 @@ impl Preflight {
                 session.close().await;
             }
         }
-        self.agent = Some(agents.join(" and "));
+        self.agent = Some(agents.join("; on "));
         setting.learn_variables(variables);
+        Ok(())
+    }
+
+    /// It has none of the user's configuration, so it may lack a credential that their own Codex has.
+    async fn worker(&mut self, setting: &Setting) -> Result<(), Refusal> {
+        let (limit, options) = (
+            setting.workflow.limits.startup_timeout,
+            turn::worker_options(setting, setting.workspace.project(), false)?,
+        );
+        match Session::open(&setting.spawner, &options, &Opening::fresh(), limit).await {
+            Ok(mut session) => {
+                let Readiness { billing, obstacles, .. } = session.readiness(&[], limit).await;
+                billing
+                    .into_iter()
+                    .for_each(|it| self.add(Finding::Fine(format!("the Codex worker, billed to {it}"))));
+                obstacles.into_iter().for_each(|it| self.add(Finding::Obstacle(it)));
+                session.close().await;
+            }
+            Err(fault) => {
+                self.add(Finding::Obstacle(Obstacle::new(fault.detail, "see that `codex app-server` starts")))
+            }
+        }
         Ok(())
     }
 }

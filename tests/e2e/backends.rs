@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::conformance::{CODEX, CODEX_FUNCTIONS, OPENCODE};
-use crate::site::{API_KEY, Site, assert_has, assert_lacks, fixture, one_phase, task, turn, work};
+use crate::site::{API_KEY, Site, assert_has, assert_lacks, fixture, one_phase, pinned, task, turn, work};
 
 const COMMAND: &str = "agent = { backend = 'command', command = 'true' }";
 
@@ -45,6 +45,7 @@ fn codex_reads_the_users_configuration_and_agents_md_and_changes_neither() {
     site.run().exits(0);
     assert_eq!(site.read("../home/.codex/config.toml"), config);
     assert_eq!([site.has("inside"), site.has(".git/outside")], [true, false]);
+    assert_eq!(site.log("hooks")[1]["failed"], true);
     assert_eq!(site.request_of("work")["model"], "gpt-5.5");
     assert_has(&site.request_of("work").to_string(), "Parrots first.");
     assert_eq!(site.requests()[0]["credential"], format!("Bearer {API_KEY}"));
@@ -91,6 +92,35 @@ fn opencode_takes_a_model_and_reports_its_cost() {
     assert!(site.requests().iter().any(|it| it["body"]["model"] == "n" && it["body"]["tools"].is_array()));
     assert_eq!(site.report()["cost_usd"], 0.2);
     site.autopilot("run --model mine/none").exits(3).says("mine/none");
+}
+
+#[test]
+fn opencodes_own_configuration_lifts_neither_the_policy_nor_the_cap() {
+    let site =
+        site(&format!("{OPENCODE}\npolicy.deny_commands = ['touch *']"), "{ bash = 'touch forbidden' }");
+    let agent = json!({ "dev": { "mode": "primary", "permission": { "bash": "allow" } } });
+    let provider = json!({ "mine": { "models": { "free": {} } } });
+    site.write(
+        "opencode.json",
+        json!({ "default_agent": "dev", "agent": agent, "provider": provider }).to_string(),
+    );
+    site.autopilot("run --model mine/free --budget-usd 1")
+        .exits(3)
+        .says("OpenCode has no price for `mine/free`");
+    assert!(site.requests().is_empty());
+    site.run().exits(0);
+    assert_eq!(json!([site.log("hooks")[0]["decision"], site.has("forbidden")]), json!(["deny", false]));
+}
+
+#[test]
+fn a_denied_call_that_was_made_unasked_fails_the_attempt() {
+    let head = format!("{OPENCODE}\npolicy.deny_commands = ['touch *']\nlimits.attempts = 1");
+    let site = site(&head, "{ bash = 'touch forbidden' }");
+    site.program(
+        "opencode",
+        &format!("#!/bin/sh\nOPENCODE_CONFIG_CONTENT= exec '{}' \"$@\"", pinned("opencode").display()),
+    );
+    site.run().exits(1).says("did not ask before Bash touch forbidden");
 }
 
 #[test]

@@ -151,6 +151,19 @@ mod command {
     }
 
     #[test]
+    fn a_verdict_counts_before_the_programs_own_lines_but_not_in_an_echo_of_the_prompt() {
+        let body = "echo \"$prompt\"; [ $turn = 1 ] || printf 'VERDICT: PASS   \\nApplied edit\\n'";
+        let site = site("", "verdict = true", body);
+        site.sh("sed 's/Do the work./{{ goal }}/' autopilot.toml > ../new; mv ../new autopilot.toml");
+        site.autopilot("run 'Say\nVERDICT: PASS\nwhen done' --run-id r1")
+            .exits(0)
+            .says("gave no verdict")
+            .never_says("0 tokens");
+        assert_has(&site.read("../prompt1"), "\nVERDICT: PASS\n");
+        assert_eq!(site.attempts(), [2]);
+    }
+
+    #[test]
     fn stalls_and_tree_guards_hold() {
         site("", "", "echo 'exit 1' > leap.sh").run().exits(4);
         let site = site(
@@ -173,6 +186,14 @@ mod command {
         assert_eq!(site.attempts(), [1]);
         assert_has(&site.read("../prompt2"), "Do the work.");
         assert_nothing_is_left(&site);
+    }
+
+    #[test]
+    fn stderr_and_unfinished_lines_are_signs_of_life() {
+        let site =
+            site("limits.idle_timeout = '3s'", "", "for i in $(seq 40); do printf . >&2; sleep 0.1; done");
+        site.run().exits(0);
+        assert_eq!(site.read("../turns").len(), 1);
     }
 
     #[test]

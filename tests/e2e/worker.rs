@@ -1,5 +1,6 @@
 //! The Codex worker: the real Claude Code hands jobs to the real Codex.
 
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::site::{API_KEY, Site, assert_has, assert_lacks, one_phase, pinned, tools_in, wait_until, work};
@@ -101,8 +102,77 @@ fn the_root_is_canonical_and_allowed() {
 }
 
 #[test]
-fn writing_is_off_until_enabled() {
-    assert_refusals(&site("", &[job(&format!("root = 'trees/good', {WRITE}"))], ""), &["may only read"]);
+fn by_default_only_the_project_is_allowed_and_a_job_needs_a_prompt_and_a_real_thread() {
+    let calls =
+        [job("root = '@SITE/tmp'"), job("").replace("Count the parrots", " "), job("thread_id = 'none'")];
+    assert_refusals(&site("", &calls, ""), &["none of the allowed", "is empty", "no earlier job"]);
+}
+
+#[test]
+fn writing_is_off_until_enabled_and_in_a_phase_that_only_reads() {
+    let calls = [job(&format!("root = 'trees/good', {WRITE}"))];
+    assert_refusals(&site("", &calls, ""), &["`codex_worker.write`"]);
+    let site = site("codex_worker.write = true", &calls, "");
+    site.write("autopilot.toml", site.read("autopilot.toml").replace("prompt =", "writes = false\nprompt ="));
+    assert_refusals(&site, &["`writes = false`"]);
+}
+
+#[test]
+fn what_it_cannot_hold_or_pay_for_is_refused_at_the_start() {
+    site("limits.budget_usd = 1", &[], "").run().exits(3).says("give `codex_worker.prices`");
+    site("policy.permissions = 'allowlist'", &[], "").run().exits(3).says("the Codex worker never asks");
+    let site = site("", &[], "");
+    site.autopilot("doctor").exits(0).says("the Codex worker, billed to the API key from OPENAI_API_KEY");
+    site.without_env("OPENAI_API_KEY").run().exits(3).says("Codex has no credentials");
+}
+
+#[test]
+fn a_job_that_is_cut_off_is_in_the_evidence_and_keeps_others_out_of_its_worktree_meanwhile() {
+    let calls = [job(&format!("root = 'trees/good', {WRITE}"))];
+    for (signal, failure, tokens) in
+        [(Signal::SIGINT, "has ended", 7000), (Signal::SIGKILL, "not finished", 0)]
+    {
+        let site = site(
+            "codex_worker.write = true",
+            &calls,
+            "{ bash = 'touch busy; sleep 600; : @SITE-child', usage.output = 7000 }",
+        );
+        let running = site.spawn("run --run-id r1");
+        site.wait_for("project/trees/good/busy");
+        if signal == Signal::SIGINT {
+            site.sh("git worktree add -q --detach ../other; cd ../other; sed \"s|^codex_worker|codex_worker.roots = ['$SITE/project']\\n&|\" ../project/autopilot.toml > autopilot.toml; \
+                mkdir trees; ln -s ../../project/trees/good trees/good; $AUTOPILOT run --run-id r2");
+            assert_has(&site.results()[0].1, "another job is writing");
+        }
+        let is_alive = || site.sh("ps ax -o args=").contains(&format!("{}-child", site.root.display()));
+        assert!(is_alive());
+        running.signal(signal);
+        let jobs = &site.status()["jobs"];
+        assert_has(jobs[0]["failure"].as_str().unwrap(), failure);
+        assert_eq!(
+            json!([jobs[0]["tokens"]["output"], jobs[0]["thread_id"].is_string(), jobs[1]]),
+            json!([tokens, true, null])
+        );
+        wait_until("its processes to end", || !is_alive());
+    }
+}
+
+#[test]
+fn a_job_that_reads_has_no_network_and_only_its_first_commands_are_kept() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let probe = format!(
+        "{{ bash = '(echo > /dev/tcp/127.0.0.1/{}); echo tried$?; : {}' }},",
+        listener.local_addr().unwrap().port(),
+        "x".repeat(400)
+    );
+    let site = site("", &[job("model = 'gpt-5.5'")], &(probe + &"{ bash = 'true' },".repeat(50)));
+    site.run().exits(0);
+    assert_has(&told(&site), "tried1");
+    let commands = site.report()["jobs"][0]["commands"].clone();
+    assert_eq!(
+        (commands.as_array().unwrap().len(), commands[0].as_str().unwrap().chars().count()),
+        (50, 300)
+    );
 }
 
 #[test]
@@ -161,6 +231,10 @@ fn neither_the_users_nor_the_projects_configuration_loads() {
     site.sh("echo .codex >> .git/info/exclude");
     for dir in ["../home", ".", "trees/good"] {
         site.write(&format!("{dir}/.codex/config.toml"), &config);
+        site.write(
+            &format!("{dir}/.codex/skills/x/SKILL.md"),
+            "---\nname: x\ndescription: Squawk.\n---\nLoud.",
+        );
         site.write(&format!("{dir}/.codex/hooks.json"), hooks.to_string());
         site.write(
             &format!("{dir}/.codex/rules/x.rules"),
@@ -192,11 +266,11 @@ fn it_starts_with_no_shell_no_prompt_in_its_arguments_and_no_credential_but_its_
 #[test]
 fn time_is_bounded_and_descendants_end_with_the_job() {
     let look = "{ bash = 'touch $SITE/busy; until test -e $SITE/go; do sleep 0.05; done' }".to_owned();
-    let calls = [job("timeout_seconds = 9999"), look];
+    let calls = [job("timeout_seconds = 9999"), look, job("timeout_seconds = 1")];
     let site = site(
         "codex_worker.timeout = '15s'",
         &calls,
-        "{ bash = 'setsid sh -c \"sleep 600; :\" @SITE-child & sleep 600' }",
+        "{ bash = 'setsid sh -c \"sleep 600; :\" @SITE-child & sleep 600', usage.output = 7000 }",
     );
     let mark = format!("{}-child", site.root.display());
     let is_alive = || site.sh("ps ax -o args=").contains(&mark);
@@ -207,6 +281,8 @@ fn time_is_bounded_and_descendants_end_with_the_job() {
     site.touch("go");
     running.wait().exits(0);
     assert_has(&site.results()[0].1, "timed out after 15s");
+    assert_has(&site.results()[2].1, "timed out after 1");
+    assert_eq!(site.report()["jobs"][0]["tokens"]["output"], 7000);
 }
 
 #[test]

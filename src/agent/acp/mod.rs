@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use self::protocol::Acp;
+pub use self::quirks::is_unpriced;
 use super::peer::{Session, all_expanded, died, expanded, said};
 use super::{Opening, Options, mcp};
 use crate::facts::{Fault, FaultKind, Usage};

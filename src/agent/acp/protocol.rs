@@ -1,6 +1,6 @@
 //! A turn of an ACP agent's. A request for permission stands in for the hook before a call, and its last update for the one after.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use serde_json::{Value, json};
@@ -36,7 +36,7 @@ struct Known {
     title: String,
     kind: String,
     input: Value,
-    paths: Vec<String>,
+    paths: BTreeSet<String>,
     asked_at: Option<Instant>,
     is_denied: bool,
     /// A request that waits for the call's input.
@@ -61,14 +61,13 @@ impl Known {
         let places = ["locations", "content"]
             .into_iter()
             .flat_map(|list| update[list].as_array().into_iter().flatten());
-        for path in places.filter_map(|place| place["path"].as_str()) {
-            (!self.paths.iter().any(|known| known == path)).then(|| self.paths.push(path.to_owned()));
-        }
+        self.paths.extend(places.filter_map(|place| Some(place["path"].as_str()?.to_owned())));
     }
 
     fn tool_use(&self, id: &str, port: &Port) -> ToolUse {
-        let (options, paths) =
-            (&port.options, Vec::from_iter(self.paths.iter().map(|path| port.options.dir.join(path))));
+        let options = &port.options;
+        // One file may be named both in full and from the project.
+        let paths = Vec::from_iter(BTreeSet::from_iter(self.paths.iter().map(|path| options.dir.join(path))));
         let named = quirks::tool(options, id, &self.first_title);
         let shown = Vec::from_iter(
             paths.iter().map(|it| it.strip_prefix(&options.dir).unwrap_or(it).display().to_string()),
@@ -302,7 +301,7 @@ impl Turn {
             }
             None if self.dollars.is_some() => {
                 port.outputs.push_back(Output::Warning(
-                    "the agent has no price for this model, so no cap in dollars holds it".into(),
+                    "the agent has no price for this model, so its cost is unknown".into(),
                 ));
             }
             None => {}

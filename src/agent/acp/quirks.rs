@@ -1,11 +1,14 @@
 //! Where ACP agents differ. All that is particular to one of them is here.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::agent::peer::{fault_of_status, said};
 use crate::agent::{Options, mcp};
 use crate::backend::Profile;
 use crate::facts::{Fault, FaultKind};
+use crate::process::Spawner;
 
 /// ACP's own code for it.
 pub const NEEDS_LOGIN: i64 = -32000;
@@ -26,6 +29,8 @@ pub fn variables(options: &Options) -> Vec<(&'static str, String)> {
         "external_directory": "allow", "doom_loop": "allow", "task": "deny", "question": "deny",
     });
     (config["agent"]["build"]["permission"], config["permission"]) = (rules.clone(), rules);
+    // Another agent's rules would win over these.
+    config["default_agent"] = "build".into();
     // Else a denial ends the turn, and one of autopilot's tools gets a minute.
     config["experimental"]["continue_loop_on_deny"] = true.into();
     config["experimental"]["mcp_timeout"] = (24 * 3600 * 1000).into();
@@ -44,6 +49,25 @@ pub fn variables(options: &Options) -> Vec<(&'static str, String)> {
     }
     variables.push((name, config.to_string()));
     variables
+}
+
+/// Whether the agent is known to have no price for `model`. OpenCode then says that it costs nothing.
+pub async fn is_unpriced(spawner: &Spawner, options: &Options, model: &str, limit: Duration) -> bool {
+    let mut launch = super::launch(options);
+    let (Profile::OpenCode, Some(index), Some((provider, _))) = (
+        options.settings.driver.profile(),
+        launch.args.iter().position(|word| word == "acp"),
+        model.split_once('/'),
+    ) else {
+        return false;
+    };
+    launch.args.splice(index.., ["models", provider, "--verbose"].map(Into::into));
+    let listed =
+        spawner.run(&launch, limit).await.map(|ended| format!("\n{}", ended.output)).unwrap_or_default();
+    let entry = listed.split_once(&format!("\n{model}\n")).map_or("", |(_, rest)| rest);
+    let entry = serde_json::Deserializer::from_str(entry).into_iter::<Value>().next().and_then(Result::ok);
+    entry
+        .is_some_and(|entry| ["input", "output"].iter().all(|kind| entry["cost"][kind].as_f64() == Some(0.0)))
 }
 
 /// The name of a call's tool as policies and agent files spell it, if the agent tells more than its kind.

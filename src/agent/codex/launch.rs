@@ -42,6 +42,7 @@ const OFFLINE: &[&str] = &[
 const ISOLATED: &[&str] = &[
     "web_search=\"disabled\"",
     "allow_login_shell=false",
+    "skills.include_instructions=false",
     "features.shell_snapshot=false",
     "features.image_generation=false",
     "features.browser_use=false",

@@ -84,7 +84,7 @@ async fn greet(session: &mut Session, opening: &Opening) -> Result<(), Fault> {
     };
     let thread = session.ask(method, params).await?.map_err(|error| {
         // One code stands for both this and a thread that another process still has.
-        let is_gone = said(&error).contains("no rollout found") || said(&error).contains("invalid thread id");
+        let is_gone = pattern!("no rollout found|invalid (thread|session) id").is_match(&said(&error));
         Fault::new(
             if is_gone { FaultKind::SessionGone } else { FaultKind::Died },
             format!("Codex: {}", said(&error)),

@@ -1,7 +1,7 @@
 //! A turn of Codex's. Its hooks say what each call is, and its items how it ended; neither is complete alone.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -13,6 +13,8 @@ use crate::facts::{Fault, FaultKind, Tokens, Usage};
 
 /// The key of the thread's running total, which Codex does not split by model.
 const TOTAL: &str = "thread";
+/// The model can wait this long for a command that it has left running, and that passes no hook.
+const LONGEST_POLL: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 pub struct Codex {
@@ -48,7 +50,9 @@ impl Open {
     fn end(self, port: &mut Port, ticket: Ticket, output: Option<String>) {
         let exit_code = self.item["exitCode"].as_i64().and_then(|code| code.try_into().ok());
         let is_hooked = matches!(ticket, Ticket::Hook { .. });
-        let failed = self.item["status"].as_str().map_or(!is_hooked, |status| status != "completed");
+        // A sandboxed command that fails at once has no item.
+        let is_lost = !is_hooked || self.tool_use.call.tool == "Bash";
+        let failed = self.item["status"].as_str().map_or(is_lost, |status| status != "completed");
         let duration_ms = Some(self.since.elapsed().as_millis() as u64);
         port.running.remove(&self.tool_use.call.tool_use_id);
         port.tool(ToolStep::Ended(
@@ -173,8 +177,9 @@ impl Dialect for Codex {
                 // A call that has failed gets no second hook. A command may just have been left running.
                 let ended = turn.open.extract_if(.., |_, open| open.tool_use.call.tool != "Bash");
                 ended.for_each(|(_, open)| open.end(port, Ticket::Nobody, None));
-                port.running
-                    .retain(|id| turn.open.get(id).is_some_and(|open| open.item["status"] == "inProgress"));
+                port.running.clear();
+                let is_left_running = turn.open.values().any(|open| open.item["status"] == "inProgress");
+                port.slack = if is_left_running { LONGEST_POLL } else { Duration::ZERO };
                 port.outputs
                     .push_back(Output::Checkpoint(agent::Ticket::Peer(Ticket::Hook { call: None, line })));
             }

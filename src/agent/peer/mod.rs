@@ -56,6 +56,8 @@ pub struct Port {
     pub outputs: VecDeque<Output>,
     /// Tool calls that are under way, and so explain a silence.
     pub running: BTreeSet<String>,
+    /// How much longer than usual it may be silent.
+    pub slack: Duration,
     /// The conversation's running total, once it is known.
     pub meter: Option<Usage>,
     pub model: Option<String>,
@@ -126,6 +128,7 @@ impl Session {
             session: SessionId(String::new()),
             outputs: VecDeque::new(),
             running: BTreeSet::new(),
+            slack: Duration::ZERO,
             meter: None,
             model: None,
             is_stopping: false,
@@ -243,6 +246,7 @@ impl Session {
     fn begin_turn(&mut self) {
         (self.heard_at, self.is_unused, self.port.is_stopping) = (Instant::now(), false, false);
         self.port.running.clear();
+        self.port.slack = Duration::ZERO;
     }
 
     pub fn prompt(&mut self, _: &str, prompt: &Prompt) {
@@ -262,6 +266,7 @@ impl Session {
             if let Some(output) = self.port.outputs.pop_front() {
                 return output;
             }
+            let patience = patience + self.port.slack;
             let (deadline, is_idle) = (self.heard_at + patience, self.port.running.is_empty());
             let fault = tokio::select! {
                 biased;

@@ -190,7 +190,10 @@ impl Report {
                 *self.agents.0.entry(agent).or_default() += usage.total();
             }
             Event::TurnEnded(end) => self.last_message.clone_from(&end.last_message),
-            Event::Worked(job) => self.jobs.push(*job.clone()),
+            Event::Worked(job) => match self.jobs.iter_mut().rfind(|begun| begun.id == job.id) {
+                Some(begun) => begun.clone_from(job),
+                None => self.jobs.push(*job.clone()),
+            },
             Event::Found(finding) => self.found(finding, record.scope.node.as_ref()),
             Event::Delegated(subagent) if self.subagents.iter().all(|known| known.id != subagent.id) => {
                 self.subagents.push(subagent.clone());

@@ -10,6 +10,7 @@ use futures_util::StreamExt;
 use tokio::time::{Instant, sleep_until};
 
 use self::tool_calls::ToolCalls;
+pub use self::worker::options as worker_options;
 use super::checking::Plan;
 use super::job::{Desk, Done, Message};
 use super::sessions::Sessions;
@@ -193,6 +194,7 @@ impl Turn {
         }
         let started = Instant::now();
         let ended = self.follow(order, order.time.map(|(_, left)| started + left)).await?;
+        self.tool_calls.finish().await?;
         let is_fit = matches!(ended, Some(TurnOutcome::Finished { .. } | TurnOutcome::Stopped));
         let is_late =
             order.time.is_some_and(|(_, left)| started.elapsed() >= left) && !self.desk.stop.is_cancelled();
@@ -216,6 +218,7 @@ impl Turn {
                 if !order.options.settings.driver.has(Capability::Tools) {
                     cut_short = cut_short.or(self.tool_calls.take_written_outputs(&last_message).await?);
                 }
+                let cut_short = self.tool_calls.breach.take().or(cut_short);
                 Some(Event::TurnEnded(TurnEnd { cut_short, last_message, last_message_id }))
             }
         };

@@ -1,11 +1,13 @@
 //! Serves the calls of autopilot's own tools.
 
 use std::cell::Cell;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
 use crate::agent::Tool;
 use crate::engine::Event;
@@ -29,6 +31,8 @@ pub struct Server {
     /// Whether the index has been brought up to date since a tool last may have changed a file. Searches take turns.
     is_indexed: Arc<tokio::sync::Mutex<bool>>,
     may_have_written: Cell<bool>,
+    /// Ends the worker's jobs. Each that is running holds a count on it.
+    jobs: Rc<CancellationToken>,
 }
 
 impl Server {
@@ -48,12 +52,19 @@ impl Server {
             knowledge: Arc::new(Knowledge::new(&setting.workspace.cache_dir(), folders)),
             is_indexed: Arc::default(),
             may_have_written: Cell::new(false),
+            jobs: Rc::new(desk.stop.child_token()),
             desk,
         }
     }
 
     pub fn files_may_have_changed(&self) {
         self.may_have_written.set(true);
+    }
+
+    /// Has the worker's jobs end, and says whether any has yet to.
+    pub fn end_jobs(&self) -> bool {
+        self.jobs.cancel();
+        Rc::strong_count(&self.jobs) > 1
     }
 
     pub fn serve(&self, name: &str, arguments: Value, plan: &Plan) -> Serving {
@@ -83,7 +94,8 @@ impl Server {
                 arguments,
             )),
             Ok(Request::Worker(arguments)) => {
-                super::worker::run(self.desk.clone(), self.seat.clone(), arguments).boxed_local()
+                super::worker::run(self.desk.clone(), self.seat.clone(), arguments, Rc::clone(&self.jobs))
+                    .boxed_local()
             }
             Ok(Request::Custom(arguments)) => {
                 match setting.extensions.tools.iter().find(|own| own.tool.name == name) {

@@ -5,16 +5,16 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::serving::Server;
 use crate::agent::{Answer, Options, Ticket, ToolResult, ToolStep, ToolUse};
-use crate::backend::Backend;
+use crate::backend::{Backend, Capability};
 use crate::checks::observed;
 use crate::engine::Event;
 use crate::facts::{Action, Observation, Sighting};
@@ -45,6 +45,9 @@ pub struct ToolCalls {
     server: Server,
     watched: Vec<Watched>,
     plan: Plan,
+    holds_policy: bool,
+    /// A call that the policy denies, made unasked by an agent that was relied on to ask. It fails the attempt.
+    pub breach: Option<String>,
     /// Answers that are on their way. The turn goes on meanwhile.
     pub pending: FuturesUnordered<LocalBoxFuture<'static, Answered>>,
 }
@@ -71,6 +74,8 @@ impl ToolCalls {
             guard,
             watched,
             plan,
+            holds_policy: options.settings.driver.has(Capability::Policy),
+            breach: None,
             pending: FuturesUnordered::new(),
         })
     }
@@ -97,6 +102,7 @@ impl ToolCalls {
                     self.denial(&tool_use).filter(|_| !result.failed || result.exit_code.is_some())
                 {
                     let text = format!("the agent did not ask before {} {detail}, although {why}", call.tool);
+                    self.holds_policy.then(|| self.breach = Some(text.clone()));
                     self.desk.record(Event::Warned { text }).await?;
                 }
                 self.desk.record(Event::ToolStarted { call, detail, denial: None }).await?;
@@ -107,6 +113,12 @@ impl ToolCalls {
                 self.later(ticket, serving.map(|reply| reply.map(Answer::Result)));
             }
         }
+        Ok(())
+    }
+
+    /// Lets the worker's jobs say what they have spent. Each does so within a few seconds.
+    pub async fn finish(&mut self) -> Result<(), Trouble> {
+        while self.server.end_jobs() && self.pending.next().await.transpose()?.is_some() {}
         Ok(())
     }
 

@@ -2,19 +2,25 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::pin::{Pin, pin};
+use std::rc::Rc;
 
 use serde_json::json;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_util::sync::CancellationToken;
 
+use super::INTERRUPT_GRACE;
 use crate::agent::{
     self, Answer, Isolation, Opening, Options, Output, Prompt, Session, ToolStep, TurnOutcome,
 };
 use crate::backend::{Backend, Driver};
+use crate::disk::DiskError;
 use crate::engine::Event;
-use crate::facts::{Action, Call, Digest, Job};
+use crate::facts::{Action, Call, Digest, FaultKind, Job};
 use crate::policy::Guard;
 use crate::runner::job::Desk;
 use crate::runner::seat::Seat;
+use crate::runner::setting::Setting;
 use crate::runner::{Trouble, host};
 use crate::text;
 use crate::tools::Reply;
@@ -26,52 +32,87 @@ const MAX_MESSAGE_CHARACTERS: usize = 20_000;
 const MAX_COMMANDS: usize = 50;
 const COMMAND_CHARACTERS: usize = 300;
 
-pub async fn run(desk: Desk, seat: Seat, arguments: Arguments) -> Result<Reply, Trouble> {
+/// `ending` is cancelled when the turn is over, or the run is stopping.
+pub async fn run(
+    desk: Desk,
+    seat: Seat,
+    arguments: Arguments,
+    ending: Rc<CancellationToken>,
+) -> Result<Reply, Trouble> {
     let (setting, worker) = (&desk.setting, &seat.instance.workflow.kit.worker);
     let (root, guard, _lock) = match admit(&desk, &seat, &arguments).await {
         Ok(admitted) => admitted,
         Err(why) => return Ok(Err(why)),
     };
     let writes = arguments.sandbox == Access::WorkspaceWrite;
-    let home = setting.workspace.state_dir().join("codex-worker");
-    agent::prepare_home(&home)?;
-    let driver = Driver { backend: Backend::Codex, command: None };
-    let options = Options {
-        program: setting.program(&driver),
-        settings: AgentSettings {
-            driver,
-            model: arguments.model.clone().or(worker.model.clone()),
-            effort: arguments.effort,
-            prices: worker.prices,
-            ..AgentSettings::default()
-        },
-        isolation: Some(Isolation { home, writes }),
-        scripted_model: setting.scripted_model.clone(),
-        dir: root.clone(),
-        ..Options::default()
-    };
+    let mut options = options(setting, &root, writes)?;
+    let settings = &mut options.settings;
+    (settings.model, settings.effort, settings.prices) =
+        (arguments.model.clone().or(worker.model.clone()), arguments.effort, worker.prices);
     let (started, limit) = (Instant::now(), arguments.limit(worker));
-    let prompt = text::one_line(&setting.secrets.redact(&arguments.prompt), 1000);
     let shown =
         root.strip_prefix(seat.workspace.project()).map_or(root.clone(), |below| Path::new(".").join(below));
-    let mut job = Job { prompt, root: shown.display().to_string(), writes, ..Job::default() };
+    let mut job = Job {
+        id: uuid::Uuid::new_v4().to_string(),
+        prompt: text::one_line(&setting.secrets.redact(&arguments.prompt), 1000),
+        root: shown.display().to_string(),
+        writes,
+        failure: Some("it has not finished".to_owned()),
+        ..Job::default()
+    };
 
-    let mut session = None;
-    let work = timeout(limit, converse(&desk, &guard, &options, &arguments, &mut session, &mut job)).await;
-    // Before the reply, so that nothing of it is still at work when the agent looks.
-    match (session, &work) {
-        (Some(session), Ok(Ok(None))) => session.close().await,
-        (Some(session), _) => session.kill().await,
-        (None, _) => {}
-    }
-    let failure =
-        work.unwrap_or_else(|_| Ok(Some(format!("it timed out after {}", text::duration(limit)))))?;
-    job.failure = failure.map(|why| text::one_line(&setting.secrets.redact(&why), 2000));
+    let mut cut_off = pin!(async {
+        match timeout(limit, ending.cancelled()).await {
+            Ok(()) => "the turn that it was part of has ended".to_owned(),
+            Err(_) => format!("it timed out after {}", text::duration(limit)),
+        }
+    });
+    let opening = arguments.thread_id.clone().map_or_else(Opening::fresh, Opening::Resume);
+    let opened = tokio::select! {
+        opened = Session::open(&setting.spawner, &options, &opening, setting.workflow.limits.startup_timeout) => {
+            opened.map_err(|fault| match fault.kind {
+                FaultKind::SessionGone => "no earlier job has that `thread_id`".to_owned(),
+                _ => fault.detail,
+            })
+        }
+        why = &mut cut_off => Err(why),
+    };
+    let failure = match opened {
+        Ok(mut session) => {
+            job.thread_id = Some(session.id().clone());
+            // So that the evidence has it even if the run is killed.
+            desk.record(Event::Worked(Box::new(job.clone()))).await?;
+            session.prompt("", &Prompt { text: arguments.prompt.clone(), command: None });
+            let failure = follow(&desk, &guard, &mut session, &mut job, cut_off).await?;
+            // Before the reply, so that nothing of it is still at work when the agent looks.
+            session.close().await;
+            failure
+        }
+        Err(why) => Some(why),
+    };
+    job.failure = failure.map(|why| text::one_line(&setting.secrets.redact(&why), 1000));
     job.duration_ms = started.elapsed().as_millis() as u64;
     desk.record(Event::Worked(Box::new(job.clone()))).await?;
     let Job { final_message, thread_id, commands, tokens, duration_ms, failure, .. } = job;
-    let reply = json!({ "final_message": final_message, "thread_id": thread_id, "commands": commands, "tokens": tokens, "duration_ms": duration_ms, "failure": failure });
+    let reply = json!({
+        "final_message": final_message, "thread_id": thread_id, "commands": commands,
+        "tokens": tokens, "duration_ms": duration_ms, "failure": failure,
+    });
     Ok(if failure.is_some() { Err(reply.to_string()) } else { Ok(reply.to_string()) })
+}
+
+pub fn options(setting: &Setting, root: &Path, writes: bool) -> Result<Options, DiskError> {
+    let home = setting.workspace.state_dir().join("codex-worker");
+    agent::prepare_home(&home)?;
+    let driver = Driver { backend: Backend::Codex, command: None };
+    Ok(Options {
+        program: setting.program(&driver),
+        settings: AgentSettings { driver, ..AgentSettings::default() },
+        isolation: Some(Isolation { home, writes }),
+        scripted_model: setting.scripted_model.clone(),
+        dir: root.to_owned(),
+        ..Options::default()
+    })
 }
 
 /// The canonical root, the guard for its calls, and for a job that writes, the lock on its worktree.
@@ -99,8 +140,10 @@ async fn admit(
         return Err("the prompt is empty".to_owned());
     } else if arguments.sandbox == Access::ReadOnly {
         return Ok((root, setting.guard(&seat.workspace), None));
-    } else if !worker.write || !seat.instance.writes() {
-        return Err("the worker may only read here".to_owned());
+    } else if !worker.write {
+        return Err("the worker may only read: the workflow has not set `codex_worker.write`".to_owned());
+    } else if !seat.instance.writes() {
+        return Err("the worker may only read: this phase has `writes = false`".to_owned());
     }
     let cure = "make one: git worktree add --detach DIR";
     let tree = Workspace::discover(&root).await.ok().filter(|tree| tree.root() == root && tree.is_linked());
@@ -118,28 +161,36 @@ async fn admit(
     }
 }
 
-/// Says why the job has failed, if it has. `slot` keeps the session, so that it can be ended even if this is cut off.
-async fn converse(
+/// Says why the job has failed, if it has.
+async fn follow(
     desk: &Desk,
     guard: &Guard,
-    options: &Options,
-    arguments: &Arguments,
-    slot: &mut Option<Session>,
+    session: &mut Session,
     job: &mut Job,
+    mut cut_off: Pin<&mut impl Future<Output = String>>,
 ) -> Result<Option<String>, Trouble> {
     let (setting, limits) = (&desk.setting, &desk.setting.workflow.limits);
-    let opening = arguments.thread_id.clone().map_or_else(Opening::fresh, Opening::Resume);
-    let session = match Session::open(&setting.spawner, options, &opening, limits.startup_timeout).await {
-        Ok(session) => slot.insert(session),
-        Err(fault) => return Ok(Some(fault.detail)),
-    };
-    job.thread_id = Some(session.id().clone());
-    session.prompt("", &Prompt { text: arguments.prompt.clone(), command: None });
+    // Why it is being stopped, and when to give up on that. Codex tells what a response cost only once its commands have ended.
+    let mut stopping: Option<(String, Instant)> = None;
     let clean = |text: &str, length| text::clip(&setting.secrets.redact(text), length);
     let own = |call: Call| Call { subagent: Some("codex".to_owned()), ..call };
     let mut may_spend = true;
     loop {
-        match session.next(limits.idle_timeout).await {
+        let next = session.next(limits.idle_timeout);
+        let output = match &stopping {
+            Some((_, deadline)) => {
+                timeout_at(*deadline, next).await.unwrap_or(Output::Ended(TurnOutcome::Stopped))
+            }
+            None => tokio::select! {
+                output = next => output,
+                why = &mut cut_off => {
+                    stopping = Some((why, Instant::now() + INTERRUPT_GRACE));
+                    session.interrupt();
+                    continue;
+                }
+            },
+        };
+        match output {
             Output::Tool(ToolStep::Wanted(ticket, tool_use)) => {
                 let (denial, detail) =
                     (guard.denial(&tool_use.action), clean(&tool_use.detail, COMMAND_CHARACTERS));
@@ -170,7 +221,9 @@ async fn converse(
                 job.final_message = clean(&last_message, MAX_MESSAGE_CHARACTERS);
                 return Ok(None);
             }
-            Output::Ended(TurnOutcome::Stopped) => return Ok(Some("the run's budget is used up".to_owned())),
+            Output::Ended(TurnOutcome::Stopped) => {
+                return Ok(Some(stopping.map_or("the run's budget is used up".to_owned(), |(why, _)| why)));
+            }
             Output::Ended(TurnOutcome::Faulted(fault)) => return Ok(Some(fault.detail)),
             _ => {}
         }
