@@ -80,7 +80,7 @@ fn a_bad_key_ends_the_run_after_three_requests_whatever_the_settings_say() {
     for settings in ["{}", r#"{"env": {"CLAUDE_CODE_MAX_RETRIES": "10"}}"#] {
         let site = Site::new(&one_phase("", "")).script(&work("{ error.status = 401 }"));
         site.write(".claude/settings.json", settings);
-        site.run().exits(7).says("error (AUTHENTICATION)").says("correct ANTHROPIC_API_KEY");
+        site.run().exits(7).says("error (AUTHENTICATION)").says("key (ANTHROPIC_API_KEY");
         assert_eq!(site.requests().len(), 3);
     }
 }
