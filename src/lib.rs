@@ -62,6 +62,7 @@ mod shell;
 mod store;
 mod text;
 mod tools;
+mod watch;
 mod workflow;
 mod workspace;
 

@@ -227,6 +227,8 @@ pub enum Answer {
         patience: Option<Duration>,
     },
     Deny(String),
+    /// Go on, and tell the model this first. Only for a ticket that [can steer](Ticket::can_steer).
+    Tell(String),
     /// End the turn here.
     Halt,
     Result(Result<String, String>),
@@ -264,6 +266,18 @@ pub enum Recorded {
 pub fn recorded(line: &str) -> Vec<Recorded> {
     let frame = parse(line);
     if frame["method"].is_string() { codex::recorded(&frame) } else { claude::recorded(&frame) }
+}
+
+/// What the main agent says in a line that a journal has kept.
+pub fn said(line: &str) -> Vec<String> {
+    if !line.starts_with('{') {
+        return Vec::from_iter((!line.trim().is_empty()).then(|| line.to_owned()));
+    }
+    let said = recorded(line).into_iter().filter_map(|piece| match piece {
+        Recorded::Said { within: None, text } => Some(text),
+        Recorded::Said { .. } | Recorded::Called { .. } | Recorded::Directory(_) => None,
+    });
+    said.chain(acp::said_in(&parse(line))).collect()
 }
 
 /// False only if the conversation is known not to be on this machine.

@@ -138,3 +138,13 @@ impl Session {
         each!(self, it => it.kill().await);
     }
 }
+
+impl Ticket {
+    /// Whether an answer to this checkpoint can carry words to the main agent.
+    pub fn can_steer(&self) -> bool {
+        match self {
+            Self::Claude(ticket) => ticket.can_steer(),
+            Self::Peer(ticket) => matches!(ticket, peer::Ticket::Hook { .. }),
+        }
+    }
+}

@@ -31,7 +31,8 @@ pub async fn ask(args: args::Ask) -> Result<Exit, Refusal> {
         NewRun::of_task(&workspace, &terms, agents, &prompt)?
     };
     request.id = args.run_id;
-    let Some(report) = run::drive(runner::start(workspace.clone(), request), !args.json).await? else {
+    let audience = if args.json { run::Audience::Person } else { run::Audience::Reader };
+    let Some(report) = run::drive(runner::start(workspace.clone(), request), audience).await? else {
         return Ok(Exit::Sigint);
     };
     summary::closing(&report, &Place::of(&workspace, &report)).iter().for_each(out::Styled::to_stderr);

@@ -63,7 +63,7 @@ pub async fn demo(dir: Option<PathBuf>) -> Result<Exit, Refusal> {
         script: Some(Document::new("demo.toml", SCRIPT)),
         ..NewRun::of(workflow)
     };
-    run::carry_out(runner::start(workspace.clone(), request), &workspace, false).await
+    run::carry_out(runner::start(workspace.clone(), request), &workspace, false, false).await
 }
 
 pub async fn scripted_model(script: &Path, log: Option<PathBuf>) -> Result<Exit, Refusal> {

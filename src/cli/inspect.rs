@@ -1,19 +1,18 @@
-//! `status` and `list`: what the journals say.
+//! `status`: what a journal says.
 
-use chrono::Local;
-
-use super::out::{self, BOLD, DIM, NOTABLE, PLAIN, Styled, styled};
+use super::out::{self, NOTABLE, PLAIN, Styled, styled};
 use super::summary::{self, Place};
 use super::{Exit, here};
 use crate::evidence::Report;
 use crate::facts::RunId;
 use crate::runner::{self, Refusal, store};
-use crate::text;
 use crate::workspace::Workspace;
+use crate::{text, watch};
 
 pub async fn status(id: Option<RunId>, json: bool) -> Result<Exit, Refusal> {
     let workspace = here().await?;
-    let report = store::report(&workspace, &store::find(&workspace, id)?)?;
+    let mut report = store::report(&workspace, &store::find(&workspace, id)?)?;
+    watch::labelled(&workspace.run_dir(&report.run_id), &mut report.labels);
     if json {
         out::json(&report);
         return Ok(Exit::Success);
@@ -48,49 +47,4 @@ pub fn all_reports(workspace: &Workspace) -> Vec<Report> {
         .into_iter()
         .filter_map(|id| store::report(workspace, &id).inspect_err(out::refusal).ok())
         .collect()
-}
-
-pub async fn list(json: bool) -> Result<Exit, Refusal> {
-    let reports = all_reports(&here().await?);
-    if json {
-        out::json(&reports);
-    } else if reports.is_empty() {
-        styled(PLAIN, "no runs yet; start one: autopilot run \"a goal\"").to_stderr();
-    } else {
-        let heading = ["RUN", "STATUS", "PHASE", "COST", "STARTED", "GOAL"]
-            .map(|title| (BOLD, title.to_owned()))
-            .to_vec();
-        let rows: Vec<_> = [heading].into_iter().chain(reports.iter().map(row)).collect();
-        out::table(&rows).iter().for_each(Styled::to_stdout);
-    }
-    Ok(Exit::Success)
-}
-
-fn row(report: &Report) -> Vec<(anstyle::Style, String)> {
-    let latest = report
-        .phases
-        .iter()
-        .filter_map(|phase| Some((phase.history.last()?.started_at, &phase.name.0)))
-        .max();
-    let about = if report.goal.is_empty() { &report.workflow } else { &report.goal };
-    vec![
-        (PLAIN, report.run_id.to_string()),
-        (
-            summary::style_of(report),
-            format!("{}{}", report.status, if report.rehearsal { " (rehearsal)" } else { "" }),
-        ),
-        (
-            PLAIN,
-            report
-                .awaiting
-                .as_ref()
-                .map(|ask| &ask.phase.0)
-                .or(latest.map(|(_, name)| name))
-                .cloned()
-                .unwrap_or_default(),
-        ),
-        (PLAIN, report.spend.to_string()),
-        (DIM, report.started_at.with_timezone(&Local).format("%m-%d %H:%M").to_string()),
-        (PLAIN, text::one_line(about, 40)),
-    ]
 }

@@ -8,14 +8,18 @@ mod ask;
 mod authoring;
 mod clean;
 mod demo;
+mod detach;
 mod gate;
 mod graph;
 mod inspect;
+mod list;
+mod logs;
 mod out;
 mod pool;
 mod progress;
 mod reports;
 mod run;
+mod steer;
 mod summary;
 mod transfer;
 
@@ -76,16 +80,31 @@ impl From<&Refusal> for Exit {
     }
 }
 
-pub fn main() -> ExitCode {
-    let Cli { command } = Cli::parse();
-    if let Ok(filter) = EnvFilter::try_from_default_env() {
-        tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).init();
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
     }
-    let outcome = runner::block_on(dispatch(command));
-    ExitCode::from(outcome.unwrap_or_else(|refusal| {
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, trace, detached } = Cli::parse();
+    let level = ["warn", "debug", "trace"][usize::from(trace.min(2))];
+    let filter =
+        EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(format!("autopilot={level}")));
+    tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).init();
+    let outcome = runner::block_on(async {
+        match command {
+            Command::Run(args) if args.detach && !detached => {
+                detach::start(args.goal_file.is_some_and(|path| path.as_os_str() == "-"), args.json).await
+            }
+            Command::Resume(args) if args.detach && !detached => detach::start(false, args.json).await,
+            command => dispatch(command).await.map(ExitCode::from),
+        }
+    });
+    outcome.unwrap_or_else(|refusal| {
         out::refusal(&refusal);
-        Exit::from(&refusal)
-    }) as u8)
+        Exit::from(&refusal).into()
+    })
 }
 
 async fn dispatch(command: Command) -> Result<Exit, Refusal> {
@@ -102,7 +121,11 @@ async fn dispatch(command: Command) -> Result<Exit, Refusal> {
         Command::Reject { awaited, note } => approval::decide(awaited, Decision::Reject { note }).await,
         Command::Demo { dir } => demo::demo(dir).await,
         Command::Status { id, json } => inspect::status(id, json).await,
-        Command::List { json } => inspect::list(json).await,
+        Command::List(args) => list::list(args).await,
+        Command::Logs(args) => logs::logs(args).await,
+        Command::Send { id, text } => steer::send(id, text).await,
+        Command::Stop { id } => steer::stop(id).await,
+        Command::Label { id, labels } => steer::label(id, labels).await,
         Command::Gate(args) => Ok(gate::gate(args).await),
         Command::Report(args) => reports::report(args).await,
         Command::Diff(args) => reports::diff(args).await,

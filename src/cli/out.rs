@@ -54,20 +54,30 @@ impl Styled {
     }
 }
 
+impl std::fmt::Display for Styled {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
 pub fn result(text: &str) {
     styled(PLAIN, text.trim_end()).to_stdout();
 }
 
-/// JSON escapes the first control characters by itself. The others are escaped here, so no value changes.
 pub fn json(value: &impl serde::Serialize) {
+    result(&escaped(&crate::evidence::pretty(value)));
+}
+
+/// JSON escapes the first control characters by itself. The others are escaped here, so no value changes.
+pub fn escaped(json: &str) -> String {
     let mut escaped = String::new();
-    for c in crate::evidence::pretty(value).chars() {
+    for c in json.chars() {
         match c {
             '\u{7f}'.. if text::is_unprintable(c) => escaped += &format!("\\u{:04x}", u32::from(c)),
             c => escaped.push(c),
         }
     }
-    result(&escaped);
+    escaped
 }
 
 pub fn refusal(refusal: &Refusal) {

@@ -11,13 +11,13 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::out::{self, BOLD, DIM, PLAIN, styled};
 use super::progress::Progress;
 use super::summary::{self, Place};
-use super::{Exit, actions, args, here};
+use super::{Exit, actions, args, detach, here};
 use crate::disk::At;
 use crate::document::Document;
-use crate::engine::{Pilot, Reason};
+use crate::engine::{Pilot, Reason, Status};
 use crate::evidence::Report;
 use crate::process::Launch;
-use crate::runner::{self, NewRun, Plan, Refusal, Resumption, Runner, store, unreadable};
+use crate::runner::{self, NewRun, Plan, Refusal, Resumption, Runner, Update, store, unreadable};
 use crate::text;
 use crate::workflow::Source;
 use crate::workspace::Workspace;
@@ -48,15 +48,22 @@ pub async fn run(args: args::Run) -> Result<Exit, Refusal> {
         return Ok(show_plan(&runner::dry_run(workspace, &request)?, args.json));
     }
     if request.script.is_none() || args.in_place {
-        return carry_out(runner::start(workspace.clone(), request), &workspace, args.json).await;
+        return carry_out(runner::start(workspace.clone(), request), &workspace, args.json, args.detach)
+            .await;
     }
 
-    if request.continues {
+    if args.detach {
+        return Err(Refusal::Usage(
+            "nobody could watch a rehearsal on a copy that is thrown away\n  add --in-place".to_owned(),
+        ));
+    } else if request.continues {
         let cause = "a rehearsal would add its scripted turns to the real conversation";
         return Err(Refusal::Usage(format!("{cause}\n  leave out --continue")));
     }
-    // What happens in a copy that is thrown away is not for the machine's log.
-    Arc::get_mut(&mut request.workflow).into_iter().for_each(|workflow| workflow.host.hook_log = None);
+    // What happens in a copy that is thrown away is not for the machine's log, nor for anybody to be told of.
+    Arc::get_mut(&mut request.workflow)
+        .into_iter()
+        .for_each(|it| (it.host.hook_log, it.notify) = Default::default());
     request.check(workspace.project())?;
     let scratch = tempfile::Builder::new().prefix("autopilot-rehearsal-").tempdir()?;
     let copy_dir = scratch.path().join("copy");
@@ -68,7 +75,7 @@ pub async fn run(args: args::Run) -> Result<Exit, Refusal> {
             .for_each(|it| it.source.relocate(workspace.root(), copy.root()));
         runner::start(copy.clone(), request).await
     };
-    let Some(report) = drive(begin, false).await? else { return Ok(Exit::Sigint) };
+    let Some(report) = drive(begin, Audience::Person).await? else { return Ok(Exit::Sigint) };
     let made = Place::of(copy.as_ref().unwrap_or(&workspace), &report).evidence;
     let kept =
         tempfile::Builder::new().prefix("autopilot-rehearsal-").tempdir()?.keep().join(&report.run_id.0);
@@ -97,7 +104,7 @@ pub async fn resume(args: args::Resume) -> Result<Exit, Refusal> {
             .transpose()?,
         ..Resumption::default()
     };
-    carry_out(runner::resume(workspace.clone(), id, resumption), &workspace, args.json).await
+    carry_out(runner::resume(workspace.clone(), id, resumption), &workspace, args.json, args.detach).await
 }
 
 pub fn document(path: &Path) -> Result<Document, Refusal> {
@@ -120,8 +127,10 @@ pub async fn carry_out(
     begin: impl Future<Output = Result<Runner, Refusal>>,
     workspace: &Workspace,
     json: bool,
+    is_detached: bool,
 ) -> Result<Exit, Refusal> {
-    let Some(report) = drive(begin, false).await? else { return Ok(Exit::Sigint) };
+    let audience = if is_detached { Audience::Starter } else { Audience::Person };
+    let Some(report) = drive(begin, audience).await? else { return Ok(Exit::Sigint) };
     Ok(conclude(&report, &Place::of(workspace, &report), json))
 }
 
@@ -144,10 +153,19 @@ fn conclude(report: &Report, place: &Place, json: bool) -> Exit {
     report.into()
 }
 
-/// `None` if Ctrl-C came before there was a run. With `streams`, what the model writes goes to stdout.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Audience {
+    Person,
+    /// The same, and what the model writes goes to stdout.
+    Reader,
+    /// The process that has detached this one, and waits to hear that the run has begun.
+    Starter,
+}
+
+/// `None` if Ctrl-C came before there was a run.
 pub async fn drive(
     begin: impl Future<Output = Result<Runner, Refusal>>,
-    streams: bool,
+    audience: Audience,
 ) -> Result<Option<Report>, Refusal> {
     let mut interrupts = signal(SignalKind::interrupt())?;
     // Left alone, a write past `ulimit -f` would kill us, where it should end the run as a full disk does.
@@ -156,9 +174,16 @@ pub async fn drive(
         runner = begin => runner?,
         _ = interrupts.recv() => return Ok(None),
     };
-    let mut progress = Progress::begin(&runner, streams);
+    let mut progress = Progress::begin(&runner, audience == Audience::Reader);
+    let mut unannounced = (audience == Audience::Starter).then(|| runner.report().run_id.clone());
     let stop = stop_signal(interrupts, signal(SignalKind::terminate())?);
-    let report = runner.drive(&mut |update| progress.show(update), stop).await;
+    let mut observer = |update: Update<'_>| {
+        if matches!(update, Update::Record(_, report) if report.status == Status::Running) {
+            unannounced.take().iter().for_each(detach::announce);
+        }
+        progress.show(update);
+    };
+    let report = runner.drive(&mut observer, stop).await;
     progress.end();
     Ok(Some(report))
 }

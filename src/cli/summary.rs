@@ -271,6 +271,8 @@ fn next(report: &Report) -> String {
         }
         Reason::Disk => format!("make room on the disk, then: {resume}"),
         Reason::RequestRefused | Reason::Harness => format!("remove the cause, then: {resume}"),
-        Reason::TimeLimit | Reason::Sigint | Reason::Sigterm | Reason::ProcessDied => resume,
+        Reason::TimeLimit | Reason::Sigint | Reason::Sigterm | Reason::Stopped | Reason::ProcessDied => {
+            resume
+        }
     }
 }

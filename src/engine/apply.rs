@@ -12,6 +12,7 @@ impl Run {
     pub fn apply(&mut self, record: &Record) {
         let node = record.scope.node.as_ref().and_then(|path| self.node(path));
         self.apply_to_run(record, node);
+        self.mail.apply(&record.event, node);
         if let Some(node) = node {
             self.apply_to_node(record, node);
             self.apply_to_approval(&record.event, node);

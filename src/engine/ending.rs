@@ -84,6 +84,8 @@ pub enum Reason {
     Harness,
     Sigint,
     Sigterm,
+    /// By `autopilot stop`.
+    Stopped,
     /// The run's process is gone, and left no last word.
     ProcessDied,
 }
@@ -109,7 +111,7 @@ impl Reason {
             | Self::AgentUnavailable
             | Self::Disk
             | Self::Harness => Status::Error,
-            Self::Sigint | Self::Sigterm | Self::ProcessDied => Status::Interrupted,
+            Self::Sigint | Self::Sigterm | Self::Stopped | Self::ProcessDied => Status::Interrupted,
         }
     }
 }

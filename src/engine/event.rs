@@ -71,6 +71,15 @@ pub enum Event {
     #[serde(rename = "run.wait")]
     Waiting { until: Timestamp, why: Wait },
 
+    /// An empty value removes the label.
+    #[serde(rename = "run.label")]
+    Labelled { key: String, value: String },
+    /// From a person, for the agent.
+    #[serde(rename = "message.send")]
+    Sent { id: String, text: String },
+    #[serde(rename = "message.deliver")]
+    Delivered { ids: Vec<String> },
+
     /// It passed before the run was resumed.
     #[serde(rename = "phase.skip")]
     PhaseSkipped,
@@ -165,6 +174,13 @@ pub enum Event {
     /// A job of the Codex worker's has begun or, under the same id, ended.
     #[serde(rename = "agent.job")]
     Worked(Box<facts::Job>),
+    /// A command of the agent's has made this branch.
+    #[serde(rename = "agent.branch")]
+    Branched { branch: String },
+    #[serde(rename = "agent.pull_request")]
+    PullRequestOpened { url: String },
+    #[serde(rename = "agent.merge")]
+    PullRequestMerged,
     #[serde(rename = "agent.finding")]
     Found(Finding),
     #[serde(rename = "agent.thought")]
@@ -360,6 +376,8 @@ impl Event {
             Self::RunStarted(_)
                 | Self::RunResumed(_)
                 | Self::Reloaded(_)
+                | Self::Sent { .. }
+                | Self::Labelled { .. }
                 | Self::MergeStarted { .. }
                 | Self::Merged { .. }
                 | Self::RunEnded { .. }

@@ -19,6 +19,7 @@ mod fan_out;
 mod finals;
 mod graph;
 mod judge;
+mod mail;
 mod node;
 mod outline;
 mod recover;
@@ -95,6 +96,7 @@ pub struct Run {
     outage: Option<Outage>,
     paused_until: Option<Timestamp>,
     note: Option<Note>,
+    mail: mail::Mail,
 }
 
 /// Faults in a row, over all of the run's sessions.
@@ -143,6 +145,7 @@ impl Run {
             outage: None,
             paused_until: None,
             note: None,
+            mail: mail::Mail::default(),
             workflow,
             start,
         };
@@ -178,6 +181,10 @@ impl Run {
 
     pub fn is_settled(&self) -> bool {
         self.settled
+    }
+
+    pub fn mail(&self) -> &mail::Mail {
+        &self.mail
     }
 
     pub fn budget(&self) -> Option<Usd> {

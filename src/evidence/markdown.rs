@@ -61,6 +61,14 @@ pub fn markdown(report: &Report) -> String {
         )
     });
     blocks.push(section("Jobs of the Codex worker", at_most(FAILURES_SHOWN, jobs)));
+    let messages = report.messages.iter().map(|message| {
+        let fate = message
+            .heard_in
+            .as_ref()
+            .map_or("no turn heard it".to_owned(), |it| format!("heard in {}", plain(&it.0)));
+        format!("- {} ({fate})", plain(&text::one_line(&message.text, 500)))
+    });
+    blocks.push(section("Messages to the agent", at_most(FAILURES_SHOWN, messages)));
     blocks.push(section("Outputs", at_most(ITEMS_SHOWN, report.all_phases().flat_map(outputs))));
     blocks.push(section("Failed attempts", at_most(FAILURES_SHOWN, report.all_phases().flat_map(failures))));
     blocks.push(section(

@@ -2,6 +2,7 @@
 
 mod drawing;
 mod files;
+mod listing;
 mod logs;
 mod manifest;
 mod markdown;
@@ -16,6 +17,7 @@ use std::path::{Path, PathBuf};
 
 pub use self::drawing::{Drawing, some_children};
 pub use self::files::save as save_files;
+pub use self::listing::{Activity, Listing};
 use self::logs::Logs;
 pub use self::logs::hook_line;
 pub use self::manifest::damage;
@@ -23,7 +25,7 @@ pub use self::markdown::{markdown, plain};
 pub use self::outcome::{CheckOutcome, Outcome};
 pub use self::overview::Overview;
 pub use self::page::{html, junit, svg};
-pub use self::report::{PhaseReport, PhaseStatus, Report, cautions_of, warning};
+pub use self::report::{PhaseReport, PhaseStatus, Report, cautions_of, set_label, warning};
 use crate::disk::{self, At, DiskError};
 use crate::engine::{Event, Record};
 use crate::facts::{Digest, NodePath};

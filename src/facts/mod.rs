@@ -107,6 +107,12 @@ pub struct Job {
     pub failure: Option<String>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PullRequest {
+    pub url: String,
+    pub merged: bool,
+}
+
 /// A failure of the model's API or of the agent's process. It says nothing about the work.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fault {

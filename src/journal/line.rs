@@ -41,12 +41,18 @@ impl Chain {
         (hash.to_hex().as_bytes() == claimed).then_some(chain)
     }
 
-    pub fn recover(
+    pub fn recover(source: impl BufRead, path: &Path, each: impl FnMut(Record)) -> Result<Self, Error> {
+        Self::default().go_on(source, path, each)
+    }
+
+    /// `source` starts where this chain ends.
+    pub fn go_on(
+        self,
         mut source: impl BufRead,
         path: &Path,
         mut each: impl FnMut(Record),
     ) -> Result<Self, Error> {
-        let (mut chain, mut line) = (Self::default(), Vec::new());
+        let (mut chain, mut line) = (self, Vec::new());
         loop {
             line.clear();
             source.read_until(b'\n', &mut line).at("read", path)?;

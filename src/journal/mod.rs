@@ -9,7 +9,7 @@ mod redact;
 mod tests;
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -73,7 +73,32 @@ pub fn start(dir: &Path) -> Result<Option<Start>, Error> {
 
 /// When the journal in `dir` last grew. `None` if it has nothing in it.
 pub fn last_written(dir: &Path) -> Option<SystemTime> {
-    fs::metadata(dir.join(FILE)).ok().filter(|found| found.len() > 0)?.modified().ok()
+    stamp(dir).map(|(time, _)| time)
+}
+
+/// The same, with its length.
+pub fn stamp(dir: &Path) -> Option<(SystemTime, u64)> {
+    let found = fs::metadata(dir.join(FILE)).ok().filter(|found| found.len() > 0)?;
+    Some((found.modified().ok()?, found.len()))
+}
+
+/// Reads a journal that may still be growing, each record once.
+pub struct Tail {
+    path: PathBuf,
+    chain: Chain,
+}
+
+impl Tail {
+    pub fn new(dir: &Path) -> Self {
+        Self { path: dir.join(FILE), chain: Chain::default() }
+    }
+
+    pub fn read(&mut self, each: impl FnMut(Record)) -> Result<(), Error> {
+        let mut file = File::open(&self.path).at("read", &self.path)?;
+        file.seek(SeekFrom::Start(self.chain.bytes)).at("read", &self.path)?;
+        self.chain = self.chain.clone().go_on(BufReader::new(file), &self.path, each)?;
+        Ok(())
+    }
 }
 
 fn recover(dir: &Path, each: impl FnMut(Record)) -> Result<Chain, Error> {

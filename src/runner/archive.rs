@@ -33,7 +33,7 @@ struct Index {
 }
 
 fn is_allowed(name: &str) -> bool {
-    pattern!(r"^(?:trees\.pack|sessions/[0-9a-f-]{36}\.jsonl|run/(?:journal\.jsonl|workflow(?:-[0-9]+)?\.json|ignore-rules\.json|agents\.json|goal\.txt|rehearsal\.toml|inbox/approval-[0-9]+\.json|blobs/[0-9a-f]{64}))$").is_match(name)
+    pattern!(r"^(?:trees\.pack|sessions/[0-9a-f-]{36}\.jsonl|run/(?:journal\.jsonl|workflow(?:-[0-9]+)?\.json|ignore-rules\.json|agents\.json|goal\.txt|rehearsal\.toml|inbox/(?:approval-[0-9]+|request-[0-9]+-[0-9a-f]{32})\.json|blobs/[0-9a-f]{64}))$").is_match(name)
 }
 
 /// Says which sessions could not be found, and so are not in it.

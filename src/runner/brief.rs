@@ -104,6 +104,12 @@ pub fn prompt(
     Ok(Prompt { text: parts.join("\n\n"), command })
 }
 
+pub fn mail(texts: &[String]) -> Option<String> {
+    let heading = "A message from the person who is watching this run:";
+    (!texts.is_empty())
+        .then(|| Vec::from_iter(texts.iter().map(|text| format!("{heading}\n{text}"))).join("\n\n"))
+}
+
 /// For a conversation that lacks what has happened so far.
 fn briefing(opening: &str, setting: &Setting, run: &Run, id: NodeId, seat: &Seat) -> String {
     let mut lines = vec![opening.to_owned()];

@@ -5,21 +5,23 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
-use futures_util::future::LocalBoxFuture;
+use futures_util::future::{LocalBoxFuture, OptionFuture};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::guarding::Watch;
 use super::host::LockFile;
+use super::inbox::{self, Request};
 use super::job::{Desk, Done, Message, Standing};
 use super::ledger::{Ledger, now};
 use super::preflight::Preflight;
 use super::sessions::Sessions;
 use super::setting::Setting;
-use super::{Trouble, Update, approval, checking, command, handover, store, turn, worktrees};
+use super::{Trouble, Update, approval, checking, command, handover, notify, store, turn, worktrees};
 use crate::backend::Capability;
 use crate::disk;
 use crate::document::Document;
@@ -112,12 +114,22 @@ impl Runner {
             sender,
             messages,
             stop,
+            notices: JoinSet::new(),
+            next_look: Instant::now(),
         };
         for (scope, event) in opening {
             driver.commit(scope, event);
         }
         let ending = driver.run(interruption).await;
-        driver.finish(ending).await
+        let (setting, mut notices) = (Rc::clone(&driver.setting), std::mem::take(&mut driver.notices));
+        let report = driver.finish(ending).await;
+        let is_told = report.reason == Some(Reason::Approval) && !notices.is_empty();
+        let last = (!is_told).then(|| notify::send(&setting, "ended", &report));
+        // Whoever is told may want to resume it at once.
+        drop((setting, held));
+        while notices.join_next().await.is_some() {}
+        OptionFuture::from(last).await;
+        report
     }
 }
 
@@ -132,6 +144,9 @@ struct Driver<'a> {
     sender: mpsc::UnboundedSender<Message>,
     messages: mpsc::UnboundedReceiver<Message>,
     stop: CancellationToken,
+    notices: JoinSet<()>,
+    /// When the inbox is next looked into.
+    next_look: Instant,
     deadline: Instant,
     /// While a person is being asked, the run's clock stands still.
     asking_since: Option<Instant>,
@@ -143,12 +158,16 @@ impl Driver<'_> {
     async fn run(&mut self, interruption: impl Future<Output = Reason>) -> Ending {
         let mut interruption = pin!(interruption);
         loop {
+            if self.next_look <= Instant::now() && self.read_inbox() {
+                return Ending::new(Reason::Stopped, "it was asked to stop");
+            }
             let wake = match self.advance() {
                 Ok(wake) => wake,
                 Err(ending) => return ending,
             };
             let nap = wake.map(|at| (at - now()).to_std().unwrap_or_default().min(LONGEST_NAP));
-            let (deadline, is_timed) = (self.deadline, self.asking_since.is_none());
+            let (deadline, is_timed, next_look) =
+                (self.deadline, self.asking_since.is_none(), self.next_look);
             tokio::select! {
                 biased;
                 reason = &mut interruption => return Ending::new(reason, "it was asked to stop"),
@@ -156,10 +175,33 @@ impl Driver<'_> {
                     let limit = text::duration(self.setting.workflow.limits.timeout);
                     return Ending::new(Reason::TimeLimit, format!("the run has had its {limit}"));
                 }
+                () = sleep_until(next_look) => {}
                 () = self.serve() => {}
                 () = sleep(nap.unwrap_or_default()), if nap.is_some() => {}
             }
         }
+    }
+
+    /// Journals what other commands have left, and says whether one has asked for a stop.
+    fn read_inbox(&mut self) -> bool {
+        self.next_look = Instant::now() + inbox::POLL;
+        let mut must_stop = false;
+        for (path, request) in inbox::requests(&self.setting.run_dir()) {
+            let event = match request {
+                Request::Stop { until } => {
+                    must_stop |= now() < until;
+                    None
+                }
+                Request::Send { id, text } => {
+                    (!self.ledger.run.mail().has(&id)).then_some(Event::Sent { id, text })
+                }
+                Request::Label { key, value } => Some(Event::Labelled { key, value }),
+            };
+            if event.is_none_or(|event| self.commit(Scope::default(), event)) {
+                let _ = std::fs::remove_file(path);
+            }
+        }
+        must_stop
     }
 
     /// Does what the engine says until it has to wait, and says when to ask it again at the latest.
@@ -262,6 +304,12 @@ impl Driver<'_> {
                 return matters;
             }
             Message::Writing { text, is_last } => (self.observer)(Update::Writing { text: &text, is_last }),
+            Message::Mail { node, reply } => {
+                let (ids, texts) = self.ledger.run.mail().waiting();
+                if !ids.is_empty() && self.commit(self.scope(node), Event::Delivered { ids }) {
+                    let _ = reply.send(texts);
+                }
+            }
             Message::Question { what, reply } => (self.observer)(Update::Question { what, reply }),
         }
         false
@@ -304,6 +352,9 @@ impl Driver<'_> {
             // Turns that run side by side all wait for the same reset.
             self.deadline += (until - record.at.max(self.excused_until)).to_std().unwrap_or_default();
             self.excused_until = self.excused_until.max(until);
+        }
+        if matches!(record.event, Event::ApprovalAsked(_) | Event::Waiting { why: Wait::UsageLimit, .. }) {
+            self.notices.spawn(notify::send(&self.setting, "waiting", &self.ledger.report));
         }
         (self.observer)(Update::Record(&record, &self.ledger.report));
         true

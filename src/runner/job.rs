@@ -33,6 +33,11 @@ pub enum Message {
         text: String,
         is_last: bool,
     },
+    /// Asks for the messages that wait, which the node's turn is then taken to carry.
+    Mail {
+        node: Option<NodeId>,
+        reply: oneshot::Sender<Vec<String>>,
+    },
     Question {
         what: String,
         reply: oneshot::Sender<bool>,
@@ -67,6 +72,12 @@ impl Desk {
         let (receipt, received) = oneshot::channel();
         self.send(Message::Record { node: self.node, session, event, receipt });
         received.await.map_err(|_| Trouble::Unrecorded)
+    }
+
+    pub async fn mail(&self) -> Vec<String> {
+        let (reply, replied) = oneshot::channel();
+        self.send(Message::Mail { node: self.node, reply });
+        replied.await.unwrap_or_default()
     }
 
     pub fn send(&self, message: Message) {

@@ -53,6 +53,7 @@ impl Preflight {
         {
             preflight.add(Finding::Obstacle(Obstacle::new(cause, "install a newer git")));
         }
+        super::notify::obstacle(setting).into_iter().for_each(|it| preflight.add(it));
         if needs_agent {
             let findings = capabilities::findings(setting, &seats).into_iter();
             findings

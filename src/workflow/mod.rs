@@ -35,7 +35,7 @@ pub use self::phase::{
 };
 pub use self::source::{DEFAULT, Source, VERIFY, built_in, built_in_names};
 pub use self::syntax::{
-    Budget, DefaultDenial, Escalate, Github, Host, Input, McpServer, Permissions, Preconditions,
+    Budget, DefaultDenial, Escalate, Github, Host, Input, McpServer, Notify, Permissions, Preconditions,
     SettingSource, Transcript, Worker,
 };
 pub use self::task::{TASK, Task};
@@ -59,6 +59,7 @@ pub struct Workflow {
     pub preconditions: Preconditions,
     pub transcript: Transcript,
     pub host: Host,
+    pub notify: Notify,
     pub kit: Kit,
     /// Whether the whole run works in a worktree.
     pub worktree: bool,

@@ -34,5 +34,6 @@ mod site;
 mod tools;
 mod transfer;
 mod trees;
+mod watching;
 mod worker;
 mod worktrees;

@@ -122,3 +122,11 @@ fn servers(options: &Options, bridge: &[String]) -> Value {
         .chain([json!({ "name": mcp::SERVER, "command": bridge[0], "args": bridge[1..], "env": [] })])
         .collect()
 }
+
+/// From a line that a journal has kept.
+pub fn said_in(line: &Value) -> Option<String> {
+    line["content"]["text"]
+        .as_str()
+        .filter(|_| line["sessionUpdate"] == "agent_message_chunk")
+        .map(str::to_owned)
+}

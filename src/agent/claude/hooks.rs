@@ -36,9 +36,17 @@ pub(super) enum Kind {
         id: String,
     },
     After,
+    /// After a batch of the main agent's.
+    Batch,
     Mcp {
         id: Value,
     },
+}
+
+impl Ticket {
+    pub fn can_steer(&self) -> bool {
+        matches!(self.kind, Kind::Batch)
+    }
 }
 
 pub fn registration() -> Value {
@@ -132,10 +140,13 @@ fn end_of(path: &Path) -> Option<String> {
 pub(super) fn response(kind: Kind, answer: Answer) -> Value {
     match (kind, answer) {
         (Kind::Mcp { id }, answer) => json!({ "mcp_response": mcp::tool_result(&id, answer) }),
-        (Kind::After, Answer::Halt) => {
+        (Kind::After | Kind::Batch, Answer::Halt) => {
             json!({ "continue": false, "stopReason": "autopilot has stopped this turn" })
         }
-        (Kind::After, _) => json!({}),
+        (Kind::Batch, Answer::Tell(text)) => {
+            json!({ "hookSpecificOutput": { "hookEventName": AFTER_BATCH, "additionalContext": text } })
+        }
+        (Kind::After | Kind::Batch, _) => json!({}),
         (Kind::Permission { .. }, Answer::Allow { .. }) => json!({ "behavior": "allow" }),
         (Kind::Permission { .. }, refusal) => json!({ "behavior": "deny", "message": reason(refusal) }),
         (Kind::Before { command, .. }, answer) => {

@@ -183,7 +183,8 @@ impl Protocol {
             ("hook_callback", Some(hooks::AFTER_BATCH)) => {
                 self.unread_spend |= input.get("agent_id").is_some();
                 self.streaming = false;
-                self.held.push(Output::Checkpoint(ticket(Kind::After)));
+                let kind = if input.get("agent_id").is_some() { Kind::After } else { Kind::Batch };
+                self.held.push(Output::Checkpoint(ticket(kind)));
                 return self.read_meter();
             }
             ("can_use_tool", _) => {

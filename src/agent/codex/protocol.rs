@@ -195,6 +195,14 @@ impl Dialect for Codex {
                 port.is_stopping = true;
                 self.interrupt(port);
             }
+            (Answer::Tell(text), _) => {
+                let input = json!([{ "type": "text", "text": text }]);
+                port.request(
+                    "turn/steer",
+                    json!({ "threadId": port.session, "expectedTurnId": turn.id, "input": input }),
+                );
+                drop(line.send(json!({})));
+            }
             (Answer::Deny(reason), Some(id)) => {
                 turn.open.remove(&id);
                 port.running.remove(&id);

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod team;
+mod watch;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -9,6 +10,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 pub use self::team::{Agents, Ask, Assemble, Delivery, Driving, Lookup, Pool, Rendering, Roots};
+pub use self::watch::{List, Logs};
 use crate::engine::Pilot;
 use crate::facts::{NAME_RULE, RunId, Usd, is_name};
 use crate::workflow::Budget;
@@ -22,6 +24,12 @@ use crate::workflow::Budget;
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
+    /// Show the harness's own tracing; twice for all of it. RUST_LOG wins over it
+    #[arg(short = 'v', global = true, action = clap::ArgAction::Count)]
+    pub trace: u8,
+    /// This is the process that --detach has started
+    #[arg(long, hide = true)]
+    pub detached: bool,
 }
 
 #[derive(Subcommand)]
@@ -70,12 +78,35 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// List this repository's runs, the latest first
-    #[command(after_help = "Example:\n  autopilot list")]
-    List {
-        /// Print their reports as a JSON array
-        #[arg(long)]
-        json: bool,
+    /// List this repository's runs, those that need a person first
+    #[command(after_help = "Example:\n  autopilot list --verbose --label project=billing")]
+    List(List),
+    /// Show a run as a conversation
+    #[command(
+        after_help = "Examples:\n  autopilot logs r1 --follow\n  autopilot logs --phase execute --tool Bash"
+    )]
+    Logs(Logs),
+    /// Tell a run's agent something, in its running turn or its next
+    #[command(after_help = "Example:\n  autopilot send r1 \"Leave the parser alone\"")]
+    Send {
+        #[arg(value_parser = run_id)]
+        id: RunId,
+        /// Or - for stdin
+        text: String,
+    },
+    /// End a run, so that it can be resumed
+    #[command(after_help = "Example:\n  autopilot stop r1")]
+    Stop {
+        #[arg(value_parser = run_id)]
+        id: RunId,
+    },
+    /// Set a run's labels. An empty value removes one
+    #[command(after_help = "Example:\n  autopilot label r1 project=billing issue=42")]
+    Label {
+        #[arg(value_parser = run_id)]
+        id: RunId,
+        #[arg(value_name = "KEY=VALUE", value_parser = pair, required = true)]
+        labels: Vec<(String, String)>,
     },
     /// Pass only if evidence proves this very checkout
     #[command(after_help = "Examples:\n  autopilot gate\n  autopilot gate --rerun --base origin/main")]
@@ -224,6 +255,9 @@ pub struct Run {
     /// Show how the agent would be started, and start nothing
     #[arg(long)]
     pub dry_run: bool,
+    /// Return after the preflight, and let the run outlive the terminal
+    #[arg(long, conflicts_with = "dry_run")]
+    pub detach: bool,
     /// Print the report as JSON
     #[arg(long)]
     pub json: bool,
@@ -260,6 +294,9 @@ pub struct Resume {
     /// A publish command that was cut off did its work: go on after it
     #[arg(long, conflicts_with = "from")]
     pub published: bool,
+    /// Return after the preflight, and let the run outlive the terminal
+    #[arg(long)]
+    pub detach: bool,
     /// Print the report as JSON
     #[arg(long)]
     pub json: bool,

@@ -165,6 +165,7 @@ impl Progress {
                 Some(styled(GOOD, "✓ ").and(PLAIN, format!("committed {commit:.12} to {branch}")))
             }
             Event::Approved { tree } => line(GOOD, "✓", format!("approved, on tree {tree:.12}")),
+            Event::Sent { text, .. } => Some(styled(NOTABLE, "» ").and(PLAIN, text::one_line(text, 500))),
             Event::PhaseSkipped => line(DIM, "✓", "skipped: it has passed".to_owned()),
             Event::PhaseOmitted { when } => line(DIM, "–", format!("skipped: `{when}` does not hold")),
             Event::PhaseFailed(ending) if report.phase(record.scope.node.as_ref()?)?.item.is_some() => {

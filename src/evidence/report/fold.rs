@@ -48,6 +48,10 @@ impl Report {
             baseline: Vec::new(),
             branch: None,
             commit: None,
+            agents_branch: None,
+            pull_request: None,
+            messages: Vec::new(),
+            at_work: BTreeSet::new(),
             tools: [].into(),
             findings: Vec::new(),
             subagents: Vec::new(),
@@ -102,8 +106,40 @@ impl Report {
             }
         }
         self.add_to_run(record);
+        self.add_to_activity(record);
         if let Some(path) = &record.scope.node {
             self.add_to_phase(record, path);
+        }
+    }
+
+    fn add_to_activity(&mut self, Record { at, scope, event, .. }: &Record) {
+        match event {
+            Event::TurnStarted { .. } | Event::CommandStarted => {
+                self.at_work.insert(scope.node.clone());
+            }
+            Event::TurnEnded(_) | Event::TurnPaused | Event::Faulted { .. } | Event::CommandEnded(_) => {
+                self.at_work.remove(&scope.node);
+            }
+            Event::RunResumed(_) => self.at_work.clear(),
+            Event::Labelled { key, value } => set_label(&mut self.labels, key, value),
+            Event::Sent { id, text } => {
+                self.messages.push(super::MessageReport {
+                    id: id.clone(),
+                    at: *at,
+                    text: text.clone(),
+                    heard_in: None,
+                });
+            }
+            Event::Delivered { ids } => {
+                let given = self.messages.iter_mut().filter(|message| ids.contains(&message.id));
+                given.for_each(|message| message.heard_in.clone_from(&scope.node));
+            }
+            Event::Branched { branch } => self.agents_branch = Some(branch.clone()),
+            Event::PullRequestOpened { url } => {
+                self.pull_request = Some(super::PullRequest { url: url.clone(), merged: false })
+            }
+            Event::PullRequestMerged => self.pull_request.iter_mut().for_each(|it| it.merged = true),
+            _ => {}
         }
     }
 
@@ -368,4 +404,11 @@ fn log_path(record: &Record, index: usize, result: &CheckResult) -> String {
         (None, Some(node)) => format!("{node}/recheck-{}/{file}.log", record.seq),
         (None, None) => format!("{file}.log"),
     }
+}
+
+pub fn set_label(labels: &mut BTreeMap<String, String>, key: &str, value: &str) {
+    match value {
+        "" => labels.remove(key),
+        _ => labels.insert(key.to_owned(), value.to_owned()),
+    };
 }

@@ -13,11 +13,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub(super) use self::fold::attachments;
-pub use self::fold::warning;
+pub use self::fold::{set_label, warning};
 use crate::engine::{Ask, BaselineResult, Outline, Reason, Status};
 use crate::facts::{
-    Bearing, CheckResult, Claim, Commit, Digest, FileChange, Finding, Job, NodePath, RunId, SessionId, Spend,
-    Subagent, Timestamp, Tree, Usage, Usd,
+    Bearing, CheckResult, Claim, Commit, Digest, FileChange, Finding, Job, NodePath, PullRequest, RunId,
+    SessionId, Spend, Subagent, Timestamp, Tree, Usage, Usd,
 };
 use crate::text;
 use crate::workflow::{Outputs, TASK};
@@ -81,6 +81,11 @@ pub struct Report {
     /// Where the work was published.
     pub branch: Option<String>,
     pub commit: Option<Commit>,
+    /// The last branch that a command of the agent's has made, and the last pull request that one has opened.
+    pub agents_branch: Option<String>,
+    pub pull_request: Option<PullRequest>,
+    /// What people have sent with `autopilot send`.
+    pub messages: Vec<MessageReport>,
     /// Calls by tool.
     pub tools: BTreeMap<String, u32>,
     /// What the agents have recorded with the `finding` tool, the gravest first.
@@ -98,11 +103,23 @@ pub struct Report {
     places: BTreeMap<NodePath, Vec<usize>>,
     #[serde(skip)]
     running: BTreeSet<NodePath>,
+    /// Those whose turn or command is under way.
+    #[serde(skip)]
+    at_work: BTreeSet<Option<NodePath>>,
     /// The agent's, in full.
     #[serde(skip)]
     pub last_message: String,
     #[serde(skip)]
     adopted_session: Option<SessionId>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct MessageReport {
+    pub id: String,
+    pub at: Timestamp,
+    pub text: String,
+    /// The phase whose turn was given it, if any was.
+    pub heard_in: Option<NodePath>,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -239,6 +256,10 @@ pub fn cautions_of(changes: &[FileChange]) -> Vec<String> {
 }
 
 impl Report {
+    pub fn is_at_work(&self) -> bool {
+        !self.at_work.is_empty()
+    }
+
     pub fn duration(&self) -> Duration {
         Duration::from_millis(self.duration_ms)
     }

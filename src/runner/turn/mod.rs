@@ -184,7 +184,9 @@ impl Turn {
         }
         let prompt_id = uuid::Uuid::new_v4().to_string();
         match &order.prompt {
-            Some(prompt) => {
+            Some(Prompt { text, command }) => {
+                let mail = brief::mail(&self.desk.mail().await).map(|mail| mail + "\n\n");
+                let prompt = &Prompt { text: mail.unwrap_or_default() + text, command: command.clone() };
                 let whole =
                     prompt.command.iter().chain([&prompt.text]).cloned().collect::<Vec<_>>().join("\n\n");
                 self.desk.record(Event::TurnStarted { prompt_id: prompt_id.clone(), prompt: whole }).await?;
@@ -302,10 +304,10 @@ impl Turn {
             Output::Delegated(subagent) => Event::Delegated(subagent),
             Output::Checkpoint(ticket) => {
                 self.progressed = true;
-                self.session.answer(
-                    ticket,
-                    if self.may_spend { Answer::Proceed { patience: None } } else { Answer::Halt },
-                );
+                let mail =
+                    if self.may_spend && ticket.can_steer() { self.desk.mail().await } else { Vec::new() };
+                let answer = brief::mail(&mail).map_or(Answer::Proceed { patience: None }, Answer::Tell);
+                self.session.answer(ticket, if self.may_spend { answer } else { Answer::Halt });
                 return Ok(());
             }
             Output::Tool(step) => return self.tool_calls.handle(step, self.may_spend).await,

@@ -23,7 +23,7 @@ use crate::runner::checking::Plan;
 use crate::runner::job::{Desk, Message};
 use crate::runner::seat::{Seat, Watched};
 use crate::runner::{Trouble, brief};
-use crate::shell::{self, Proof};
+use crate::shell::{self, Moves, Proof};
 use crate::text;
 use crate::tools::{self, ToolCall, ToolOutcome};
 use crate::workflow::{Instance, KNOWLEDGE, Permissions};
@@ -215,6 +215,9 @@ impl ToolCalls {
         }
         self.desk.record(Event::ToolEnded { call: tool_use.call, failed, exit_code, duration_ms }).await?;
         let Action::Command(line) = &tool_use.action else { return Ok(()) };
+        if !failed {
+            self.follow(shell::moves(line, output.as_deref().unwrap_or_default())).await?;
+        }
         for Watched { check, pattern, .. } in &self.watched {
             let sighting = match observed::sight(pattern, line, exit_code, output.as_deref()) {
                 None => continue,
@@ -228,6 +231,19 @@ impl ToolCalls {
             let observation = Observation { check: check.clone(), command: command.clone(), sighting };
             self.plan.observations.push(observation.clone());
             self.desk.record(Event::Observed(observation)).await?;
+        }
+        Ok(())
+    }
+
+    async fn follow(&self, Moves { branch, pull_request, has_merged }: Moves) -> Result<(), Trouble> {
+        if let Some(branch) = branch
+            && self.plan.watch.workspace.commit_named(&format!("refs/heads/{branch}")).await.is_some()
+        {
+            self.desk.record(Event::Branched { branch }).await?;
+        }
+        let opened = pull_request.map(|url| Event::PullRequestOpened { url });
+        for event in opened.into_iter().chain(has_merged.then_some(Event::PullRequestMerged)) {
+            self.desk.record(event).await?;
         }
         Ok(())
     }

@@ -91,6 +91,7 @@ impl Compiler<'_> {
         let unfit = [
             (workflow.phases.iter().any(|phase| phase.publish), "publishes"),
             (workflow.host != workflow::Host::default(), "has `[host]` settings"),
+            (workflow.notify != workflow::Notify::default(), "has `[notify]` settings"),
         ];
         for (_, what) in unfit.iter().filter(|(is_so, _)| *is_so) {
             self.fault(named.span(), format!("workflow `{named}` {what}"), "only the run's own workflow may");

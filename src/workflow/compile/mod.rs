@@ -121,6 +121,7 @@ fn compile(document: Document, nesting: Nesting, shared: &mut Shared) -> Option<
         preconditions: file.preconditions,
         transcript: file.evidence.transcript,
         host: file.host,
+        notify: file.notify,
         kit: compiler.nesting.kit,
         worktree: file.worktree,
         setup,

@@ -54,6 +54,7 @@ pub struct File {
     pub preconditions: Preconditions,
     pub evidence: Evidence,
     pub host: Host,
+    pub notify: Notify,
     /// The phases. Each follows the one above it, unless it says what it `needs`.
     #[schemars(with = "Vec<Phase>")]
     pub phase: Vec<Spanned<Phase>>,
@@ -229,6 +230,16 @@ pub struct Preconditions {
     pub commands: Vec<String>,
     /// A new run must start with no uncommitted or untracked files.
     pub clean_tree: bool,
+}
+
+/// Who is told when a run ends, or waits.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Notify {
+    /// A bash command, which gets JSON on stdin.
+    pub command: Option<String>,
+    /// An address to post that JSON to, or `$NAME` for the one in that variable.
+    pub webhook: Option<String>,
 }
 
 /// Files that other tools on this machine go by. Each path is absolute, starts with `~/`, or is relative to the project.

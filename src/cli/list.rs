@@ -1,0 +1,86 @@
+//! `list`: which run needs a person.
+
+use anstyle::Style;
+use chrono::Local;
+
+use super::out::{self, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, Styled, styled};
+use super::{Exit, args, here};
+use crate::engine::Status;
+use crate::evidence::{Activity, Listing};
+use crate::runner::Refusal;
+use crate::{text, watch};
+
+const HEADINGS: [&str; 6] = ["RUN", "STATUS", "ACTIVITY", "PHASE", "COST", "SUMMARY"];
+
+pub async fn list(args: args::List) -> Result<Exit, Refusal> {
+    let mut runs = watch::listings(&here().await?, args.idle_after, out::refusal);
+    runs.retain(|run| args.label.iter().all(|(key, value)| run.labels.get(key) == Some(value)));
+    if args.json {
+        out::json(&runs);
+    } else if runs.is_empty() && args.label.is_empty() {
+        styled(PLAIN, "no runs yet; start one: autopilot run \"a goal\"").to_stderr();
+    } else if runs.is_empty() {
+        styled(PLAIN, "no run has those labels").to_stderr();
+    } else if args.verbose {
+        runs.iter().flat_map(in_full).for_each(|line| line.to_stdout());
+    } else {
+        let heading = HEADINGS.map(|title| (BOLD, title.to_owned())).to_vec();
+        let mut rows = Vec::from_iter([heading].into_iter().chain(runs.iter().map(row)));
+        let width =
+            |column: usize| rows.iter().map(|row| row[column].1.chars().count() + 2).max().unwrap_or(0);
+        let used: usize = (0..HEADINGS.len() - 1).map(width).sum();
+        let room = terminal_size::terminal_size_of(std::io::stdout())
+            .map(|(width, _)| usize::from(width.0).saturating_sub(used));
+        for (_, summary) in rows.iter_mut().filter_map(|row| row.last_mut()) {
+            *summary = text::clip(summary, room.unwrap_or(usize::MAX).max(HEADINGS[5].len()));
+        }
+        out::table(&rows).iter().for_each(Styled::to_stdout);
+    }
+    Ok(Exit::Success)
+}
+
+fn row(run: &Listing) -> Vec<(Style, String)> {
+    let status = match run.status {
+        Status::Passed if run.verified => GOOD,
+        Status::Running => PLAIN,
+        Status::Passed | Status::Waiting | Status::Interrupted => NOTABLE,
+        Status::Failed | Status::Stalled | Status::OverBudget | Status::Error => BAD,
+    };
+    let activity = match run.activity {
+        Activity::WaitingInput | Activity::Blocked => NOTABLE.bold(),
+        Activity::Idle | Activity::Active | Activity::Ready => PLAIN,
+        Activity::Exited => DIM,
+    };
+    vec![
+        (PLAIN, run.run_id.to_string()),
+        (status, run.status.to_string()),
+        (activity, run.activity.to_string()),
+        (PLAIN, run.phase.as_ref().map(|phase| text::one_line(&phase.0, 20)).unwrap_or_default()),
+        (PLAIN, run.cost_usd.map_or("unknown".to_owned(), |cost| cost.to_string())),
+        (PLAIN, format!("{}{}", if run.rehearsal { "(rehearsal) " } else { "" }, run.summary)),
+    ]
+}
+
+fn in_full(run: &Listing) -> Vec<Styled> {
+    let cells = row(run);
+    let head = cells[1..3]
+        .iter()
+        .fold(styled(BOLD, &cells[0].1), |line, (style, text)| line.and(*style, format!("  {text}")));
+    let labels = Vec::from_iter(run.labels.iter().map(|(key, value)| format!("{key}={value}")));
+    let pull_request =
+        run.pull_request.as_ref().map(|it| format!("{}{}", it.url, if it.merged { " (merged)" } else { "" }));
+    let fields = [
+        ("summary", cells[5].1.clone()),
+        ("phase", cells[3].1.clone()),
+        ("why", run.detail.clone().unwrap_or_default()),
+        ("cost", format!("{}, {} tokens", cells[4].1, run.tokens.total())),
+        ("started", run.started_at.with_timezone(&Local).format("%Y-%m-%d %H:%M").to_string()),
+        ("labels", labels.join(" ")),
+        ("branch", run.branch.clone().unwrap_or_default()),
+        ("pull", pull_request.unwrap_or_default()),
+    ];
+    let fields = fields.into_iter().filter(|(_, text)| !text.is_empty());
+    let lines =
+        fields.map(|(name, text)| styled(DIM, format!("  {name:9}")).and(PLAIN, text::one_line(&text, 500)));
+    [head].into_iter().chain(lines).chain([Styled::default()]).collect()
+}

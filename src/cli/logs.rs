@@ -1,0 +1,85 @@
+//! `logs`: a run as a conversation.
+
+use std::io::Write;
+
+use chrono::Local;
+
+use super::out::{self, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, Styled, styled};
+use super::{Exit, args, here};
+use crate::facts::NodePath;
+use crate::runner::{Refusal, inbox, store};
+use crate::text;
+use crate::watch::{Conversation, Entry, Kind};
+
+pub async fn logs(args: args::Logs) -> Result<Exit, Refusal> {
+    let workspace = here().await?;
+    let id = store::find(&workspace, args.id.clone())?;
+    if let Some(name) = &args.phase {
+        let report = store::report(&workspace, &id)?;
+        let outermost = name.split(['[', '/']).next().unwrap_or_default();
+        if report.phase(&NodePath(outermost.to_owned())).is_none() {
+            let hint = text::suggest(outermost, report.phases.iter().map(|phase| phase.name.0.as_str()));
+            return Err(Refusal::Usage(format!("run `{id}` has no phase `{outermost}`: {hint}")));
+        }
+    }
+    let (mut conversation, mut place, mut is_read) = (Conversation::of(&workspace.run_dir(&id)), None, true);
+    loop {
+        // Asked first, so that its last words are still read.
+        let is_live = workspace.is_live(&id);
+        conversation.read(|entry| {
+            if is_read && is_wanted(&entry, &args) {
+                let text = if args.json {
+                    styled(PLAIN, out::escaped(&serde_json::json!(entry).to_string()))
+                } else {
+                    shown(&entry, &mut place)
+                };
+                is_read = writeln!(anstream::stdout(), "{text}").is_ok();
+            }
+        })?;
+        if !(args.follow && is_live && is_read) {
+            return Ok(Exit::Success);
+        }
+        tokio::time::sleep(inbox::POLL).await;
+    }
+}
+
+fn is_wanted(entry: &Entry, args: &args::Logs) -> bool {
+    let is_within = |name: &String| {
+        let rest = entry.phase.as_ref().and_then(|path| path.0.strip_prefix(name));
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['[', '/']))
+    };
+    let is_of = |name: &String| {
+        let tool = entry.tool.as_deref().unwrap_or_default();
+        [tool, tool.rsplit("__").next().unwrap_or(tool)].iter().any(|it| it.eq_ignore_ascii_case(name))
+    };
+    args.phase.as_ref().is_none_or(is_within) && args.tool.as_ref().is_none_or(is_of)
+}
+
+/// `place` is the heading that was last shown.
+fn shown(entry: &Entry, place: &mut Option<String>) -> Styled {
+    let mut line = Styled::default();
+    let heading = entry.phase.as_ref().map(|phase| {
+        let attempt = entry.attempt.map(|number| format!(", attempt {number}")).unwrap_or_default();
+        format!("{}{attempt}", text::one_line(&phase.0, 200))
+    });
+    if let Some(heading) = heading.filter(|heading| place.as_ref() != Some(heading)) {
+        line = line.and(BOLD, format!("── {heading}\n"));
+        *place = Some(heading);
+    }
+    let (style, who, body) = match entry.kind {
+        Kind::Prompt => (DIM, "autopilot", DIM),
+        Kind::Message => (NOTABLE.bold(), "person", PLAIN),
+        Kind::Said => (BOLD, "agent", PLAIN),
+        Kind::Call => (DIM, "›", PLAIN),
+        Kind::Passed => (GOOD, "✓", PLAIN),
+        Kind::Failed => (BAD, "✗", PLAIN),
+        Kind::Note => (NOTABLE, "!", PLAIN),
+    };
+    let tool = entry.tool.as_deref().map(|tool| format!("{} ", tool.trim_start_matches("mcp__autopilot__")));
+    // Indented, so that no text can pass for a line of another's.
+    let words = format!("{}{}", tool.unwrap_or_default(), text::printable(entry.text.trim()));
+    let words =
+        Vec::from_iter(words.lines().filter(|line| !line.trim().is_empty())).join(&format!("\n{:19}", ""));
+    let time = entry.at.with_timezone(&Local).format("%H:%M:%S");
+    line.and(DIM, format!("{time} ")).and(style, format!("{who:>9} ")).and(body, words)
+}

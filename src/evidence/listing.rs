@@ -1,0 +1,103 @@
+//! A run at a glance: what a list shows of it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Report;
+use crate::engine::{Reason, Status};
+use crate::facts::{NodePath, PullRequest, RunId, Timestamp, Tokens, Usd};
+use crate::text;
+
+const SUMMARY_CHARACTERS: usize = 120;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Listing {
+    pub run_id: RunId,
+    pub workflow: String,
+    pub status: Status,
+    pub reason: Option<Reason>,
+    pub detail: Option<String>,
+    pub verified: bool,
+    pub rehearsal: bool,
+    pub activity: Activity,
+    pub phase: Option<NodePath>,
+    pub summary: String,
+    pub cost_usd: Option<Usd>,
+    pub tokens: Tokens,
+    pub labels: BTreeMap<String, String>,
+    pub branch: Option<String>,
+    pub pull_request: Option<PullRequest>,
+    pub started_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+/// Those that need a person come first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    WaitingInput,
+    Blocked,
+    Idle,
+    Active,
+    Ready,
+    Exited,
+}
+
+impl Listing {
+    pub fn of(report: &Report) -> Self {
+        let begun =
+            report.phases.iter().filter_map(|phase| Some((phase.history.last()?.started_at, &phase.name)));
+        let about = if report.goal.is_empty() { &report.workflow } else { &report.goal };
+        let asked = report.awaiting.as_ref().map(|ask| &ask.phase);
+        Self {
+            run_id: report.run_id.clone(),
+            workflow: report.workflow.clone(),
+            status: report.status,
+            reason: report.reason,
+            detail: report.detail.as_ref().map(|detail| text::one_line(detail, 500)),
+            verified: report.verified,
+            rehearsal: report.rehearsal,
+            activity: activity(report),
+            phase: asked.or(begun.max().map(|(_, name)| name)).cloned(),
+            summary: text::one_line(about, SUMMARY_CHARACTERS),
+            cost_usd: report.spend.cost_usd,
+            tokens: report.spend.tokens,
+            labels: report.labels.clone(),
+            branch: report.branch.clone().or(report.agents_branch.clone()),
+            pull_request: report.pull_request.clone(),
+            started_at: report.started_at,
+            updated_at: report.updated_at,
+        }
+    }
+
+    /// As it stands at `now`, if nothing has happened since.
+    pub fn aged(mut self, now: Timestamp, idle_after: Duration) -> Self {
+        let is_quiet = (now - self.updated_at).to_std().is_ok_and(|quiet| quiet >= idle_after);
+        if is_quiet && matches!(self.activity, Activity::Active | Activity::Ready) {
+            self.activity = Activity::Idle;
+        }
+        self
+    }
+}
+
+fn activity(report: &Report) -> Activity {
+    match report.status {
+        Status::Running if report.awaiting.is_some() => Activity::WaitingInput,
+        Status::Running if report.is_at_work() => Activity::Active,
+        Status::Running if report.waiting_until.is_some() => Activity::Blocked,
+        Status::Running => Activity::Ready,
+        Status::Waiting if report.reason == Some(Reason::Approval) => Activity::WaitingInput,
+        Status::Failed if report.reason == Some(Reason::Blocked) => Activity::Blocked,
+        Status::Waiting | Status::Stalled | Status::OverBudget | Status::Error => Activity::Blocked,
+        Status::Passed | Status::Failed | Status::Interrupted => Activity::Exited,
+    }
+}
+
+impl fmt::Display for Activity {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(out)
+    }
+}
