@@ -18,7 +18,7 @@ pub enum Backend {
 }
 
 /// One program to drive. Phases with different ones never share a conversation.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Driver {
     pub backend: Backend,
     pub command: Option<String>,

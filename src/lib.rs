@@ -40,6 +40,7 @@ macro_rules! pattern {
 
 mod agent;
 mod backend;
+mod background;
 mod catalog;
 mod checks;
 mod cli;
@@ -58,6 +59,7 @@ mod process;
 mod rehearsal;
 mod runner;
 mod secrets;
+mod server;
 mod shell;
 mod store;
 mod text;

@@ -40,6 +40,11 @@ pub fn printable(text: &str) -> String {
     lines.join("\n").replace(is_unprintable, "")
 }
 
+/// For what a person is asked to allow: nothing is dropped, and what would not show is spelled out.
+pub fn unmasked(text: &str) -> String {
+    text.chars().map(|c| if is_unprintable(c) { c.escape_default().to_string() } else { c.into() }).collect()
+}
+
 /// Whether `c` is a control character, or one that reorders the text around it.
 pub fn is_unprintable(c: char) -> bool {
     (c.is_control() && !matches!(c, '\n' | '\t'))

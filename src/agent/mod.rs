@@ -23,15 +23,16 @@ use regex::Captures;
 use serde_json::Value;
 
 pub use self::acp::is_unpriced;
-pub use self::claude::{export_session, import_session};
+pub use self::claude::{PastSession, Progress, export_session, import_session, past_sessions};
 pub use self::codex::prepare_home;
 pub use self::install::{Installed, locate, program};
 pub use self::peer::bridge::take_over;
 pub use self::session::{Session, Ticket};
 pub use self::shown::shown;
-use crate::backend::Backend;
+use crate::backend::{Backend, Profile};
 use crate::catalog;
 use crate::facts::{Action, Call, Fault, SessionId, Subagent, Usage};
+use crate::process::Launch;
 use crate::workflow::AgentSettings;
 
 /// Everything that a process is started with. To change any of it takes a restart.
@@ -278,6 +279,27 @@ pub fn said(line: &str) -> Vec<String> {
         Recorded::Said { .. } | Recorded::Called { .. } | Recorded::Directory(_) => None,
     });
     said.chain(acp::said_in(&parse(line))).collect()
+}
+
+/// The agent's own interactive CLI, on a conversation that no process of ours has. Else why there is none.
+pub fn interactive(options: &Options, id: &SessionId) -> Result<Launch, String> {
+    match options.settings.driver.profile() {
+        Profile::Claude => Ok(claude::interactive(options, id)),
+        _ if options.scripted_model.is_some() => Err("of rehearsals, only Claude Code's can".to_owned()),
+        Profile::Codex => {
+            let launch = Launch::new(&options.program, ["resume", &id.0], &options.dir);
+            Ok(launch.set(options.settings.env.clone()).set(options.variables.clone()))
+        }
+        Profile::OpenCode => {
+            let words = options.settings.driver.words().into_iter().skip(1).take_while(|word| word != "acp");
+            let launch =
+                Launch::new(&options.program, words.chain([format!("--session={id}")]), &options.dir);
+            Ok(launch.set(options.settings.env.clone()).set(options.variables.clone()))
+        }
+        other @ (Profile::Gemini | Profile::OtherAcp | Profile::Command) => {
+            Err(format!("autopilot knows no way to do that for {other}"))
+        }
+    }
 }
 
 /// False only if the conversation is known not to be on this machine.

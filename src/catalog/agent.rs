@@ -80,6 +80,13 @@ fn model(written: &str) -> Option<String> {
 }
 
 impl Agent {
+    /// With its path, which a frozen copy lacks.
+    pub fn as_json(&self) -> serde_json::Value {
+        let mut json = serde_json::json!(self);
+        json["path"] = serde_json::json!(self.path.as_ref().map(|path| path.to_string_lossy()));
+        json
+    }
+
     /// `stem` names it if the page does not. The error says why the page is no agent.
     pub(super) fn read(page: &Page<'_>, stem: &str, source: Place) -> Result<Self, String> {
         let name = plain_name(&page.word("name").unwrap_or_else(|| stem.to_owned()));

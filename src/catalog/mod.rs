@@ -41,6 +41,16 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    /// A built-in one does not stand in for a faulty file of its name.
+    pub fn usable(&self) -> impl Iterator<Item = &Agent> {
+        self.agents.iter().filter(|it| it.source != Place::BuiltIn || self.agent(&it.name).is_ok())
+    }
+
+    pub fn as_json(&self) -> serde_json::Value {
+        let agents = Vec::from_iter(self.usable().map(Agent::as_json));
+        serde_json::json!({ "agents": agents, "passed_over": self.passed_over })
+    }
+
     /// `sketches` are the workflow's. The error has a cause and, on its next line, a cure.
     pub fn read(search: &Search, sketches: &BTreeMap<String, Sketch>) -> Result<Self, String> {
         let defined = sketches.iter().filter(|(_, sketch)| sketch.prompt.is_some());

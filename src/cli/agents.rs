@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::args::{Agents, Assemble, Lookup, Rendering};
 use super::out::{self, BOLD, DIM, GOOD, NOTABLE, PLAIN, Styled, styled};
@@ -23,12 +23,6 @@ pub async fn agents(command: Agents) -> Result<Exit, Refusal> {
     Ok(Exit::Success)
 }
 
-fn as_json(agent: &Agent) -> Value {
-    let mut json = json!(agent);
-    json["path"] = json!(agent.path.as_ref().map(|path| path.to_string_lossy()));
-    json
-}
-
 fn origin(source: Place, path: Option<&Path>) -> String {
     path.map_or(source.to_string(), |path| format!("{source} {}", out::near(path)))
 }
@@ -40,13 +34,8 @@ fn passed_over(entry: &PassedOver) -> Styled {
 }
 
 fn list(Installed { catalog, .. }: &Installed, json: bool) {
-    // A built-in one does not stand in for a faulty file of its name.
-    let usable = Vec::from_iter(
-        catalog.agents.iter().filter(|it| it.source != Place::BuiltIn || catalog.agent(&it.name).is_ok()),
-    );
     if json {
-        let agents = Vec::from_iter(usable.iter().copied().map(as_json));
-        return out::json(&json!({ "agents": agents, "passed_over": catalog.passed_over }));
+        return out::json(&catalog.as_json());
     }
     let row = |agent: &Agent| {
         vec![
@@ -57,7 +46,7 @@ fn list(Installed { catalog, .. }: &Installed, json: bool) {
         ]
     };
     let heading = ["AGENT", "MODEL", "FROM", "DESCRIPTION"].map(|title| (BOLD, title.to_owned())).to_vec();
-    let rows = Vec::from_iter([heading].into_iter().chain(usable.iter().copied().map(row)));
+    let rows = Vec::from_iter([heading].into_iter().chain(catalog.usable().map(row)));
     out::table(&rows).iter().for_each(Styled::to_stdout);
     catalog.passed_over.iter().for_each(|entry| passed_over(entry).to_stdout());
 }
@@ -67,7 +56,7 @@ fn show(Installed { catalog, .. }: &Installed, name: &str, json: bool) -> Result
     let is_namesake = |entry: &&PassedOver| [&agent.name, &catalog::plain_name(name)].contains(&&entry.name);
     let others = Vec::from_iter(catalog.passed_over.iter().filter(is_namesake));
     if json {
-        let mut json = as_json(agent);
+        let mut json = agent.as_json();
         json["passed_over"] = json!(others);
         out::json(&json);
         return Ok(());

@@ -129,6 +129,7 @@ pub fn schema(of: Schema) -> Exit {
         Schema::Workflow => Workflow::json_schema(),
         Schema::Rehearsal => Script::json_schema(),
         Schema::Report => document::schema::<Report>(),
+        Schema::Openapi => crate::server::openapi(),
     });
     Exit::Success
 }

@@ -11,8 +11,7 @@ use crate::{text, watch};
 
 pub async fn status(id: Option<RunId>, json: bool) -> Result<Exit, Refusal> {
     let workspace = here().await?;
-    let mut report = store::report(&workspace, &store::find(&workspace, id)?)?;
-    watch::labelled(&workspace.run_dir(&report.run_id), &mut report.labels);
+    let report = watch::report(&workspace, &store::find(&workspace, id)?)?;
     if json {
         out::json(&report);
         return Ok(Exit::Success);

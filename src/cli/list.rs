@@ -13,7 +13,7 @@ use crate::{text, watch};
 const HEADINGS: [&str; 6] = ["RUN", "STATUS", "ACTIVITY", "PHASE", "COST", "SUMMARY"];
 
 pub async fn list(args: args::List) -> Result<Exit, Refusal> {
-    let mut runs = watch::listings(&here().await?, args.idle_after, out::refusal);
+    let mut runs = watch::listings(&here().await?, args.patience.idle_after, out::refusal);
     runs.retain(|run| args.label.iter().all(|(key, value)| run.labels.get(key) == Some(value)));
     if args.json {
         out::json(&runs);
@@ -24,17 +24,7 @@ pub async fn list(args: args::List) -> Result<Exit, Refusal> {
     } else if args.verbose {
         runs.iter().flat_map(in_full).for_each(|line| line.to_stdout());
     } else {
-        let heading = HEADINGS.map(|title| (BOLD, title.to_owned())).to_vec();
-        let mut rows = Vec::from_iter([heading].into_iter().chain(runs.iter().map(row)));
-        let width =
-            |column: usize| rows.iter().map(|row| row[column].1.chars().count() + 2).max().unwrap_or(0);
-        let used: usize = (0..HEADINGS.len() - 1).map(width).sum();
-        let room = terminal_size::terminal_size_of(std::io::stdout())
-            .map(|(width, _)| usize::from(width.0).saturating_sub(used));
-        for (_, summary) in rows.iter_mut().filter_map(|row| row.last_mut()) {
-            *summary = text::clip(summary, room.unwrap_or(usize::MAX).max(HEADINGS[5].len()));
-        }
-        out::table(&rows).iter().for_each(Styled::to_stdout);
+        out::screen_table(&HEADINGS, runs.iter().map(row));
     }
     Ok(Exit::Success)
 }
@@ -73,7 +63,7 @@ fn in_full(run: &Listing) -> Vec<Styled> {
         ("summary", cells[5].1.clone()),
         ("phase", cells[3].1.clone()),
         ("why", run.detail.clone().unwrap_or_default()),
-        ("cost", format!("{}, {} tokens", cells[4].1, run.tokens.total())),
+        ("cost", format!("{}, {}", cells[4].1, run.tokens.in_words(run.cost_usd.is_some()))),
         ("started", run.started_at.with_timezone(&Local).format("%Y-%m-%d %H:%M").to_string()),
         ("labels", labels.join(" ")),
         ("branch", run.branch.clone().unwrap_or_default()),

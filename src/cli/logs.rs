@@ -9,7 +9,7 @@ use super::{Exit, args, here};
 use crate::facts::NodePath;
 use crate::runner::{Refusal, inbox, store};
 use crate::text;
-use crate::watch::{Conversation, Entry, Kind};
+use crate::watch::{self, Entry, Feed, Kind, Next};
 
 pub async fn logs(args: args::Logs) -> Result<Exit, Refusal> {
     let workspace = here().await?;
@@ -22,24 +22,25 @@ pub async fn logs(args: args::Logs) -> Result<Exit, Refusal> {
             return Err(Refusal::Usage(format!("run `{id}` has no phase `{outermost}`: {hint}")));
         }
     }
-    let (mut conversation, mut place, mut is_read) = (Conversation::of(&workspace.run_dir(&id)), None, true);
+    let (mut feed, mut place) = (Feed::new(workspace, id, 0), None);
     loop {
-        // Asked first, so that its last words are still read.
-        let is_live = workspace.is_live(&id);
-        conversation.read(|entry| {
-            if is_read && is_wanted(&entry, &args) {
-                let text = if args.json {
-                    styled(PLAIN, out::escaped(&serde_json::json!(entry).to_string()))
-                } else {
-                    shown(&entry, &mut place)
-                };
-                is_read = writeln!(anstream::stdout(), "{text}").is_ok();
+        let records = match feed.read()? {
+            Next::Records(records) => records,
+            Next::NotYet if args.follow => {
+                tokio::time::sleep(inbox::POLL).await;
+                continue;
             }
-        })?;
-        if !(args.follow && is_live && is_read) {
-            return Ok(Exit::Success);
+            Next::NotYet | Next::Over => return Ok(Exit::Success),
+        };
+        for entry in records.iter().flat_map(watch::entries).filter(|entry| is_wanted(entry, &args)) {
+            let text = match args.json {
+                true => styled(PLAIN, out::escaped(&serde_json::json!(entry).to_string())),
+                false => shown(&entry, &mut place),
+            };
+            if writeln!(anstream::stdout(), "{text}").is_err() {
+                return Ok(Exit::Success);
+            }
         }
-        tokio::time::sleep(inbox::POLL).await;
     }
 }
 

@@ -19,6 +19,8 @@ mod pool;
 mod progress;
 mod reports;
 mod run;
+mod serve;
+mod sessions;
 mod steer;
 mod summary;
 mod transfer;
@@ -124,6 +126,9 @@ async fn dispatch(command: Command) -> Result<Exit, Refusal> {
         Command::List(args) => list::list(args).await,
         Command::Logs(args) => logs::logs(args).await,
         Command::Send { id, text } => steer::send(id, text).await,
+        Command::Attach { id, phase } => steer::attach(id, phase).await,
+        Command::Sessions(args) => sessions::sessions(args).await,
+        Command::Serve(args) => serve::serve(args).await,
         Command::Stop { id } => steer::stop(id).await,
         Command::Label { id, labels } => steer::label(id, labels).await,
         Command::Gate(args) => Ok(gate::gate(args).await),

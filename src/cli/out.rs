@@ -110,3 +110,19 @@ pub fn near(path: &Path) -> String {
     let here = std::env::current_dir().unwrap_or_else(|_| PathBuf::from("/nowhere"));
     path.strip_prefix(here).unwrap_or(path).display().to_string()
 }
+
+/// Prints a table whose last column is cut to the terminal's width.
+pub fn screen_table(headings: &[&str], rows: impl Iterator<Item = Vec<(Style, String)>>) {
+    let heading = Vec::from_iter(headings.iter().map(|&title| (BOLD, title.to_owned())));
+    let mut rows = Vec::from_iter([heading].into_iter().chain(rows));
+    let width = |column: usize| rows.iter().map(|row| row[column].1.chars().count() + 2).max().unwrap_or(0);
+    let used: usize = (0..headings.len() - 1).map(width).sum();
+    if let Some((columns, _)) = terminal_size::terminal_size_of(std::io::stdout()) {
+        let room = usize::from(columns.0).saturating_sub(used);
+        rows.iter_mut()
+            .filter_map(|row| row.last_mut())
+            .for_each(|(_, text)| *text = text::clip(text, room.max(1)));
+    }
+    let lines = Vec::from_iter(table(&rows).iter().map(Styled::to_string));
+    Styled(lines.join("\n")).to_stdout();
+}

@@ -124,7 +124,14 @@ fn facts(outcome: &Outcome) -> Vec<Styled> {
         ("why", outcome.detail.clone().unwrap_or_default()),
         ("changed", text::some_of(&outcome.files_changed, 6)),
         ("branch", outcome.branch.clone().unwrap_or_default()),
-        ("cost", format!("{}, {} tokens, {time}", dollars(outcome.cost_usd), outcome.tokens.total())),
+        (
+            "cost",
+            format!(
+                "{}, {}, {time}",
+                dollars(outcome.cost_usd),
+                outcome.tokens.in_words(outcome.cost_usd.is_some())
+            ),
+        ),
     ];
     let cautions = outcome.cautions.iter().take(10).map(|text| fact("review", text));
     facts

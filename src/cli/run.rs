@@ -11,7 +11,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::out::{self, BOLD, DIM, PLAIN, styled};
 use super::progress::Progress;
 use super::summary::{self, Place};
-use super::{Exit, actions, args, detach, here};
+use super::{Exit, actions, args, here};
 use crate::disk::At;
 use crate::document::Document;
 use crate::engine::{Pilot, Reason, Status};
@@ -179,7 +179,7 @@ pub async fn drive(
     let stop = stop_signal(interrupts, signal(SignalKind::terminate())?);
     let mut observer = |update: Update<'_>| {
         if matches!(update, Update::Record(_, report) if report.status == Status::Running) {
-            unannounced.take().iter().for_each(detach::announce);
+            unannounced.take().iter().for_each(crate::background::announce);
         }
         progress.show(update);
     };

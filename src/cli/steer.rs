@@ -1,16 +1,18 @@
-//! `send`, `stop` and `label`.
+//! `send`, `stop`, `attach` and `label`.
+
+use std::io::{self, IsTerminal};
 
 use super::summary::{self, Place};
 use super::{Exit, here, out};
 use crate::facts::RunId;
-use crate::runner::{Refusal, inbox, store, unreadable};
+use crate::runner::{Attachment, Refusal, inbox, store, unreadable};
 use crate::text;
 
 pub async fn send(id: RunId, mut text: String) -> Result<Exit, Refusal> {
     let workspace = here().await?;
     let id = store::find(&workspace, Some(id))?;
     if text == "-" {
-        text = text::read_from(std::io::stdin()).map_err(|error| unreadable("stdin", &error))?;
+        text = text::read_from(io::stdin()).map_err(|error| unreadable("stdin", &error))?;
     }
     inbox::send(&workspace, &id, &text)?;
     out::result(&match workspace.is_live(&id) {
@@ -33,9 +35,32 @@ pub async fn stop(id: RunId) -> Result<Exit, Refusal> {
     Ok(Exit::Success)
 }
 
+pub async fn attach(id: RunId, phase: Option<String>) -> Result<Exit, Refusal> {
+    let workspace = here().await?;
+    let id = store::find(&workspace, Some(id))?;
+    if !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
+        return Err(Refusal::Usage(format!(
+            "attach needs a terminal\n  without one: autopilot send {id} \"…\""
+        )));
+    }
+    let say = |text: String| out::styled(out::PLAIN, text).to_stderr();
+    // A run that can't be attached to is not stopped for it.
+    let mut attachment = Attachment::find(&workspace, &id, phase.as_deref()).await?;
+    if inbox::stop(&workspace, &id).await? {
+        say(format!("run {id} is paused"));
+        attachment = Attachment::find(&workspace, &id, phase.as_deref()).await?;
+    }
+    say(format!("opening session {} of phase `{}`", attachment.session, attachment.phase));
+    let code = attachment.hand_over().await?;
+    let how = if code == 0 { String::new() } else { format!(" with exit {code}") };
+    say(format!("the agent's CLI has ended{how}; the run's checks will judge what was done"));
+    say(format!("  next: autopilot resume {id}"));
+    Ok(if code == 0 { Exit::Success } else { Exit::Error })
+}
+
 pub async fn label(id: RunId, labels: Vec<(String, String)>) -> Result<Exit, Refusal> {
     let workspace = here().await?;
     let id = store::find(&workspace, Some(id))?;
-    labels.into_iter().try_for_each(|(key, value)| inbox::label(&workspace, &id, key, &value))?;
+    inbox::label(&workspace, &id, labels)?;
     Ok(Exit::Success)
 }

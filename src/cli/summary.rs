@@ -114,6 +114,11 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
     let findings =
         last.filter(|claim| claim.status != ClaimStatus::Pass).into_iter().flat_map(|claim| &claim.findings);
     findings.take(10).for_each(|finding| add("found", text::one_line(finding, 300)));
+    for call in &report.waiting_calls {
+        // In full: nobody should allow a command of which they have seen only the start.
+        let detail = text::unmasked(&call.detail).replace('\n', "\n             ");
+        add("asks", format!("call {}: {} {detail}", call.number, call.tool));
+    }
     if let Some(until) = report.waiting_until {
         add("waiting", format!("until {}", until.with_timezone(&chrono::Local).format("%H:%M:%S")));
     }
@@ -186,6 +191,12 @@ fn next(report: &Report) -> String {
     let (id, resume) = (&report.run_id, format!("autopilot resume {}", report.run_id));
     let Some(reason) = report.reason else {
         return match report.status {
+            Status::Running if let Some(call) = report.waiting_calls.first() => {
+                format!("autopilot approve {id} --call {}; or reject it, with a --note", call.number)
+            }
+            Status::Running if let Some(ask) = &report.awaiting => {
+                format!("phase `{}` waits: autopilot approve {id}; or reject it, with a --note", ask.phase)
+            }
             Status::Running => format!("wait, and ask again: autopilot status {id}"),
             _ if is_pilot(report) => {
                 format!("look at `autopilot diff {id}`, then do the rest: {resume} --all-items")

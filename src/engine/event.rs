@@ -74,6 +74,9 @@ pub enum Event {
     /// An empty value removes the label.
     #[serde(rename = "run.label")]
     Labelled { key: String, value: String },
+    /// A person has had the conversation in the agent's own CLI.
+    #[serde(rename = "run.attach")]
+    Attached { session: SessionId },
     /// From a person, for the agent.
     #[serde(rename = "message.send")]
     Sent { id: String, text: String },
@@ -195,6 +198,11 @@ pub enum Event {
 
     #[serde(rename = "tool.start")]
     ToolStarted { call: Call, detail: String, denial: Option<String> },
+    /// The call waits for a person. `detail` is not cut short.
+    #[serde(rename = "tool.ask")]
+    PermissionAsked { call: Call, detail: String },
+    #[serde(rename = "tool.allow")]
+    PermissionGiven { call: Call },
     /// A call that the hook let through was refused permission.
     #[serde(rename = "tool.deny")]
     ToolDenied { call: Call, detail: String, denial: String },
@@ -378,6 +386,7 @@ impl Event {
                 | Self::Reloaded(_)
                 | Self::Sent { .. }
                 | Self::Labelled { .. }
+                | Self::Attached { .. }
                 | Self::MergeStarted { .. }
                 | Self::Merged { .. }
                 | Self::RunEnded { .. }

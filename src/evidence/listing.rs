@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Report;
@@ -13,7 +14,7 @@ use crate::text;
 
 const SUMMARY_CHARACTERS: usize = 120;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Listing {
     pub run_id: RunId,
     pub workflow: String,
@@ -35,7 +36,7 @@ pub struct Listing {
 }
 
 /// Those that need a person come first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Activity {
     WaitingInput,
@@ -57,7 +58,7 @@ impl Listing {
             workflow: report.workflow.clone(),
             status: report.status,
             reason: report.reason,
-            detail: report.detail.as_ref().map(|detail| text::one_line(detail, 500)),
+            detail: report.detail.clone().or_else(|| wish(report)).map(|detail| text::one_line(&detail, 500)),
             verified: report.verified,
             rehearsal: report.rehearsal,
             activity: activity(report),
@@ -75,17 +76,22 @@ impl Listing {
 
     /// As it stands at `now`, if nothing has happened since.
     pub fn aged(mut self, now: Timestamp, idle_after: Duration) -> Self {
-        let is_quiet = (now - self.updated_at).to_std().is_ok_and(|quiet| quiet >= idle_after);
-        if is_quiet && matches!(self.activity, Activity::Active | Activity::Ready) {
-            self.activity = Activity::Idle;
-        }
+        self.activity = self.activity.after(now - self.updated_at, idle_after);
         self
     }
 }
 
+fn wish(report: &Report) -> Option<String> {
+    let call =
+        report.waiting_calls.first().map(|it| format!("the agent asks to use {} {}", it.tool, it.detail));
+    call.or(report.awaiting.as_ref().map(|ask| format!("phase `{}` needs a person's approval", ask.phase)))
+}
+
 fn activity(report: &Report) -> Activity {
     match report.status {
-        Status::Running if report.awaiting.is_some() => Activity::WaitingInput,
+        Status::Running if report.awaiting.is_some() || !report.waiting_calls.is_empty() => {
+            Activity::WaitingInput
+        }
         Status::Running if report.is_at_work() => Activity::Active,
         Status::Running if report.waiting_until.is_some() => Activity::Blocked,
         Status::Running => Activity::Ready,
@@ -93,6 +99,14 @@ fn activity(report: &Report) -> Activity {
         Status::Failed if report.reason == Some(Reason::Blocked) => Activity::Blocked,
         Status::Waiting | Status::Stalled | Status::OverBudget | Status::Error => Activity::Blocked,
         Status::Passed | Status::Failed | Status::Interrupted => Activity::Exited,
+    }
+}
+
+impl Activity {
+    /// What it has become once nothing has happened for `quiet`.
+    pub fn after(self, quiet: chrono::TimeDelta, idle_after: Duration) -> Self {
+        let is_quiet = quiet.to_std().is_ok_and(|quiet| quiet >= idle_after);
+        if is_quiet && matches!(self, Self::Active | Self::Ready) { Self::Idle } else { self }
     }
 }
 

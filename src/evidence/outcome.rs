@@ -1,5 +1,6 @@
 //! A run in a few fields: what `ask --json` prints, the pool keeps, and the library returns.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Report;
@@ -7,7 +8,7 @@ use crate::engine::Status;
 use crate::facts::{Finding, SessionId, Tokens};
 
 /// How a run came out. A run that failed is an `Outcome` too, and no error.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Outcome {
     /// The version of this format.
@@ -47,7 +48,7 @@ pub struct Outcome {
 }
 
 /// The result of a check that autopilot ran.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct CheckOutcome {
     /// As the workflow names it. A task's is `check`.

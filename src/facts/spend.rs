@@ -98,6 +98,20 @@ impl Tokens {
         [self.output, self.cache_read, self.cache_write].into_iter().fold(self.input, u64::saturating_add)
     }
 
+    /// An agent that reports nothing has not used none.
+    pub(crate) fn in_words(self, has_cost: bool) -> String {
+        if self.total() == 0 && !has_cost {
+            "tokens unknown".to_owned()
+        } else {
+            format!("{} tokens", self.total())
+        }
+    }
+
+    /// What these have more than `other`, of each kind.
+    pub(crate) fn beyond(self, other: Self) -> Self {
+        self.zip(other, u64::saturating_sub)
+    }
+
     fn zip(self, other: Self, join: fn(u64, u64) -> u64) -> Self {
         Self {
             input: join(self.input, other.input),
@@ -132,12 +146,8 @@ impl AddAssign for Spend {
 }
 
 impl Spend {
-    /// An agent that reports nothing has not used none.
     pub fn tokens_in_words(&self) -> String {
-        match (self.tokens.total(), self.cost_usd) {
-            (0, None) => "tokens unknown".to_owned(),
-            (count, _) => format!("{count} tokens"),
-        }
+        self.tokens.in_words(self.cost_usd.is_some())
     }
 }
 
@@ -166,7 +176,7 @@ impl Usage {
         let gains = self.0.iter().filter_map(|(model, now)| {
             let before = earlier.0.get(model).copied().unwrap_or_default();
             let dollars = Usd(now.budgeted_usd.0.saturating_sub(before.budgeted_usd.0));
-            let tokens = now.tokens.zip(before.tokens, u64::saturating_sub);
+            let tokens = now.tokens.beyond(before.tokens);
             let gain = Spend { cost_usd: now.cost_usd.and(Some(dollars)), budgeted_usd: dollars, tokens };
             (tokens.total() > 0 || dollars.0 > 0).then(|| (model.clone(), gain))
         });

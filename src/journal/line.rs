@@ -42,18 +42,19 @@ impl Chain {
     }
 
     pub fn recover(source: impl BufRead, path: &Path, each: impl FnMut(Record)) -> Result<Self, Error> {
-        Self::default().go_on(source, path, each)
+        Self::default().go_on(source, path, u64::MAX, each)
     }
 
-    /// `source` starts where this chain ends.
+    /// `source` starts where this chain ends. It is read up to the record numbered `until`.
     pub fn go_on(
         self,
         mut source: impl BufRead,
         path: &Path,
+        until: u64,
         mut each: impl FnMut(Record),
     ) -> Result<Self, Error> {
         let (mut chain, mut line) = (self, Vec::new());
-        loop {
+        while chain.records < until {
             line.clear();
             source.read_until(b'\n', &mut line).at("read", path)?;
             let damaged = || Error::Damaged { path: path.to_owned(), line: chain.records + 1 };
@@ -70,6 +71,7 @@ impl Chain {
             each(serde_json::from_slice(&line).map_err(|_| damaged())?);
             chain = longer;
         }
+        Ok(chain)
     }
 }
 

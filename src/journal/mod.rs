@@ -93,11 +93,13 @@ impl Tail {
         Self { path: dir.join(FILE), chain: Chain::default() }
     }
 
-    pub fn read(&mut self, each: impl FnMut(Record)) -> Result<(), Error> {
+    /// Says how many there were.
+    pub fn read(&mut self, most: u64, each: impl FnMut(Record)) -> Result<u64, Error> {
         let mut file = File::open(&self.path).at("read", &self.path)?;
         file.seek(SeekFrom::Start(self.chain.bytes)).at("read", &self.path)?;
-        self.chain = self.chain.clone().go_on(BufReader::new(file), &self.path, each)?;
-        Ok(())
+        let before = self.chain.records;
+        self.chain = self.chain.clone().go_on(BufReader::new(file), &self.path, before + most, each)?;
+        Ok(self.chain.records - before)
     }
 }
 

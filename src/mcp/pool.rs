@@ -7,11 +7,10 @@ use tokio::time::timeout;
 
 use super::{Context, Offer, offer, patience};
 use crate::facts::RunId;
-use crate::pool::{Hiring, Pool, Receipt, View};
+use crate::pool::{Pool, Receipt, Spawn, View};
+use crate::runner::Refusal;
 use crate::runner::cast::Installed;
-use crate::runner::{Refusal, Terms};
 use crate::text;
-use crate::workflow::{Budget, Task};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -22,34 +21,6 @@ pub(super) struct Nothing {}
 struct Find {
     /// A name, or words from its tasks. Slips are forgiven.
     text: String,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Spawn {
-    /// Its key in the pool. Without `agent`, also its agent's name.
-    name: String,
-    /// It knows nothing of your conversation, so say all that it needs.
-    task: String,
-    /// One of `agents_list`.
-    agent: Option<String>,
-    /// A shell command that must hold after each of its tasks.
-    check: Option<String>,
-    model: Option<String>,
-    /// For each of its tasks.
-    budget_usd: Option<Budget>,
-    /// One of the `[toolsets]` in autopilot.toml.
-    toolset: Option<String>,
-    /// Its only tools.
-    tools: Option<Vec<String>>,
-    /// Its only skills.
-    skills: Option<Vec<String>>,
-    /// Work on a branch cut from HEAD, beside you and other teammates.
-    #[serde(default)]
-    worktree: bool,
-    /// How long to wait for the outcome, up to 600.
-    #[serde(default)]
-    wait_seconds: u64,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -124,19 +95,9 @@ async fn agents(at: Context, _: Nothing) -> Result<Value, Refusal> {
         .collect())
 }
 
-async fn spawn(at: Context, arguments: Spawn) -> Result<Value, Refusal> {
-    let Spawn { name, task, agent, check, model, budget_usd, toolset, tools, skills, worktree, wait_seconds } =
-        arguments;
-    let budget_usd = budget_usd.map(|budget| budget.0);
-    let terms = Terms {
-        task: Task { agent, toolset, tools, skills, check, driver: None },
-        model,
-        budget_usd,
-        worktree,
-        allow_dirty: false,
-    };
-    let (hiring, pool) = (Hiring { terms, notify: None, roots: at.roots.clone() }, pool(at));
-    delivered(&pool, pool.spawn(&name, hiring, &task).await?, wait_seconds).await
+async fn spawn(at: Context, order: Spawn) -> Result<Value, Refusal> {
+    let (roots, seconds, pool) = (at.roots.clone(), order.wait_seconds, pool(at));
+    delivered(&pool, pool.take_on(order, roots).await?, seconds).await
 }
 
 async fn message(at: Context, Message { name, text, wait_seconds }: Message) -> Result<Value, Refusal> {

@@ -3,6 +3,7 @@
 //! A teammate has a process, its [`worker`], only while it has messages. Whoever sends one sees to it that there is a
 //! worker, and hands it the teammate's lock. So a teammate with open messages and a free lock has been cut off.
 
+mod order;
 mod view;
 mod worker;
 
@@ -15,6 +16,7 @@ use chrono::Utc;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
+pub use self::order::Spawn;
 pub use self::view::{State, View};
 use crate::catalog::Agent;
 use crate::disk::At;
@@ -66,7 +68,7 @@ pub struct Pool {
 }
 
 /// A message that has been taken in.
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct Receipt {
     pub name: String,
     pub run_id: RunId,

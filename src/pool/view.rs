@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Message, Pool, Spec};
@@ -13,7 +14,7 @@ use crate::text;
 /// The least likeness at which one word is taken for another.
 const LIKENESS: f64 = 0.86;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
     Idle,
@@ -30,7 +31,7 @@ impl fmt::Display for State {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct View {
     pub schema: u32,
     pub name: String,
@@ -53,7 +54,7 @@ pub struct View {
     pub findings: Vec<Finding>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Exchange {
     pub text: String,
     pub sent_at: Timestamp,

@@ -21,6 +21,7 @@ use command_fds::{CommandFdExt, FdMapping};
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -28,6 +29,9 @@ pub use self::capture::Capture;
 
 /// How much of a command's output is kept. Past that, the middle goes.
 pub const MAX_OUTPUT_BYTES: usize = 16 << 20;
+
+/// No program that autopilot starts inherits this variable.
+pub const SERVER_TOKEN: &str = "AUTOPILOT_TOKEN";
 
 /// A program to start. It inherits the environment, with the changes in `env`.
 #[derive(Clone, Debug, PartialEq)]
@@ -62,6 +66,19 @@ impl Launch {
     ) -> Self {
         self.env.extend(variables.into_iter().map(|(name, value)| (name.into(), Some(value.into()))));
         self
+    }
+
+    fn set_environment(&self, command: &mut tokio::process::Command) {
+        if !self.inherits_env {
+            command.env_clear();
+        }
+        command.env_remove(SERVER_TOKEN);
+        for (name, value) in &self.env {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
     }
 
     pub fn unset(mut self, names: &[&str]) -> Self {
@@ -178,15 +195,7 @@ impl Spawner {
             .stderr(stderr)
             .fd_mappings(inherited)
             .map_err(io::Error::other)?;
-        if !launch.inherits_env {
-            command.env_clear();
-        }
-        for (name, value) in &launch.env {
-            match value {
-                Some(value) => command.env(name, value),
-                None => command.env_remove(name),
-            };
-        }
+        launch.set_environment(&mut command);
         Ok(Child { guardian: command.spawn()?, lifeline: Some(lifeline) })
     }
 }
@@ -198,11 +207,27 @@ pub fn file_of(bytes: &[u8]) -> io::Result<File> {
     Ok(file)
 }
 
+/// Gives the terminal to a program that a person works in, until it ends. A guardian would take it out of the
+/// terminal's session, so it has none.
+pub async fn in_foreground(launch: &Launch) -> io::Result<i32> {
+    let mut command = tokio::process::Command::new(&launch.program);
+    launch.set_environment(command.args(&launch.args).current_dir(&launch.dir));
+    // These keys are the program's to answer.
+    let _ignored = (signal(SignalKind::interrupt())?, signal(SignalKind::quit())?);
+    Ok(guardian::exit_code(command.status().await?))
+}
+
 /// Starts this same program again, in a session of its own and with no guardian, so that it outlives this process.
 /// It must be one that ends by itself.
 pub fn detach(args: &[OsString], dir: &Path, stdin: File, log: File) -> io::Result<tokio::process::Child> {
     let mut command = tokio::process::Command::new(std::env::current_exe()?);
-    command.args(args).current_dir(dir).stdin(stdin).stdout(log.try_clone()?).stderr(log);
+    command
+        .args(args)
+        .env_remove(SERVER_TOKEN)
+        .current_dir(dir)
+        .stdin(stdin)
+        .stdout(log.try_clone()?)
+        .stderr(log);
     // SAFETY: the closure makes one system call, and neither allocates nor locks.
     unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
     command.spawn()

@@ -1,4 +1,4 @@
-//! A person's decision on a phase: left in the run's inbox by `approve` or `reject`, or typed at the terminal.
+//! A person's decision on a phase or on a tool call: left in the run's inbox by `approve` or `reject`, or typed at the terminal.
 //!
 //! Only the holder of the lock writes to the journal. A decision is a file that the holder finds, now or on resuming.
 
@@ -10,18 +10,18 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
+use super::inbox::POLL;
 use super::job::{Desk, Message};
 use super::setting::Setting;
 use super::{Refusal, Trouble, store};
 use crate::engine::{Ask, Event, NodeId, Run};
 use crate::evidence::Report;
-use crate::facts::{NodePath, RunId, Tree};
+use crate::facts::{Call, NodePath, RunId, Tree};
 use crate::workspace::Workspace;
 use crate::{disk, text};
 
 /// With nobody at the terminal for this long, the run parks, and holds no process any more.
 const ANSWER_LIMIT: Duration = Duration::from_secs(600);
-const POLL: Duration = Duration::from_millis(100);
 const SHOWN_LINES: usize = 60;
 
 #[derive(Serialize, Deserialize)]
@@ -42,44 +42,129 @@ fn inbox_file(run_dir: &Path, ask: &Ask) -> PathBuf {
     run_dir.join("inbox").join(format!("approval-{}.json", ask.number))
 }
 
-fn in_inbox(run_dir: &Path, ask: &Ask) -> Option<Decision> {
-    serde_json::from_slice(&fs::read(inbox_file(run_dir, ask)).ok()?).ok()
+fn call_file(run_dir: &Path, number: u64) -> PathBuf {
+    run_dir.join("inbox").join(format!("call-{number}.json"))
+}
+
+fn in_inbox(file: &Path) -> Option<Decision> {
+    serde_json::from_slice(&fs::read(file).ok()?).ok()
 }
 
 /// The answer that the run has been given, and has yet to take in.
 pub fn pending_decision(workspace: &Workspace, report: &Report) -> Option<Decision> {
-    in_inbox(&workspace.run_dir(&report.run_id), report.awaiting.as_ref()?)
+    in_inbox(&inbox_file(&workspace.run_dir(&report.run_id), report.awaiting.as_ref()?))
 }
 
-/// Answers what the run is waiting for, and names the phase.
+/// Which of the things that a run waits for is meant. Nothing has to be said if there is only one.
+#[derive(Default)]
+pub struct Subject {
+    pub phase: Option<String>,
+    /// The number of a phase's request, or that of a tool call.
+    pub approval: Option<u32>,
+    pub call: Option<u64>,
+}
+
+/// Answers what the run is waiting for, and says what that was.
 pub async fn decide(
-    workspace: Workspace,
+    workspace: &Workspace,
     id: &RunId,
-    phase: Option<&str>,
-    decision: &Decision,
-) -> Result<NodePath, Refusal> {
-    let report = store::report(&workspace, id)?;
-    let Some(ask) = report.awaiting.clone().filter(|ask| phase.is_none_or(|name| name == ask.phase.0)) else {
-        let of = phase.map(|name| format!(" of phase `{name}`")).unwrap_or_default();
-        return Err(Refusal::obstacle(
-            format!("run `{id}` is not waiting for an approval{of}"),
-            format!("see how it stands: autopilot status {id}"),
-        ));
+    subject: &Subject,
+    mut decision: Decision,
+) -> Result<String, Refusal> {
+    let (report, run_dir) = (store::report(workspace, id)?, workspace.run_dir(id));
+    if let Decision::Reject { note } = &mut decision {
+        *note = store::secrets(workspace, id)?.redact(note).into_owned();
+    }
+    let is_in = |path: Option<&NodePath>| {
+        subject.phase.as_ref().is_none_or(|name| path.is_some_and(|it| it.0 == *name))
     };
-    let own = store::workspace_for(&workspace, &report);
+    let ask = report.awaiting.as_ref().filter(|ask| {
+        subject.call.is_none()
+            && is_in(Some(&ask.phase))
+            && subject.approval.is_none_or(|it| it == ask.number)
+    });
+    let calls = Vec::from_iter(report.waiting_calls.iter().filter(|call| {
+        subject.approval.is_none()
+            && is_in(call.phase.as_ref())
+            && subject.call.is_none_or(|it| it == call.number)
+    }));
+    let status = format!("see how it stands: autopilot status {id}");
+    let (file, what) = match (ask, calls.as_slice()) {
+        (Some(ask), _) => {
+            if matches!(decision, Decision::Approve) {
+                require_unchanged(workspace, &report, ask).await?;
+            }
+            (inbox_file(&run_dir, ask), format!("phase `{}`", ask.phase))
+        }
+        (None, [call]) => (
+            call_file(&run_dir, call.number),
+            format!("the call `{} {}`", call.tool, text::one_line(&call.detail, 200)),
+        ),
+        (None, []) => {
+            let of = subject.phase.as_ref().map(|name| format!(" of phase `{name}`"));
+            let of = subject.call.map(|number| format!(" of call {number}")).or(of).unwrap_or_default();
+            let which = if subject.approval.is_some() { "that" } else { "an" };
+            return Err(Refusal::obstacle(
+                format!("run `{id}` is not waiting for {which} approval{of}"),
+                status,
+            ));
+        }
+        (None, several) => {
+            let cause =
+                format!("{} tool calls of run `{id}` are waiting; name one with --call", several.len());
+            return Err(Refusal::obstacle(cause, status));
+        }
+    };
+    disk::replace_durably(&file, serde_json::json!(decision).to_string())?;
+    Ok(what)
+}
+
+async fn require_unchanged(workspace: &Workspace, report: &Report, ask: &Ask) -> Result<(), Refusal> {
+    let id = &report.run_id;
+    let own = store::workspace_for(workspace, report);
     let shown = ask.worktree.as_ref().map_or(own.clone(), |owner| own.worktree(id, Some(owner)));
     // A worktree that has been cleaned away can't have changed.
-    if matches!(decision, Decision::Approve) && shown.root().exists() && shown.snapshot().await? != ask.tree {
+    if shown.root().exists() && shown.snapshot().await? != ask.tree {
         return Err(Refusal::obstacle(
             format!("the tree has changed since run `{id}` asked"),
             format!("have it check and ask again: autopilot resume {id}"),
         ));
     }
-    disk::replace_durably(
-        &inbox_file(&workspace.run_dir(id), &ask),
-        serde_json::json!(decision).to_string(),
-    )?;
-    Ok(ask.phase)
+    Ok(())
+}
+
+async fn arrival(file: &Path) -> Decision {
+    loop {
+        match in_inbox(file) {
+            Some(decision) => return decision,
+            None => sleep(POLL).await,
+        }
+    }
+}
+
+/// Puts a tool call to a person, at the terminal or anywhere else. Gives the reason if it may not run.
+pub async fn permission(desk: &Desk, call: Call, detail: String) -> Result<Option<String>, Trouble> {
+    let (what, limit) = (
+        format!("the agent asks to use {} {}", call.tool, text::unmasked(&detail)),
+        desk.setting.workflow.limits.ask_timeout,
+    );
+    let number = desk.record(Event::PermissionAsked { call: call.clone(), detail }).await?.seq;
+    let ((reply, replied), file) = (oneshot::channel(), call_file(&desk.setting.run_dir(), number));
+    desk.send(Message::Question { what, reply });
+    let decision = tokio::select! {
+        left = arrival(&file) => left,
+        Ok(yes) = replied => if yes { Decision::Approve } else { Decision::Reject { note: String::new() } },
+        () = desk.stop.cancelled() => return Ok(Some("the run is stopping; try again if it goes on".to_owned())),
+        () = sleep(limit) => {
+            return Ok(Some(format!("it needs permission, and nobody gave it within {}", text::duration(limit))));
+        }
+    };
+    let _ = fs::remove_file(file);
+    match decision {
+        Decision::Approve => desk.record(Event::PermissionGiven { call }).await.map(|_| None),
+        Decision::Reject { note } if note.is_empty() => Ok(Some("a person said no".to_owned())),
+        Decision::Reject { note } => Ok(Some(format!("a person said no: {note}"))),
+    }
 }
 
 pub fn wait(
@@ -107,21 +192,16 @@ struct Asking {
 async fn answer(desk: Desk, asking: Asking) -> Result<Option<Event>, Trouble> {
     let Asking { ask, workspace, .. } = &asking;
     let setting = &desk.setting;
-    let in_inbox = || in_inbox(&setting.run_dir(), ask);
-    let mut decision = in_inbox();
+    let file = inbox_file(&setting.run_dir(), ask);
+    let mut decision = in_inbox(&file);
     if asking.has_lapsed && !matches!(decision, Some(Decision::Reject { .. })) {
         return Ok(Some(Event::ApprovalLapsed));
     } else if decision.is_none() {
         let (reply, replied) = oneshot::channel();
         desk.send(Message::Question { what: question(setting, &asking).await?, reply });
-        let arrives = async {
-            while in_inbox().is_none() {
-                sleep(POLL).await;
-            }
-        };
         decision = tokio::select! {
             () = desk.stop.cancelled() => return Ok(None),
-            () = arrives => in_inbox(),
+            left = arrival(&file) => Some(left),
             typed = timeout(ANSWER_LIMIT, replied) => matches!(typed, Ok(Ok(true))).then_some(Decision::Approve),
         };
     }
@@ -134,22 +214,47 @@ async fn answer(desk: Desk, asking: Asking) -> Result<Option<Event>, Trouble> {
     }))
 }
 
-/// The diff or, while nothing has changed, what the phases before have written.
 async fn question(setting: &Setting, Asking { ask, start, dirs, .. }: &Asking) -> Result<String, Trouble> {
-    let mut shown =
-        String::from_utf8_lossy(&setting.workspace.diff(start, &ask.tree, &["--stat", "--patch"]).await?)
-            .into_owned();
-    if shown.is_empty() {
-        let dirs = dirs.iter().filter_map(|dir| dir.read_dir().ok());
-        let files =
-            dirs.flatten().flatten().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()));
-        shown = files.filter_map(|file| text::read(&file.path()).ok()).collect::<Vec<_>>().join("\n");
+    let shown = to_be_seen(&setting.workspace, start, ask, dirs).await?;
+    let shown = first_lines(&setting.secrets.redact(&shown), SHOWN_LINES);
+    Ok(format!("phase `{}` needs your approval; no parks the run\n{shown}", ask.phase))
+}
+
+/// What a person who is not at the run's terminal should see before they approve, in at most `lines`.
+pub async fn under_review(
+    workspace: &Workspace,
+    report: &Report,
+    ask: &Ask,
+    lines: usize,
+) -> Result<String, Refusal> {
+    let evidence = store::workspace_for(workspace, report).evidence_dir(&report.run_id);
+    let needs = report.phase(&ask.phase).into_iter().flat_map(|phase| &phase.needs);
+    let dirs = Vec::from_iter(needs.map(|need| evidence.join(need.dir()).join("files")));
+    let shown = to_be_seen(workspace, &report.start_tree, ask, &dirs).await?;
+    Ok(first_lines(&store::secrets(workspace, &report.run_id)?.redact(&shown), lines))
+}
+
+/// The diff or, while nothing has changed, what the phases before have written.
+async fn to_be_seen(
+    workspace: &Workspace,
+    start: &Tree,
+    ask: &Ask,
+    dirs: &[PathBuf],
+) -> Result<String, Trouble> {
+    let diff = workspace.diff(start, &ask.tree, &["--stat", "--patch"]).await?;
+    if !diff.is_empty() {
+        return Ok(String::from_utf8_lossy(&diff).into_owned());
     }
-    let shown = setting.secrets.redact(&shown);
-    let mut lines: Vec<&str> = shown.lines().take(SHOWN_LINES + 1).collect();
+    let files = dirs.iter().filter_map(|dir| dir.read_dir().ok()).flatten().flatten();
+    let files = files.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()));
+    Ok(files.filter_map(|file| text::read(&file.path()).ok()).collect::<Vec<_>>().join("\n"))
+}
+
+fn first_lines(text: &str, count: usize) -> String {
+    let mut lines: Vec<&str> = text.lines().take(count + 1).collect();
     lines
-        .get_mut(SHOWN_LINES)
+        .get_mut(count)
         .into_iter()
         .for_each(|line| *line = "… `autopilot diff` and the evidence have the rest");
-    Ok(format!("phase `{}` needs your approval; no parks the run\n{}", ask.phase, lines.join("\n")))
+    lines.join("\n")
 }

@@ -21,6 +21,7 @@ use super::ledger::{Ledger, now};
 use super::preflight::Preflight;
 use super::sessions::Sessions;
 use super::setting::Setting;
+use super::taps::Taps;
 use super::{Trouble, Update, approval, checking, command, handover, notify, store, turn, worktrees};
 use crate::backend::Capability;
 use crate::disk;
@@ -100,6 +101,15 @@ impl Runner {
         let stop = CancellationToken::new();
         setting.spawner = setting.spawner.until(stop.clone());
         let (sender, messages) = mpsc::unbounded_channel();
+        #[cfg(feature = "otlp")]
+        let mut traces = super::telemetry::Traces::from_environment();
+        #[cfg(feature = "otlp")]
+        let observer = &mut |update: Update<'_>| {
+            if let (Some(traces), Update::Record(record, report)) = (&mut traces, &update) {
+                traces.add(record, report);
+            }
+            observer(update);
+        };
         let mut driver = Driver {
             deadline: Instant::now() + setting.workflow.limits.timeout,
             asking_since: None,
@@ -115,6 +125,7 @@ impl Runner {
             messages,
             stop,
             notices: JoinSet::new(),
+            taps: Taps::default(),
             next_look: Instant::now(),
         };
         for (scope, event) in opening {
@@ -129,6 +140,8 @@ impl Runner {
         drop((setting, held));
         while notices.join_next().await.is_some() {}
         OptionFuture::from(last).await;
+        #[cfg(feature = "otlp")]
+        OptionFuture::from(traces.map(super::telemetry::Traces::flush)).await;
         report
     }
 }
@@ -145,6 +158,7 @@ struct Driver<'a> {
     messages: mpsc::UnboundedReceiver<Message>,
     stop: CancellationToken,
     notices: JoinSet<()>,
+    taps: Taps,
     /// When the inbox is next looked into.
     next_look: Instant,
     deadline: Instant,
@@ -185,6 +199,7 @@ impl Driver<'_> {
     /// Journals what other commands have left, and says whether one has asked for a stop.
     fn read_inbox(&mut self) -> bool {
         self.next_look = Instant::now() + inbox::POLL;
+        self.taps.look_for_readers(&self.setting.run_dir());
         let mut must_stop = false;
         for (path, request) in inbox::requests(&self.setting.run_dir()) {
             let event = match request {
@@ -195,6 +210,7 @@ impl Driver<'_> {
                 Request::Send { id, text } => {
                     (!self.ledger.run.mail().has(&id)).then_some(Event::Sent { id, text })
                 }
+                Request::Attach { session } => Some(Event::Attached { session }),
                 Request::Label { key, value } => Some(Event::Labelled { key, value }),
             };
             if event.is_none_or(|event| self.commit(Scope::default(), event)) {
@@ -297,13 +313,17 @@ impl Driver<'_> {
             Message::Record { node, session, event, receipt } => {
                 let matters = !event.is_commentary();
                 let scope = self.scope(node);
-                if self.commit(Scope { session: session.or(scope.session), ..scope }, event) {
+                if let Some(seq) = self.journal(Scope { session: session.or(scope.session), ..scope }, event)
+                {
                     let may_spend = node.is_none_or(|node| self.ledger.run.over_budget(node).is_none());
-                    let _ = receipt.send(Standing { may_spend });
+                    let _ = receipt.send(Standing { may_spend, seq });
                 }
                 return matters;
             }
-            Message::Writing { text, is_last } => (self.observer)(Update::Writing { text: &text, is_last }),
+            Message::Writing { node, text, is_last } => {
+                self.taps.write(node.map(|node| self.ledger.run.path(node)), &text, is_last);
+                (self.observer)(Update::Writing { text: &text, is_last });
+            }
             Message::Mail { node, reply } => {
                 let (ids, texts) = self.ledger.run.mail().waiting();
                 if !ids.is_empty() && self.commit(self.scope(node), Event::Delivered { ids }) {
@@ -347,17 +367,27 @@ impl Driver<'_> {
 
     /// Says whether the event is in the journal.
     fn commit(&mut self, scope: Scope, event: Event) -> bool {
-        let Some(record) = self.ledger.commit(scope, event) else { return false };
+        self.journal(scope, event).is_some()
+    }
+
+    /// The same, with its number there.
+    fn journal(&mut self, scope: Scope, event: Event) -> Option<u64> {
+        let record = self.ledger.commit(scope, event)?;
         if let Event::Waiting { until, why: Wait::UsageLimit } = record.event {
             // Turns that run side by side all wait for the same reset.
             self.deadline += (until - record.at.max(self.excused_until)).to_std().unwrap_or_default();
             self.excused_until = self.excused_until.max(until);
         }
-        if matches!(record.event, Event::ApprovalAsked(_) | Event::Waiting { why: Wait::UsageLimit, .. }) {
+        if matches!(
+            record.event,
+            Event::ApprovalAsked(_)
+                | Event::PermissionAsked { .. }
+                | Event::Waiting { why: Wait::UsageLimit, .. }
+        ) {
             self.notices.spawn(notify::send(&self.setting, "waiting", &self.ledger.report));
         }
         (self.observer)(Update::Record(&record, &self.ledger.report));
-        true
+        Some(record.seq)
     }
 
     async fn drain(&mut self) {

@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 use super::{Refusal, store};
 use crate::disk::{self, DiskError};
 use crate::engine::Status;
-use crate::facts::{RunId, Timestamp};
+use crate::facts::{NAME_RULE, RunId, SessionId, Timestamp, is_name};
 use crate::text;
 use crate::workspace::Workspace;
 
@@ -20,6 +20,8 @@ pub const POLL: Duration = Duration::from_millis(100);
 /// How long a run gets to stop. After that the request has lapsed, so that it can't stop a later resume.
 const STOP_LIMIT: Duration = Duration::from_secs(60);
 const MAX_MESSAGE_BYTES: usize = 100_000;
+const MAX_LABELS: usize = 100;
+const MAX_LABEL_BYTES: usize = 1000;
 const PREFIX: &str = "request-";
 
 #[derive(Serialize, Deserialize)]
@@ -32,6 +34,9 @@ pub enum Request {
         id: String,
         text: String,
     },
+    Attach {
+        session: SessionId,
+    },
     /// An empty value removes the label.
     Label {
         key: String,
@@ -39,7 +44,7 @@ pub enum Request {
     },
 }
 
-fn leave(run_dir: &Path, request: &Request) -> Result<PathBuf, DiskError> {
+pub(super) fn leave(run_dir: &Path, request: &Request) -> Result<PathBuf, DiskError> {
     let name = format!("{PREFIX}{}-{}.json", Utc::now().timestamp_micros(), uuid::Uuid::new_v4().simple());
     let path = run_dir.join("inbox").join(name);
     disk::replace_durably(&path, serde_json::json!(request).to_string()).map(|()| path)
@@ -63,6 +68,11 @@ pub fn requests(run_dir: &Path) -> Vec<(PathBuf, Request)> {
 pub async fn stop(workspace: &Workspace, id: &RunId) -> Result<bool, Refusal> {
     if !workspace.is_live(id) {
         return Ok(false);
+    } else if super::attach::is_attached(workspace, id) {
+        return Err(Refusal::obstacle(
+            format!("a person is attached to run `{id}`"),
+            "leave the agent's CLI there",
+        ));
     }
     let path = leave(&workspace.run_dir(id), &Request::Stop { until: Utc::now() + STOP_LIMIT })?;
     let ended = timeout(STOP_LIMIT, async {
@@ -90,8 +100,17 @@ pub fn send(workspace: &Workspace, id: &RunId, text: &str) -> Result<(), Refusal
     Ok(())
 }
 
-pub fn label(workspace: &Workspace, id: &RunId, key: String, value: &str) -> Result<(), Refusal> {
-    let value = store::secrets(workspace, id)?.redact(value).into_owned();
-    leave(&workspace.run_dir(id), &Request::Label { key, value })?;
+pub fn label(workspace: &Workspace, id: &RunId, labels: Vec<(String, String)>) -> Result<(), Refusal> {
+    if labels.len() > MAX_LABELS || labels.iter().any(|(_, value)| value.len() > MAX_LABEL_BYTES) {
+        return Err(Refusal::Usage(format!(
+            "give at most {MAX_LABELS} labels, of {MAX_LABEL_BYTES} bytes each"
+        )));
+    } else if let Some((key, _)) = labels.iter().find(|(key, _)| !is_name(key)) {
+        return Err(Refusal::Usage(format!("`{}` can't be a key: {NAME_RULE}", text::one_line(key, 100))));
+    }
+    let secrets = store::secrets(workspace, id)?;
+    for (key, value) in labels {
+        leave(&workspace.run_dir(id), &Request::Label { key, value: secrets.redact(&value).into_owned() })?;
+    }
     Ok(())
 }

@@ -30,6 +30,7 @@ pub enum Message {
         receipt: oneshot::Sender<Standing>,
     },
     Writing {
+        node: Option<NodeId>,
         text: String,
         is_last: bool,
     },
@@ -47,6 +48,8 @@ pub enum Message {
 /// Where the job stands once its event is in the journal.
 pub struct Standing {
     pub may_spend: bool,
+    /// The event's.
+    pub seq: u64,
 }
 
 pub struct Done {

@@ -4,6 +4,7 @@
 
 mod approval;
 mod archive;
+mod attach;
 mod brief;
 mod capabilities;
 pub mod cast;
@@ -30,7 +31,10 @@ mod sessions;
 mod setting;
 pub mod store;
 mod suite;
+pub mod taps;
 mod task;
+#[cfg(feature = "otlp")]
+mod telemetry;
 mod turn;
 mod worktrees;
 
@@ -38,8 +42,9 @@ use std::io;
 
 use tokio::sync::oneshot;
 
-pub use self::approval::{Decision, decide, pending_decision};
+pub use self::approval::{Decision, Subject, decide, pending_decision, under_review};
 pub use self::archive::{export, import};
+pub use self::attach::{Attachment, is_attached};
 pub use self::clean::{Cleaning, Step, clean};
 pub use self::doctor::{doctor, lint};
 pub use self::drive::Runner;

@@ -75,9 +75,7 @@ pub(super) async fn reopen(
     let confirmation =
         published.then(|| run.confirm_publishing().ok_or_else(nothing_to_confirm)).transpose()?;
 
-    let (goal, labels, model) = (start.goal.clone(), start.labels.clone(), start.model.clone());
-    let order = Order { run_id: id.clone(), goal, inputs: run.inputs().clone(), labels, model };
-    let mut setting = Setting::new(order, Arc::clone(run.workflow()), workspace, lock.spawner());
+    let mut setting = Setting::new(Order::of(&run), Arc::clone(run.workflow()), workspace, lock.spawner());
     (setting.extensions, setting.has_given_budget) = (extensions, budget.is_some());
     let frozen = Cast::thaw(&setting.run_dir())?;
     if frozen.had_guards && !setting.extensions.has_guards() {
@@ -145,7 +143,7 @@ fn reload(run: &Run, edited: &Arc<Workflow>, workspace: &Workspace) -> Result<Bo
     Ok(Box::new(run.reload(edited, inputs)))
 }
 
-fn find(run: &Run, name: &str) -> Result<NodeId, Refusal> {
+pub(super) fn find(run: &Run, name: &str) -> Result<NodeId, Refusal> {
     let all = run.all();
     all.iter().copied().find(|&node| run.path(node).0 == name).ok_or_else(|| {
         let hint = text::suggest(name, all.iter().map(|&node| run.path(node).0.as_str()));

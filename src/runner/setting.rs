@@ -10,6 +10,7 @@ use super::cast::Cast;
 use crate::backend::Driver;
 use crate::checks::Tests;
 use crate::disk::DiskError;
+use crate::engine::{Run, Start};
 use crate::evidence;
 use crate::facts::{Digest, RunId};
 use crate::journal::Blobs;
@@ -27,6 +28,13 @@ pub struct Order {
     pub inputs: Inputs,
     pub labels: BTreeMap<String, String>,
     pub model: Option<String>,
+}
+
+impl Order {
+    pub fn of(run: &Run) -> Self {
+        let Start { run_id, goal, labels, model, .. } = run.start().clone();
+        Self { run_id, goal, inputs: run.inputs().clone(), labels, model }
+    }
 }
 
 #[derive(Clone)]

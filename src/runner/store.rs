@@ -184,14 +184,14 @@ pub fn run_ids(workspace: &Workspace) -> Vec<RunId> {
 
 /// The run that `id` names or, without one, the latest.
 pub fn find(workspace: &Workspace, id: Option<RunId>) -> Result<RunId, Refusal> {
-    let known = run_ids(workspace);
+    let known = || run_ids(workspace);
     match id {
-        Some(id) if known.contains(&id) => Ok(id),
+        Some(id) if journal::last_written(&workspace.run_dir(&id)).is_some() => Ok(id),
         Some(id) => Err(Refusal::Usage(format!(
             "there is no run `{id}`: {}",
-            text::suggest(&id.0, known.iter().map(|id| id.0.as_str()))
+            text::suggest(&id.0, known().iter().map(|id| id.0.as_str()))
         ))),
-        None => known.into_iter().next().ok_or_else(|| {
+        None => known().into_iter().next().ok_or_else(|| {
             Refusal::Usage("this repository has no runs\n  start one: autopilot run \"a goal\"".to_owned())
         }),
     }

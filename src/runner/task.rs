@@ -1,5 +1,6 @@
 //! One prompt as a run of its own, which may go on where an earlier one left off.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::cast::Sources;
@@ -12,7 +13,7 @@ use crate::workspace::Workspace;
 use crate::{agent, journal, text};
 
 /// All of a task but its prompt.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Terms {
     #[serde(flatten)]

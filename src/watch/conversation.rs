@@ -1,16 +1,14 @@
 //! A run as a conversation: who said what, and what came of it.
 
-use std::path::Path;
-
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::agent;
-use crate::engine::{Body, Event, Record};
+use crate::engine::{Body, Event, Record, Status};
 use crate::evidence;
 use crate::facts::{Call, CheckResult, NodePath, Timestamp};
-use crate::journal::{self, Blobs, Tail};
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Entry {
     /// That of the journal's record.
     pub seq: u64,
@@ -22,7 +20,7 @@ pub struct Entry {
     pub text: String,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     Prompt,
@@ -35,27 +33,20 @@ pub enum Kind {
     Note,
 }
 
-pub struct Conversation {
-    tail: Tail,
-    blobs: Blobs,
+/// `record` has its message in it, as a [`Feed`](super::Feed) gives it.
+pub fn entries(Record { seq, at, scope, event }: &Record) -> impl Iterator<Item = Entry> {
+    parts(event).into_iter().map(|(kind, tool, text)| Entry {
+        seq: *seq,
+        at: *at,
+        phase: scope.node.clone(),
+        attempt: scope.attempt,
+        kind,
+        tool,
+        text,
+    })
 }
 
-impl Conversation {
-    pub fn of(run_dir: &Path) -> Self {
-        Self { tail: Tail::new(run_dir), blobs: Blobs::new(run_dir) }
-    }
-
-    /// Hands `each` what is new since the last reading.
-    pub fn read(&mut self, mut each: impl FnMut(Entry)) -> Result<(), journal::Error> {
-        self.tail.read(|Record { seq, at, scope, event }| {
-            for (kind, tool, text) in parts(&event, &self.blobs) {
-                each(Entry { seq, at, phase: scope.node.clone(), attempt: scope.attempt, kind, tool, text });
-            }
-        })
-    }
-}
-
-fn parts(event: &Event, blobs: &Blobs) -> Vec<(Kind, Option<String>, String)> {
+fn parts(event: &Event) -> Vec<(Kind, Option<String>, String)> {
     let one = |kind, text: String| vec![(kind, None, text)];
     let of = |call: &Call, kind, text: String| vec![(kind, Some(call.tool.clone()), text)];
     let check = |result: &CheckResult| {
@@ -65,14 +56,8 @@ fn parts(event: &Event, blobs: &Blobs) -> Vec<(Kind, Option<String>, String)> {
     match event {
         Event::TurnStarted { prompt, .. } => one(Kind::Prompt, prompt.clone()),
         Event::Sent { text, .. } => one(Kind::Message, text.clone()),
-        Event::Message { body, .. } => {
-            let said = match body {
-                Body::Text(line) => agent::said(line),
-                Body::Blob(digest) => {
-                    agent::said(&String::from_utf8_lossy(&blobs.get(digest).unwrap_or_default()))
-                }
-            };
-            said.into_iter().map(|text| (Kind::Said, None, text)).collect()
+        Event::Message { body: Body::Text(line), .. } => {
+            agent::said(line).into_iter().map(|text| (Kind::Said, None, text)).collect()
         }
         Event::ToolStarted { call, detail, denial: None } => of(call, Kind::Call, detail.clone()),
         Event::ToolStarted { call, detail, denial: Some(denial) }
@@ -88,6 +73,10 @@ fn parts(event: &Event, blobs: &Blobs) -> Vec<(Kind, Option<String>, String)> {
         Event::AttemptEnded { failure: Some(failure), .. } => {
             one(Kind::Failed, format!("the attempt has failed: {}", failure.summary))
         }
+        Event::PermissionAsked { call, detail } => {
+            of(call, Kind::Note, format!("waits for permission: {detail}"))
+        }
+        Event::PermissionGiven { call } => of(call, Kind::Message, "allowed".to_owned()),
         Event::ApprovalAsked(_) => one(Kind::Note, "waiting for approval".to_owned()),
         Event::Approved { .. } => one(Kind::Message, "approved".to_owned()),
         Event::Rejected { note } => one(Kind::Message, format!("rejected: {note}")),
@@ -96,7 +85,9 @@ fn parts(event: &Event, blobs: &Blobs) -> Vec<(Kind, Option<String>, String)> {
         Event::RunEnded { ending, .. } => match ending.reason {
             None => one(Kind::Passed, "the run has passed".to_owned()),
             Some(reason) => {
-                one(Kind::Failed, format!("the run is {} ({reason}): {}", ending.status(), ending.detail))
+                let is_pause = matches!(ending.status(), Status::Waiting | Status::Interrupted);
+                let kind = if is_pause { Kind::Note } else { Kind::Failed };
+                one(kind, format!("the run is {} ({reason}): {}", ending.status(), ending.detail))
             }
         },
         event => evidence::warning(event).map(|text| one(Kind::Note, text)).unwrap_or_default(),

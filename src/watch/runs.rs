@@ -9,7 +9,7 @@ use chrono::Utc;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::Status;
-use crate::evidence::Listing;
+use crate::evidence::{Listing, Report};
 use crate::facts::RunId;
 use crate::runner::inbox::{self, Request};
 use crate::runner::{Refusal, store};
@@ -45,19 +45,25 @@ fn listing(workspace: &Workspace, id: &RunId) -> Result<Listing, Refusal> {
     // Taken before the reading, so that what is added meanwhile makes the cache stale.
     let (path, key) = (dir.join(CACHE_FILE), (env!("CARGO_PKG_VERSION").to_owned(), journal::stamp(&dir)));
     let cached = fs::read(&path).ok().and_then(|json| serde_json::from_slice::<Cached>(&json).ok());
-    if let Some(cached) = cached.filter(|cached| cached.key == key) {
+    // A process can die without a word in the journal.
+    let holds =
+        |it: &Cached| it.key == key && (it.listing.status != Status::Running || workspace.is_live(id));
+    if let Some(cached) = cached.filter(holds) {
         return Ok(cached.listing);
     }
     let cached = Cached { key, listing: Listing::of(&store::report(workspace, id)?) };
-    // A process can die without a word in the journal.
-    if cached.listing.status != Status::Running {
-        let _ = disk::replace(&path, serde_json::json!(cached).to_string());
-    }
+    let _ = disk::replace(&path, serde_json::json!(cached).to_string());
     Ok(cached.listing)
 }
 
+pub fn report(workspace: &Workspace, id: &RunId) -> Result<Report, Refusal> {
+    let mut report = store::report(workspace, id)?;
+    labelled(&workspace.run_dir(id), &mut report.labels);
+    Ok(report)
+}
+
 /// Adds the labels that are still in the inbox, as they are for good if the run never goes on.
-pub fn labelled(run_dir: &Path, labels: &mut BTreeMap<String, String>) {
+fn labelled(run_dir: &Path, labels: &mut BTreeMap<String, String>) {
     for (_, request) in inbox::requests(run_dir) {
         if let Request::Label { key, value } = request {
             crate::evidence::set_label(labels, &key, &value);

@@ -77,6 +77,7 @@ pub struct Limits {
     pub budget_tokens: Option<u64>,
     pub timeout: Duration,
     pub idle_timeout: Duration,
+    pub ask_timeout: Duration,
     pub startup_timeout: Duration,
     pub max_wait: Duration,
     pub backoff: Duration,

@@ -136,6 +136,11 @@ impl Workspace {
         &self.checkout
     }
 
+    /// Where the worktrees of the repository's runs lie.
+    pub fn worktrees_dir(&self) -> &Path {
+        &self.worktrees
+    }
+
     pub fn project(&self) -> &Path {
         &self.project
     }

@@ -137,9 +137,13 @@ fn a_hook_whose_answer_is_an_error_or_malformed_blocks_the_tool() {
 #[test]
 fn an_allowlist_lets_through_only_what_it_names() {
     let steps = work("{ bash = 'touch listed' }, { bash = 'mkdir unlisted' }");
-    for (mode, why) in [("allowlist", "it is not in `allowed_tools`"), ("ask", "nobody is there")] {
-        let site =
-            guarded(&format!("permissions = '{mode}'\n[agent]\nallowed_tools = ['Bash(touch *)']"), &steps);
+    for (mode, why) in [("allowlist", "it is not in `allowed_tools`"), ("ask", "nobody gave it within 1s")] {
+        let site = guarded(
+            &format!(
+                "permissions = '{mode}'\n[agent]\nallowed_tools = ['Bash(touch *)']\n[limits]\nask_timeout = '1s'"
+            ),
+            &steps,
+        );
         site.run().exits(0).says(why);
         assert!(site.has("listed") && !site.has("unlisted"));
         assert_eq!(decisions(&site).last().unwrap(), "deny");

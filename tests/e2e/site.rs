@@ -528,6 +528,9 @@ pub const MEND: &str = "{ bash = 'git checkout leap.sh' }";
 /// A step that makes the file `busy` in the site's root and then hangs, unless `go` is there.
 pub const HANG: &str = "{ bash = 'touch $SITE/busy; test -e $SITE/go || sleep 600' }";
 
+/// A step that makes `busy`, and ends once `go` is there.
+pub const WAIT: &str = "{ bash = 'touch $SITE/busy; until test -e $SITE/go; do sleep 0.05; done' }";
+
 /// The shell command that mends the `calc` project's bug.
 pub const FIX: &str = "edit 's/a - b/a + b/' calc.mjs";
 

@@ -1,16 +1,14 @@
 //! Watching and steering a run from another terminal.
 
-use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::conformance::{CLAUDE, CODEX, OPENCODE};
-use crate::site::{BREAK, HANG, MEND, Site, assert_has, assert_lacks, one_phase, turn, wait_until, work};
-
-/// A step that makes `busy`, and ends once `go` is there.
-const WAIT: &str = "{ bash = 'touch $SITE/busy; until test -e $SITE/go; do sleep 0.05; done' }";
+use crate::site::{
+    BREAK, HANG, MEND, Site, WAIT, assert_has, assert_lacks, one_phase, turn, wait_until, work,
+};
 
 fn listed(site: &Site, flags: &str, field: &str) -> Value {
     let runs = site.autopilot(&format!("list --json {flags}")).exits(0).json();
@@ -169,22 +167,13 @@ fn a_command_and_a_webhook_are_told_and_their_failure_changes_nothing() {
     let site = Site::new(&format!("{notify}\n[[phase]]\nname = 'a'\napproval = true\nrun = 'true'"));
     site.run().exits(3).says("`notify.webhook` is no http");
     let site = site.env("HOOK", &format!("http://{}/hook", listener.local_addr().unwrap()));
-    let receiver = std::thread::spawn(move || {
-        let mut request = BufReader::new(listener.accept().unwrap().0);
-        let head =
-            Vec::from_iter(request.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()));
-        let mut body =
-            vec![0; head.iter().find_map(|it| it.strip_prefix("Content-Length: ")).unwrap().parse().unwrap()];
-        request.read_exact(&mut body).unwrap();
-        request.get_mut().write_all(b"HTTP/1.1 204 No Content\r\n\r\n").unwrap();
-        serde_json::from_slice::<Value>(&body).unwrap()
-    });
+    let receiver = std::thread::spawn(move || crate::http::receive(&listener).1);
     let goal = r#"Say "hi" \n <!channel>"#;
     site.autopilot(&format!("run '{goal}' --run-id r1"))
         .exits(6)
         .says("`notify.command` failed: exit 9")
         .never_says("webhook` failed");
-    let posted = receiver.join().unwrap();
+    let posted: Value = serde_json::from_slice(&receiver.join().unwrap()).unwrap();
     assert_eq!(
         json!([posted["event"], posted["activity"], posted["summary"]]),
         json!(["waiting", "waiting_input", goal])
@@ -206,4 +195,32 @@ fn tracing_is_shown_only_when_asked_for() {
     let site = Site::new("[[phase]]\nname = 'a'\nrun = 'true'");
     site.autopilot("run").exits(0).never_says("DEBUG");
     site.autopilot("run -v").exits(0).says("DEBUG");
+}
+
+#[test]
+fn a_waiting_tool_call_is_answered_from_another_terminal() {
+    let steps = work("{ bash = 'mkdir allowed' }, { bash = 'mkdir refused' }, { bash = 'mkdir stopped' }");
+    let site = Site::new(&one_phase("policy.permissions = 'ask'", "")).script(&steps);
+    let running = site.spawn("run --run-id r1");
+    let waiting = |command: &str| {
+        let calls = || site.autopilot("status r1 --json").stdout.parse::<Value>().unwrap_or_default();
+        wait_until(command, || calls()["waiting_calls"][0]["detail"] == command);
+        calls()["waiting_calls"][0]["number"].clone()
+    };
+    let first = waiting("mkdir allowed");
+    assert_eq!(listed(&site, "", "activity"), json!(["waiting_input"]));
+    site.autopilot("status r1").says("mkdir allowed").says("autopilot approve r1");
+    site.autopilot("approve r1").exits(0).says("mkdir allowed");
+    let second = waiting("mkdir refused");
+    site.autopilot(&format!("approve r1 --call {first}")).exits(3);
+    site.autopilot(&format!("reject r1 --call {second} --note 'Not there'")).exits(0);
+    waiting("mkdir stopped");
+    site.autopilot("stop r1").exits(0);
+    running.wait().exits(143);
+    site.autopilot("approve r1").exits(3);
+    assert_eq!(["allowed", "refused", "stopped"].map(|name| site.has(name)), [true, false, false]);
+    assert_has(&site.conversation(), "a person said no: Not there");
+
+    site.write("autopilot.toml", one_phase("limits.ask_timeout = '11m'", ""));
+    site.autopilot("lint").exits(2).says("ask_timeout");
 }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::hooks;
 use crate::agent::{Opening, Options, Tool, mcp};
 use crate::catalog::{self, tools};
+use crate::facts::SessionId;
 use crate::process::Launch;
 use crate::workflow::McpServer;
 
@@ -65,6 +66,27 @@ pub fn launch(options: &Options, opening: &Opening) -> Launch {
             .set([("BASH_MAX_TIMEOUT_MS", longest.as_millis().max(USUAL_LONGEST_COMMAND_MS).to_string())]);
     }
     launch.set(options.settings.env.clone()).set(options.variables.clone()).set(pinned_variables(options))
+}
+
+/// With a person there, the CLI asks its own questions and has its own tools. It keeps what the work depends on.
+pub fn interactive(options: &Options, id: &SessionId) -> Launch {
+    const KEPT: [&str; 10] = [
+        "add-dir",
+        "disallowedTools",
+        "effort",
+        "mcp-config",
+        "model",
+        "permission-mode",
+        "plugin-dir",
+        "resume",
+        "setting-sources",
+        "settings",
+    ];
+    let mut launch = launch(options, &Opening::Resume(id.clone()));
+    launch
+        .args
+        .retain(|word| KEPT.iter().any(|flag| word.to_string_lossy().starts_with(&format!("--{flag}="))));
+    launch
 }
 
 /// Variables that a settings file must not be able to change. They go into the environment, and into the

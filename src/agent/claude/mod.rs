@@ -1,9 +1,11 @@
 //! Claude Code, over its stream-json and control protocol. Nothing outside this module knows that format.
 
+mod history;
 mod hooks;
 mod launch;
 mod meter;
 mod outcome;
+mod prices;
 mod protocol;
 mod readiness;
 mod recording;
@@ -14,8 +16,9 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::{Instant, timeout, timeout_at};
 
+pub use self::history::{PastSession, Progress, past_sessions};
 pub use self::hooks::Ticket;
-pub use self::launch::launch;
+pub use self::launch::{interactive, launch};
 use self::protocol::Protocol;
 pub use self::recording::recorded;
 pub use self::session_file::{export_session, has_session, import_session};

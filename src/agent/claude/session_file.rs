@@ -9,8 +9,15 @@ use crate::facts::SessionId;
 /// The CLI cuts a longer directory name, and adds a hash. It finds a session under any name.
 const MAX_NAME: usize = 200;
 
-fn projects_dir() -> PathBuf {
+pub(super) fn projects_dir() -> PathBuf {
     crate::catalog::user_dir().join("projects")
+}
+
+/// How the name of the directory begins that has the sessions which were started in `project`.
+pub(super) fn dir_name(project: &Path) -> String {
+    let path = project.to_string_lossy();
+    let letter = |unit: u16| char::from_u32(unit.into()).filter(char::is_ascii_alphanumeric).unwrap_or('-');
+    path.encode_utf16().map(letter).take(MAX_NAME).collect()
 }
 
 fn find(id: &SessionId) -> Option<PathBuf> {
@@ -28,14 +35,8 @@ pub fn export_session(id: &SessionId) -> Option<Vec<u8>> {
 
 /// A conversation that is already here is left as it is.
 pub fn import_session(id: &SessionId, project: &Path, bytes: &[u8]) -> Result<(), DiskError> {
-    let name: String = project
-        .to_string_lossy()
-        .chars()
-        .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
-        .take(MAX_NAME)
-        .collect();
     match find(id) {
         Some(_) => Ok(()),
-        None => disk::replace(&projects_dir().join(name).join(format!("{id}.jsonl")), bytes),
+        None => disk::replace(&projects_dir().join(dir_name(project)).join(format!("{id}.jsonl")), bytes),
     }
 }

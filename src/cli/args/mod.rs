@@ -10,7 +10,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 pub use self::team::{Agents, Ask, Assemble, Delivery, Driving, Lookup, Pool, Rendering, Roots};
-pub use self::watch::{List, Logs};
+pub use self::watch::{List, Logs, Serve, Sessions};
 use crate::engine::Pilot;
 use crate::facts::{NAME_RULE, RunId, Usd, is_name};
 use crate::workflow::Budget;
@@ -56,15 +56,15 @@ pub enum Command {
     /// Serve the pool and runs to an MCP client, on stdio
     #[command(after_help = "Example:\n  claude mcp add autopilot -- autopilot mcp")]
     Mcp(Roots),
-    /// Let a phase that waits for approval start, on the tree that it showed
+    /// Let a waiting phase start, on the tree that it showed; or allow a waiting tool call
     #[command(after_help = "Example:\n  autopilot approve r1 && autopilot resume r1")]
     Approve(Awaited),
-    /// Refuse a phase that waits for approval
+    /// Refuse a waiting phase or tool call
     #[command(after_help = "Example:\n  autopilot reject r1 --note \"Keep the old flag working\"")]
     Reject {
         #[command(flatten)]
         awaited: Awaited,
-        /// Why. If the phase has `on_fail`, the agent gets it
+        /// Why. The agent gets it for a tool call, and for a phase that has `on_fail`
         #[arg(long, value_name = "TEXT")]
         note: String,
     },
@@ -100,6 +100,21 @@ pub enum Command {
         #[arg(value_parser = run_id)]
         id: RunId,
     },
+    /// Stop a run, and open its conversation in the agent's own CLI
+    #[command(after_help = "Example:\n  autopilot attach r1 && autopilot resume r1")]
+    Attach {
+        #[arg(value_parser = run_id)]
+        id: RunId,
+        /// The conversation of this phase. Default: the latest
+        #[arg(long)]
+        phase: Option<String>,
+    },
+    /// List Claude Code's sessions of this project, whoever started them
+    #[command(after_help = "Example:\n  autopilot sessions --json")]
+    Sessions(Sessions),
+    /// Serve a page and an HTTP API for this repository's runs
+    #[command(after_help = "Example:\n  autopilot serve --listen 127.0.0.1:8080")]
+    Serve(Serve),
     /// Set a run's labels. An empty value removes one
     #[command(after_help = "Example:\n  autopilot label r1 project=billing issue=42")]
     Label {
@@ -162,7 +177,7 @@ pub enum Command {
         #[arg(long)]
         dir: Option<PathBuf>,
     },
-    /// Print a JSON Schema, for editors and validators
+    /// Print a JSON Schema, or the OpenAPI document
     #[command(after_help = "Example:\n  autopilot schema > autopilot.schema.json")]
     Schema {
         #[arg(value_enum, default_value_t)]
@@ -308,6 +323,9 @@ pub struct Awaited {
     pub id: RunId,
     /// Default: the one that is waiting
     pub phase: Option<String>,
+    /// The tool call with this number, as `status` shows it
+    #[arg(long, value_name = "N")]
+    pub call: Option<u64>,
 }
 
 #[derive(Args)]
@@ -412,6 +430,7 @@ pub enum Schema {
     Workflow,
     Rehearsal,
     Report,
+    Openapi,
 }
 
 fn run_id(text: &str) -> Result<RunId, &'static str> {

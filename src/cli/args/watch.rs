@@ -15,9 +15,8 @@ pub struct List {
     /// Only runs that have this label
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     pub label: Vec<(String, String)>,
-    /// How long a run has to be quiet to count as idle
-    #[arg(long, value_name = "TIME", value_parser = age, default_value = "30s", env = "AUTOPILOT_IDLE_AFTER")]
-    pub idle_after: Duration,
+    #[command(flatten)]
+    pub patience: Patience,
     /// Print a JSON array
     #[arg(long)]
     pub json: bool,
@@ -40,4 +39,34 @@ pub struct Logs {
     /// Print one JSON object a line
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Patience {
+    /// How long a silence has to be to count as idle
+    #[arg(long, value_name = "TIME", value_parser = age, default_value = "30s", env = "AUTOPILOT_IDLE_AFTER")]
+    pub idle_after: Duration,
+}
+
+#[derive(Args)]
+pub struct Sessions {
+    #[command(flatten)]
+    pub patience: Patience,
+    /// Print a JSON array
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Serve {
+    /// An address and a port. Port 0 takes any that is free
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7420")]
+    pub listen: String,
+    /// A name by which the server may be reached, besides `localhost` and IP addresses
+    #[arg(long, value_name = "NAME")]
+    pub allow_host: Vec<String>,
+    #[command(flatten)]
+    pub patience: Patience,
+    #[command(flatten)]
+    pub roots: super::Roots,
 }

@@ -116,6 +116,17 @@ impl Progress {
             Event::ToolStarted { call, detail, .. } if is_log => {
                 line(DIM, " ", format!("{} {}", tool_name(&call.tool), text::clip(detail, 100)))
             }
+            Event::PermissionAsked { call, detail } => line(
+                NOTABLE,
+                "?",
+                format!(
+                    "{} {} waits: autopilot approve {} --call {}",
+                    tool_name(&call.tool),
+                    text::one_line(detail, 200),
+                    report.run_id,
+                    record.seq
+                ),
+            ),
             Event::Cast { name, source, .. } if is_log => line(DIM, " ", format!("as {name} ({source})")),
             Event::CheckStarted { name } if is_log => line(DIM, " ", format!("check {name}")),
             Event::AttemptEnded { verdict, failure } => {

@@ -18,6 +18,9 @@ use crate::journal::{self, Blobs};
 use crate::text;
 
 const GRAPH: &str = include_str!("graph.svg");
+const OUTLINE: &str = include_str!("outline.html");
+const DETAILS: &str = include_str!("details.html");
+pub const STYLESHEET: &str = include_str!("style.css");
 const DETAIL_CHARACTERS: usize = 160;
 const DIFF_LINES: usize = 1500;
 
@@ -41,6 +44,18 @@ struct ToolCall {
 }
 
 pub fn html(report: &Report, run_dir: &Path) -> Result<String, journal::Error> {
+    let whole =
+        include_str!("report.html").replace("<!-- outline -->", OUTLINE).replace("<!-- details -->", DETAILS);
+    Ok(render(&whole, everything(report, run_dir)?))
+}
+
+/// The two halves of [`html`], for a page that has more around them.
+pub fn html_parts(report: &Report, run_dir: &Path) -> Result<[String; 2], journal::Error> {
+    let values = everything(report, run_dir)?;
+    Ok([render(OUTLINE, values.clone()), render(DETAILS, values)])
+}
+
+fn everything(report: &Report, run_dir: &Path) -> Result<Value, journal::Error> {
     let mut attempts: Vec<Value> = Vec::new();
     let mut details = details(run_dir)?;
     for phase in report.all_phases() {
@@ -63,7 +78,7 @@ pub fn html(report: &Report, run_dir: &Path) -> Result<String, journal::Error> {
     values["agents"] =
         report.named_agents().map(|(name, spend)| json!([format!("as {name}"), spend])).collect();
     values["graph"] = graph::layout(Drawing { phases: &report.phases, with_states: true });
-    Ok(render(&include_str!("report.html").replace("<!-- graph -->", GRAPH.trim_end()), values))
+    Ok(values)
 }
 
 pub fn junit(report: &Report) -> String {
@@ -105,9 +120,9 @@ fn render(template: &str, mut values: Value) -> String {
         lines.join("\n")
     });
     environment.add_filter("counted", |number: u64, noun: &str| text::count(number, noun));
-    environment
-        .add_global("stylesheet", minijinja::Value::from_safe_string(include_str!("style.css").to_owned()));
-    environment.render_str(template, Serde(values)).expect("the tests render every template") + "\n"
+    environment.add_global("stylesheet", minijinja::Value::from_safe_string(STYLESHEET.to_owned()));
+    let template = template.replace("<!-- graph -->", GRAPH.trim_end());
+    environment.render_str(&template, Serde(values)).expect("the tests render every template") + "\n"
 }
 
 /// XML has no way to write most control characters, and a page has no use for them.

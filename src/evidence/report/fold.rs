@@ -40,6 +40,7 @@ impl Report {
             updated_at: at,
             duration_ms: 0,
             awaiting: None,
+            waiting_calls: Vec::new(),
             waiting_until: None,
             changes: Vec::new(),
             warnings: Vec::new(),
@@ -109,37 +110,6 @@ impl Report {
         self.add_to_activity(record);
         if let Some(path) = &record.scope.node {
             self.add_to_phase(record, path);
-        }
-    }
-
-    fn add_to_activity(&mut self, Record { at, scope, event, .. }: &Record) {
-        match event {
-            Event::TurnStarted { .. } | Event::CommandStarted => {
-                self.at_work.insert(scope.node.clone());
-            }
-            Event::TurnEnded(_) | Event::TurnPaused | Event::Faulted { .. } | Event::CommandEnded(_) => {
-                self.at_work.remove(&scope.node);
-            }
-            Event::RunResumed(_) => self.at_work.clear(),
-            Event::Labelled { key, value } => set_label(&mut self.labels, key, value),
-            Event::Sent { id, text } => {
-                self.messages.push(super::MessageReport {
-                    id: id.clone(),
-                    at: *at,
-                    text: text.clone(),
-                    heard_in: None,
-                });
-            }
-            Event::Delivered { ids } => {
-                let given = self.messages.iter_mut().filter(|message| ids.contains(&message.id));
-                given.for_each(|message| message.heard_in.clone_from(&scope.node));
-            }
-            Event::Branched { branch } => self.agents_branch = Some(branch.clone()),
-            Event::PullRequestOpened { url } => {
-                self.pull_request = Some(super::PullRequest { url: url.clone(), merged: false })
-            }
-            Event::PullRequestMerged => self.pull_request.iter_mut().for_each(|it| it.merged = true),
-            _ => {}
         }
     }
 
@@ -278,6 +248,7 @@ impl Report {
     }
 
     fn end(&mut self, ending: &Ending) {
+        self.waiting_calls.clear();
         (self.status, self.reason, self.waiting_until) = (ending.status(), ending.reason, None);
         (self.detail, self.stopped_in) = (ending.reason.map(|_| ending.detail.clone()), ending.node.clone());
         self.change_phases(PhaseStatus::Running, PhaseStatus::Interrupted);
@@ -338,6 +309,7 @@ pub fn warning(event: &Event) -> Option<String> {
         Event::ModelChanged { from, to } => format!("the model changed from {from} to {to}"),
         Event::SessionLost { why } => format!("going on in a new session, briefed from the journal: {why}"),
         Event::Rejected { note } => format!("a person rejected it: {note}"),
+        Event::Attached { session } => format!("a person worked by hand in session {session}"),
         Event::SessionCompacted => "the conversation was compacted".to_owned(),
         Event::Restored { paths, kept } => {
             format!(
@@ -404,11 +376,4 @@ fn log_path(record: &Record, index: usize, result: &CheckResult) -> String {
         (None, Some(node)) => format!("{node}/recheck-{}/{file}.log", record.seq),
         (None, None) => format!("{file}.log"),
     }
-}
-
-pub fn set_label(labels: &mut BTreeMap<String, String>, key: &str, value: &str) {
-    match value {
-        "" => labels.remove(key),
-        _ => labels.insert(key.to_owned(), value.to_owned()),
-    };
 }

@@ -1,5 +1,6 @@
 //! The state of a run for people and scripts: `report.json`, and what `status --json` prints.
 
+mod activity;
 mod fold;
 mod phase;
 
@@ -12,8 +13,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+pub use self::activity::set_label;
 pub(super) use self::fold::attachments;
-pub use self::fold::{set_label, warning};
+pub use self::fold::warning;
 use crate::engine::{Ask, BaselineResult, Outline, Reason, Status};
 use crate::facts::{
     Bearing, CheckResult, Claim, Commit, Digest, FileChange, Finding, Job, NodePath, PullRequest, RunId,
@@ -66,6 +68,8 @@ pub struct Report {
     pub duration_ms: u64,
     /// The approval that it has asked for, until that is given or refused.
     pub awaiting: Option<Ask>,
+    /// The tool calls that wait for a person's permission.
+    pub waiting_calls: Vec<WaitingCall>,
     /// No turn starts before this.
     pub waiting_until: Option<Timestamp>,
     /// From `start_tree` to `tree`, as of the last time that the run ended.
@@ -111,6 +115,16 @@ pub struct Report {
     pub last_message: String,
     #[serde(skip)]
     adopted_session: Option<SessionId>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct WaitingCall {
+    /// What `--call` takes. No other call of the run has it.
+    pub number: u64,
+    pub phase: Option<NodePath>,
+    pub tool: String,
+    pub detail: String,
+    pub tool_use_id: String,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]

@@ -293,7 +293,7 @@ impl Turn {
                 // Only a word's end can settle anything.
                 if text.contains(|c: char| !c.is_ascii_graphic()) {
                     let text = self.desk.setting.secrets.take_settled(&mut self.writing);
-                    self.desk.send(Message::Writing { text, is_last: false });
+                    self.desk.send(Message::Writing { node: self.desk.node, text, is_last: false });
                 }
                 return Ok(());
             }
@@ -320,6 +320,6 @@ impl Turn {
     /// Shows what is left of the text that the model has been writing.
     fn show_the_rest(&mut self) {
         let text = self.desk.setting.secrets.redact(&std::mem::take(&mut self.writing)).into_owned();
-        self.desk.send(Message::Writing { text, is_last: true });
+        self.desk.send(Message::Writing { node: self.desk.node, text, is_last: true });
     }
 }

@@ -3,14 +3,11 @@
 //! An answer is given only after its event is in the journal. If that fails there is none, and the tool does not run.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use serde_json::Value;
-use tokio::sync::oneshot;
-use tokio::time::timeout;
 
 use super::serving::Server;
 use crate::agent::{Answer, Options, Ticket, ToolResult, ToolStep, ToolUse};
@@ -20,16 +17,14 @@ use crate::engine::Event;
 use crate::facts::{Action, Observation, Sighting};
 use crate::policy::{Allowance, Guard};
 use crate::runner::checking::Plan;
-use crate::runner::job::{Desk, Message};
+use crate::runner::job::Desk;
 use crate::runner::seat::{Seat, Watched};
-use crate::runner::{Trouble, brief};
+use crate::runner::{Trouble, approval, brief};
 use crate::shell::{self, Moves, Proof};
 use crate::text;
 use crate::tools::{self, ToolCall, ToolOutcome};
 use crate::workflow::{Instance, KNOWLEDGE, Permissions};
 
-/// How long a person has to answer under `permissions = "ask"`.
-const ANSWER_LIMIT: Duration = Duration::from_secs(300);
 const DETAIL_CHARACTERS: usize = 500;
 
 type Answered = Result<(Ticket, Answer), Trouble>;
@@ -294,17 +289,10 @@ async fn permission(
         }
         (None, Permissions::Ask) => {
             // In full: nobody should allow a command of which they have seen only the start.
-            let what = format!(
-                "the agent asks to use {} {}",
-                tool_use.call.tool,
-                desk.setting.secrets.redact(&tool_use.detail)
-            );
-            let (reply, replied) = oneshot::channel();
-            desk.send(Message::Question { what, reply });
-            match timeout(ANSWER_LIMIT, replied).await {
-                Ok(Ok(true)) => return Ok(Answer::Allow { patience: None }),
-                Ok(Ok(false)) => "the person at the terminal said no".to_owned(),
-                Ok(Err(_)) | Err(_) => "it needs permission, and nobody is there to give it".to_owned(),
+            let detail = desk.setting.secrets.redact(&tool_use.detail).into_owned();
+            match approval::permission(&desk, tool_use.call.clone(), detail).await? {
+                Some(reason) => reason,
+                None => return Ok(Answer::Allow { patience: None }),
             }
         }
     };

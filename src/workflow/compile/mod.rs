@@ -106,6 +106,10 @@ fn compile(document: Document, nesting: Nesting, shared: &mut Shared) -> Option<
     let mut compiler = Compiler { document, nesting, shared, whole, inputs: BTreeMap::new(), sample };
     compiler.declare_inputs(&file.inputs);
     compiler.declare_kit(&file);
+    // Codex lets a tool run whose hook has not answered in a quarter of an hour.
+    if let Some(long) = file.limits.ask_timeout.as_ref().filter(|it| it.get_ref().0 > 10 * MINUTE) {
+        compiler.fault(long.span(), "an agent does not wait that long for a permission", "at most \"10m\"");
+    }
     let mut policy = compiler.policy(&file.policy);
     let setup = file.setup.as_ref().map(|command| compiler.command(command));
     let phases = compiler.phases(&file, setup.as_deref());
@@ -143,6 +147,7 @@ fn limits(written: &syntax::Limits) -> Limits {
         budget_tokens: written.budget_tokens.map(Into::into),
         timeout: or(written.timeout, 8 * HOUR),
         idle_timeout: or(written.idle_timeout, 10 * MINUTE),
+        ask_timeout: or(written.ask_timeout.as_ref().map(|it| *it.get_ref()), 5 * MINUTE),
         startup_timeout: or(written.startup_timeout, MINUTE),
         max_wait: or(written.max_wait, 6 * HOUR),
         backoff: or(written.backoff, Duration::from_secs(1)),

@@ -123,6 +123,9 @@ pub struct Limits {
     pub timeout: Option<Period>,
     /// The longest silence from the agent while no tool is running. Default: "10m".
     pub idle_timeout: Option<Period>,
+    /// How long a tool call waits for a person, under `permissions = "ask"`. Default: "5m"; at most "10m".
+    #[schemars(with = "Option<Period>")]
+    pub ask_timeout: Option<Spanned<Period>>,
     /// The longest that the agent may take to start. Default: "1m".
     pub startup_timeout: Option<Period>,
     /// The longest wait for an outage or a usage limit to end. Default: "6h".
@@ -193,7 +196,7 @@ pub enum Permissions {
     Auto,
     /// It runs if `allowed_tools` or the CLI's own settings allow it.
     Allowlist,
-    /// Like `allowlist`, but anything else is put to the person at the terminal.
+    /// Like `allowlist`, but anything else is put to a person.
     Ask,
 }
 

@@ -1,0 +1,48 @@
+//! `serve`.
+
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::out::{self, DIM, NOTABLE, PLAIN, styled};
+use super::{Exit, args, here};
+use crate::process::SERVER_TOKEN;
+use crate::runner::Refusal;
+use crate::server::{self, Site};
+
+pub async fn serve(args: args::Serve) -> Result<Exit, Refusal> {
+    let given =
+        std::env::var(SERVER_TOKEN).ok().map(|token| token.trim().to_owned()).filter(|it| !it.is_empty());
+    if given.as_ref().is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
+        return Err(Refusal::Usage(format!("{SERVER_TOKEN} has characters that a header can't carry")));
+    }
+    let site = Site {
+        checkout: here().await?,
+        roots: args.roots.agent_root,
+        token: given.clone().unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string()),
+        hosts: args.allow_host,
+        idle_after: args.patience.idle_after,
+    };
+    let listener = TcpListener::bind(&args.listen).await.map_err(|error| {
+        let cure = "choose another address and port: --listen 127.0.0.1:8080";
+        Refusal::obstacle(format!("cannot listen on `{}`: {error}", args.listen), cure)
+    })?;
+    let (mut interrupts, mut terminations) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let address = listener.local_addr()?;
+    // What follows `#` is sent to no server, and so gets into no log.
+    let fragment = given.as_ref().map_or(format!("#token={}", site.token), |_| String::new());
+    out::result(&format!("http://{address}/{fragment}"));
+    let token =
+        given.map_or("the token is in that address".to_owned(), |_| format!("the token is ${SERVER_TOKEN}"));
+    styled(DIM, format!("{token}; Ctrl-C ends the server, and no run")).to_stderr();
+    if !address.ip().is_loopback() {
+        let risk = "other machines can reach this, with no encryption; whoever has the token can run commands as you";
+        styled(NOTABLE, "! ").and(PLAIN, risk).to_stderr();
+    }
+    tokio::select! {
+        ended = server::serve(listener, site) => ended?,
+        _ = interrupts.recv() => {}
+        _ = terminations.recv() => {}
+    }
+    Ok(Exit::Success)
+}

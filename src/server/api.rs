@@ -1,0 +1,167 @@
+//! Routes are declared once, and both the router and the OpenAPI document are made from that.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::extract::rejection::{BytesRejection, PathRejection};
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodFilter, MethodRouter, on};
+use axum::{Json, Router};
+use schemars::JsonSchema;
+use schemars::generate::{SchemaGenerator, SchemaSettings};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::Site;
+use crate::facts::RunId;
+use crate::runner::{self, Refusal, store};
+
+pub struct Problem(pub StatusCode, pub String);
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        (self.0, Json(json!({ "error": self.1 }))).into_response()
+    }
+}
+
+impl<T: Into<Refusal>> From<T> for Problem {
+    fn from(refusal: T) -> Self {
+        let refusal = refusal.into();
+        let status = match refusal {
+            Refusal::Usage(_) | Refusal::Faults(_) => StatusCode::BAD_REQUEST,
+            Refusal::Obstacles(_) | Refusal::Lock(_) => StatusCode::CONFLICT,
+            Refusal::Trouble(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self(status, refusal.to_string())
+    }
+}
+
+pub type Parameters = Result<Path<BTreeMap<String, String>>, PathRejection>;
+
+/// A request, without its body.
+pub struct Call {
+    pub site: Arc<Site>,
+    parameters: BTreeMap<String, String>,
+}
+
+impl Call {
+    pub fn new(site: Arc<Site>, parameters: Parameters) -> Self {
+        Self { site, parameters: parameters.map(|Path(found)| found).unwrap_or_default() }
+    }
+
+    pub fn parameter(&self, name: &str) -> &str {
+        self.parameters.get(name).map_or("", String::as_str)
+    }
+
+    pub fn run(&self) -> Result<RunId, Problem> {
+        let missing = |why: String| Problem(StatusCode::NOT_FOUND, why);
+        let id = RunId::try_from(self.parameter("id").to_owned())
+            .map_err(|_| missing("no run has such an id".into()))?;
+        store::find(&self.site.checkout, Some(id)).map_err(|refusal| missing(refusal.to_string()))
+    }
+}
+
+/// Does `work` on a thread and a runtime of its own, so that a long journal holds up no other request.
+pub async fn aside<T: Send + 'static>(
+    work: impl AsyncFnOnce() -> Result<T, Problem> + Send + 'static,
+) -> Result<T, Problem> {
+    let done = tokio::task::spawn_blocking(|| runner::block_on(async { Ok(work().await) }));
+    done.await.map_err(std::io::Error::from)??
+}
+
+pub struct Api {
+    pub router: Router<Arc<Site>>,
+    paths: Value,
+    schemas: SchemaGenerator,
+}
+
+/// The body of a request that needs none.
+#[derive(serde::Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Nothing {}
+
+impl Api {
+    pub fn new() -> Self {
+        let settings =
+            SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
+        Self { router: Router::new(), paths: json!({}), schemas: settings.into_generator() }
+    }
+
+    /// `route` is a method and a path. A `GET` has [`Nothing`] for a body.
+    pub fn json<Body, Reply>(
+        &mut self,
+        route: &str,
+        summary: &str,
+        handler: impl AsyncFnOnce(Call, Body) -> Result<Reply, Problem> + Copy + Send + Sync + 'static,
+    ) where
+        Body: DeserializeOwned + JsonSchema + Send + 'static,
+        Reply: Serialize + JsonSchema + 'static,
+    {
+        let serve = async move |State(site), parameters: Parameters, bytes: Result<Bytes, BytesRejection>| {
+            let bytes = bytes.map_err(|refused| Problem(refused.status(), refused.body_text()))?;
+            let (call, body) = (Call::new(site, parameters), body(&bytes)?);
+            aside(async move || Ok(Json(handler(call, body).await?).into_response())).await
+        };
+        let (reply, is_post) = (self.schemas.subschema_for::<Reply>(), route.starts_with("POST"));
+        let body = is_post.then(|| self.schemas.subschema_for::<Body>());
+        let router = on(if is_post { MethodFilter::POST } else { MethodFilter::GET }, serve);
+        let operation = self.add(route, summary, json!({ "application/json": { "schema": reply } }), router);
+        if let Some(body) = body {
+            operation["requestBody"] = json!({ "content": { "application/json": { "schema": body } } });
+        }
+    }
+
+    /// Gives the route's entry in the document. `content` is that of its answer.
+    pub fn add(
+        &mut self,
+        route: &str,
+        summary: &str,
+        content: Value,
+        router: MethodRouter<Arc<Site>>,
+    ) -> &mut Value {
+        let (method, path) = route.split_once(' ').expect("a method and a path");
+        self.router = std::mem::take(&mut self.router).route(path, router);
+        let path = path.replace('*', "");
+        let names = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
+        let parameter =
+            |name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } });
+        let operation = &mut self.paths[&path][method.to_lowercase()];
+        *operation = json!({
+            "summary": summary,
+            "parameters": Value::from_iter(names.map(parameter)),
+            "responses": {
+                "200": { "description": "Done", "content": content },
+                "default": { "$ref": "#/components/responses/Problem" },
+            },
+        });
+        operation
+    }
+
+    pub fn document(mut self) -> Value {
+        let error = json!({ "type": "object", "required": ["error"], "properties": { "error": { "type": "string" } } });
+        let codes = "400 wrong usage; 401 no token; 403 a foreign Host or Origin; 404; 409 an obstacle; 413 too large";
+        json!({
+            "openapi": "3.1.0",
+            "info": { "title": "autopilot", "version": env!("CARGO_PKG_VERSION") },
+            "security": [{ "token": [] }],
+            "paths": self.paths,
+            "components": {
+                "securitySchemes": { "token": { "type": "http", "scheme": "bearer" } },
+                "responses": {
+                    "Problem": { "description": codes, "content": { "application/json": { "schema": error } } },
+                },
+                "schemas": self.schemas.take_definitions(true),
+            },
+        })
+    }
+}
+
+fn body<Body: DeserializeOwned>(bytes: &[u8]) -> Result<Body, Refusal> {
+    let wrong = |why: &dyn std::fmt::Display| Refusal::Usage(format!("the body is wrong: {why}"));
+    let text = crate::text::read_from(bytes).map_err(|error| wrong(&error))?;
+    serde_json::from_str(if text.trim().is_empty() { "{}" } else { &text }).map_err(|error| wrong(&error))
+}

@@ -1,0 +1,66 @@
+//! The way in over HTTP: a JSON API, streams of events, and a page. It holds no rule about runs.
+//!
+//! It reads journals, leaves requests in inboxes, and starts processes that outlive it. No run waits for it.
+
+mod access;
+mod api;
+mod files;
+mod page;
+mod runs;
+mod streams;
+mod team;
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::DefaultBodyLimit;
+use axum::http::StatusCode;
+use axum::routing::get;
+use axum::{Json, Router, middleware};
+use serde_json::Value;
+use tokio::net::TcpListener;
+
+use self::api::{Api, Problem};
+use crate::text;
+use crate::workspace::Workspace;
+
+/// What is served, and to whom.
+pub struct Site {
+    pub checkout: Workspace,
+    /// More places for named agents.
+    pub roots: Vec<PathBuf>,
+    pub token: String,
+    /// Names that it may be reached by.
+    pub hosts: Vec<String>,
+    pub idle_after: Duration,
+}
+
+fn api() -> Api {
+    let mut api = Api::new();
+    [runs::routes, streams::routes, files::routes, team::routes].iter().for_each(|add| add(&mut api));
+    api
+}
+
+pub fn openapi() -> Value {
+    api().document()
+}
+
+pub async fn serve(listener: TcpListener, site: Site) -> io::Result<()> {
+    let site = Arc::new(site);
+    let router: Router = api()
+        .router
+        .route("/api/openapi.json", get(async || Json(openapi())))
+        .merge(page::router())
+        .fallback(async || {
+            Problem(StatusCode::NOT_FOUND, "there is no such route; see /api/openapi.json".into())
+        })
+        .method_not_allowed_fallback(async || {
+            Problem(StatusCode::METHOD_NOT_ALLOWED, "the route does not take this method".into())
+        })
+        .layer(DefaultBodyLimit::max(text::MAX_FILE_BYTES as usize))
+        .layer(middleware::from_fn_with_state(Arc::clone(&site), access::guard))
+        .with_state(site);
+    axum::serve(listener, router).await
+}

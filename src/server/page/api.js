@@ -1,0 +1,63 @@
+// Requests to the server, with its token.
+
+/**
+ * @typedef {object} Listing
+ * @property {string} run_id
+ * @property {string} status
+ * @property {string} activity
+ * @property {boolean} verified
+ * @property {string | null} phase
+ * @property {string} summary
+ * @property {number | null} cost_usd
+ * @property {Record<string, string>} labels
+ * @property {string | null} branch
+ * @property {{url: string, merged: boolean} | null} pull_request
+ * @property {string} updated_at
+ */
+
+export class Unauthorised extends Error {}
+
+/** @param {string} token */
+export function keepToken(token) {
+  sessionStorage.setItem("token", token);
+}
+
+/**
+ * @param {string} path
+ * @param {RequestInit} options
+ */
+async function request(path, options) {
+  const headers = { ...options.headers, Authorization: `Bearer ${sessionStorage.getItem("token") ?? ""}` };
+  const response = await fetch(path, { ...options, headers });
+  if (response.ok) return response;
+  const { error } = await response.json();
+  throw response.status === 401 ? new Unauthorised(error) : new Error(error);
+}
+
+/** @param {string} path */
+export const get = async (path) => (await request(path, {})).json();
+
+/**
+ * @param {string} path
+ * @param {object} body
+ */
+export const post = (path, body) => request(path, { method: "POST", body: JSON.stringify(body) });
+
+/**
+ * `EventSource` can't send a token, so the stream is read here.
+ * @param {string} path
+ * @param {string} after
+ * @param {AbortSignal} signal
+ * @param {(events: Record<string, string>[]) => void} take
+ */
+export async function follow(path, after, signal, take) {
+  const { body } = await request(path, { headers: { "Last-Event-ID": after }, signal });
+  const reader = /** @type {ReadableStream} */ (body).pipeThrough(new TextDecoderStream()).getReader();
+  /** @param {string} block */
+  const fields = (block) => Object.fromEntries(block.split("\n").map((line) => line.split(/: ?(.*)/s, 2)));
+  for (let rest = "", chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+    const blocks = (rest + chunk.value).split("\n\n");
+    rest = blocks.pop() ?? "";
+    take(blocks.map(fields).filter((event) => event.data));
+  }
+}

@@ -1,0 +1,112 @@
+//! The routes that show, start and steer runs.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::time::{Instant, sleep};
+
+use super::api::{Api, Call, Nothing, Problem};
+use crate::background::{self, Resume, Start};
+use crate::evidence::Report;
+use crate::facts::RunId;
+use crate::runner::{self, Decision, Refusal, Subject, inbox, store};
+use crate::{disk, watch};
+
+/// How long a run that is going gets to take a decision in, or else to park.
+const SETTLING: Duration = Duration::from_secs(30);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Text {
+    pub text: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Answer {
+    phase: Option<String>,
+    /// The `number` of the report's `awaiting`, so that no later request is answered unseen.
+    approval: Option<u32>,
+    /// The `number` of one of its `waiting_calls`.
+    call: Option<u64>,
+    /// Why it is rejected. A rejection needs it.
+    note: Option<String>,
+    /// Resume the run if it has parked.
+    #[serde(default)]
+    resume: bool,
+}
+
+pub fn routes(api: &mut Api) {
+    api.json("GET /api/runs", "List the runs, those that need a person first", async |call, Nothing {}| {
+        let damaged = |refusal: &Refusal| tracing::debug!("{refusal}");
+        Ok(watch::listings(&call.site.checkout, call.site.idle_after, damaged))
+    });
+    api.json("POST /api/runs", "Start a run, and answer once it has passed its preflight", start);
+    api.json("GET /api/runs/{id}", "A run's report", async |call, Nothing {}| report(&call, &call.run()?));
+    api.json("POST /api/runs/{id}/resume", "Go on with a run, with fresh attempts", async |call, order| {
+        report(&call, &background::resume(&call.site.checkout, &call.run()?, order).await?)
+    });
+    api.json(
+        "POST /api/runs/{id}/stop",
+        "End a run resumably, and answer once it has",
+        async |call, Nothing {}| {
+            inbox::stop(&call.site.checkout, &call.run()?).await?;
+            report(&call, &call.run()?)
+        },
+    );
+    api.json("POST /api/runs/{id}/send", "Tell a run's agent something", async |call, Text { text }| {
+        inbox::send(&call.site.checkout, &call.run()?, &text)?;
+        report(&call, &call.run()?)
+    });
+    api.json("POST /api/runs/{id}/labels", "Set labels; an empty value removes one", label);
+    api.json("POST /api/runs/{id}/approve", "Approve a phase, or allow a tool call", async |call, answer| {
+        decide(call, answer, Decision::Approve).await
+    });
+    api.json(
+        "POST /api/runs/{id}/reject",
+        "Refuse a phase or a tool call",
+        async |call, mut answer: Answer| {
+            let note =
+                answer.note.take().ok_or_else(|| Refusal::Usage("a rejection needs a `note`".to_owned()))?;
+            decide(call, answer, Decision::Reject { note }).await
+        },
+    );
+}
+
+fn report(call: &Call, id: &RunId) -> Result<Report, Problem> {
+    Ok(watch::report(&call.site.checkout, id)?)
+}
+
+async fn start(call: Call, order: Start) -> Result<Report, Problem> {
+    if order.workflow.as_ref().is_some_and(|name| !disk::stays_inside(name.trim_start_matches("./").as_ref()))
+    {
+        return Err(
+            Refusal::Usage("`workflow` has to be built in, or a path within the project".to_owned()).into()
+        );
+    }
+    report(&call, &background::start(&call.site.checkout, &call.site.roots, order).await?)
+}
+
+async fn label(call: Call, labels: BTreeMap<String, String>) -> Result<Report, Problem> {
+    let id = call.run()?;
+    inbox::label(&call.site.checkout, &id, Vec::from_iter(labels))?;
+    report(&call, &id)
+}
+
+async fn decide(call: Call, answer: Answer, decision: Decision) -> Result<Report, Problem> {
+    let (checkout, id) = (&call.site.checkout, call.run()?);
+    let subject = Subject { phase: answer.phase, approval: answer.approval, call: answer.call };
+    runner::decide(checkout, &id, &subject, decision).await?;
+    let (deadline, is_untaken) = (Instant::now() + SETTLING, || -> Result<bool, Refusal> {
+        Ok(runner::pending_decision(checkout, &store::report(checkout, &id)?).is_some())
+    });
+    while answer.resume && checkout.is_live(&id) && Instant::now() < deadline && is_untaken()? {
+        sleep(inbox::POLL).await;
+    }
+    if answer.resume && !checkout.is_live(&id) && is_untaken()? {
+        background::resume(checkout, &id, Resume::default()).await?;
+    }
+    report(&call, &id)
+}
