@@ -22,7 +22,9 @@ use super::preflight::Preflight;
 use super::sessions::Sessions;
 use super::setting::Setting;
 use super::taps::Taps;
-use super::{Trouble, Update, approval, checking, command, handover, notify, store, turn, worktrees};
+use super::{
+    Trouble, Update, approval, checking, command, handover, listing, notify, store, turn, worktrees,
+};
 use crate::backend::Capability;
 use crate::disk;
 use crate::document::Document;
@@ -134,6 +136,7 @@ impl Runner {
         let ending = driver.run(interruption).await;
         let (setting, mut notices) = (Rc::clone(&driver.setting), std::mem::take(&mut driver.notices));
         let report = driver.finish(ending).await;
+        listing::keep(&setting.run_dir(), &report);
         let is_told = report.reason == Some(Reason::Approval) && !notices.is_empty();
         let last = (!is_told).then(|| notify::send(&setting, "ended", &report));
         // Whoever is told may want to resume it at once.

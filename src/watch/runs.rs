@@ -1,30 +1,16 @@
-//! All of a repository's runs, without reading the journals that have not changed.
+//! A repository's runs as they stand, with what is still in their inboxes.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use chrono::Utc;
-use serde::{Deserialize, Serialize};
 
-use crate::engine::Status;
 use crate::evidence::{Listing, Report};
 use crate::facts::RunId;
 use crate::runner::inbox::{self, Request};
-use crate::runner::{Refusal, store};
+use crate::runner::{self, Refusal, store};
 use crate::workspace::Workspace;
-use crate::{disk, journal};
-
-/// It can be deleted at any time.
-const CACHE_FILE: &str = "listing.json";
-
-#[derive(Serialize, Deserialize)]
-struct Cached {
-    /// The version of autopilot that made it, and the journal's time and length.
-    key: (String, Option<(SystemTime, u64)>),
-    listing: Listing,
-}
 
 /// Those that need a person first, and then the latest. One damaged journal does not hide the others.
 pub fn listings(
@@ -33,27 +19,11 @@ pub fn listings(
     mut damaged: impl FnMut(&Refusal),
 ) -> Vec<Listing> {
     let (now, ids) = (Utc::now(), store::run_ids(workspace));
-    let found = ids.iter().filter_map(|id| listing(workspace, id).inspect_err(&mut damaged).ok());
+    let found = ids.iter().filter_map(|id| runner::listing(workspace, id).inspect_err(&mut damaged).ok());
     let mut listings = Vec::from_iter(found.map(|listing| listing.aged(now, idle_after)));
     listings.iter_mut().for_each(|it| labelled(&workspace.run_dir(&it.run_id), &mut it.labels));
     listings.sort_by_key(|listing| listing.activity);
     listings
-}
-
-fn listing(workspace: &Workspace, id: &RunId) -> Result<Listing, Refusal> {
-    let dir = workspace.run_dir(id);
-    // Taken before the reading, so that what is added meanwhile makes the cache stale.
-    let (path, key) = (dir.join(CACHE_FILE), (env!("CARGO_PKG_VERSION").to_owned(), journal::stamp(&dir)));
-    let cached = fs::read(&path).ok().and_then(|json| serde_json::from_slice::<Cached>(&json).ok());
-    // A process can die without a word in the journal.
-    let holds =
-        |it: &Cached| it.key == key && (it.listing.status != Status::Running || workspace.is_live(id));
-    if let Some(cached) = cached.filter(holds) {
-        return Ok(cached.listing);
-    }
-    let cached = Cached { key, listing: Listing::of(&store::report(workspace, id)?) };
-    let _ = disk::replace(&path, serde_json::json!(cached).to_string());
-    Ok(cached.listing)
 }
 
 pub fn report(workspace: &Workspace, id: &RunId) -> Result<Report, Refusal> {
