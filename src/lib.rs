@@ -28,6 +28,8 @@
 //! Every call blocks. From async code, make it in your runtime's `spawn_blocking`.
 
 #![deny(clippy::print_stdout, clippy::print_stderr, missing_docs)]
+// What only a worker uses. CI lints with every feature on.
+#![cfg_attr(not(feature = "temporal"), allow(dead_code))]
 
 /// A regular expression that is fixed in the source, compiled on its first use.
 macro_rules! pattern {
@@ -44,6 +46,7 @@ mod background;
 mod catalog;
 mod checks;
 mod cli;
+mod cluster;
 mod disk;
 mod document;
 mod engine;

@@ -42,13 +42,15 @@ const TOKEN_SHAPES: &[&str] = &[
 
 pub struct Secrets {
     values: Vec<String>,
+    /// The model's, by their variables' names.
+    credentials: Vec<(String, String)>,
     pattern: Regex,
 }
 
 impl Secrets {
     /// The values of the `declared` variables and of the model's credentials, among `variables`.
     pub fn new(declared: &[String], variables: impl IntoIterator<Item = (String, String)>) -> Self {
-        let mut values = Vec::new();
+        let (mut values, mut credentials) = (Vec::new(), Vec::new());
         for (name, value) in variables {
             let value = value.trim();
             let is_credential = CREDENTIALS.contains(&name.as_str()) && value.len() >= SHORTEST_CREDENTIAL;
@@ -57,6 +59,7 @@ impl Secrets {
                 let lines = value.lines().map(str::trim).filter(|line| line.len() >= 16);
                 values.extend(lines.chain([value]).map(str::to_owned));
             }
+            credentials.extend(is_credential.then(|| (name, value.to_owned())));
         }
         let mut forms: Vec<String> =
             values.iter().flat_map(|value| [in_json(value), value.clone()]).collect();
@@ -66,11 +69,17 @@ impl Secrets {
         let choices: Vec<String> =
             literals.chain(TOKEN_SHAPES.iter().map(|&shape| shape.to_owned())).collect();
         let pattern = RegexBuilder::new(&choices.join("|")).size_limit(usize::MAX).build();
-        Self { values, pattern: pattern.expect("escaped literals and fixed shapes compile") }
+        Self { values, credentials, pattern: pattern.expect("escaped literals and fixed shapes compile") }
     }
 
     pub fn appear_in(&self, text: &str) -> bool {
         self.pattern.is_match(text) || self.uncoloured(text).is_some()
+    }
+
+    /// The variable whose credential for the model is in `bytes`.
+    pub fn credential_in(&self, bytes: &[u8]) -> Option<&str> {
+        let is_there = |value: &str| bytes.utf8_chunks().any(|chunk| chunk.valid().contains(value));
+        self.credentials.iter().find(|(_, value)| is_there(value)).map(|(name, _)| name.as_str())
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {

@@ -23,7 +23,7 @@ use regex::Captures;
 use serde_json::Value;
 
 pub use self::acp::is_unpriced;
-pub use self::claude::{PastSession, Progress, export_session, import_session, past_sessions};
+pub use self::claude::{PastSession, Progress, past_sessions};
 pub use self::codex::prepare_home;
 pub use self::install::{Installed, locate, program};
 pub use self::peer::bridge::take_over;
@@ -305,10 +305,21 @@ pub fn interactive(options: &Options, id: &SessionId) -> Result<Launch, String> 
 /// False only if the conversation is known not to be on this machine.
 pub fn has_session(backend: Backend, id: &SessionId) -> bool {
     match backend {
-        Backend::Claude => claude::has_session(id),
-        Backend::Codex => codex::has_session(id),
+        Backend::Claude => claude::session_file::find(id).is_some(),
+        Backend::Codex => codex::session_file(id).is_some(),
         Backend::Acp | Backend::Command => true,
     }
+}
+
+/// The file that holds a conversation, for the agents that keep each in one.
+pub fn session_file(id: &SessionId) -> Option<PathBuf> {
+    claude::session_file::find(id).or_else(|| codex::session_file(id))
+}
+
+/// Where such a file goes on this machine, by its name.
+pub fn place_for_session(name: &str, project: &std::path::Path) -> PathBuf {
+    let id = || SessionId(name.trim_end_matches(".jsonl").to_owned());
+    codex::place_for(name).unwrap_or_else(|| claude::session_file::place_for(&id(), project))
 }
 
 /// The argument that says most about a call.

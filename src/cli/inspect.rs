@@ -1,17 +1,18 @@
 //! `status`: what a journal says.
 
+use super::args::Afar;
 use super::out::{self, NOTABLE, PLAIN, Styled, styled};
 use super::summary::{self, Place};
-use super::{Exit, here};
+use super::{Exit, cluster};
 use crate::evidence::Report;
 use crate::facts::RunId;
 use crate::runner::{self, Refusal, store};
 use crate::workspace::Workspace;
 use crate::{text, watch};
 
-pub async fn status(id: Option<RunId>, json: bool) -> Result<Exit, Refusal> {
-    let workspace = here().await?;
-    let report = watch::report(&workspace, &store::find(&workspace, id)?)?;
+pub async fn status(id: Option<RunId>, json: bool, afar: &Afar) -> Result<Exit, Refusal> {
+    let (workspace, id) = cluster::find_fresh(id, afar).await?;
+    let report = watch::report(&workspace, &id)?;
     if json {
         out::json(&report);
         return Ok(Exit::Success);
@@ -25,6 +26,11 @@ pub async fn status(id: Option<RunId>, json: bool) -> Result<Exit, Refusal> {
         .chain([Styled::default()])
         .chain(closing)
         .for_each(|line| line.to_stdout());
+    if store::is_away(&workspace, &id) {
+        let place = runner::is_going(&workspace, &id).then(|| watch::assignment(report.worker.as_deref()));
+        place.iter().for_each(|it| styled(out::DIM, "  cluster  ").and(PLAIN, it).to_stdout());
+        return Ok(Exit::Success);
+    }
     if let Some(decision) = runner::pending_decision(&workspace, &report) {
         let text =
             format!("it has been {} since; to go on: autopilot resume {}", decision.as_done(), report.run_id);

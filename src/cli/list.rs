@@ -8,12 +8,19 @@ use super::{Exit, args, here};
 use crate::engine::Status;
 use crate::evidence::{Activity, Listing};
 use crate::runner::Refusal;
-use crate::{text, watch};
+use crate::{cluster, text, watch};
 
 const HEADINGS: [&str; 6] = ["RUN", "STATUS", "ACTIVITY", "PHASE", "COST", "SUMMARY"];
 
 pub async fn list(args: args::List) -> Result<Exit, Refusal> {
-    let mut runs = watch::listings(&here().await?, args.patience.idle_after, out::refusal);
+    let workspace = here().await?;
+    if let Some(cluster) = args.afar.cluster() {
+        cluster::adopt_all(&workspace, &cluster).await?;
+    }
+    if let Err(refusal) = cluster::refresh_all(&workspace).await {
+        out::warning(&format!("runs on a cluster are as they were last seen: {refusal}"));
+    }
+    let mut runs = watch::listings(&workspace, args.patience.idle_after, out::refusal);
     runs.retain(|run| args.label.iter().all(|(key, value)| run.labels.get(key) == Some(value)));
     if args.json {
         out::json(&runs);

@@ -3,17 +3,18 @@
 use std::io::Write;
 
 use chrono::Local;
+use futures_util::future::OptionFuture;
 
 use super::out::{self, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, Styled, styled};
-use super::{Exit, args, here};
+use super::{Exit, args, cluster};
+use crate::cluster::{Follower, Mirror};
 use crate::facts::NodePath;
 use crate::runner::{Refusal, inbox, store};
 use crate::text;
 use crate::watch::{self, Entry, Feed, Kind, Next};
 
 pub async fn logs(args: args::Logs) -> Result<Exit, Refusal> {
-    let workspace = here().await?;
-    let id = store::find(&workspace, args.id.clone())?;
+    let (workspace, id) = cluster::find_fresh(args.id.clone(), &args.afar).await?;
     if let Some(name) = &args.phase {
         let report = store::report(&workspace, &id)?;
         let outermost = name.split(['[', '/']).next().unwrap_or_default();
@@ -22,15 +23,22 @@ pub async fn logs(args: args::Logs) -> Result<Exit, Refusal> {
             return Err(Refusal::Usage(format!("run `{id}` has no phase `{outermost}`: {hint}")));
         }
     }
-    let (mut feed, mut place) = (Feed::new(workspace, id, 0), None);
+    let mirror = Mirror::of(&workspace, &id)?.filter(|mirror| args.follow && mirror.is_going());
+    let mut follower = OptionFuture::from(mirror.map(Follower::new)).await.transpose()?;
+    let (mut feed, mut place) = (Feed::new(workspace.clone(), id.clone(), 0), None);
     loop {
         let records = match feed.read()? {
             Next::Records(records) => records,
             Next::NotYet if args.follow => {
-                tokio::time::sleep(inbox::POLL).await;
+                match &mut follower {
+                    Some(follower) => follower.wait().await?.iter().for_each(|text| out::warning(text)),
+                    None => tokio::time::sleep(inbox::POLL).await,
+                }
                 continue;
             }
-            Next::NotYet | Next::Over => return Ok(Exit::Success),
+            Next::NotYet | Next::Over => {
+                return cluster::bring_home(&workspace, &id).await.map(|()| Exit::Success);
+            }
         };
         for entry in records.iter().flat_map(watch::entries).filter(|entry| is_wanted(entry, &args)) {
             let text = match args.json {

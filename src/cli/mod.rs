@@ -7,6 +7,7 @@ mod args;
 mod ask;
 mod authoring;
 mod clean;
+mod cluster;
 mod demo;
 mod detach;
 mod gate;
@@ -122,14 +123,15 @@ async fn dispatch(command: Command) -> Result<Exit, Refusal> {
         Command::Approve(awaited) => approval::decide(awaited, Decision::Approve).await,
         Command::Reject { awaited, note } => approval::decide(awaited, Decision::Reject { note }).await,
         Command::Demo { dir } => demo::demo(dir).await,
-        Command::Status { id, json } => inspect::status(id, json).await,
+        Command::Status { id, json, afar } => inspect::status(id, json, &afar).await,
         Command::List(args) => list::list(args).await,
         Command::Logs(args) => logs::logs(args).await,
-        Command::Send { id, text } => steer::send(id, text).await,
+        Command::Send { id, text, afar } => steer::send(id, text, &afar).await,
         Command::Attach { id, phase } => steer::attach(id, phase).await,
         Command::Sessions(args) => sessions::sessions(args).await,
         Command::Serve(args) => serve::serve(args).await,
-        Command::Stop { id } => steer::stop(id).await,
+        Command::Stop { id, afar } => steer::stop(id, &afar).await,
+        Command::Worker(args) => cluster::worker(args).await,
         Command::Label { id, labels } => steer::label(id, labels).await,
         Command::Gate(args) => Ok(gate::gate(args).await),
         Command::Report(args) => reports::report(args).await,

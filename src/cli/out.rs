@@ -64,6 +64,10 @@ pub fn result(text: &str) {
     styled(PLAIN, text.trim_end()).to_stdout();
 }
 
+pub fn warning(text: &str) {
+    styled(NOTABLE, "! ").and(PLAIN, text::one_line(text, 1000)).to_stderr();
+}
+
 pub fn json(value: &impl serde::Serialize) {
     result(&escaped(&crate::evidence::pretty(value)));
 }

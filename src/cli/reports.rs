@@ -2,10 +2,10 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use super::args::{self, Format};
+use super::args::{self, Afar, Format};
 use super::out::{self, BAD, BOLD, DIM, GOOD, PLAIN, Styled, styled};
 use super::summary::Place;
-use super::{Exit, here, inspect};
+use super::{Exit, cluster, here, inspect};
 use crate::evidence::{self, Evidence, Overview};
 use crate::facts::{Spend, Tree};
 use crate::runner::{self, Refusal, store};
@@ -24,7 +24,7 @@ pub async fn report(args::Report { id, format, all }: args::Report) -> Result<Ex
         }
         return Ok(Exit::Success);
     }
-    let id = store::find(&workspace, id)?;
+    let (_, id) = cluster::find_fresh(id, &Afar::default()).await?;
     let (report, run_dir) = (store::report(&workspace, &id)?, workspace.run_dir(&id));
     let place = Place::of(&workspace, &report);
     if !workspace.is_live(&id) && (!report.worktree || place.worktree.is_some()) {
@@ -92,8 +92,7 @@ fn print_overview(overview: &Overview) {
 }
 
 pub async fn diff(args::Diff { id, phase, stat }: args::Diff) -> Result<Exit, Refusal> {
-    let workspace = here().await?;
-    let id = store::find(&workspace, id)?;
+    let (workspace, id) = cluster::find_fresh(id, &Afar::default()).await?;
     let report = store::report(&workspace, &id)?;
     let mut spans: Vec<(&Tree, &Tree)> = Vec::new();
     match phase {

@@ -11,7 +11,8 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::out::{self, BOLD, DIM, PLAIN, styled};
 use super::progress::Progress;
 use super::summary::{self, Place};
-use super::{Exit, actions, args, here};
+use super::{Exit, actions, args, cluster, here};
+use crate::cluster::Mirror;
 use crate::disk::At;
 use crate::document::Document;
 use crate::engine::{Pilot, Reason, Status};
@@ -46,6 +47,12 @@ pub async fn run(args: args::Run) -> Result<Exit, Refusal> {
     };
     if args.dry_run {
         return Ok(show_plan(&runner::dry_run(workspace, &request)?, args.json));
+    }
+    if let Some(cluster) = args.afar.cluster() {
+        let mirror =
+            Mirror::on(cluster, &workspace, &request.id.clone().unwrap_or_else(runner::sortable_id))?;
+        let known = mirror.start(&NewRun { worktree: true, ..request }).await?;
+        return cluster::follow(mirror, known, args.json, args.detach).await;
     }
     if request.script.is_none() || args.in_place {
         return carry_out(runner::start(workspace.clone(), request), &workspace, args.json, args.detach)
@@ -84,27 +91,38 @@ pub async fn run(args: args::Run) -> Result<Exit, Refusal> {
 }
 
 pub async fn resume(args: args::Resume) -> Result<Exit, Refusal> {
-    let workspace = here().await?;
-    let id = store::find(&workspace, args.id.or(args.run_id))?;
+    let (workspace, id) = cluster::find(args.id.or(args.run_id), &args.afar).await?;
     let origin = args
         .reload
         .then(|| args.workflow.map_or_else(|| store::workflow_origin(&workspace, &id), Ok))
         .transpose()?;
-    let resumption = Resumption {
-        budget: args.budget_usd,
-        note: args.note,
-        from: args.from,
-        published: args.published,
-        pilot: Some(args.items.into()).filter(|pilot| args.all_items || *pilot != Pilot::default()),
-        edited: origin
-            .map(|name| {
-                let Source { task, driver, .. } = store::source(&workspace, &id)?;
-                runner::load_changed(Some(&out::near(name.as_ref())), workspace.project(), task, driver)
-            })
-            .transpose()?,
-        ..Resumption::default()
+    let pilot = Some(Pilot::from(args.items)).filter(|pilot| args.all_items || *pilot != Pilot::default());
+    let edited = |name: &String| {
+        let Source { task, driver, .. } = store::source(&workspace, &id)?;
+        runner::load_changed(Some(&out::near(name.as_ref())), workspace.project(), task, driver)
     };
-    carry_out(runner::resume(workspace.clone(), id, resumption), &workspace, args.json, args.detach).await
+    let resumption = || {
+        Ok(Resumption {
+            budget: args.budget_usd,
+            note: args.note.clone(),
+            from: args.from.clone(),
+            published: args.published,
+            pilot: pilot.clone(),
+            edited: origin.as_ref().map(edited).transpose()?,
+            ..Resumption::default()
+        })
+    };
+    if let Some(mirror) = Mirror::of(&workspace, &id)? {
+        let known = mirror.resume(resumption).await?;
+        return cluster::follow(mirror, known, args.json, args.detach).await;
+    }
+    carry_out(
+        runner::resume(workspace.clone(), id.clone(), resumption()?),
+        &workspace,
+        args.json,
+        args.detach,
+    )
+    .await
 }
 
 pub fn document(path: &Path) -> Result<Document, Refusal> {
@@ -134,7 +152,7 @@ pub async fn carry_out(
     Ok(conclude(&report, &Place::of(workspace, &report), json))
 }
 
-fn conclude(report: &Report, place: &Place, json: bool) -> Exit {
+pub fn conclude(report: &Report, place: &Place, json: bool) -> Exit {
     let lines = summary::closing(report, place);
     if json {
         lines.iter().for_each(out::Styled::to_stderr);

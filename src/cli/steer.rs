@@ -2,20 +2,21 @@
 
 use std::io::{self, IsTerminal};
 
+use super::args::Afar;
 use super::summary::{self, Place};
-use super::{Exit, here, out};
+use super::{Exit, cluster, here, out};
+use crate::cluster::steer;
 use crate::facts::RunId;
-use crate::runner::{Attachment, Refusal, inbox, store, unreadable};
+use crate::runner::{self, Attachment, Refusal, inbox, store, unreadable};
 use crate::text;
 
-pub async fn send(id: RunId, mut text: String) -> Result<Exit, Refusal> {
-    let workspace = here().await?;
-    let id = store::find(&workspace, Some(id))?;
+pub async fn send(id: RunId, mut text: String, afar: &Afar) -> Result<Exit, Refusal> {
+    let (workspace, id) = cluster::find(Some(id), afar).await?;
     if text == "-" {
         text = text::read_from(io::stdin()).map_err(|error| unreadable("stdin", &error))?;
     }
-    inbox::send(&workspace, &id, &text)?;
-    out::result(&match workspace.is_live(&id) {
+    steer(&workspace, &id, async || inbox::send(&workspace, &id, &text)).await?;
+    out::result(&match runner::is_going(&workspace, &id) {
         true => {
             format!("sent to run {id}; its agent hears it after its current tool call, or in its next turn")
         }
@@ -24,12 +25,12 @@ pub async fn send(id: RunId, mut text: String) -> Result<Exit, Refusal> {
     Ok(Exit::Success)
 }
 
-pub async fn stop(id: RunId) -> Result<Exit, Refusal> {
-    let workspace = here().await?;
-    let id = store::find(&workspace, Some(id))?;
-    if !inbox::stop(&workspace, &id).await? {
+pub async fn stop(id: RunId, afar: &Afar) -> Result<Exit, Refusal> {
+    let (workspace, id) = cluster::find(Some(id), afar).await?;
+    if !crate::cluster::stop(&workspace, &id).await? {
         out::styled(out::PLAIN, format!("run {id} was not going")).to_stderr();
     }
+    cluster::bring_home(&workspace, &id).await?;
     let report = store::report(&workspace, &id)?;
     summary::closing(&report, &Place::of(&workspace, &report)).iter().for_each(out::Styled::to_stdout);
     Ok(Exit::Success)
@@ -61,6 +62,6 @@ pub async fn attach(id: RunId, phase: Option<String>) -> Result<Exit, Refusal> {
 pub async fn label(id: RunId, labels: Vec<(String, String)>) -> Result<Exit, Refusal> {
     let workspace = here().await?;
     let id = store::find(&workspace, Some(id))?;
-    inbox::label(&workspace, &id, labels)?;
+    steer(&workspace, &id, async || inbox::label(&workspace, &id, labels)).await?;
     Ok(Exit::Success)
 }

@@ -29,7 +29,7 @@ impl Place {
     pub fn of(workspace: &Workspace, report: &Report) -> Self {
         let own = store::workspace_for(workspace, report);
         Self {
-            evidence: own.evidence_dir(&report.run_id),
+            evidence: store::evidence_dir(workspace, report),
             worktree: (report.worktree && own.is_made()).then(|| own.root().to_owned()),
             is_thrown_away: false,
         }
@@ -154,7 +154,7 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
         add("agents", text::some_of(agents, 8));
     }
     place.worktree.iter().for_each(|dir| add("worktree", out::near(dir)));
-    if place.is_thrown_away || !report.worktree || place.worktree.is_some() {
+    if place.is_thrown_away || !report.worktree || place.evidence.exists() {
         add("evidence", out::near(&place.evidence.join("report.md")));
     }
     add(
@@ -281,7 +281,9 @@ fn next(report: &Report) -> String {
             format!("once `autopilot doctor` is content and the API is back: {resume}")
         }
         Reason::Disk => format!("make room on the disk, then: {resume}"),
-        Reason::RequestRefused | Reason::Harness => format!("remove the cause, then: {resume}"),
+        Reason::RequestRefused | Reason::WorkerRefused | Reason::Harness => {
+            format!("remove the cause, then: {resume}")
+        }
         Reason::TimeLimit | Reason::Sigint | Reason::Sigterm | Reason::Stopped | Reason::ProcessDied => {
             resume
         }

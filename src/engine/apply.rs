@@ -53,6 +53,8 @@ impl Run {
                 self.outage.get_or_insert(Outage { since: record.at, faults: 0 }).faults += 1;
             }
             Event::ChecksEnded(checked) => self.checked(node, checked),
+            Event::Assigned { worker: Some(_) } => self.fruitless += 1,
+            Event::AttemptEnded { .. } | Event::RunEnded { .. } => self.fruitless = 0,
             _ => {}
         }
     }

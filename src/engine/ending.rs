@@ -82,6 +82,8 @@ pub enum Reason {
     Disk,
     /// autopilot itself could not go on: git failed, say.
     Harness,
+    /// The preflight of a cluster's worker has found an obstacle.
+    WorkerRefused,
     Sigint,
     Sigterm,
     /// By `autopilot stop`.
@@ -110,6 +112,7 @@ impl Reason {
             | Self::RequestRefused
             | Self::AgentUnavailable
             | Self::Disk
+            | Self::WorkerRefused
             | Self::Harness => Status::Error,
             Self::Sigint | Self::Sigterm | Self::Stopped | Self::ProcessDied => Status::Interrupted,
         }

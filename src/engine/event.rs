@@ -71,6 +71,9 @@ pub enum Event {
     #[serde(rename = "run.wait")]
     Waiting { until: Timestamp, why: Wait },
 
+    /// This worker of a cluster has the run now, or else none has.
+    #[serde(rename = "run.assign")]
+    Assigned { worker: Option<String> },
     /// An empty value removes the label.
     #[serde(rename = "run.label")]
     Labelled { key: String, value: String },

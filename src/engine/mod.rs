@@ -93,6 +93,8 @@ pub struct Run {
     last_turns: BTreeMap<(Option<NodeId>, String), (Driver, String)>,
     /// How many approvals it has asked for.
     asks: u32,
+    /// How often a worker has taken the run since an attempt, or the run, last ended.
+    fruitless: u32,
     outage: Option<Outage>,
     paused_until: Option<Timestamp>,
     note: Option<Note>,
@@ -142,6 +144,7 @@ impl Run {
             tokens: Tokens::default(),
             last_turns: BTreeMap::new(),
             asks: 0,
+            fruitless: 0,
             outage: None,
             paused_until: None,
             note: None,

@@ -3,14 +3,27 @@
 use std::time::Duration;
 
 use super::decide::{Agenda, Found};
-use super::{Attempt, Event, NodeId, Reason, Run, Wait};
+use super::{Attempt, Ending, Event, NodeId, Reason, Run, Wait};
 use crate::facts::{Fault, FaultKind};
 use crate::text;
 
 /// A session that takes its process down this often without any progress is given up.
 const DEATHS_THAT_LOSE_A_SESSION: u32 = 3;
 
+/// A run that takes down each worker that has it, or meets a usage limit each time, has to end too.
+const MOST_FRUITLESS_TAKEOVERS: u32 = 10;
+
 impl Run {
+    /// The event by which `worker` takes the run, or else how the run ends.
+    pub fn assign(&self, worker: &str) -> Result<Event, Ending> {
+        if self.fruitless < MOST_FRUITLESS_TAKEOVERS {
+            return Ok(Event::Assigned { worker: Some(worker.to_owned()) });
+        }
+        let detail =
+            format!("workers have taken it {} times in a row, and no attempt has ended", self.fruitless);
+        Err(Ending::new(Reason::Harness, detail))
+    }
+
     pub(super) fn recover(
         &self,
         node: NodeId,

@@ -16,7 +16,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 pub use self::drawing::{Drawing, some_children};
-pub use self::files::save as save_files;
+pub use self::files::{restore as restore_files, save as save_files};
 pub use self::listing::{Activity, Listing};
 use self::logs::Logs;
 pub use self::logs::hook_line;
@@ -160,6 +160,15 @@ impl Evidence {
 
     /// Writes all that is written only once a run has stopped, and last the manifest.
     pub fn finish(&self, report: &Report) -> Result<(), journal::Error> {
+        self.finish_with(report, "!*\n")
+    }
+
+    /// For evidence that is on the run's branch too. Git will write over an ignored file, but not over an untracked one.
+    pub fn finish_as_copy(&self, report: &Report) -> Result<(), journal::Error> {
+        self.finish_with(report, "# A copy. The run's branch has the evidence to commit.\n*\n")
+    }
+
+    fn finish_with(&self, report: &Report, gitignore: &str) -> Result<(), journal::Error> {
         self.write_reports(report)?;
         disk::replace(&self.dir.join("report.html"), html(report, &self.run_dir)?)?;
         disk::replace(&self.dir.join("junit.xml"), junit(report))?;
@@ -171,7 +180,7 @@ impl Evidence {
             disk::replace(&self.dir.join(name), fs::read(&frozen).at("read", &frozen)?)?;
         }
         // A project's `*.log`, or a checkout that turns LF into CRLF, would damage the evidence on its way through git.
-        disk::replace(&self.dir.join(".gitignore"), "!*\n")?;
+        disk::replace(&self.dir.join(".gitignore"), gitignore)?;
         disk::replace(&self.dir.join(".gitattributes"), "* -text -filter -ident linguist-generated\n")?;
         Ok(manifest::write(&self.dir)?)
     }

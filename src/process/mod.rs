@@ -14,7 +14,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use command_fds::{CommandFdExt, FdMapping};
@@ -32,6 +32,9 @@ pub const MAX_OUTPUT_BYTES: usize = 16 << 20;
 
 /// No program that autopilot starts inherits this variable.
 pub const SERVER_TOKEN: &str = "AUTOPILOT_TOKEN";
+
+/// Nor those that are put here.
+pub static WITHHELD: OnceLock<Vec<OsString>> = OnceLock::new();
 
 /// A program to start. It inherits the environment, with the changes in `env`.
 #[derive(Clone, Debug, PartialEq)]
@@ -73,6 +76,9 @@ impl Launch {
             command.env_clear();
         }
         command.env_remove(SERVER_TOKEN);
+        for name in WITHHELD.get().into_iter().flatten() {
+            command.env_remove(name);
+        }
         for (name, value) in &self.env {
             match value {
                 Some(value) => command.env(name, value),
@@ -152,6 +158,9 @@ impl Spawner {
     }
 
     async fn run_with(&self, launch: &Launch, stdin: Stdio, limit: Duration) -> io::Result<Finished> {
+        if self.stop.is_cancelled() {
+            return Err(io::ErrorKind::Interrupted.into());
+        }
         let started = Instant::now();
         let (reader, writer) = io::pipe()?;
         let mut child = self.spawn(launch, stdin, writer.try_clone()?.into(), writer.into())?;

@@ -227,7 +227,7 @@ pub async fn under_review(
     ask: &Ask,
     lines: usize,
 ) -> Result<String, Refusal> {
-    let evidence = store::workspace_for(workspace, report).evidence_dir(&report.run_id);
+    let evidence = store::evidence_dir(workspace, report);
     let needs = report.phase(&ask.phase).into_iter().flat_map(|phase| &phase.needs);
     let dirs = Vec::from_iter(needs.map(|need| evidence.join(need.dir()).join("files")));
     let shown = to_be_seen(workspace, &report.start_tree, ask, &dirs).await?;

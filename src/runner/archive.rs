@@ -8,10 +8,8 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use walkdir::WalkDir;
 
-use super::{Refusal, setting, store};
-use crate::agent;
+use super::{Refusal, luggage, setting, store};
 use crate::disk::{self, At};
 use crate::facts::{Digest, RunId, SessionId, Tree};
 use crate::workspace::Workspace;
@@ -33,7 +31,7 @@ struct Index {
 }
 
 fn is_allowed(name: &str) -> bool {
-    pattern!(r"^(?:trees\.pack|sessions/[0-9a-f-]{36}\.jsonl|run/(?:journal\.jsonl|workflow(?:-[0-9]+)?\.json|ignore-rules\.json|agents\.json|goal\.txt|rehearsal\.toml|inbox/(?:approval-[0-9]+|request-[0-9]+-[0-9a-f]{32})\.json|blobs/[0-9a-f]{64}))$").is_match(name)
+    name == PACK || name.strip_prefix("run/").is_some_and(luggage::is_luggage)
 }
 
 /// Says which sessions could not be found, and so are not in it.
@@ -48,22 +46,12 @@ pub async fn export(checkout: &Workspace, id: &RunId, to: &Path) -> Result<Vec<S
         worktree.save(id).await?;
     }
 
-    let mut files = BTreeMap::new();
-    for path in WalkDir::new(&run_dir).into_iter().flatten().map(walkdir::DirEntry::into_path) {
-        let name = format!("run/{}", path.strip_prefix(&run_dir).unwrap_or(&path).display());
-        if is_allowed(&name) {
-            files.insert(name, fs::read(&path).at("read", &path)?);
-        }
-    }
-    let (mut sessions, mut missing) = (BTreeSet::new(), Vec::new());
+    let (mut sessions, mut files) = (BTreeSet::new(), BTreeMap::new());
     journal::read(&run_dir, |record| sessions.extend(record.scope.session))?;
-    for session in sessions {
-        match agent::export_session(&session) {
-            Some(bytes) => {
-                drop(files.insert(format!("sessions/{session}.jsonl"), secrets.redact_bytes(&bytes)))
-            }
-            None => missing.push(session),
-        }
+    let missing = luggage::pack(checkout, &store::report(checkout, id)?, &sessions, &secrets)?;
+    for name in luggage::names(&run_dir) {
+        let path = run_dir.join(&name);
+        files.insert(format!("run/{name}"), fs::read(&path).at("read", &path)?);
     }
     let tree = if run.start().worktree { run.tree().clone() } else { workspace.snapshot().await? };
     let kept = workspace.kept(id).await?;
@@ -165,17 +153,12 @@ pub async fn import(workspace: Workspace, from: &Path) -> Result<RunId, Refusal>
     for (name, tree) in kept.iter().filter(|(name, _)| disk::stays_inside(Path::new(name))) {
         workspace.keep(&id, name, tree).await?;
     }
-    for (session, bytes) in files
-        .iter()
-        .filter_map(|(name, bytes)| Some((name.strip_prefix("sessions/")?.strip_suffix(".jsonl")?, bytes)))
-    {
-        agent::import_session(&SessionId(session.to_owned()), workspace.project(), bytes)?;
-    }
     workspace.switch(&now, &tree).await?;
     store::claim(&store::workspace_of(&workspace, &start), staged.path())?;
     let _ = fs::remove_dir_all(&run_dir);
     fs::create_dir_all(workspace.runs_dir())
         .and_then(|()| fs::rename(staged.path(), &run_dir))
         .at("write", &run_dir)?;
+    luggage::unpack(&workspace, &store::report(&workspace, &id)?, false)?;
     Ok(id)
 }

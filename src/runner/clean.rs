@@ -37,6 +37,9 @@ pub async fn clean(checkout: &Workspace, id: &RunId, how: &Cleaning) -> Result<V
         Err(LockError::Held(_)) => return left("it is going".to_owned()),
         lock => lock?,
     };
+    if store::is_away(checkout, id) && super::is_going(checkout, id) {
+        return left("it is going".to_owned());
+    }
     let run_dir = checkout.run_dir(id);
     let Some(start) = journal::start(&run_dir)? else { return clean_unstarted(checkout, id, how).await };
     let workspace = checkout.clone().in_project(&start.project);

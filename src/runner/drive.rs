@@ -17,6 +17,7 @@ use super::guarding::Watch;
 use super::host::LockFile;
 use super::inbox::{self, Request};
 use super::job::{Desk, Done, Message, Standing};
+use super::keeper::Keeper;
 use super::ledger::{Ledger, now};
 use super::preflight::Preflight;
 use super::sessions::Sessions;
@@ -28,7 +29,7 @@ use super::{
 use crate::backend::Capability;
 use crate::disk;
 use crate::document::Document;
-use crate::engine::{Ending, Event, Handover, Job, Next, NodeId, Reason, Scope, Wait};
+use crate::engine::{Ending, Event, Handover, Job, Next, NodeId, Reason, Scope, Status, Wait};
 use crate::evidence::Report;
 use crate::facts::{Timestamp, Usd};
 use crate::rehearsal::Model;
@@ -38,6 +39,22 @@ use crate::workspace::Lock;
 /// The wall clock can jump, as when a laptop wakes, so a wait for it is looked at again this often.
 const LONGEST_NAP: Duration = Duration::from_secs(1);
 
+/// A shorter wait is not worth giving a worker's slot up for.
+const SHORTEST_PARKING: Duration = Duration::from_secs(5);
+
+/// Why a run is stopped from outside.
+pub enum Halt {
+    End(Reason),
+    /// It does not end, and is left for another worker to go on with.
+    Leave,
+}
+
+impl From<Reason> for Halt {
+    fn from(reason: Reason) -> Self {
+        Self::End(reason)
+    }
+}
+
 /// A run that has passed its preflight and holds its lock.
 pub struct Runner {
     setting: Setting,
@@ -46,6 +63,7 @@ pub struct Runner {
     /// The events that it begins with.
     opening: Vec<(Scope, Event)>,
     held: Held,
+    keeper: Option<Keeper>,
 }
 
 /// What has to outlive the loop.
@@ -65,7 +83,11 @@ impl Runner {
         opening: Vec<(Scope, Event)>,
         held: Held,
     ) -> Self {
-        Self { setting, ledger, preflight, opening, held }
+        Self { setting, ledger, preflight, opening, held, keeper: None }
+    }
+
+    pub fn kept_by(self, keeper: Keeper) -> Self {
+        Self { keeper: Some(keeper), ..self }
     }
 
     /// The run as it stands before it goes on.
@@ -97,9 +119,9 @@ impl Runner {
     pub async fn drive(
         self,
         observer: &mut dyn FnMut(Update<'_>),
-        interruption: impl Future<Output = Reason>,
+        interruption: impl Future<Output = impl Into<Halt>>,
     ) -> Report {
-        let Self { mut setting, ledger, preflight, opening, held } = self;
+        let Self { mut setting, ledger, preflight, opening, held, keeper } = self;
         let stop = CancellationToken::new();
         setting.spawner = setting.spawner.until(stop.clone());
         let (sender, messages) = mpsc::unbounded_channel();
@@ -127,18 +149,21 @@ impl Runner {
             messages,
             stop,
             notices: JoinSet::new(),
+            keeper,
             taps: Taps::default(),
             next_look: Instant::now(),
         };
         for (scope, event) in opening {
             driver.commit(scope, event);
         }
-        let ending = driver.run(interruption).await;
-        let (setting, mut notices) = (Rc::clone(&driver.setting), std::mem::take(&mut driver.notices));
-        let report = driver.finish(ending).await;
+        let ending = driver.run(interruption.map(Into::into)).await;
+        driver.finish(ending).await;
+        let is_kept = driver.keep_up().await;
+        let Driver { setting, ledger: Ledger { report, .. }, mut notices, .. } = { driver };
         listing::keep(&setting.run_dir(), &report);
         let is_told = report.reason == Some(Reason::Approval) && !notices.is_empty();
-        let last = (!is_told).then(|| notify::send(&setting, "ended", &report));
+        let has_news = is_kept && report.status != Status::Running && !is_told;
+        let last = has_news.then(|| notify::send(&setting, "ended", &report));
         // Whoever is told may want to resume it at once.
         drop((setting, held));
         while notices.join_next().await.is_some() {}
@@ -161,6 +186,7 @@ struct Driver<'a> {
     messages: mpsc::UnboundedReceiver<Message>,
     stop: CancellationToken,
     notices: JoinSet<()>,
+    keeper: Option<Keeper>,
     taps: Taps,
     /// When the inbox is next looked into.
     next_look: Instant,
@@ -172,31 +198,66 @@ struct Driver<'a> {
 }
 
 impl Driver<'_> {
-    async fn run(&mut self, interruption: impl Future<Output = Reason>) -> Ending {
-        let mut interruption = pin!(interruption);
+    /// `None` if the run is left to another worker.
+    async fn run(&mut self, interruption: impl Future<Output = Halt>) -> Option<Ending> {
+        let mut interruption = pin!(interruption.map(|halt| match halt {
+            Halt::End(reason) => Some(Ending::new(reason, "it was asked to stop")),
+            Halt::Leave => None,
+        }));
         loop {
             if self.next_look <= Instant::now() && self.read_inbox() {
-                return Ending::new(Reason::Stopped, "it was asked to stop");
+                return Some(Ending::new(Reason::Stopped, "it was asked to stop"));
             }
             let wake = match self.advance() {
                 Ok(wake) => wake,
-                Err(ending) => return ending,
+                Err(ending) => return Some(ending),
             };
+            // No job is polled meanwhile, so nothing follows from an event before it is safe.
+            let may_stay = tokio::select! {
+                biased;
+                ending = &mut interruption => return ending,
+                is_kept = self.keep_up() => is_kept,
+            };
+            if let Some(trouble) = &self.ledger.trouble {
+                return Some(self.ending_for(trouble));
+            } else if !may_stay || self.should_leave() {
+                return None;
+            }
             let nap = wake.map(|at| (at - now()).to_std().unwrap_or_default().min(LONGEST_NAP));
             let (deadline, is_timed, next_look) =
                 (self.deadline, self.asking_since.is_none(), self.next_look);
             tokio::select! {
                 biased;
-                reason = &mut interruption => return Ending::new(reason, "it was asked to stop"),
+                ending = &mut interruption => return ending,
                 () = sleep_until(deadline), if is_timed => {
                     let limit = text::duration(self.setting.workflow.limits.timeout);
-                    return Ending::new(Reason::TimeLimit, format!("the run has had its {limit}"));
+                    return Some(Ending::new(Reason::TimeLimit, format!("the run has had its {limit}")));
                 }
                 () = sleep_until(next_look) => {}
                 () = self.serve() => {}
                 () = sleep(nap.unwrap_or_default()), if nap.is_some() => {}
             }
         }
+    }
+
+    /// False if a checkpoint was due, and could not be kept.
+    async fn keep_up(&mut self) -> bool {
+        let Some(keeper) = &mut self.keeper else { return true };
+        keeper
+            .keep_up(&self.setting, &self.ledger)
+            .await
+            .map_err(|it| self.ledger.stop_for(it))
+            .unwrap_or(false)
+    }
+
+    /// A worker's slot is not held through a usage limit, nor once the worker is draining.
+    fn should_leave(&self) -> bool {
+        let publishes =
+            |job: &Job| matches!(job, &Job::Command(it) if self.ledger.run.instance(it).phase().publish);
+        self.keeper.as_ref().is_some_and(|keeper| {
+            (self.in_flight.is_empty() && self.excused_until > now() + SHORTEST_PARKING)
+                || (keeper.drain.is_cancelled() && !self.in_flight.iter().any(publishes))
+        })
     }
 
     /// Journals what other commands have left, and says whether one has asked for a stop.
@@ -389,6 +450,7 @@ impl Driver<'_> {
         ) {
             self.notices.spawn(notify::send(&self.setting, "waiting", &self.ledger.report));
         }
+        self.keeper.iter_mut().for_each(|keeper| keeper.note(&record, &self.ledger.run));
         (self.observer)(Update::Record(&record, &self.ledger.report));
         Some(record.seq)
     }
@@ -400,7 +462,7 @@ impl Driver<'_> {
     }
 
     /// Stops what is still going, leaves the tree in order, and closes the journal.
-    async fn finish(mut self, ending: Ending) -> Report {
+    async fn finish(&mut self, ending: Option<Ending>) {
         self.stop.cancel();
         self.drain().await;
         if !self.ledger.run.is_settled() {
@@ -409,6 +471,10 @@ impl Driver<'_> {
             self.begin(Job::Settle);
             self.drain().await;
         }
+        let Some(ending) = ending else {
+            self.commit(Scope::default(), Event::Assigned { worker: None });
+            return;
+        };
         let (start, tree) = (&self.ledger.run.start().tree, self.ledger.run.tree());
         let bare =
             Handover { tree: tree.clone(), changes: Vec::new(), by_products: Vec::new(), listing: None };

@@ -64,6 +64,10 @@ pub fn requests(run_dir: &Path) -> Vec<(PathBuf, Request)> {
     paths.into_iter().filter_map(read).collect()
 }
 
+pub fn ask_to_stop(run_dir: &Path) -> Result<PathBuf, DiskError> {
+    leave(run_dir, &Request::Stop { until: Utc::now() + STOP_LIMIT })
+}
+
 /// Returns once the run has ended, and says whether it was going.
 pub async fn stop(workspace: &Workspace, id: &RunId) -> Result<bool, Refusal> {
     if !workspace.is_live(id) {
@@ -74,7 +78,7 @@ pub async fn stop(workspace: &Workspace, id: &RunId) -> Result<bool, Refusal> {
             "leave the agent's CLI there",
         ));
     }
-    let path = leave(&workspace.run_dir(id), &Request::Stop { until: Utc::now() + STOP_LIMIT })?;
+    let path = ask_to_stop(&workspace.run_dir(id))?;
     let ended = timeout(STOP_LIMIT, async {
         while workspace.is_live(id) {
             sleep(POLL).await;

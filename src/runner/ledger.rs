@@ -108,12 +108,11 @@ impl Ledger {
     }
 
     /// For a run whose end could not be journaled, or that has ended: nothing more will be written.
-    pub fn close(mut self, end: Event, was_journaled: bool) -> Report {
+    pub fn close(&mut self, end: Event, was_journaled: bool) {
         if !was_journaled {
             self.report.add(&Record { seq: 0, at: now(), scope: Scope::default(), event: end });
             let _ = self.evidence.write_reports(&self.report);
         }
         self.journal.release_reserve();
-        self.report
     }
 }

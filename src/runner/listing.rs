@@ -45,8 +45,8 @@ pub fn listing(workspace: &Workspace, id: &RunId) -> Result<Listing, Refusal> {
     let key = key(&dir);
     let cached = fs::read(dir.join(FILE)).ok().and_then(|json| serde_json::from_slice::<Cached>(&json).ok());
     // A process can die without a word in the journal.
-    let holds =
-        |it: &Cached| it.key == key && (it.listing.status != Status::Running || workspace.is_live(id));
+    let is_alive = || workspace.is_live(id) || store::is_away(workspace, id);
+    let holds = |it: &Cached| it.key == key && (it.listing.status != Status::Running || is_alive());
     match cached.filter(holds) {
         Some(cached) => Ok(cached.listing),
         None => Ok(write(&dir, key, &store::report(workspace, id)?)),

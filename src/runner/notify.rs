@@ -46,6 +46,8 @@ pub fn obstacle(setting: &Setting) -> Option<Finding> {
 /// `event` is `ended` or `waiting`.
 pub fn send(setting: &Setting, event: &str, report: &Report) -> impl Future<Output = ()> + Send + use<> {
     let (notify, dir) = (&setting.workflow.notify, setting.workspace.checkout_project());
+    // A worker that has refused a run may not have its files.
+    let dir = dir.ancestors().find(|dir| dir.is_dir()).unwrap_or(&dir);
     let listing = Listing::of(report);
     let about = [listing.detail.clone(), Some(listing.summary.clone())]
         .into_iter()
@@ -58,12 +60,12 @@ pub fn send(setting: &Setting, event: &str, report: &Report) -> impl Future<Outp
     (payload["event"], payload["text"]) = (event.into(), line.replace('<', "‹").replace('>', "›").into());
     let quoted = |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""));
     let command = notify.command.as_ref().map(|command| {
-        let launch = Launch::shell(command, &dir).set([("AUTOPILOT_RUN_ID", &report.run_id.0)]);
+        let launch = Launch::shell(command, dir).set([("AUTOPILOT_RUN_ID", &report.run_id.0)]);
         ("command", launch, format!("{payload}\n"))
     });
     let webhook = address(notify).map(|url| {
         let config = format!("url = {}\ndata-binary = {}\n", quoted(&url), quoted(&payload.to_string()));
-        ("webhook", Launch::new("curl", CURL, &dir), config)
+        ("webhook", Launch::new("curl", CURL, dir), config)
     });
     let secrets = setting.secrets.clone();
     async move {

@@ -108,7 +108,12 @@ impl NewRun {
         self.workflow.resolve_inputs(&self.inputs, project).map_err(Refusal::Usage)
     }
 
-    fn setting(&self, run_id: RunId, workspace: Workspace, spawner: Spawner) -> Result<Setting, Refusal> {
+    pub(super) fn setting(
+        &self,
+        run_id: RunId,
+        workspace: Workspace,
+        spawner: Spawner,
+    ) -> Result<Setting, Refusal> {
         let inputs = self.check(&workspace.checkout_project())?;
         let order = Order {
             run_id,
@@ -123,8 +128,42 @@ impl NewRun {
         Ok(setting)
     }
 
-    /// How this request differs from the run that already has its id.
-    fn difference(&self, run: &crate::engine::Run) -> Option<&'static str> {
+    /// Stores what the run goes by, and gives its first event.
+    pub(super) async fn freeze(
+        &self,
+        setting: &Setting,
+        head: Option<Commit>,
+        tree: Tree,
+    ) -> Result<Start, Refusal> {
+        let Setting { order, workflow, workspace, .. } = setting;
+        workspace.keep(&order.run_id, "_start", &tree).await?;
+        store::freeze(setting, 0, self.script.as_ref())?;
+        store::keep_ignore_rules(&setting.run_dir(), &workspace.ignore_rules().await?)?;
+        Ok(Start {
+            format: FORMAT,
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            run_id: order.run_id.clone(),
+            workflow: workflow.name.clone(),
+            workflow_digest: workflow.source.digest(),
+            phases: Outline::of(workflow),
+            goal: order.goal.clone(),
+            inputs: order.inputs.clone(),
+            labels: order.labels.clone(),
+            model: order.model.clone(),
+            budget_usd: self.budget.or(workflow.limits.budget),
+            rehearsal: self.script.is_some(),
+            head,
+            transcript: workflow.transcript,
+            project: workspace.relative_project().to_owned(),
+            tree,
+            worktree: self.has_worktree(),
+            pilot: self.pilot.clone(),
+            session: None,
+        })
+    }
+
+    /// How this request goes on with the run that already has its id, unless it asks for something else.
+    pub(super) fn continuing(&self, run: &crate::engine::Run) -> Result<Resumption, Refusal> {
         // The stored goal has had its secrets taken out.
         let (goal, start) =
             (setting::secrets(&self.workflow, Vec::new()).redact(&self.goal).into_owned(), run.start());
@@ -138,7 +177,18 @@ impl NewRun {
             (self.script.is_some() && !start.rehearsal, "a real model"),
             (self.script.is_none() && start.rehearsal, "a rehearsal script"),
         ];
-        differences.into_iter().find(|(differs, _)| *differs).map(|(_, what)| what)
+        if let Some((_, what)) = differences.into_iter().find(|(differs, _)| *differs) {
+            let id = &start.run_id;
+            let cure = format!("go on with it as it was: autopilot resume {id}; or choose another --run-id");
+            return Err(Refusal::Usage(format!("run `{id}` exists, and was started with {what}\n  {cure}")));
+        }
+        let budget = self.budget.filter(|&budget| Some(budget) != start.budget_usd);
+        Ok(Resumption {
+            budget,
+            is_retry: true,
+            extensions: self.extensions.clone(),
+            ..Resumption::default()
+        })
     }
 }
 
@@ -167,20 +217,9 @@ pub async fn start(checkout: Workspace, request: NewRun) -> Result<Runner, Refus
     let workspace = if has_worktree { checkout.worktree(&id, None) } else { checkout.clone() };
     let lock = workspace.lock(&id).await?;
     if let Some(start) = journal::start(&checkout.run_dir(&id))? {
-        let budget = request.budget.filter(|&budget| Some(budget) != start.budget_usd);
         let run = store::replay(&checkout, start)?;
-        if let Some(what) = request.difference(&run) {
-            let cure = format!("go on with it as it was: autopilot resume {id}; or choose another --run-id");
-            return Err(Refusal::Usage(format!("run `{id}` exists, and was started with {what}\n  {cure}")));
-        }
-        return reopen::reopen(
-            checkout,
-            lock,
-            run,
-            Resumption { budget, extensions: request.extensions, ..Resumption::default() },
-            false,
-        )
-        .await;
+        let resumption = request.continuing(&run)?;
+        return reopen::reopen(checkout, lock, run, resumption).await;
     }
     let setting = request.setting(id, workspace.clone(), lock.spawner())?;
     let runner = begin(&checkout, setting, &request, &lock).await;
@@ -219,35 +258,11 @@ async fn begin(
     preflight.publishing(&setting, request.has_worktree(), request.allow_dirty).await?;
     warnings.extend(preflight.clear().await?);
 
-    let Setting { order, workflow, workspace, .. } = &setting;
-    let tree = workspace.snapshot().await?;
+    let tree = setting.workspace.snapshot().await?;
     let unfinished = request.unfinished.as_deref().filter(|earlier| earlier.tree == tree);
     let tree = unfinished.map_or(tree, |earlier| earlier.start_tree.clone());
-    workspace.keep(&order.run_id, "_start", &tree).await?;
-    store::freeze(&setting, 0, script.as_ref())?;
-    store::keep_ignore_rules(&setting.run_dir(), &workspace.ignore_rules().await?)?;
+    let start = Start { session, ..request.freeze(&setting, head, tree).await? };
     warnings.extend(set_old_evidence_aside(&setting)?);
-    let start = Start {
-        format: FORMAT,
-        version: env!("CARGO_PKG_VERSION").to_owned(),
-        run_id: order.run_id.clone(),
-        workflow: workflow.name.clone(),
-        workflow_digest: workflow.source.digest(),
-        phases: Outline::of(workflow),
-        goal: order.goal.clone(),
-        inputs: order.inputs.clone(),
-        labels: order.labels.clone(),
-        model: order.model.clone(),
-        budget_usd: request.budget.or(workflow.limits.budget),
-        rehearsal: script.is_some(),
-        head,
-        transcript: workflow.transcript,
-        project: workspace.relative_project().to_owned(),
-        tree,
-        worktree: request.has_worktree(),
-        pilot: request.pilot.clone(),
-        session,
-    };
     let baseline = unfinished.map(|earlier| inherited_baseline(&setting, earlier)).transpose()?.flatten();
     let opening = Vec::from_iter(baseline.map(|event| (Scope::default(), event)));
     let ledger = Ledger::create(&setting, start)?;
@@ -333,7 +348,7 @@ pub(super) async fn rehearse(
 }
 
 /// Evidence under this id that no journal here made, as a checkout may bring along. Its files must satisfy no check.
-fn set_old_evidence_aside(setting: &Setting) -> Result<Option<String>, Refusal> {
+pub(super) fn set_old_evidence_aside(setting: &Setting) -> Result<Option<String>, Refusal> {
     let old = setting.evidence_dir();
     if old.symlink_metadata().is_err() {
         return Ok(None);

@@ -34,19 +34,13 @@ pub(super) struct Preflight {
 impl Preflight {
     /// `is_new` is false on a resume, when the tree is no longer expected to be clean.
     pub async fn of(setting: &mut Setting, is_new: bool, needs_agent: bool) -> Result<Self, Refusal> {
-        let wrong = |phase: String, error| {
-            Refusal::Usage(format!("a template{phase} fails with these inputs: {error}"))
-        };
-        let seats = setting.seats(Some("item")).map_err(|error| wrong(String::new(), error))?;
-        for seat in seats.iter().filter(|seat| !seat.instance.fans_out()) {
-            if let Some(error) = seat.phase().templates().find_map(|template| seat.render(template).err()) {
-                return Err(wrong(format!(" of phase `{}`", seat.instance.path.without_items()), error));
-            }
-        }
+        let seats = rendered(setting)?;
         let mut preflight = Self::default();
-        // Each workflow has its own, and its first phase has its inputs.
-        for seat in seats.iter().filter(|seat| seat.instance.id == 0 && seat.instance.item.is_none()) {
-            preflight.preconditions(setting, seat, is_new).await?;
+        for seat in firsts(&seats) {
+            preflight.preconditions(setting, seat).await?;
+        }
+        if is_new {
+            preflight.at_the_start(setting, &seats).await;
         }
         if seats.iter().any(|seat| seat.instance.has_worktree() && seat.instance.writes())
             && let Some(cause) = setting.workspace.cannot_merge().await
@@ -66,13 +60,25 @@ impl Preflight {
             warnings.for_each(|text| preflight.add(Finding::Warning(text)));
             preflight.agent(setting, &seats, is_new).await?;
         }
-        for finding in &mut preflight.findings {
+        Ok(preflight.redacted(setting))
+    }
+
+    /// What can be known of a new run that another machine is to carry out.
+    pub async fn from_afar(setting: &Setting) -> Result<Self, Refusal> {
+        let (seats, mut preflight) = (rendered(setting)?, Self::default());
+        preflight.at_the_start(setting, &seats).await;
+        capabilities::findings(setting, &seats).into_iter().for_each(|it| preflight.add(it));
+        Ok(preflight.redacted(setting))
+    }
+
+    fn redacted(mut self, setting: &Setting) -> Self {
+        for finding in &mut self.findings {
             let (Finding::Fine(text)
             | Finding::Warning(text)
             | Finding::Obstacle(Obstacle { cause: text, .. })) = finding;
             *text = text::clip(&setting.secrets.redact(text), 1000);
         }
-        Ok(preflight)
+        self
     }
 
     /// What only a new run that will commit to its branch has to meet.
@@ -134,8 +140,8 @@ impl Preflight {
         self.add(if holds { Finding::Fine(fine) } else { Finding::Obstacle(Obstacle { cause, cure }) });
     }
 
-    async fn preconditions(&mut self, setting: &Setting, seat: &Seat, is_new: bool) -> Result<(), Refusal> {
-        let Preconditions { programs, variables, files, commands, clean_tree } =
+    async fn preconditions(&mut self, setting: &Setting, seat: &Seat) -> Result<(), Refusal> {
+        let Preconditions { programs, variables, files, commands, .. } =
             &seat.instance.workflow.preconditions;
         let project = setting.workspace.project();
         for name in programs.iter().map(String::as_str).chain(["bash"]) {
@@ -197,7 +203,11 @@ impl Preflight {
                 [format!("`{command}` succeeds"), cause, "make it succeed".into()],
             );
         }
-        if *clean_tree && is_new {
+        Ok(())
+    }
+
+    async fn at_the_start(&mut self, setting: &Setting, seats: &[Seat]) {
+        if firsts(seats).any(|seat| seat.instance.workflow.preconditions.clean_tree) {
             let paths = setting.workspace.uncommitted().await.unwrap_or_else(|error| vec![error.to_string()]);
             let cause = format!(
                 "the workflow needs a clean tree, and these are not committed: {}",
@@ -208,7 +218,7 @@ impl Preflight {
                 ["the tree is clean".into(), cause, "commit them, or: git stash -u".into()],
             );
         }
-        for (name, value) in setting.order.inputs.iter().filter(|_| is_new) {
+        for (name, value) in &setting.order.inputs {
             if setting.secrets.appear_in(value) {
                 let cure = "leave it in the environment, and name the variable in the input";
                 self.add(Finding::Obstacle(Obstacle::new(
@@ -217,7 +227,6 @@ impl Preflight {
                 )));
             }
         }
-        Ok(())
     }
 
     async fn agent(&mut self, setting: &mut Setting, seats: &[Seat], is_new: bool) -> Result<(), Refusal> {
@@ -339,6 +348,24 @@ impl Preflight {
         }
         Ok(())
     }
+}
+
+/// Each phase's seat, if all templates hold with the run's inputs.
+fn rendered(setting: &Setting) -> Result<Vec<Seat>, Refusal> {
+    let wrong =
+        |phase: String, error| Refusal::Usage(format!("a template{phase} fails with these inputs: {error}"));
+    let seats = setting.seats(Some("item")).map_err(|error| wrong(String::new(), error))?;
+    for seat in seats.iter().filter(|seat| !seat.instance.fans_out()) {
+        if let Some(error) = seat.phase().templates().find_map(|template| seat.render(template).err()) {
+            return Err(wrong(format!(" of phase `{}`", seat.instance.path.without_items()), error));
+        }
+    }
+    Ok(seats)
+}
+
+/// Each workflow has its own preconditions, and its first phase has its inputs.
+fn firsts(seats: &[Seat]) -> impl Iterator<Item = &Seat> {
+    seats.iter().filter(|seat| seat.instance.id == 0 && seat.instance.item.is_none())
 }
 
 /// A slash command's name, after the phase that sends it.

@@ -10,8 +10,11 @@ use super::open::{check_pilot, hold_conversation, rehearse, warned};
 use super::preflight::Preflight;
 use super::setting::{Order, Setting};
 use super::{Refusal, store, worktrees};
+use crate::disk::DiskError;
+use crate::document::Document;
 use crate::engine::{Event, NodeId, Pilot, Record, Reload, Resume, Run, Scope};
-use crate::facts::{RunId, Usd};
+use crate::facts::{RunId, Tree, Usd};
+use crate::process::Spawner;
 use crate::tools::Extensions;
 use crate::workflow::Workflow;
 use crate::workspace::{self, Lock, Workspace};
@@ -19,6 +22,8 @@ use crate::{journal, text};
 
 #[derive(Default)]
 pub struct Resumption {
+    /// Nobody has looked at it, so it gets no fresh attempts.
+    pub is_retry: bool,
     pub budget: Option<Usd>,
     pub note: Option<String>,
     /// A `publish` command that was cut off did its work.
@@ -32,98 +37,146 @@ pub struct Resumption {
     pub extensions: Extensions,
 }
 
+impl Resumption {
+    /// Whether it asks for more than that the run go on.
+    pub fn has_orders(&self) -> bool {
+        let Self { is_retry: _, budget, note, published, from, pilot, edited, extensions: _ } = self;
+        budget.is_some()
+            || note.is_some()
+            || *published
+            || from.is_some()
+            || pilot.is_some()
+            || edited.is_some()
+    }
+}
+
 pub async fn resume(checkout: Workspace, id: RunId, resumption: Resumption) -> Result<Runner, Refusal> {
     let start = journal::start(&checkout.run_dir(&id))?.ok_or_else(|| store::never_started(&id))?;
     let lock = store::workspace_of(&checkout, &start).lock(&id).await?;
     let run = store::replay(&checkout, start)?;
-    reopen(checkout, lock, run, resumption, true).await
+    reopen(checkout, lock, run, resumption).await
+}
+
+/// A resumption that fits its run.
+pub(super) struct Reopening {
+    pub run: Run,
+    pub setting: Setting,
+    /// Its tree and its branch have yet to be looked at.
+    resume: Resume,
+    from: Option<NodeId>,
+    reload: Option<Box<Reload>>,
+    /// The named agents have been read again.
+    is_recast: bool,
+    confirmation: Option<(Scope, Event)>,
+}
+
+impl Reopening {
+    pub fn new(
+        mut run: Run,
+        resumption: Resumption,
+        workspace: Workspace,
+        spawner: Spawner,
+    ) -> Result<Self, Refusal> {
+        let Resumption { is_retry, budget, note, published, from, pilot, edited, extensions } = resumption;
+        let (id, is_recast) = (run.start().run_id.clone(), edited.is_some());
+        let edited = edited.filter(|it| it.source.digest() != *run.workflow_digest()).map(Arc::new);
+        let reload = edited.as_ref().map(|edited| reload(&run, edited, &workspace)).transpose()?;
+        // Applied ahead of the journal, so that all that follows is judged by the edited workflow. If the run does go on,
+        // the ledger applies it once more, which changes nothing.
+        if let Some((edited, reload)) = edited.zip(reload.clone()) {
+            run.learn(reload.workflow_digest.clone(), edited);
+            run.apply(&Record {
+                seq: 0,
+                at: super::ledger::now(),
+                scope: Scope::default(),
+                event: Event::Reloaded(reload),
+            });
+        }
+        store::require_whole_workflow(&run)?;
+        let from = from.map(|name| find(&run, &name)).transpose()?;
+        if let Some(pilot) = &pilot {
+            check_pilot(run.workflow(), pilot)?;
+            run.misfit(pilot).map_or(Ok(()), |misfit| Err(Refusal::Usage(misfit)))?;
+        }
+        let nothing_to_confirm =
+            || Refusal::Usage(format!("run `{id}` has no `publish` command that was cut off"));
+        let confirmation =
+            published.then(|| run.confirm_publishing().ok_or_else(nothing_to_confirm)).transpose()?;
+
+        let mut setting = Setting::new(Order::of(&run), Arc::clone(run.workflow()), workspace, spawner);
+        (setting.extensions, setting.has_given_budget) = (extensions, budget.is_some());
+        let frozen = Cast::thaw(&setting.run_dir())?;
+        if frozen.had_guards && !setting.extensions.has_guards() {
+            let cause = format!(
+                "run `{id}` was started by a program with hooks of its own, which would not guard it here"
+            );
+            return Err(Refusal::obstacle(cause, "resume it from that program"));
+        }
+        setting.cast = Arc::new(if is_recast { Cast::choose(&setting, frozen.sources)? } else { frozen });
+        let tree = run.tree().clone();
+        let resume = Resume { granted: !is_retry, budget_usd: budget, note, pilot, tree, has_branch: false };
+        Ok(Self { run, setting, resume, from, reload, is_recast, confirmation })
+    }
+
+    /// The events with which the run goes on.
+    pub fn events(&self, tree: Tree, has_branch: bool) -> Result<Vec<(Scope, Event)>, Refusal> {
+        let resuming = self.run.resume(Resume { tree, has_branch, ..self.resume.clone() }, self.from);
+        let reopened = resuming.iter().filter_map(|(_, event)| {
+            if let Event::PhaseReopened(it) = event { Some(&it.reset) } else { None }
+        });
+        let again = reopened.chain(self.reload.iter().map(|reload| &reload.invalidated)).flatten();
+        if let Some(phase) = self.run.would_republish(again, self.from) {
+            return Err(Refusal::Usage(format!(
+                "phase `{phase}` would publish a second time\n  if it should, add: --from {phase}"
+            )));
+        }
+        let reloaded = self.reload.clone().map(|reload| (Scope::default(), Event::Reloaded(reload)));
+        let events = reloaded.into_iter().chain(resuming).chain(self.confirmation.clone());
+        let unchanged = (self.is_recast && self.reload.is_none())
+            .then(|| "the workflow has not changed, so only its named agents were read again".to_owned());
+        Ok(warned(events.collect(), Vec::from_iter(unchanged)))
+    }
+
+    /// Stores what has been read again.
+    pub fn freeze(&self, script: Option<&Document>) -> Result<(), DiskError> {
+        match &self.reload {
+            Some(reload) => store::freeze(&self.setting, reload.number, script),
+            None if self.is_recast => {
+                self.setting.cast.freeze(&self.setting.run_dir(), &self.setting.secrets)
+            }
+            None => Ok(()),
+        }
+    }
 }
 
 pub(super) async fn reopen(
     checkout: Workspace,
     lock: Lock,
-    mut run: Run,
+    run: Run,
     resumption: Resumption,
-    granted: bool,
 ) -> Result<Runner, Refusal> {
-    let Resumption { budget, note, published, from, pilot, edited, extensions } = resumption;
-    let recasts = edited.is_some();
     let start = run.start().clone();
-    let (id, workspace) = (&start.run_id, store::own_workspace(&checkout, &start)?);
-    let is_unchanged = edited.as_ref().is_some_and(|edited| edited.source.digest() == *run.workflow_digest());
-    let edited = edited.filter(|_| !is_unchanged).map(Arc::new);
-    let reload = edited.as_ref().map(|edited| reload(&run, edited, &workspace)).transpose()?;
-    // Applied ahead of the journal, so that all that follows is judged by the edited workflow. If the run does go on,
-    // the ledger applies it once more, which changes nothing.
-    if let Some((edited, reload)) = edited.zip(reload.clone()) {
-        run.learn(reload.workflow_digest.clone(), edited);
-        run.apply(&Record {
-            seq: 0,
-            at: super::ledger::now(),
-            scope: Scope::default(),
-            event: Event::Reloaded(reload),
-        });
-    }
-    store::require_whole_workflow(&run)?;
-    let from = from.map(|name| find(&run, &name)).transpose()?;
-    if let Some(pilot) = &pilot {
-        check_pilot(run.workflow(), pilot)?;
-        run.misfit(pilot).map_or(Ok(()), |misfit| Err(Refusal::Usage(misfit)))?;
-    }
-    let nothing_to_confirm =
-        || Refusal::Usage(format!("run `{id}` has no `publish` command that was cut off"));
-    let confirmation =
-        published.then(|| run.confirm_publishing().ok_or_else(nothing_to_confirm)).transpose()?;
-
-    let mut setting = Setting::new(Order::of(&run), Arc::clone(run.workflow()), workspace, lock.spawner());
-    (setting.extensions, setting.has_given_budget) = (extensions, budget.is_some());
-    let frozen = Cast::thaw(&setting.run_dir())?;
-    if frozen.had_guards && !setting.extensions.has_guards() {
-        let cause = format!(
-            "run `{id}` was started by a program with hooks of its own, which would not guard it here"
-        );
-        return Err(Refusal::obstacle(cause, "resume it from that program"));
-    }
-    setting.cast = Arc::new(if recasts { Cast::choose(&setting, frozen.sources)? } else { frozen });
-    let lock_file = LockFile::take(&setting)?;
+    let mut reopening =
+        Reopening::new(run, resumption, store::own_workspace(&checkout, &start)?, lock.spawner())?;
+    let Reopening { run, setting, .. } = &reopening;
+    let lock_file = LockFile::take(setting)?;
     let conversation = hold_conversation(&checkout, start.session.as_ref())?;
     if start.worktree {
-        find_worktree(&checkout, &setting, &run).await?;
+        find_worktree(&checkout, setting, run).await?;
     }
-    host::keep_out_of_the_tree(&setting)?;
-    let has_branch =
-        checkout.commit_named(&format!("refs/heads/{}", workspace::branch_of(id))).await.is_some();
-    let tree = setting.workspace.snapshot().await?;
-    let resuming = run.resume(Resume { granted, budget_usd: budget, note, pilot, tree, has_branch }, from);
-    let reopened = resuming
-        .iter()
-        .filter_map(|(_, event)| if let Event::PhaseReopened(it) = event { Some(&it.reset) } else { None });
-    let again = Vec::from_iter(reopened.chain(reload.iter().map(|reload| &reload.invalidated)).flatten());
-    if let Some(phase) = run.would_republish(again.iter().copied(), from) {
-        return Err(Refusal::Usage(format!(
-            "phase `{phase}` would publish a second time\n  if it should, add: --from {phase}"
-        )));
-    }
-    let goes_back = resuming.iter().any(|(_, event)| matches!(event, Event::PhaseReopened(_)));
-    let script = start.rehearsal.then(|| store::script(&setting.run_dir())).transpose()?;
-    let model = rehearse(&mut setting, script.as_ref()).await?;
-    let needs_agent = run.has_turns_left() || (goes_back && run.workflow().prompts().next().is_some());
-    let mut preflight = Preflight::of(&mut setting, false, needs_agent).await?;
-    let mut warnings = preflight.clear().await?;
-    warnings.extend(
-        is_unchanged
-            .then(|| "the workflow has not changed, so only its named agents were read again".to_owned()),
-    );
+    host::keep_out_of_the_tree(setting)?;
+    let branch = checkout.commit_named(&format!("refs/heads/{}", workspace::branch_of(&start.run_id))).await;
+    let events = reopening.events(setting.workspace.snapshot().await?, branch.is_some())?;
 
-    let mut events = Vec::new();
-    if let Some(reload) = reload {
-        store::freeze(&setting, reload.number, script.as_ref())?;
-        events.push((Scope::default(), Event::Reloaded(reload)));
-    } else if recasts {
-        setting.cast.freeze(&setting.run_dir(), &setting.secrets)?;
-    }
-    events.extend(resuming);
-    events.extend(confirmation);
+    let goes_back = events.iter().any(|(_, event)| matches!(event, Event::PhaseReopened(_)));
+    let needs_agent = run.has_turns_left() || (goes_back && run.workflow().prompts().next().is_some());
+    let script = start.rehearsal.then(|| store::script(&setting.run_dir())).transpose()?;
+    let model = rehearse(&mut reopening.setting, script.as_ref()).await?;
+    let mut preflight = Preflight::of(&mut reopening.setting, false, needs_agent).await?;
+    let warnings = preflight.clear().await?;
+
+    reopening.freeze(script.as_ref())?;
+    let Reopening { run, setting, .. } = reopening;
     let ledger = Ledger::open(&setting, run)?;
     let held =
         Held { _conversation: conversation, _lock_file: lock_file, _lock: lock, _model: model, script };

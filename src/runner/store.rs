@@ -24,6 +24,18 @@ const OWNER_FILE: &str = "working-tree";
 /// The path or the name of the workflow, for `--reload`. It is of this machine, so it stays here.
 const ORIGIN_FILE: &str = "workflow-origin";
 
+/// Only a run that is on a cluster has it. What is here of such a run is a mirror.
+pub const CLUSTER_FILE: &str = "cluster.json";
+
+pub fn is_away(workspace: &Workspace, id: &RunId) -> bool {
+    workspace.run_dir(id).join(CLUSTER_FILE).exists()
+}
+
+pub fn evidence_dir(checkout: &Workspace, report: &Report) -> PathBuf {
+    let has_worktree = report.worktree && !is_away(checkout, &report.run_id);
+    at_work(checkout, &report.run_id, &report.project, has_worktree).evidence_dir(&report.run_id)
+}
+
 /// Where the evidence is put together that goes onto the run's branch.
 pub(super) fn sealed_dir(run_dir: &Path) -> PathBuf {
     run_dir.join("sealed")
@@ -49,8 +61,11 @@ fn at_work(checkout: &Workspace, id: &RunId, project: &Path, has_worktree: bool)
 
 /// The same, if the run may go on from this checkout.
 pub(super) fn own_workspace(checkout: &Workspace, start: &Start) -> Result<Workspace, Refusal> {
-    let workspace = workspace_of(checkout, start);
-    if fs::read_to_string(workspace.run_dir(&start.run_id).join(OWNER_FILE))
+    let (workspace, id) = (workspace_of(checkout, start), &start.run_id);
+    if is_away(checkout, id) {
+        let cure = format!("go on with it there: autopilot resume {id}");
+        return Err(Refusal::obstacle(format!("run `{id}` is on a cluster"), cure));
+    } else if fs::read_to_string(workspace.run_dir(&start.run_id).join(OWNER_FILE))
         .is_ok_and(|owner| owner != workspace.id())
     {
         let cause = format!("run `{}` belongs to another working tree of this repository", start.run_id);
@@ -200,7 +215,7 @@ pub fn find(workspace: &Workspace, id: Option<RunId>) -> Result<RunId, Refusal> 
 /// The run as it stands, live or not.
 pub fn report(workspace: &Workspace, id: &RunId) -> Result<Report, Refusal> {
     // Asked on both sides of the reading, so that a run that starts or ends meanwhile is not taken for dead.
-    let was_live = workspace.is_live(id);
+    let was_live = workspace.is_live(id) || is_away(workspace, id);
     let mut report = Report::read(&workspace.run_dir(id))?.ok_or_else(|| never_started(id))?;
     if report.status == Status::Running && !was_live && !workspace.is_live(id) {
         report.abandon();

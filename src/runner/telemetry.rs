@@ -72,7 +72,9 @@ impl Traces {
     pub fn add(&mut self, Record { at, scope, event, .. }: &Record, report: &Report) {
         let at = SystemTime::from(*at);
         self.span(&Key::Run, at, report);
-        if let Event::RunEnded { ending, verified, .. } = event {
+        if let Event::Assigned { worker: None } = event {
+            self.end_all(at, None);
+        } else if let Event::RunEnded { ending, verified, .. } = event {
             self.set(
                 &Key::Run,
                 [
@@ -85,9 +87,7 @@ impl Traces {
                 &Key::Run,
                 report.spend.cost_usd.map(|it| KeyValue::new("autopilot.total_cost_usd", f64::from(it))),
             );
-            for key in Vec::from_iter(self.open.keys().cloned()) {
-                self.end(&key, at, ending.reason.map(|reason| reason.to_string()));
-            }
+            self.end_all(at, ending.reason.map(|reason| reason.to_string()));
         }
         let Some(node) = &scope.node else { return };
         let (attempt, tool) = (Key::Attempt(node.clone()), |id: &String| Key::Tool(node.clone(), id.clone()));
@@ -192,6 +192,10 @@ impl Traces {
 
     fn content(&self, key: &Key, name: &'static str, text: &str) {
         self.set(key, self.has_content.then(|| KeyValue::new(name, text.to_owned())));
+    }
+
+    fn end_all(&mut self, at: SystemTime, error: Option<String>) {
+        Vec::from_iter(self.open.keys().cloned()).iter().for_each(|key| self.end(key, at, error.clone()));
     }
 
     fn end(&mut self, key: &Key, at: SystemTime, error: Option<String>) {

@@ -23,8 +23,11 @@ use serde_json::Value;
 use tokio::net::TcpListener;
 
 use self::api::{Api, Problem};
-use crate::text;
 use crate::workspace::Workspace;
+use crate::{cluster, runner, text};
+
+/// How often runs on a cluster are looked at.
+const MIRROR_INTERVAL: Duration = Duration::from_secs(5);
 
 /// What is served, and to whom.
 pub struct Site {
@@ -49,6 +52,14 @@ pub fn openapi() -> Value {
 
 pub async fn serve(listener: TcpListener, site: Site) -> io::Result<()> {
     let site = Arc::new(site);
+    let checkout = site.checkout.clone();
+    std::thread::spawn(move || {
+        loop {
+            let _ =
+                runner::block_on(cluster::refresh_all(&checkout)).inspect_err(|it| tracing::debug!("{it}"));
+            std::thread::sleep(MIRROR_INTERVAL);
+        }
+    });
     let router: Router = api()
         .router
         .route("/api/openapi.json", get(async || Json(openapi())))

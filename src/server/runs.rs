@@ -12,7 +12,7 @@ use crate::background::{self, Resume, Start};
 use crate::evidence::Report;
 use crate::facts::RunId;
 use crate::runner::{self, Decision, Refusal, Subject, inbox, store};
-use crate::{disk, watch};
+use crate::{cluster, disk, watch};
 
 /// How long a run that is going gets to take a decision in, or else to park.
 const SETTLING: Duration = Duration::from_secs(30);
@@ -52,13 +52,14 @@ pub fn routes(api: &mut Api) {
         "POST /api/runs/{id}/stop",
         "End a run resumably, and answer once it has",
         async |call, Nothing {}| {
-            inbox::stop(&call.site.checkout, &call.run()?).await?;
+            cluster::stop(&call.site.checkout, &call.run()?).await?;
             report(&call, &call.run()?)
         },
     );
     api.json("POST /api/runs/{id}/send", "Tell a run's agent something", async |call, Text { text }| {
-        inbox::send(&call.site.checkout, &call.run()?, &text)?;
-        report(&call, &call.run()?)
+        let (checkout, id) = (&call.site.checkout, call.run()?);
+        cluster::steer(checkout, &id, async || inbox::send(checkout, &id, &text)).await?;
+        report(&call, &id)
     });
     api.json("POST /api/runs/{id}/labels", "Set labels; an empty value removes one", label);
     api.json("POST /api/runs/{id}/approve", "Approve a phase, or allow a tool call", async |call, answer| {
@@ -90,22 +91,22 @@ async fn start(call: Call, order: Start) -> Result<Report, Problem> {
 }
 
 async fn label(call: Call, labels: BTreeMap<String, String>) -> Result<Report, Problem> {
-    let id = call.run()?;
-    inbox::label(&call.site.checkout, &id, Vec::from_iter(labels))?;
+    let (checkout, id) = (&call.site.checkout, call.run()?);
+    cluster::steer(checkout, &id, async || inbox::label(checkout, &id, Vec::from_iter(labels))).await?;
     report(&call, &id)
 }
 
 async fn decide(call: Call, answer: Answer, decision: Decision) -> Result<Report, Problem> {
     let (checkout, id) = (&call.site.checkout, call.run()?);
     let subject = Subject { phase: answer.phase, approval: answer.approval, call: answer.call };
-    runner::decide(checkout, &id, &subject, decision).await?;
+    cluster::steer(checkout, &id, async || runner::decide(checkout, &id, &subject, decision).await).await?;
     let (deadline, is_untaken) = (Instant::now() + SETTLING, || -> Result<bool, Refusal> {
         Ok(runner::pending_decision(checkout, &store::report(checkout, &id)?).is_some())
     });
     while answer.resume && checkout.is_live(&id) && Instant::now() < deadline && is_untaken()? {
         sleep(inbox::POLL).await;
     }
-    if answer.resume && !checkout.is_live(&id) && is_untaken()? {
+    if answer.resume && !runner::is_going(checkout, &id) && is_untaken()? {
         background::resume(checkout, &id, Resume::default()).await?;
     }
     report(&call, &id)

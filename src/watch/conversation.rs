@@ -46,6 +46,10 @@ pub fn entries(Record { seq, at, scope, event }: &Record) -> impl Iterator<Item 
     })
 }
 
+pub fn assignment(worker: Option<&str>) -> String {
+    worker.map_or("it waits for a worker".to_owned(), |name| format!("worker {name} has it"))
+}
+
 fn parts(event: &Event) -> Vec<(Kind, Option<String>, String)> {
     let one = |kind, text: String| vec![(kind, None, text)];
     let of = |call: &Call, kind, text: String| vec![(kind, Some(call.tool.clone()), text)];
@@ -81,6 +85,7 @@ fn parts(event: &Event) -> Vec<(Kind, Option<String>, String)> {
         Event::Approved { .. } => one(Kind::Message, "approved".to_owned()),
         Event::Rejected { note } => one(Kind::Message, format!("rejected: {note}")),
         Event::Faulted { fault, .. } => one(Kind::Note, fault.detail.clone()),
+        Event::Assigned { worker } => one(Kind::Note, assignment(worker.as_deref())),
         Event::RunResumed(_) => one(Kind::Note, "the run goes on".to_owned()),
         Event::RunEnded { ending, .. } => match ending.reason {
             None => one(Kind::Passed, "the run has passed".to_owned()),

@@ -34,7 +34,8 @@ impl Feed {
 
     pub fn read(&mut self) -> Result<Next, journal::Error> {
         // Asked first, so that its last words are still read.
-        let is_going = self.workspace.is_live(&self.id) && !runner::is_attached(&self.workspace, &self.id);
+        let is_going =
+            runner::is_going(&self.workspace, &self.id) && !runner::is_attached(&self.workspace, &self.id);
         let mut records = Vec::new();
         while records.is_empty() {
             if self.tail.read(BATCH, |record| records.extend((record.seq > self.after).then_some(record)))?

@@ -23,7 +23,7 @@ const POLL: Duration = Duration::from_millis(10);
 /// Longer than any reader holds a run's lock just to see whether it is free.
 const READER_PATIENCE: Duration = Duration::from_millis(300);
 
-const WORKTREES_PATIENCE: Duration = Duration::from_secs(600);
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Holder {
@@ -33,7 +33,7 @@ pub struct Holder {
 
 #[derive(Debug, thiserror::Error)]
 pub enum LockError {
-    #[error("run `{id}` (pid {pid}) is working in this tree\n  wait for it, or stop it: kill {pid}", id = .0.run_id, pid = .0.pid)]
+    #[error("run `{id}` (pid {pid}) is working in this tree\n  wait for it, or stop it: autopilot stop {id}", id = .0.run_id, pid = .0.pid)]
     Held(Holder),
     #[error("the lock on this working tree is held, but not by a run\n  see what has {0} open")]
     Stuck(std::path::PathBuf),
@@ -79,6 +79,18 @@ pub fn try_hold(path: &Path) -> Result<Option<File>, DiskError> {
     Ok(Some(file))
 }
 
+/// The same, for a lock that others have only for a while.
+pub async fn wait_to_hold(path: &Path) -> Result<File, DiskError> {
+    let (file, started) = (open(path)?, Instant::now());
+    while let Err(error) = FileExt::try_lock_exclusive(&file) {
+        if error.kind() != fs2::lock_contended_error().kind() || started.elapsed() > LONGEST_WAIT {
+            return Err(error).at("lock", path);
+        }
+        tokio::time::sleep(POLL).await;
+    }
+    Ok(file)
+}
+
 pub fn is_locked(path: &Path) -> bool {
     File::open(path).is_ok_and(|file| FileExt::try_lock_shared(&file).is_err())
 }
@@ -118,15 +130,7 @@ impl Workspace {
 
     /// The right to add or remove a worktree. Others have it only while they do.
     pub(super) async fn lock_worktrees(&self) -> Result<File, DiskError> {
-        let path = self.state_dir().join("worktrees.lock");
-        let (file, started) = (open(&path)?, Instant::now());
-        while let Err(error) = FileExt::try_lock_exclusive(&file) {
-            if error.kind() != fs2::lock_contended_error().kind() || started.elapsed() > WORKTREES_PATIENCE {
-                return Err(error).at("lock", &path);
-            }
-            tokio::time::sleep(POLL).await;
-        }
-        Ok(file)
+        wait_to_hold(&self.state_dir().join("worktrees.lock")).await
     }
 
     /// Waits while the lock is held by anything but a live run, and in any case for `patience`.

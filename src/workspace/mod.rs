@@ -11,6 +11,7 @@ mod hidden;
 mod history;
 mod lock;
 mod merge;
+mod remote;
 mod snapshot;
 mod worktrees;
 
@@ -23,7 +24,8 @@ pub use self::compare::Change;
 use self::git::Git;
 pub use self::hidden::IgnoreRules;
 pub use self::history::branch_of;
-pub use self::lock::{Lock, LockError, hold, is_locked, try_hold};
+pub use self::lock::{Lock, LockError, hold, is_locked, try_hold, wait_to_hold};
+pub use self::remote::Remote;
 use crate::disk::DiskError;
 use crate::facts::{Digest, RunId};
 use crate::process::Spawner;
@@ -43,6 +45,8 @@ pub enum Error {
     ForeignCommits(String),
     #[error("`{command}` failed: {said}")]
     Command { command: String, said: String },
+    #[error("the remote {url} can't be used: {said}\n  see that `git ls-remote` and `git push` work with it")]
+    Remote { url: String, said: String },
     #[error(transparent)]
     Disk(#[from] DiskError),
 }
@@ -66,6 +70,8 @@ pub struct Workspace {
     checkout: PathBuf,
     /// Where the repository's worktrees go.
     worktrees: PathBuf,
+    /// The checkout has no files, as on a worker of a cluster.
+    is_hollow: bool,
     /// Held while a tree is being kept. Two jobs may keep one tree under one name.
     keeping: Arc<tokio::sync::Mutex<()>>,
 }
@@ -108,6 +114,7 @@ impl Workspace {
             common_dir,
             git,
             worktrees,
+            is_hollow: false,
             keeping: Arc::default(),
         }
     }
@@ -207,6 +214,10 @@ impl Workspace {
             .filter(|path| !is_evidence(path) && !by_products.holds(path))
             .map(|path| path.display().to_string())
             .collect())
+    }
+
+    pub async fn is_tracked(&self, path: &Path) -> Result<bool, Error> {
+        Ok(!self.git.run([OsStr::new("ls-files"), "--".as_ref(), path.as_ref()]).await?.is_empty())
     }
 
     /// Makes `dir` a repository with one commit of all that is in it.

@@ -87,9 +87,9 @@ impl Workspace {
         [&self.checkout, &self.worktrees].into_iter().filter(|dir| **dir != self.root).cloned().collect()
     }
 
-    /// The project directory in the user's checkout.
+    /// The project directory in the user's checkout, where there is one.
     pub fn checkout_project(&self) -> PathBuf {
-        self.checkout.join(self.relative_project())
+        if self.is_hollow { self.project.clone() } else { self.checkout.join(self.relative_project()) }
     }
 
     pub fn is_made(&self) -> bool {

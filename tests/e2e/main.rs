@@ -6,6 +6,8 @@ mod ask;
 mod assembly;
 mod backends;
 mod checks;
+#[cfg(feature = "temporal")]
+mod cluster;
 mod commands;
 mod conformance;
 mod crashes;
@@ -14,6 +16,8 @@ mod evidence;
 mod false_passes;
 mod fan_out;
 mod faults;
+#[cfg(feature = "temporal")]
+mod fleet;
 mod gate;
 mod graph;
 mod guards;

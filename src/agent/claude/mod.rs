@@ -9,7 +9,7 @@ mod prices;
 mod protocol;
 mod readiness;
 mod recording;
-mod session_file;
+pub mod session_file;
 
 use std::time::Duration;
 
@@ -21,7 +21,6 @@ pub use self::hooks::Ticket;
 pub use self::launch::{interactive, launch};
 use self::protocol::Protocol;
 pub use self::recording::recorded;
-pub use self::session_file::{export_session, has_session, import_session};
 use super::link::Link;
 use super::{Answer, Opening, Options, Output, Prompt, TurnOutcome};
 use crate::facts::{Fault, FaultKind, SessionId, Usage};

@@ -3,7 +3,6 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::disk::{self, DiskError};
 use crate::facts::SessionId;
 
 /// The CLI cuts a longer directory name, and adds a hash. It finds a session under any name.
@@ -20,23 +19,12 @@ pub(super) fn dir_name(project: &Path) -> String {
     path.encode_utf16().map(letter).take(MAX_NAME).collect()
 }
 
-fn find(id: &SessionId) -> Option<PathBuf> {
+pub fn find(id: &SessionId) -> Option<PathBuf> {
     let dirs = fs::read_dir(projects_dir()).ok()?.flatten();
     dirs.map(|dir| dir.path().join(format!("{id}.jsonl"))).find(|file| file.is_file())
 }
 
-pub fn has_session(id: &SessionId) -> bool {
-    find(id).is_some()
-}
-
-pub fn export_session(id: &SessionId) -> Option<Vec<u8>> {
-    fs::read(find(id)?).ok()
-}
-
-/// A conversation that is already here is left as it is.
-pub fn import_session(id: &SessionId, project: &Path, bytes: &[u8]) -> Result<(), DiskError> {
-    match find(id) {
-        Some(_) => Ok(()),
-        None => disk::replace(&projects_dir().join(dir_name(project)).join(format!("{id}.jsonl")), bytes),
-    }
+/// Where the file is, or else where it would be for a conversation in `project`.
+pub fn place_for(id: &SessionId, project: &Path) -> PathBuf {
+    find(id).unwrap_or_else(|| projects_dir().join(dir_name(project)).join(format!("{id}.jsonl")))
 }

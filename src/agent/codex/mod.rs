@@ -109,7 +109,14 @@ fn home() -> PathBuf {
     chosen.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".codex"))
 }
 
-pub fn has_session(id: &SessionId) -> bool {
+pub fn session_file(id: &SessionId) -> Option<PathBuf> {
     let files = WalkDir::new(home().join("sessions")).into_iter().flatten();
-    files.into_iter().any(|file| file.file_name().to_string_lossy().contains(&id.0))
+    let ending = format!("{id}.jsonl");
+    files.map(walkdir::DirEntry::into_path).find(|file| file.to_string_lossy().ends_with(&ending))
+}
+
+/// Where a session file of this name belongs, if it is one of Codex's.
+pub fn place_for(name: &str) -> Option<PathBuf> {
+    let day = pattern!(r"^rollout-(\d{4}-\d\d-\d\d)T").captures(name)?;
+    Some(home().join("sessions").join(day[1].replace('-', "/")).join(name))
 }

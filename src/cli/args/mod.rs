@@ -1,5 +1,6 @@
 //! The command line.
 
+mod cluster;
 mod team;
 mod watch;
 
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+pub use self::cluster::{Afar, Worker};
 pub use self::team::{Agents, Ask, Assemble, Delivery, Driving, Lookup, Pool, Rendering, Roots};
 pub use self::watch::{List, Logs, Serve, Sessions};
 use crate::engine::Pilot;
@@ -62,11 +64,11 @@ pub enum Command {
     /// Refuse a waiting phase or tool call
     #[command(after_help = "Example:\n  autopilot reject r1 --note \"Keep the old flag working\"")]
     Reject {
-        #[command(flatten)]
-        awaited: Awaited,
         /// Why. The agent gets it for a tool call, and for a phase that has `on_fail`
         #[arg(long, value_name = "TEXT")]
         note: String,
+        #[command(flatten)]
+        awaited: Awaited,
     },
     /// Show how a run stands
     #[command(after_help = "Example:\n  autopilot status r1 --json")]
@@ -77,6 +79,8 @@ pub enum Command {
         /// Print the report as JSON
         #[arg(long)]
         json: bool,
+        #[command(flatten)]
+        afar: Afar,
     },
     /// List this repository's runs, those that need a person first
     #[command(after_help = "Example:\n  autopilot list --verbose --label project=billing")]
@@ -93,12 +97,16 @@ pub enum Command {
         id: RunId,
         /// Or - for stdin
         text: String,
+        #[command(flatten)]
+        afar: Afar,
     },
     /// End a run, so that it can be resumed
     #[command(after_help = "Example:\n  autopilot stop r1")]
     Stop {
         #[arg(value_parser = run_id)]
         id: RunId,
+        #[command(flatten)]
+        afar: Afar,
     },
     /// Stop a run, and open its conversation in the agent's own CLI
     #[command(after_help = "Example:\n  autopilot attach r1 && autopilot resume r1")]
@@ -115,6 +123,11 @@ pub enum Command {
     /// Serve a page and an HTTP API for this repository's runs
     #[command(after_help = "Example:\n  autopilot serve --listen 127.0.0.1:8080")]
     Serve(Serve),
+    /// Take runs from Temporal, and carry them out here
+    #[command(
+        after_help = "Example:\n  autopilot worker --temporal localhost:7233 --remote git@host:runs.git --dir /var/lib/autopilot"
+    )]
+    Worker(Worker),
     /// Set a run's labels. An empty value removes one
     #[command(after_help = "Example:\n  autopilot label r1 project=billing issue=42")]
     Label {
@@ -262,7 +275,7 @@ pub struct Run {
     #[command(flatten)]
     pub items: Items,
     /// Go on with the conversation that the workflow's `host.session_file` names
-    #[arg(long = "continue")]
+    #[arg(long = "continue", conflicts_with = "temporal")]
     pub continues: bool,
     /// Publish uncommitted and untracked files too, or take them along into the worktree
     #[arg(long)]
@@ -276,6 +289,8 @@ pub struct Run {
     /// Print the report as JSON
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub afar: Afar,
 }
 
 #[derive(Args)]
@@ -315,6 +330,8 @@ pub struct Resume {
     /// Print the report as JSON
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub afar: Afar,
 }
 
 #[derive(Args)]
@@ -326,6 +343,8 @@ pub struct Awaited {
     /// The tool call with this number, as `status` shows it
     #[arg(long, value_name = "N")]
     pub call: Option<u64>,
+    #[command(flatten)]
+    pub afar: Afar,
 }
 
 #[derive(Args)]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::{age, pair, run_id};
+use super::{Afar, age, pair, run_id};
 use crate::facts::RunId;
 
 #[derive(Args)]
@@ -20,6 +20,8 @@ pub struct List {
     /// Print a JSON array
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub afar: Afar,
 }
 
 #[derive(Args)]
@@ -39,6 +41,8 @@ pub struct Logs {
     /// Print one JSON object a line
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub afar: Afar,
 }
 
 #[derive(Args)]

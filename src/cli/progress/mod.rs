@@ -13,7 +13,8 @@ use crate::engine::{Event, Record, Reopening, Wait};
 use crate::evidence::{self, Report};
 use crate::facts::ClaimStatus;
 use crate::runner::{Runner, Update};
-use crate::text;
+use crate::workflow::Inputs;
+use crate::{text, watch};
 
 const LONGEST_LINE: usize = 1000;
 
@@ -28,15 +29,17 @@ pub struct Progress {
 
 impl Progress {
     pub fn begin(runner: &Runner, streams: bool) -> Self {
-        let report = runner.report();
+        let cap = runner.budget().map_or("no cap on spend".to_owned(), |cap| format!("capped at {cap}"));
+        let about = runner.agent().map(|agent| format!(" on {agent}, {cap}")).unwrap_or_default();
+        Self::new(runner.report(), &about, runner.inputs(), streams)
+    }
+
+    /// `about` ends the first line.
+    pub fn new(report: &Report, about: &str, inputs: &Inputs, streams: bool) -> Self {
         let kind = if report.rehearsal { "rehearsal" } else { "run" };
-        let mut about = format!(": workflow `{}`", report.workflow);
-        if let Some(agent) = runner.agent() {
-            let cap = runner.budget().map_or("no cap on spend".to_owned(), |cap| format!("capped at {cap}"));
-            about += &format!(" on {agent}, {cap}");
-        }
+        let about = format!(": workflow `{}`{about}", report.workflow);
         styled(BOLD, format!("{kind} {}", report.run_id)).and(PLAIN, about).to_stderr();
-        for (name, value) in runner.inputs().iter().filter(|(_, value)| !value.is_empty()) {
+        for (name, value) in inputs.iter().filter(|(_, value)| !value.is_empty()) {
             styled(DIM, format!("  {name} = ")).and(PLAIN, text::one_line(value, 200)).to_stderr();
         }
         let is_watched =
@@ -66,12 +69,7 @@ impl Progress {
         }
         match (update, &self.live) {
             (Update::Record(record, report), live) => {
-                if let Some(line) = self.line(record, report) {
-                    match live {
-                        Some(live) => live.above(&line),
-                        None => line.to_stderr(),
-                    }
-                }
+                self.line(record, report).iter().for_each(|line| self.print(line));
                 live.iter().for_each(|live| live.follow(record, report));
             }
             (Update::Writing { text, is_last }, Some(live)) => {
@@ -85,6 +83,13 @@ impl Progress {
                 live.ask(what, reply)
             }
             (Update::Writing { .. } | Update::Question { .. }, _) => {}
+        }
+    }
+
+    pub fn print(&self, line: &Styled) {
+        match &self.live {
+            Some(live) => live.above(line),
+            None => line.to_stderr(),
         }
     }
 
@@ -177,6 +182,9 @@ impl Progress {
             }
             Event::Approved { tree } => line(GOOD, "✓", format!("approved, on tree {tree:.12}")),
             Event::Sent { text, .. } => Some(styled(NOTABLE, "» ").and(PLAIN, text::one_line(text, 500))),
+            Event::Assigned { worker } => {
+                Some(styled(DIM, format!("  {}", watch::assignment(worker.as_deref()))))
+            }
             Event::PhaseSkipped => line(DIM, "✓", "skipped: it has passed".to_owned()),
             Event::PhaseOmitted { when } => line(DIM, "–", format!("skipped: `{when}` does not hold")),
             Event::PhaseFailed(ending) if report.phase(record.scope.node.as_ref()?)?.item.is_some() => {

@@ -17,6 +17,10 @@ impl Report {
                 self.waiting_calls.retain(|call| call.phase != scope.node);
             }
             Event::RunResumed(_) => (self.at_work, self.waiting_calls) = Default::default(),
+            Event::Assigned { worker } => {
+                (self.at_work, self.waiting_calls) = Default::default();
+                self.worker.clone_from(worker);
+            }
             Event::PermissionAsked { call, detail } => self.waiting_calls.push(WaitingCall {
                 number: *seq,
                 phase: scope.node.clone(),

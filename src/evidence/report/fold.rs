@@ -26,6 +26,7 @@ impl Report {
             verified: false,
             rehearsal: start.rehearsal,
             worktree: start.worktree,
+            worker: None,
             tree: start.tree.clone(),
             start_tree: start.tree.clone(),
             spend: Spend::default(),
@@ -69,13 +70,18 @@ impl Report {
 
     /// The report of the journal in `run_dir`, if there is a run.
     pub fn read(run_dir: &Path) -> Result<Option<Self>, journal::Error> {
-        let mut report: Option<Self> = None;
-        journal::read(run_dir, |record| match (&mut report, &record.event) {
-            (Some(report), _) => report.add(&record),
-            (None, Event::RunStarted(start)) => report = Some(Self::new(start, record.at)),
-            (None, _) => {}
-        })?;
+        let mut report = None;
+        journal::read(run_dir, |record| Self::fold(&mut report, &record))?;
         Ok(report)
+    }
+
+    /// There is a report from the first record on.
+    pub fn fold(report: &mut Option<Self>, record: &Record) {
+        match (&mut *report, &record.event) {
+            (Some(report), _) => report.add(record),
+            (None, Event::RunStarted(start)) => *report = Some(Self::new(start, record.at)),
+            (None, _) => {}
+        }
     }
 
     /// For a run that has not ended, and that no process holds.
@@ -96,7 +102,10 @@ impl Report {
     pub fn add(&mut self, record: &Record) {
         let elapsed = match &record.event {
             // These are the first after a stop, and the time that has passed was not the run's.
-            Event::RunResumed(_) | Event::Reloaded(_) | Event::PhaseReopened(Reopening { by: None, .. }) => 0,
+            Event::RunResumed(_)
+            | Event::Assigned { worker: Some(_) }
+            | Event::Reloaded(_)
+            | Event::PhaseReopened(Reopening { by: None, .. }) => 0,
             _ => (record.at.timestamp_millis() - self.updated_at.timestamp_millis()).try_into().unwrap_or(0),
         };
         (self.updated_at, self.duration_ms) = (record.at, self.duration_ms + elapsed);
@@ -248,7 +257,7 @@ impl Report {
     }
 
     fn end(&mut self, ending: &Ending) {
-        self.waiting_calls.clear();
+        (self.waiting_calls, self.worker) = Default::default();
         (self.status, self.reason, self.waiting_until) = (ending.status(), ending.reason, None);
         (self.detail, self.stopped_in) = (ending.reason.map(|_| ending.detail.clone()), ending.node.clone());
         self.change_phases(PhaseStatus::Running, PhaseStatus::Interrupted);

@@ -48,6 +48,8 @@ pub struct Report {
     pub rehearsal: bool,
     /// Whether it has a worktree of its own in place of the user's checkout.
     pub worktree: bool,
+    /// The worker of a cluster that has it now.
+    pub worker: Option<String>,
     pub tree: Tree,
     pub start_tree: Tree,
     #[serde(flatten)]

@@ -1,0 +1,91 @@
+//! The arguments for runs on a cluster.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Args;
+
+use super::age;
+use crate::cluster::Cluster;
+
+const TASK_QUEUE: &str = "autopilot";
+
+/// A run that was sent from this repository is found without these.
+#[derive(Args, Default)]
+#[command(next_help_heading = "On a cluster")]
+pub struct Afar {
+    /// The Temporal server, as HOST:PORT
+    #[arg(long, value_name = "ADDR", requires = "remote")]
+    pub temporal: Option<String>,
+    /// The git remote that runs move through
+    #[arg(long, value_name = "URL", requires = "temporal", value_parser = remote)]
+    remote: Option<String>,
+    #[command(flatten)]
+    queue: Queue,
+}
+
+#[derive(Args, Default)]
+struct Queue {
+    /// Default: $TEMPORAL_NAMESPACE, else that of Temporal's profile, else `default`
+    #[arg(long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// Default: autopilot
+    #[arg(long, value_name = "NAME", env = "TEMPORAL_TASK_QUEUE")]
+    task_queue: Option<String>,
+}
+
+impl Queue {
+    fn at(&self, address: Option<String>, remote: String) -> Cluster {
+        let task_queue = self.task_queue.clone().filter(|it| !it.is_empty()).unwrap_or(TASK_QUEUE.to_owned());
+        let namespace = self.namespace.clone().or(std::env::var("TEMPORAL_NAMESPACE").ok());
+        Cluster { address, namespace: namespace.filter(|it| !it.is_empty()), task_queue, remote }
+    }
+}
+
+impl Afar {
+    pub fn cluster(&self) -> Option<Cluster> {
+        Some(self.queue.at(self.temporal.clone(), self.remote.clone()?))
+    }
+}
+
+#[derive(Args)]
+pub struct Worker {
+    /// The Temporal server, as HOST:PORT. Default: $TEMPORAL_ADDRESS, else that of Temporal's profile
+    #[arg(long, value_name = "ADDR")]
+    temporal: Option<String>,
+    /// The git remote that runs move through
+    #[arg(long, value_name = "URL", value_parser = remote)]
+    remote: String,
+    #[command(flatten)]
+    queue: Queue,
+    /// Where it works. Nothing there has to be kept
+    #[arg(long)]
+    pub dir: PathBuf,
+    /// The most runs at once
+    #[arg(long, value_name = "N", default_value = "1")]
+    pub slots: NonZeroUsize,
+    /// How long a worker may be silent before another takes its runs
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = heartbeat_timeout)]
+    pub heartbeat_timeout: Duration,
+    /// How long its runs may go on after SIGTERM, before they are handed on
+    #[arg(long, value_name = "TIME", default_value = "20s", value_parser = age)]
+    pub grace: Duration,
+}
+
+impl Worker {
+    pub fn cluster(&self) -> Cluster {
+        self.queue.at(self.temporal.clone(), self.remote.clone())
+    }
+}
+
+/// Git runs in other directories than this one.
+fn remote(text: &str) -> Result<String, &'static str> {
+    let local = Path::new(text).canonicalize().ok().filter(|_| text.contains(['/', '.']));
+    let url = local.map_or(text.trim().to_owned(), |path| path.display().to_string());
+    Some(url).filter(|url| !url.is_empty()).ok_or("expected the address of a git repository")
+}
+
+fn heartbeat_timeout(text: &str) -> Result<Duration, &'static str> {
+    Some(age(text)?).filter(|it| (2..=86_400).contains(&it.as_secs())).ok_or("expected from 2s to 24h")
+}

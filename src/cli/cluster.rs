@@ -1,0 +1,113 @@
+//! `worker`, and what the other commands do for a run that is on a cluster.
+
+use chrono::Local;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::args::{self, Afar};
+use super::out::{self, DIM, NOTABLE, PLAIN, styled};
+use super::progress::Progress;
+use super::summary::Place;
+use super::{Exit, here, run};
+use crate::cluster::{self, Follower, Mirror, Worker};
+use crate::engine::Record;
+use crate::evidence::Report;
+use crate::facts::RunId;
+use crate::journal::Tail;
+use crate::runner::{Refusal, Update, store};
+use crate::workspace::Workspace;
+use crate::{background, watch};
+
+pub async fn worker(args: args::Worker) -> Result<Exit, Refusal> {
+    let say =
+        |text: &str| styled(DIM, Local::now().format("%F %T ").to_string()).and(PLAIN, text).to_stderr();
+    let (cluster, args::Worker { dir, slots, heartbeat_timeout, grace, .. }) = (args.cluster(), args);
+    cluster::work(Worker { cluster, dir, slots: slots.get(), heartbeat_timeout, grace, say }).await?;
+    say("drained");
+    Ok(Exit::Success)
+}
+
+/// The run that `id` names or, without one, the latest. It may be only on the cluster that `afar` names.
+pub async fn find(id: Option<RunId>, afar: &Afar) -> Result<(Workspace, RunId), Refusal> {
+    let workspace = here().await?;
+    match (afar.cluster(), &id) {
+        (Some(cluster), Some(id)) => Mirror::on(cluster, &workspace, id)?.refresh().await?,
+        (Some(_), None) => return Err(Refusal::Usage("with --temporal, name the run".to_owned())),
+        (None, _) => {}
+    }
+    let id = store::find(&workspace, id)?;
+    Ok((workspace, id))
+}
+
+/// The same, as it stands now. A run that was last seen to be over can be read without its remote.
+pub async fn find_fresh(id: Option<RunId>, afar: &Afar) -> Result<(Workspace, RunId), Refusal> {
+    let (workspace, id) = find(id, afar).await?;
+    if let Some(mirror) = Mirror::of(&workspace, &id)? {
+        match mirror.refresh().await {
+            Err(refusal) if mirror.is_going() => return Err(refusal),
+            Err(refusal) => out::warning(&format!("this is as it was last seen: {refusal}")),
+            Ok(()) => {}
+        }
+        bring_home(&workspace, &id).await?;
+    }
+    Ok((workspace, id))
+}
+
+pub async fn bring_home(workspace: &Workspace, id: &RunId) -> Result<(), Refusal> {
+    if let Some(mirror) = Mirror::of(workspace, id)? {
+        mirror.bring_home().await?.iter().for_each(|text| out::warning(text));
+    }
+    Ok(())
+}
+
+/// Shows what comes after the first `known` records, and exits as the run does.
+pub async fn follow(mirror: Mirror, known: u64, json: bool, is_detached: bool) -> Result<Exit, Refusal> {
+    let Mirror { checkout, id, cluster } = &mirror;
+    if is_detached {
+        background::announce(id);
+        return Ok(Exit::Success);
+    }
+    let (mut interrupts, mut terminations) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let about = format!(" on task queue `{}`", cluster.task_queue);
+    let report = store::report(checkout, id)?;
+    let mut progress = Progress::new(&report, &about, &report.inputs, false);
+    if mirror.is_going() {
+        progress.print(&styled(DIM, format!("  {}", watch::assignment(report.worker.as_deref()))));
+    }
+    let following = async {
+        let (mut tail, mut report) = (Tail::new(&checkout.run_dir(id)), None);
+        let mut follower = Follower::new(mirror.clone()).await?;
+        loop {
+            // Asked first, so that its last words are still read.
+            let is_going = mirror.is_going();
+            let show = |record: Record| {
+                Report::fold(&mut report, &record);
+                let news = report.iter().filter(|_| record.seq > known);
+                news.for_each(|report| progress.show(Update::Record(&record, report)));
+            };
+            tail.read(u32::MAX.into(), show)?;
+            if !is_going {
+                return Ok::<_, Refusal>(());
+            }
+            follower
+                .wait()
+                .await?
+                .iter()
+                .for_each(|text| progress.print(&styled(NOTABLE, "! ").and(PLAIN, text)));
+        }
+    };
+    let left = tokio::select! {
+        followed = following => followed.map(|()| None),
+        _ = interrupts.recv() => Ok(Some(Exit::Sigint)),
+        _ = terminations.recv() => Ok(Some(Exit::Sigterm)),
+    };
+    progress.end();
+    if let Some(exit) = left? {
+        let cure = format!("to follow it again: autopilot resume {id}\n  to end it: autopilot stop {id}");
+        styled(PLAIN, format!("run {id} goes on\n  {cure}")).to_stderr();
+        return Ok(exit);
+    }
+    bring_home(checkout, id).await?;
+    let report = store::report(checkout, id)?;
+    Ok(run::conclude(&report, &Place::of(checkout, &report), json))
+}

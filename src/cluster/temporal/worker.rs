@@ -1,0 +1,92 @@
+//! `autopilot worker`.
+
+use std::error::Error;
+use std::sync::Arc;
+
+use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
+use temporalio_sdk::{Runtime, WorkerOptions};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::activity::Segments;
+use super::workflow::{AutopilotRun, HEARTBEAT_TIMEOUT};
+use super::{Server, identity, root_cause};
+use crate::cluster::Worker;
+use crate::cluster::segment::{self, Post};
+use crate::runner::Refusal;
+use crate::workspace::{self, Remote, Workspace};
+use crate::{process, text};
+
+/// Returns once it has drained.
+pub async fn work(
+    Worker { cluster, dir, slots, heartbeat_timeout, grace, say }: Worker,
+) -> Result<(), Refusal> {
+    let taken =
+        || Refusal::obstacle(format!("another worker has {}", dir.display()), "give each a --dir of its own");
+    let _only = workspace::try_hold(&dir.join("worker.lock"))?.ok_or_else(taken)?;
+    let dir = dir.canonicalize()?;
+    // With these, an agent could steer every run of the cluster.
+    let own = std::env::vars_os()
+        .map(|(name, _)| name)
+        .filter(|name| name.as_encoded_bytes().starts_with(b"TEMPORAL_"));
+    process::WITHHELD.get_or_init(|| own.collect());
+    HEARTBEAT_TIMEOUT.get_or_init(|| heartbeat_timeout);
+
+    let scratch = dir.join(segment::RUNS);
+    segment::remove(&scratch).await;
+    let trial =
+        Workspace::hollow(&scratch.join("_trial"), &dir.join(segment::CACHE), &cluster.remote).await?;
+    Remote::new(&trial, &cluster.remote).states("_trial").await?;
+    let server = Server::connect(&cluster).await?;
+    let (mut interrupts, mut terminations) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+
+    let drain = CancellationToken::new();
+    let (remote, interval) = (cluster.remote.clone(), heartbeat_timeout / 6);
+    let post = Arc::new(Post { name: identity(), dir, remote, interval, drain: drain.clone(), say });
+    let failed = |error: &(dyn Error + 'static)| {
+        let cause =
+            format!("the worker can't go on with Temporal at {}: {}", server.address, root_cause(error));
+        Refusal::obstacle(cause, "see that the namespace is there, and that this worker may use it")
+    };
+    let few = || FixedSizeSlotSupplier::new(10);
+    let tuner = TunerHolder::builder()
+        .activity_task_slot_supplier(FixedSizeSlotSupplier::new(slots))
+        .workflow_task_slot_supplier(few())
+        .local_activity_task_slot_supplier(few())
+        .nexus_task_slot_supplier(few());
+    let options = WorkerOptions::new(cluster.task_queue.clone())
+        .register_workflow::<AutopilotRun>()
+        .map_err(|it| failed(&it))?
+        .register_activities(Segments(Arc::clone(&post)))
+        .tuner(tuner.build())
+        // A workflow that is cached on a worker that has died takes ten seconds to be found elsewhere.
+        .max_cached_workflows(0)
+        .build();
+    let runtime = Runtime::from_current_tokio(Default::default()).map_err(|it| failed(&it))?;
+    let mut worker =
+        temporalio_sdk::Worker::new(&runtime, server.client.clone(), options).map_err(|it| failed(&it))?;
+    let take_no_more = worker.shutdown_handle();
+    say(&format!(
+        "worker {} takes runs from task queue `{}`, with {}",
+        post.name,
+        cluster.task_queue,
+        text::count(slots, "slot")
+    ));
+
+    let mut next_signal =
+        async || tokio::select! { _ = interrupts.recv() => {}, _ = terminations.recv() => {} };
+    let drained = async {
+        next_signal().await;
+        take_no_more();
+        say(&format!("draining: runs that have not ended within {} are handed on", text::duration(grace)));
+        tokio::select! { () = sleep(grace) => {}, () = next_signal() => {} }
+        drain.cancel();
+        next_signal().await;
+    };
+    tokio::select! {
+        ended = worker.run() => ended.map_err(|it| failed(&it)),
+        () = drained => Ok(()),
+    }
+}
