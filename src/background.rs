@@ -93,8 +93,16 @@ impl Starting {
     }
 }
 
+/// Where all that a detached run prints goes.
+pub fn log_file(checkout: &Workspace, id: &RunId) -> PathBuf {
+    checkout.run_dir(id).join("detached.log")
+}
+
 /// In the process that has been started.
-pub fn announce(id: &RunId) {
+pub fn announce(checkout: &Workspace, id: &RunId) {
+    if let Ok(log) = File::options().create(true).append(true).open(log_file(checkout, id)) {
+        let _ = (nix::unistd::dup2_stdout(&log), nix::unistd::dup2_stderr(&log));
+    }
     let _ = io::stdin().as_fd().try_clone_to_owned().and_then(|socket| writeln!(File::from(socket), "{id}"));
 }
 

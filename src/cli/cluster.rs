@@ -63,7 +63,7 @@ pub async fn bring_home(workspace: &Workspace, id: &RunId) -> Result<(), Refusal
 pub async fn follow(mirror: Mirror, known: u64, json: bool, is_detached: bool) -> Result<Exit, Refusal> {
     let Mirror { checkout, id, cluster } = &mirror;
     if is_detached {
-        background::announce(id);
+        background::announce(checkout, id);
         return Ok(Exit::Success);
     }
     let (mut interrupts, mut terminations) =

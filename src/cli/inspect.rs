@@ -8,7 +8,7 @@ use crate::evidence::Report;
 use crate::facts::RunId;
 use crate::runner::{self, Refusal, store};
 use crate::workspace::Workspace;
-use crate::{text, watch};
+use crate::{background, text, watch};
 
 pub async fn status(id: Option<RunId>, json: bool, afar: &Afar) -> Result<Exit, Refusal> {
     let (workspace, id) = cluster::find_fresh(id, afar).await?;
@@ -30,6 +30,11 @@ pub async fn status(id: Option<RunId>, json: bool, afar: &Afar) -> Result<Exit, 
         let place = runner::is_going(&workspace, &id).then(|| watch::assignment(report.worker.as_deref()));
         place.iter().for_each(|it| styled(out::DIM, "  cluster  ").and(PLAIN, it).to_stdout());
         return Ok(Exit::Success);
+    }
+    let log = background::log_file(&workspace, &id);
+    log.exists().then(|| styled(out::DIM, "  output   ").and(PLAIN, out::near(&log)).to_stdout());
+    if runner::is_attached(&workspace, &id) {
+        out::warning("a person is attached to it, so it can't be resumed yet");
     }
     if let Some(decision) = runner::pending_decision(&workspace, &report) {
         let text =

@@ -68,7 +68,7 @@ fn in_full(run: &Listing) -> Vec<Styled> {
         run.pull_request.as_ref().map(|it| format!("{}{}", it.url, if it.merged { " (merged)" } else { "" }));
     let fields = [
         ("summary", cells[5].1.clone()),
-        ("phase", cells[3].1.clone()),
+        ("phase", run.phase.as_ref().map(ToString::to_string).unwrap_or_default()),
         ("why", run.detail.clone().unwrap_or_default()),
         ("cost", format!("{}, {}", cells[4].1, run.tokens.in_words(run.cost_usd.is_some()))),
         ("started", run.started_at.with_timezone(&Local).format("%Y-%m-%d %H:%M").to_string()),

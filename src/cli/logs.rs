@@ -8,6 +8,7 @@ use futures_util::future::OptionFuture;
 use super::out::{self, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, Styled, styled};
 use super::{Exit, args, cluster};
 use crate::cluster::{Follower, Mirror};
+use crate::engine::Reason;
 use crate::facts::NodePath;
 use crate::runner::{Refusal, inbox, store};
 use crate::text;
@@ -36,9 +37,7 @@ pub async fn logs(args: args::Logs) -> Result<Exit, Refusal> {
                 }
                 continue;
             }
-            Next::NotYet | Next::Over => {
-                return cluster::bring_home(&workspace, &id).await.map(|()| Exit::Success);
-            }
+            Next::NotYet | Next::Over => break,
         };
         for entry in records.iter().flat_map(watch::entries).filter(|entry| is_wanted(entry, &args)) {
             let text = match args.json {
@@ -50,6 +49,20 @@ pub async fn logs(args: args::Logs) -> Result<Exit, Refusal> {
             }
         }
     }
+    cluster::bring_home(&workspace, &id).await?;
+    let report = store::report(&workspace, &id)?;
+    if report.reason == Some(Reason::ProcessDied) {
+        out::warning(&format!("the run's process has died; to go on: autopilot resume {id}"));
+    }
+    if let Some(name) = args.tool.filter(|name| !report.tools.keys().any(|tool| is_named(tool, name))) {
+        let hint = text::suggest(&name, report.tools.keys().map(String::as_str));
+        out::warning(&format!("the run has made no call of `{name}`: {hint}"));
+    }
+    Ok(Exit::Success)
+}
+
+fn is_named(tool: &str, name: &str) -> bool {
+    [tool, tool.rsplit("__").next().unwrap_or(tool)].iter().any(|it| it.eq_ignore_ascii_case(name))
 }
 
 fn is_wanted(entry: &Entry, args: &args::Logs) -> bool {
@@ -57,10 +70,7 @@ fn is_wanted(entry: &Entry, args: &args::Logs) -> bool {
         let rest = entry.phase.as_ref().and_then(|path| path.0.strip_prefix(name));
         rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['[', '/']))
     };
-    let is_of = |name: &String| {
-        let tool = entry.tool.as_deref().unwrap_or_default();
-        [tool, tool.rsplit("__").next().unwrap_or(tool)].iter().any(|it| it.eq_ignore_ascii_case(name))
-    };
+    let is_of = |name: &String| entry.tool.as_ref().is_some_and(|tool| is_named(tool, name));
     args.phase.as_ref().is_none_or(is_within) && args.tool.as_ref().is_none_or(is_of)
 }
 
@@ -87,6 +97,8 @@ fn shown(entry: &Entry, place: &mut Option<String>) -> Styled {
     let tool = entry.tool.as_deref().map(|tool| format!("{} ", tool.trim_start_matches("mcp__autopilot__")));
     // Indented, so that no text can pass for a line of another's.
     let words = format!("{}{}", tool.unwrap_or_default(), text::printable(entry.text.trim()));
+    let words =
+        out::columns().map(|it| textwrap::fill(&words, it.saturating_sub(19).max(20))).unwrap_or(words);
     let words =
         Vec::from_iter(words.lines().filter(|line| !line.trim().is_empty())).join(&format!("\n{:19}", ""));
     let time = entry.at.with_timezone(&Local).format("%H:%M:%S");

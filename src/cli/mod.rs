@@ -92,9 +92,12 @@ impl From<Exit> for ExitCode {
 pub fn main() -> ExitCode {
     let Cli { command, trace, detached } = Cli::parse();
     let level = ["warn", "debug", "trace"][usize::from(trace.min(2))];
-    let filter =
-        EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(format!("autopilot={level}")));
-    tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).init();
+    let filter = std::env::var("RUST_LOG").map_or(format!("autopilot={level}"), |own| format!("warn,{own}"));
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::new(filter))
+        .with_ansi(false)
+        .with_writer(io::stderr)
+        .init();
     let outcome = runner::block_on(async {
         match command {
             Command::Run(args) if args.detach && !detached => {

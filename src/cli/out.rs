@@ -6,6 +6,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anstyle::{AnsiColor, Style};
+use textwrap::core::display_width;
 
 use super::actions;
 use crate::runner::Refusal;
@@ -96,14 +97,15 @@ pub fn refusal(refusal: &Refusal) {
 /// Rows whose cells line up. The last cell of each is not padded.
 pub fn table(rows: &[Vec<(Style, String)>]) -> Vec<Styled> {
     let width = |column: usize| {
-        rows.iter().filter_map(|row| Some(row.get(column)?.1.chars().count())).max().unwrap_or(0)
+        rows.iter().filter_map(|row| Some(display_width(&row.get(column)?.1))).max().unwrap_or(0)
     };
     let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
     let line = |row: &Vec<(Style, String)>| {
         let last = row.iter().rposition(|(_, text)| !text.is_empty()).unwrap_or(0);
         let cells = row.iter().zip(&widths).enumerate().take(last + 1);
         cells.fold(Styled::default(), |line, (column, ((style, text), &width))| {
-            line.and(*style, if column == last { text.clone() } else { format!("{text:width$}  ") })
+            let padding = if column == last { 0 } else { width + 2 - display_width(text) };
+            line.and(*style, format!("{text}{:padding$}", ""))
         })
     };
     rows.iter().map(line).collect()
@@ -115,18 +117,38 @@ pub fn near(path: &Path) -> String {
     path.strip_prefix(here).unwrap_or(path).display().to_string()
 }
 
-/// Prints a table whose last column is cut to the terminal's width.
+/// Those of stdout, if it is a terminal.
+pub fn columns() -> Option<usize> {
+    terminal_size::terminal_size_of(std::io::stdout()).map(|(columns, _)| columns.0.into())
+}
+
+fn fit(text: &str, room: usize) -> String {
+    let mut clipped = (1..=room).rev().map(|count| text::clip(text, count));
+    clipped.find(|it| display_width(it) <= room).unwrap_or_default()
+}
+
+/// Prints a table whose last column is cut to the terminal's width. If little of it would be left, it gets its own line.
 pub fn screen_table(headings: &[&str], rows: impl Iterator<Item = Vec<(Style, String)>>) {
+    const LEAST_ROOM: usize = 24;
     let heading = Vec::from_iter(headings.iter().map(|&title| (BOLD, title.to_owned())));
     let mut rows = Vec::from_iter([heading].into_iter().chain(rows));
-    let width = |column: usize| rows.iter().map(|row| row[column].1.chars().count() + 2).max().unwrap_or(0);
+    let lasts = Vec::from_iter(rows.iter_mut().filter_map(Vec::pop));
+    let width = |column: usize| rows.iter().map(|row| display_width(&row[column].1) + 2).max().unwrap_or(0);
     let used: usize = (0..headings.len() - 1).map(width).sum();
-    if let Some((columns, _)) = terminal_size::terminal_size_of(std::io::stdout()) {
-        let room = usize::from(columns.0).saturating_sub(used);
-        rows.iter_mut()
-            .filter_map(|row| row.last_mut())
-            .for_each(|(_, text)| *text = text::clip(text, room.max(1)));
-    }
-    let lines = Vec::from_iter(table(&rows).iter().map(Styled::to_string));
-    Styled(lines.join("\n")).to_stdout();
+    let lines = match columns() {
+        Some(columns) if columns < used + LEAST_ROOM => {
+            // One very long id is no reason for every row to wrap.
+            let groups = rows.chunks(if used - 2 > columns { 1 } else { rows.len() });
+            let below = |(line, (_, last)): (Styled, (Style, String))| {
+                line.and(DIM, format!("\n  {}", fit(&last, columns.saturating_sub(2))))
+            };
+            groups.flat_map(table).zip(lasts).map(below).collect()
+        }
+        columns => {
+            let cut = |text: String| columns.map(|columns| fit(&text, columns - used)).unwrap_or(text);
+            rows.iter_mut().zip(lasts).for_each(|(row, (style, text))| row.push((style, cut(text))));
+            table(&rows)
+        }
+    };
+    Styled(Vec::from_iter(lines.iter().map(Styled::to_string)).join("\n")).to_stdout();
 }

@@ -147,7 +147,7 @@ pub async fn carry_out(
     json: bool,
     is_detached: bool,
 ) -> Result<Exit, Refusal> {
-    let audience = if is_detached { Audience::Starter } else { Audience::Person };
+    let audience = if is_detached { Audience::Starter(workspace) } else { Audience::Person };
     let Some(report) = drive(begin, audience).await? else { return Ok(Exit::Sigint) };
     Ok(conclude(&report, &Place::of(workspace, &report), json))
 }
@@ -171,19 +171,19 @@ pub fn conclude(report: &Report, place: &Place, json: bool) -> Exit {
     report.into()
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Audience {
+#[derive(Clone, Copy)]
+pub enum Audience<'a> {
     Person,
     /// The same, and what the model writes goes to stdout.
     Reader,
     /// The process that has detached this one, and waits to hear that the run has begun.
-    Starter,
+    Starter(&'a Workspace),
 }
 
 /// `None` if Ctrl-C came before there was a run.
 pub async fn drive(
     begin: impl Future<Output = Result<Runner, Refusal>>,
-    audience: Audience,
+    audience: Audience<'_>,
 ) -> Result<Option<Report>, Refusal> {
     let mut interrupts = signal(SignalKind::interrupt())?;
     // Left alone, a write past `ulimit -f` would kill us, where it should end the run as a full disk does.
@@ -192,12 +192,14 @@ pub async fn drive(
         runner = begin => runner?,
         _ = interrupts.recv() => return Ok(None),
     };
-    let mut progress = Progress::begin(&runner, audience == Audience::Reader);
-    let mut unannounced = (audience == Audience::Starter).then(|| runner.report().run_id.clone());
+    let mut progress = Progress::begin(&runner, matches!(audience, Audience::Reader));
+    let mut unannounced = if let Audience::Starter(checkout) = audience { Some(checkout) } else { None };
     let stop = stop_signal(interrupts, signal(SignalKind::terminate())?);
     let mut observer = |update: Update<'_>| {
-        if matches!(update, Update::Record(_, report) if report.status == Status::Running) {
-            unannounced.take().iter().for_each(crate::background::announce);
+        if let Update::Record(_, report) = update
+            && let Some(checkout) = unannounced.take_if(|_| report.status == Status::Running)
+        {
+            crate::background::announce(checkout, &report.run_id);
         }
         progress.show(update);
     };

@@ -16,9 +16,11 @@ pub async fn send(id: RunId, mut text: String, afar: &Afar) -> Result<Exit, Refu
         text = text::read_from(io::stdin()).map_err(|error| unreadable("stdin", &error))?;
     }
     steer(&workspace, &id, async || inbox::send(&workspace, &id, &text)).await?;
-    out::result(&match runner::is_going(&workspace, &id) {
+    out::result(&match runner::is_going(&workspace, &id) && !runner::is_attached(&workspace, &id) {
         true => {
-            format!("sent to run {id}; its agent hears it after its current tool call, or in its next turn")
+            format!(
+                "sent to run {id}; its agent hears it after its current tool call, or in its next turn if it has one"
+            )
         }
         false => format!("left for run {id}, which is not going\n  next: autopilot resume {id}"),
     });
@@ -52,6 +54,9 @@ pub async fn attach(id: RunId, phase: Option<String>) -> Result<Exit, Refusal> {
         attachment = Attachment::find(&workspace, &id, phase.as_deref()).await?;
     }
     say(format!("opening session {} of phase `{}`", attachment.session, attachment.phase));
+    if store::report(&workspace, &id)?.rehearsal {
+        say("if it asks whether to use an API key, say yes: that is the scripted model's".to_owned());
+    }
     let code = attachment.hand_over().await?;
     let how = if code == 0 { String::new() } else { format!(" with exit {code}") };
     say(format!("the agent's CLI has ended{how}; the run's checks will judge what was done"));

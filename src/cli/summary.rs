@@ -137,6 +137,12 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
         add("found", format!("{all}; the gravest is {}", text::one_line(&gravest.finding.to_string(), 200)));
     }
     report.cautions().iter().for_each(|caution| add("review", text::one_line(caution, 300)));
+    if report.status == Status::Passed {
+        let unheard = report.messages.iter().filter(|message| message.heard_in.is_none());
+        unheard.for_each(|it| {
+            add("unheard", format!("no turn was left for: {}", text::one_line(&it.text, 200)))
+        });
+    }
     report.branch.iter().for_each(|branch| add("branch", branch.clone()));
     let scripted = if report.rehearsal { " (scripted, so nothing was paid)" } else { "" };
     add(

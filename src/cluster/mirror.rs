@@ -258,7 +258,7 @@ impl Mirror {
         if (is_new || !dir.exists()) && !self.checkout.is_tracked(&dir).await? {
             let evidence = Evidence::write(&dir, &self.checkout.run_dir(&self.id))?;
             match report.commit {
-                Some(_) => evidence.finish_as_copy(&report)?,
+                Some(_) => evidence.finish_as_published(&report)?,
                 None => evidence.finish(&report)?,
             }
         }

@@ -186,7 +186,7 @@ pub enum Event {
     #[serde(rename = "agent.pull_request")]
     PullRequestOpened { url: String },
     #[serde(rename = "agent.merge")]
-    PullRequestMerged,
+    PullRequestMerged { number: Option<String> },
     #[serde(rename = "agent.finding")]
     Found(Finding),
     #[serde(rename = "agent.thought")]

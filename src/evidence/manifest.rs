@@ -49,8 +49,9 @@ pub fn remove(dir: &Path) {
     let _ = fs::remove_file(dir.join(FILE));
 }
 
-/// Each way in which the directory is not what its manifest says. Only the transcript may be left out.
-pub fn damage(dir: &Path) -> Vec<String> {
+/// Each way in which the directory is not what its manifest says. Only the transcript may be left out, and
+/// only what git has `ignored` may be added.
+pub fn damage(dir: &Path, ignored: &[String]) -> Vec<String> {
     let read = fs::read(dir.join(FILE)).ok().map(|json| serde_json::from_slice::<Manifest>(&json));
     let (listed, found) = match (read, hashes(dir)) {
         (None, _) => return vec![format!("{FILE} is missing")],
@@ -69,7 +70,7 @@ pub fn damage(dir: &Path) -> Vec<String> {
         .chain(
             found
                 .keys()
-                .filter(|&name| !listed.contains_key(name))
+                .filter(|&name| !listed.contains_key(name) && !ignored.contains(name))
                 .map(|name| format!("{name} is not in the manifest")),
         )
         .collect()

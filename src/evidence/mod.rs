@@ -163,9 +163,10 @@ impl Evidence {
         self.finish_with(report, "!*\n")
     }
 
-    /// For evidence that is on the run's branch too. Git will write over an ignored file, but not over an untracked one.
-    pub fn finish_as_copy(&self, report: &Report) -> Result<(), journal::Error> {
-        self.finish_with(report, "# A copy. The run's branch has the evidence to commit.\n*\n")
+    /// For the evidence on a run's branch, and for a copy beside it. A merge writes over an ignored file but not over an
+    /// untracked one, and what it leaves of the copy must not get into a later commit.
+    pub fn finish_as_published(&self, report: &Report) -> Result<(), journal::Error> {
+        self.finish_with(report, "# What is on the run's branch is tracked. Nothing else here is to be.\n*\n")
     }
 
     fn finish_with(&self, report: &Report, gitignore: &str) -> Result<(), journal::Error> {
@@ -189,7 +190,7 @@ impl Evidence {
         if self.logs.transcript_policy != Transcript::Published {
             let _ = fs::remove_file(self.dir.join(TRANSCRIPT));
         }
-        self.finish(report)
+        self.finish_as_published(report)
     }
 
     /// Makes again what has been deleted or written to, as far as `node` could miss it.

@@ -7,6 +7,7 @@ mod sealed;
 use std::fs;
 use std::path::PathBuf;
 
+use futures_util::future::OptionFuture;
 use serde::Serialize;
 
 use self::sealed::Sealed;
@@ -113,7 +114,7 @@ pub async fn gate(workspace: Workspace, request: &Request) -> Verdict {
 async fn judge(workspace: Workspace, request: &Request) -> Result<Verdict, Trouble> {
     let tree = workspace.snapshot().await?;
     let mut verdict = Verdict::new(Some(tree.clone()));
-    let Some(sealed) = choose(&workspace, request, &tree) else {
+    let Some(sealed) = choose(&workspace, request, &tree).await else {
         let place = request.evidence.clone().unwrap_or_else(|| workspace.evidence_root());
         let place = place.strip_prefix(workspace.root()).unwrap_or(&place).display();
         verdict.object(Code::NoEvidence, format!("there is no evidence in {place}; for work done by hand, make some: autopilot run --workflow verify"));
@@ -160,9 +161,9 @@ async fn judge(workspace: Workspace, request: &Request) -> Result<Verdict, Troub
 }
 
 /// The best evidence for `tree` or, if there is none, the latest.
-fn choose(workspace: &Workspace, request: &Request, tree: &Tree) -> Option<Sealed> {
+async fn choose(workspace: &Workspace, request: &Request, tree: &Tree) -> Option<Sealed> {
     if let Some(dir) = &request.evidence {
-        return dir.is_dir().then(|| Sealed::open(dir));
+        return OptionFuture::from(dir.is_dir().then(|| Sealed::open(workspace, dir))).await;
     }
     let dirs = fs::read_dir(workspace.evidence_root())
         .ok()?
@@ -176,10 +177,11 @@ fn choose(workspace: &Workspace, request: &Request, tree: &Tree) -> Option<Seale
         })
         .collect();
     claims.sort_by(|a, b| b.cmp(a));
-    let matching = claims.iter().filter(|(matches, ..)| *matches).map(|(.., dir)| Sealed::open(dir));
-    matching
-        .min_by_key(|sealed| objections(sealed, request).len())
-        .or_else(|| claims.first().map(|(.., dir)| Sealed::open(dir)))
+    let mut opened = Vec::new();
+    for (.., dir) in claims.iter().take(claims.partition_point(|(matches, ..)| *matches).max(1)) {
+        opened.push(Sealed::open(workspace, dir).await);
+    }
+    opened.into_iter().min_by_key(|sealed| objections(sealed, request).len())
 }
 
 /// What is wrong with the evidence, whichever checkout it is held against.

@@ -57,8 +57,8 @@ fn read(dir: &Path, name: &str) -> Vec<u8> {
 }
 
 impl Sealed {
-    pub fn open(dir: &Path) -> Self {
-        let mut damage = evidence::damage(dir);
+    pub async fn open(workspace: &Workspace, dir: &Path) -> Self {
+        let mut damage = evidence::damage(dir, &workspace.ignored_in(dir).await);
         let records: Vec<Record> = serde_json::Deserializer::from_slice(&read(dir, evidence::EVENTS))
             .into_iter()
             .collect::<Result<_, _>>()

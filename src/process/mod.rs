@@ -175,6 +175,7 @@ impl Spawner {
             exit_code
         };
         let exit_code = capture.drain_during(&mut reader, ended).await?;
+        tracing::debug!(program = ?launch.program, exit_code, took = ?started.elapsed(), "ended");
         Ok(Finished { exit_code, output: capture.into_text(), duration: started.elapsed() })
     }
 
@@ -190,7 +191,8 @@ impl Spawner {
     }
 
     fn spawn(&self, launch: &Launch, stdin: Stdio, stdout: Stdio, stderr: Stdio) -> io::Result<Child> {
-        tracing::debug!(program = ?launch.program, dir = ?launch.dir, "starting");
+        // Arguments may hold secrets.
+        tracing::trace!(program = ?launch.program, dir = ?launch.dir, "starting");
         let (watched, lifeline) = io::pipe()?;
         let mut inherited = vec![FdMapping { parent_fd: watched.into(), child_fd: guardian::LIFELINE_FD }];
         let lock = self.lock.as_deref().map_or_else(|| File::open("/dev/null"), File::try_clone)?;

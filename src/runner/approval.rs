@@ -73,6 +73,9 @@ pub async fn decide(
 ) -> Result<String, Refusal> {
     let (report, run_dir) = (store::report(workspace, id)?, workspace.run_dir(id));
     if let Decision::Reject { note } = &mut decision {
+        if note.trim().is_empty() {
+            return Err(Refusal::Usage("a rejection needs a note that says why".to_owned()));
+        }
         *note = store::secrets(workspace, id)?.redact(note).into_owned();
     }
     let is_in = |path: Option<&NodePath>| {

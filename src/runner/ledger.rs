@@ -61,7 +61,11 @@ impl Ledger {
                 self.journal.append(now(), scope, event).ok()?
             }
         };
-        tracing::trace!(seq = record.seq, node = ?record.scope.node, "journaled");
+        if record.event.is_commentary() {
+            tracing::trace!(seq = record.seq, "{}", serde_json::json!(record.event)["event"]);
+        } else {
+            tracing::debug!(seq = record.seq, node = ?record.scope.node, "{}", serde_json::json!(record.event)["event"]);
+        }
         self.run.apply(&record);
         self.report.add(&record);
         if let Err(trouble) = self.update_evidence(&record) {

@@ -50,6 +50,11 @@ impl Traces {
         if !is_wanted || is("OTEL_SDK_DISABLED", "true") || is("OTEL_TRACES_EXPORTER", "none") {
             return None;
         }
+        let protocol =
+            variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL").or(variable("OTEL_EXPORTER_OTLP_PROTOCOL"));
+        if let Some(other) = protocol.filter(|it| !it.eq_ignore_ascii_case("http/protobuf")) {
+            tracing::warn!("traces are sent as http/protobuf, and not as {other}");
+        }
         #[expect(deprecated, reason = "the provider with post-quantum key exchange takes minutes to build")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().build();

@@ -51,6 +51,8 @@ fn refusal(site: &Site, request: &Request) -> Option<Problem> {
         (StatusCode::FORBIDDEN, "requests from the pages of other origins are not answered")
     } else if !has_token && !page::has(request.uri().path()) {
         (StatusCode::UNAUTHORIZED, "this needs the server's token, as `Authorization: Bearer TOKEN`")
+    } else if request.uri().query().is_some() && request.uri().path().starts_with("/api/") {
+        (StatusCode::BAD_REQUEST, "no route takes a query")
     } else {
         return None;
     };

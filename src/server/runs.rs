@@ -69,8 +69,7 @@ pub fn routes(api: &mut Api) {
         "POST /api/runs/{id}/reject",
         "Refuse a phase or a tool call",
         async |call, mut answer: Answer| {
-            let note =
-                answer.note.take().ok_or_else(|| Refusal::Usage("a rejection needs a `note`".to_owned()))?;
+            let note = answer.note.take().unwrap_or_default();
             decide(call, answer, Decision::Reject { note }).await
         },
     );

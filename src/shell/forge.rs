@@ -4,31 +4,38 @@ use super::{Pattern, Proof, commands, proof};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Moves {
-    /// The last that it asks to make. Its exit code need not speak for that.
+    /// The last that it asks to make, as it is written.
     pub branch: Option<String>,
+    /// Whether its exit code speaks for that.
+    pub has_branched: bool,
     pub pull_request: Option<String>,
-    pub has_merged: bool,
+    /// With the number of the pull request, if it names one.
+    pub merged: Option<Option<String>>,
 }
 
 pub fn moves(line: &str, output: &str) -> Moves {
     let mut moves = Moves::default();
     let is_worth_parsing = pattern!(r"\b(checkout|switch|pr)\b").is_match(line);
+    let is_sound = |pattern: &str| proof(line, &Pattern::new(pattern)) == Proof::Sound;
     for command in is_worth_parsing.then(|| commands(line)).flatten().unwrap_or_default() {
         let words = Vec::from_iter(command.words.iter().map(String::as_str));
-        let after = |flags: &[&str]| {
-            words.windows(2).find(|pair| flags.contains(&pair[0])).map(|pair| pair[1].to_owned())
-        };
         match words.as_slice() {
-            ["git", "checkout", ..] => moves.branch = after(&["-b", "-B"]).or(moves.branch),
-            ["git", "switch", ..] => {
-                moves.branch = after(&["-c", "-C", "--create", "--force-create"]).or(moves.branch)
+            ["git", verb @ ("checkout" | "switch"), rest @ ..] => {
+                let (flag, rest) =
+                    (pattern!(r"(?:^| )(?:-[bBcC] ?|--(?:force-)?create[ =])(\S+)"), rest.join(" "));
+                if let Some(found) = flag.captures(&rest) {
+                    (moves.branch, moves.has_branched) =
+                        (Some(found[1].to_owned()), is_sound(&format!("git {verb} *")));
+                }
             }
             ["gh", "pr", "create", ..] => {
-                let address = pattern!(r"(?m)^https?://[!-~]+/pull/[0-9]+$").find_iter(output).last();
+                let address = pattern!(r"https?://[!-~]+/pull/[0-9]+").find_iter(output).last();
                 moves.pull_request = address.map(|found| found.as_str().to_owned());
             }
             ["gh", "pr", "merge", rest @ ..] if !rest.iter().any(|word| word.ends_with("-auto")) => {
-                moves.has_merged = proof(line, &Pattern::new("gh pr merge *")) == Proof::Sound;
+                let number =
+                    rest.iter().find_map(|word| pattern!(r"^(?:#|\S+/pull/)?([0-9]+)$").captures(word));
+                moves.merged = is_sound("gh pr merge *").then(|| number.map(|found| found[1].to_owned()));
             }
             _ => {}
         }
@@ -54,6 +61,9 @@ mod tests {
             [Some(url.to_owned()), None]
         );
         let lines = ["gh pr merge", "gh pr merge 7 --squash", "gh pr merge --auto", "gh pr merge || true"];
-        assert_eq!(lines.map(|line| moves(line, "").has_merged), [true, true, false, false]);
+        assert_eq!(
+            lines.map(|line| moves(line, "").merged),
+            [Some(None), Some(Some("7".into())), None, None]
+        );
     }
 }

@@ -71,6 +71,7 @@ fn parts(event: &Event) -> Vec<(Kind, Option<String>, String)> {
         Event::ToolEnded { call, failed: true, exit_code, .. } => {
             of(call, Kind::Failed, exit_code.map_or("failed".to_owned(), |code| format!("exit {code}")))
         }
+        Event::CommandStarted => one(Kind::Call, "the phase's command".to_owned()),
         Event::CommandEnded(result) | Event::Unready(result) => vec![check(result)],
         Event::ChecksEnded(checked) => checked.results.iter().map(check).collect(),
         Event::AttemptEnded { failure: None, .. } => one(Kind::Passed, "the attempt has passed".to_owned()),

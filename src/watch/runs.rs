@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use chrono::Utc;
 
-use crate::evidence::{Listing, Report};
+use crate::engine::Status;
+use crate::evidence::{Activity, Listing, Report};
 use crate::facts::RunId;
 use crate::runner::inbox::{self, Request};
 use crate::runner::{self, Refusal, store};
@@ -22,6 +23,10 @@ pub fn listings(
     let found = ids.iter().filter_map(|id| runner::listing(workspace, id).inspect_err(&mut damaged).ok());
     let mut listings = Vec::from_iter(found.map(|listing| listing.aged(now, idle_after)));
     listings.iter_mut().for_each(|it| labelled(&workspace.run_dir(&it.run_id), &mut it.labels));
+    let stopped = listings.iter_mut().filter(|it| it.status != Status::Passed);
+    stopped
+        .filter(|it| runner::is_attached(workspace, &it.run_id))
+        .for_each(|it| it.activity = Activity::Active);
     listings.sort_by_key(|listing| listing.activity);
     listings
 }

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Error;
 use crate::process::{Answer, Launch, Spawner};
@@ -165,7 +165,9 @@ async fn answer(
     command: String,
     highest: i32,
 ) -> Result<Answer, Error> {
-    match spawner.ask(launch, input, TIME_LIMIT).await {
+    let (started, answer) = (Instant::now(), spawner.ask(launch, input, TIME_LIMIT).await);
+    tracing::debug!(exit_code = answer.as_ref().ok().map(|it| it.exit_code), took = ?started.elapsed(), "{command}");
+    match answer {
         Ok(answer) if answer.exit_code <= highest => Ok(answer),
         Ok(answer) => Err(Error::Command { command, said: text::one_line(&answer.stderr, 600) }),
         Err(error) => Err(Error::Command { command, said: error.to_string() }),

@@ -190,8 +190,15 @@ impl Workspace {
         self.git_dir != self.common_dir
     }
 
-    pub async fn is_detached(&self) -> bool {
-        self.git.line(["rev-parse", "--symbolic-full-name", "HEAD"]).await.is_ok_and(|name| name == "HEAD")
+    pub async fn current_branch(&self) -> Option<String> {
+        self.git.line(["symbolic-ref", "--quiet", "--short", "HEAD"]).await.ok()
+    }
+
+    /// The files below `dir` that git ignores, relative to it.
+    pub async fn ignored_in(&self, dir: &Path) -> Vec<String> {
+        let question = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard"];
+        let listed = self.git.within(dir).run(question).await.unwrap_or_default();
+        git::fields(&listed).map(|path| String::from_utf8_lossy(path).into_owned()).collect()
     }
 
     /// State that belongs to this working tree, whichever run uses it.

@@ -279,3 +279,16 @@ fn a_publish_command_and_finished_items_are_not_repeated_by_a_takeover() {
     assert_eq!([site.read("../items"), site.read("../shipped")], ["x\ny\ny\n", "\n"]);
     site.sh("git show autopilot/r1:x autopilot/r1:y");
 }
+
+#[test]
+fn a_run_that_no_worker_gets_anywhere_with_ends() {
+    let fleet = fleet("[[phase]]\nname = 'a'\nrun = 'touch $SITE/$WORKER.busy; sleep 600'", "");
+    let running = fleet.run("");
+    for name in 0..10 {
+        let worker = fleet.worker(&name.to_string(), "--grace 0s");
+        fleet.site.wait_for(&format!("{name}.busy"));
+        worker.signal(Signal::SIGTERM).exits(0);
+    }
+    let _last = fleet.worker("last", "");
+    running.wait().exits(7).says("taken it 10 times in a row");
+}

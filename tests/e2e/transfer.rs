@@ -60,3 +60,17 @@ fn a_damaged_or_unsafe_archive_and_a_checkout_with_other_work_are_refused() {
         .says("would overwrite it");
     assert_eq!(site.sh("cd ../elsewhere; cat work; $AUTOPILOT list --json"), "mine\n[]");
 }
+
+#[test]
+fn a_codex_conversation_moves_too() {
+    let site = Site::new(&one_phase(crate::conformance::CODEX, ""));
+    let site = site.script(&work(&format!("{{ bash = 'echo half > work' }}, {HANG}"))).with_others();
+    let running = site.spawn("run --run-id r1");
+    site.wait_for("busy");
+    running.signal(Signal::SIGTERM);
+    site.autopilot("export --output ../r1.tar").exits(0).never_says("not on this machine");
+    site.touch("go");
+    let said = site.sh("git clone -q . ../elsewhere; rm -r ~/.codex; cd ../elsewhere; $AUTOPILOT import ../r1.tar; $AUTOPILOT resume 2>&1");
+    assert_lacks(&said, "new session");
+    assert_has(&site.requests().last().unwrap()["body"].to_string(), "echo half");
+}

@@ -33,6 +33,7 @@ fn a_detached_run_outlives_its_terminal_and_can_be_stopped_resumed_and_followed(
     #[cfg(target_os = "linux")]
     wait_until("its processes to end", || site.processes().is_empty());
     site.autopilot("stop r1").exits(0).says("was not going");
+    assert_has(&site.read(".git/autopilot/runs/r1/detached.log"), "interrupted (STOPPED)");
 
     site.touch("go");
     assert_eq!(site.autopilot("resume --detach").exits(0).stdout, "r1\n");
@@ -124,10 +125,11 @@ fn the_list_says_which_run_needs_a_person() {
 #[test]
 fn branch_pull_request_and_labels_follow_the_agent() {
     let lines = [
-        "git switch -c mine",
+        "git branch taken; N=mine; git switch -c \"$N\"",
+        "git checkout -b taken 2>&1 | tail -1",
         "git checkout -b bad..name || true",
-        "gh pr create --fill",
-        "gh pr merge --squash",
+        "URL=$(gh pr create --fill); echo Made $URL",
+        "gh pr merge 9 --squash",
         &format!("{} label $AUTOPILOT_RUN_ID issue=7", crate::site::AUTOPILOT),
     ];
     let site = Site::new(&one_phase("", ""))
@@ -140,6 +142,10 @@ fn branch_pull_request_and_labels_follow_the_agent() {
         json!(["mine", { "url": "https://forge.test/o/r/pull/9", "merged": true }, { "issue": "7" }])
     );
     site.autopilot("list --verbose").says("pull/9 (merged)");
+
+    let site = site.script(&work("{ bash = 'gh pr create --fill' }, { bash = 'gh pr merge 1234' }"));
+    site.autopilot("run --run-id r2").exits(0);
+    assert_eq!(listed(&site, "", "pull_request")[0]["merged"], false);
 }
 
 #[test]
@@ -223,4 +229,12 @@ fn a_waiting_tool_call_is_answered_from_another_terminal() {
 
     site.write("autopilot.toml", one_phase("limits.ask_timeout = '11m'", ""));
     site.autopilot("lint").exits(2).says("ask_timeout");
+}
+
+#[test]
+fn a_message_that_no_turn_has_heard_is_pointed_out() {
+    let site = Site::new(
+        "[[phase]]\nname = 'a'\nrun = '$AUTOPILOT send r1 Wait; until $AUTOPILOT logs | grep Wait$; do :; done'",
+    );
+    site.env("AUTOPILOT", crate::site::AUTOPILOT).run().exits(0).says("no turn was left for: Wait");
 }

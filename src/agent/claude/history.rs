@@ -86,6 +86,13 @@ struct Billed {
     cache_read_input_tokens: Option<u64>,
     #[serde(alias = "cacheCreationInputTokens")]
     cache_creation_input_tokens: Option<u64>,
+    cache_creation: Option<Lifetimes>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default)]
+struct Lifetimes {
+    ephemeral_1h_input_tokens: u64,
 }
 
 impl From<Billed> for Tokens {
@@ -106,7 +113,7 @@ struct Reading {
     titles: [Option<String>; 3],
     progress: Progress,
     /// By the message's id, since each of its blocks has a line with the same figures.
-    responses: BTreeMap<String, (String, Tokens)>,
+    responses: BTreeMap<String, (String, Billed)>,
     /// What the CLI saved when it last exited: dollars if it knew them, and tokens by model.
     saved: Option<(Option<Usd>, BTreeMap<String, Billed>)>,
 }
@@ -128,7 +135,7 @@ impl Reading {
     fn add(&mut self, line: Line<'_>) {
         let Message { id, model, stop_reason, usage, content } = line.message;
         if line.kind == "assistant" && Tokens::from(usage).total() > 0 {
-            self.responses.insert(id.to_owned(), (model.to_owned(), usage.into()));
+            self.responses.insert(id.to_owned(), (model.to_owned(), usage));
         }
         if line.is_sidechain || line.is_meta {
             return;
@@ -139,7 +146,8 @@ impl Reading {
             "ai-title" | "summary" => self.titles[1] = line.summary,
             "user" if line.timestamp.is_some() => {
                 self.titles[2] = self.titles[2].take().or_else(|| typed(content?));
-                self.progress = Progress::InTurn;
+                let is_cut = content.is_some_and(|it| it.get().contains("\"[Request interrupted by user"));
+                self.progress = if is_cut { Progress::BetweenTurns } else { Progress::InTurn };
             }
             "assistant" if line.is_api_error_message => self.progress = Progress::Faulted,
             "assistant" if matches!(stop_reason, None | Some("tool_use")) => self.progress = Progress::InTurn,
@@ -161,17 +169,23 @@ impl Reading {
             // The CLI's name for a model may have the size of its context after it.
             *covered.entry(model.split('[').next().unwrap_or(model)).or_default() += Tokens::from(*billed);
         }
-        self.responses.values().for_each(|(model, used)| *seen.entry(model.as_str()).or_default() += *used);
+        for (model, used) in self.responses.values() {
+            let (all, for_an_hour): &mut (Tokens, u64) = seen.entry(model.as_str()).or_default();
+            *all += Tokens::from(*used);
+            *for_an_hour += used.cache_creation.unwrap_or_default().ephemeral_1h_input_tokens;
+        }
         let mut is_estimate = false;
-        for (model, seen) in seen {
+        for (model, (seen, for_an_hour)) in seen {
             let more = Tokens::beyond(seen, covered.get(model).copied().unwrap_or_default());
             if more.total() > 0 {
                 tokens += more;
                 is_estimate = true;
-                cost = cost.zip(prices::of(model)).map(|(mut cost, prices)| {
-                    cost += prices.of(more);
-                    cost
-                });
+                cost = cost.zip(prices::of(model, for_an_hour as f64 / seen.cache_write.max(1) as f64)).map(
+                    |(mut cost, prices)| {
+                        cost += prices.of(more);
+                        cost
+                    },
+                );
             }
         }
         (tokens, cost, is_estimate && cost.is_some())
@@ -183,11 +197,14 @@ fn typed(content: &RawValue) -> Option<String> {
     let content = crate::agent::parse(content.get());
     let blocks = content.as_array().into_iter().flatten().filter_map(|block| block["text"].as_str());
     content.as_str().into_iter().chain(blocks).find_map(|text| {
-        let command = pattern!(r"(?s)<command-name>(.*?)</command-name>.*<command-args>(.+?)</command-args>");
+        let command =
+            pattern!(r"(?s)<command-name>(.*?)</command-name>(?:.*<command-args>(.*?)</command-args>)?");
         let is_wrapped =
             pattern!(r"^\s*<(?:system-reminder|local-command|command-|ide_|bash-)").is_match(text);
-        let command =
-            command.captures(text).filter(|_| is_wrapped).map(|it| format!("{} {}", &it[1], &it[2]));
+        let command = command
+            .captures(text)
+            .filter(|it| is_wrapped && &it[1] != "/clear")
+            .map(|it| format!("{} {}", &it[1], it.get(2).map_or("", |it| it.as_str())));
         command.or((!is_wrapped && !text.trim().is_empty()).then(|| text.to_owned()))
     })
 }

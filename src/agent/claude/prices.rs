@@ -12,14 +12,20 @@ const TIERS: &[(&[&str], f64, f64)] = &[
     (&["fable-5-2", "mythos-5-2"], 8.0, 0.2),
     (&["fable-5-1"], 10.0, 0.25),
     (&["fable-5", "mythos-5"], 10.0, 1.0),
-    (&["opus-4"], 15.0, 1.5),
+    (&["opus-4", "opus-4-0", "opus-4-1"], 15.0, 1.5),
 ];
 
 /// A model that is not listed has none: a newer one of a family may cost anything.
-pub fn of(model: &str) -> Option<Prices> {
+/// `for_an_hour` is the share of the cache's writes that are kept so long.
+pub fn of(model: &str, for_an_hour: f64) -> Option<Prices> {
     let name = pattern!(r"claude-([a-z]+(?:-\d{1,2}\b)+)").captures(model)?.get(1)?.as_str();
     let &(_, input, cache_read) = TIERS.iter().find(|(names, ..)| names.contains(&name))?;
-    Some(Prices { input, output: input * 5.0, cache_read: Some(cache_read), cache_write: Some(input * 1.25) })
+    Some(Prices {
+        input,
+        output: input * 5.0,
+        cache_read: Some(cache_read),
+        cache_write: Some(input * (1.25 + 0.75 * for_an_hour)),
+    })
 }
 
 #[cfg(test)]
@@ -32,6 +38,9 @@ mod tests {
             "claude-opus-5-9",
             "gpt",
         ];
-        assert_eq!(models.map(|it| super::of(it).map(|it| it.input)), [Some(15.0), Some(5.0), None, None]);
+        assert_eq!(
+            models.map(|it| super::of(it, 0.0).map(|it| it.input)),
+            [Some(15.0), Some(5.0), None, None]
+        );
     }
 }

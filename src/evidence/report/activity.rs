@@ -49,7 +49,9 @@ impl Report {
             Event::PullRequestOpened { url } => {
                 self.pull_request = Some(PullRequest { url: url.clone(), merged: false })
             }
-            Event::PullRequestMerged => self.pull_request.iter_mut().for_each(|it| it.merged = true),
+            Event::PullRequestMerged { number } => self.pull_request.iter_mut().for_each(|it| {
+                it.merged |= number.as_ref().is_none_or(|number| it.url.ends_with(&format!("/{number}")));
+            }),
             _ => {}
         }
     }

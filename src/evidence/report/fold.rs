@@ -99,22 +99,34 @@ impl Report {
         (self.tree, self.changes, self.by_products) = (tree.clone(), changes.clone(), by_products.clone());
     }
 
-    pub fn add(&mut self, record: &Record) {
-        let elapsed = match &record.event {
-            // These are the first after a stop, and the time that has passed was not the run's.
-            Event::RunResumed(_)
-            | Event::Assigned { worker: Some(_) }
-            | Event::Reloaded(_)
-            | Event::PhaseReopened(Reopening { by: None, .. }) => 0,
-            _ => (record.at.timestamp_millis() - self.updated_at.timestamp_millis()).try_into().unwrap_or(0),
-        };
-        (self.updated_at, self.duration_ms) = (record.at, self.duration_ms + elapsed);
-        for path in self.running.iter().filter(|_| elapsed > 0) {
+    /// Adds the time since the last event to the run and to what is under way, unless the run has ended.
+    pub fn count_up_to(&mut self, now: Timestamp) {
+        let elapsed = (now - self.updated_at).num_milliseconds().try_into().unwrap_or(0);
+        if elapsed == 0 || self.status != Status::Running {
+            return;
+        }
+        (self.updated_at, self.duration_ms) = (now, self.duration_ms + elapsed);
+        for path in &self.running {
             if let Some(phase) = find(&mut self.phases, self.places.get(path)) {
                 phase.duration_ms += elapsed;
                 phase.history.last_mut().into_iter().for_each(|attempt| attempt.duration_ms += elapsed);
             }
         }
+    }
+
+    pub fn add(&mut self, record: &Record) {
+        // These are the first after a stop, and the time that has passed was not the run's.
+        let is_first = matches!(
+            record.event,
+            Event::RunResumed(_)
+                | Event::Assigned { worker: Some(_) }
+                | Event::Reloaded(_)
+                | Event::PhaseReopened(Reopening { by: None, .. })
+        );
+        if !is_first {
+            self.count_up_to(record.at);
+        }
+        self.updated_at = record.at;
         self.add_to_run(record);
         self.add_to_activity(record);
         if let Some(path) = &record.scope.node {

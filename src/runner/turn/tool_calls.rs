@@ -230,14 +230,24 @@ impl ToolCalls {
         Ok(())
     }
 
-    async fn follow(&self, Moves { branch, pull_request, has_merged }: Moves) -> Result<(), Trouble> {
-        if let Some(branch) = branch
-            && self.plan.watch.workspace.commit_named(&format!("refs/heads/{branch}")).await.is_some()
-        {
-            self.desk.record(Event::Branched { branch }).await?;
-        }
-        let opened = pull_request.map(|url| Event::PullRequestOpened { url });
-        for event in opened.into_iter().chain(has_merged.then_some(Event::PullRequestMerged)) {
+    async fn follow(
+        &self,
+        Moves { branch, has_branched, pull_request, merged }: Moves,
+    ) -> Result<(), Trouble> {
+        let branch = match branch {
+            Some(name) if has_branched && !name.contains(['$', '`']) => Some(name),
+            Some(name) => {
+                let current = self.plan.watch.workspace.current_branch().await;
+                current.filter(|current| *current == name || name.contains(['$', '`']))
+            }
+            None => None,
+        };
+        let events = [
+            branch.map(|branch| Event::Branched { branch }),
+            pull_request.map(|url| Event::PullRequestOpened { url }),
+            merged.map(|number| Event::PullRequestMerged { number }),
+        ];
+        for event in events.into_iter().flatten() {
             self.desk.record(event).await?;
         }
         Ok(())

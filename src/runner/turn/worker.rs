@@ -152,7 +152,7 @@ async fn admit(
     let lock = workspace::try_hold(&setting.workspace.state_dir().join("locks").join(name))
         .map_err(|error| error.to_string())?;
     let lock = lock.ok_or("another job is writing in that worktree")?;
-    if !tree.is_detached().await {
+    if tree.current_branch().await.is_some() {
         return Err(format!("the worktree is on a branch; {cure}"));
     }
     match tree.uncommitted().await.map_err(|error| error.to_string())?.as_slice() {

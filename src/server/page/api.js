@@ -12,6 +12,7 @@
  * @property {Record<string, string>} labels
  * @property {string | null} branch
  * @property {{url: string, merged: boolean} | null} pull_request
+ * @property {string} started_at
  * @property {string} updated_at
  */
 
@@ -22,12 +23,23 @@ export function keepToken(token) {
   sessionStorage.setItem("token", token);
 }
 
+// A new tab gets the token from one that has it.
+const tabs = new BroadcastChannel("token");
+tabs.onmessage = ({ data }) => {
+  const own = sessionStorage.getItem("token");
+  if (data) keepToken(data);
+  else if (own) tabs.postMessage(own);
+};
+if (!sessionStorage.getItem("token") && !location.hash.startsWith("#token=")) tabs.postMessage(null);
+
 /**
  * @param {string} path
  * @param {RequestInit} options
  */
 async function request(path, options) {
-  const headers = { ...options.headers, Authorization: `Bearer ${sessionStorage.getItem("token") ?? ""}` };
+  const token = sessionStorage.getItem("token") ?? "";
+  if (/[^!-~]/.test(token)) throw new Unauthorised();
+  const headers = { ...options.headers, Authorization: `Bearer ${token}` };
   const response = await fetch(path, { ...options, headers });
   if (response.ok) return response;
   const { error } = await response.json();
@@ -35,7 +47,7 @@ async function request(path, options) {
 }
 
 /** @param {string} path */
-export const get = async (path) => (await request(path, {})).json();
+export const get = async (path) => (await request(path, { signal: AbortSignal.timeout(20_000) })).json();
 
 /**
  * @param {string} path

@@ -34,7 +34,7 @@ export class Conversation {
 
   /** @param {{phase: string | null, text: string, is_last: boolean}} delta */
   #write({ phase, text, is_last }) {
-    const line = this.#writing.get(phase) ?? make("p", { className: "prose" });
+    const line = this.#writing.get(phase) ?? make("p", { className: "prose" }, make("b", {}, phase ? `${phase} ` : ""));
     line.append(text);
     byId("writing").append(line);
     this.#writing.set(phase, line);

@@ -67,7 +67,7 @@ function route() {
   const id = said.get("run") ?? open?.id ?? runs[0]?.run_id;
   if (said.has("token")) {
     keepToken(said.get("token") ?? "");
-    history.replaceState(null, "", location.pathname);
+    history.replaceState(null, "", open ? `#run=${open.id}` : location.pathname);
   }
   // A link within the run, such as one of its timeline, leaves the run open.
   document.getElementById(location.hash.slice(1))?.toggleAttribute("open", true);
@@ -87,6 +87,12 @@ async function refresh() {
     byId("link").textContent = "";
     byId("login").hidden = true;
     byId("empty").hidden = runs.length > 0;
+    const listed = runs.find((run) => run.run_id === open?.id);
+    if (open?.startedAt && open.startedAt !== listed?.started_at) {
+      open.close();
+      open = undefined;
+      if (!listed) history.replaceState(null, "", location.pathname);
+    }
     if (open) draw();
     else route();
     runs.filter((run) => run.run_id === open?.id).forEach((run) => open?.hear(run));
@@ -100,7 +106,7 @@ byId("filter").oninput = draw;
 byId("login").onsubmit = (event) => {
   event.preventDefault();
   keepToken(byId("token").value.trim());
-  void refresh();
+  void refresh().then(() => byId("login").hidden || complain(new Error("That is not the server's token.")));
 };
 addEventListener("hashchange", route);
 if (location.hash.startsWith("#token=")) route();

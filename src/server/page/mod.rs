@@ -45,7 +45,9 @@ pub fn router() -> Router<Arc<Site>> {
 
 async fn view(call: Call) -> Result<Value, Problem> {
     let (checkout, id) = (&call.site.checkout, call.run()?);
-    let report = watch::report(checkout, &id)?;
+    let mut report = watch::report(checkout, &id)?;
+    let run = Listing::of(&report);
+    report.count_up_to(chrono::Utc::now());
     let [outline, details] = evidence::html_parts(&report, &checkout.run_dir(&id))?;
     let decided = runner::pending_decision(checkout, &report);
     let approval = match report.awaiting.as_ref().filter(|_| decided.is_none()) {
@@ -55,9 +57,9 @@ async fn view(call: Call) -> Result<Value, Problem> {
         }
         None => Value::Null,
     };
-    let asking = |it: &WaitingCall| json!({ "number": it.number, "tool": it.tool, "detail": text::unmasked(&it.detail) });
+    let asking = |it: &WaitingCall| json!({ "number": it.number, "phase": it.phase, "tool": it.tool, "detail": text::unmasked(&it.detail) });
     Ok(json!({
-        "run": Listing::of(&report),
+        "run": run,
         "outline": outline,
         "details": details,
         "approval": approval,

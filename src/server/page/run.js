@@ -2,7 +2,7 @@
 
 import { follow, get, post } from "./api.js";
 import { Conversation } from "./conversation.js";
-import { byId, complain, isNew, make, pause, showRendered } from "./dom.js";
+import { byId, complain, make, pause, showRendered } from "./dom.js";
 
 /**
  * @typedef {object} View
@@ -10,25 +10,37 @@ import { byId, complain, isNew, make, pause, showRendered } from "./dom.js";
  * @property {string} outline
  * @property {string} details
  * @property {{number: number, phase: string, shown: string} | null} approval
- * @property {{number: number, tool: string, detail: string}[]} calls
+ * @property {{number: number, phase: string | null, tool: string, detail: string}[]} calls
  * @property {boolean} is_going
  */
+
+/** What has been typed for each run, and not sent. @type {Map<string, string>} */
+const drafts = new Map();
 
 export class Run {
   #closing = new AbortController();
   #conversation = new Conversation();
   #lastId = "";
-  #isFollowing = false;
+  /** @type {AbortController | null} */
+  #following = null;
+  /** An id may be used again, for another run. */
+  startedAt = "";
   #isDrawing = false;
   #isStale = false;
   #known = "";
+  #answeredAt = -Infinity;
 
   /** @param {string} id */
   constructor(id) {
     this.id = id;
     this.path = `api/runs/${encodeURIComponent(id)}`;
     byId("run").hidden = true;
-    byId("message").value = byId("sent").textContent = "";
+    byId("questions").replaceChildren();
+    byId("message").value = drafts.get(id) ?? "";
+    byId("sent").textContent = "";
+    // A browser has only six connections to a server, so a tab that nobody sees gives its stream up.
+    const onVisibility = () => (document.hidden ? this.#following?.abort() : this.#catchUp());
+    document.addEventListener("visibilitychange", onVisibility, { signal: this.#closing.signal });
     byId("stop").onclick = () => this.#act(byId("stop"), "stop", {});
     byId("resume").onclick = () => this.#act(byId("resume"), "resume", {});
     byId("send").onsubmit = (event) => {
@@ -44,15 +56,20 @@ export class Run {
   }
 
   close() {
+    drafts.set(this.id, byId("message").value);
+    byId("run").hidden = true;
     this.#closing.abort();
+    this.#following?.abort();
   }
 
   /**
    * The list also tells of what no stream does: that a run has been resumed elsewhere, or has died.
    * @param {import("./api.js").Listing} listing
    */
-  hear({ status, updated_at }) {
+  hear({ status, updated_at, started_at }) {
+    this.startedAt = started_at;
     if (this.#known !== status + updated_at) this.#catchUp();
+    else if (status === "running" && !document.hidden) void this.#draw();
     this.#known = status + updated_at;
   }
 
@@ -62,14 +79,14 @@ export class Run {
   }
 
   async #follow() {
-    if (this.#isFollowing) return;
-    this.#isFollowing = true;
-    await follow(`${this.path}/conversation`, this.#lastId, this.#closing.signal, (events) => {
+    if (this.#following || document.hidden || this.#closing.signal.aborted) return;
+    this.#following = new AbortController();
+    await follow(`${this.path}/conversation`, this.#lastId, this.#following.signal, (events) => {
       this.#conversation.add(events);
       this.#lastId = events.findLast((event) => event.id)?.id ?? this.#lastId;
       if (events.some(({ event }) => event !== "delta")) void this.#draw();
     }).catch(() => (this.#known = ""));
-    this.#isFollowing = false;
+    this.#following = null;
   }
 
   /** However fast events come, the server spends only a part of its time on this. */
@@ -94,20 +111,20 @@ export class Run {
     if (wasHidden) byId("scroller").scrollTop = byId("scroller").scrollHeight;
     if (is_going || run.status === "passed") byId("sent").textContent = "";
     byId("stop").hidden = !is_going;
-    byId("resume").hidden = is_going || run.status === "passed";
+    byId("resume").hidden = is_going || run.status === "passed" || approval !== null;
     byId("send").hidden = run.status === "passed";
     showRendered(byId("outline"), outline);
     showRendered(byId("details"), details);
-    const questions = calls.map(({ number, tool, detail }) =>
-      this.#question(`The agent asks to use ${tool}`, detail, { call: number }),
+    const questions = calls.map(({ number, phase, tool, detail }) =>
+      this.#question(`In ${phase}, the agent asks to use ${tool}`, detail, { call: number }),
     );
     if (approval) {
       const { number, phase, shown } = approval;
       questions.push(this.#question(`Phase ${phase} needs your approval`, shown, { approval: number, resume: true }));
     }
     // One that is there stays as it is, with whatever has been typed into it.
-    const kept = questions.map((question) => document.getElementById(question.id) ?? question);
-    if (isNew(byId("questions"), kept.map(({ id }) => id))) byId("questions").replaceChildren(...kept);
+    for (const card of [...byId("questions").children]) if (!questions.some(({ id }) => id === card.id)) card.remove();
+    byId("questions").append(...questions.filter(({ id }) => !document.getElementById(id)));
   }
 
   /**
@@ -117,10 +134,19 @@ export class Run {
    */
   #question(title, shown, subject) {
     const note = make("input", { placeholder: "Why not?", ariaLabel: "Why it is rejected" });
+    note.required = true;
     const approve = make("button", { className: "primary" }, "Approve");
     const reject = make("button", {}, "Reject");
-    approve.onclick = () => this.#act(approve, "approve", subject);
-    reject.onclick = () => this.#act(reject, "reject", { ...subject, note: note.value });
+    // The next card may have moved under the pointer by the second half of a double click.
+    const isMeant = (/** @type {MouseEvent} */ click) => click.detail < 2 && performance.now() > this.#answeredAt + 1000;
+    /** @type {(control: HTMLButtonElement, action: string, body: object) => void} */
+    const answer = (control, action, body) => {
+      this.#answeredAt = performance.now();
+      void this.#act(control, action, body);
+    };
+    approve.onclick = (click) => isMeant(click) && answer(approve, "approve", subject);
+    reject.onclick = (click) =>
+      isMeant(click) && note.reportValidity() && answer(reject, "reject", { ...subject, note: note.value });
     const isDiff = shown.includes("\ndiff --git ");
     /** @param {string} line */
     const kind = (line) => (/^(diff|\+\+\+|---) /.test(line) ? "file" : { "+": "added", "-": "removed" }[line[0]]);
