@@ -72,11 +72,11 @@ pub enum Next {
 
 impl Tether {
     async fn halt(&self) -> Halt {
+        // Copied out, since a borrow would keep the lease from being renewed.
+        let until = || *self.lease.borrow();
         let lapsed = async {
-            while let until = *self.lease.borrow()
-                && Instant::now() < until
-            {
-                sleep_until(until).await;
+            while Instant::now() < until() {
+                sleep_until(until()).await;
             }
         };
         tokio::select! {

@@ -292,3 +292,12 @@ fn a_run_that_no_worker_gets_anywhere_with_ends() {
     let _last = fleet.worker("last", "");
     running.wait().exits(7).says("taken it 10 times in a row");
 }
+
+#[test]
+fn a_worker_that_is_heard_from_keeps_its_run_past_the_heartbeat_timeout() {
+    let fleet = fleet("[[phase]]\nname = 'a'\nrun = 'sleep 15'", "");
+    let _workers =
+        [fleet.worker("a", "--heartbeat-timeout 10s"), fleet.worker("b", "--heartbeat-timeout 10s")];
+    fleet.run("").wait().exits(0);
+    assert_eq!(fleet.site.events("run.assign").len(), 1);
+}
