@@ -55,7 +55,10 @@ impl Git {
     }
 
     pub fn with_index(&self, index: &Path) -> Self {
-        self.with([("GIT_INDEX_FILE", index)])
+        let mut git = self.with([("GIT_INDEX_FILE", index)]);
+        // Nobody else reads it, so its checksum would only cost time.
+        git.launch.args.extend(["-c", "index.skipHash=true"].map(OsString::from));
+        git
     }
 
     /// The same repository, with its files in `dir`.
@@ -142,7 +145,7 @@ impl Git {
     fn command<A: Into<OsString>>(&self, args: impl IntoIterator<Item = A>) -> (Launch, String) {
         let mut launch = self.launch.clone();
         launch.args.extend(args.into_iter().map(Into::into));
-        let command = format!("git {}", launch.args[SETTINGS.len() * 2].display());
+        let command = format!("git {}", launch.args[self.launch.args.len()].display());
         (launch, command)
     }
 }

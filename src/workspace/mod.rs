@@ -53,7 +53,7 @@ pub enum Error {
 
 /// No project's evidence is part of a tree, or in a repository of several, each would make the others' stale.
 fn is_evidence(path: &Path) -> bool {
-    path.iter().any(|part| part == EVIDENCE_DIR)
+    path.as_os_str().as_bytes().split(|&byte| byte == b'/').any(|part| part == EVIDENCE_DIR.as_bytes())
 }
 
 #[derive(Clone)]

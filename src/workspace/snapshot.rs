@@ -86,14 +86,26 @@ impl Workspace {
         let (_scratch, git) = self.scratch_index(Some(&self.git_dir.join("index")))?;
         // Otherwise each snapshot would walk the evidence, which grows with each item.
         let no_evidence = format!("--exclude={EVIDENCE_DIR}");
-        let output = git
-            .run(["ls-files", "-z", "-v", "--cached", "--others", "--exclude-standard", &no_evidence])
-            .await?;
-        let listing = self.sort_listing(&output, by_products);
+        let (output, changed) = tokio::try_join!(
+            git.run(["ls-files", "-z", "-v", "--cached", "--others", "--exclude-standard", &no_evidence]),
+            git.run(["diff-files", "-z", "--name-status", "--no-renames", "--ignore-submodules=dirty"]),
+        )?;
+        let (mut listing, changed) =
+            (self.sort_listing(&output, by_products), Vec::from_iter(git::fields(&changed)));
         git.on_paths(&["update-index", "--no-assume-unchanged"], &listing.assumed).await?;
         git.on_paths(&["update-index", "--no-skip-worktree"], &listing.skipped).await?;
         git.on_paths(&["update-index", "--force-remove"], &listing.evidence).await?;
-        git.run(["add", "--update", "--sparse"]).await?;
+        // `add` would look at every file once more, but it knows what to do about all that is no plain edit.
+        if listing.assumed.is_empty()
+            && listing.skipped.is_empty()
+            && changed.chunks(2).all(|it| it[0] == b"M")
+        {
+            listing
+                .untracked
+                .extend(changed.chunks_exact(2).map(|it| git::path(it[1])).filter(|it| !is_evidence(it)));
+        } else {
+            git.run(["add", "--update", "--sparse"]).await?;
+        }
         git.on_paths(&["update-index", "--add", "--remove", "--replace"], &listing.untracked).await?;
         for repository in listing.repositories {
             // One with no commit has nothing that git could record.
