@@ -109,7 +109,7 @@ impl Profile {
     /// What its model calls one of autopilot's tools.
     pub fn tool_name(self, tool: &str) -> String {
         match self {
-            Self::Claude | Self::Codex => format!("mcp__autopilot__{tool}"),
+            Self::Claude | Self::Codex => format!("{}{tool}", crate::facts::SERVED),
             Self::OpenCode => format!("autopilot_{tool}"),
             Self::Gemini => format!("mcp_autopilot_{tool}"),
             Self::OtherAcp | Self::Command => format!("the `{tool}` tool of the MCP server `autopilot`"),

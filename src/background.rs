@@ -15,8 +15,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::process::Child;
 
-use crate::agent::Obstacle;
-use crate::facts::{NAME_RULE, RunId, is_name};
+use crate::facts::{NAME_RULE, Obstacle, RunId, is_name};
 use crate::runner::Refusal;
 use crate::workflow::Budget;
 use crate::workspace::Workspace;

@@ -59,7 +59,8 @@ pub fn sync_dir(dir: &Path) -> Result<(), DiskError> {
 
 /// Whether so little room is left at `path` that any program's failure there is likely the disk's doing.
 pub fn is_nearly_full(path: &Path) -> bool {
-    fs2::available_space(path).is_ok_and(|bytes| bytes < 128 << 10)
+    nix::sys::statvfs::statvfs(path)
+        .is_ok_and(|it| u128::from(it.blocks_available()) * u128::from(it.fragment_size()) < 128 << 10)
 }
 
 /// Whether `path`, joined to a directory, stays in it. For paths that come from a file.

@@ -26,6 +26,8 @@
 //! | Check a checkout against evidence | [`Autopilot::gate`] |
 //!
 //! Every call blocks. From async code, make it in your runtime's `spawn_blocking`.
+//!
+//! Some types here implement `schemars::JsonSchema` for the server's sake. That is no part of the interface.
 
 #![deny(clippy::print_stdout, clippy::print_stderr, missing_docs)]
 // What only a worker uses. CI lints with every feature on.
@@ -47,11 +49,14 @@ mod catalog;
 mod checks;
 mod cli;
 mod cluster;
+mod database;
 mod disk;
 mod document;
 mod engine;
 mod evidence;
 mod facts;
+#[cfg(test)]
+mod fuzz;
 mod gate;
 mod journal;
 mod library;
@@ -64,7 +69,6 @@ mod runner;
 mod secrets;
 mod server;
 mod shell;
-mod store;
 mod text;
 mod tools;
 mod watch;
@@ -73,10 +77,15 @@ mod workspace;
 
 use std::process::ExitCode;
 
+pub use serde_json;
+
 pub use self::engine::Status;
 pub use self::evidence::{CheckOutcome, Outcome};
 pub use self::facts::{Finding, Severity, Tokens};
-pub use self::library::{Autopilot, Error, ErrorKind, Event, Gate, Run, Session, Task, Workflow};
+pub use self::library::{
+    Autopilot, Error, ErrorKind, Event, Gate, GateOptions, GateReason, ResumeOptions, Run, RunOptions,
+    Session, Task,
+};
 pub use self::tools::{Decision, ToolCall, ToolOutcome};
 
 /// Call this first in `main`.

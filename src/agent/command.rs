@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::link::Link;
 use super::{Opening, Options, Output, Prompt, TurnOutcome};
-use crate::facts::{Fault, FaultKind, SessionId, Spend, Usage};
+use crate::facts::{Fault, SessionId, Spend, Usage};
 use crate::process::{Launch, Spawner};
 use crate::text;
 
@@ -78,9 +78,7 @@ impl Session {
                 self.turn = Some(turn);
                 Output::Spent { usage: Usage([("unknown".to_owned(), unknown)].into()), meter: None }
             }
-            Err(error) => {
-                ended(Fault::new(FaultKind::Died, format!("the agent could not be started: {error}")))
-            }
+            Err(error) => ended(Fault::not_started(&error)),
         });
         self.last_lines.clear();
         prompt.text.trim_end().lines().next_back().unwrap_or_default().clone_into(&mut self.cue);
@@ -93,12 +91,7 @@ impl Session {
         }
         let Some((link, _)) = &mut self.turn else { return Output::Ended(TurnOutcome::Stopped) };
         let deadline = self.heard_at + patience;
-        let silent = || {
-            ended(Fault::new(
-                FaultKind::Silent,
-                format!("nothing came from the agent for {}", text::duration(patience)),
-            ))
-        };
+        let silent = || ended(Fault::silence(patience));
         let unfinished = link.unfinished_bytes();
         match timeout_at(deadline, link.receive()).await {
             // Dots and spinners are signs of life too.

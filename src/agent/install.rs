@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::Obstacle;
 use crate::backend::{Backend, Driver};
+use crate::facts::Obstacle;
 use crate::process::{Launch, Spawner};
 use crate::text;
 

@@ -31,7 +31,7 @@ pub use self::session::{Session, Ticket};
 pub use self::shown::shown;
 use crate::backend::{Backend, Profile};
 use crate::catalog;
-use crate::facts::{Action, Call, Fault, SessionId, Subagent, Usage};
+use crate::facts::{Action, Call, Fault, Obstacle, SessionId, Subagent, Usage};
 use crate::process::Launch;
 use crate::workflow::AgentSettings;
 
@@ -121,31 +121,6 @@ pub struct Prompt {
     pub text: String,
     /// A slash command with its arguments, which `text` goes along with.
     pub command: Option<String>,
-}
-
-/// A problem that is found before any token is spent.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Obstacle {
-    pub cause: String,
-    pub cure: String,
-}
-
-impl Obstacle {
-    pub fn new(cause: impl Into<String>, cure: impl Into<String>) -> Self {
-        Self { cause: cause.into(), cure: cure.into() }
-    }
-
-    /// From an error whose first line is the cause.
-    pub fn from_message(message: &str) -> Self {
-        let (cause, cure) = message.split_once('\n').unwrap_or((message, ""));
-        Self::new(cause, cure.trim())
-    }
-}
-
-impl std::fmt::Display for Obstacle {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(out, "{}\n  {}", self.cause, self.cure)
-    }
 }
 
 #[derive(Debug)]

@@ -185,3 +185,13 @@ fn assembly_keeps_to_its_pins_and_budgets() {
         ["Read", "Skill", "mcp__postgres"]
     );
 }
+
+#[test]
+fn fuzzed_agent_files() {
+    let heads =
+        crate::fuzz::files_in("src/catalog/roster").into_iter().map(|file| crate::text::clip(&file, 400));
+    crate::fuzz::fuzz(heads.collect(), |text| {
+        let _ =
+            Page::parse(text).and_then(|page| Agent::read(&page, "a", Place::Project)).map(|it| it.to_file());
+    });
+}

@@ -20,8 +20,7 @@ const KNOWN: &[&str] = &[
 const RENAMED: &[(&str, &str)] =
     &[("Task", "Agent"), ("MultiEdit", "Edit"), ("LS", "Glob"), ("SlashCommand", "Skill")];
 
-/// How the tools that autopilot serves begin.
-pub const SERVED: &str = "mcp__autopilot__";
+pub use crate::facts::SERVED;
 
 /// What it takes to work on code.
 pub const CORE: [&str; 6] = ["Read", "Grep", "Glob", "Edit", "Write", "Bash"];

@@ -81,7 +81,7 @@ impl Comparison {
         }
         CheckResult {
             lost_tests: first(&lost),
-            dropped_tests: first(&dropped),
+            allowed_lost_tests: first(&dropped),
             renamed_tests: first(&renamed),
             ..result
         }
@@ -196,7 +196,7 @@ mod tests {
         [result.summary]
             .into_iter()
             .chain(result.renamed_tests)
-            .chain(result.dropped_tests)
+            .chain(result.allowed_lost_tests)
             .collect::<Vec<_>>()
             .join("; ")
     }

@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use super::args::{Choice, Schema};
 use super::out::{self, BAD, DIM, GOOD, NOTABLE, PLAIN, styled};
 use super::{Exit, here};
-use crate::agent::Obstacle;
 use crate::disk::At;
 use crate::evidence::Report;
+use crate::facts::Obstacle;
 use crate::rehearsal::Script;
 use crate::runner::cast::Sources;
-use crate::runner::{self, Finding, Refusal};
+use crate::runner::{self, Diagnosis, Refusal};
 use crate::workflow::{self, WORKFLOW_FILE, Workflow};
 use crate::workspace::Workspace;
 use crate::{document, text};
@@ -47,11 +47,14 @@ pub async fn doctor(choice: Choice) -> Result<Exit, Refusal> {
     let (workspace, repository) = match Workspace::discover(&dir).await {
         Ok(workspace) => (
             workspace.clone(),
-            Finding::Fine(format!("a git repository, with the project at {}", workspace.project().display())),
+            Diagnosis::Fine(format!(
+                "a git repository, with the project at {}",
+                workspace.project().display()
+            )),
         ),
         Err(error) => (
             Workspace::without_repository(&dir),
-            Finding::Obstacle(Obstacle::from_message(&error.to_string())),
+            Diagnosis::Obstacle(Obstacle::from_message(&error.to_string())),
         ),
     };
     // With a faulty workflow, the built-in one still shows whether the agent would start.
@@ -65,7 +68,7 @@ pub async fn doctor(choice: Choice) -> Result<Exit, Refusal> {
         Err(fault) => (runner::load(Some(workflow::DEFAULT), workspace.project(), None)?, Some(fault)),
     };
     let mut findings = vec![repository];
-    findings.extend(fault.is_none().then(|| Finding::Fine(describe(&workflow).lines().take(1).collect())));
+    findings.extend(fault.is_none().then(|| Diagnosis::Fine(describe(&workflow).lines().take(1).collect())));
     findings.extend(
         runner::doctor(workspace, workflow, &choice.set.into_iter().collect(), choice.roots.into()).await?,
     );
@@ -73,9 +76,9 @@ pub async fn doctor(choice: Choice) -> Result<Exit, Refusal> {
     let mut exit = Exit::Success;
     for finding in findings {
         match finding {
-            Finding::Fine(text) => styled(GOOD, "✓ ").and(PLAIN, text),
-            Finding::Warning(text) => styled(NOTABLE, "! ").and(PLAIN, text),
-            Finding::Obstacle(Obstacle { cause, cure }) => {
+            Diagnosis::Fine(text) => styled(GOOD, "✓ ").and(PLAIN, text),
+            Diagnosis::Warning(text) => styled(NOTABLE, "! ").and(PLAIN, text),
+            Diagnosis::Obstacle(Obstacle { cause, cure }) => {
                 exit = Exit::Precondition;
                 styled(BAD, "✗ ").and(PLAIN, cause).and(DIM, format!("\n    {cure}"))
             }

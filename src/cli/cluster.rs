@@ -1,7 +1,6 @@
 //! `worker`, and what the other commands do for a run that is on a cluster.
 
 use chrono::Local;
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::args::{self, Afar};
 use super::out::{self, DIM, NOTABLE, PLAIN, styled};
@@ -13,6 +12,7 @@ use crate::engine::Record;
 use crate::evidence::Report;
 use crate::facts::RunId;
 use crate::journal::Tail;
+use crate::process::{Interrupt, Interrupts};
 use crate::runner::{Refusal, Update, store};
 use crate::workspace::Workspace;
 use crate::{background, watch};
@@ -66,8 +66,7 @@ pub async fn follow(mirror: Mirror, known: u64, json: bool, is_detached: bool) -
         background::announce(checkout, id);
         return Ok(Exit::Success);
     }
-    let (mut interrupts, mut terminations) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupts = Interrupts::new()?;
     let about = format!(" on task queue `{}`", cluster.task_queue);
     let report = store::report(checkout, id)?;
     let mut progress = Progress::new(&report, &about, &report.inputs, false);
@@ -98,8 +97,10 @@ pub async fn follow(mirror: Mirror, known: u64, json: bool, is_detached: bool) -
     };
     let left = tokio::select! {
         followed = following => followed.map(|()| None),
-        _ = interrupts.recv() => Ok(Some(Exit::Sigint)),
-        _ = terminations.recv() => Ok(Some(Exit::Sigterm)),
+        interrupt = interrupts.next() => Ok(Some(match interrupt {
+            Interrupt::Sigint => Exit::Sigint,
+            Interrupt::Sigterm => Exit::Sigterm,
+        })),
     };
     progress.end();
     if let Some(exit) = left? {

@@ -15,7 +15,7 @@ pub async fn gate(args: args::Gate) -> Exit {
         Err(refusal) => Verdict::of_error(&refusal),
     };
     let mut seen = std::collections::BTreeSet::new();
-    verdict.notes.retain(|note| seen.insert(note.clone()));
+    verdict.cautions.retain(|note| seen.insert(note.clone()));
 
     let headline = match (&verdict.run_id, &verdict.tree) {
         (Some(id), Some(tree)) if verdict.passed => {
@@ -38,7 +38,7 @@ pub async fn gate(args: args::Gate) -> Exit {
                 false => check.tail.lines().for_each(|line| styled(DIM, format!("    | {line}")).to_stdout()),
             }
         }
-        verdict.notes.iter().for_each(|note| line(NOTABLE, '!', &text::one_line(note, 600)));
+        verdict.cautions.iter().for_each(|note| line(NOTABLE, '!', &text::one_line(note, 600)));
     }
     annotate(&verdict, &headline);
     if verdict.passed { Exit::Success } else { Exit::Failed }
@@ -64,14 +64,14 @@ fn annotate(verdict: &Verdict, headline: &str) {
     for reason in &verdict.reasons {
         actions::annotate("error", reason.paths.first().map(String::as_str), &reason.message);
     }
-    verdict.notes.iter().for_each(|note| actions::annotate("warning", None, note));
+    verdict.cautions.iter().for_each(|note| actions::annotate("warning", None, note));
     let checks = verdict
         .checks
         .iter()
         .filter(|check| check.passed)
         .map(|check| format!("✓ check {}: {}", check.name, check.summary));
     let reasons = verdict.reasons.iter().map(|reason| format!("✗ {}", reason.message));
-    let lines = reasons.chain(checks).chain(verdict.notes.iter().map(|note| format!("⚠ {note}")));
+    let lines = reasons.chain(checks).chain(verdict.cautions.iter().map(|note| format!("⚠ {note}")));
     let list: String = lines.map(|line| format!("- {}\n", evidence::plain(&line))).collect();
     // Written afresh from the events: `report.md` itself is the pull request's to write.
     let report = verdict.report.as_ref().map(evidence::markdown).unwrap_or_default();

@@ -3,9 +3,8 @@
 use anstyle::Style;
 use chrono::Local;
 
-use super::out::{self, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, Styled, styled};
+use super::out::{self, BOLD, DIM, NOTABLE, PLAIN, Styled, styled};
 use super::{Exit, args, here};
-use crate::engine::Status;
 use crate::evidence::{Activity, Listing};
 use crate::runner::Refusal;
 use crate::{cluster, text, watch};
@@ -37,12 +36,7 @@ pub async fn list(args: args::List) -> Result<Exit, Refusal> {
 }
 
 fn row(run: &Listing) -> Vec<(Style, String)> {
-    let status = match run.status {
-        Status::Passed if run.verified => GOOD,
-        Status::Running => PLAIN,
-        Status::Passed | Status::Waiting | Status::Interrupted => NOTABLE,
-        Status::Failed | Status::Stalled | Status::OverBudget | Status::Error => BAD,
-    };
+    let status = out::style_of(run.status, run.verified);
     let activity = match run.activity {
         Activity::WaitingInput | Activity::Blocked => NOTABLE.bold(),
         Activity::Idle | Activity::Active | Activity::Ready => PLAIN,

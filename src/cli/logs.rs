@@ -9,7 +9,7 @@ use super::out::{self, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, Styled, styled};
 use super::{Exit, args, cluster};
 use crate::cluster::{Follower, Mirror};
 use crate::engine::Reason;
-use crate::facts::NodePath;
+use crate::facts::{NodePath, short_tool_name};
 use crate::runner::{Refusal, inbox, store};
 use crate::text;
 use crate::watch::{self, Entry, Feed, Kind, Next};
@@ -94,7 +94,7 @@ fn shown(entry: &Entry, place: &mut Option<String>) -> Styled {
         Kind::Failed => (BAD, "✗", PLAIN),
         Kind::Note => (NOTABLE, "!", PLAIN),
     };
-    let tool = entry.tool.as_deref().map(|tool| format!("{} ", tool.trim_start_matches("mcp__autopilot__")));
+    let tool = entry.tool.as_deref().map(|tool| format!("{} ", short_tool_name(tool)));
     // Indented, so that no text can pass for a line of another's.
     let words = format!("{}{}", tool.unwrap_or_default(), text::printable(entry.text.trim()));
     let words =

@@ -33,6 +33,7 @@ use clap::{CommandFactory, Parser};
 use tracing_subscriber::EnvFilter;
 
 use self::args::{Cli, Command};
+use crate::disk::At;
 use crate::engine::{Reason, Status};
 use crate::evidence::Report;
 use crate::runner::{self, Decision, Refusal};
@@ -148,6 +149,12 @@ async fn dispatch(command: Command) -> Result<Exit, Refusal> {
         Command::Init => authoring::init().await,
         Command::Schema { of } => Ok(authoring::schema(of)),
         Command::ScriptedModel { script, log } => demo::scripted_model(&script, log).await,
+        Command::Man { dir } => {
+            std::fs::create_dir_all(&dir)
+                .and_then(|()| clap_mangen::generate_to(Cli::command(), &dir))
+                .at("write", &dir)?;
+            Ok(Exit::Success)
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "autopilot", &mut script);

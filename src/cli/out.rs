@@ -9,6 +9,7 @@ use anstyle::{AnsiColor, Style};
 use textwrap::core::display_width;
 
 use super::actions;
+use crate::engine::Status;
 use crate::runner::Refusal;
 use crate::text;
 
@@ -18,6 +19,15 @@ pub const DIM: Style = Style::new().dimmed();
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 pub const NOTABLE: Style = AnsiColor::Yellow.on_default();
+
+pub fn style_of(status: Status, verified: bool) -> Style {
+    match status {
+        Status::Passed if verified => GOOD,
+        Status::Running => PLAIN,
+        Status::Passed | Status::Waiting | Status::Interrupted => NOTABLE,
+        Status::Failed | Status::Stalled | Status::OverBudget | Status::Error => BAD,
+    }
+}
 
 /// Text that is safe for a terminal.
 #[derive(Default)]

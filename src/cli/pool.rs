@@ -6,7 +6,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::args::{self, Delivery};
-use super::out::{self, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, Styled, styled};
+use super::out::{self, BOLD, DIM, NOTABLE, PLAIN, Styled, styled};
 use super::{Exit, ask, here};
 use crate::engine::Status;
 use crate::evidence::Outcome;
@@ -88,18 +88,13 @@ async fn wait(pool: &Pool, name: &str, run_id: &RunId, json: bool) -> Result<Exi
         out::result(&outcome.summary);
     }
     Styled::default().to_stderr();
-    styled(style(&outcome).bold(), format!("run {run_id}: {}", headline(&outcome))).to_stderr();
+    styled(
+        out::style_of(outcome.status, outcome.verified).bold(),
+        format!("run {run_id}: {}", headline(&outcome)),
+    )
+    .to_stderr();
     facts(&outcome).iter().for_each(Styled::to_stderr);
     Ok(outcome.status.into())
-}
-
-fn style(outcome: &Outcome) -> anstyle::Style {
-    match outcome.status {
-        Status::Passed if outcome.verified => GOOD,
-        Status::Passed | Status::Running => PLAIN,
-        Status::Waiting | Status::Interrupted => NOTABLE,
-        Status::Failed | Status::Stalled | Status::OverBudget | Status::Error => BAD,
-    }
 }
 
 fn headline(Outcome { status, reason, verified, .. }: &Outcome) -> String {
@@ -159,7 +154,9 @@ fn list(views: &[View], json: bool, if_none: &str) {
             (PLAIN, view.name.clone()),
             (PLAIN, view.spec.task.agent.clone().unwrap_or_default()),
             state(view),
-            view.latest().map_or((PLAIN, String::new()), |(_, it)| (style(it), it.status.to_string())),
+            view.latest().map_or((PLAIN, String::new()), |(_, it)| {
+                (out::style_of(it.status, it.verified), it.status.to_string())
+            }),
             (PLAIN, dollars(view.cost_usd)),
             (DIM, task.map(|it| text::one_line(&it.text, 40)).unwrap_or_default()),
         ]
@@ -196,8 +193,10 @@ fn check(view: &View) {
         lines.push(fact("next", &format!("autopilot pool resume {name}")));
     }
     if let Some((exchange, outcome)) = view.latest() {
-        lines
-            .push(styled(style(outcome).bold(), format!("\nrun {}: {}", exchange.run_id, headline(outcome))));
+        lines.push(styled(
+            out::style_of(outcome.status, outcome.verified).bold(),
+            format!("\nrun {}: {}", exchange.run_id, headline(outcome)),
+        ));
         lines.push(fact("task", &text::clip(&exchange.text, 200)));
         lines.extend(facts(outcome));
         lines.extend(

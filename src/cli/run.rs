@@ -1,9 +1,8 @@
 //! `run` and `resume`.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::Path;
-use std::sync::Arc;
-use std::{fs, io};
 
 use serde_json::json;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -13,19 +12,18 @@ use super::progress::Progress;
 use super::summary::{self, Place};
 use super::{Exit, actions, args, cluster, here};
 use crate::cluster::Mirror;
-use crate::disk::At;
 use crate::document::Document;
 use crate::engine::{Pilot, Reason, Status};
 use crate::evidence::Report;
 use crate::process::Launch;
-use crate::runner::{self, NewRun, Plan, Refusal, Resumption, Runner, Update, store, unreadable};
+use crate::runner::{self, NewRun, Plan, Refusal, Resumption, Runner, Throwaway, Update, store, unreadable};
 use crate::text;
 use crate::workflow::Source;
 use crate::workspace::Workspace;
 
 pub async fn run(args: args::Run) -> Result<Exit, Refusal> {
     let workspace = here().await?;
-    let mut request = NewRun {
+    let request = NewRun {
         id: args.run_id,
         goal: goal(args.goal, args.goal_file.as_deref())?,
         inputs: args.choice.set.into_iter().collect(),
@@ -63,30 +61,17 @@ pub async fn run(args: args::Run) -> Result<Exit, Refusal> {
         return Err(Refusal::Usage(
             "nobody could watch a rehearsal on a copy that is thrown away\n  add --in-place".to_owned(),
         ));
-    } else if request.continues {
-        let cause = "a rehearsal would add its scripted turns to the real conversation";
-        return Err(Refusal::Usage(format!("{cause}\n  leave out --continue")));
     }
-    // What happens in a copy that is thrown away is not for the machine's log, nor for anybody to be told of.
-    Arc::get_mut(&mut request.workflow)
-        .into_iter()
-        .for_each(|it| (it.host.hook_log, it.notify) = Default::default());
-    request.check(workspace.project())?;
-    let scratch = tempfile::Builder::new().prefix("autopilot-rehearsal-").tempdir()?;
-    let copy_dir = scratch.path().join("copy");
     let mut copy = None;
     let begin = async {
-        let copy = copy.insert(workspace.copy(&copy_dir).await?);
-        Arc::get_mut(&mut request.workflow)
-            .into_iter()
-            .for_each(|it| it.source.relocate(workspace.root(), copy.root()));
-        runner::start(copy.clone(), request).await
+        let (throwaway, runner) = Throwaway::start(&workspace, request).await?;
+        copy = Some(throwaway);
+        Ok(runner)
     };
-    let Some(report) = drive(begin, Audience::Person).await? else { return Ok(Exit::Sigint) };
-    let made = Place::of(copy.as_ref().unwrap_or(&workspace), &report).evidence;
-    let kept =
-        tempfile::Builder::new().prefix("autopilot-rehearsal-").tempdir()?.keep().join(&report.run_id.0);
-    fs::rename(&made, &kept).at("move", &made)?;
+    let Some((report, copy)) = drive(begin, Audience::Person).await?.zip(copy) else {
+        return Ok(Exit::Sigint);
+    };
+    let kept = copy.end(&report)?;
     Ok(conclude(&report, &Place { evidence: kept, worktree: None, is_thrown_away: true }, args.json))
 }
 

@@ -1,11 +1,10 @@
 //! `serve`.
 
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::out::{self, DIM, NOTABLE, PLAIN, styled};
 use super::{Exit, args, here};
-use crate::process::SERVER_TOKEN;
+use crate::process::{Interrupts, SERVER_TOKEN};
 use crate::runner::Refusal;
 use crate::server::{self, Site};
 
@@ -26,8 +25,7 @@ pub async fn serve(args: args::Serve) -> Result<Exit, Refusal> {
         let cure = "choose another address and port: --listen 127.0.0.1:8080";
         Refusal::obstacle(format!("cannot listen on `{}`: {error}", args.listen), cure)
     })?;
-    let (mut interrupts, mut terminations) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupts = Interrupts::new()?;
     let address = listener.local_addr()?;
     // What follows `#` is sent to no server, and so gets into no log.
     let fragment = given.as_ref().map_or(format!("#token={}", site.token), |_| String::new());
@@ -41,8 +39,7 @@ pub async fn serve(args: args::Serve) -> Result<Exit, Refusal> {
     }
     tokio::select! {
         ended = server::serve(listener, site) => ended?,
-        _ = interrupts.recv() => {}
-        _ = terminations.recv() => {}
+        _ = interrupts.next() => {}
     }
     Ok(Exit::Success)
 }

@@ -67,6 +67,6 @@ pub async fn attach(id: RunId, phase: Option<String>) -> Result<Exit, Refusal> {
 pub async fn label(id: RunId, labels: Vec<(String, String)>) -> Result<Exit, Refusal> {
     let workspace = here().await?;
     let id = store::find(&workspace, Some(id))?;
-    steer(&workspace, &id, async || inbox::label(&workspace, &id, labels)).await?;
+    steer(&workspace, &id, async || inbox::label(&workspace, &id, labels.into_iter().collect())).await?;
     Ok(Exit::Success)
 }

@@ -36,15 +36,6 @@ impl Place {
     }
 }
 
-pub fn style_of(report: &Report) -> Style {
-    match report.status {
-        Status::Passed if report.verified => GOOD,
-        Status::Running => PLAIN,
-        Status::Passed | Status::Waiting | Status::Interrupted => NOTABLE,
-        Status::Failed | Status::Stalled | Status::OverBudget | Status::Error => BAD,
-    }
-}
-
 pub fn mark(status: PhaseStatus) -> (Style, &'static str) {
     match status {
         PhaseStatus::Pending => (DIM, "·"),
@@ -102,8 +93,10 @@ fn items(phase: &PhaseReport) -> String {
 
 pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
     let kind = if report.rehearsal { "rehearsal" } else { "run" };
-    let mut lines =
-        vec![styled(style_of(report).bold(), format!("{kind} {}: {}", report.run_id, report.headline()))];
+    let mut lines = vec![styled(
+        out::style_of(report.status, report.verified).bold(),
+        format!("{kind} {}: {}", report.run_id, report.headline()),
+    )];
     let mut add =
         |label: &str, text: String| lines.push(styled(DIM, format!("  {label:<9}")).and(PLAIN, text));
     if let Some(grounds) = report.grounds() {
@@ -200,7 +193,7 @@ fn next(report: &Report) -> String {
             Status::Running if let Some(call) = report.waiting_calls.first() => {
                 format!("autopilot approve {id} --call {}; or reject it, with a --note", call.number)
             }
-            Status::Running if let Some(ask) = &report.awaiting => {
+            Status::Running if let Some(ask) = &report.waiting_approval => {
                 format!("phase `{}` waits: autopilot approve {id}; or reject it, with a --note", ask.phase)
             }
             Status::Running => format!("wait, and ask again: autopilot status {id}"),
@@ -255,16 +248,17 @@ fn next(report: &Report) -> String {
             )
         }
         Reason::CostLimit => {
-            let higher =
-                f64::from(report.spend.budgeted_usd.max(report.budget_usd.unwrap_or_default())) * 2.0;
+            let higher = f64::from(report.spend.counted_usd.max(report.budget_usd.unwrap_or_default())) * 2.0;
             format!("raise the cap: {resume} --budget-usd {}", higher.ceil())
         }
         Reason::TokenLimit => {
             format!("raise `limits.budget_tokens` in the workflow, then: {resume} --reload")
         }
         Reason::Approval => {
-            let worktree =
-                report.awaiting.as_ref().and_then(|ask| shlex::try_quote(&ask.worktree.as_ref()?.0).ok());
+            let worktree = report
+                .waiting_approval
+                .as_ref()
+                .and_then(|ask| shlex::try_quote(&ask.worktree.as_ref()?.0).ok());
             let of = worktree.map(|owner| format!(" --phase {owner}")).unwrap_or_default();
             format!(
                 "look at `autopilot diff {id}{of}`, then: autopilot approve {id} {} && {resume}",

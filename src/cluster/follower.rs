@@ -34,15 +34,12 @@ impl Follower {
         let pulse = match refreshed.and(pulse) {
             Ok(pulse) => pulse,
             Err(refusal) => {
-                let cause = refusal.to_string().lines().next().unwrap_or_default().to_owned();
                 let is_first = self.failing_since.is_none();
                 if self.failing_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
-                    return Err(Refusal::obstacle(
-                        cause,
-                        format!("nothing is lost; to follow it again: autopilot resume {id}"),
-                    ));
+                    return Err(refusal
+                        .with_cure(format!("nothing is lost; to follow it again: autopilot resume {id}")));
                 }
-                return Ok(is_first.then(|| format!("{cause}; trying again")));
+                return Ok(is_first.then(|| format!("{}; trying again", refusal.cause())));
             }
         };
         // Whoever resumes a run rings a moment after they have pushed, so this has to be seen twice.

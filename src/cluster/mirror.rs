@@ -121,7 +121,7 @@ impl Mirror {
     }
 
     async fn open(&self) -> Result<Open, Refusal> {
-        let path = self.checkout.state_dir().join("locks").join(format!("mirror.{}", self.id));
+        let path = self.checkout.lock_file(&format!("mirror.{}", self.id));
         let lock = workspace::wait_to_hold(&path).await?;
         let (state, brought) =
             marker(&self.checkout, &self.id)?.map(|it| (it.state, it.brought)).unwrap_or_default();
@@ -177,13 +177,8 @@ impl Mirror {
     }
 
     async fn ring(&self, server: &Server) -> Result<(), Refusal> {
-        server.ring(&self.id).await.map_err(|refusal| {
-            let cause = refusal.to_string().lines().next().unwrap_or_default().to_owned();
-            Refusal::obstacle(
-                cause,
-                format!("the remote has it all; to send it on: autopilot resume {}", self.id),
-            )
-        })
+        let cure = format!("the remote has it all; to send it on: autopilot resume {}", self.id);
+        server.ring(&self.id).await.map_err(|refusal| refusal.with_cure(cure))
     }
 
     /// Does `act` on the run as it stands, and pushes the requests that it leaves.

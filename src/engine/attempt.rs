@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::claims::Claim as Claiming;
+use super::bids::Bid;
 use super::decide::{Agenda, Found, NOTHING};
 use super::{Ending, Event, Failure, Job, NodeId, Reason, Run, judge};
 use crate::facts::{CheckResult, Claim, Fault, FaultKind, Observation, Timestamp, Tree};
@@ -83,7 +83,7 @@ impl Run {
                 );
             }
             Stage::Ready => {
-                agenda.claims.extend(self.is_next_to_merge(node).then_some(Claiming::Merge(node)));
+                agenda.bids.extend(self.is_next_to_merge(node).then_some(Bid::Merge(node)));
                 return NOTHING;
             }
             Stage::Merging { .. } => Job::Merge(node),
@@ -148,7 +148,7 @@ impl Run {
             }
             None if !self.has_checks_due(node) => self.found(node, Event::ChildrenEnded),
             None => {
-                agenda.claims.push(Claiming::Check(node));
+                agenda.bids.push(Bid::Check(node));
                 NOTHING
             }
         }

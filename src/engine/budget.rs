@@ -40,7 +40,7 @@ impl Run {
             .filter(|&cap| self.nodes[node].spent >= cap)
     }
 
-    pub(super) fn spend(&mut self, node: Option<NodeId>, Spend { budgeted_usd: amount, tokens, .. }: Spend) {
+    pub(super) fn spend(&mut self, node: Option<NodeId>, Spend { counted_usd: amount, tokens, .. }: Spend) {
         self.spent += amount;
         self.tokens += tokens;
         for owner in Vec::from_iter(node.into_iter().flat_map(|node| self.upwards(node))) {

@@ -1,11 +1,11 @@
 //! What should happen next.
 //!
-//! The whole tree is surveyed first, for what each node wants. Then one claim is granted, if one fits.
+//! The whole tree is surveyed first, for what each node wants. Then one bid is granted, if one fits.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
-use super::claims::Claim;
+use super::bids::Bid;
 use super::{Ending, Event, NodeId, Reason, Run, Scope};
 use crate::facts::Timestamp;
 use crate::text;
@@ -75,7 +75,7 @@ pub(super) struct Agenda<'a> {
     /// Jobs of attempts that have all they need.
     pub jobs: Vec<Job>,
     pub wake: Option<Timestamp>,
-    pub claims: Vec<Claim>,
+    pub bids: Vec<Bid>,
     /// The baseline is due, and what comes later in the workflow must not get ahead of it.
     pub is_closed: bool,
     /// What to do once nothing else is going on.
@@ -108,9 +108,9 @@ impl Run {
         if going.iter().any(|job| job.is_exclusive()) {
             return Next::Wait(None);
         }
-        let (jobs, claims) = (Vec::new(), Vec::new());
+        let (jobs, bids) = (Vec::new(), Vec::new());
         let mut agenda =
-            Agenda { now, going, jobs, wake: None, claims, is_closed: false, chore: None, halt: None };
+            Agenda { now, going, jobs, wake: None, bids, is_closed: false, chore: None, halt: None };
         if let ControlFlow::Break(found) = self.survey_graph(None, &mut agenda) {
             return Next::Record(found.0, found.1);
         }
@@ -123,7 +123,7 @@ impl Run {
         match agenda.halt {
             Some(_) if !going.is_empty() => Next::Wait(None),
             Some(ending) => Next::End(ending),
-            None => match self.grant(agenda.claims, going).filter(|_| room > 0) {
+            None => match self.grant(agenda.bids, going).filter(|_| room > 0) {
                 Some(next) => next,
                 None if !going.is_empty() || agenda.wake.is_some() => Next::Wait(agenda.wake),
                 None => agenda.chore.unwrap_or_else(|| self.conclude()),

@@ -170,7 +170,7 @@ pub enum Event {
     /// A line from the agent, verbatim.
     #[serde(rename = "agent.message")]
     Message { tag: String, body: Body },
-    #[serde(rename = "agent.note")]
+    #[serde(rename = "agent.evidence")]
     Noted { title: String, content: String },
     /// The turn that follows is this named agent's. `digest` is the hash of its definition.
     #[serde(rename = "agent.cast")]
@@ -185,7 +185,7 @@ pub enum Event {
     Branched { branch: String },
     #[serde(rename = "agent.pull_request")]
     PullRequestOpened { url: String },
-    #[serde(rename = "agent.merge")]
+    #[serde(rename = "agent.pull_request_merge")]
     PullRequestMerged { number: Option<String> },
     #[serde(rename = "agent.finding")]
     Found(Finding),
@@ -292,6 +292,7 @@ pub struct Checked {
     pub results: Vec<CheckResult>,
     pub tree: Tree,
     /// Only final checks ran: after a merge, or on a tree that was changed outside any phase.
+    #[serde(rename = "recheck")]
     pub is_recheck: bool,
     /// Those of the phase's directory.
     pub files: BTreeMap<String, Digest>,

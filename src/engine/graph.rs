@@ -1,6 +1,6 @@
 //! The phases of one workflow: which may start, which are skipped, and when to go back or give up.
 
-use super::claims::Claim;
+use super::bids::Bid;
 use super::decide::{Agenda, Found, NOTHING};
 use super::node::Node;
 use super::{Ending, Event, Job, Next, NodeId, NodeState, Reason, Run};
@@ -124,7 +124,7 @@ impl Run {
                 None => {}
             }
         }
-        agenda.claims.extend((!agenda.is_closed).then_some(Claim::Start(node)));
+        agenda.bids.extend((!agenda.is_closed).then_some(Bid::Start(node)));
         NOTHING
     }
 

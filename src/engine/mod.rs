@@ -10,8 +10,8 @@
 mod apply;
 mod approval;
 mod attempt;
+mod bids;
 mod budget;
-mod claims;
 mod decide;
 mod ending;
 mod event;

@@ -52,7 +52,7 @@ impl Listing {
         let begun =
             report.phases.iter().filter_map(|phase| Some((phase.history.last()?.started_at, &phase.name)));
         let about = if report.goal.is_empty() { &report.workflow } else { &report.goal };
-        let asked = report.awaiting.as_ref().map(|ask| &ask.phase);
+        let asked = report.waiting_approval.as_ref().map(|ask| &ask.phase);
         Self {
             run_id: report.run_id.clone(),
             workflow: report.workflow.clone(),
@@ -67,7 +67,7 @@ impl Listing {
             cost_usd: report.spend.cost_usd,
             tokens: report.spend.tokens,
             labels: report.labels.clone(),
-            branch: report.branch.clone().or(report.agents_branch.clone()),
+            branch: report.branch.clone().or(report.agent_branch.clone()),
             pull_request: report.pull_request.clone(),
             started_at: report.started_at,
             updated_at: report.updated_at,
@@ -84,12 +84,15 @@ impl Listing {
 fn wish(report: &Report) -> Option<String> {
     let call =
         report.waiting_calls.first().map(|it| format!("the agent asks to use {} {}", it.tool, it.detail));
-    call.or(report.awaiting.as_ref().map(|ask| format!("phase `{}` needs a person's approval", ask.phase)))
+    call.or(report
+        .waiting_approval
+        .as_ref()
+        .map(|ask| format!("phase `{}` needs a person's approval", ask.phase)))
 }
 
 fn activity(report: &Report) -> Activity {
     match report.status {
-        Status::Running if report.awaiting.is_some() || !report.waiting_calls.is_empty() => {
+        Status::Running if report.waiting_approval.is_some() || !report.waiting_calls.is_empty() => {
             Activity::WaitingInput
         }
         Status::Running if report.is_at_work() => Activity::Active,

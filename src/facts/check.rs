@@ -30,7 +30,7 @@ pub struct CheckResult {
     /// Tests of the baseline that are gone or newly skipped.
     pub lost_tests: Vec<String>,
     /// The same, where the workflow allows it.
-    pub dropped_tests: Vec<String>,
+    pub allowed_lost_tests: Vec<String>,
     /// Each as `old → new`.
     pub renamed_tests: Vec<String>,
     /// If it had to fail and did, the hash of the list of its tests. Later runs of the command must not lose any.
@@ -76,7 +76,7 @@ impl CheckResult {
         let flaky =
             self.flaky.then(|| format!("check `{name}` is flaky, and passed only on a retry{failed}"));
         let lists = [
-            ("tests were dropped, as the workflow allows", &self.dropped_tests),
+            ("tests were dropped, as the workflow allows", &self.allowed_lost_tests),
             ("tests were renamed", &self.renamed_tests),
         ];
         let lists = lists

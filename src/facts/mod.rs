@@ -5,6 +5,7 @@
 mod change;
 mod check;
 mod ids;
+mod obstacle;
 mod path;
 mod spend;
 mod tool;
@@ -18,9 +19,10 @@ use serde::{Deserialize, Serialize};
 pub use self::change::{Bearing, ChangeKind, FileChange, Hunk};
 pub use self::check::{CheckResult, Counts};
 pub use self::ids::{Commit, Digest, NAME_RULE, RunId, SessionId, Tree, is_name};
+pub use self::obstacle::Obstacle;
 pub use self::path::NodePath;
 pub use self::spend::{Prices, Spend, Tokens, Usage, Usd};
-pub use self::tool::{Action, Call, Observation, Sighting};
+pub use self::tool::{Action, Call, Observation, SERVED, Sighting, short_tool_name};
 
 pub type Timestamp = DateTime<Utc>;
 
@@ -143,6 +145,17 @@ pub enum FaultKind {
 }
 
 impl Fault {
+    pub fn not_started(error: &std::io::Error) -> Self {
+        Self::new(FaultKind::Died, format!("the agent could not be started: {error}"))
+    }
+
+    pub fn silence(length: std::time::Duration) -> Self {
+        Self::new(
+            FaultKind::Silent,
+            format!("nothing came from the agent for {}", crate::text::duration(length)),
+        )
+    }
+
     pub fn new(kind: FaultKind, detail: impl Into<String>) -> Self {
         Self { kind, detail: detail.into() }
     }

@@ -127,20 +127,20 @@ pub struct Spend {
     /// Null if the cost of any part is not known.
     pub cost_usd: Option<Usd>,
     /// What budgets count: the cost or, where the agent has no price for a model, its guess.
-    pub budgeted_usd: Usd,
+    pub counted_usd: Usd,
     pub tokens: Tokens,
 }
 
 impl Default for Spend {
     fn default() -> Self {
-        Self { cost_usd: Some(Usd(0)), budgeted_usd: Usd(0), tokens: Tokens::default() }
+        Self { cost_usd: Some(Usd(0)), counted_usd: Usd(0), tokens: Tokens::default() }
     }
 }
 
 impl AddAssign for Spend {
     fn add_assign(&mut self, other: Self) {
         self.cost_usd = self.cost_usd.zip(other.cost_usd).map(|(a, b)| Usd(a.0.saturating_add(b.0)));
-        self.budgeted_usd += other.budgeted_usd;
+        self.counted_usd += other.counted_usd;
         self.tokens += other.tokens;
     }
 }
@@ -175,9 +175,9 @@ impl Usage {
     pub fn since(&self, earlier: &Self) -> Self {
         let gains = self.0.iter().filter_map(|(model, now)| {
             let before = earlier.0.get(model).copied().unwrap_or_default();
-            let dollars = Usd(now.budgeted_usd.0.saturating_sub(before.budgeted_usd.0));
+            let dollars = Usd(now.counted_usd.0.saturating_sub(before.counted_usd.0));
             let tokens = now.tokens.beyond(before.tokens);
-            let gain = Spend { cost_usd: now.cost_usd.and(Some(dollars)), budgeted_usd: dollars, tokens };
+            let gain = Spend { cost_usd: now.cost_usd.and(Some(dollars)), counted_usd: dollars, tokens };
             (tokens.total() > 0 || dollars.0 > 0).then(|| (model.clone(), gain))
         });
         Self(gains.collect())
@@ -199,7 +199,7 @@ mod tests {
     fn usage(cost: Option<f64>, output: u64) -> Usage {
         let spend = Spend {
             cost_usd: cost.map(Usd::from),
-            budgeted_usd: cost.unwrap_or(0.0).into(),
+            counted_usd: cost.unwrap_or(0.0).into(),
             tokens: Tokens { output, ..Tokens::default() },
         };
         Usage([("m".to_owned(), spend)].into())

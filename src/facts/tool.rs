@@ -48,3 +48,11 @@ pub enum Sighting {
     Succeeded { tree: Tree, last_line: String },
     NoProof { why: String },
 }
+
+/// How the name of a tool begins that autopilot itself serves.
+pub const SERVED: &str = "mcp__autopilot__";
+
+/// As people are shown it.
+pub fn short_tool_name(tool: &str) -> &str {
+    tool.strip_prefix(SERVED).unwrap_or(tool)
+}

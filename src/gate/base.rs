@@ -58,10 +58,10 @@ pub async fn hold_to(
         .filter(|&rule| required.get(rule) != proposed.get(rule))
     {
         let [was, is] = [&required, &proposed].map(|rules| rules.get(rule).map_or("nothing", String::as_str));
-        verdict.notes.push(format!("{rule} is {is} here, and {was} on `{name}`, which is what counts"));
+        verdict.cautions.push(format!("{rule} is {is} here, and {was} on `{name}`, which is what counts"));
     }
     let changes = base.changes(&fork, tree).await?;
-    verdict.notes.extend(evidence::cautions_of(&changes));
+    verdict.cautions.extend(evidence::cautions_of(&changes));
     let is_protected = |path: &&String| {
         workspace
             .root()

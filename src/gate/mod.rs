@@ -41,7 +41,7 @@ pub struct Verdict {
     pub tree: Option<Tree>,
     pub reasons: Vec<Objection>,
     /// What a reviewer should look at. None of it fails the gate.
-    pub notes: Vec<String>,
+    pub cautions: Vec<String>,
     /// The checks that the gate ran itself.
     pub checks: Vec<CheckResult>,
     /// The run, as its events tell it.
@@ -84,7 +84,7 @@ impl Verdict {
             run_id: None,
             tree,
             reasons: Vec::new(),
-            notes: Vec::new(),
+            cautions: Vec::new(),
             checks: Vec::new(),
             report: None,
         }
@@ -134,16 +134,16 @@ async fn judge(workspace: Workspace, request: &Request) -> Result<Verdict, Troub
         verdict.object_to(Code::Stale, format!("the evidence is stale: it is for tree {:.12}, and the checkout is {tree:.12}. They differ in", report.tree), paths);
     }
     if let Some(report) = sealed.report.as_ref().filter(|report| report.tree != tree && report.verified) {
-        verdict.notes.push(format!("for evidence of this tree: `autopilot resume {}` where it ran, or `autopilot run --workflow verify`", report.run_id));
+        verdict.cautions.push(format!("for evidence of this tree: `autopilot resume {}` where it ran, or `autopilot run --workflow verify`", report.run_id));
     }
     for hidden in workspace.hidden(None, &tree).await? {
         verdict.object(Code::Stale, format!("the checkout is not its tree: {hidden}"));
     }
-    verdict.notes.extend(sealed.report.iter().flat_map(|report| report.cautions()));
+    verdict.cautions.extend(sealed.report.iter().flat_map(|report| report.cautions()));
     if let Some(report) = sealed.report.as_ref().filter(|report| report.workflow == crate::workflow::TASK) {
         let checks =
             report.all_phases().flat_map(|phase| &phase.checks).filter_map(|check| check.command.as_ref());
-        verdict.notes.extend(checks.map(|it| {
+        verdict.cautions.extend(checks.map(|it| {
             format!("the evidence is of a task with the check `{it}`, and not of the project's workflow")
         }));
     }

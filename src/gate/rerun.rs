@@ -36,7 +36,7 @@ pub async fn final_checks(
                 format!("check `{}` fails here: {}", check.name, checked.result.summary),
             );
         }
-        verdict.notes.extend(checked.result.cautions());
+        verdict.cautions.extend(checked.result.cautions());
         verdict.checks.push(checked.result);
     }
     if !changed.is_empty() {
@@ -66,12 +66,12 @@ async fn baselines(
     there.overrides =
         ["CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"].map(|name| (name.to_owned(), target.clone())).into();
     for path in setting.workspace.changed_submodules(base, tree).await? {
-        verdict.notes.push(format!("submodule {path} has changed, and the baseline has it as it is now, so a test lost in it would not show"));
+        verdict.cautions.push(format!("submodule {path} has changed, and the baseline has it as it is now, so a test lost in it would not show"));
     }
     let mut baselines = Vec::new();
     for it in there.baseline_checks()? {
         let Some(checked) = there.check(&it.seat, it.check(), base, &[], &[]).await? else { continue };
-        verdict.notes.extend(checked.gap_as_baseline());
+        verdict.cautions.extend(checked.gap_as_baseline());
         baselines.extend(checked.tests.map(|tests| Baseline {
             command: checked.result.command.unwrap_or_default(),
             tests,

@@ -2,6 +2,7 @@
 //!
 //! Every call blocks, and a run is driven on a thread of its own. So no runtime is part of the interface.
 
+mod gate;
 mod request;
 mod run;
 
@@ -10,7 +11,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use serde_json::Value;
 
-pub use self::request::{Task, Workflow};
+pub use self::gate::{Gate, GateOptions, GateReason};
+pub use self::request::{ResumeOptions, RunOptions, Task};
 pub use self::run::{Event, Run};
 use crate::evidence::Outcome;
 use crate::facts::RunId;
@@ -18,7 +20,7 @@ use crate::runner::cast::Sources;
 use crate::runner::{self, NewRun, Refusal, Resumption, store};
 use crate::tools::{CallerTool, Decision, Extensions, ToolCall, ToolOutcome};
 use crate::workspace::{LockError, Workspace};
-use crate::{agent, gate, process, workflow};
+use crate::{agent, process, workflow};
 
 /// Why there is no run, or why one was not touched. Nothing has been spent. Its text has the cause and the cure.
 #[derive(Debug, thiserror::Error)]
@@ -37,7 +39,7 @@ pub enum ErrorKind {
     /// Another run is working in the tree. Wait for it, or use a worktree.
     Busy,
     /// Something on this machine is missing or has failed.
-    Obstacle,
+    Precondition,
 }
 
 impl Error {
@@ -50,7 +52,7 @@ impl Error {
         let kind = match refusal {
             Refusal::Usage(_) | Refusal::Faults(_) => ErrorKind::Usage,
             Refusal::Lock(LockError::Held(_)) => ErrorKind::Busy,
-            Refusal::Lock(_) | Refusal::Obstacles(_) | Refusal::Trouble(_) => ErrorKind::Obstacle,
+            Refusal::Lock(_) | Refusal::Obstacles(_) | Refusal::Trouble(_) => ErrorKind::Precondition,
         };
         Self { kind, text: refusal.to_string() }
     }
@@ -69,16 +71,6 @@ pub struct Session {
     autopilot: Autopilot,
     /// The last run, or the session that it was opened on.
     last: Option<String>,
-}
-
-/// What `autopilot gate` finds.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Gate {
-    /// Whether evidence proves this very checkout.
-    pub passed: bool,
-    /// Why not.
-    pub reasons: Vec<String>,
 }
 
 impl Autopilot {
@@ -180,25 +172,20 @@ impl Autopilot {
     }
 
     /// Starts a workflow, as `autopilot run` does, and returns once it has passed its preflight.
-    pub fn run(&self, workflow: Workflow) -> Result<Run, Error> {
+    pub fn run(&self, options: RunOptions) -> Result<Run, Error> {
         let (sources, dir) = (self.sources(), self.dir.clone());
         self.launch(async move |checkout, extensions| {
-            let request = workflow.request(&dir, &checkout)?;
+            let request = options.request(&dir, &checkout)?;
             runner::start(checkout, NewRun { agents: sources, extensions, ..request }).await
         })
     }
 
-    /// Goes on with a run that has stopped, as `autopilot resume` does. `budget_usd` is a new cap on its whole spend.
-    pub fn resume(&self, run_id: &str, budget_usd: Option<f64>) -> Result<Run, Error> {
+    /// Goes on with a run that has stopped, as `autopilot resume` does.
+    pub fn resume(&self, run_id: &str, options: ResumeOptions) -> Result<Run, Error> {
         let id = RunId(run_id.to_owned());
         self.launch(async move |checkout, extensions| {
             let id = store::find(&checkout, Some(id))?;
-            runner::resume(
-                checkout,
-                id,
-                Resumption { extensions, budget: request::budget(budget_usd)?, ..Resumption::default() },
-            )
-            .await
+            runner::resume(checkout, id, Resumption { extensions, ..options.request()? }).await
         })
     }
 
@@ -210,18 +197,10 @@ impl Autopilot {
         })
     }
 
-    /// Whether evidence proves the checkout. With `rerun`, the final checks run again; `base` is a ref to take them from.
-    pub fn gate(&self, rerun: bool, base: Option<&str>) -> Result<Gate, Error> {
+    /// Whether evidence proves the checkout.
+    pub fn gate(&self, options: GateOptions) -> Result<Gate, Error> {
         self.with_checkout(async |checkout| {
-            let verdict = gate::gate(
-                checkout,
-                &gate::Request { rerun, base: base.map(str::to_owned), ..gate::Request::default() },
-            )
-            .await;
-            Ok(Gate {
-                passed: verdict.passed,
-                reasons: verdict.reasons.into_iter().map(|it| it.message).collect(),
-            })
+            Ok(Gate::of(crate::gate::gate(checkout, &options.request()).await))
         })
     }
 

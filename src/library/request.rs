@@ -1,11 +1,11 @@
-//! What a program can ask for: one task, or a run of a workflow.
+//! What a program can ask for: one task, a run of a workflow, or a resume.
 
 use std::path::Path;
 
 use crate::backend::{Backend, Driver};
 use crate::facts::{NAME_RULE, RunId, Usd, is_name};
 use crate::runner::cast::Sources;
-use crate::runner::{self, Earlier, NewRun, Refusal, Terms};
+use crate::runner::{self, Earlier, NewRun, Refusal, Resumption, Terms};
 use crate::workflow::{self, Budget, Inputs};
 use crate::workspace::Workspace;
 
@@ -18,10 +18,10 @@ pub struct Task {
     budget_usd: Option<f64>,
 }
 
-/// A workflow, and what to run it with.
+/// What `autopilot run` takes. By default, the project's workflow with no goal.
 #[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct Workflow {
+pub struct RunOptions {
     named: Option<String>,
     goal: String,
     inputs: Inputs,
@@ -30,7 +30,16 @@ pub struct Workflow {
     worktree: bool,
 }
 
-pub(super) fn budget(dollars: Option<f64>) -> Result<Option<Usd>, Refusal> {
+/// What `autopilot resume` takes.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ResumeOptions {
+    budget_usd: Option<f64>,
+    note: Option<String>,
+    from: Option<String>,
+}
+
+fn budget(dollars: Option<f64>) -> Result<Option<Usd>, Refusal> {
     let checked = dollars.map(Budget::try_from).transpose();
     Ok(checked.map_err(|why| Refusal::Usage(format!("the budget is wrong: {why}")))?.map(|budget| budget.0))
 }
@@ -129,15 +138,15 @@ impl Task {
     }
 }
 
-impl Workflow {
-    /// The project's `autopilot.toml`, or else the built-in workflow.
-    pub fn of_project() -> Self {
+impl RunOptions {
+    /// For the project's `autopilot.toml`, or else the built-in workflow.
+    pub fn new() -> Self {
         Self::default()
     }
 
     /// A built-in workflow, or a file relative to the directory that [`Autopilot::at`](crate::Autopilot::at) was given.
-    pub fn named(name: &str) -> Self {
-        Self { named: Some(name.to_owned()), ..Self::default() }
+    pub fn workflow(self, name: &str) -> Self {
+        Self { named: Some(name.to_owned()), ..self }
     }
 
     /// What you want done.
@@ -180,6 +189,37 @@ impl Workflow {
             budget: budget(self.budget_usd)?,
             worktree: self.worktree,
             ..NewRun::of(runner::load(self.named.map(locate).as_deref(), checkout.project(), None)?)
+        })
+    }
+}
+
+impl ResumeOptions {
+    /// Fresh attempts, and nothing else.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A new cap on the run's whole spend.
+    pub fn budget_usd(self, dollars: f64) -> Self {
+        Self { budget_usd: Some(dollars), ..self }
+    }
+
+    /// A hint for the agent's next turn.
+    pub fn note(self, text: &str) -> Self {
+        Self { note: Some(text.to_owned()), ..self }
+    }
+
+    /// Runs this phase again, and all that follow it.
+    pub fn from_phase(self, phase: &str) -> Self {
+        Self { from: Some(phase.to_owned()), ..self }
+    }
+
+    pub(super) fn request(self) -> Result<Resumption, Refusal> {
+        Ok(Resumption {
+            budget: budget(self.budget_usd)?,
+            note: self.note,
+            from: self.from,
+            ..Resumption::default()
         })
     }
 }

@@ -58,7 +58,7 @@ impl Run {
                 };
                 let interruption = async {
                     stopped.cancelled().await;
-                    Reason::Sigterm
+                    Reason::Stopped
                 };
                 Ok(Outcome::of(&runner.drive(&mut observer, interruption).await))
             })

@@ -13,13 +13,13 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::{Message, Pool, Spec};
+use crate::database::pool::{Learned, Teammate};
 use crate::engine::{Event, Reason, Status};
 use crate::evidence::{Outcome, Report};
 use crate::facts::{RunId, SessionId, Timestamp};
 use crate::process::{Launch, Spawner};
 use crate::runner::cast::Sources;
 use crate::runner::{self, NewRun, Refusal, Resumption, Runner, Update, store};
-use crate::store::pool::{Learned, Teammate};
 use crate::workflow::Task;
 use crate::workspace::LockError;
 use crate::{agent, journal, text};
@@ -81,7 +81,12 @@ impl Pool {
                     return self.learn(teammate, &report);
                 }
                 None if is_unwanted() => {
-                    return Ok(Outcome::without_run(&id.0, Status::Interrupted, Some("STOPPED"), None));
+                    return Ok(Outcome::without_run(
+                        &id.0,
+                        Status::Interrupted,
+                        Some(&Reason::Stopped.to_string()),
+                        None,
+                    ));
                 }
                 _ => {}
             }

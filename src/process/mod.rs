@@ -5,6 +5,7 @@
 
 mod capture;
 pub mod guardian;
+mod interrupts;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -26,6 +27,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 pub use self::capture::Capture;
+pub use self::interrupts::{Interrupt, Interrupts};
 
 /// How much of a command's output is kept. Past that, the middle goes.
 pub const MAX_OUTPUT_BYTES: usize = 16 << 20;

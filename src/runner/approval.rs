@@ -12,6 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use super::inbox::POLL;
 use super::job::{Desk, Message};
+use super::review::{first_lines, to_be_seen};
 use super::setting::Setting;
 use super::{Refusal, Trouble, store};
 use crate::engine::{Ask, Event, NodeId, Run};
@@ -52,7 +53,7 @@ fn in_inbox(file: &Path) -> Option<Decision> {
 
 /// The answer that the run has been given, and has yet to take in.
 pub fn pending_decision(workspace: &Workspace, report: &Report) -> Option<Decision> {
-    in_inbox(&inbox_file(&workspace.run_dir(&report.run_id), report.awaiting.as_ref()?))
+    in_inbox(&inbox_file(&workspace.run_dir(&report.run_id), report.waiting_approval.as_ref()?))
 }
 
 /// Which of the things that a run waits for is meant. Nothing has to be said if there is only one.
@@ -81,7 +82,7 @@ pub async fn decide(
     let is_in = |path: Option<&NodePath>| {
         subject.phase.as_ref().is_none_or(|name| path.is_some_and(|it| it.0 == *name))
     };
-    let ask = report.awaiting.as_ref().filter(|ask| {
+    let ask = report.waiting_approval.as_ref().filter(|ask| {
         subject.call.is_none()
             && is_in(Some(&ask.phase))
             && subject.approval.is_none_or(|it| it == ask.number)
@@ -221,43 +222,4 @@ async fn question(setting: &Setting, Asking { ask, start, dirs, .. }: &Asking) -
     let shown = to_be_seen(&setting.workspace, start, ask, dirs).await?;
     let shown = first_lines(&setting.secrets.redact(&shown), SHOWN_LINES);
     Ok(format!("phase `{}` needs your approval; no parks the run\n{shown}", ask.phase))
-}
-
-/// What a person who is not at the run's terminal should see before they approve, in at most `lines`.
-pub async fn under_review(
-    workspace: &Workspace,
-    report: &Report,
-    ask: &Ask,
-    lines: usize,
-) -> Result<String, Refusal> {
-    let evidence = store::evidence_dir(workspace, report);
-    let needs = report.phase(&ask.phase).into_iter().flat_map(|phase| &phase.needs);
-    let dirs = Vec::from_iter(needs.map(|need| evidence.join(need.dir()).join("files")));
-    let shown = to_be_seen(workspace, &report.start_tree, ask, &dirs).await?;
-    Ok(first_lines(&store::secrets(workspace, &report.run_id)?.redact(&shown), lines))
-}
-
-/// The diff or, while nothing has changed, what the phases before have written.
-async fn to_be_seen(
-    workspace: &Workspace,
-    start: &Tree,
-    ask: &Ask,
-    dirs: &[PathBuf],
-) -> Result<String, Trouble> {
-    let diff = workspace.diff(start, &ask.tree, &["--stat", "--patch"]).await?;
-    if !diff.is_empty() {
-        return Ok(String::from_utf8_lossy(&diff).into_owned());
-    }
-    let files = dirs.iter().filter_map(|dir| dir.read_dir().ok()).flatten().flatten();
-    let files = files.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()));
-    Ok(files.filter_map(|file| text::read(&file.path()).ok()).collect::<Vec<_>>().join("\n"))
-}
-
-fn first_lines(text: &str, count: usize) -> String {
-    let mut lines: Vec<&str> = text.lines().take(count + 1).collect();
-    lines
-        .get_mut(count)
-        .into_iter()
-        .for_each(|line| *line = "… `autopilot diff` and the evidence have the rest");
-    lines.join("\n")
 }

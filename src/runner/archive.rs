@@ -37,7 +37,7 @@ fn is_allowed(name: &str) -> bool {
 /// Says which sessions could not be found, and so are not in it.
 pub async fn export(checkout: &Workspace, id: &RunId, to: &Path) -> Result<Vec<SessionId>, Refusal> {
     let run_dir = checkout.run_dir(id);
-    let start = journal::start(&run_dir)?.ok_or_else(|| store::never_started(id))?;
+    let start = store::start(checkout, id)?;
     let _lock = store::own_workspace(checkout, &start)?.lock(id).await?;
     let workspace = checkout.clone().in_project(&start.project);
     let run = store::replay(checkout, start)?;

@@ -8,13 +8,13 @@ use std::sync::Arc;
 use super::cast::Cast;
 use super::inbox::{self, Request};
 use super::open::{hold_conversation, rehearse};
-use super::setting::{Order, Setting};
+use super::setting::Setting;
 use super::{Refusal, reopen, store};
+use crate::agent;
 use crate::facts::{NodePath, RunId, SessionId};
 use crate::process::{self, Launch, Spawner};
 use crate::rehearsal::Model;
 use crate::workspace::{self, Workspace};
-use crate::{agent, journal};
 
 pub struct Attachment {
     pub phase: NodePath,
@@ -25,7 +25,7 @@ pub struct Attachment {
 }
 
 fn marker(workspace: &Workspace, id: &RunId) -> PathBuf {
-    workspace.state_dir().join("locks").join(format!("attached.{id}"))
+    workspace.lock_file(&format!("attached.{id}"))
 }
 
 pub fn is_attached(workspace: &Workspace, id: &RunId) -> bool {
@@ -35,7 +35,7 @@ pub fn is_attached(workspace: &Workspace, id: &RunId) -> bool {
 impl Attachment {
     /// To the conversation of `phase`, or else to the latest. Nothing is stopped yet.
     pub async fn find(checkout: &Workspace, id: &RunId, phase: Option<&str>) -> Result<Self, Refusal> {
-        let start = journal::start(&checkout.run_dir(id))?.ok_or_else(|| store::never_started(id))?;
+        let start = store::start(checkout, id)?;
         let workspace = store::own_workspace(checkout, &start)?;
         let (report, run) = (store::report(checkout, id)?, store::replay(checkout, start)?);
         let named = phase.map(|name| reopen::find(&run, name)).transpose()?.map(|node| run.path(node));
@@ -49,8 +49,7 @@ impl Attachment {
             Refusal::obstacle(cause, format!("see how it stands: autopilot status {id}"))
         })?;
 
-        let mut setting =
-            Setting::new(Order::of(&run), Arc::clone(run.workflow()), workspace, Spawner::default());
+        let mut setting = Setting::of(&run, workspace, Spawner::default());
         setting.cast = Arc::new(Cast::thaw(&setting.run_dir())?);
         let script = run.start().rehearsal.then(|| store::script(&setting.run_dir())).transpose()?;
         let model = rehearse(&mut setting, script.as_ref()).await?;

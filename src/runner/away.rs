@@ -8,12 +8,12 @@ use super::ledger::now;
 use super::open::{self, NewRun, warned};
 use super::preflight::Preflight;
 use super::reopen::{Reopening, Resumption};
-use super::setting::{Order, Setting};
+use super::setting::Setting;
 use super::{Refusal, approval, handover, listing, notify, store};
 use crate::engine::{Ending, Event, Handover, Reason, Run, Scope, Status};
 use crate::evidence::Report;
 use crate::facts::RunId;
-use crate::journal::{self, Journal};
+use crate::journal::Journal;
 use crate::process::Spawner;
 use crate::text;
 use crate::workspace::Workspace;
@@ -47,9 +47,9 @@ fn append(setting: &Setting, events: Vec<(Scope, Event)>) -> Result<(), Refusal>
 }
 
 fn replay(checkout: &Workspace, id: &RunId) -> Result<(Run, Setting), Refusal> {
-    let start = journal::start(&checkout.run_dir(id))?.ok_or_else(|| store::never_started(id))?;
+    let start = store::start(checkout, id)?;
     let (workspace, run) = (checkout.clone().in_project(&start.project), store::replay(checkout, start)?);
-    let setting = Setting::new(Order::of(&run), Arc::clone(run.workflow()), workspace, Spawner::default());
+    let setting = Setting::of(&run, workspace, Spawner::default());
     Ok((run, setting))
 }
 

@@ -56,7 +56,7 @@ pub fn prompt(
         let own = setting
             .cast
             .settings(&seat.instance, &written.agent)
-            .system_prompt
+            .append_system_prompt
             .filter(|_| driver.backend != Backend::Claude);
         parts.extend(own.map(|text| format!("<instructions for=\"this phase\">\n{text}\n</instructions>")));
         let text = seat.render(&written.template)?;

@@ -2,12 +2,13 @@
 //!
 //! What the user has declared is never dropped: the run is refused. A built-in default is, with a warning.
 
-use super::preflight::Finding;
+use super::preflight::Diagnosis;
 use super::seat::Seat;
 use super::setting::Setting;
-use crate::agent::{self, Obstacle, Options};
+use crate::agent::{self, Options};
 use crate::backend::Capability::{self, *};
 use crate::catalog::Place;
+use crate::facts::Obstacle;
 use crate::workflow::{CheckKind, Instance, Permissions, WORKER};
 
 struct Need {
@@ -16,7 +17,7 @@ struct Need {
     is_declared: bool,
 }
 
-pub fn findings(setting: &Setting, seats: &[Seat]) -> Vec<Finding> {
+pub fn findings(setting: &Setting, seats: &[Seat]) -> Vec<Diagnosis> {
     let mut findings = Vec::new();
     for (seat, prompt) in seats.iter().filter_map(|seat| Some((seat, seat.instance.prompt()?))) {
         let options = setting.agent_options(seat, prompt, 1);
@@ -34,10 +35,10 @@ pub fn findings(setting: &Setting, seats: &[Seat]) -> Vec<Finding> {
                 _ => format!("remove it, or give phase `{phase}` another `agent.backend`"),
             };
             let finding = match is_declared {
-                true => Finding::Obstacle(Obstacle::new(format!("{agent} can't hold {what}"), cure)),
-                false => Finding::Warning(format!("{agent} can't hold {what}, so its phases go without")),
+                true => Diagnosis::Obstacle(Obstacle::new(format!("{agent} can't hold {what}"), cure)),
+                false => Diagnosis::Warning(format!("{agent} can't hold {what}, so its phases go without")),
             };
-            let is_told = |told: &Finding| matches!((told, &finding), (Finding::Obstacle(a), Finding::Obstacle(b)) if a.cause == b.cause);
+            let is_told = |told: &Diagnosis| matches!((told, &finding), (Diagnosis::Obstacle(a), Diagnosis::Obstacle(b)) if a.cause == b.cause);
             if !findings.iter().any(is_told) {
                 findings.push(finding);
             }
@@ -47,7 +48,7 @@ pub fn findings(setting: &Setting, seats: &[Seat]) -> Vec<Finding> {
         if has_worker && (setting.permissions() != Permissions::Auto || setting.extensions.has_guards()) {
             let cause =
                 "the Codex worker never asks, so it can't hold `permissions` or a calling program's hooks";
-            findings.push(Finding::Obstacle(Obstacle::new(cause, "remove them, or `codex_run`")));
+            findings.push(Diagnosis::Obstacle(Obstacle::new(cause, "remove them, or `codex_run`")));
         }
         if has_worker && worker.prices.is_none() {
             let cause = "the Codex worker's cost is not known, so no cap in dollars holds it";
@@ -63,7 +64,7 @@ pub async fn price(
     phases: Vec<&Instance>,
     options: &Options,
     model: &str,
-) -> Option<Finding> {
+) -> Option<Diagnosis> {
     let cause = format!(
         "{} has no price for `{model}`, so no cap in dollars holds it",
         options.settings.driver.profile()
@@ -85,10 +86,10 @@ fn uncapped<'a>(
     phases: impl IntoIterator<Item = &'a Instance>,
     cause: &str,
     cure: &str,
-) -> Option<Finding> {
+) -> Option<Diagnosis> {
     Some(match phases.into_iter().filter_map(|phase| dollar_cap(setting, phase)).max()? {
-        true => Finding::Obstacle(Obstacle::new(cause, cure)),
-        false => Finding::Warning(cause.to_owned()),
+        true => Diagnosis::Obstacle(Obstacle::new(cause, cure)),
+        false => Diagnosis::Warning(cause.to_owned()),
     })
 }
 

@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 use super::Refusal;
 use super::seat::Seat;
 use super::setting::Setting;
-use crate::agent::Obstacle;
 use crate::backend::Backend;
 use crate::catalog::{self, Agent, Catalog, Frame, Part, Place, Search, Wish, tools};
 use crate::disk::{self, At, DiskError};
+use crate::facts::Obstacle;
 use crate::secrets::Secrets;
 use crate::workflow::{AgentSettings, Instance, Kit, SettingSource, Task, Workflow};
 
@@ -242,6 +242,6 @@ fn lay_under(settings: &mut AgentSettings, agent: &Agent) {
         settings.hinted_skills.clone_from(&agent.skills);
         settings.tools.iter_mut().for_each(|names| names.push("Skill".to_owned()));
     }
-    parts.extend(settings.system_prompt.take());
-    settings.system_prompt = Some(parts.join("\n\n"));
+    parts.extend(settings.append_system_prompt.take());
+    settings.append_system_prompt = Some(parts.join("\n\n"));
 }

@@ -134,7 +134,7 @@ impl Runner {
             }
             observer(update);
         };
-        let mut driver = Driver {
+        let mut looping = Loop {
             deadline: Instant::now() + setting.workflow.limits.timeout,
             asking_since: None,
             excused_until: now(),
@@ -154,12 +154,12 @@ impl Runner {
             next_look: Instant::now(),
         };
         for (scope, event) in opening {
-            driver.commit(scope, event);
+            looping.commit(scope, event);
         }
-        let ending = driver.run(interruption.map(Into::into)).await;
-        driver.finish(ending).await;
-        let is_kept = driver.keep_up().await;
-        let Driver { setting, ledger: Ledger { report, .. }, mut notices, .. } = { driver };
+        let ending = looping.run(interruption.map(Into::into)).await;
+        looping.finish(ending).await;
+        let is_kept = looping.keep_up().await;
+        let Loop { setting, ledger: Ledger { report, .. }, mut notices, .. } = { looping };
         listing::keep(&setting.run_dir(), &report);
         let is_told = report.reason == Some(Reason::Approval) && !notices.is_empty();
         let has_news = is_kept && report.status != Status::Running && !is_told;
@@ -174,7 +174,7 @@ impl Runner {
     }
 }
 
-struct Driver<'a> {
+struct Loop<'a> {
     setting: Rc<Setting>,
     script: Option<&'a Document>,
     ledger: Ledger,
@@ -197,7 +197,7 @@ struct Driver<'a> {
     excused_until: Timestamp,
 }
 
-impl Driver<'_> {
+impl Loop<'_> {
     /// `None` if the run is left to another worker.
     async fn run(&mut self, interruption: impl Future<Output = Halt>) -> Option<Ending> {
         let mut interruption = pin!(interruption.map(|halt| match halt {

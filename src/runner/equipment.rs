@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use super::seat::Seat;
 use super::setting::Setting;
-use crate::agent::{Obstacle, Options};
+use crate::agent::Options;
 use crate::catalog::{Agent, tools};
 use crate::checks::observed;
-use crate::facts::Action;
+use crate::facts::{Action, Obstacle};
 use crate::policy::Allowance;
 use crate::tools::github;
 use crate::workflow::{GITHUB, KNOWLEDGE};

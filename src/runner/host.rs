@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::setting::Setting;
 use super::{Refusal, Trouble};
 use crate::disk::{self, At, DiskError};
-use crate::facts::SessionId;
+use crate::facts::{Obstacle, SessionId};
 use crate::process::{Child, Launch, Pipes};
 use crate::workspace::{self, Workspace};
 use crate::{agent, text};
@@ -36,7 +36,7 @@ pub struct LockFile {
 }
 
 /// Says who has the lock file, if anyone has.
-pub fn lock_obstacle(setting: &Setting) -> Option<agent::Obstacle> {
+pub fn lock_obstacle(setting: &Setting) -> Option<Obstacle> {
     let path = locate(&setting.workspace, setting.workflow.host.lock_file.as_ref()?);
     path.symlink_metadata().ok()?;
     let said = text::one_line(&text::read(&path).unwrap_or_default(), 100);
@@ -45,7 +45,7 @@ pub fn lock_obstacle(setting: &Setting) -> Option<agent::Obstacle> {
         true => (said.split(" #").next().unwrap_or_default().to_owned(), "wait for it, or stop it"),
         false => ("another program".to_owned(), "wait for it or, if it is gone, remove the file"),
     };
-    Some(agent::Obstacle::new(format!("{holder} holds {}", path.display()), cure))
+    Some(Obstacle::new(format!("{holder} holds {}", path.display()), cure))
 }
 
 impl LockFile {

@@ -1,6 +1,7 @@
 //! What other commands ask of a run. Only the holder of the lock writes to the journal, so each request is a file
 //! that the holder finds, at once or on resuming.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -104,7 +105,7 @@ pub fn send(workspace: &Workspace, id: &RunId, text: &str) -> Result<(), Refusal
     Ok(())
 }
 
-pub fn label(workspace: &Workspace, id: &RunId, labels: Vec<(String, String)>) -> Result<(), Refusal> {
+pub(super) fn check_labels(labels: &BTreeMap<String, String>) -> Result<(), Refusal> {
     if labels.len() > MAX_LABELS || labels.iter().any(|(_, value)| value.len() > MAX_LABEL_BYTES) {
         return Err(Refusal::Usage(format!(
             "give at most {MAX_LABELS} labels, of {MAX_LABEL_BYTES} bytes each"
@@ -112,6 +113,11 @@ pub fn label(workspace: &Workspace, id: &RunId, labels: Vec<(String, String)>) -
     } else if let Some((key, _)) = labels.iter().find(|(key, _)| !is_name(key)) {
         return Err(Refusal::Usage(format!("`{}` can't be a key: {NAME_RULE}", text::one_line(key, 100))));
     }
+    Ok(())
+}
+
+pub fn label(workspace: &Workspace, id: &RunId, labels: BTreeMap<String, String>) -> Result<(), Refusal> {
+    check_labels(&labels)?;
     let secrets = store::secrets(workspace, id)?;
     for (key, value) in labels {
         leave(&workspace.run_dir(id), &Request::Label { key, value: secrets.redact(&value).into_owned() })?;

@@ -30,6 +30,7 @@ mod open;
 mod preflight;
 mod recording;
 mod reopen;
+mod review;
 mod seat;
 mod sessions;
 mod setting;
@@ -39,6 +40,7 @@ pub mod taps;
 mod task;
 #[cfg(feature = "otlp")]
 mod telemetry;
+mod throwaway;
 mod turn;
 mod worktrees;
 
@@ -46,28 +48,30 @@ use std::io;
 
 use tokio::sync::oneshot;
 
-pub use self::approval::{Decision, Subject, decide, pending_decision, under_review};
+pub use self::approval::{Decision, Subject, decide, pending_decision};
 pub use self::archive::{export, import};
 pub use self::attach::{Attachment, is_attached};
 pub use self::away::is_going;
 pub use self::clean::{Cleaning, Step, clean};
-pub use self::doctor::{doctor, lint};
+pub use self::doctor::{Plan, doctor, dry_run, lint, vet};
 pub use self::drive::{Halt, Runner};
 pub use self::keeper::{Checkpoint, Keeper};
 pub use self::listing::listing;
 pub use self::load::{load, load_changed, unreadable};
-pub use self::open::{Base, NewRun, Plan, dry_run, sortable_id, start, vet};
-pub use self::preflight::Finding;
+pub use self::open::{Base, NewRun, sortable_id, start};
+pub use self::preflight::Diagnosis;
 pub use self::recording::rehearsal_of;
 pub use self::reopen::{Resumption, resume};
+pub use self::review::under_review;
 pub use self::setting::{Order, Setting, secrets};
 pub use self::suite::Baseline;
 pub use self::task::{Earlier, Terms, check_prompt};
-use crate::agent::Obstacle;
+pub use self::throwaway::Throwaway;
 use crate::disk::DiskError;
 use crate::document::Diagnostics;
 use crate::engine::Record;
 use crate::evidence::Report;
+use crate::facts::Obstacle;
 use crate::{journal, workspace};
 
 /// Does `work` on this thread, as every run is.
@@ -105,6 +109,15 @@ pub enum Refusal {
 }
 
 impl Refusal {
+    /// The same cause, where more is known of the cure.
+    pub fn with_cure(self, cure: String) -> Self {
+        Self::obstacle(self.cause(), cure)
+    }
+
+    pub fn cause(&self) -> String {
+        Obstacle::from_message(&self.to_string()).cause
+    }
+
     pub fn obstacle(cause: impl Into<String>, cure: impl Into<String>) -> Self {
         Self::Obstacles(vec![Obstacle::new(cause, cure)])
     }
@@ -122,7 +135,7 @@ pub enum Trouble {
     #[error("cannot run a command: {0}")]
     Process(#[from] io::Error),
     #[error(transparent)]
-    Store(#[from] crate::store::Error),
+    Database(#[from] crate::database::Error),
     #[error("a template failed: {0}")]
     Template(#[from] minijinja::Error),
     #[error("the disk is full")]
@@ -148,7 +161,7 @@ impl Trouble {
             Self::Journal(_)
             | Self::Workspace(_)
             | Self::Process(_)
-            | Self::Store(_)
+            | Self::Database(_)
             | Self::Template(_)
             | Self::Unrecorded => false,
         }

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::preflight::Finding;
+use super::preflight::Diagnosis;
 use super::setting::Setting;
-use crate::agent::Obstacle;
 use crate::evidence::{Listing, Report};
+use crate::facts::Obstacle;
 use crate::process::{Launch, Spawner};
 use crate::text;
 use crate::workflow::Notify;
@@ -31,7 +31,7 @@ fn address(notify: &Notify) -> Option<String> {
     Some(written.strip_prefix('$').map_or(written.clone(), |name| std::env::var(name).unwrap_or_default()))
 }
 
-pub fn obstacle(setting: &Setting) -> Option<Finding> {
+pub fn obstacle(setting: &Setting) -> Option<Diagnosis> {
     let obstacle = if !pattern!(r"(?i)^https?://\S+$").is_match(&address(&setting.workflow.notify)?) {
         Obstacle::new(
             "`notify.webhook` is no http or https address",
@@ -40,7 +40,7 @@ pub fn obstacle(setting: &Setting) -> Option<Finding> {
     } else {
         which::which("curl").err().map(|_| Obstacle::new("`notify.webhook` needs `curl`", "install it"))?
     };
-    Some(Finding::Obstacle(obstacle))
+    Some(Diagnosis::Obstacle(obstacle))
 }
 
 /// `event` is `ended` or `waiting`.

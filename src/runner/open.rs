@@ -15,18 +15,17 @@ use super::preflight::Preflight;
 use super::reopen::{self, Resumption};
 use super::setting::{self, Order, Setting};
 use super::{Refusal, store, worktrees};
-use crate::agent::{self, Opening};
 use crate::disk::At;
 use crate::document::Document;
 use crate::engine::{Event, FORMAT, Outline, Pilot, Scope, Start};
 use crate::evidence::Report;
 use crate::facts::{Commit, RunId, SessionId, Tree, Usd};
-use crate::process::{Launch, Spawner};
+use crate::process::Spawner;
 use crate::rehearsal::{Model, Script};
 use crate::tools::Extensions;
 use crate::workflow::{Inputs, Instance, List, Workflow};
 use crate::workspace::{self, Lock, Workspace};
-use crate::{catalog, journal, text};
+use crate::{journal, text};
 
 pub struct NewRun {
     /// Without one, a sortable id is made. With that of an existing run, that run is continued.
@@ -89,7 +88,7 @@ impl NewRun {
         }
     }
 
-    fn run_id(&self) -> RunId {
+    pub(super) fn run_id(&self) -> RunId {
         self.id.clone().unwrap_or_else(sortable_id)
     }
 
@@ -103,6 +102,7 @@ impl NewRun {
             let cure = "give one: autopilot run \"what you want done\", or --goal-file FILE";
             return Err(Refusal::Usage(format!("workflow `{}` needs a goal\n  {cure}", self.workflow.name)));
         }
+        super::inbox::check_labels(&self.labels)?;
         check_pilot(&self.workflow, &self.pilot)?;
         self.script.as_ref().map(|script| parse_script(script, &self.workflow)).transpose()?;
         self.workflow.resolve_inputs(&self.inputs, project).map_err(Refusal::Usage)
@@ -282,7 +282,7 @@ pub(super) fn hold_conversation(
     id: Option<&SessionId>,
 ) -> Result<Option<File>, Refusal> {
     let Some(id) = id else { return Ok(None) };
-    let lock = workspace::try_hold(&checkout.state_dir().join("locks").join(format!("session.{id}")))?;
+    let lock = workspace::try_hold(&checkout.lock_file(&format!("session.{id}")))?;
     lock.map(Some).ok_or_else(|| Refusal::obstacle(format!("another run is in session {id}"), "wait for it"))
 }
 
@@ -356,48 +356,4 @@ pub(super) fn set_old_evidence_aside(setting: &Setting) -> Result<Option<String>
     let name = format!("{}.before-{}", setting.order.run_id, Utc::now().format("%Y%m%d-%H%M%S"));
     fs::rename(&old, old.with_file_name(&name)).at("move", &old)?;
     Ok(Some(format!("there was evidence of another run with this id; it is now {name}")))
-}
-
-/// Goes through the preflight, and starts no run. Gives the named agent of the first phase, without secrets.
-pub async fn vet(workspace: Workspace, request: &NewRun) -> Result<Option<catalog::Agent>, Refusal> {
-    let mut setting = request.setting(request.run_id(), workspace, Spawner::default())?;
-    Preflight::of(&mut setting, false, true).await?.clear().await?;
-    let agent = setting.workflow.instances().first().and_then(|first| setting.cast.agent(first)).cloned();
-    let clean = |text: &str| setting.secrets.redact(text).into_owned();
-    Ok(agent.map(|it| catalog::Agent {
-        prompt: clean(&it.prompt),
-        description: clean(&it.description),
-        ..it
-    }))
-}
-
-/// What a run would do, with no secret in it.
-pub struct Plan {
-    pub inputs: Inputs,
-    /// Each phase, with how it starts the agent if it does.
-    pub phases: Vec<(String, Option<Launch>)>,
-}
-
-/// Starts nothing, and writes nothing.
-pub fn dry_run(workspace: Workspace, request: &NewRun) -> Result<Plan, Refusal> {
-    let mut setting = request.setting(request.run_id(), workspace, Spawner::default())?;
-    setting.scripted_model = request.script.as_ref().map(|_| "http://127.0.0.1:PORT".to_owned());
-    let opening = Opening::fresh();
-    let redact = |text: &std::ffi::OsStr| setting.secrets.redact(&text.to_string_lossy()).into_owned();
-    let mut phases = Vec::new();
-    for seat in setting.seats(Some("ITEM"))?.iter().filter(|seat| !seat.instance.fans_out()) {
-        let options = seat.instance.prompt().map(|prompt| setting.agent_options(seat, prompt, 1));
-        let mut launch =
-            options.map(|options| agent::shown(&options, &opening, |name| std::env::var_os(name).is_some()));
-        if let Some(launch) = &mut launch {
-            launch
-                .args
-                .iter_mut()
-                .chain(launch.env.values_mut().flatten())
-                .for_each(|it| *it = redact(it).into());
-        }
-        phases.push((seat.instance.path.to_string(), launch));
-    }
-    let inputs = setting.order.inputs.iter().map(|(name, value)| (name.clone(), redact(value.as_ref())));
-    Ok(Plan { inputs: inputs.collect(), phases })
 }

@@ -6,8 +6,9 @@ use std::time::Duration;
 use super::seat::Seat;
 use super::setting::Setting;
 use super::{Refusal, brief, capabilities, equipment, turn};
-use crate::agent::{self, Installed, Obstacle, Opening, Options, Readiness, Session};
+use crate::agent::{self, Installed, Opening, Options, Readiness, Session};
 use crate::backend::{Backend, Capability, Driver};
+use crate::facts::Obstacle;
 use crate::process::Launch;
 use crate::text;
 use crate::workflow::{Preconditions, WORKER};
@@ -16,7 +17,7 @@ use crate::workspace::{self};
 const COMMAND_LIMIT: Duration = Duration::from_secs(60);
 
 #[derive(PartialEq)]
-pub enum Finding {
+pub enum Diagnosis {
     Fine(String),
     Warning(String),
     Obstacle(Obstacle),
@@ -24,7 +25,7 @@ pub enum Finding {
 
 #[derive(Default)]
 pub(super) struct Preflight {
-    pub findings: Vec<Finding>,
+    pub findings: Vec<Diagnosis>,
     /// The agent and who pays for it, in words.
     pub agent: Option<String>,
     /// A process that is ready for the first phase, so that the run need not wait for another.
@@ -45,19 +46,19 @@ impl Preflight {
         if seats.iter().any(|seat| seat.instance.has_worktree() && seat.instance.writes())
             && let Some(cause) = setting.workspace.cannot_merge().await
         {
-            preflight.add(Finding::Obstacle(Obstacle::new(cause, "install a newer git")));
+            preflight.add(Diagnosis::Obstacle(Obstacle::new(cause, "install a newer git")));
         }
         super::notify::obstacle(setting).into_iter().for_each(|it| preflight.add(it));
         if needs_agent {
             let findings = capabilities::findings(setting, &seats).into_iter();
             findings
-                .filter(|it| is_new || !matches!(it, Finding::Warning(_)))
+                .filter(|it| is_new || !matches!(it, Diagnosis::Warning(_)))
                 .for_each(|it| preflight.add(it));
             equipment::obstacles(setting, &seats)
                 .into_iter()
-                .for_each(|it| preflight.add(Finding::Obstacle(it)));
+                .for_each(|it| preflight.add(Diagnosis::Obstacle(it)));
             let warnings = equipment::warnings(setting, &seats).into_iter().filter(|_| is_new);
-            warnings.for_each(|text| preflight.add(Finding::Warning(text)));
+            warnings.for_each(|text| preflight.add(Diagnosis::Warning(text)));
             preflight.agent(setting, &seats, is_new).await?;
         }
         Ok(preflight.redacted(setting))
@@ -73,9 +74,9 @@ impl Preflight {
 
     fn redacted(mut self, setting: &Setting) -> Self {
         for finding in &mut self.findings {
-            let (Finding::Fine(text)
-            | Finding::Warning(text)
-            | Finding::Obstacle(Obstacle { cause: text, .. })) = finding;
+            let (Diagnosis::Fine(text)
+            | Diagnosis::Warning(text)
+            | Diagnosis::Obstacle(Obstacle { cause: text, .. })) = finding;
             *text = text::clip(&setting.secrets.redact(text), 1000);
         }
         self
@@ -102,7 +103,7 @@ impl Preflight {
         for taken in [branch.as_str(), "autopilot"] {
             if workspace.commit_named(&format!("refs/heads/{taken}")).await.is_some() {
                 let cause = format!("the run would publish to `{branch}`, and there is a branch `{taken}`");
-                self.add(Finding::Obstacle(Obstacle::new(
+                self.add(Diagnosis::Obstacle(Obstacle::new(
                     cause,
                     "rename that branch, or choose another --run-id",
                 )));
@@ -116,9 +117,9 @@ impl Preflight {
         let (mut warnings, mut obstacles) = (Vec::new(), Vec::new());
         for finding in self.findings.drain(..) {
             match finding {
-                Finding::Fine(_) => {}
-                Finding::Warning(text) => warnings.push(text),
-                Finding::Obstacle(obstacle) => obstacles.push(obstacle),
+                Diagnosis::Fine(_) => {}
+                Diagnosis::Warning(text) => warnings.push(text),
+                Diagnosis::Obstacle(obstacle) => obstacles.push(obstacle),
             }
         }
         if obstacles.is_empty() {
@@ -130,14 +131,14 @@ impl Preflight {
         Err(Refusal::Obstacles(obstacles))
     }
 
-    fn add(&mut self, finding: Finding) {
+    fn add(&mut self, finding: Diagnosis) {
         if !self.findings.contains(&finding) {
             self.findings.push(finding);
         }
     }
 
     fn require(&mut self, holds: bool, [fine, cause, cure]: [String; 3]) {
-        self.add(if holds { Finding::Fine(fine) } else { Finding::Obstacle(Obstacle { cause, cure }) });
+        self.add(if holds { Diagnosis::Fine(fine) } else { Diagnosis::Obstacle(Obstacle { cause, cure }) });
     }
 
     async fn preconditions(&mut self, setting: &Setting, seat: &Seat) -> Result<(), Refusal> {
@@ -161,7 +162,7 @@ impl Preflight {
                     .await?;
                 if known.exit_code != Some(0) {
                     let cause = format!("the {name} command starts with `{program}`, which is not on PATH");
-                    self.add(Finding::Obstacle(Obstacle::new(
+                    self.add(Diagnosis::Obstacle(Obstacle::new(
                         cause,
                         format!("install it, or give another: --set {name}='…'"),
                     )));
@@ -221,7 +222,7 @@ impl Preflight {
         for (name, value) in &setting.order.inputs {
             if setting.secrets.appear_in(value) {
                 let cure = "leave it in the environment, and name the variable in the input";
-                self.add(Finding::Obstacle(Obstacle::new(
+                self.add(Diagnosis::Obstacle(Obstacle::new(
                     format!("input `{name}` holds a secret, and inputs are stored"),
                     cure,
                 )));
@@ -241,11 +242,11 @@ impl Preflight {
         ) {
             match agent::locate(&setting.spawner, &driver, setting.workspace.project(), limit).await {
                 Ok(Installed { program, title }) => {
-                    self.add(Finding::Fine(format!("{title} at {}", program.display())));
+                    self.add(Diagnosis::Fine(format!("{title} at {}", program.display())));
                     setting.programs.insert(driver.clone(), program);
                     titles.insert(driver, title);
                 }
-                Err(obstacle) => self.add(Finding::Obstacle(obstacle)),
+                Err(obstacle) => self.add(Diagnosis::Obstacle(obstacle)),
             }
         }
 
@@ -267,7 +268,7 @@ impl Preflight {
             };
             for dir in options.settings.add_dirs.iter().filter(|dir| !options.dir.join(dir).is_dir()) {
                 let cure = "create it; the path is relative to the project";
-                self.add(Finding::Obstacle(Obstacle::new(
+                self.add(Diagnosis::Obstacle(Obstacle::new(
                     format!("added directory `{dir}` does not exist"),
                     cure,
                 )));
@@ -280,7 +281,7 @@ impl Preflight {
                         "see that `{}` starts in this directory, and that `[agent]` is right",
                         agent::program(driver).display()
                     );
-                    self.add(Finding::Obstacle(Obstacle::new(fault.detail, cure)));
+                    self.add(Diagnosis::Obstacle(Obstacle::new(fault.detail, cure)));
                     continue;
                 }
             };
@@ -288,18 +289,18 @@ impl Preflight {
                 session.readiness(&commands, limit).await;
             let about = billing.map_or(title.clone(), |billing| format!("{title}, billed to {billing}"));
             if !agents.contains(&about) && about != *title {
-                self.add(Finding::Fine(about.clone()));
+                self.add(Diagnosis::Fine(about.clone()));
             }
             agents.extend(Some(about).filter(|about| !agents.contains(about)));
             if obstacles.is_empty() && options.settings.driver.backend == Backend::Claude {
-                self.add(Finding::Fine(
+                self.add(Diagnosis::Fine(
                     "hooks are on, and every plugin, agent and command has loaded".to_owned(),
                 ));
             }
             obstacles
                 .into_iter()
-                .map(Finding::Obstacle)
-                .chain(warnings.into_iter().map(Finding::Warning))
+                .map(Diagnosis::Obstacle)
+                .chain(warnings.into_iter().map(Diagnosis::Warning))
                 .for_each(|it| self.add(it));
             variables.extend(more);
             if let Some(model) = &model {
@@ -338,13 +339,12 @@ impl Preflight {
                 let Readiness { billing, obstacles, .. } = session.readiness(&[], limit).await;
                 billing
                     .into_iter()
-                    .for_each(|it| self.add(Finding::Fine(format!("the Codex worker, billed to {it}"))));
-                obstacles.into_iter().for_each(|it| self.add(Finding::Obstacle(it)));
+                    .for_each(|it| self.add(Diagnosis::Fine(format!("the Codex worker, billed to {it}"))));
+                obstacles.into_iter().for_each(|it| self.add(Diagnosis::Obstacle(it)));
                 session.close().await;
             }
-            Err(fault) => {
-                self.add(Finding::Obstacle(Obstacle::new(fault.detail, "see that `codex app-server` starts")))
-            }
+            Err(fault) => self
+                .add(Diagnosis::Obstacle(Obstacle::new(fault.detail, "see that `codex app-server` starts"))),
         }
         Ok(())
     }

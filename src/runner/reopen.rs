@@ -8,17 +8,17 @@ use super::host::{self, LockFile};
 use super::ledger::Ledger;
 use super::open::{check_pilot, hold_conversation, rehearse, warned};
 use super::preflight::Preflight;
-use super::setting::{Order, Setting};
+use super::setting::Setting;
 use super::{Refusal, store, worktrees};
 use crate::disk::DiskError;
 use crate::document::Document;
 use crate::engine::{Event, NodeId, Pilot, Record, Reload, Resume, Run, Scope};
 use crate::facts::{RunId, Tree, Usd};
 use crate::process::Spawner;
+use crate::text;
 use crate::tools::Extensions;
 use crate::workflow::Workflow;
 use crate::workspace::{self, Lock, Workspace};
-use crate::{journal, text};
 
 #[derive(Default)]
 pub struct Resumption {
@@ -51,7 +51,7 @@ impl Resumption {
 }
 
 pub async fn resume(checkout: Workspace, id: RunId, resumption: Resumption) -> Result<Runner, Refusal> {
-    let start = journal::start(&checkout.run_dir(&id))?.ok_or_else(|| store::never_started(&id))?;
+    let start = store::start(&checkout, &id)?;
     let lock = store::workspace_of(&checkout, &start).lock(&id).await?;
     let run = store::replay(&checkout, start)?;
     reopen(checkout, lock, run, resumption).await
@@ -103,7 +103,7 @@ impl Reopening {
         let confirmation =
             published.then(|| run.confirm_publishing().ok_or_else(nothing_to_confirm)).transpose()?;
 
-        let mut setting = Setting::new(Order::of(&run), Arc::clone(run.workflow()), workspace, spawner);
+        let mut setting = Setting::of(&run, workspace, spawner);
         (setting.extensions, setting.has_given_budget) = (extensions, budget.is_some());
         let frozen = Cast::thaw(&setting.run_dir())?;
         if frozen.had_guards && !setting.extensions.has_guards() {

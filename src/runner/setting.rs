@@ -30,13 +30,6 @@ pub struct Order {
     pub model: Option<String>,
 }
 
-impl Order {
-    pub fn of(run: &Run) -> Self {
-        let Start { run_id, goal, labels, model, .. } = run.start().clone();
-        Self { run_id, goal, inputs: run.inputs().clone(), labels, model }
-    }
-}
-
 #[derive(Clone)]
 pub struct Setting {
     pub order: Order,
@@ -62,6 +55,12 @@ pub struct Setting {
 }
 
 impl Setting {
+    pub fn of(run: &Run, workspace: Workspace, spawner: Spawner) -> Self {
+        let Start { run_id, goal, labels, model, .. } = run.start().clone();
+        let order = Order { run_id, goal, inputs: run.inputs().clone(), labels, model };
+        Self::new(order, Arc::clone(run.workflow()), workspace, spawner)
+    }
+
     pub fn new(order: Order, workflow: Arc<Workflow>, workspace: Workspace, spawner: Spawner) -> Self {
         let secrets = secrets(&workflow, Vec::new());
         let workspace = workspace.using(spawner.clone());

@@ -86,9 +86,13 @@ pub(super) fn ignore_rules(run_dir: &Path) -> IgnoreRules {
         .unwrap_or_default()
 }
 
+pub(super) fn start(checkout: &Workspace, id: &RunId) -> Result<Start, Refusal> {
+    journal::start(&checkout.run_dir(id))?.ok_or_else(|| never_started(id))
+}
+
 /// What must not be shown of the run.
 pub fn secrets(workspace: &Workspace, id: &RunId) -> Result<Arc<Secrets>, Refusal> {
-    let start = journal::start(&workspace.run_dir(id))?.ok_or_else(|| never_started(id))?;
+    let start = start(workspace, id)?;
     Ok(super::setting::secrets(replay(workspace, start)?.workflow(), Vec::new()))
 }
 
@@ -174,7 +178,7 @@ pub fn workflow_origin(checkout: &Workspace, id: &RunId) -> Result<String, Refus
     if let Ok(origin) = fs::read_to_string(checkout.run_dir(id).join(ORIGIN_FILE)) {
         return Ok(origin);
     }
-    let start = journal::start(&checkout.run_dir(id))?.ok_or_else(|| never_started(id))?;
+    let start = start(checkout, id)?;
     let run = replay(checkout, start)?;
     let source = &run.workflow().source;
     Ok(source.path.as_ref().map_or_else(|| source.name.clone(), |path| path.display().to_string()))

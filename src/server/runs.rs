@@ -27,7 +27,7 @@ pub struct Text {
 #[serde(deny_unknown_fields)]
 struct Answer {
     phase: Option<String>,
-    /// The `number` of the report's `awaiting`, so that no later request is answered unseen.
+    /// The `number` of the report's `waiting_approval`, so that no later request is answered unseen.
     approval: Option<u32>,
     /// The `number` of one of its `waiting_calls`.
     call: Option<u64>,
@@ -91,7 +91,7 @@ async fn start(call: Call, order: Start) -> Result<Report, Problem> {
 
 async fn label(call: Call, labels: BTreeMap<String, String>) -> Result<Report, Problem> {
     let (checkout, id) = (&call.site.checkout, call.run()?);
-    cluster::steer(checkout, &id, async || inbox::label(checkout, &id, Vec::from_iter(labels))).await?;
+    cluster::steer(checkout, &id, async || inbox::label(checkout, &id, labels)).await?;
     report(&call, &id)
 }
 

@@ -77,9 +77,6 @@ async fn assemble(call: Call, asked: Assemble) -> Result<Value, Problem> {
         max_tokens: asked.max_tokens.unwrap_or(Wish::MAX_TOKENS),
         ..Wish::new(&asked.problem, &asked.pins)
     };
-    if !(0.0..=1.0).contains(&wish.threshold) {
-        return Err(Refusal::Usage("`threshold` has to be from 0 to 1".to_owned()).into());
-    }
     let installed = installed(&call)?;
     let assembly = installed.catalog.assemble(&wish, &installed.frame).map_err(Refusal::Usage)?;
     let mut json = json!(assembly);

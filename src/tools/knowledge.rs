@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Reply;
+use crate::database::Knowledge;
 use crate::secrets::Secrets;
-use crate::store::Knowledge;
 use crate::text;
 use crate::workflow::EVIDENCE_DIR;
 

@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Reply;
+use crate::database::Memory;
 use crate::facts::RunId;
 use crate::secrets::Secrets;
-use crate::store::Memory;
 
 pub const DESCRIPTION: &str = "Remember notes across runs in this repository: store, recall or forget them. Recall by \
                                `key`, by `query`, or with neither for the latest.";

@@ -98,7 +98,7 @@ pub struct AgentSettings {
     pub disallowed_tools: Vec<String>,
     pub add_dirs: Vec<String>,
     pub mcp_servers: BTreeMap<String, McpServer>,
-    pub system_prompt: Option<String>,
+    pub append_system_prompt: Option<String>,
     pub env: BTreeMap<String, String>,
     pub auto_compact_window: Option<u32>,
     pub file_checkpointing: bool,

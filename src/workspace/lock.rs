@@ -4,13 +4,12 @@
 //! tree's lock is shared with the guardians, so it is free only once every descendant is gone too. What
 //! the lock files say is for messages; no decision rests on a pid.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fs2::FileExt;
 use serde::{Deserialize, Serialize};
 
 use super::Workspace;
@@ -61,17 +60,23 @@ fn open(path: &Path) -> Result<File, DiskError> {
 
 /// Locks the file for as long as it is open. It waits for others that hold it, which they do only for a moment.
 pub fn hold(file: &File) -> std::io::Result<()> {
-    FileExt::lock_exclusive(file)
+    file.lock()
+}
+
+/// False if another has the lock.
+fn try_lock(file: &File, path: &Path) -> Result<bool, DiskError> {
+    match file.try_lock() {
+        Err(TryLockError::WouldBlock) => Ok(false),
+        locked => locked.map(|()| true).map_err(Into::into).at("lock", path),
+    }
 }
 
 /// Takes the lock on `path`, unless another has it. It lasts while the file is open, in any process.
 pub fn try_hold(path: &Path) -> Result<Option<File>, DiskError> {
     let file = open(path)?;
     // One who only looks whether it is free has it for a moment, and shares it.
-    while let Err(error) = FileExt::try_lock_exclusive(&file) {
-        if error.kind() != fs2::lock_contended_error().kind() {
-            return Err(error).at("lock", path);
-        } else if is_locked(path) {
+    while !try_lock(&file, path)? {
+        if is_locked(path) {
             return Ok(None);
         }
         std::thread::yield_now();
@@ -82,9 +87,9 @@ pub fn try_hold(path: &Path) -> Result<Option<File>, DiskError> {
 /// The same, for a lock that others have only for a while.
 pub async fn wait_to_hold(path: &Path) -> Result<File, DiskError> {
     let (file, started) = (open(path)?, Instant::now());
-    while let Err(error) = FileExt::try_lock_exclusive(&file) {
-        if error.kind() != fs2::lock_contended_error().kind() || started.elapsed() > LONGEST_WAIT {
-            return Err(error).at("lock", path);
+    while !try_lock(&file, path)? {
+        if started.elapsed() > LONGEST_WAIT {
+            return Err(std::io::ErrorKind::TimedOut.into()).at("lock", path);
         }
         tokio::time::sleep(POLL).await;
     }
@@ -92,13 +97,18 @@ pub async fn wait_to_hold(path: &Path) -> Result<File, DiskError> {
 }
 
 pub fn is_locked(path: &Path) -> bool {
-    File::open(path).is_ok_and(|file| FileExt::try_lock_shared(&file).is_err())
+    File::open(path).is_ok_and(|file| file.try_lock_shared().is_err())
 }
 
 impl Workspace {
     /// Apart from the run's directory, so that a run that is refused leaves none.
     fn run_lock(&self, run: &RunId) -> std::path::PathBuf {
-        self.state_dir().join("locks").join(&run.0)
+        self.lock_file(&run.0)
+    }
+
+    /// A name that is not a run's has a dot in it.
+    pub fn lock_file(&self, name: &str) -> std::path::PathBuf {
+        self.state_dir().join("locks").join(name)
     }
 
     pub fn is_live(&self, run: &RunId) -> bool {
@@ -137,10 +147,7 @@ impl Workspace {
     async fn take(&self, path: &Path, run: &RunId, patience: Duration) -> Result<File, LockError> {
         let me = serde_json::json!(Holder { run_id: run.clone(), pid: std::process::id() }).to_string();
         let (mut file, started) = (open(path)?, Instant::now());
-        while let Err(error) = FileExt::try_lock_exclusive(&file) {
-            if error.kind() != fs2::lock_contended_error().kind() {
-                return Err(error).at("lock", path)?;
-            }
+        while !try_lock(&file, path)? {
             match self.holder_of(path) {
                 Some(holder) if started.elapsed() >= patience => return Err(LockError::Held(holder)),
                 None if started.elapsed() > 2 * guardian::LONGEST_END => {

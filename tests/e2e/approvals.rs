@@ -25,7 +25,7 @@ fn with_nobody_there_the_run_parks_until_it_is_approved() {
     site.run().exits(0);
     assert_has(&site.read("e2e-evidence/r1/report.md"), "approved on tree");
     assert_eq!(
-        json!([site.read("../shipped"), site.attempts(), site.report()["awaiting"]]),
+        json!([site.read("../shipped"), site.attempts(), site.report()["waiting_approval"]]),
         json!(["\n", [1, 1], null])
     );
     assert_eq!(site.events("approval.grant")[0]["data"]["tree"], site.report()["tree"]);

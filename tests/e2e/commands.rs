@@ -99,24 +99,16 @@ fn the_reference_names_every_key_command_and_flag() {
             assert!(is_named, "the {kind} key `{key}` is not in the docs");
         }
     }
-    let listed = |help: &str, within: &str| -> Vec<String> {
-        let lines =
-            help.split("Commands:\n").nth(1).unwrap_or_default().split("\n\n").next().unwrap().lines();
-        let names =
-            lines.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next());
-        names.filter(|&name| name != "help").map(|name| format!("{within}{name}")).collect()
-    };
-    let (commands, mut ahead) = (page("commands.md"), listed(&site.autopilot("--help").stdout, ""));
-    assert!(ahead.len() > 20);
-    while let Some(command) = ahead.pop() {
-        assert_has(&commands, &format!("autopilot {command}"));
-        let help = site.autopilot(&format!("{command} --help")).exits(0).says("Example").stdout;
-        ahead.extend(listed(&help, &format!("{command} ")));
+    let (reference, commands) = (page("commands.md"), crate::surface::commands(&site));
+    assert!(commands.len() > 20);
+    for (command, help) in commands {
+        assert_has(&reference, &command);
+        assert_has(&help, "Example");
         let flags = help
             .lines()
             .filter_map(|line| line.split_whitespace().next())
             .filter(|word| word.starts_with("--"));
-        flags.for_each(|flag| assert_has(&commands, flag));
+        flags.for_each(|flag| assert_has(&reference, flag));
     }
 }
 
@@ -184,4 +176,27 @@ fn a_reader_that_goes_away_does_not_stop_the_run() {
     let site = Site::new("[[phase]]\nname = 'work'\nrun = 'sleep 0.2'");
     site.sh("set -o pipefail; $AUTOPILOT run --run-id r1 2>&1 | true");
     assert_eq!(site.report()["status"], "passed");
+}
+
+#[test]
+fn a_pipe_gets_no_colour_and_a_closed_one_ends_nothing_badly() {
+    let site = Site::new("[[phase]]\nname = 'a'\nrun = 'touch made'");
+    site.sh("set -o pipefail; $AUTOPILOT run --run-id r1 2>&1 | true; $AUTOPILOT run --run-id r2 >&- 2>&-");
+    assert_eq!(site.report()["status"], "passed");
+    for command in
+        ["--help", "status", "list", "logs", "report", "diff r1", "graph", "schema", "completions zsh"]
+    {
+        site.autopilot(command).exits(0).never_says("\u{1b}");
+        site.sh(&format!("exec 3> >(:); wait $!; $AUTOPILOT {command} >&3"));
+    }
+    let coloured = |variables: &str| site.sh(&format!("{variables} $AUTOPILOT status")).contains('\u{1b}');
+    assert!(coloured("CLICOLOR_FORCE=1") && !coloured("CLICOLOR_FORCE=1 NO_COLOR=1"));
+}
+
+#[test]
+fn each_command_has_a_man_page() {
+    let site = Site::empty();
+    site.autopilot("man pages").exits(0);
+    assert_has(&site.read("pages/autopilot.1"), "autopilot\\-gate(1)");
+    assert_has(&site.read("pages/autopilot-pool-spawn.1"), "\\-\\-worktree");
 }

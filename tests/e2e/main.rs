@@ -18,6 +18,7 @@ mod fan_out;
 mod faults;
 #[cfg(feature = "temporal")]
 mod fleet;
+mod formats;
 mod gate;
 mod graph;
 mod guards;
@@ -29,6 +30,7 @@ mod mcp;
 mod money;
 mod pool;
 mod preflight;
+mod prompt_cache;
 mod publish;
 mod rehearsal;
 mod reload;
@@ -38,6 +40,7 @@ mod server;
 mod session;
 mod sessions;
 mod site;
+mod surface;
 #[cfg(feature = "otlp")]
 mod telemetry;
 mod tools;

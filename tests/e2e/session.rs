@@ -81,7 +81,7 @@ fn agent_settings_reach_the_model_and_a_phase_may_change_them_in_mid_conversatio
         [agent]
         model = "opus"
         effort = "low"
-        system_prompt = "Speak like a lighthouse keeper."
+        append_system_prompt = "Speak like a lighthouse keeper."
         disallowed_tools = ["Edit"]
         add_dirs = ["../tmp"]
         env = { COLOUR = "teal" }
@@ -93,7 +93,7 @@ fn agent_settings_reach_the_model_and_a_phase_may_change_them_in_mid_conversatio
         [[phase]]
         name = "second"
         prompt = "Go on."
-        agent = { model = "sonnet", system_prompt = "Speak like a clerk." }"#;
+        agent = { model = "sonnet", append_system_prompt = "Speak like a clerk." }"#;
     let site = Site::new(workflow).script(&work("{ bash = 'echo $COLOUR $AUTOPILOT_RUN_ID $AUTOPILOT_LABEL_TEAM $CLAUDE_CODE_ENABLE_SDK_FILE_CHECKPOINTING > seen' }"));
     site.write("CLAUDE.md", "Tabs, never spaces.");
     site.autopilot("run --run-id r1 --label team=core").exits(0);
@@ -134,8 +134,9 @@ fn setting_sources_can_be_left_out() {
 #[test]
 fn a_long_system_prompt_and_a_long_goal_arrive_byte_for_byte() {
     let text = "\"quoted\" $HOME `ticks` \\ {{ braces }} é\n".repeat(8000) + "end";
-    let site =
-        Site::new("agent.system_prompt_file = 'system.md'\n[[phase]]\nname = 'work'\nprompt = '{{ goal }}'");
+    let site = Site::new(
+        "agent.append_system_prompt_file = 'system.md'\n[[phase]]\nname = 'work'\nprompt = '{{ goal }}'",
+    );
     site.write("system.md", &text);
     site.sh("$AUTOPILOT run --goal-file - < system.md");
     let (body, escaped) = (&site.requests()[0]["body"], json!(text).to_string());

@@ -286,14 +286,14 @@ impl Turn {
                 let total = Usage(
                     [(
                         TOTAL.to_owned(),
-                        Spend { cost_usd: Some(total), budgeted_usd: total, ..Spend::default() },
+                        Spend { cost_usd: Some(total), counted_usd: total, ..Spend::default() },
                     )]
                     .into(),
                 );
                 // Without an earlier total, what the conversation cost before this run can't be told apart.
                 let gain =
-                    port.meter.replace(total.clone()).map(|before| total.since(&before).total().budgeted_usd);
-                (spend.cost_usd, spend.budgeted_usd, meter) = (gain, gain.unwrap_or_default(), Some(total));
+                    port.meter.replace(total.clone()).map(|before| total.since(&before).total().counted_usd);
+                (spend.cost_usd, spend.counted_usd, meter) = (gain, gain.unwrap_or_default(), Some(total));
             }
             None if tokens.total() == 0 && self.dollars.is_some() => return,
             None if port.options.settings.driver.has(Capability::Tokens) && usage.is_object() => {

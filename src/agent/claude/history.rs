@@ -11,8 +11,7 @@ use walkdir::WalkDir;
 
 use super::prices;
 use super::session_file::{dir_name, projects_dir};
-use crate::agent::Obstacle;
-use crate::facts::{SessionId, Timestamp, Tokens, Usd};
+use crate::facts::{Obstacle, SessionId, Timestamp, Tokens, Usd};
 use crate::text;
 
 /// A longer line is a tool's output or a picture, and is passed over.

@@ -218,7 +218,7 @@ pub fn initialization(Options { settings, subagents, tools, .. }: &Options) -> V
         "subtype": "initialize",
         "hooks": hooks::registration(),
         "sdkMcpServers": BTreeSet::from_iter(tools.iter().map(Tool::server)),
-        "appendSystemPrompt": settings.system_prompt,
+        "appendSystemPrompt": settings.append_system_prompt,
         "skills": settings.skills,
         "agents": (!subagents.is_empty()).then(|| Value::from_iter(subagents.iter().map(definition))),
     }))

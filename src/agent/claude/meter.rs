@@ -48,7 +48,7 @@ impl Meter {
     pub fn settle(&mut self, result: &Value) -> Usage {
         let booked = std::mem::take(&mut self.booked);
         let unnamed = |cost: Option<Usd>| {
-            let spend = Spend { cost_usd: cost, budgeted_usd: cost.unwrap_or_default(), ..Spend::default() };
+            let spend = Spend { cost_usd: cost, counted_usd: cost.unwrap_or_default(), ..Spend::default() };
             Usage([("unknown".to_owned(), spend)].into())
         };
         let in_dollars = || result["total_cost_usd"].as_f64().map(|dollars| unnamed(Some(dollars.into())));
@@ -76,7 +76,7 @@ impl Meter {
             let cost_usd = dollars.filter(|_| figures["costBasis"] != "unknown");
             usage
                 .0
-                .insert(model.clone(), Spend { cost_usd, budgeted_usd: dollars.unwrap_or_default(), tokens });
+                .insert(model.clone(), Spend { cost_usd, counted_usd: dollars.unwrap_or_default(), tokens });
             self.windows.extend(figures["contextWindow"].as_u64().map(|window| (model.clone(), window)));
         }
         Some(usage)

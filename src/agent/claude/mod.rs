@@ -49,9 +49,8 @@ impl Session {
         opening: &Opening,
         limit: Duration,
     ) -> Result<Self, Fault> {
-        let link = Link::start(spawner, &launch(options, opening)).map_err(|error| {
-            Fault::new(FaultKind::Died, format!("the agent could not be started: {error}"))
-        })?;
+        let link =
+            Link::start(spawner, &launch(options, opening)).map_err(|error| Fault::not_started(&error))?;
         let (Opening::New(id) | Opening::Resume(id) | Opening::Fork { id, .. }) = opening;
         let protocol = Protocol::new(id.clone(), options);
         let mut session = Self {
@@ -169,10 +168,7 @@ impl Session {
                     continue;
                 }
                 Ok(None) => self.died().await,
-                Err(_) => Fault::new(
-                    FaultKind::Silent,
-                    format!("nothing came from the agent for {}", text::duration(patience)),
-                ),
+                Err(_) => Fault::silence(patience),
             };
             return Output::Ended(TurnOutcome::Faulted(fault));
         }

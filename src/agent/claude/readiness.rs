@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::Session;
-use crate::agent::{Obstacle, Readiness};
+use crate::agent::Readiness;
+use crate::facts::Obstacle;
 use crate::text;
 
 impl Session {

@@ -15,8 +15,8 @@ pub use self::launch::{launch, prepare_home};
 use self::protocol::Codex;
 pub use self::protocol::recorded;
 use super::peer::{Session, died, said};
-use super::{Obstacle, Opening, Options};
-use crate::facts::{Fault, FaultKind, SessionId, Usage};
+use super::{Opening, Options};
+use crate::facts::{Fault, FaultKind, Obstacle, SessionId, Usage};
 use crate::process::Spawner;
 
 pub async fn open(

@@ -106,7 +106,7 @@ impl Port {
     /// Their cost is known only if the workflow gives prices.
     pub fn priced(&self, tokens: Tokens) -> Spend {
         let cost_usd = self.options.settings.prices.map(|prices| prices.of(tokens));
-        Spend { cost_usd, budgeted_usd: cost_usd.unwrap_or_default(), tokens }
+        Spend { cost_usd, counted_usd: cost_usd.unwrap_or_default(), tokens }
     }
 }
 
@@ -121,8 +121,7 @@ impl Session {
         greet: impl AsyncFnOnce(&mut Self) -> Result<(), Fault>,
     ) -> Result<Self, Fault> {
         let started = Bridge::open().and_then(|bridge| Ok((Link::start(spawner, &launch(&bridge))?, bridge)));
-        let (link, bridge) =
-            started.map_err(|error| died(format!("the agent could not be started: {error}")))?;
+        let (link, bridge) = started.map_err(|error| Fault::not_started(&error))?;
         let port = Port {
             options: options.clone(),
             session: SessionId(String::new()),
@@ -275,7 +274,7 @@ impl Session {
                     Err(fault) => fault,
                 },
                 () = sleep_until(deadline), if is_idle => {
-                    Fault::new(FaultKind::Silent, format!("nothing came from the agent for {}", text::duration(patience)))
+                    Fault::silence(patience)
                 }
             };
             return Output::Ended(TurnOutcome::Faulted(fault));

@@ -88,6 +88,8 @@ impl Catalog {
     pub fn assemble(&self, wish: &Wish, frame: &Frame) -> Result<Assembly, String> {
         if wish.request.is_empty() {
             return Err("there is nothing to assemble an agent for\n  say what the problem is".to_owned());
+        } else if !(0.0..=1.0).contains(&wish.threshold) {
+            return Err("the threshold is a share of the best score\n  give a number from 0 to 1".to_owned());
         }
         let is_ruled_out = |part: &Part| {
             let is_unlisted = frame.tools.as_ref().is_some_and(|names| !names.contains(&part.name));

@@ -176,3 +176,12 @@ fn real_junit_reports_are_counted_by_case() {
         assert_eq!(Tests::counted("JUnit", cases).summary(), expected, "{name}");
     }
 }
+
+#[test]
+fn fuzzed_output_and_junit() {
+    crate::fuzz::fuzz(crate::fuzz::files_in("fixtures/runners/output"), |text| {
+        Tests::in_output(text).map(|tests| (tests.summary(), tests.has_broken()));
+        let _ = (without_passes(text), coverage::coverage(text), junit::parse(text.as_bytes()));
+        crate::checks::mask::stable(text, Path::new("/project"));
+    });
+}

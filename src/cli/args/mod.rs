@@ -201,6 +201,9 @@ pub enum Command {
         after_help = "Example:\n  autopilot completions bash > ~/.local/share/bash-completion/completions/autopilot"
     )]
     Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a directory
+    #[command(after_help = "Example:\n  autopilot man ~/.local/share/man/man1")]
+    Man { dir: PathBuf },
     /// Serve a rehearsal script until stdin closes. For the project's own tests; it may change at any time
     #[command(hide = true)]
     ScriptedModel {

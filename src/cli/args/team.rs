@@ -155,7 +155,7 @@ pub struct Assemble {
     #[arg(long, value_name = "KIND:NAME")]
     pub pin: Vec<String>,
     /// The share of the best score that a part must reach, from 0 to 1
-    #[arg(long, value_name = "SHARE", default_value_t = Wish::THRESHOLD, value_parser = share)]
+    #[arg(long, value_name = "SHARE", default_value_t = Wish::THRESHOLD)]
     pub threshold: f64,
     /// The most parts
     #[arg(long, value_name = "N", default_value_t = Wish::MAX_PARTS)]
@@ -270,8 +270,4 @@ fn backend(text: &str) -> Result<Backend, &'static str> {
 
 fn names(text: &str) -> Result<Names, String> {
     tools::listed(text).map_err(|rest| format!("expected names with commas between them, at `{rest}`"))
-}
-
-fn share(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("expected a number from 0 to 1")
 }

@@ -10,12 +10,12 @@ use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressState, P
 use tokio::io::{AsyncBufReadExt, BufReader, Lines, Stdin};
 use tokio::sync::{mpsc, oneshot};
 
-use super::{tool_name, wait_reason};
+use super::wait_reason;
 use crate::cli::out::{BOLD, DIM, NOTABLE, PLAIN, Styled, styled};
 use crate::cli::summary;
 use crate::engine::{Event, Record};
 use crate::evidence::{PhaseStatus, Report};
-use crate::facts::Timestamp;
+use crate::facts::{Timestamp, short_tool_name};
 use crate::text;
 
 type Question = (String, oneshot::Sender<bool>);
@@ -69,7 +69,9 @@ impl Live {
     pub fn follow(&self, record: &Record, report: &Report) {
         let doing = match &record.event {
             Event::Message { .. } => return,
-            Event::ToolStarted { call, detail, .. } => Some(format!("{} {detail}", tool_name(&call.tool))),
+            Event::ToolStarted { call, detail, .. } => {
+                Some(format!("{} {detail}", short_tool_name(&call.tool)))
+            }
             Event::TurnStarted { .. } | Event::ToolEnded { .. } => Some("thinking".to_owned()),
             Event::AttemptStarted { .. } => Some("starting".to_owned()),
             Event::TurnEnded(_) | Event::CommandEnded(_) => Some("checking".to_owned()),

@@ -11,7 +11,7 @@ use self::live::Live;
 use super::out::{BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, Styled, styled};
 use crate::engine::{Event, Record, Reopening, Wait};
 use crate::evidence::{self, Report};
-use crate::facts::ClaimStatus;
+use crate::facts::{ClaimStatus, short_tool_name};
 use crate::runner::{Runner, Update};
 use crate::workflow::Inputs;
 use crate::{text, watch};
@@ -116,17 +116,17 @@ impl Progress {
             | Event::ToolDenied { call, detail, denial } => line(
                 NOTABLE,
                 "!",
-                format!("denied {} {}: {denial}", tool_name(&call.tool), text::clip(detail, 80)),
+                format!("denied {} {}: {denial}", short_tool_name(&call.tool), text::clip(detail, 80)),
             ),
             Event::ToolStarted { call, detail, .. } if is_log => {
-                line(DIM, " ", format!("{} {}", tool_name(&call.tool), text::clip(detail, 100)))
+                line(DIM, " ", format!("{} {}", short_tool_name(&call.tool), text::clip(detail, 100)))
             }
             Event::PermissionAsked { call, detail } => line(
                 NOTABLE,
                 "?",
                 format!(
                     "{} {} waits: autopilot approve {} --call {}",
-                    tool_name(&call.tool),
+                    short_tool_name(&call.tool),
                     text::one_line(detail, 200),
                     report.run_id,
                     record.seq
@@ -213,10 +213,6 @@ impl Progress {
 
 fn width(report: &Report) -> usize {
     report.all_phases().map(|phase| phase.name.0.chars().count()).max().unwrap_or(0).min(40)
-}
-
-fn tool_name(tool: &str) -> &str {
-    tool.strip_prefix("mcp__autopilot__").unwrap_or(tool)
 }
 
 fn wait_reason(why: Wait) -> &'static str {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
 use temporalio_sdk::{Runtime, WorkerOptions};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
@@ -14,6 +13,7 @@ use super::workflow::{AutopilotRun, HEARTBEAT_TIMEOUT};
 use super::{Server, identity, root_cause};
 use crate::cluster::Worker;
 use crate::cluster::segment::{self, Post};
+use crate::process::Interrupts;
 use crate::runner::Refusal;
 use crate::workspace::{self, Remote, Workspace};
 use crate::{process, text};
@@ -39,8 +39,7 @@ pub async fn work(
         Workspace::hollow(&scratch.join("_trial"), &dir.join(segment::CACHE), &cluster.remote).await?;
     Remote::new(&trial, &cluster.remote).states("_trial").await?;
     let server = Server::connect(&cluster).await?;
-    let (mut interrupts, mut terminations) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupts = Interrupts::new()?;
 
     let drain = CancellationToken::new();
     let (remote, interval) = (cluster.remote.clone(), heartbeat_timeout / 6);
@@ -75,15 +74,13 @@ pub async fn work(
         text::count(slots, "slot")
     ));
 
-    let mut next_signal =
-        async || tokio::select! { _ = interrupts.recv() => {}, _ = terminations.recv() => {} };
     let drained = async {
-        next_signal().await;
+        interrupts.next().await;
         take_no_more();
         say(&format!("draining: runs that have not ended within {} are handed on", text::duration(grace)));
-        tokio::select! { () = sleep(grace) => {}, () = next_signal() => {} }
+        tokio::select! { () = sleep(grace) => {}, _ = interrupts.next() => {} }
         drain.cancel();
-        next_signal().await;
+        interrupts.next().await;
     };
     tokio::select! {
         ended = worker.run() => ended.map_err(|it| failed(&it)),

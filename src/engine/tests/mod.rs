@@ -208,7 +208,7 @@ proptest! {
             prop_assert_eq!(shown.status == PhaseStatus::Running, matches!(known.state, NodeState::Running(_)), "{}", shown.name);
             prop_assert!(shown.status != PhaseStatus::Passed || world.run.has_passed(node), "{}", shown.name);
             if shown.name.is_top_level() {
-                prop_assert_eq!((shown.attempts, shown.spend.budgeted_usd), (known.attempts, known.spent), "{}", shown.name);
+                prop_assert_eq!((shown.attempts, shown.spend.counted_usd), (known.attempts, known.spent), "{}", shown.name);
             }
         }
     }

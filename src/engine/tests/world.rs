@@ -275,7 +275,7 @@ impl World {
     fn turn(&mut self, node: NodeId) -> Event {
         let spend = Spend {
             cost_usd: Some(TURN_DOLLARS.into()),
-            budgeted_usd: TURN_DOLLARS.into(),
+            counted_usd: TURN_DOLLARS.into(),
             ..Spend::default()
         };
         self.tell(Some(node), Event::Spent { usage: Usage([("m".to_owned(), spend)].into()), meter: None });

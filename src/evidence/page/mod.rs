@@ -158,7 +158,7 @@ fn details(run_dir: &Path) -> Result<BTreeMap<(String, u32), Details>, journal::
                 let tool = call
                     .subagent
                     .map_or(call.tool.clone(), |subagent| format!("{subagent}: {}", call.tool))
-                    .replace("mcp__autopilot__", "");
+                    .replace(crate::facts::SERVED, "");
                 let detail = text::clip(&detail, DETAIL_CHARACTERS);
                 calls.push(ToolCall {
                     id: call.tool_use_id,

@@ -45,7 +45,7 @@ impl Report {
                 let given = self.messages.iter_mut().filter(|message| ids.contains(&message.id));
                 given.for_each(|message| message.heard_in.clone_from(&scope.node));
             }
-            Event::Branched { branch } => self.agents_branch = Some(branch.clone()),
+            Event::Branched { branch } => self.agent_branch = Some(branch.clone()),
             Event::PullRequestOpened { url } => {
                 self.pull_request = Some(PullRequest { url: url.clone(), merged: false })
             }

@@ -40,7 +40,7 @@ impl Report {
             started_at: at,
             updated_at: at,
             duration_ms: 0,
-            awaiting: None,
+            waiting_approval: None,
             waiting_calls: Vec::new(),
             waiting_until: None,
             changes: Vec::new(),
@@ -50,7 +50,7 @@ impl Report {
             baseline: Vec::new(),
             branch: None,
             commit: None,
-            agents_branch: None,
+            agent_branch: None,
             pull_request: None,
             messages: Vec::new(),
             at_work: BTreeSet::new(),
@@ -195,11 +195,11 @@ impl Report {
                 self.hand_over(handover);
                 self.end(ending);
             }
-            Event::ApprovalAsked(ask) => self.awaiting = Some(ask.clone()),
+            Event::ApprovalAsked(ask) => self.waiting_approval = Some(ask.clone()),
             Event::Approved { .. }
             | Event::Rejected { .. }
             | Event::ApprovalLapsed
-            | Event::AttemptStarted { .. } => self.awaiting = None,
+            | Event::AttemptStarted { .. } => self.waiting_approval = None,
             Event::Sealed { handover, .. } => self.hand_over(handover),
             Event::Settled { hidden, .. } => self.hidden.clone_from(hidden),
             Event::BaselineEnded { results, .. } => self.baseline.clone_from(results),

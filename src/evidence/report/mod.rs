@@ -69,7 +69,7 @@ pub struct Report {
     /// The time that the run has been going, without the gaps before resumes.
     pub duration_ms: u64,
     /// The approval that it has asked for, until that is given or refused.
-    pub awaiting: Option<Ask>,
+    pub waiting_approval: Option<Ask>,
     /// The tool calls that wait for a person's permission.
     pub waiting_calls: Vec<WaitingCall>,
     /// No turn starts before this.
@@ -88,7 +88,7 @@ pub struct Report {
     pub branch: Option<String>,
     pub commit: Option<Commit>,
     /// The last branch that a command of the agent's has made, and the last pull request that one has opened.
-    pub agents_branch: Option<String>,
+    pub agent_branch: Option<String>,
     pub pull_request: Option<PullRequest>,
     /// What people have sent with `autopilot send`.
     pub messages: Vec<MessageReport>,

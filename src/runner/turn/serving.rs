@@ -10,13 +10,13 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::Tool;
+use crate::database::{Knowledge, Memory};
 use crate::engine::Event;
 use crate::facts::CheckResult;
 use crate::runner::checking::{self, Plan};
 use crate::runner::job::Desk;
 use crate::runner::seat::Seat;
 use crate::runner::{Trouble, brief};
-use crate::store::{Knowledge, Memory};
 use crate::tools::{self, Reply, Request, Site, aside};
 
 type Serving = LocalBoxFuture<'static, Result<Reply, Trouble>>;

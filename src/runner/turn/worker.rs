@@ -149,8 +149,7 @@ async fn admit(
     let tree = Workspace::discover(&root).await.ok().filter(|tree| tree.root() == root && tree.is_linked());
     let tree = tree.ok_or_else(|| format!("the root is not the top of a linked worktree; {cure}"))?;
     let name = format!("worker.{:.16}", Digest::of(root.as_os_str().as_encoded_bytes()));
-    let lock = workspace::try_hold(&setting.workspace.state_dir().join("locks").join(name))
-        .map_err(|error| error.to_string())?;
+    let lock = workspace::try_hold(&setting.workspace.lock_file(&name)).map_err(|error| error.to_string())?;
     let lock = lock.ok_or("another job is writing in that worktree")?;
     if tree.current_branch().await.is_some() {
         return Err(format!("the worktree is on a branch; {cure}"));

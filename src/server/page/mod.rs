@@ -50,7 +50,7 @@ async fn view(call: Call) -> Result<Value, Problem> {
     report.count_up_to(chrono::Utc::now());
     let [outline, details] = evidence::html_parts(&report, &checkout.run_dir(&id))?;
     let decided = runner::pending_decision(checkout, &report);
-    let approval = match report.awaiting.as_ref().filter(|_| decided.is_none()) {
+    let approval = match report.waiting_approval.as_ref().filter(|_| decided.is_none()) {
         Some(ask) => {
             let shown = runner::under_review(checkout, &report, ask, REVIEWED_LINES).await?;
             json!({ "number": ask.number, "phase": ask.phase, "shown": text::printable(&shown) })

@@ -54,10 +54,10 @@ impl Compiler<'_> {
                 format!("the least is {SMALLEST_WINDOW} tokens"),
             );
         }
-        let system_prompt = self.text_or_file(
+        let append_system_prompt = self.text_or_file(
             "the system prompt",
-            written.system_prompt.as_ref(),
-            written.system_prompt_file.as_ref(),
+            written.append_system_prompt.as_ref(),
+            written.append_system_prompt_file.as_ref(),
         );
         base.env.extend(written.env);
         AgentSettings {
@@ -70,7 +70,7 @@ impl Compiler<'_> {
             disallowed_tools: written.disallowed_tools.unwrap_or(base.disallowed_tools),
             add_dirs: written.add_dirs.unwrap_or(base.add_dirs),
 
-            system_prompt: system_prompt.or(base.system_prompt),
+            append_system_prompt: append_system_prompt.or(base.append_system_prompt),
 
             auto_compact_window: written
                 .auto_compact_window

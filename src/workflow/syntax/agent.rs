@@ -66,10 +66,10 @@ pub struct Agent {
     pub mcp_servers: Option<BTreeMap<Text, McpServer>>,
     /// Text added to the agent's own system prompt.
     #[schemars(with = "Option<String>")]
-    pub system_prompt: Option<Text>,
+    pub append_system_prompt: Option<Text>,
     /// The same from a file, relative to the workflow.
     #[schemars(with = "Option<String>")]
-    pub system_prompt_file: Option<Text>,
+    pub append_system_prompt_file: Option<Text>,
     /// Variables added to the agent's environment.
     pub env: BTreeMap<String, String>,
     /// The context size in tokens at which the conversation is compacted. At least 100000.

@@ -8,7 +8,7 @@ use crate::workflow::{List, Role};
 
 /// A step that a node would take if it had what that needs.
 #[derive(Clone, Copy)]
-pub(super) enum Claim {
+pub(super) enum Bid {
     Start(NodeId),
     /// Its children are over, and it has checks to run.
     Check(NodeId),
@@ -30,30 +30,30 @@ impl Hold {
 }
 
 impl Run {
-    /// The first claim that fits. Work that has begun goes before new work, so that nothing comes between two attempts.
-    pub(super) fn grant(&self, mut claims: Vec<Claim>, going: &BTreeSet<Job>) -> Option<Next> {
+    /// The first bid that fits. Work that has begun goes before new work, so that nothing comes between two attempts.
+    pub(super) fn grant(&self, mut bids: Vec<Bid>, going: &BTreeSet<Job>) -> Option<Next> {
         let held: Vec<Hold> =
             self.running().into_iter().filter_map(|node| self.held_by(node, going)).collect();
         if held.len() >= self.workflow.limits.concurrency {
             return None;
         }
-        claims.sort_by_key(|claim| match *claim {
-            Claim::Start(node) if self.nodes[node].visiting || self.is_approved(node) => 0,
-            Claim::Check(_) | Claim::Merge(_) => 1,
-            Claim::Start(_) => 2,
+        bids.sort_by_key(|bid| match *bid {
+            Bid::Start(node) if self.nodes[node].visiting || self.is_approved(node) => 0,
+            Bid::Check(_) | Bid::Merge(_) => 1,
+            Bid::Start(_) => 2,
         });
-        let fits = |claim: &Claim| {
-            let wanted = match *claim {
-                Claim::Start(node) if self.instance(node).fans_out() => self.for_listing(node),
-                Claim::Start(node) | Claim::Check(node) => self.for_work(node),
-                Claim::Merge(node) => self.for_merging(node),
+        let fits = |bid: &Bid| {
+            let wanted = match *bid {
+                Bid::Start(node) if self.instance(node).fans_out() => self.for_listing(node),
+                Bid::Start(node) | Bid::Check(node) => self.for_work(node),
+                Bid::Merge(node) => self.for_merging(node),
             };
             !held.iter().any(|hold| hold.excludes(&wanted))
         };
-        Some(match claims.into_iter().find(fits)? {
-            Claim::Start(node) => self.start_attempt(node),
-            Claim::Check(node) => Next::Record(self.scope(node), Event::ChildrenEnded),
-            Claim::Merge(node) => Next::job(Job::Merge(node)),
+        Some(match bids.into_iter().find(fits)? {
+            Bid::Start(node) => self.start_attempt(node),
+            Bid::Check(node) => Next::Record(self.scope(node), Event::ChildrenEnded),
+            Bid::Merge(node) => Next::job(Job::Merge(node)),
         })
     }
 
