@@ -43,7 +43,7 @@ const TOKEN_SHAPES: &[&str] = &[
 pub struct Secrets {
     values: Vec<String>,
     /// The model's, by their variables' names.
-    credentials: Vec<(String, String)>,
+    pub credentials: Vec<(String, String)>,
     pattern: Regex,
 }
 

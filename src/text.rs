@@ -10,7 +10,7 @@ use std::time::Duration;
 /// The most that autopilot reads of a workflow, prompt, goal or script.
 pub const MAX_FILE_BYTES: u64 = 2 << 20;
 
-/// Reads a file that a person wrote. A byte order mark is honoured, and CRLF becomes LF.
+/// Reads a file that a person wrote. A byte order mark is honoured, and every line ending becomes LF.
 pub fn read(path: &Path) -> io::Result<String> {
     read_from(File::open(path)?)
 }
@@ -22,7 +22,7 @@ pub fn read_from(reader: impl Read) -> io::Result<String> {
         return Err(io::Error::other(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
     }
     match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(text.replace("\r\n", "\n")),
+        (text, _, false) => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
         (_, _, true) => Err(io::Error::other("it is not UTF-8 text; save it as UTF-8")),
     }
 }

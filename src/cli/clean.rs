@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::out::{self, NOTABLE, PLAIN, styled};
 use super::{Exit, args, here};
+use crate::cluster::Mirror;
 use crate::runner::{self, Cleaning, Refusal, Step, store};
 
 const USUAL_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -26,7 +27,14 @@ pub async fn clean(args::Clean { ids, older_than, dry_run }: args::Clean) -> Res
     let (mut exit, mut steps) = (Exit::Success, 0);
     for id in runs {
         // One damaged run must not keep the others from being cleaned.
-        let done = runner::clean(&workspace, &id, &how).await.unwrap_or_else(|refusal| {
+        let done = async {
+            if let Some(mirror) = Mirror::of(&workspace, &id)?.filter(|mirror| mirror.is_going() && !dry_run)
+            {
+                mirror.refresh_or_let_go().await?;
+            }
+            runner::clean(&workspace, &id, &how).await
+        };
+        let done = done.await.unwrap_or_else(|refusal| {
             out::refusal(&refusal);
             exit = Exit::Precondition;
             Vec::new()

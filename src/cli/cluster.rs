@@ -20,8 +20,8 @@ use crate::{background, watch};
 pub async fn worker(args: args::Worker) -> Result<Exit, Refusal> {
     let say =
         |text: &str| styled(DIM, Local::now().format("%F %T ").to_string()).and(PLAIN, text).to_stderr();
-    let (cluster, args::Worker { dir, slots, heartbeat_timeout, grace, .. }) = (args.cluster(), args);
-    cluster::work(Worker { cluster, dir, slots: slots.get(), heartbeat_timeout, grace, say }).await?;
+    let (cluster, args::Worker { origin, dir, slots, heartbeat_timeout, grace, .. }) = (args.cluster(), args);
+    cluster::work(Worker { cluster, origin, dir, slots: slots.get(), heartbeat_timeout, grace, say }).await?;
     say("drained");
     Ok(Exit::Success)
 }
@@ -70,7 +70,8 @@ pub async fn follow(mirror: Mirror, known: u64, json: bool, is_detached: bool) -
     let about = format!(" on task queue `{}`", cluster.task_queue);
     let report = store::report(checkout, id)?;
     let mut progress = Progress::new(&report, &about, &report.inputs, false);
-    if mirror.is_going() {
+    let was_going = mirror.is_going();
+    if was_going {
         progress.print(&styled(DIM, format!("  {}", watch::assignment(report.worker.as_deref()))));
     }
     let following = async {
@@ -109,6 +110,9 @@ pub async fn follow(mirror: Mirror, known: u64, json: bool, is_detached: bool) -
         return Ok(exit);
     }
     bring_home(checkout, id).await?;
+    if was_going && let Err(refusal) = mirror.push_branch().await {
+        out::warning(&format!("the run's branch is here, but not on the remote: {}", refusal.cause()));
+    }
     let report = store::report(checkout, id)?;
     Ok(run::conclude(&report, &Place::of(checkout, &report), json))
 }

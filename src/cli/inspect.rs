@@ -4,6 +4,7 @@ use super::args::Afar;
 use super::out::{self, NOTABLE, PLAIN, Styled, styled};
 use super::summary::{self, Place};
 use super::{Exit, cluster};
+use crate::cluster::Mirror;
 use crate::evidence::Report;
 use crate::facts::RunId;
 use crate::runner::{self, Refusal, store};
@@ -26,9 +27,15 @@ pub async fn status(id: Option<RunId>, json: bool, afar: &Afar) -> Result<Exit, 
         .chain([Styled::default()])
         .chain(closing)
         .for_each(|line| line.to_stdout());
-    if store::is_away(&workspace, &id) {
-        let place = runner::is_going(&workspace, &id).then(|| watch::assignment(report.worker.as_deref()));
-        place.iter().for_each(|it| styled(out::DIM, "  cluster  ").and(PLAIN, it).to_stdout());
+    if let Some(mirror) = Mirror::of(&workspace, &id)? {
+        if mirror.is_going() {
+            let stranded = |end| format!("its workflow has ended ({end}); to go on: autopilot resume {id}");
+            let place = mirror
+                .workflows_end()
+                .await
+                .map_or_else(|| watch::assignment(report.worker.as_deref()), stranded);
+            styled(out::DIM, "  cluster  ").and(PLAIN, place).to_stdout();
+        }
         return Ok(Exit::Success);
     }
     let log = background::log_file(&workspace, &id);

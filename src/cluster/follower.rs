@@ -49,6 +49,6 @@ impl Follower {
         }
         let news = pulse.trouble.clone().filter(|_| pulse.trouble != self.seen.trouble);
         (self.seen, self.failing_since) = (pulse, None);
-        Ok(news.map(|trouble| format!("a worker could not go on: {trouble}")))
+        Ok(news.map(|trouble| format!("a worker is in trouble: {trouble}")))
     }
 }

@@ -67,7 +67,9 @@ impl Open {
         let id = &self.replica.id;
         Err(Refusal::obstacle(
             format!("run `{id}` is not on its remote"),
-            "see that --remote is the one that it was sent to",
+            format!(
+                "see that --remote is the one that it was sent to; to forget it here: autopilot clean {id}"
+            ),
         ))
     }
 
@@ -134,6 +136,28 @@ impl Mirror {
         self.open().await?.pull().await
     }
 
+    /// Refreshes it. If the remote no longer has the run, what is here becomes a run like any other.
+    pub async fn refresh_or_let_go(&self) -> Result<(), Refusal> {
+        let mut open = self.open().await?;
+        if open.replica.pull().await? {
+            return open.note(open.replica.base.clone());
+        }
+        let marker = self.checkout.run_dir(&self.id).join(store::CLUSTER_FILE);
+        Ok(fs::remove_file(&marker).at("remove", &marker)?)
+    }
+
+    /// How its workflow has ended, if Temporal says so at once.
+    pub async fn workflows_end(&self) -> Option<String> {
+        let pulse = async { Server::connect(&self.cluster).await?.pulse(&self.id).await };
+        tokio::time::timeout(Duration::from_secs(2), pulse).await.ok()?.ok()?.end
+    }
+
+    /// Its worker has tried that too, but could tell nobody if it failed.
+    pub async fn push_branch(&self) -> Result<(), Refusal> {
+        let Some(commit) = away::report(&self.checkout, &self.id)?.commit else { return Ok(()) };
+        Ok(Remote::new(&self.checkout, &self.cluster.remote).push_branch(&self.id, &commit).await?)
+    }
+
     pub fn is_going(&self) -> bool {
         runner::is_going(&self.checkout, &self.id)
     }
@@ -142,10 +166,26 @@ impl Mirror {
     pub async fn start(&self, request: &NewRun) -> Result<u64, Refusal> {
         let (server, mut open) = (Server::connect(&self.cluster).await?, self.open().await?);
         let is_new = !open.replica.pull().await?;
-        if is_new && open.replica.base.is_some() {
-            open.pull().await?;
-        } else if is_new && open.amend(async || away::start(&self.checkout, &self.id, request).await).await? {
-            return self.ring(&server).await.map(|()| 0);
+        if is_new && open.replica.base.is_none() {
+            let sent = open.amend(async || away::start(&self.checkout, &self.id, request).await).await;
+            let explained = |refusal: Refusal| match refusal {
+                Refusal::Trouble(_) if self.checkout.is_shallow() => refusal.with_cure(
+                    "this clone is shallow; unless the remote has its history: git fetch --unshallow".into(),
+                ),
+                other => other,
+            };
+            if sent.map_err(explained)? {
+                return self.ring(&server).await.map(|()| 0);
+            }
+        }
+        open.pull().await?;
+        // Its pass would say nothing of this checkout.
+        let (id, report) = (&self.id, open.replica.report()?);
+        if ![report.start_tree, report.tree].contains(&self.checkout.snapshot().await?) {
+            let cure = format!("go on with it as it was: autopilot resume {id}; or choose another --run-id");
+            return Err(Refusal::Usage(format!(
+                "run `{id}` exists, and was started on another tree\n  {cure}"
+            )));
         }
         self.go_on(&server, open, || away::continuing(&self.checkout, &self.id, request)).await
     }
@@ -188,9 +228,15 @@ impl Mirror {
         let (before, outcome) = (open.replica.inbox(), act().await?);
         for (name, line) in open.replica.inbox().iter().filter(|&(name, line)| before.get(name) != Some(line))
         {
-            if let Err(error) = open.replica.remote.push_request(&self.id, name, line).await {
-                open.catch_up().await?;
-                return Err(error.into());
+            let pushed = match before.contains_key(name) {
+                true => Err(Refusal::obstacle(
+                    "that has been answered already",
+                    format!("to end the run: autopilot stop {}", self.id),
+                )),
+                false => open.replica.remote.push_request(&self.id, name, line).await.map_err(Into::into),
+            };
+            if let Err(refusal) = pushed {
+                return open.catch_up().await.and(Err(refusal));
             }
         }
         Ok(outcome)

@@ -39,6 +39,8 @@ impl Cluster {
 
 pub struct Worker {
     pub cluster: Cluster,
+    /// The project's own remote, unless that is the cluster's.
+    pub origin: Option<String>,
     pub dir: PathBuf,
     pub slots: usize,
     pub heartbeat_timeout: Duration,
@@ -52,8 +54,8 @@ pub struct Worker {
 #[derive(Clone, Default, PartialEq)]
 pub struct Pulse {
     /// It changes whenever the run's state may have.
-    beat: Vec<u8>,
-    /// Why the last worker could not go on.
+    beat: String,
+    /// Why its worker, or the last one, could not go on.
     trouble: Option<String>,
     /// How the workflow has ended, if it has.
     end: Option<String>,

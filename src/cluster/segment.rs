@@ -21,7 +21,7 @@ use crate::engine::{Ending, Reason, Status};
 use crate::facts::{Commit, RunId};
 use crate::runner::{self, Checkpoint, Halt, Keeper, Refusal, Resumption, away, luggage};
 use crate::secrets::Secrets;
-use crate::workspace::{self, Workspace};
+use crate::workspace::{self, Remote, Workspace};
 use crate::{journal, text};
 
 /// In the worker's directory.
@@ -30,6 +30,10 @@ pub const CACHE: &str = "autopilot-cache.git";
 
 /// For a remote to come back. Meanwhile the run waits, with its work in hand.
 const PUSH_PATIENCE: Duration = Duration::from_secs(3600);
+/// For one that answers, and turns a push down.
+const REFUSAL_PATIENCE: Duration = Duration::from_secs(120);
+/// For any, once the worker has to go.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_secs(2);
 
 /// What stays the same for as long as a worker runs.
@@ -37,6 +41,7 @@ pub struct Post {
     pub name: String,
     pub dir: PathBuf,
     pub remote: String,
+    pub origin: String,
     /// Between checkpoints within a turn.
     pub interval: Duration,
     /// Fires when its runs have to be handed on.
@@ -52,7 +57,16 @@ pub struct Tether {
     pub cancelled: CancellationToken,
     /// There may be new requests.
     pub bell: Arc<Notify>,
-    pub pushed: watch::Sender<Option<Commit>>,
+    pub news: watch::Sender<News>,
+}
+
+/// What a heartbeat tells followers.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct News {
+    /// The last that has been pushed.
+    pub state: Option<Commit>,
+    /// Why the next has not.
+    pub trouble: Option<String>,
 }
 
 /// What the workflow does after a segment.
@@ -71,12 +85,23 @@ pub enum Next {
 }
 
 impl Tether {
+    fn pushed(&self) -> Commit {
+        self.news.borrow().state.clone().expect("it has been pulled")
+    }
+
+    fn has_pushed(&self, state: Option<Commit>) {
+        self.news.send_replace(News { state, trouble: None });
+    }
+
     async fn halt(&self) -> Halt {
         // Copied out, since a borrow would keep the lease from being renewed.
-        let until = || *self.lease.borrow();
+        let (until, mut changes) = (|| *self.lease.borrow(), self.lease.clone());
         let lapsed = async {
             while Instant::now() < until() {
-                sleep_until(until()).await;
+                tokio::select! {
+                    () = sleep_until(until()) => {}
+                    Ok(()) = changes.changed() => {}
+                }
             }
         };
         tokio::select! {
@@ -93,9 +118,11 @@ pub async fn segment(post: &Post, id: RunId, tether: Tether) -> Result<Option<Ne
     let _only = workspace::wait_to_hold(&post.dir.join(RUNS).join(format!("{id}.lock"))).await?;
     let (dir, cache) = (post.dir.join(RUNS).join(&id.0), post.dir.join(CACHE));
     remove(&dir).await;
-    let checkout = Workspace::hollow(&dir, &cache, &post.remote).await?;
+    let checkout = Workspace::hollow(&dir, &cache, &post.origin).await?;
     let replica = Mutex::new(Replica::new(checkout.clone(), id.clone(), &post.remote, None));
-    let next = Segment { post, tether, checkout, id, replica }.run(&cache).await;
+    let next = Segment { post, tether, remote: Remote::new(&checkout, &post.remote), checkout, id, replica }
+        .run(&cache)
+        .await;
     remove(&dir).await;
     next
 }
@@ -110,6 +137,7 @@ struct Segment<'a> {
     tether: Tether,
     checkout: Workspace,
     id: RunId,
+    remote: Remote,
     replica: Mutex<Replica>,
 }
 
@@ -144,6 +172,9 @@ impl Segment<'_> {
         if !self.replica.lock().await.pull().await? {
             return Ok(None);
         } else if let Some(next) = self.rest()? {
+            // The last worker may have died between its two pushes.
+            let published = away::report(&self.checkout, &self.id)?.commit;
+            self.push_branch(published.as_ref()).await;
             return Ok(Some(next));
         }
         match self.claim_and_drive(cache).await {
@@ -173,7 +204,7 @@ impl Segment<'_> {
 
     async fn claim_and_drive(&self, cache: &Path) -> Result<(), Cut> {
         let Self { post, checkout, id, .. } = self;
-        self.tether.pushed.send_replace(self.replica.lock().await.base.clone());
+        self.tether.has_pushed(self.replica.lock().await.base.clone());
         away::assign(checkout, id, &post.name)?.map_or(Ok(()), |ending| Err(Cut::Ending(ending)))?;
         if matches!(self.tether.halt().now_or_never(), Some(Halt::Leave)) || !self.push_at_rest().await? {
             return Err(Cut::Fenced);
@@ -181,6 +212,9 @@ impl Segment<'_> {
         self.say("taken");
         if let Some(head) = journal::start(&checkout.run_dir(id))?.and_then(|start| start.head) {
             let _ = checkout.add_to_cache(cache, &head).await;
+        }
+        if let Err(error) = checkout.fetch_origin().await {
+            self.say(&format!("it goes on without the branches of `origin`: {error}"));
         }
         let report = away::report(checkout, id)?;
         luggage::unpack(checkout, &report, true)?;
@@ -206,12 +240,8 @@ impl Segment<'_> {
         let (mut observer, is_cut) = (|_: runner::Update<'_>| {}, CancellationToken::new());
         let halt = async { is_cut.run_until_cancelled(self.tether.halt()).await.unwrap_or(Halt::Leave) };
         let keep = async {
-            let both = async {
-                tokio::try_join!(
-                    self.draft_each(checkpoints, parcels),
-                    self.push_each(waiting, report.commit)
-                )
-            };
+            let both =
+                async { tokio::try_join!(self.draft_each(checkpoints, parcels), self.push_each(waiting)) };
             tokio::select! {
                 kept = both => *cut.borrow_mut() = kept.err(),
                 () = self.take_requests() => {}
@@ -225,13 +255,13 @@ impl Segment<'_> {
     async fn push_at_rest(&self) -> Result<bool, Refusal> {
         let mut replica = self.replica.lock().await;
         let has_landed = replica.push(None).await?;
-        has_landed.then(|| self.tether.pushed.send_replace(replica.base.clone()));
+        has_landed.then(|| self.tether.has_pushed(replica.base.clone()));
         Ok(has_landed)
     }
 
     /// Drops all that has not been pushed.
     async fn end(&self, ending: &Ending) -> Result<bool, Refusal> {
-        let pushed = self.tether.pushed.borrow().clone().expect("it has been pulled");
+        let pushed = self.tether.pushed();
         let mut replica = self.replica.lock().await;
         replica.base = None;
         replica.stand_on(pushed).await?;
@@ -248,8 +278,7 @@ impl Segment<'_> {
         loop {
             self.tether.bell.notified().await;
             let take = async || -> Result<(), Refusal> {
-                let remote = self.replica.lock().await.remote.clone();
-                remote.fetch(std::slice::from_ref(&self.id)).await?;
+                self.remote.fetch(std::slice::from_ref(&self.id)).await?;
                 let (_, requests) = self.checkout.fetched(&self.id).await?;
                 self.replica.lock().await.take(requests)
             };
@@ -274,41 +303,21 @@ impl Segment<'_> {
         Ok(())
     }
 
-    async fn push_each(
-        &self,
-        mut parcels: mpsc::UnboundedReceiver<Parcel>,
-        mut on_branch: Option<Commit>,
-    ) -> Result<(), Cut> {
-        let (remote, mut batch) = (self.replica.lock().await.remote.clone(), Vec::new());
+    async fn push_each(&self, mut parcels: mpsc::UnboundedReceiver<Parcel>) -> Result<(), Cut> {
+        let (mut batch, mut on_branch) = (Vec::new(), None);
         while parcels.recv_many(&mut batch, usize::MAX).await > 0 {
-            let after = self.tether.pushed.borrow().clone().expect("it has been claimed");
             let taken = Vec::from_iter(batch.iter().flat_map(|parcel| parcel.draft.taken.clone()));
             let Parcel { draft: Draft { state, .. }, secrets, published, .. } = &batch[batch.len() - 1];
-            self.require_no_credential(state, &after, secrets).await?;
-            let (began, mut is_told) = (Instant::now(), false);
-            loop {
-                match remote.push_state(&self.id, (Some(&after), state), &taken).await {
-                    Ok(true) => break,
-                    Ok(false) => return Err(Cut::Fenced),
-                    Err(error) if began.elapsed() > PUSH_PATIENCE || self.post.drain.is_cancelled() => {
-                        return Err(error.into());
-                    }
-                    Err(error) if !std::mem::replace(&mut is_told, true) => {
-                        self.say(&format!("trying again: {error}"))
-                    }
-                    Err(_) => {}
-                }
-                sleep(RETRY).await;
+            self.require_no_credential(state, secrets).await?;
+            let must_go = self.post.drain.cancelled().then(|()| sleep(DRAIN_PATIENCE));
+            tokio::select! {
+                pushed = self.push_patiently(state, &taken) => pushed?,
+                () = must_go => return Err(Refusal::obstacle("its last work could not be pushed", "it is done again").into()),
             }
-            if let Some(commit) = published.as_ref().filter(|_| *published != on_branch) {
-                // The state has the commit too, so nothing is lost if somebody else has written to the branch.
-                remote
-                    .push_branch(&self.id, commit)
-                    .await
-                    .unwrap_or_else(|error| self.say(&error.to_string()));
-                on_branch = Some(commit.clone());
+            if *published != on_branch && self.push_branch(published.as_ref()).await {
+                on_branch.clone_from(published);
             }
-            self.tether.pushed.send_replace(Some(state.clone()));
+            self.tether.has_pushed(Some(state.clone()));
             for waiter in batch.drain(..).filter_map(|parcel| parcel.waiter) {
                 let _ = waiter.send(());
             }
@@ -316,14 +325,44 @@ impl Segment<'_> {
         Ok(())
     }
 
+    async fn push_patiently(&self, state: &Commit, taken: &[String]) -> Result<(), Cut> {
+        let (after, began, mut refused_since) = (self.tether.pushed(), Instant::now(), None);
+        loop {
+            let error = match self.remote.push_state(&self.id, (Some(&after), state), taken).await {
+                Ok(has_landed) => return has_landed.then_some(()).ok_or(Cut::Fenced),
+                Err(error) => error,
+            };
+            refused_since = matches!(error, workspace::Error::Refused(_))
+                .then(|| refused_since.unwrap_or_else(Instant::now));
+            if refused_since.is_some_and(|since| since.elapsed() > REFUSAL_PATIENCE) {
+                return Err(Cut::Ending(Ending::new(
+                    Reason::Harness,
+                    format!("its last work is dropped: {error}"),
+                )));
+            } else if began.elapsed() > PUSH_PATIENCE {
+                return Err(error.into());
+            } else if self.tether.news.borrow().trouble.is_none() {
+                let trouble = text::one_line(&format!("trying again: {error}"), 600);
+                self.say(&trouble);
+                self.tether.news.send_modify(|news| news.trouble = Some(trouble));
+            }
+            sleep(RETRY).await;
+        }
+    }
+
+    /// The state has the commit too, so nothing is lost if this fails.
+    async fn push_branch(&self, commit: Option<&Commit>) -> bool {
+        let Some(commit) = commit else { return true };
+        self.remote
+            .push_branch(&self.id, commit)
+            .await
+            .inspect_err(|error| self.say(&error.to_string()))
+            .is_ok()
+    }
+
     /// All else is redacted, but a tree can't be.
-    async fn require_no_credential(
-        &self,
-        state: &Commit,
-        after: &Commit,
-        secrets: &Secrets,
-    ) -> Result<(), Cut> {
-        for (path, bytes) in self.checkout.files_new_in(state, after).await? {
+    async fn require_no_credential(&self, state: &Commit, secrets: &Secrets) -> Result<(), Cut> {
+        for (path, bytes) in self.checkout.files_new_in(state, &self.tether.pushed()).await? {
             if let Some(name) = secrets.credential_in(&bytes.unwrap_or_default()) {
                 let path =
                     path.strip_prefix("trees/").and_then(|it| it.split_once('/')).map_or(&*path, |it| it.1);

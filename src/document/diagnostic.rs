@@ -24,7 +24,13 @@ impl fmt::Display for Diagnostic {
         // A caret under the first line says where; the rest of a long value would only bury the hint.
         let line_end = text[start..].find('\n').map_or(text.len(), |length| start + length);
         let end = text.ceil_char_boundary(self.span.end).clamp(start, line_end);
-        let caret = AnnotationKind::Primary.span(start..end).label(&self.hint);
+        let line = &text[text[..start].rfind('\n').unwrap_or(0)..line_end];
+        let unseen = if line.contains('\u{a0}') {
+            " (this line has a no-break space, which only looks like a space)"
+        } else {
+            ""
+        };
+        let caret = AnnotationKind::Primary.span(start..end).label(format!("{}{unseen}", self.hint));
         let snippet = Snippet::source(&**text).path(&**name).annotation(caret);
         out.write_str(
             &Renderer::plain().render(&[Level::ERROR.primary_title(&self.message).element(snippet)]),

@@ -1,6 +1,6 @@
 //! The only place that starts programs.
 //!
-//! Each program runs under a [`guardian`] of its own. When the program ends, when its [`Child`] is dropped,
+//! Nearly each program runs under a [`guardian`] of its own. When the program ends, when its [`Child`] is dropped,
 //! and when autopilot dies in any way, the guardian ends everything that the program started.
 
 mod capture;
@@ -14,7 +14,7 @@ use std::io::{self, PipeWriter};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Output, Stdio};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -211,6 +211,26 @@ impl Spawner {
         launch.set_environment(&mut command);
         Ok(Child { guardian: command.spawn()?, lifeline: Some(lifeline) })
     }
+}
+
+/// Like [`Spawner::ask`], for a program that starts no other, changes nothing that a later run relies on, and ends by
+/// itself in a moment. A guardian would have nothing to do, and would take twice as long to start as it takes to run.
+pub async fn ask_unguarded(launch: &Launch, limit: Duration) -> io::Result<Answer> {
+    let mut command = tokio::process::Command::new(&launch.program);
+    // In a group of its own, so that Ctrl-C reaches only the run.
+    command
+        .args(&launch.args)
+        .current_dir(&launch.dir)
+        .stdin(Stdio::null())
+        .process_group(0)
+        .kill_on_drop(true);
+    launch.set_environment(&mut command);
+    let Output { status, stdout, stderr } = timeout(limit, command.output()).await??;
+    Ok(Answer {
+        exit_code: guardian::exit_code(status),
+        stdout,
+        stderr: String::from_utf8_lossy(&stderr).into_owned(),
+    })
 }
 
 /// A nameless file to read `bytes` from. Unlike a pipe, it never blocks its writer.

@@ -71,8 +71,15 @@ pub async fn start(checkout: &Workspace, id: &RunId, request: &NewRun) -> Result
             "these are not committed, and go to the remote and onto the run's branch: {paths}"
         ));
     }
-    let start =
-        request.freeze(&setting, checkout.commit_named("HEAD").await, checkout.snapshot().await?).await?;
+    let tree = checkout.snapshot().await?;
+    for (name, value) in &setting.secrets.credentials {
+        if let paths @ [_, ..] = &checkout.files_with(&tree, value).await?[..] {
+            let cause =
+                format!("the value of {name} is in {}, and would go to the remote", text::some_of(paths, 5));
+            return Err(Refusal::obstacle(cause, "remove it, or have git ignore the file"));
+        }
+    }
+    let start = request.freeze(&setting, checkout.commit_named("HEAD").await, tree).await?;
     warnings.extend(open::set_old_evidence_aside(&setting)?);
     append(&setting, warned(vec![(Scope::default(), Event::RunStarted(Box::new(start)))], warnings))
 }

@@ -112,19 +112,24 @@ pub async fn checks(desk: Desk, plan: Plan) -> Result<Option<Event>, Trouble> {
             void(&mut results, "the checks changed a read-only path, so they did not run on this tree");
         }
     }
-    workspace.keep(&setting.order.run_id, &plan.name, &tree).await?;
-    let (mut files, mut diff) = (BTreeMap::new(), None);
-    if let Some((own, base)) = plan.own.as_ref().zip(plan.watch.base.as_ref()) {
-        files = save_files(&desk, &own.instance).await?;
-        let patch = workspace.diff(base, &tree, &["--patch", "--find-renames"]).await?;
-        diff = (!patch.is_empty()).then(|| setting.store(&patch)).transpose()?;
-    }
     let has_finals = plan.own.as_ref().is_some_and(|own| own.instance.final_checks().next().is_some())
         || results.iter().any(|result| result.carried_from.is_some());
-    let saw_hidden = match plan.start.as_ref().filter(|_| has_finals) {
-        Some(start) => !hidden(setting, start, &tree).await?.is_empty(),
-        None => false,
+    let keep = async { Ok::<_, Trouble>(workspace.keep(&setting.order.run_id, &plan.name, &tree).await?) };
+    let saw_hidden = async {
+        let Some(start) = plan.start.as_ref().filter(|_| has_finals) else { return Ok(false) };
+        Ok(!hidden(setting, start, &tree).await?.is_empty())
     };
+    let describe = async {
+        let Some((own, base)) = plan.own.as_ref().zip(plan.watch.base.as_ref()) else {
+            return Ok(Default::default());
+        };
+        let patch = workspace.diff(base, &tree, &["--patch", "--find-renames"]).await?;
+        Ok((
+            save_files(&desk, &own.instance).await?,
+            (!patch.is_empty()).then(|| setting.store(&patch)).transpose()?,
+        ))
+    };
+    let ((), saw_hidden, (files, diff)) = tokio::try_join!(keep, saw_hidden, describe)?;
     let is_recheck = plan.own.is_none();
     Ok(Some(Event::ChecksEnded(Box::new(engine::Checked {
         results,

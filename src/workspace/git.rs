@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::Error;
-use crate::process::{Answer, Launch, Spawner};
+use crate::process::{self, Answer, Launch, Spawner};
 use crate::text;
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
@@ -35,6 +35,10 @@ const SETTINGS: &[&str] = &[
     "core.safecrlf=false",
     "maintenance.auto=false",
 ];
+
+/// These run no filter and no hook, and write nothing.
+const HARMLESS: &[&str] =
+    &["git diff-tree", "git for-each-ref", "git ls-files", "git ls-tree", "git rev-parse"];
 
 #[derive(Clone)]
 pub struct Git {
@@ -136,8 +140,16 @@ impl Git {
         &self,
         args: impl IntoIterator<Item = A>,
     ) -> Result<(Vec<u8>, bool), Error> {
+        self.feed_for_yes_or_no(args, &[]).await
+    }
+
+    pub async fn feed_for_yes_or_no<A: Into<OsString>>(
+        &self,
+        args: impl IntoIterator<Item = A>,
+        input: &[u8],
+    ) -> Result<(Vec<u8>, bool), Error> {
         let (launch, command) = self.command(args);
-        let answer = answer(&self.spawner, &launch, &[], command, 1).await?;
+        let answer = answer(&self.spawner, &launch, input, command, 1).await?;
         Ok((answer.stdout, answer.exit_code == 0))
     }
 
@@ -168,7 +180,11 @@ async fn answer(
     command: String,
     highest: i32,
 ) -> Result<Answer, Error> {
-    let (started, answer) = (Instant::now(), spawner.ask(launch, input, TIME_LIMIT).await);
+    let started = Instant::now();
+    let answer = match input.is_empty() && HARMLESS.contains(&command.as_str()) {
+        true => process::ask_unguarded(launch, TIME_LIMIT).await,
+        false => spawner.ask(launch, input, TIME_LIMIT).await,
+    };
     tracing::debug!(exit_code = answer.as_ref().ok().map(|it| it.exit_code), took = ?started.elapsed(), "{command}");
     match answer {
         Ok(answer) if answer.exit_code <= highest => Ok(answer),

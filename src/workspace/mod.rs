@@ -47,6 +47,9 @@ pub enum Error {
     Command { command: String, said: String },
     #[error("the remote {url} can't be used: {said}\n  see that `git ls-remote` and `git push` work with it")]
     Remote { url: String, said: String },
+    /// The remote answers, but does not take a push.
+    #[error(transparent)]
+    Refused(Box<Self>),
     #[error(transparent)]
     Disk(#[from] DiskError),
 }

@@ -80,7 +80,8 @@ impl Remote {
         // Git says why only in words, and a push may have landed though its answer was lost.
         match self.states(&run.0).await.as_ref().map(|found| found.get(run)) {
             Ok(found) if found != after => Ok(found == Some(state)),
-            _ => Err(error),
+            Ok(_) => Err(Error::Refused(Box::new(error))),
+            Err(_) => Err(error),
         }
     }
 
@@ -89,7 +90,8 @@ impl Remote {
         let empty = self.git.line(["mktree"]).await?;
         let git = self.git.as_autopilot();
         let commit = git.feed(["commit-tree", "--no-gpg-sign", &empty], line.as_bytes()).await?;
-        let refspec = format!("+{}:{RUNS}/{run}/inbox/{name}", String::from_utf8_lossy(&commit).trim());
+        // It shares no history with one of the same name, so git refuses the second.
+        let refspec = format!("{}:{RUNS}/{run}/inbox/{name}", String::from_utf8_lossy(&commit).trim());
         self.ask(&PUSH, &[refspec], "").await.map(drop)
     }
 
@@ -115,6 +117,25 @@ impl Workspace {
         let workspace = Self::at(root, git_dir.clone(), git_dir);
         workspace.git.run(["remote", "add", "--", "origin", origin]).await?;
         Ok(Self { worktrees: dir.join("worktrees"), is_hollow: true, ..workspace })
+    }
+
+    /// All branches but those of runs.
+    pub async fn fetch_origin(&self) -> Result<(), Error> {
+        let refs = ["origin", "+refs/heads/*:refs/remotes/origin/*", "^refs/heads/autopilot/*"];
+        self.git.run([&FETCH[..], &refs].concat()).await.map(drop)
+    }
+
+    pub fn is_shallow(&self) -> bool {
+        self.common_dir.join("shallow").exists()
+    }
+
+    /// The paths of the files of `tree` that hold `text`.
+    pub async fn files_with(&self, tree: &Tree, text: &str) -> Result<Vec<String>, Error> {
+        let question =
+            ["grep", "-z", "--files-with-matches", "--fixed-strings", "--no-color", "-f", "-", &tree.0];
+        let (listed, _) = self.git.feed_for_yes_or_no(question, text.as_bytes()).await?;
+        let paths = git::fields(&listed).filter_map(|found| found.get(tree.0.len() + 1..));
+        Ok(paths.map(|path| String::from_utf8_lossy(path).into_owned()).collect())
     }
 
     /// So that the next run does not fetch the same history. Nothing is ever removed there, since others borrow it.

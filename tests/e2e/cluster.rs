@@ -51,6 +51,9 @@ fn a_run_is_sent_with_its_tree_and_comes_home_and_no_credential_travels() {
     site.autopilot("status").exits(0).says("waits for a worker");
     fleet.run("'Another goal'").wait().exits(2).says("another goal");
     site.autopilot("resume r1 --note Hurry").exits(3).says("is going");
+    site.sh("touch more");
+    fleet.run("").wait().exits(2).says("another tree");
+    site.sh("rm more");
     site.autopilot("export r1").exits(3).says("is on a cluster");
     let (_worker, logs) = (fleet.worker("a", ""), site.spawn("logs r1 --follow"));
     let report = one.wait().exits(0).says("✓ work").json();
@@ -150,7 +153,7 @@ fn an_approval_parks_the_run_and_frees_the_slot() {
          [[phase]]\nname = 'ship'\napproval = true\npublish = true\nrun = 'git push origin $AUTOPILOT_BRANCH:refs/heads/shipped'"
     );
     let fleet = fleet(&workflow, "");
-    let (site, _worker) = (&fleet.site, fleet.worker("a", "--slots 1"));
+    let (site, worker) = (&fleet.site, fleet.worker("a", "--slots 1"));
     fleet.run("").wait().exits(6).says("autopilot approve r1");
     site.autopilot("diff r1").says("+x");
     site.autopilot(&format!("run --run-id r2 {}", fleet.flags())).exits(6);
@@ -160,7 +163,10 @@ fn an_approval_parks_the_run_and_frees_the_slot() {
     site.autopilot("logs r2 --follow").says("rejected: Not that").says("REJECTED");
     site.autopilot("resume r2 --from nothing").exits(2);
     site.autopilot("resume r2").exits(6);
+    worker.signal(Signal::SIGTERM).exits(0);
     site.autopilot("approve r1 ship").exits(0);
+    site.autopilot("reject r1 --note Late").exits(3).says("answered already");
+    let _worker = fleet.worker("a", "");
     site.autopilot("resume r1").exits(0);
     assert_eq!(site.sh("git -C ../remote.git show shipped:made"), "x");
     assert_eq!(site.attempts(), [1, 1]);
@@ -227,7 +233,14 @@ fn a_remote_that_is_away_holds_the_run_up_and_loses_nothing() {
     let wrong = fleet.flags().replace("remote.git", "nothing.git");
     site.autopilot(&format!("run {wrong}")).exits(3).says("the remote ../nothing.git can't be used");
     site.autopilot(&format!("worker {wrong} --dir ../w")).exits(3).says("can't be used");
+    fleet.run("--namespace nope").wait().exits(3).says("nope");
+    let with_key = format!(
+        "echo a-key-of-mine > .env; ANTHROPIC_API_KEY=a-key-of-mine $AUTOPILOT run {}",
+        fleet.flags()
+    );
+    site.spawn_sh(&with_key).wait().exits(3).says("the value of ANTHROPIC_API_KEY is in .env");
     assert_eq!(site.autopilot("list --json").json(), json!([]));
+    assert_eq!(site.sh("rm .env; git ls-remote ../remote.git"), "");
 
     let (worker, running) = (fleet.worker("a", HASTY), fleet.run(""));
     wait_until("the worker to notice", || worker.stderr().contains("trying again"));
@@ -300,4 +313,40 @@ fn a_worker_that_is_heard_from_keeps_its_run_past_the_heartbeat_timeout() {
         [fleet.worker("a", "--heartbeat-timeout 10s"), fleet.worker("b", "--heartbeat-timeout 10s")];
     fleet.run("").wait().exits(0);
     assert_eq!(fleet.site.events("run.assign").len(), 1);
+}
+
+#[test]
+fn a_workflow_that_is_terminated_stops_its_command_and_one_that_is_cancelled_stops_its_run() {
+    let fleet = fleet(
+        "[[phase]]\nname = 'a'\nrun = 'git rev-parse origin/theirs && touch $SITE/busy && sleep 600'",
+        "",
+    );
+    let site = &fleet.site;
+    site.sh("git branch theirs");
+    let worker = fleet.worker("a", &format!("{HASTY} --origin ../project"));
+    fleet.run("--detach").wait().exits(0);
+    site.wait_for("busy");
+    site.sh("rm ../busy; temporal workflow terminate -w autopilot/r1");
+    wait_until("it to let go", || worker.stderr().contains("handed on"));
+    site.autopilot("status").says("its workflow has ended");
+    let running = site.spawn("resume");
+    site.wait_for("busy");
+    site.sh("temporal workflow cancel -w autopilot/r1");
+    running.wait().exits(143).says("STOPPED");
+
+    drop(worker);
+    site.sh("$AUTOPILOT resume --detach; git push -q ../remote.git :refs/autopilot/runs/r1/state; $AUTOPILOT clean r1");
+    assert_eq!(site.autopilot("list --json").json(), json!([]));
+}
+
+#[test]
+fn a_push_that_the_remote_turns_down_is_shown() {
+    let fleet = fleet(&format!("[[phase]]\nname = 'a'\nrun = 'touch made $SITE/full'\n{CHECKED}"), "");
+    let site = &fleet.site;
+    site.program("hook", "#!/bin/sh\ncase $1 in refs/heads/*) exit 1;; esac\n! test -e $SITE/full || { echo too large; exit 1; }");
+    site.sh("cp ../bin/hook ../remote.git/hooks/update");
+    let (_worker, running) = (fleet.worker("a", ""), fleet.run(""));
+    wait_until("the warning", || running.stderr().contains("too large"));
+    site.sh("rm ../full");
+    running.wait().exits(0).says("the run's branch is here, but not on the remote");
 }

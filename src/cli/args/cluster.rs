@@ -28,18 +28,20 @@ pub struct Afar {
 #[derive(Args, Default)]
 struct Queue {
     /// Default: $TEMPORAL_NAMESPACE, else that of Temporal's profile, else `default`
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", requires = "remote")]
     namespace: Option<String>,
-    /// Default: autopilot
-    #[arg(long, value_name = "NAME", env = "TEMPORAL_TASK_QUEUE")]
+    /// Default: $TEMPORAL_TASK_QUEUE, else `autopilot`
+    #[arg(long, value_name = "NAME", requires = "remote")]
     task_queue: Option<String>,
 }
 
 impl Queue {
     fn at(&self, address: Option<String>, remote: String) -> Cluster {
-        let task_queue = self.task_queue.clone().filter(|it| !it.is_empty()).unwrap_or(TASK_QUEUE.to_owned());
-        let namespace = self.namespace.clone().or(std::env::var("TEMPORAL_NAMESPACE").ok());
-        Cluster { address, namespace: namespace.filter(|it| !it.is_empty()), task_queue, remote }
+        let or = |flag: &Option<String>, name| {
+            flag.clone().or(std::env::var(name).ok()).filter(|it| !it.is_empty())
+        };
+        let task_queue = or(&self.task_queue, "TEMPORAL_TASK_QUEUE").unwrap_or(TASK_QUEUE.to_owned());
+        Cluster { address, namespace: or(&self.namespace, "TEMPORAL_NAMESPACE"), task_queue, remote }
     }
 }
 
@@ -59,6 +61,9 @@ pub struct Worker {
     remote: String,
     #[command(flatten)]
     queue: Queue,
+    /// What `origin` is to its runs. Default: the same as --remote
+    #[arg(long, value_name = "URL", value_parser = remote)]
+    pub origin: Option<String>,
     /// Where it works. Nothing there has to be kept
     #[arg(long)]
     pub dir: PathBuf,

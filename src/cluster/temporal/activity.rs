@@ -15,8 +15,8 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::workflow::AutopilotRun;
-use crate::cluster::segment::{self, Next, Post, Tether};
-use crate::facts::{Commit, RunId};
+use crate::cluster::segment::{self, News, Next, Post, Tether};
+use crate::facts::RunId;
 use crate::{runner, text};
 
 pub struct Segments(pub Arc<Post>);
@@ -26,9 +26,10 @@ impl Segments {
     #[activity]
     pub async fn segment(self: Arc<Self>, ctx: ActivityContext, id: RunId) -> Result<Next, ActivityError> {
         let (post, name) = (Arc::clone(&self.0), id.clone());
-        let ((renewal, lease), (pushed, news)) = (watch::channel(Instant::now()), watch::channel(None));
+        let ((renewal, lease), (news, heard)) =
+            (watch::channel(Instant::now()), watch::channel(News::default()));
         let (cancelled, bell) = (CancellationToken::new(), Arc::new(Notify::new()));
-        let mut tether = Tether { lease, cancelled: cancelled.clone(), bell: Arc::clone(&bell), pushed };
+        let mut tether = Tether { lease, cancelled: cancelled.clone(), bell: Arc::clone(&bell), news };
         let work = async {
             if timeout(limit(&ctx), tether.lease.changed()).await.is_err() {
                 return Ok(Ok(Some(Next::Again)));
@@ -37,7 +38,7 @@ impl Segments {
         };
         let outcome = tokio::select! {
             outcome = work => outcome?,
-            never = beat(&ctx, renewal, news, &cancelled) => match never {},
+            never = beat(&ctx, renewal, heard, &cancelled) => match never {},
             never = listen(&ctx, &bell) => match never {},
         };
         let (why, is_final) = match outcome {
@@ -63,15 +64,15 @@ fn limit(ctx: &ActivityContext) -> Duration {
 async fn beat(
     ctx: &ActivityContext,
     lease: watch::Sender<Instant>,
-    mut pushed: watch::Receiver<Option<Commit>>,
+    mut heard: watch::Receiver<News>,
     cancelled: &CancellationToken,
 ) -> std::convert::Infallible {
     let token = ActivityIdentifier::from_task_token(ctx.info().task_token.clone().into());
     let (handle, pause) = (ctx.client().get_async_activity_handle(token), limit(ctx) / 5);
     loop {
-        let (sent, state) = (Instant::now(), pushed.borrow_and_update().clone());
-        let _ = ctx.record_heartbeat(state.clone()).await;
-        match timeout(pause * 2, handle.heartbeat(Some(state), Default::default())).await {
+        let (sent, news) = (Instant::now(), heard.borrow_and_update().clone());
+        let _ = ctx.record_heartbeat(news.clone()).await;
+        match timeout(pause * 2, handle.heartbeat(Some(news), Default::default())).await {
             Ok(Ok(answer)) => {
                 // The last fifth is for the agent to end in.
                 lease.send_replace(sent + pause * 4);
@@ -83,7 +84,7 @@ async fn beat(
         // Followers fetch when a heartbeat has news.
         tokio::select! {
             () = tokio::time::sleep_until(sent + pause) => {}
-            Ok(()) = pushed.changed() => {}
+            Ok(()) = heard.changed() => {}
         }
     }
 }

@@ -9,14 +9,18 @@ use std::time::Duration;
 
 use temporalio_client::envconfig::LoadClientConfigProfileOptions;
 use temporalio_client::errors::{WorkflowInteractionError, WorkflowStartError};
+use temporalio_client::grpc::WorkflowService;
+use temporalio_client::tonic::{Code, IntoRequest};
 use temporalio_client::{
     Client, ClientOptions, Connection, ConnectionOptions, WorkflowExecutionStatus, WorkflowStartOptions,
 };
 use temporalio_common::envconfig::load_client_config_profile;
+use temporalio_common::protos::temporal::api::workflowservice::v1::DescribeNamespaceRequest;
 use tokio::time::timeout;
 
 pub use self::worker::work;
 use self::workflow::AutopilotRun;
+use super::segment::News;
 use super::{Cluster, Pulse};
 use crate::facts::RunId;
 use crate::runner::Refusal;
@@ -63,9 +67,17 @@ impl Server {
         options.identity = identity();
         let address = options.target.authority().to_owned();
         let connection = answer(&address, Connection::connect(options)).await?;
-        let client =
-            answer(&address, async { Client::new(connection, ClientOptions::new(namespace).build()) })
-                .await?;
+        let client = answer(&address, async {
+            Client::new(connection, ClientOptions::new(namespace.clone()).build())
+        })
+        .await?;
+        let exists = async {
+            let question = DescribeNamespaceRequest { namespace, ..Default::default() }.into_request();
+            // A key may be good for a namespace that it may not describe.
+            let described = WorkflowService::describe_namespace(&mut client.clone(), question).await;
+            described.err().filter(|status| status.code() == Code::NotFound).map_or(Ok(()), Err)
+        };
+        answer(&address, exists).await?;
         Ok(Self { client, cluster: cluster.clone(), address })
     }
 
@@ -112,11 +124,10 @@ impl Server {
                     .map_or_else(|it| root_cause(&it), |_| "it has completed".into()),
             ),
         };
-        Ok(Pulse {
-            beat: history.bytes().chain(details.flat_map(|it| it.data.clone())).collect(),
-            trouble: activity.and_then(|it| Some(text::one_line(&it.last_failure.as_ref()?.message, 600))),
-            end,
-        })
+        let news =
+            details.filter_map(|it| serde_json::from_slice::<News>(&it.data).ok()).next().unwrap_or_default();
+        let failure = activity.and_then(|it| Some(text::one_line(&it.last_failure.as_ref()?.message, 600)));
+        Ok(Pulse { beat: format!("{history} {:?}", news.state), trouble: news.trouble.or(failure), end })
     }
 }
 

@@ -20,7 +20,7 @@ use crate::{process, text};
 
 /// Returns once it has drained.
 pub async fn work(
-    Worker { cluster, dir, slots, heartbeat_timeout, grace, say }: Worker,
+    Worker { cluster, origin, dir, slots, heartbeat_timeout, grace, say }: Worker,
 ) -> Result<(), Refusal> {
     let taken =
         || Refusal::obstacle(format!("another worker has {}", dir.display()), "give each a --dir of its own");
@@ -43,7 +43,15 @@ pub async fn work(
 
     let drain = CancellationToken::new();
     let (remote, interval) = (cluster.remote.clone(), heartbeat_timeout / 6);
-    let post = Arc::new(Post { name: identity(), dir, remote, interval, drain: drain.clone(), say });
+    let post = Arc::new(Post {
+        name: identity(),
+        dir,
+        origin: origin.unwrap_or(remote.clone()),
+        remote,
+        interval,
+        drain: drain.clone(),
+        say,
+    });
     let failed = |error: &(dyn Error + 'static)| {
         let cause =
             format!("the worker can't go on with Temporal at {}: {}", server.address, root_cause(error));
