@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::site::{Site, assert_has, repository};
+use crate::site::{Site, assert_has};
 
 #[test]
 fn lint_reports_every_fault_with_its_place_and_run_refuses_the_same() {
@@ -80,59 +80,6 @@ fn the_schema_describes_workflows_for_editors() {
 }
 
 #[test]
-fn the_reference_names_every_key_command_and_flag() {
-    let site = Site::empty();
-    let page = |name: &str| std::fs::read_to_string(repository().join("docs").join(name)).unwrap();
-    for (kind, text) in [
-        (
-            "workflow",
-            ["workflows.md", "agents.md", "tools.md", "backends.md", "watching.md"].map(page).concat(),
-        ),
-        ("rehearsal", page("rehearsals.md")),
-    ] {
-        let schema = site.autopilot(&format!("schema {kind}")).json();
-        let tables = schema["definitions"].as_object().unwrap().values().chain([&schema]);
-        for key in tables.filter_map(|table| table["properties"].as_object()).flat_map(|keys| keys.keys()) {
-            let is_named = [format!("`{key}`"), format!("[{key}]"), format!("[{key}."), format!("{key} = ")]
-                .iter()
-                .any(|form| text.contains(form));
-            assert!(is_named, "the {kind} key `{key}` is not in the docs");
-        }
-    }
-    let (reference, commands) = (page("commands.md"), crate::surface::commands(&site));
-    assert!(commands.len() > 20);
-    for (command, help) in commands {
-        assert_has(&reference, &command);
-        assert_has(&help, "Example");
-        let flags = help
-            .lines()
-            .filter_map(|line| line.split_whitespace().next())
-            .filter(|word| word.starts_with("--"));
-        flags.for_each(|flag| assert_has(&reference, flag));
-    }
-}
-
-#[test]
-fn the_workflows_in_the_docs_are_valid() {
-    let site = Site::empty();
-    let pages = std::fs::read_dir(repository().join("docs")).unwrap().flatten().map(|entry| entry.path());
-    let texts: Vec<String> = pages
-        .chain([repository().join("README.md")])
-        .filter_map(|page| std::fs::read_to_string(page).ok())
-        .collect();
-    let blocks = texts
-        .iter()
-        .flat_map(|text| text.split("```toml\n").skip(1))
-        .map(|rest| rest.split("```").next().unwrap());
-    let workflows: Vec<&str> = blocks.filter(|block| block.contains("[[phase]]")).collect();
-    assert!(!workflows.is_empty());
-    for workflow in workflows {
-        site.write("autopilot.toml", workflow);
-        site.autopilot("lint").exits(0);
-    }
-}
-
-#[test]
 fn runs_are_listed_latest_first_and_the_latest_is_the_default() {
     let site = Site::new("[[phase]]\nname = 'work'\nrun = 'test -e ok'");
     site.autopilot("status").exits(2).says("has no runs");
@@ -199,4 +146,14 @@ fn each_command_has_a_man_page() {
     site.autopilot("man pages").exits(0);
     assert_has(&site.read("pages/autopilot.1"), "autopilot\\-gate(1)");
     assert_has(&site.read("pages/autopilot-pool-spawn.1"), "\\-\\-worktree");
+}
+
+#[test]
+fn any_line_ending_will_do_and_a_no_break_space_is_named() {
+    let site = Site::new("[[phase]]\rname = 'a'\rrun = 'true'\r");
+    site.autopilot("lint").exits(0);
+    for wrong in ["prompt\u{a0}= 'Go.'", "prompt = '{{\u{a0}goal }}'"] {
+        site.write("autopilot.toml", format!("[[phase]]\nname = 'a'\n{wrong}"));
+        site.autopilot("lint").exits(2).says("no-break space");
+    }
 }

@@ -26,6 +26,7 @@ mod host;
 mod http;
 mod jobs;
 mod library;
+mod manual;
 mod mcp;
 mod money;
 mod pool;
