@@ -35,7 +35,7 @@ fn follow(site: &Site, words: &str, edit: impl Fn(&str) -> String) -> String {
 }
 
 fn leap() -> Site {
-    let site = Site::new("").script(&fixture("scripts/demo.toml"));
+    let site = Site::new("").script(&fixture("scripts/demo.toml").replace("\"sh test.sh\"", "\"make test\""));
     site.write("Makefile", "test:\n\tsh test.sh\n");
     site.sh("git add -A; git commit -qm make");
     site

@@ -43,7 +43,7 @@ fn flatten(path: &str, value: &Value, lines: &mut BTreeSet<String>) {
 #[test]
 fn no_command_flag_key_field_or_route_has_gone_or_changed() {
     let (site, mut lines) = (Site::empty(), BTreeSet::new());
-    let words = regex::Regex::new(r"(?m)^ {2,6}((?:-\w, )?--?[\w-]+(?: \[?<)?|[\[<][A-Z][^ ]*)").unwrap();
+    let words = regex::Regex::new(r"(?m)^ {2,6}((?:-\w, )?--?[\w-]+(?: \[?<)?|[\[<][A-Z]\S*)").unwrap();
     for (command, help) in commands(&site) {
         let arguments = words.captures_iter(help.split("\nExample").next().unwrap());
         lines.extend(arguments.map(|it| format!("{command} {}", it[1].replace(" <", " VALUE"))));
