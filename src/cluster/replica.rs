@@ -125,6 +125,11 @@ impl Replica {
         luggage::names(&dir).into_iter().filter(|name| !name.starts_with(INBOX)).filter_map(stamp).collect()
     }
 
+    /// Whether its files have changed since `base`.
+    pub fn is_ahead(&self) -> bool {
+        self.stamp() != self.stamps
+    }
+
     pub fn inbox(&self) -> BTreeMap<String, String> {
         let entries =
             fs::read_dir(self.checkout.run_dir(&self.id).join(INBOX)).into_iter().flatten().flatten();

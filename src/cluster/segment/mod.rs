@@ -3,7 +3,8 @@
 //! Two things keep two workers from both driving it. The lease stops the agent before Temporal would give the run to
 //! another. And each push names the one before, so that once another has claimed the run, none lands.
 
-use std::cell::RefCell;
+mod pushing;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,29 +13,20 @@ use std::time::Duration;
 use chrono::Utc;
 use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
-use tokio::sync::{Mutex, Notify, mpsc, oneshot, watch};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::sync::{Mutex, Notify, watch};
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::replica::{Draft, Replica};
+use super::replica::Replica;
 use crate::engine::{Ending, Reason, Status};
 use crate::facts::{Commit, RunId};
-use crate::runner::{self, Checkpoint, Halt, Keeper, Refusal, Resumption, away, luggage};
-use crate::secrets::Secrets;
+use crate::runner::{self, Halt, Keeper, Refusal, Resumption, away, luggage};
 use crate::workspace::{self, Remote, Workspace};
 use crate::{journal, text};
 
 /// In the worker's directory.
 pub const RUNS: &str = "autopilot-runs";
 pub const CACHE: &str = "autopilot-cache.git";
-
-/// For a remote to come back. Meanwhile the run waits, with its work in hand.
-const PUSH_PATIENCE: Duration = Duration::from_secs(3600);
-/// For one that answers, and turns a push down.
-const REFUSAL_PATIENCE: Duration = Duration::from_secs(120);
-/// For any, once the worker has to go.
-const DRAIN_PATIENCE: Duration = Duration::from_secs(30);
-const RETRY: Duration = Duration::from_secs(2);
 
 /// What stays the same for as long as a worker runs.
 pub struct Post {
@@ -155,14 +147,6 @@ impl<T: Into<Refusal>> From<T> for Cut {
     }
 }
 
-/// A draft on its way.
-struct Parcel {
-    draft: Draft,
-    secrets: Arc<Secrets>,
-    published: Option<Commit>,
-    waiter: Option<oneshot::Sender<()>>,
-}
-
 impl Segment<'_> {
     fn say(&self, text: &str) {
         (self.post.say)(&format!("run {}: {}", self.id, text::one_line(text, 500)));
@@ -236,20 +220,17 @@ impl Segment<'_> {
         };
 
         let (keeper, checkpoints) = Keeper::new(post.interval, post.drain.clone());
-        let ((parcels, waiting), cut) = (mpsc::unbounded_channel(), RefCell::new(None));
         let (mut observer, is_cut) = (|_: runner::Update<'_>| {}, CancellationToken::new());
         let halt = async { is_cut.run_until_cancelled(self.tether.halt()).await.unwrap_or(Halt::Leave) };
-        let keep = async {
-            let both =
-                async { tokio::try_join!(self.draft_each(checkpoints, parcels), self.push_each(waiting)) };
-            tokio::select! {
-                kept = both => *cut.borrow_mut() = kept.err(),
-                () = self.take_requests() => {}
+        let kept = self.keep(checkpoints).inspect(|_| is_cut.cancel());
+        tokio::join!(runner.kept_by(keeper).drive(&mut observer, halt), kept).1?;
+        match self.replica.lock().await.is_ahead() {
+            true => {
+                Err(Refusal::obstacle("its last checkpoint could not be taken", "see to the worker's disk")
+                    .into())
             }
-            is_cut.cancel();
-        };
-        tokio::join!(runner.kept_by(keeper).drive(&mut observer, halt), keep);
-        cut.into_inner().map_or(Ok(()), Err)
+            false => Ok(()),
+        }
     }
 
     async fn push_at_rest(&self) -> Result<bool, Refusal> {
@@ -272,106 +253,5 @@ impl Segment<'_> {
             away::tell_of_end(&self.checkout, &self.id).await?;
         }
         Ok(has_landed)
-    }
-
-    async fn take_requests(&self) {
-        loop {
-            self.tether.bell.notified().await;
-            let take = async || -> Result<(), Refusal> {
-                self.remote.fetch(std::slice::from_ref(&self.id)).await?;
-                let (_, requests) = self.checkout.fetched(&self.id).await?;
-                self.replica.lock().await.take(requests)
-            };
-            while take().await.is_err() {
-                sleep(RETRY).await;
-            }
-        }
-    }
-
-    async fn draft_each(
-        &self,
-        mut checkpoints: mpsc::Receiver<Checkpoint>,
-        parcels: mpsc::UnboundedSender<Parcel>,
-    ) -> Result<(), Cut> {
-        while let Some(Checkpoint { trees, published, secrets, is_urgent, taken }) = checkpoints.recv().await
-        {
-            let draft = self.replica.lock().await.draft(trees, published.clone()).await?;
-            let mut waiter = Some(taken);
-            waiter.take_if(|_| !is_urgent).map(|taken| taken.send(()));
-            let _ = parcels.send(Parcel { draft, secrets, published, waiter });
-        }
-        Ok(())
-    }
-
-    async fn push_each(&self, mut parcels: mpsc::UnboundedReceiver<Parcel>) -> Result<(), Cut> {
-        let (mut batch, mut on_branch) = (Vec::new(), None);
-        while parcels.recv_many(&mut batch, usize::MAX).await > 0 {
-            let taken = Vec::from_iter(batch.iter().flat_map(|parcel| parcel.draft.taken.clone()));
-            let Parcel { draft: Draft { state, .. }, secrets, published, .. } = &batch[batch.len() - 1];
-            self.require_no_credential(state, secrets).await?;
-            let must_go = self.post.drain.cancelled().then(|()| sleep(DRAIN_PATIENCE));
-            tokio::select! {
-                pushed = self.push_patiently(state, &taken) => pushed?,
-                () = must_go => return Err(Refusal::obstacle("its last work could not be pushed", "it is done again").into()),
-            }
-            if *published != on_branch && self.push_branch(published.as_ref()).await {
-                on_branch.clone_from(published);
-            }
-            self.tether.has_pushed(Some(state.clone()));
-            for waiter in batch.drain(..).filter_map(|parcel| parcel.waiter) {
-                let _ = waiter.send(());
-            }
-        }
-        Ok(())
-    }
-
-    async fn push_patiently(&self, state: &Commit, taken: &[String]) -> Result<(), Cut> {
-        let (after, began, mut refused_since) = (self.tether.pushed(), Instant::now(), None);
-        loop {
-            let error = match self.remote.push_state(&self.id, (Some(&after), state), taken).await {
-                Ok(has_landed) => return has_landed.then_some(()).ok_or(Cut::Fenced),
-                Err(error) => error,
-            };
-            refused_since = matches!(error, workspace::Error::Refused(_))
-                .then(|| refused_since.unwrap_or_else(Instant::now));
-            if refused_since.is_some_and(|since| since.elapsed() > REFUSAL_PATIENCE) {
-                return Err(Cut::Ending(Ending::new(
-                    Reason::Harness,
-                    format!("its last work is dropped: {error}"),
-                )));
-            } else if began.elapsed() > PUSH_PATIENCE {
-                return Err(error.into());
-            } else if self.tether.news.borrow().trouble.is_none() {
-                let trouble = text::one_line(&format!("trying again: {error}"), 600);
-                self.say(&trouble);
-                self.tether.news.send_modify(|news| news.trouble = Some(trouble));
-            }
-            sleep(RETRY).await;
-        }
-    }
-
-    /// The state has the commit too, so nothing is lost if this fails.
-    async fn push_branch(&self, commit: Option<&Commit>) -> bool {
-        let Some(commit) = commit else { return true };
-        self.remote
-            .push_branch(&self.id, commit)
-            .await
-            .inspect_err(|error| self.say(&error.to_string()))
-            .is_ok()
-    }
-
-    /// All else is redacted, but a tree can't be.
-    async fn require_no_credential(&self, state: &Commit, secrets: &Secrets) -> Result<(), Cut> {
-        for (path, bytes) in self.checkout.files_new_in(state, &self.tether.pushed()).await? {
-            if let Some(name) = secrets.credential_in(&bytes.unwrap_or_default()) {
-                let path =
-                    path.strip_prefix("trees/").and_then(|it| it.split_once('/')).map_or(&*path, |it| it.1);
-                let detail = format!(
-                    "the work has the value of {name} in {path}, so it was not pushed, and is dropped"
-                );
-                return Err(Cut::Ending(Ending::new(Reason::Harness, secrets.redact(&detail))));
-            }
-        }
-        Ok(())
     }
 }
