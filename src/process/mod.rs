@@ -19,6 +19,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use command_fds::{CommandFdExt, FdMapping};
+use futures_util::future::OptionFuture;
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
@@ -213,19 +214,17 @@ impl Spawner {
     }
 }
 
-/// Like [`Spawner::ask`], for a program that starts no other, changes nothing that a later run relies on, and ends by
-/// itself in a moment. A guardian would have nothing to do, and would take twice as long to start as it takes to run.
-pub async fn ask_unguarded(launch: &Launch, limit: Duration) -> io::Result<Answer> {
+/// Like [`Spawner::ask`], for a program that starts no other, and ends by itself in a moment. A guardian would have
+/// nothing to do, and would take twice as long to start as it takes to run.
+pub async fn ask_unguarded(launch: &Launch, input: &[u8], limit: Duration) -> io::Result<Answer> {
     let mut command = tokio::process::Command::new(&launch.program);
     // In a group of its own, so that Ctrl-C reaches only the run.
-    command
-        .args(&launch.args)
-        .current_dir(&launch.dir)
-        .stdin(Stdio::null())
-        .process_group(0)
-        .kill_on_drop(true);
-    launch.set_environment(&mut command);
-    let Output { status, stdout, stderr } = timeout(limit, command.output()).await??;
+    command.args(&launch.args).current_dir(&launch.dir).process_group(0);
+    launch.set_environment(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()));
+    let mut child = command.kill_on_drop(true).spawn()?;
+    let (stdin, output) = (child.stdin.take(), child.wait_with_output());
+    let feed = OptionFuture::from(stdin.map(async |mut stdin| stdin.write_all(input).await));
+    let Output { status, stdout, stderr } = timeout(limit, async { tokio::join!(feed, output).1 }).await??;
     Ok(Answer {
         exit_code: guardian::exit_code(status),
         stdout,

@@ -98,15 +98,15 @@ pub async fn put_in_order(desk: Desk, instance: Instance, watch: Watch) -> Resul
 pub async fn checks(desk: Desk, plan: Plan) -> Result<Option<Event>, Trouble> {
     let (setting, workspace) = (&desk.setting, &plan.watch.workspace);
     workspace.link_evidence(&setting.order.run_id, &setting.evidence_dir())?;
-    let (mut tree, _) = plan.watch.enforce(&desk, None).await?;
-    let mut results = Vec::new();
+    let (before, mut was_put_back) = plan.watch.enforce(&desk, None).await?;
+    let (mut results, mut tree) = (Vec::new(), before.clone());
     if !plan.is_lost {
         let Some(judged) = unless_stopped(judge(&desk, &plan, tree).await)? else { return Ok(None) };
         (results, tree) = judged;
     }
     // The checks have run the agent's code.
-    if results.iter().any(|result| result.output.is_some()) {
-        let was_put_back;
+    let needs_another_look = was_put_back || tree != before || plan.watch.frozen.is_some();
+    if needs_another_look && results.iter().any(|result| result.output.is_some()) {
         (tree, was_put_back) = plan.watch.enforce(&desk, Some(tree)).await?;
         if was_put_back {
             void(&mut results, "the checks changed a read-only path, so they did not run on this tree");

@@ -50,7 +50,9 @@ impl Workspace {
         if from == to {
             return Ok(Vec::new());
         }
-        self.git.run(["diff-tree", "-r"].iter().chain(options).chain(&[from.0.as_str(), to.0.as_str()])).await
+        // It would read all of the index, and has no use for it.
+        let git = self.git.with_index(&self.own_dir().join("no-index"));
+        git.run(["diff-tree", "-r"].iter().chain(options).chain(&[from.0.as_str(), to.0.as_str()])).await
     }
 
     pub async fn hunks(&self, from: &Tree, to: &Tree) -> Result<Vec<Hunk>, Error> {

@@ -36,14 +36,14 @@ const SETTINGS: &[&str] = &[
     "maintenance.auto=false",
 ];
 
-/// These run no filter and no hook, and write nothing.
-const HARMLESS: &[&str] =
-    &["git diff-tree", "git for-each-ref", "git ls-files", "git ls-tree", "git rev-parse"];
+/// These start no other program and end in a moment, so they need no guardian.
+const HARMLESS: &[&str] = &["config", "diff-tree", "for-each-ref", "ls-files", "ls-tree", "rev-parse"];
 
 #[derive(Clone)]
 pub struct Git {
     launch: Launch,
     spawner: Spawner,
+    also_harmless: &'static [&'static str],
 }
 
 impl Git {
@@ -51,11 +51,15 @@ impl Git {
         let settings = SETTINGS.iter().flat_map(|setting| ["-c", setting]);
         let fixed =
             [("GIT_TERMINAL_PROMPT", "0"), ("GIT_OPTIONAL_LOCKS", "0"), ("GIT_LITERAL_PATHSPECS", "1")];
-        Self { launch: Launch::new("git", settings, dir).unset(INHERITED).set(fixed), spawner }
+        Self {
+            launch: Launch::new("git", settings, dir).unset(INHERITED).set(fixed),
+            spawner,
+            also_harmless: &[],
+        }
     }
 
     fn with<V: Into<OsString>>(&self, variables: impl IntoIterator<Item = (&'static str, V)>) -> Self {
-        Self { launch: self.launch.clone().set(variables), spawner: self.spawner.clone() }
+        Self { launch: self.launch.clone().set(variables), ..self.clone() }
     }
 
     pub fn with_index(&self, index: &Path) -> Self {
@@ -65,13 +69,23 @@ impl Git {
         git
     }
 
+    /// For a caller who knows that `commands` need no guardian either, and that a kill of them does no harm.
+    pub fn unguarded(&self, commands: &'static [&'static str]) -> Self {
+        Self { also_harmless: commands, ..self.clone() }
+    }
+
+    /// Whether reading a file could start a program, such as Git LFS.
+    pub async fn has_filters(&self) -> Result<bool, Error> {
+        Ok(self.yes_or_no(["config", "--get-regexp", r"^filter\."]).await?.1)
+    }
+
     /// The same repository, with its files in `dir`.
     pub fn with_work_tree(&self, dir: &Path, git_dir: &Path) -> Self {
         self.with([("GIT_WORK_TREE", dir), ("GIT_DIR", git_dir)]).within(dir)
     }
 
     pub fn within(&self, dir: &Path) -> Self {
-        Self { launch: Launch { dir: dir.to_owned(), ..self.launch.clone() }, spawner: self.spawner.clone() }
+        Self { launch: Launch { dir: dir.to_owned(), ..self.launch.clone() }, ..self.clone() }
     }
 
     /// `check-ignore` refuses the setting, and takes paths literally anyway.
@@ -85,7 +99,7 @@ impl Git {
     }
 
     pub fn using(&self, spawner: Spawner) -> Self {
-        Self { launch: self.launch.clone(), spawner }
+        Self { spawner, ..self.clone() }
     }
 
     pub fn as_autopilot(&self) -> Self {
@@ -131,8 +145,7 @@ impl Git {
         args: impl IntoIterator<Item = A>,
         input: &[u8],
     ) -> Result<Vec<u8>, Error> {
-        let (launch, command) = self.command(args);
-        succeed(&self.spawner, &launch, input, command).await
+        Ok(self.ask(args, input, 0).await?.stdout)
     }
 
     /// For a command whose exit code 1 is an answer. Gives its output, and whether it exited 0.
@@ -148,17 +161,21 @@ impl Git {
         args: impl IntoIterator<Item = A>,
         input: &[u8],
     ) -> Result<(Vec<u8>, bool), Error> {
-        let (launch, command) = self.command(args);
-        let answer = answer(&self.spawner, &launch, input, command, 1).await?;
+        let answer = self.ask(args, input, 1).await?;
         Ok((answer.stdout, answer.exit_code == 0))
     }
 
-    /// With what messages call it.
-    fn command<A: Into<OsString>>(&self, args: impl IntoIterator<Item = A>) -> (Launch, String) {
+    async fn ask<A: Into<OsString>>(
+        &self,
+        args: impl IntoIterator<Item = A>,
+        input: &[u8],
+        highest: i32,
+    ) -> Result<Answer, Error> {
         let mut launch = self.launch.clone();
         launch.args.extend(args.into_iter().map(Into::into));
-        let command = format!("git {}", launch.args[self.launch.args.len()].display());
-        (launch, command)
+        let name = launch.args[self.launch.args.len()].to_string_lossy();
+        let is_harmless = HARMLESS.iter().chain(self.also_harmless).any(|it| *it == name);
+        answer((!is_harmless).then_some(&self.spawner), &launch, input, format!("git {name}"), highest).await
     }
 }
 
@@ -169,21 +186,21 @@ pub async fn succeed(
     input: &[u8],
     command: String,
 ) -> Result<Vec<u8>, Error> {
-    Ok(answer(spawner, launch, input, command, 0).await?.stdout)
+    Ok(answer(Some(spawner), launch, input, command, 0).await?.stdout)
 }
 
 /// An exit code above `highest` is a failure.
 async fn answer(
-    spawner: &Spawner,
+    guard: Option<&Spawner>,
     launch: &Launch,
     input: &[u8],
     command: String,
     highest: i32,
 ) -> Result<Answer, Error> {
     let started = Instant::now();
-    let answer = match input.is_empty() && HARMLESS.contains(&command.as_str()) {
-        true => process::ask_unguarded(launch, TIME_LIMIT).await,
-        false => spawner.ask(launch, input, TIME_LIMIT).await,
+    let answer = match guard {
+        Some(spawner) => spawner.ask(launch, input, TIME_LIMIT).await,
+        None => process::ask_unguarded(launch, input, TIME_LIMIT).await,
     };
     tracing::debug!(exit_code = answer.as_ref().ok().map(|it| it.exit_code), took = ?started.elapsed(), "{command}");
     match answer {

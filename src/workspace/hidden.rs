@@ -65,6 +65,9 @@ impl Workspace {
         let Some((IgnoreRules(known), start)) = at_start else { return Ok(hidden) };
         let by_products = ByProducts::load(self);
         ignored.retain(|path| !is_cache(&self.root, path) && !by_products.covers(path));
+        if ignored.is_empty() {
+            return Ok(hidden);
+        }
         let left_the_tree: BTreeSet<PathBuf> =
             self.changes(start, tree).await?.into_iter().map(|change| change.path).collect();
         for (path, rule) in self.rules_for(&ignored).await? {

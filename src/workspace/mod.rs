@@ -10,6 +10,7 @@ mod git;
 mod hidden;
 mod history;
 mod lock;
+mod look;
 mod merge;
 mod remote;
 mod snapshot;
@@ -77,6 +78,7 @@ pub struct Workspace {
     is_hollow: bool,
     /// Held while a tree is being kept. Two jobs may keep one tree under one name.
     keeping: Arc<tokio::sync::Mutex<()>>,
+    last_look: Arc<look::LastLook>,
 }
 
 impl Workspace {
@@ -119,6 +121,7 @@ impl Workspace {
             worktrees,
             is_hollow: false,
             keeping: Arc::default(),
+            last_look: Arc::default(),
         }
     }
 

@@ -11,11 +11,13 @@ use tempfile::TempDir;
 
 use super::by_products::{self, ByProducts};
 use super::git::{self, Git};
+use super::look::Look;
 use super::{Change, Error, Workspace, is_evidence};
 use crate::disk::At;
 use crate::facts::{ChangeKind, RunId, Tree};
 use crate::workflow::EVIDENCE_DIR;
 
+const START_ONLY_FILTERS: &[&str] = &["diff-files", "update-index", "write-tree"];
 const KEPT_FOR_GOOD: &str = "_put-back/";
 
 /// What `git ls-files` says of the working tree, sorted by what must be done about each path.
@@ -27,6 +29,10 @@ struct Listing<'a> {
     /// Git has been told not to look at these.
     assumed: Vec<&'a Path>,
     skipped: Vec<&'a Path>,
+}
+
+fn paths_of<'a>(changed: &[&'a [u8]]) -> impl Iterator<Item = &'a Path> {
+    changed.chunks_exact(2).map(|it| git::path(it[1])).filter(|it| !is_evidence(it))
 }
 
 impl Workspace {
@@ -83,15 +89,44 @@ impl Workspace {
     }
 
     async fn snapshot_without(&self, by_products: &ByProducts) -> Result<Tree, Error> {
-        let (_scratch, git) = self.scratch_index(Some(&self.git_dir.join("index")))?;
+        let index = self.git_dir.join("index");
+        let (scratch, git) = self.scratch_index(Some(&index))?;
         // Otherwise each snapshot would walk the evidence, which grows with each item.
         let no_evidence = format!("--exclude={EVIDENCE_DIR}");
-        let (output, changed) = tokio::try_join!(
-            git.run(["ls-files", "-z", "-v", "--cached", "--others", "--exclude-standard", &no_evidence]),
-            git.run(["diff-files", "-z", "--name-status", "--no-renames", "--ignore-submodules=dirty"]),
-        )?;
-        let (mut listing, changed) =
+        let list =
+            git.run(["ls-files", "-z", "-v", "--cached", "--others", "--exclude-standard", &no_evidence]);
+        let compare = async {
+            let git = git.unguarded(if git.has_filters().await? { &[] } else { START_ONLY_FILTERS });
+            let changed = git
+                .run(["diff-files", "-z", "--name-status", "--no-renames", "--ignore-submodules=dirty"])
+                .await?;
+            Ok((git, changed))
+        };
+        let (output, (git, changed)) = tokio::try_join!(list, compare)?;
+        let (listing, changed) =
             (self.sort_listing(&output, by_products), Vec::from_iter(git::fields(&changed)));
+
+        let Listing { untracked, repositories, assumed, skipped, evidence: _ } = &listing;
+        let unindexed = [untracked, repositories, assumed, skipped]
+            .into_iter()
+            .flatten()
+            .copied()
+            .chain(paths_of(&changed));
+        let sources = unindexed.map(|path| self.root.join(path)).chain([index]);
+        let look = scratch.path().metadata().ok().and_then(|fresh| Look::at(sources, &fresh));
+        // Until it is kept, `git gc` may take it.
+        if let Some(tree) = look.as_ref().and_then(|look| self.last_look.tree(look))
+            && self.git.run(["rev-parse", "--verify", &format!("{tree}^{{tree}}")]).await.is_ok()
+        {
+            return Ok(tree);
+        }
+        let tree = Self::build(&git, listing, &changed).await?;
+        look.into_iter().for_each(|look| self.last_look.note(look, tree.clone()));
+        Ok(tree)
+    }
+
+    /// `changed` is what `git diff-files` says: for each file a letter, and its path.
+    async fn build<'a>(git: &Git, mut listing: Listing<'a>, changed: &[&'a [u8]]) -> Result<Tree, Error> {
         git.on_paths(&["update-index", "--no-assume-unchanged"], &listing.assumed).await?;
         git.on_paths(&["update-index", "--no-skip-worktree"], &listing.skipped).await?;
         git.on_paths(&["update-index", "--force-remove"], &listing.evidence).await?;
@@ -100,9 +135,7 @@ impl Workspace {
             && listing.skipped.is_empty()
             && changed.chunks(2).all(|it| it[0] == b"M")
         {
-            listing
-                .untracked
-                .extend(changed.chunks_exact(2).map(|it| git::path(it[1])).filter(|it| !is_evidence(it)));
+            listing.untracked.extend(paths_of(changed));
         } else {
             git.run(["add", "--update", "--sparse"]).await?;
         }
@@ -158,7 +191,7 @@ impl Workspace {
         // Only the run's own process writes these, so a lock on one was left by a crash.
         let _alone = self.keeping.lock().await;
         let _ = fs::remove_file(self.common_dir.join(format!("{reference}.lock")));
-        self.git.run(["update-ref", &reference, &tree.0]).await.map(drop)
+        self.git.unguarded(&["update-ref"]).run(["update-ref", &reference, &tree.0]).await.map(drop)
     }
 
     /// Keeps a tree with changes that are about to be undone. They may be a person's, so it outlasts the run.

@@ -115,3 +115,30 @@ fn a_former_by_product_that_has_become_work_stays_in_when_a_formatter_touches_it
         [[phase]]\nname = 'work'\nrun = 'echo UNTIDY > made'\ncheck = [{ run = 'echo tidy > made', final = true }]";
     Site::new(workflow).run().exits(0).says("1 file: made");
 }
+
+#[test]
+fn a_second_look_misses_no_change_that_keeps_a_files_size_and_time() {
+    let rewrite = "cp -p made $SITE/old; echo b > made; touch -r $SITE/old made";
+    let site =
+        Site::new(&checked_by(rewrite).replace("attempts", "run = 'echo a > made; sleep 0.1'\nattempts"));
+    site.run().exits(0);
+    assert_eq!(site.sh(&format!("git show {}:made", site.report()["tree"].as_str().unwrap())), "b");
+}
+
+#[test]
+fn a_tree_that_a_check_has_pruned_is_built_again() {
+    let site =
+        Site::new(&checked_by("git prune").replace("attempts", "run = 'touch made; sleep 0.1'\nattempts"));
+    site.run().exits(0).says("1 file: made");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_filter_that_hangs_does_not_outlive_the_run() {
+    let site = Site::new(&checked_by("true"));
+    site.sh("git config filter.slow.clean 'touch $SITE/busy; sleep 600'; echo 'new filter=slow' > .gitattributes; echo x > new");
+    let running = site.spawn("run");
+    site.wait_for("busy");
+    running.signal(nix::sys::signal::Signal::SIGKILL);
+    crate::site::wait_until("the end of all processes", || site.processes().is_empty());
+}
