@@ -74,7 +74,7 @@ impl Database {
         let dir = self.path.with_file_name("");
         // SQLite does not wait its turn to switch a new file to WAL.
         let turn = fs::create_dir_all(&dir).and_then(|()| File::open(&dir))?;
-        turn.lock()?;
+        fs2::FileExt::lock_exclusive(&turn)?;
         let connection = Connection::open(&self.path)?;
         connection.busy_timeout(PATIENCE)?;
         let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;

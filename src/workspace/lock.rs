@@ -4,12 +4,13 @@
 //! tree's lock is shared with the guardians, so it is free only once every descendant is gone too. What
 //! the lock files say is for messages; no decision rests on a pid.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
+use std::fs::{self, File, OpenOptions};
 use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use fs2::FileExt;
 use serde::{Deserialize, Serialize};
 
 use super::Workspace;
@@ -60,14 +61,14 @@ fn open(path: &Path) -> Result<File, DiskError> {
 
 /// Locks the file for as long as it is open. It waits for others that hold it, which they do only for a moment.
 pub fn hold(file: &File) -> std::io::Result<()> {
-    file.lock()
+    FileExt::lock_exclusive(file)
 }
 
 /// False if another has the lock.
 fn try_lock(file: &File, path: &Path) -> Result<bool, DiskError> {
-    match file.try_lock() {
-        Err(TryLockError::WouldBlock) => Ok(false),
-        locked => locked.map(|()| true).map_err(Into::into).at("lock", path),
+    match FileExt::try_lock_exclusive(file) {
+        Err(error) if error.kind() == fs2::lock_contended_error().kind() => Ok(false),
+        locked => locked.map(|()| true).at("lock", path),
     }
 }
 
@@ -97,7 +98,7 @@ pub async fn wait_to_hold(path: &Path) -> Result<File, DiskError> {
 }
 
 pub fn is_locked(path: &Path) -> bool {
-    File::open(path).is_ok_and(|file| file.try_lock_shared().is_err())
+    File::open(path).is_ok_and(|file| FileExt::try_lock_shared(&file).is_err())
 }
 
 impl Workspace {
