@@ -30,8 +30,6 @@
 //! Some types here implement `schemars::JsonSchema` for the server's sake. That is no part of the interface.
 
 #![deny(clippy::print_stdout, clippy::print_stderr, missing_docs)]
-// What only a worker uses. CI lints with every feature on.
-#![cfg_attr(not(feature = "temporal"), allow(dead_code))]
 
 /// A regular expression that is fixed in the source, compiled on its first use.
 macro_rules! pattern {
@@ -48,6 +46,8 @@ mod background;
 mod catalog;
 mod checks;
 mod cli;
+// Without Temporal there is no worker, but mirrors of its runs can still be read.
+#[cfg_attr(not(feature = "temporal"), allow(dead_code))]
 mod cluster;
 mod database;
 mod disk;

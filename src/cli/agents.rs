@@ -106,7 +106,7 @@ fn assemble(installed: &Installed, project: &Path, args: Assemble) -> Result<(),
         let copied = pattern!(r"(?m)^\[agent\..*(?:env|headers)\]$").is_match(&rendered);
         let copied =
             copied.then(|| "it holds variables from your workflow; mind any secret among them".to_owned());
-        lost.chain(copied).for_each(|text| styled(NOTABLE, "! ").and(PLAIN, text).to_stderr());
+        lost.chain(copied).for_each(|text| out::notice(text).to_stderr());
     }
     if lookup.json {
         let mut json = json!(assembly);

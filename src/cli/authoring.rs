@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::args::{Choice, Schema};
-use super::out::{self, BAD, DIM, GOOD, NOTABLE, PLAIN, styled};
+use super::out::{self, BAD, DIM, GOOD, PLAIN, styled};
 use super::{Exit, here};
 use crate::disk::At;
 use crate::evidence::Report;
@@ -31,7 +31,7 @@ pub async fn lint(named: Option<&str>, sources: Sources) -> Result<Exit, Refusal
         (!can_verify).then(|| "it has no `final` `run` check, so no run of it is verified".to_owned()),
     );
     styled(GOOD, "✓ ").and(PLAIN, about).to_stdout();
-    warnings.iter().for_each(|warning| styled(NOTABLE, "! ").and(PLAIN, warning).to_stderr());
+    warnings.iter().for_each(|warning| out::notice(warning).to_stderr());
     Ok(Exit::Success)
 }
 
@@ -77,7 +77,7 @@ pub async fn doctor(choice: Choice) -> Result<Exit, Refusal> {
     for finding in findings {
         match finding {
             Diagnosis::Fine(text) => styled(GOOD, "✓ ").and(PLAIN, text),
-            Diagnosis::Warning(text) => styled(NOTABLE, "! ").and(PLAIN, text),
+            Diagnosis::Warning(text) => out::notice(text),
             Diagnosis::Obstacle(Obstacle { cause, cure }) => {
                 exit = Exit::Precondition;
                 styled(BAD, "✗ ").and(PLAIN, cause).and(DIM, format!("\n    {cure}"))

@@ -3,7 +3,7 @@
 use chrono::Local;
 
 use super::args::{self, Afar};
-use super::out::{self, DIM, NOTABLE, PLAIN, styled};
+use super::out::{self, DIM, PLAIN, styled};
 use super::progress::Progress;
 use super::summary::Place;
 use super::{Exit, here, run};
@@ -42,10 +42,13 @@ pub async fn find(id: Option<RunId>, afar: &Afar) -> Result<(Workspace, RunId), 
 pub async fn find_fresh(id: Option<RunId>, afar: &Afar) -> Result<(Workspace, RunId), Refusal> {
     let (workspace, id) = find(id, afar).await?;
     if let Some(mirror) = Mirror::of(&workspace, &id)? {
-        match mirror.refresh().await {
-            Err(refusal) if mirror.is_going() => return Err(refusal),
-            Err(refusal) => out::warning(&format!("this is as it was last seen: {refusal}")),
-            Ok(()) => {}
+        if afar.cluster().is_none()
+            && let Err(refusal) = mirror.refresh().await
+        {
+            if mirror.is_going() {
+                return Err(refusal);
+            }
+            out::warning(&format!("this is as it was last seen: {refusal}"));
         }
         bring_home(&workspace, &id).await?;
     }
@@ -89,11 +92,7 @@ pub async fn follow(mirror: Mirror, known: u64, json: bool, is_detached: bool) -
             if !is_going {
                 return Ok::<_, Refusal>(());
             }
-            follower
-                .wait()
-                .await?
-                .iter()
-                .for_each(|text| progress.print(&styled(NOTABLE, "! ").and(PLAIN, text)));
+            follower.wait().await?.iter().for_each(|text| progress.print(&out::notice(text)));
         }
     };
     let left = tokio::select! {

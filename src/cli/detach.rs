@@ -3,7 +3,7 @@
 use std::io;
 use std::process::ExitCode;
 
-use super::out::{self, DIM, NOTABLE, PLAIN, styled};
+use super::out::{self, DIM, PLAIN, styled};
 use super::{Exit, here};
 use crate::background::{Refused, Starting};
 use crate::runner::{Refusal, store, unreadable};
@@ -25,10 +25,7 @@ pub async fn start(reads_stdin: bool, json: bool) -> Result<ExitCode, Refusal> {
         }
     };
     let report = store::report(&here().await?, &id)?;
-    report
-        .warnings
-        .iter()
-        .for_each(|it| styled(NOTABLE, "! ").and(PLAIN, text::one_line(it, 500)).to_stderr());
+    report.warnings.iter().for_each(|it| out::notice(text::one_line(it, 500)).to_stderr());
     styled(DIM, format!("it is going; to watch: autopilot logs {id} --follow")).to_stderr();
     if json {
         out::json(&report)

@@ -1,7 +1,7 @@
 //! `status`: what a journal says.
 
 use super::args::Afar;
-use super::out::{self, NOTABLE, PLAIN, Styled, styled};
+use super::out::{self, PLAIN, Styled, styled};
 use super::summary::{self, Place};
 use super::{Exit, cluster};
 use crate::cluster::Mirror;
@@ -18,8 +18,7 @@ pub async fn status(id: Option<RunId>, json: bool, afar: &Afar) -> Result<Exit, 
         out::json(&report);
         return Ok(Exit::Success);
     }
-    let warnings =
-        report.warnings.iter().map(|warning| styled(NOTABLE, "! ").and(PLAIN, text::one_line(warning, 500)));
+    let warnings = report.warnings.iter().map(|warning| out::notice(text::one_line(warning, 500)));
     let closing = summary::closing(&report, &Place::of(&workspace, &report));
     summary::phases(&report)
         .into_iter()
@@ -46,14 +45,14 @@ pub async fn status(id: Option<RunId>, json: bool, afar: &Afar) -> Result<Exit, 
     if let Some(decision) = runner::pending_decision(&workspace, &report) {
         let text =
             format!("it has been {} since; to go on: autopilot resume {}", decision.as_done(), report.run_id);
-        styled(NOTABLE, "! ").and(PLAIN, text).to_stdout();
+        out::notice(text).to_stdout();
     }
     if report.verified
         && store::workspace_for(&workspace, &report).snapshot().await.is_ok_and(|tree| tree != report.tree)
     {
         let text =
             format!("the tree has changed since; to check it again: autopilot resume {}", report.run_id);
-        styled(NOTABLE, "! ").and(PLAIN, text).to_stdout();
+        out::notice(text).to_stdout();
     }
     Ok(Exit::Success)
 }

@@ -75,8 +75,12 @@ pub fn result(text: &str) {
     styled(PLAIN, text.trim_end()).to_stdout();
 }
 
+pub fn notice(text: impl AsRef<str>) -> Styled {
+    styled(NOTABLE, "! ").and(PLAIN, text)
+}
+
 pub fn warning(text: &str) {
-    styled(NOTABLE, "! ").and(PLAIN, text::one_line(text, 1000)).to_stderr();
+    notice(text::one_line(text, 1000)).to_stderr();
 }
 
 pub fn json(value: &impl serde::Serialize) {

@@ -63,7 +63,7 @@ async fn work(pool: &Pool, name: &str) -> Result<(), Refusal> {
 }
 
 async fn deliver(pool: &Pool, receipt: Receipt, delivery: Delivery) -> Result<Exit, Refusal> {
-    let Receipt { name, run_id, behind } = &receipt;
+    let Receipt { name, run_id, behind, .. } = &receipt;
     let how = match pool.view(name)?.waiting_for {
         _ if *behind > 0 => format!("{name} has it, behind {}", text::count(*behind, "message")),
         Some(holder) => format!("{name} has it, and waits for run {holder} to leave the working tree"),
@@ -188,7 +188,7 @@ fn check(view: &View) {
             .map(|it| fact("subagent", &format!("{} ({}): {}", it.id, it.agent, it.description))),
     );
     lines.extend(view.findings.iter().rev().take(10).map(|finding| fact("found", &finding.to_string())));
-    lines.extend(view.trouble.iter().map(|why| fact("why", why)));
+    lines.extend(view.detail.iter().map(|why| fact("why", why)));
     if view.status == State::Interrupted {
         lines.push(fact("next", &format!("autopilot pool resume {name}")));
     }

@@ -12,9 +12,8 @@ use crate::runner::{self, Refusal, store};
 use crate::text;
 
 pub async fn report(args::Report { id, format, all }: args::Report) -> Result<Exit, Refusal> {
-    let workspace = here().await?;
     if all {
-        let overview = Overview::of(&inspect::all_reports(&workspace));
+        let overview = Overview::of(&inspect::all_reports(&here().await?));
         match format {
             Format::Json => out::json(&overview),
             Format::Markdown => print_overview(&overview),
@@ -24,7 +23,7 @@ pub async fn report(args::Report { id, format, all }: args::Report) -> Result<Ex
         }
         return Ok(Exit::Success);
     }
-    let (_, id) = cluster::find_fresh(id, &Afar::default()).await?;
+    let (workspace, id) = cluster::find_fresh(id, &Afar::default()).await?;
     let (report, run_dir) = (store::report(&workspace, &id)?, workspace.run_dir(&id));
     let place = Place::of(&workspace, &report);
     if !workspace.is_live(&id) && (!report.worktree || place.worktree.is_some()) {

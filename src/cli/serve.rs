@@ -2,7 +2,7 @@
 
 use tokio::net::TcpListener;
 
-use super::out::{self, DIM, NOTABLE, PLAIN, styled};
+use super::out::{self, DIM, styled};
 use super::{Exit, args, here};
 use crate::process::{Interrupts, SERVER_TOKEN};
 use crate::runner::Refusal;
@@ -35,7 +35,7 @@ pub async fn serve(args: args::Serve) -> Result<Exit, Refusal> {
     styled(DIM, format!("{token}; Ctrl-C ends the server, and no run")).to_stderr();
     if !address.ip().is_loopback() {
         let risk = "other machines can reach this, with no encryption; whoever has the token can run commands as you";
-        styled(NOTABLE, "! ").and(PLAIN, risk).to_stderr();
+        out::notice(risk).to_stderr();
     }
     tokio::select! {
         ended = server::serve(listener, site) => ended?,

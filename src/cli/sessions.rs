@@ -3,7 +3,7 @@
 use chrono::{Local, Utc};
 use serde_json::json;
 
-use super::out::{self, DIM, NOTABLE, PLAIN, styled};
+use super::out::{self, DIM, PLAIN, styled};
 use super::{Exit, args, here};
 use crate::agent::{self, PastSession, Progress};
 use crate::evidence::Activity;
@@ -14,7 +14,7 @@ pub async fn sessions(args: args::Sessions) -> Result<Exit, Refusal> {
     let workspace =
         here().await.or_else(|_| std::env::current_dir().map(|dir| Workspace::without_repository(&dir)))?;
     let unreadable = |file: &std::path::Path, error| {
-        styled(NOTABLE, "! ").and(PLAIN, format!("cannot read {}: {error}", file.display())).to_stderr();
+        out::notice(format!("cannot read {}: {error}", file.display())).to_stderr();
     };
     let sessions = agent::past_sessions(&[workspace.project(), workspace.worktrees_dir()], unreadable)
         .map_err(|obstacle| Refusal::Obstacles(vec![obstacle]))?;

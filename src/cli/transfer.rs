@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::out::{self, NOTABLE, PLAIN, styled};
+use super::out::{self};
 use super::{Exit, here};
 use crate::facts::RunId;
 use crate::runner::{self, Refusal, store};
@@ -13,8 +13,7 @@ pub async fn export(id: Option<RunId>, output: Option<PathBuf>) -> Result<Exit, 
     // Not in the working tree, where it would become part of the work.
     let output = output.unwrap_or_else(|| std::env::temp_dir().join(format!("autopilot-{id}.tar")));
     for session in runner::export(&workspace, &id, &output).await? {
-        styled(NOTABLE, "! ")
-            .and(PLAIN, format!("session {session} is not on this machine; a resume will go on in a new one"))
+        out::notice(format!("session {session} is not on this machine; a resume will go on in a new one"))
             .to_stderr();
     }
     out::result(&output.display().to_string());

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::disk::{self, At};
 use crate::facts::{Commit, RunId, Tree};
-use crate::runner::{Refusal, away, luggage};
+use crate::runner::{Refusal, luggage, store};
 use crate::workspace::{Remote, Workspace};
 
 const FORMAT: u32 = 1;
@@ -170,6 +170,6 @@ impl Replica {
     }
 
     pub fn report(&self) -> Result<crate::evidence::Report, Refusal> {
-        away::report(&self.checkout, &self.id)
+        store::journaled(&self.checkout, &self.id)
     }
 }

@@ -13,6 +13,7 @@ impl Run {
         let node = record.scope.node.as_ref().and_then(|path| self.node(path));
         self.apply_to_run(record, node);
         self.mail.apply(&record.event, node);
+        self.clock.apply(record);
         if let Some(node) = node {
             self.apply_to_node(record, node);
             self.apply_to_approval(&record.event, node);

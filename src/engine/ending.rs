@@ -21,6 +21,11 @@ impl Ending {
         Self { reason: Some(reason), node: None, detail: detail.into() }
     }
 
+    /// By a signal or a command.
+    pub fn stopped(reason: Reason) -> Self {
+        Self::new(reason, "it was asked to stop")
+    }
+
     pub fn passed() -> Self {
         Self { reason: None, node: None, detail: String::new() }
     }

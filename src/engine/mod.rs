@@ -12,6 +12,7 @@ mod approval;
 mod attempt;
 mod bids;
 mod budget;
+mod clock;
 mod decide;
 mod ending;
 mod event;
@@ -95,6 +96,7 @@ pub struct Run {
     asks: u32,
     /// How often a worker has taken the run since an attempt, or the run, last ended.
     fruitless: u32,
+    clock: clock::Clock,
     outage: Option<Outage>,
     paused_until: Option<Timestamp>,
     note: Option<Note>,
@@ -145,6 +147,7 @@ impl Run {
             last_turns: BTreeMap::new(),
             asks: 0,
             fruitless: 0,
+            clock: clock::Clock::default(),
             outage: None,
             paused_until: None,
             note: None,

@@ -13,7 +13,7 @@ pub struct Outline {
     pub on_fail: Option<NodePath>,
     /// What sets it apart, in a word or two each: `for_each`, `worktree` and the like.
     pub traits: Vec<String>,
-    pub outcome: Option<String>,
+    pub conclusion: Option<String>,
     /// Whether it or its workflow has a final check, those of items aside.
     pub is_final: bool,
     /// The phases of its workflow, by their own names.
@@ -45,7 +45,7 @@ impl Outline {
                     .filter(|(holds, _)| *holds)
                     .map(|(_, word)| word.to_owned())
                     .collect(),
-                outcome: phase.outcome.clone(),
+                conclusion: phase.conclusion.clone(),
                 is_final: phase.has_static_finals(),
                 phases: phase.call().map(|call| Self::of(&call.workflow)).unwrap_or_default(),
             }

@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 use super::{Context, Offer, offer, patience};
 use crate::facts::RunId;
-use crate::pool::{Pool, Receipt, Spawn, View};
+use crate::pool::{Pool, Spawn, View};
 use crate::runner::Refusal;
 use crate::runner::cast::Installed;
 use crate::text;
@@ -81,11 +81,11 @@ fn pool(context: Context) -> Pool {
 }
 
 fn brief(view: &View) -> Value {
-    let View { name, status, queued, waiting_for, trouble, spec, cost_usd, .. } = view;
+    let View { name, status, queued, waiting_for, detail, spec, cost_usd, .. } = view;
     let last = view
         .latest()
         .map(|(it, outcome)| json!({ "task": text::one_line(&it.text, 200), "status": outcome.status }));
-    json!({ "name": name, "agent": spec.task.agent, "status": status, "queued": queued, "waiting_for": waiting_for, "trouble": trouble, "cost_usd": cost_usd, "last": last })
+    json!({ "name": name, "agent": spec.task.agent, "status": status, "queued": queued, "waiting_for": waiting_for, "detail": detail, "cost_usd": cost_usd, "last": last })
 }
 
 async fn agents(at: Context, _: Nothing) -> Result<Value, Refusal> {
@@ -97,18 +97,12 @@ async fn agents(at: Context, _: Nothing) -> Result<Value, Refusal> {
 
 async fn spawn(at: Context, order: Spawn) -> Result<Value, Refusal> {
     let (roots, seconds, pool) = (at.roots.clone(), order.wait_seconds, pool(at));
-    delivered(&pool, pool.take_on(order, roots).await?, seconds).await
+    Ok(json!(pool.wait_for(patience(seconds), pool.take_on(order, roots).await?).await?))
 }
 
 async fn message(at: Context, Message { name, text, wait_seconds }: Message) -> Result<Value, Refusal> {
     let pool = pool(at);
-    delivered(&pool, pool.send(&name, &text).await?, wait_seconds).await
-}
-
-/// The outcome if it comes in time, and else the receipt.
-async fn delivered(pool: &Pool, receipt: Receipt, seconds: u64) -> Result<Value, Refusal> {
-    let outcome = timeout(patience(seconds), pool.wait(&receipt.name, &receipt.run_id)).await;
-    outcome.map_or(Ok(json!(receipt)), |outcome| Ok(json!(outcome?)))
+    Ok(json!(pool.wait_for(patience(wait_seconds), pool.send(&name, &text).await?).await?))
 }
 
 async fn check(at: Context, Check { name, wait_seconds }: Check) -> Result<Value, Refusal> {

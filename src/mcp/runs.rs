@@ -10,12 +10,14 @@ use tokio::time::{Instant, sleep};
 use super::pool::Nothing;
 use super::{Context, Offer, offer, patience};
 use crate::background::{self, Start};
+use crate::cluster::Mirror;
 use crate::evidence::{Outcome, Report};
 use crate::facts::RunId;
-use crate::runner::{Refusal, store};
+use crate::runner::{self, Refusal, store};
 use crate::{gate, text};
 
 const POLL: Duration = Duration::from_millis(100);
+const REMOTE_POLL: Duration = Duration::from_secs(2);
 const RUNS_LISTED: usize = 20;
 
 #[derive(Deserialize, JsonSchema)]
@@ -84,8 +86,15 @@ fn standing(report: &Report) -> Value {
 
 async fn watch(at: Context, Watch { run_id, wait_seconds }: Watch) -> Result<Value, Refusal> {
     let (id, deadline) = (store::find(&at.checkout, run_id)?, Instant::now() + patience(wait_seconds));
-    while at.checkout.is_live(&id) && Instant::now() < deadline {
-        sleep(POLL).await;
+    let mirror = Mirror::of(&at.checkout, &id)?;
+    loop {
+        if let Some(mirror) = mirror.as_ref().filter(|mirror| mirror.is_going()) {
+            mirror.refresh().await?;
+        }
+        if !runner::is_going(&at.checkout, &id) || deadline <= Instant::now() {
+            break;
+        }
+        sleep(if mirror.is_some() { REMOTE_POLL } else { POLL }).await;
     }
     Ok(standing(&store::report(&at.checkout, &id)?))
 }

@@ -1,11 +1,11 @@
 //! Standing teammates. Each message to one is a run of its own, on the teammate's one conversation.
 //!
-//! A teammate has a process, its [`worker`], only while it has messages. Whoever sends one sees to it that there is a
-//! worker, and hands it the teammate's lock. So a teammate with open messages and a free lock has been cut off.
+//! A teammate has a process only while it has messages. Whoever sends one sees to it that there is
+//! one, and hands it the teammate's lock. So a teammate with open messages and a free lock has been cut off.
 
 mod order;
 mod view;
-mod worker;
+mod work;
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 
 use chrono::Utc;
 use serde::{Deserialize, Serialize};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 pub use self::order::Spawn;
 pub use self::view::{State, View};
@@ -74,6 +74,8 @@ pub struct Receipt {
     pub run_id: RunId,
     /// How many messages come before it.
     pub behind: usize,
+    /// If it was waited for, and came in time.
+    pub outcome: Option<Outcome>,
 }
 
 impl Pool {
@@ -92,7 +94,7 @@ impl Pool {
         self.checkout.state_dir().join("pool").join(format!("{}.{ending}", name.to_lowercase()))
     }
 
-    fn has_worker(&self, name: &str) -> bool {
+    fn has_process(&self, name: &str) -> bool {
         workspace::is_locked(&self.file(name, "lock"))
     }
 
@@ -162,13 +164,13 @@ impl Pool {
         let (dir, before) = (self.project_of(&teammate)?, self.last_active(name)?);
         let secrets = runner::secrets(&runner::load(None, &dir, Some(Task::default()))?, Vec::new());
         let run_id = RunId(format!("{name}-{}", runner::sortable_id()));
-        // Taken first if it is free, so that nobody sees an open message with no worker.
+        // Taken first if it is free, so that nobody sees an open message with no process.
         let lock = workspace::try_hold(&self.file(name, "lock"))?;
         self.tables.send(name, &secrets.redact(text.trim()), Utc::now(), &run_id.0)?;
         if self.wake(name, &dir, lock)? {
             self.see_begin(name, before).await?;
         }
-        Ok(Receipt { name: name.clone(), run_id, behind })
+        Ok(Receipt { name: name.clone(), run_id, behind, outcome: None })
     }
 
     /// Where it was spawned, wherever the repository has been moved to since.
@@ -182,7 +184,7 @@ impl Pool {
         dir.is_dir().then(|| dir.clone()).ok_or_else(gone)
     }
 
-    /// Starts a worker in `dir` unless there is one, and says whether it has.
+    /// Starts a process in `dir` unless there is one, and says whether it has.
     fn wake(&self, name: &str, dir: &Path, lock: Option<File>) -> Result<bool, Refusal> {
         let lock = lock.map_or_else(|| workspace::try_hold(&self.file(name, "lock")), |it| Ok(Some(it)))?;
         let (Some(lock), path) = (lock, self.file(name, "log")) else { return Ok(false) };
@@ -206,6 +208,7 @@ impl Pool {
             name: teammate.name,
             run_id: RunId(last.run_id),
             behind: open.len(),
+            outcome: None,
         }))
     }
 
@@ -213,7 +216,7 @@ impl Pool {
     pub async fn stop(&self, name: &str) -> Result<usize, Refusal> {
         let (teammate, first) = (self.teammate(name)?, self.open_messages(name)?.into_iter().next());
         if let Some(id) =
-            first.map(|it| RunId(it.run_id)).filter(|id| self.checkout.is_live(id) && !self.has_worker(name))
+            first.map(|it| RunId(it.run_id)).filter(|id| self.checkout.is_live(id) && !self.has_process(name))
         {
             return Err(Refusal::obstacle(
                 format!("run `{id}` has been resumed by hand"),
@@ -226,7 +229,7 @@ impl Pool {
             &self.project_of(&teammate).unwrap_or(self.checkout.project().into()),
             None,
         )?;
-        while self.has_worker(name) && self.open_messages(name)?.iter().any(|message| message.is_withdrawn) {
+        while self.has_process(name) && self.open_messages(name)?.iter().any(|message| message.is_withdrawn) {
             sleep(POLL).await;
         }
         Ok(dropped)
@@ -236,7 +239,7 @@ impl Pool {
     pub async fn remove(&self, name: &str) -> Result<(), Refusal> {
         let name = &self.teammate(name)?.name;
         while self.open_messages(name)?.is_empty() {
-            // A worker that has just finished is still telling of it.
+            // A process that has just finished is still telling of it.
             if let Some(_lock) = workspace::try_hold(&self.file(name, "lock"))? {
                 return Ok(self.tables.remove(name)?);
             }
@@ -248,15 +251,15 @@ impl Pool {
         ))
     }
 
-    /// The outcome of a message, once its notify command has run too. It ends, since the worker's runs do.
+    /// The outcome of a message, once its notify command has run too. It ends, since the process's runs do.
     pub async fn wait(&self, name: &str, run_id: &RunId) -> Result<Outcome, Refusal> {
         loop {
-            let has_worker = self.has_worker(name);
+            let has_process = self.has_process(name);
             match self.tables.message(&run_id.0)? {
-                Some(Message { outcome: Some(outcome), is_notified, .. }) if is_notified || !has_worker => {
+                Some(Message { outcome: Some(outcome), is_notified, .. }) if is_notified || !has_process => {
                     return Ok(outcome);
                 }
-                Some(_) if has_worker => sleep(POLL).await,
+                Some(_) if has_process => sleep(POLL).await,
                 _ => {
                     let view = self.view(name)?;
                     let own = view
@@ -264,9 +267,9 @@ impl Pool {
                         .filter(|(it, _)| it.run_id == *run_id)
                         .map(|(_, outcome)| outcome.clone());
                     let why =
-                        view.trouble.as_deref().or(view.latest().and_then(|(_, it)| it.detail.as_deref()));
+                        view.detail.as_deref().or(view.latest().and_then(|(_, it)| it.detail.as_deref()));
                     let own = own.filter(|it| {
-                        view.trouble.is_none() && matches!(it.status, Status::Error | Status::Waiting)
+                        view.detail.is_none() && matches!(it.status, Status::Error | Status::Waiting)
                     });
                     return own.ok_or_else(|| self.cut_off(name, why.unwrap_or("its process has ended")));
                 }
@@ -274,11 +277,17 @@ impl Pool {
         }
     }
 
+    /// The same for a while.
+    pub async fn wait_for(&self, patience: Duration, receipt: Receipt) -> Result<Receipt, Refusal> {
+        let outcome = timeout(patience, self.wait(&receipt.name, &receipt.run_id)).await.ok().transpose()?;
+        Ok(Receipt { outcome, ..receipt })
+    }
+
     /// Returns once the teammate is at work or has to wait, and fails if its run is refused.
     async fn see_begin(&self, name: &str, before: Option<SystemTime>) -> Result<(), Refusal> {
         loop {
             let view = self.view(name)?;
-            match view.trouble {
+            match view.detail {
                 Some(why) => return Err(self.cut_off(name, &why)),
                 None if view.status != State::Working || self.last_active(name)? != before => return Ok(()),
                 None => sleep(POLL).await,

@@ -21,7 +21,7 @@ pub enum State {
     Working,
     /// Another run is working in its tree.
     Waiting,
-    /// It has open messages, and no worker.
+    /// It has open messages, and no process.
     Interrupted,
 }
 
@@ -38,8 +38,8 @@ pub struct View {
     pub status: State,
     /// The run that has its tree.
     pub waiting_for: Option<RunId>,
-    /// Why its worker has given up, if a run was refused.
-    pub trouble: Option<String>,
+    /// Why its process has given up, if a run was refused.
+    pub detail: Option<String>,
     /// Messages that it has yet to begin.
     pub queued: usize,
     pub description: String,
@@ -98,22 +98,22 @@ impl View {
 impl Pool {
     pub fn view(&self, name: &str) -> Result<View, Refusal> {
         let teammate = self.teammate(name)?;
-        // Asked on both sides of the reading, so that a worker that starts or ends meanwhile is not taken for dead.
-        let had_worker = self.has_worker(name);
+        // Asked on both sides of the reading, so that a process that starts or ends meanwhile is not taken for dead.
+        let had_process = self.has_process(name);
         let stored: Vec<Message> = self.tables.messages(name)?;
-        let has_worker = had_worker || self.has_worker(name);
+        let has_process = had_process || self.has_process(name);
         let current =
             stored.iter().find(|message| message.outcome.is_none()).map(|it| RunId(it.run_id.clone()));
         let Spec { terms, notify, definition, .. } = teammate.spec;
         let holder = self.checkout.holder().map(|holder| holder.run_id);
         let waiting_for = holder
-            .filter(|id| has_worker && !terms.worktree && current.as_ref().is_some_and(|own| own != id));
+            .filter(|id| has_process && !terms.worktree && current.as_ref().is_some_and(|own| own != id));
         let is_untold = notify.is_some() && stored.iter().any(|message| !message.is_notified);
         let status = match &current {
-            None if is_untold && !has_worker => State::Interrupted,
+            None if is_untold && !has_process => State::Interrupted,
             None => State::Idle,
             Some(id) if self.checkout.is_live(id) => State::Working,
-            Some(_) if !has_worker => State::Interrupted,
+            Some(_) if !has_process => State::Interrupted,
             Some(_) if waiting_for.is_some() => State::Waiting,
             Some(_) => State::Working,
         };
@@ -139,7 +139,7 @@ impl Pool {
             schema: 1,
             status,
             waiting_for,
-            trouble: said
+            detail: said
                 .map(|it| it.trim().trim_start_matches("error: ").to_owned())
                 .filter(|it| !it.is_empty()),
             queued: unbegun

@@ -18,11 +18,6 @@ use crate::process::Spawner;
 use crate::text;
 use crate::workspace::Workspace;
 
-/// As its journal has it, whoever may be driving it.
-pub fn report(checkout: &Workspace, id: &RunId) -> Result<Report, Refusal> {
-    Report::read(&checkout.run_dir(id))?.ok_or_else(|| store::never_started(id))
-}
-
 /// Whether a worker has it, or should take it.
 pub fn is_due(checkout: &Workspace, report: &Report) -> bool {
     report.status == Status::Running
@@ -35,7 +30,7 @@ pub fn is_going(checkout: &Workspace, id: &RunId) -> bool {
         return checkout.is_live(id);
     }
     listing(checkout, id).is_ok_and(|listing| match listing.status {
-        Status::Waiting => report(checkout, id).is_ok_and(|report| is_due(checkout, &report)),
+        Status::Waiting => store::journaled(checkout, id).is_ok_and(|report| is_due(checkout, &report)),
         status => status == Status::Running,
     })
 }
@@ -64,9 +59,12 @@ pub async fn start(checkout: &Workspace, id: &RunId, request: &NewRun) -> Result
     let mut preflight = Preflight::from_afar(&setting).await?;
     let publishes = setting.workflow.phases.iter().any(|phase| phase.publish);
     preflight.publishing(&setting, !publishes, request.allow_dirty).await?;
-    let (mut warnings, strays) = (preflight.clear().await?, checkout.uncommitted().await?);
-    if !strays.is_empty() && !request.allow_dirty {
-        let paths = text::some_of(&strays, 10);
+    let mut warnings = preflight.clear().await?;
+    if !publishes
+        && !request.allow_dirty
+        && let strays @ [_, ..] = &checkout.uncommitted().await?[..]
+    {
+        let paths = text::some_of(strays, 10);
         warnings.push(format!(
             "these are not committed, and go to the remote and onto the run's branch: {paths}"
         ));
@@ -121,6 +119,6 @@ pub async fn end(checkout: &Workspace, id: &RunId, ending: Ending) -> Result<(),
 
 /// For a worker, once such an end is safe.
 pub async fn tell_of_end(checkout: &Workspace, id: &RunId) -> Result<(), Refusal> {
-    notify::send(&replay(checkout, id)?.1, "ended", &report(checkout, id)?).await;
+    notify::send(&replay(checkout, id)?.1, "ended", &store::journaled(checkout, id)?).await;
     Ok(())
 }

@@ -23,9 +23,7 @@ use super::preflight::Preflight;
 use super::sessions::Sessions;
 use super::setting::Setting;
 use super::taps::Taps;
-use super::{
-    Trouble, Update, approval, checking, command, handover, listing, notify, store, turn, worktrees,
-};
+use super::{Trouble, Update, checking, dispatch, handover, listing, notify, store};
 use crate::backend::Capability;
 use crate::disk;
 use crate::document::Document;
@@ -33,7 +31,6 @@ use crate::engine::{Ending, Event, Handover, Job, Next, NodeId, Reason, Scope, S
 use crate::evidence::Report;
 use crate::facts::{Timestamp, Usd};
 use crate::rehearsal::Model;
-use crate::text;
 use crate::workspace::Lock;
 
 /// The wall clock can jump, as when a laptop wakes, so a wait for it is looked at again this often.
@@ -47,6 +44,15 @@ pub enum Halt {
     End(Reason),
     /// It does not end, and is left for another worker to go on with.
     Leave,
+}
+
+impl Halt {
+    pub fn ending(self) -> Option<Ending> {
+        match self {
+            Self::End(reason) => Some(Ending::stopped(reason)),
+            Self::Leave => None,
+        }
+    }
 }
 
 impl From<Reason> for Halt {
@@ -135,9 +141,7 @@ impl Runner {
             observer(update);
         };
         let mut looping = Loop {
-            deadline: Instant::now() + setting.workflow.limits.timeout,
-            asking_since: None,
-            excused_until: now(),
+            began: Instant::now(),
             setting: Rc::new(setting),
             script: held.script.as_ref(),
             ledger,
@@ -190,23 +194,16 @@ struct Loop<'a> {
     taps: Taps,
     /// When the inbox is next looked into.
     next_look: Instant,
-    deadline: Instant,
-    /// While a person is being asked, the run's clock stands still.
-    asking_since: Option<Instant>,
-    /// The end of the last wait that has been added to the deadline.
-    excused_until: Timestamp,
+    began: Instant,
 }
 
 impl Loop<'_> {
     /// `None` if the run is left to another worker.
     async fn run(&mut self, interruption: impl Future<Output = Halt>) -> Option<Ending> {
-        let mut interruption = pin!(interruption.map(|halt| match halt {
-            Halt::End(reason) => Some(Ending::new(reason, "it was asked to stop")),
-            Halt::Leave => None,
-        }));
+        let mut interruption = pin!(interruption.map(Halt::ending));
         loop {
             if self.next_look <= Instant::now() && self.read_inbox() {
-                return Some(Ending::new(Reason::Stopped, "it was asked to stop"));
+                return Some(Ending::stopped(Reason::Stopped));
             }
             let wake = match self.advance() {
                 Ok(wake) => wake,
@@ -224,15 +221,12 @@ impl Loop<'_> {
                 return None;
             }
             let nap = wake.map(|at| (at - now()).to_std().unwrap_or_default().min(LONGEST_NAP));
-            let (deadline, is_timed, next_look) =
-                (self.deadline, self.asking_since.is_none(), self.next_look);
+            let deadline = self.ledger.run.time_allowed(&self.in_flight).map(|time| self.began + time);
+            let next_look = self.next_look;
             tokio::select! {
                 biased;
                 ending = &mut interruption => return ending,
-                () = sleep_until(deadline), if is_timed => {
-                    let limit = text::duration(self.setting.workflow.limits.timeout);
-                    return Some(Ending::new(Reason::TimeLimit, format!("the run has had its {limit}")));
-                }
+                Some(()) = OptionFuture::from(deadline.map(sleep_until)) => return Some(self.ledger.run.out_of_time()),
                 () = sleep_until(next_look) => {}
                 () = self.serve() => {}
                 () = sleep(nap.unwrap_or_default()), if nap.is_some() => {}
@@ -255,7 +249,7 @@ impl Loop<'_> {
         let publishes =
             |job: &Job| matches!(job, &Job::Command(it) if self.ledger.run.instance(it).phase().publish);
         self.keeper.as_ref().is_some_and(|keeper| {
-            (self.in_flight.is_empty() && self.excused_until > now() + SHORTEST_PARKING)
+            (self.in_flight.is_empty() && self.ledger.run.usage_resets_at() > now() + SHORTEST_PARKING)
                 || (keeper.drain.is_cancelled() && !self.in_flight.iter().any(publishes))
         })
     }
@@ -311,7 +305,7 @@ impl Loop<'_> {
 
     fn begin(&mut self, job: Job) {
         tracing::debug!(?job, "beginning");
-        match self.work(job) {
+        match dispatch::work(job, self.desk(job.node()), &self.ledger.run, &mut self.sessions) {
             Ok(work) => self.add(job, work),
             Err(error) => self.ledger.stop_for(error.into()),
         }
@@ -320,41 +314,6 @@ impl Loop<'_> {
     fn add(&mut self, job: Job, work: LocalBoxFuture<'static, Done>) {
         self.in_flight.insert(job);
         self.jobs.push(work.map(move |done| (job, done)).boxed_local());
-    }
-
-    fn work(&mut self, job: Job) -> Result<LocalBoxFuture<'static, Done>, minijinja::Error> {
-        let desk = self.desk(job.node());
-        let (setting, run, sessions) = (&self.setting, &self.ledger.run, &mut self.sessions);
-        let mut tenants = |node| sessions.take_within(setting.workspace_of(run, Some(node)).root());
-        Ok(match job {
-            Job::Turn(node) => turn::take(desk, run, node, sessions, false)?.boxed_local(),
-            Job::Compact(node) => turn::take(desk, run, node, sessions, true)?.boxed_local(),
-            Job::Command(node) => plain(command::run(desk, setting.seat(run, node)?)),
-            Job::List(node) => plain(command::list(desk, run, node, setting.seat(run, node)?)),
-            Job::Cut(node) => plain(worktrees::cut(desk, run, node, setting.seat(run, node)?, tenants(node))),
-            Job::Merge(node) => plain(worktrees::merge(desk, run, node, tenants(node))),
-            Job::Checks(_) | Job::Recheck => {
-                plain(checking::checks(desk.clone(), checking::Plan::new(&desk, run)?))
-            }
-            Job::Approval(node) => {
-                self.asking_since = Some(Instant::now());
-                plain(approval::wait(desk, run, node))
-            }
-            Job::Baseline => plain(handover::baseline(desk)),
-            Job::Publish => plain(handover::publish(
-                desk,
-                run.start().clone(),
-                run.tree().clone(),
-                run.doubts().is_empty(),
-            )),
-            Job::Settle => {
-                let watch = Watch {
-                    base: sessions.has_had_any().then(|| run.tree().clone()),
-                    ..Watch::of(&desk, run, None)
-                };
-                plain(checking::settle(desk, std::mem::take(sessions), run.start().tree.clone(), watch))
-            }
-        })
     }
 
     /// Serves the jobs until something happens that the engine should hear of. Cancel-safe.
@@ -401,7 +360,6 @@ impl Loop<'_> {
 
     fn on_done(&mut self, job: Job, Done { outcome, session }: Done) {
         self.in_flight.remove(&job);
-        self.deadline += self.asking_since.take().map(|since| since.elapsed()).unwrap_or_default();
         if let Some((key, session)) =
             job.node().and_then(|node| self.ledger.run.session_key(node)).zip(session)
         {
@@ -437,11 +395,6 @@ impl Loop<'_> {
     /// The same, with its number there.
     fn journal(&mut self, scope: Scope, event: Event) -> Option<u64> {
         let record = self.ledger.commit(scope, event)?;
-        if let Event::Waiting { until, why: Wait::UsageLimit } = record.event {
-            // Turns that run side by side all wait for the same reset.
-            self.deadline += (until - record.at.max(self.excused_until)).to_std().unwrap_or_default();
-            self.excused_until = self.excused_until.max(until);
-        }
         if matches!(
             record.event,
             Event::ApprovalAsked(_)
@@ -505,17 +458,10 @@ impl Loop<'_> {
             if is_there && run.attempt(node).is_some_and(|attempt| attempt.is_unchecked()) {
                 self.add(
                     Job::Checks(node),
-                    plain(checking::put_in_order(desk, run.instance(node).clone(), watch)),
+                    dispatch::plain(checking::put_in_order(desk, run.instance(node).clone(), watch)),
                 );
                 self.drain().await;
             }
         }
     }
-}
-
-/// A job that has no session to give back.
-fn plain(
-    work: impl Future<Output = Result<Option<Event>, Trouble>> + 'static,
-) -> LocalBoxFuture<'static, Done> {
-    work.map(Done::from).boxed_local()
 }

@@ -12,6 +12,7 @@ pub mod cast;
 mod checking;
 mod clean;
 mod command;
+mod dispatch;
 mod doctor;
 mod drive;
 mod equipment;

@@ -178,9 +178,7 @@ impl NewRun {
             (self.script.is_none() && start.rehearsal, "a rehearsal script"),
         ];
         if let Some((_, what)) = differences.into_iter().find(|(differs, _)| *differs) {
-            let id = &start.run_id;
-            let cure = format!("go on with it as it was: autopilot resume {id}; or choose another --run-id");
-            return Err(Refusal::Usage(format!("run `{id}` exists, and was started with {what}\n  {cure}")));
+            return Err(store::taken(&start.run_id, &format!("with {what}")));
         }
         let budget = self.budget.filter(|&budget| Some(budget) != start.budget_usd);
         Ok(Resumption {

@@ -216,15 +216,26 @@ pub fn find(workspace: &Workspace, id: Option<RunId>) -> Result<RunId, Refusal> 
     }
 }
 
+/// The run as its journal has it, whether or not anybody is driving it.
+pub fn journaled(workspace: &Workspace, id: &RunId) -> Result<Report, Refusal> {
+    Report::read(&workspace.run_dir(id))?.ok_or_else(|| never_started(id))
+}
+
 /// The run as it stands, live or not.
 pub fn report(workspace: &Workspace, id: &RunId) -> Result<Report, Refusal> {
     // Asked on both sides of the reading, so that a run that starts or ends meanwhile is not taken for dead.
     let was_live = workspace.is_live(id) || is_away(workspace, id);
-    let mut report = Report::read(&workspace.run_dir(id))?.ok_or_else(|| never_started(id))?;
+    let mut report = journaled(workspace, id)?;
     if report.status == Status::Running && !was_live && !workspace.is_live(id) {
         report.abandon();
     }
     Ok(report)
+}
+
+/// For a request with the id of a run that was started `otherwise`.
+pub fn taken(id: &RunId, otherwise: &str) -> Refusal {
+    let cure = format!("go on with it as it was: autopilot resume {id}; or choose another --run-id");
+    Refusal::Usage(format!("run `{id}` exists, and was started {otherwise}\n  {cure}"))
 }
 
 pub(super) fn never_started(id: &RunId) -> Refusal {

@@ -6,7 +6,6 @@ use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::time::timeout;
 
 use super::api::{Api, Call, Nothing, Problem};
 use super::runs::Text;
@@ -87,7 +86,5 @@ async fn assemble(call: Call, asked: Assemble) -> Result<Value, Problem> {
 async fn spawn(call: Call, order: Spawn) -> Result<Receipt, Problem> {
     let (pool, patience) = (pool(&call), Duration::from_secs(order.wait_seconds.min(LONGEST_WAIT)));
     let receipt = pool.take_on(order, call.site.roots.clone()).await?;
-    // However the wait ends, the teammate's own route tells of it.
-    let _ = timeout(patience, pool.wait(&receipt.name, &receipt.run_id)).await;
-    Ok(receipt)
+    Ok(pool.wait_for(patience, receipt).await?)
 }

@@ -1,11 +1,11 @@
 //! The tools that autopilot serves to the agent. A session keeps the same ones throughout, so the prompt cache holds.
 
+pub mod codex_worker;
 pub mod command;
 mod extension;
 pub mod github;
 pub mod knowledge;
 pub mod memory;
-pub mod worker;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -51,7 +51,7 @@ pub enum Request {
     Memory(memory::Arguments),
     Knowledge(knowledge::Arguments),
     Github(github::Arguments),
-    Worker(worker::Arguments),
+    Worker(codex_worker::Arguments),
     /// One of the workflow's own, or of the calling program's.
     Custom(Map<String, Value>),
 }
@@ -120,7 +120,7 @@ pub fn extra(kit: &Kit) -> impl Iterator<Item = Tool> {
         MEMORY => tool::<memory::Arguments>(name, memory::DESCRIPTION),
         KNOWLEDGE => tool::<knowledge::Arguments>(name, &knowledge::description(&kit.knowledge)),
         GITHUB => github::offered(&kit.github),
-        WORKER => tool::<worker::Arguments>(name, worker::DESCRIPTION),
+        WORKER => tool::<codex_worker::Arguments>(name, codex_worker::DESCRIPTION),
         _ => {
             let own = kit.commands[name].clone();
             Tool { name: name.to_owned(), description: own.description, schema: own.schema }

@@ -27,7 +27,7 @@ pub struct Phase {
     pub rerun_on_change: bool,
     pub for_each: Option<ForEach>,
     pub outputs: Declared,
-    pub outcome: Option<String>,
+    pub conclusion: Option<String>,
     pub writes: bool,
     pub worktree: bool,
     pub setup: Option<String>,
@@ -218,7 +218,7 @@ impl Phase {
         let checks =
             Vec::from_iter(self.checks.iter().map(|check| (&check.name, &check.kind, check.is_final)));
         let edges = (BTreeSet::from_iter(self.needs.iter().map(name)), self.fork.as_ref().map(name));
-        let manner = (self.approval, self.publish, self.writes, self.worktree, &self.outcome);
+        let manner = (self.approval, self.publish, self.writes, self.worktree, &self.conclusion);
         format!("{:?}", (work, list, checks, edges, &self.when, &self.outputs, manner))
     }
 }

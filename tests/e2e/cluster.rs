@@ -4,7 +4,7 @@ use nix::sys::signal::{Signal, kill};
 use serde_json::{Value, json};
 
 use crate::fleet::Fleet;
-use crate::site::{API_KEY, Site, assert_has, assert_lacks, one_phase, turn, wait_until, work};
+use crate::site::{API_KEY, Site, assert_has, assert_lacks, one_phase, repository, turn, wait_until, work};
 
 const HASTY: &str = "--heartbeat-timeout 6s";
 const CHECKED: &str = "check = [{ run = 'sh test.sh', final = true }]";
@@ -349,4 +349,17 @@ fn a_push_that_the_remote_turns_down_is_shown() {
     wait_until("the warning", || running.stderr().contains("too large"));
     site.sh("rm ../full");
     running.wait().exits(0).says("the run's branch is here, but not on the remote");
+}
+
+#[test]
+fn a_state_and_a_history_of_format_1_go_on_with_the_request_that_waits_for_them() {
+    let site = Site::new("").env("STORED", repository().join("fixtures/formats/cluster-1").to_str().unwrap());
+    site.sh("gzip -dc $STORED/temporal.db.gz > ../temporal.db");
+    let fleet = Fleet::new(site);
+    let site = &fleet.site;
+    site.sh("git -C ../remote.git fetch -q $STORED/remote.bundle 'refs/*:refs/*'");
+    let _worker = fleet.worker("a", "");
+    assert_has(&site.sh("temporal workflow result -w autopilot/stored"), "passed");
+    site.autopilot(&format!("status stored {}", fleet.flags())).exits(0).says("passed, verified");
+    assert_eq!(site.sh("git show autopilot/stored:made"), "once");
 }

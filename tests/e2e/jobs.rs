@@ -62,7 +62,7 @@ fn fix_issue_says_so_if_there_is_nothing_to_change() {
     let site = with_a_forge(Site::new("").script(&turn("triage", 1, triage)));
     site.autopilot(FIX_ISSUE).exits(0).says("passed (nothing to change), not verified");
     assert_eq!(
-        json!([site.status()["outcome"], site.sh("git branch"), site.has("../pull")]),
+        json!([site.status()["conclusion"], site.sh("git branch"), site.has("../pull")]),
         json!(["nothing to change", "* main", false])
     );
     site.autopilot("report").says("It works as intended.");

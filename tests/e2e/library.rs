@@ -24,6 +24,7 @@ fn a_session_keeps_its_history_from_agent_to_agent() {
     assert_eq!(stdout, lines.concat());
     assert_has(&site.conversation(), "in your answer: the goal");
     assert_has(&site.requests().pop().unwrap()["body"]["system"].to_string(), "what is wrong with a change");
+    assert_eq!(site.example("session", &["more", session]).wait().exits(0).stdout, stdout);
 }
 
 #[test]

@@ -42,7 +42,7 @@ fn a_client_spawns_messages_and_finds_a_teammate() {
     ];
     let (_site, results) = client(Site::new(""), &calls, &task("{ say = 'Covered.' }"));
     assert_eq!(json_of(&results[0]).as_array().unwrap().len(), 6);
-    let (first, second) = (json_of(&results[2])["outcome"].clone(), json_of(&results[3]));
+    let (first, second) = (json_of(&results[2])["outcome"].clone(), json_of(&results[3])["outcome"].clone());
     assert_eq!([&first["summary"], &second["summary"]], ["Covered.", "Covered."]);
     assert_eq!(
         (&first["run_id"], &first["session_id"]),

@@ -149,7 +149,9 @@ fn assembly_and_the_pool_are_reached() {
         server.post("/api/agents/assemble", json!({ "problem": "debug a crash" }), 200),
         site.autopilot("agents assemble 'debug a crash' --json").json()
     );
-    server.post("/api/pool", json!({ "name": "debugger", "task": "Why?", "wait_seconds": 100 }), 200);
+    let receipt =
+        server.post("/api/pool", json!({ "name": "debugger", "task": "Why?", "wait_seconds": 100 }), 200);
+    assert_eq!(receipt["outcome"]["summary"], "It is the lock.");
     assert_has(&server.get("/api/pool/debugger").to_string(), "It is the lock.");
     server.post("/api/pool/debugger/message", json!({ "text": "Which lock?" }), 200);
     wait_until("the message", || site.conversation().contains("Which lock?"));

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::site::{Site, repository};
+use crate::site::{BREAK, MEND, Site, one_phase, repository, turn};
 
 /// Each command, with its `--help`.
 pub fn commands(site: &Site) -> Vec<(String, String)> {
@@ -40,8 +40,78 @@ fn flatten(path: &str, value: &Value, lines: &mut BTreeSet<String>) {
     }
 }
 
+/// A line for each field of a sample, and for its type.
+fn shape(path: &str, value: &Value, lines: &mut BTreeSet<String>) {
+    let is_keyed_by_the_user =
+        ["env", "inputs", "models", "agents", "tools"].iter().any(|it| path.ends_with(it));
+    let kind = match value {
+        Value::Object(fields) => {
+            let name = |key| if is_keyed_by_the_user { "*" } else { key };
+            return fields
+                .iter()
+                .for_each(|(key, value)| shape(&format!("{path} .{}", name(key)), value, lines));
+        }
+        Value::Array(items) => {
+            items.iter().for_each(|item| shape(&format!("{path} []"), item, lines));
+            " array"
+        }
+        Value::Null => "",
+        Value::Bool(_) => " boolean",
+        Value::Number(_) => " number",
+        Value::String(_) => " string",
+    };
+    lines.extend([path.to_owned(), format!("{path}{kind}")]);
+}
+
+/// What has no schema, from a run that has failed once. Also the tools that its agent was given.
+fn samples(lines: &mut BTreeSet<String>) {
+    let head = "agent.extra_tools = ['finding', 'think', 'memory', 'knowledge_search', 'github']\nknowledge.folders = ['.']";
+    let script =
+        turn("work", 1, &format!("{{ bash = 'git push --force' }}, {BREAK}")) + &turn("work", 2, MEND);
+    let site = Site::new(&one_phase(head, "")).script(&script);
+    site.program("gh", "#!/bin/sh");
+    site.run().exits(0);
+    for tool in site.request_of("work")["tools"].as_array().unwrap() {
+        let name = tool["name"].as_str().filter(|name| name.starts_with("mcp__"));
+        name.into_iter().for_each(|name| flatten(name, &tool["input_schema"], lines));
+    }
+    site.write("since", "");
+    for command in [
+        "agents assemble 'review the tests' --explain --json",
+        "agents list --json",
+        "agents show tester --json",
+        "gate --rerun --json",
+        "report --all --format json",
+        "run --dry-run --json",
+        "sessions --json",
+    ] {
+        shape(command, &site.autopilot(command).json(), lines);
+    }
+    for line in site.autopilot("logs --json").stdout.lines() {
+        shape("logs --json", &serde_json::from_str(line).unwrap(), lines);
+    }
+    shape("hooks.jsonl", &site.log("hooks").into(), lines);
+    for mut line in site.log("transcript") {
+        line["message"].take();
+        shape("transcript.jsonl", &line, lines);
+    }
+}
+
+fn mcp_tools(site: &Site) -> Vec<Value> {
+    let client = json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": { "name": "a", "version": "1" } });
+    let messages = [
+        json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": client }),
+        json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }),
+        json!({ "jsonrpc": "2.0", "id": 2, "method": "tools/list" }),
+    ];
+    site.write("asked", messages.map(|it| format!("{it}\n")).concat());
+    let ask = "cat asked; until grep -qs pool_spawn answers; do sleep 0.02; done";
+    let answer = site.sh(&format!("git init -q; {{ {ask}; }} | $AUTOPILOT mcp > answers; tail -n 1 answers"));
+    serde_json::from_str::<Value>(&answer).unwrap()["result"]["tools"].as_array().unwrap().clone()
+}
+
 #[test]
-fn no_command_flag_key_field_or_route_has_gone_or_changed() {
+fn no_command_flag_key_field_tool_or_route_has_gone_or_changed() {
     let (site, mut lines) = (Site::empty(), BTreeSet::new());
     let words = regex::Regex::new(r"(?m)^ {2,6}((?:-\w, )?--?[\w-]+(?: \[?<)?|[\[<][A-Z]\S*)").unwrap();
     for (command, help) in commands(&site) {
@@ -52,6 +122,10 @@ fn no_command_flag_key_field_or_route_has_gone_or_changed() {
     for kind in ["workflow", "rehearsal", "report", "openapi"] {
         flatten(kind, &site.autopilot(&format!("schema {kind}")).json(), &mut lines);
     }
+    for tool in mcp_tools(&site) {
+        flatten(&format!("mcp {}", tool["name"].as_str().unwrap()), &tool["inputSchema"], &mut lines);
+    }
+    samples(&mut lines);
     let file = repository().join("fixtures/surface.txt");
     let stored = BTreeSet::from_iter(std::fs::read_to_string(&file).unwrap().lines().map(str::to_owned));
     let gone = Vec::from_iter(stored.difference(&lines));

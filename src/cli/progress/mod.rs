@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use self::answer::Answer;
 use self::live::Live;
-use super::out::{BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, Styled, styled};
+use super::out::{self, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, Styled, styled};
 use crate::engine::{Event, Record, Reopening, Wait};
 use crate::evidence::{self, Report};
 use crate::facts::{ClaimStatus, short_tool_name};
@@ -192,7 +192,7 @@ impl Progress {
             }
             Event::ItemsListed { items } => line(DIM, " ", text::count(items.len(), "item")),
             Event::Merged { tree: Some(_), .. } if is_log => line(DIM, " ", "merged".to_owned()),
-            Event::Reloaded(_) => Some(styled(NOTABLE, "! ").and(PLAIN, report.reloads.last()?.in_words())),
+            Event::Reloaded(_) => Some(out::notice(report.reloads.last()?.in_words())),
             Event::PhaseReopened(Reopening { by: Some(by), .. }) => {
                 line(NOTABLE, "↩", format!("going back, with the findings of {by}"))
             }
@@ -205,7 +205,7 @@ impl Progress {
                     format!("{}: going on in {pause}, and using no attempt", wait_reason(*why)),
                 )
             }
-            event if name.is_empty() => Some(styled(NOTABLE, "! ").and(PLAIN, evidence::warning(event)?)),
+            event if name.is_empty() => Some(out::notice(evidence::warning(event)?)),
             event => line(NOTABLE, "!", evidence::warning(event)?),
         }
     }

@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use super::replica::Replica;
 use crate::engine::{Ending, Reason, Status};
 use crate::facts::{Commit, RunId};
-use crate::runner::{self, Halt, Keeper, Refusal, Resumption, away, luggage};
+use crate::runner::{self, Halt, Keeper, Refusal, Resumption, away, luggage, store};
 use crate::workspace::{self, Remote, Workspace};
 use crate::{journal, text};
 
@@ -157,7 +157,7 @@ impl Segment<'_> {
             return Ok(None);
         } else if let Some(next) = self.rest()? {
             // The last worker may have died between its two pushes.
-            let published = away::report(&self.checkout, &self.id)?.commit;
+            let published = store::journaled(&self.checkout, &self.id)?.commit;
             self.push_branch(published.as_ref()).await;
             return Ok(Some(next));
         }
@@ -170,14 +170,14 @@ impl Segment<'_> {
                 return Ok(Some(Next::Again));
             }
         }
-        let report = away::report(&self.checkout, &self.id)?;
+        let report = store::journaled(&self.checkout, &self.id)?;
         self.say(&if report.status == Status::Running { "handed on".to_owned() } else { report.headline() });
         Ok(Some(self.rest()?.unwrap_or(Next::Again)))
     }
 
     /// What the run is waiting for, unless it is to be driven now.
     fn rest(&self) -> Result<Option<Next>, Refusal> {
-        let report = away::report(&self.checkout, &self.id)?;
+        let report = store::journaled(&self.checkout, &self.id)?;
         let wait = report.waiting_until.and_then(|until| (until - Utc::now()).to_std().ok());
         Ok(match away::is_due(&self.checkout, &report) {
             true => wait.map(|wait| Next::Sleep { seconds: wait.as_secs() + 1 }),
@@ -200,7 +200,7 @@ impl Segment<'_> {
         if let Err(error) = checkout.fetch_origin().await {
             self.say(&format!("it goes on without the branches of `origin`: {error}"));
         }
-        let report = away::report(checkout, id)?;
+        let report = store::journaled(checkout, id)?;
         luggage::unpack(checkout, &report, true)?;
         if let Some(commit) = &report.commit {
             checkout.advance_branch(id, commit).await?;
@@ -212,10 +212,7 @@ impl Segment<'_> {
         );
         let runner = tokio::select! {
             runner = resuming => runner.map_err(|it| Cut::Ending(Ending::new(Reason::WorkerRefused, format!("worker {}: {it}", post.name))))?,
-            halt = self.tether.halt() => return match halt {
-                Halt::Leave => Ok(()),
-                Halt::End(reason) => Err(Cut::Ending(Ending::new(reason, "it was asked to stop"))),
-            },
+            halt = self.tether.halt() => return halt.ending().map_or(Ok(()), |ending| Err(Cut::Ending(ending))),
             () = post.drain.cancelled() => return Ok(()),
         };
 

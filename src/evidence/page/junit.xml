@@ -2,7 +2,7 @@
 <testsuites name="autopilot {{ run.run_id }}" time="{{ run.duration_ms / 1000 }}">
   <testsuite name="run" tests="1" failures="{{ 0 if run.verified else 1 }}" errors="0" skipped="0">
     <testcase classname="run" name="passed and verified" time="{{ run.duration_ms / 1000 }}">
-      {%- if not run.verified %}<failure message="{{ outcome }}">{{ grounds or "" }}</failure>{% endif -%}
+      {%- if not run.verified %}<failure message="{{ headline }}">{{ grounds or "" }}</failure>{% endif -%}
     </testcase>
   </testsuite>
   {%- for phase in phases %}

@@ -96,7 +96,7 @@ fn about(report: &Report) -> Value {
         json!({ "name": name, "status": status, "failure": failure, "spend": spend, "duration_ms": duration_ms, "checks": checks, "outputs": outputs })
     };
     let phases = Value::from_iter(report.all_phases().map(flat));
-    json!({ "run": report, "outcome": report.headline(), "grounds": report.grounds(), "cautions": report.cautions(), "phases": phases })
+    json!({ "run": report, "headline": report.headline(), "grounds": report.grounds(), "cautions": report.cautions(), "phases": phases })
 }
 
 fn render(template: &str, mut values: Value) -> String {

@@ -22,7 +22,7 @@ impl Report {
             reason: None,
             detail: None,
             stopped_in: None,
-            outcome: None,
+            conclusion: None,
             verified: false,
             rehearsal: start.rehearsal,
             worktree: start.worktree,
@@ -186,7 +186,7 @@ impl Report {
             Event::RunResumed(resume) => {
                 (self.status, self.reason, self.detail, self.stopped_in) =
                     (Status::Running, None, None, None);
-                (self.verified, self.outcome, self.tree) = (false, None, resume.tree.clone());
+                (self.verified, self.conclusion, self.tree) = (false, None, resume.tree.clone());
                 self.budget_usd = resume.budget_usd.or(self.budget_usd);
                 self.change_phases(PhaseStatus::Interrupted, PhaseStatus::Running);
             }
@@ -277,7 +277,7 @@ impl Report {
         if ending.status() == Status::Passed {
             self.phases.iter_mut().for_each(|phase| phase.for_each_mut(&mut PhaseReport::restore_pass));
             let passed = self.phases.iter().filter(|phase| phase.status == PhaseStatus::Passed);
-            self.outcome = passed.filter_map(|phase| phase.outline.outcome.clone()).next_back();
+            self.conclusion = passed.filter_map(|phase| phase.outline.conclusion.clone()).next_back();
         }
     }
 

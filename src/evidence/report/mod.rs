@@ -40,8 +40,8 @@ pub struct Report {
     pub detail: Option<String>,
     /// The phase that the reason is about.
     pub stopped_in: Option<NodePath>,
-    /// How it came out in the workflow's own words, if a phase with an `outcome` has passed.
-    pub outcome: Option<String>,
+    /// How it came out in the workflow's own words, if a phase with a `conclusion` has passed.
+    pub conclusion: Option<String>,
     /// Whether the run passed, has a final `run` check, and all of those held on `tree`.
     pub verified: bool,
     /// Whether the model was scripted.
@@ -282,10 +282,11 @@ impl Report {
 
     /// `passed, verified`, or `stalled (STALLED_SAME_BLOCKER)`.
     pub fn headline(&self) -> String {
-        let outcome = self.outcome.as_ref().map(|outcome| format!(" ({outcome})")).unwrap_or_default();
+        let conclusion =
+            self.conclusion.as_ref().map(|conclusion| format!(" ({conclusion})")).unwrap_or_default();
         match (self.status, self.reason) {
-            (Status::Passed, _) if self.verified => format!("passed{outcome}, verified"),
-            (Status::Passed, _) => format!("passed{outcome}, not verified"),
+            (Status::Passed, _) if self.verified => format!("passed{conclusion}, verified"),
+            (Status::Passed, _) => format!("passed{conclusion}, not verified"),
             (status, Some(reason)) => format!("{status} ({reason})"),
             (status, None) => status.to_string(),
         }
@@ -361,7 +362,7 @@ impl Report {
         })
     }
 
-    /// What the outcome rests on.
+    /// What its status rests on.
     pub fn grounds(&self) -> Option<String> {
         match self.status {
             Status::Passed if self.verified => {

@@ -1,16 +1,16 @@
 //! One turn: gets a session, sends the prompt, and journals what comes back until the turn ends.
 
+mod codex_worker;
 mod serving;
 mod tool_calls;
-mod worker;
 
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use tokio::time::{Instant, sleep_until};
 
+pub use self::codex_worker::options as worker_options;
 use self::tool_calls::ToolCalls;
-pub use self::worker::options as worker_options;
 use super::checking::Plan;
 use super::job::{Desk, Done, Message};
 use super::sessions::Sessions;

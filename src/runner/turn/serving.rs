@@ -93,10 +93,13 @@ impl Server {
                 setting.scripted_model.is_some(),
                 arguments,
             )),
-            Ok(Request::Worker(arguments)) => {
-                super::worker::run(self.desk.clone(), self.seat.clone(), arguments, Rc::clone(&self.jobs))
-                    .boxed_local()
-            }
+            Ok(Request::Worker(arguments)) => super::codex_worker::run(
+                self.desk.clone(),
+                self.seat.clone(),
+                arguments,
+                Rc::clone(&self.jobs),
+            )
+            .boxed_local(),
             Ok(Request::Custom(arguments)) => {
                 match setting.extensions.tools.iter().find(|own| own.tool.name == name) {
                     Some(own) => reply(own.clone().call(arguments.into())),

@@ -154,7 +154,7 @@ impl Compiler<'_> {
             rerun_on_change: phase.rerun_on_change,
             for_each,
             outputs: self.outputs(phase),
-            outcome: phase.outcome.as_deref().map(|words| text::one_line(words, 80)),
+            conclusion: phase.conclusion.as_deref().map(|words| text::one_line(words, 80)),
             writes: phase.writes.unwrap_or(true),
             worktree,
             setup: setup.or_else(|| called?.setup.clone()).or(defaults.setup.map(str::to_owned)),

@@ -54,7 +54,7 @@ impl Compiler<'_> {
                 .call(named, phase, agent)
                 .map_or(Work::OnlyChecks, |call| Work::Workflow(Box::new(call)));
         }
-        let has_a_use = phase.approval || phase.outcome.is_some() || set(phase.publish.as_ref()).is_some();
+        let has_a_use = phase.approval || phase.conclusion.is_some() || set(phase.publish.as_ref()).is_some();
         if phase.run.is_none() && phase.check.is_empty() && !has_a_use {
             let hint = "give it a `prompt`, a `run` or a `check`";
             self.missing(written.span(), format!("phase `{name}` has nothing to do"), hint);

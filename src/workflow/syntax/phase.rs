@@ -57,7 +57,7 @@ pub struct Phase {
     #[schemars(with = "BTreeMap<String, Value>")]
     pub outputs: BTreeMap<Text, Value>,
     /// A few words for how the run came out, if this phase passes.
-    pub outcome: Option<String>,
+    pub conclusion: Option<String>,
     /// With `false` the phase may not change the tree, and so can share it with others. Default: true.
     pub writes: Option<bool>,
     /// Work in a worktree, which is merged back once the phase or the item has passed.

@@ -1,6 +1,6 @@
 //! A teammate's process. It takes the messages in order, and ends when there are none.
 //!
-//! A kill may come at any point. Each message has its run's id from the start, so the next worker goes on with that run.
+//! A kill may come at any point. Each message has its run's id from the start, so the next process goes on with that run.
 
 use std::fs::File;
 use std::io;
@@ -170,7 +170,7 @@ impl Pool {
         }
     }
 
-    /// A worker that a notify command has started ends with that command, as all its descendants do.
+    /// A process that a notify command has started ends with that command, as all its descendants do.
     fn wake_those_told_since(&self, time: Timestamp) -> Result<(), Refusal> {
         for name in self.tables.names()? {
             if self.open_messages(&name)?.iter().any(|message| message.sent_at >= time) {

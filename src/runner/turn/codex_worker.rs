@@ -24,7 +24,7 @@ use crate::runner::setting::Setting;
 use crate::runner::{Trouble, host};
 use crate::text;
 use crate::tools::Reply;
-use crate::tools::worker::{Access, Arguments, misplaced};
+use crate::tools::codex_worker::{Access, Arguments, misplaced};
 use crate::workflow::AgentSettings;
 use crate::workspace::{self, Workspace};
 

@@ -1,0 +1,168 @@
+//! A run of a cluster, as the repository that it was sent from has it.
+//!
+//! Every view works on the mirror as on any run.
+
+mod bulk;
+mod open;
+mod steering;
+
+use std::fs;
+use std::time::Duration;
+
+pub use self::bulk::{adopt_all, refresh_all};
+use self::open::{Open, marker};
+pub use self::steering::{steer, stop};
+use super::{Cluster, Server};
+use crate::disk::At;
+use crate::engine::Status;
+use crate::evidence::Evidence;
+use crate::facts::RunId;
+use crate::journal;
+use crate::runner::{self, NewRun, Refusal, Resumption, away, store};
+use crate::workspace::{self, Remote, Workspace};
+
+#[derive(Clone)]
+pub struct Mirror {
+    pub checkout: Workspace,
+    pub id: RunId,
+    pub cluster: Cluster,
+}
+
+impl Mirror {
+    /// `None` for a run that is not on a cluster.
+    pub fn of(checkout: &Workspace, id: &RunId) -> Result<Option<Self>, Refusal> {
+        Ok(marker(checkout, id)?.map(|it| Self {
+            checkout: checkout.clone(),
+            id: id.clone(),
+            cluster: it.cluster,
+        }))
+    }
+
+    /// Of a run that need not be known here yet.
+    pub fn on(cluster: Cluster, checkout: &Workspace, id: &RunId) -> Result<Self, Refusal> {
+        if !store::is_away(checkout, id) && journal::last_written(&checkout.run_dir(id)).is_some() {
+            return Err(Refusal::Usage(format!(
+                "run `{id}` exists here, and not on a cluster\n  choose another id"
+            )));
+        }
+        Ok(Self { checkout: checkout.clone(), id: id.clone(), cluster })
+    }
+
+    pub async fn refresh(&self) -> Result<(), Refusal> {
+        self.open().await?.pull().await
+    }
+
+    /// Refreshes it. If the remote no longer has the run, what is here becomes a run like any other.
+    pub async fn refresh_or_let_go(&self) -> Result<(), Refusal> {
+        let mut open = self.open().await?;
+        if open.try_pull().await? {
+            return Ok(());
+        }
+        let marker = self.checkout.run_dir(&self.id).join(store::CLUSTER_FILE);
+        Ok(fs::remove_file(&marker).at("remove", &marker)?)
+    }
+
+    /// How its workflow has ended, if Temporal says so at once.
+    pub async fn workflows_end(&self) -> Option<String> {
+        let pulse = async { Server::connect(&self.cluster).await?.pulse(&self.id).await };
+        tokio::time::timeout(Duration::from_secs(2), pulse).await.ok()?.ok()?.end
+    }
+
+    /// Its worker has tried that too, but could tell nobody if it failed.
+    pub async fn push_branch(&self) -> Result<(), Refusal> {
+        let Some(commit) = store::journaled(&self.checkout, &self.id)?.commit else { return Ok(()) };
+        Ok(Remote::new(&self.checkout, &self.cluster.remote).push_branch(&self.id, &commit).await?)
+    }
+
+    pub fn is_going(&self) -> bool {
+        runner::is_going(&self.checkout, &self.id)
+    }
+
+    /// Starts the run or, if the remote has it, goes on with it. Gives how many records it had before.
+    pub async fn start(&self, request: &NewRun) -> Result<u64, Refusal> {
+        let (server, mut open) = (Server::connect(&self.cluster).await?, self.open().await?);
+        let is_new = !open.try_pull().await?;
+        if is_new && open.replica.base.is_none() {
+            let sent = open.amend(async || away::start(&self.checkout, &self.id, request).await).await;
+            let explained = |refusal: Refusal| match refusal {
+                Refusal::Trouble(_) if self.checkout.is_shallow() => refusal.with_cure(
+                    "this clone is shallow; unless the remote has its history: git fetch --unshallow".into(),
+                ),
+                other => other,
+            };
+            if sent.map_err(explained)? {
+                return self.ring(&server).await.map(|()| 0);
+            }
+        }
+        if is_new {
+            open.pull().await?;
+        }
+        // Its pass would say nothing of this checkout.
+        let report = open.replica.report()?;
+        if ![report.start_tree, report.tree].contains(&self.checkout.snapshot().await?) {
+            return Err(store::taken(&self.id, "on another tree"));
+        }
+        self.go_on(&server, open, || away::continuing(&self.checkout, &self.id, request)).await
+    }
+
+    pub async fn resume(&self, resumption: impl Fn() -> Result<Resumption, Refusal>) -> Result<u64, Refusal> {
+        let (server, mut open) = (Server::connect(&self.cluster).await?, self.open().await?);
+        open.pull().await?;
+        self.go_on(&server, open, resumption).await
+    }
+
+    /// `open` has just been pulled.
+    async fn go_on(
+        &self,
+        server: &Server,
+        mut open: Open,
+        resumption: impl Fn() -> Result<Resumption, Refusal>,
+    ) -> Result<u64, Refusal> {
+        loop {
+            let (id, resumption, mut records) = (&self.id, resumption()?, 0);
+            journal::read(&self.checkout.run_dir(id), |record| records = record.seq)?;
+            let is_going = self.is_going();
+            if is_going && resumption.has_orders() {
+                let cure = format!("tell its agent with `autopilot send {id}`, or stop it first");
+                return Err(Refusal::obstacle(format!("run `{id}` is going"), cure));
+            } else if open.replica.report()?.status == Status::Passed && !resumption.has_orders() {
+                return Ok(records);
+            } else if is_going || open.amend(async || away::resume(&self.checkout, id, resumption)).await? {
+                return self.ring(server).await.map(|()| records);
+            }
+            open.pull().await?;
+        }
+    }
+
+    async fn ring(&self, server: &Server) -> Result<(), Refusal> {
+        let cure = format!("the remote has it all; to send it on: autopilot resume {}", self.id);
+        server.ring(&self.id).await.map_err(|refusal| refusal.with_cure(cure))
+    }
+
+    /// Brings the branch and the evidence of a run that has ended. Gives a warning if the branch could not be moved.
+    pub async fn bring_home(&self) -> Result<Option<String>, Refusal> {
+        let mut open = self.open().await?;
+        let (report, is_new) = (open.replica.report()?, open.marker.brought != open.marker.state);
+        let (dir, mut warning) = (store::evidence_dir(&self.checkout, &report), None);
+        if report.status == Status::Running {
+            return Ok(None);
+        }
+        if let Some(commit) = report.commit.as_ref().filter(|_| is_new)
+            && let Err(error) = self.checkout.advance_branch(&self.id, commit).await
+        {
+            warning = Some(format!(
+                "{} is left as it is, and the result is {commit}: {error}",
+                workspace::branch_of(&self.id)
+            ));
+        }
+        if (is_new || !dir.exists()) && !self.checkout.is_tracked(&dir).await? {
+            let evidence = Evidence::write(&dir, &self.checkout.run_dir(&self.id))?;
+            match report.commit {
+                Some(_) => evidence.finish_as_published(&report)?,
+                None => evidence.finish(&report)?,
+            }
+        }
+        open.marker.brought.clone_from(&open.replica.base);
+        open.note(open.replica.base.clone()).map(|()| warning)
+    }
+}
