@@ -59,13 +59,16 @@ def gaps(binary: Path, files: int) -> tuple[float, float, float]:
         # Git looks twice at a file that is as young as its index.
         time.sleep(2)
         place.seconds(["git", "status"])
-        found = []
-        for run, check in (("plain", ""), ("checked", "check = [{ run = 'true' }]")):
+        statuses: list[float] = []
+        found: dict[str, list[float]] = {"": [], "check = [{ run = 'true' }]": []}
+        for number, check in enumerate(list(found) * 3):
             phases = (f"[[phase]]\nname = '{name}'\nprompt = 'PHASE={name} run r1.'\n{check}\n" for name in PHASES)
             (place.root / "workflow.toml").write_text("".join(phases))
             shutil.rmtree(place.project / "out", ignore_errors=True)
-            place.seconds([binary, "run", "--run-id", run, "--workflow", "../workflow.toml"])
-            turns = [it for it in place.journal(run) if it["event"] in ("turn.start", "turn.end")]
+            place.seconds([binary, "run", "--run-id", f"r{number}", "--workflow", "../workflow.toml"])
+            turns = [it for it in place.journal(f"r{number}") if it["event"] in ("turn.start", "turn.end")]
             at = [datetime.fromisoformat(record["at"]).timestamp() * 1000 for record in turns]
-            found.append(median(start - end for end, start in zip(at[1::2], at[2::2], strict=False)))
-        return median(place.seconds(["git", "status"]) for _ in range(11)) * 1000, found[0], found[1]
+            found[check] += (start - end for end, start in zip(at[1::2], at[2::2], strict=False))
+            statuses += (place.seconds(["git", "status"]) * 1000 for _ in range(5))
+        plain, checked = map(median, found.values())
+        return median(statuses), plain, checked

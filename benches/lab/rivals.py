@@ -1,10 +1,11 @@
-"""Six phases and 60 tool calls on the real CLI, driven by autopilot and by each alternative in turn."""
+"""Six phases and 60 tool calls on the real CLI, driven by autopilot and by each alternative."""
 
 from __future__ import annotations
 
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import median
 
@@ -55,9 +56,16 @@ def once(command: list[str | Path]) -> float:
         return took
 
 
-def measure(binary: Path, rounds: int, few: bool) -> dict[str, tuple[float, float]]:
+def together(binary: Path, rounds: int) -> float:
+    """The median ratio of autopilot to the bare driver when the two run at the same time, each with its own model."""
+    pair = [drivers(binary)[name] for name in (BARE, "autopilot")]
+    with ProcessPoolExecutor(2) as pool:
+        return median(own / bare for bare, own in (pool.map(once, pair) for _ in range(rounds)))
+
+
+def in_turn(binary: Path, rounds: int) -> dict[str, tuple[float, float]]:
     """Each driver's median seconds, and the median of its ratios to the bare driver in the same round."""
-    chosen = list(drivers(binary).items())[: 2 if few else None]
+    chosen = list(drivers(binary).items())
     times: dict[str, list[float]] = {name: [] for name, _ in chosen}
     for number in range(rounds):
         first = number % len(chosen)
