@@ -9,7 +9,7 @@ use crate::facts::{CheckResult, Hunk};
 use crate::shell::Pattern;
 use crate::text;
 
-const NAMED_TESTS: usize = 50;
+pub(super) const NAMED_TESTS: usize = 50;
 /// With more candidates than this, no rename is looked for.
 const MAX_PAIRS: usize = 1_000_000;
 

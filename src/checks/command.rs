@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use regex::Regex;
 
+use super::baseline::NAMED_TESTS;
 use super::results::{self, Tests, junit, verbose};
 use super::{Checked, Checker, mask, passed};
 use crate::facts::CheckResult;
@@ -14,7 +15,6 @@ use crate::process::{Finished, Launch};
 use crate::text;
 
 pub(super) const TAIL_LINES: usize = 40;
-const NAMED_TESTS: usize = 50;
 
 pub struct CommandCheck<'a> {
     pub name: &'a str,

@@ -16,7 +16,7 @@ const QUIET_WAIT: Duration = Duration::from_secs(2);
 const LONGEST_WAIT: Duration = Duration::from_secs(1800);
 
 pub async fn ask(args: args::Ask) -> Result<Exit, Refusal> {
-    let workspace = here().await?;
+    let checkout = here().await?;
     runner::check_prompt(&args.prompt)?;
     let context = if io::stdin().is_terminal() { String::new() } else { stdin().await? };
     let prompt = match context.trim_end() {
@@ -25,17 +25,17 @@ pub async fn ask(args: args::Ask) -> Result<Exit, Refusal> {
     };
     let (terms, agents) = (args.how.into(), args.roots.into());
     let mut request = if args.session.is_some() || args.continues {
-        let earlier = Earlier::find(&workspace, args.session.as_deref())?;
-        NewRun::of_next_task(&workspace, terms, agents, &prompt, earlier).await?
+        let earlier = Earlier::find(&checkout, args.session.as_deref())?;
+        NewRun::of_next_task(&checkout, terms, agents, &prompt, earlier).await?
     } else {
-        NewRun::of_task(&workspace, &terms, agents, &prompt)?
+        NewRun::of_task(&checkout, &terms, agents, &prompt)?
     };
     request.id = args.run_id;
     let audience = if args.json { run::Audience::Person } else { run::Audience::Reader };
-    let Some(report) = run::drive(runner::start(workspace.clone(), request), audience).await? else {
+    let Some(report) = run::drive(runner::start(checkout.clone(), request), audience).await? else {
         return Ok(Exit::Sigint);
     };
-    summary::closing(&report, &Place::of(&workspace, &report)).iter().for_each(out::Styled::to_stderr);
+    summary::closing(&report, &Place::of(&checkout, &report)).iter().for_each(out::Styled::to_stderr);
     if args.json {
         out::json(&Outcome::of(&report));
     }

@@ -19,14 +19,14 @@ use crate::{document, text};
 
 /// The project directory. A workflow can be read outside a repository, too.
 pub async fn project() -> Result<PathBuf, Refusal> {
-    Ok(here().await.map_or(std::env::current_dir()?, |workspace| workspace.project().to_owned()))
+    Ok(here().await.map_or(std::env::current_dir()?, |checkout| checkout.project().to_owned()))
 }
 
 pub async fn lint(named: Option<&str>, sources: Sources) -> Result<Exit, Refusal> {
-    let workspace = here().await.unwrap_or(Workspace::without_repository(&std::env::current_dir()?));
-    let workflow = runner::load(named, workspace.project(), None)?;
+    let checkout = here().await.unwrap_or(Workspace::without_repository(&std::env::current_dir()?));
+    let workflow = runner::load(named, checkout.project(), None)?;
     let (about, can_verify) = (describe(&workflow), workflow.can_verify());
-    let mut warnings = runner::lint(workspace, workflow, sources)?;
+    let mut warnings = runner::lint(checkout, workflow, sources)?;
     warnings.extend(
         (!can_verify).then(|| "it has no `final` `run` check, so no run of it is verified".to_owned()),
     );
@@ -44,12 +44,12 @@ fn describe(workflow: &Workflow) -> String {
 
 pub async fn doctor(choice: Choice) -> Result<Exit, Refusal> {
     let dir = std::env::current_dir()?;
-    let (workspace, repository) = match Workspace::discover(&dir).await {
-        Ok(workspace) => (
-            workspace.clone(),
+    let (checkout, repository) = match Workspace::discover(&dir).await {
+        Ok(checkout) => (
+            checkout.clone(),
             Diagnosis::Fine(format!(
                 "a git repository, with the project at {}",
-                workspace.project().display()
+                checkout.project().display()
             )),
         ),
         Err(error) => (
@@ -60,17 +60,17 @@ pub async fn doctor(choice: Choice) -> Result<Exit, Refusal> {
     // With a faulty workflow, the built-in one still shows whether the agent would start.
     let (workflow, fault) = match runner::load_changed(
         choice.workflow.as_deref(),
-        workspace.project(),
+        checkout.project(),
         None,
         choice.driving.into(),
     ) {
         Ok(workflow) => (workflow, None),
-        Err(fault) => (runner::load(Some(workflow::DEFAULT), workspace.project(), None)?, Some(fault)),
+        Err(fault) => (runner::load(Some(workflow::DEFAULT), checkout.project(), None)?, Some(fault)),
     };
     let mut findings = vec![repository];
     findings.extend(fault.is_none().then(|| Diagnosis::Fine(describe(&workflow).lines().take(1).collect())));
     findings.extend(
-        runner::doctor(workspace, workflow, &choice.set.into_iter().collect(), choice.roots.into()).await?,
+        runner::doctor(checkout, workflow, &choice.set.into_iter().collect(), choice.roots.into()).await?,
     );
 
     let mut exit = Exit::Success;

@@ -11,28 +11,27 @@ use crate::runner::{self, Cleaning, Refusal, Step, store};
 const USUAL_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 
 pub async fn clean(args::Clean { ids, older_than, dry_run }: args::Clean) -> Result<Exit, Refusal> {
-    let workspace = here().await?;
+    let checkout = here().await?;
     let mut runs = BTreeSet::new();
     for id in ids {
-        runs.insert(store::find(&workspace, Some(id))?);
+        runs.insert(store::find(&checkout, Some(id))?);
     }
     let how = Cleaning {
         older_than: older_than.unwrap_or(if runs.is_empty() { USUAL_AGE } else { Duration::ZERO }),
         dry_run,
     };
     if runs.is_empty() {
-        runs.extend(store::run_ids(&workspace).into_iter().chain(workspace.runs_with_worktrees()));
+        runs.extend(store::run_ids(&checkout).into_iter().chain(checkout.runs_with_worktrees()));
     }
     let (saved, removed) = if dry_run { ("would save", "would remove") } else { ("saved", "removed") };
     let (mut exit, mut steps) = (Exit::Success, 0);
     for id in runs {
         // One damaged run must not keep the others from being cleaned.
         let done = async {
-            if let Some(mirror) = Mirror::of(&workspace, &id)?.filter(|mirror| mirror.is_going() && !dry_run)
-            {
+            if let Some(mirror) = Mirror::of(&checkout, &id)?.filter(|mirror| mirror.is_going() && !dry_run) {
                 mirror.refresh_or_let_go().await?;
             }
-            runner::clean(&workspace, &id, &how).await
+            runner::clean(&checkout, &id, &how).await
         };
         let done = done.await.unwrap_or_else(|refusal| {
             out::refusal(&refusal);

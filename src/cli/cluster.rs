@@ -28,20 +28,20 @@ pub async fn worker(args: args::Worker) -> Result<Exit, Refusal> {
 
 /// The run that `id` names or, without one, the latest. It may be only on the cluster that `afar` names.
 pub async fn find(id: Option<RunId>, afar: &Afar) -> Result<(Workspace, RunId), Refusal> {
-    let workspace = here().await?;
+    let checkout = here().await?;
     match (afar.cluster(), &id) {
-        (Some(cluster), Some(id)) => Mirror::on(cluster, &workspace, id)?.refresh().await?,
+        (Some(cluster), Some(id)) => Mirror::on(cluster, &checkout, id)?.refresh().await?,
         (Some(_), None) => return Err(Refusal::Usage("with --temporal, name the run".to_owned())),
         (None, _) => {}
     }
-    let id = store::find(&workspace, id)?;
-    Ok((workspace, id))
+    let id = store::find(&checkout, id)?;
+    Ok((checkout, id))
 }
 
 /// The same, as it stands now. A run that was last seen to be over can be read without its remote.
 pub async fn find_fresh(id: Option<RunId>, afar: &Afar) -> Result<(Workspace, RunId), Refusal> {
-    let (workspace, id) = find(id, afar).await?;
-    if let Some(mirror) = Mirror::of(&workspace, &id)? {
+    let (checkout, id) = find(id, afar).await?;
+    if let Some(mirror) = Mirror::of(&checkout, &id)? {
         if afar.cluster().is_none()
             && let Err(refusal) = mirror.refresh().await
         {
@@ -50,13 +50,13 @@ pub async fn find_fresh(id: Option<RunId>, afar: &Afar) -> Result<(Workspace, Ru
             }
             out::warning(&format!("this is as it was last seen: {refusal}"));
         }
-        bring_home(&workspace, &id).await?;
+        bring_home(&checkout, &id).await?;
     }
-    Ok((workspace, id))
+    Ok((checkout, id))
 }
 
-pub async fn bring_home(workspace: &Workspace, id: &RunId) -> Result<(), Refusal> {
-    if let Some(mirror) = Mirror::of(workspace, id)? {
+pub async fn bring_home(checkout: &Workspace, id: &RunId) -> Result<(), Refusal> {
+    if let Some(mirror) = Mirror::of(checkout, id)? {
         mirror.bring_home().await?.iter().for_each(|text| out::warning(text));
     }
     Ok(())

@@ -52,7 +52,7 @@ pub async fn demo(dir: Option<PathBuf>) -> Result<Exit, Refusal> {
     };
     PROJECT.iter().try_for_each(|(name, text)| disk::replace(&dir.join(name), text))?;
     Workspace::create(&dir, "Add leap.sh").await?;
-    let workspace = Workspace::discover(&dir).await?;
+    let checkout = Workspace::discover(&dir).await?;
     styled(PLAIN, format!("A project with a bug is in {}.", dir.display()))
         .and(DIM, "\nClaude Code, its tools and the checks are real. The model is scripted: it will claim a pass too early.\n")
         .to_stderr();
@@ -63,7 +63,7 @@ pub async fn demo(dir: Option<PathBuf>) -> Result<Exit, Refusal> {
         script: Some(Document::new("demo.toml", SCRIPT)),
         ..NewRun::of(workflow)
     };
-    run::carry_out(runner::start(workspace.clone(), request), &workspace, false, false).await
+    run::carry_out(runner::start(checkout.clone(), request), &checkout, false, false).await
 }
 
 pub async fn scripted_model(script: &Path, log: Option<PathBuf>) -> Result<Exit, Refusal> {

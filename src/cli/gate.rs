@@ -11,7 +11,7 @@ use crate::{evidence, text};
 
 pub async fn gate(args: args::Gate) -> Exit {
     let mut verdict = match here().await {
-        Ok(workspace) => gate::gate(workspace.clone(), &request(&workspace, &args)).await,
+        Ok(checkout) => gate::gate(checkout.clone(), &request(&checkout, &args)).await,
         Err(refusal) => Verdict::of_error(&refusal),
     };
     let mut seen = std::collections::BTreeSet::new();
@@ -44,8 +44,8 @@ pub async fn gate(args: args::Gate) -> Exit {
     if verdict.passed { Exit::Success } else { Exit::Failed }
 }
 
-fn request(workspace: &Workspace, args: &args::Gate) -> Request {
-    let evidence = args.evidence.as_ref().map(|named| match workspace.evidence_dir(&RunId(named.clone())) {
+fn request(checkout: &Workspace, args: &args::Gate) -> Request {
+    let evidence = args.evidence.as_ref().map(|named| match checkout.evidence_dir(&RunId(named.clone())) {
         of_run if is_name(named) && (of_run.is_dir() || !Path::new(named).is_dir()) => of_run,
         _ => std::path::absolute(named).unwrap_or_default(),
     });

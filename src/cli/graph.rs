@@ -13,14 +13,14 @@ use crate::workflow;
 pub async fn graph(args::Graph { subject, run, format }: args::Graph) -> Result<Exit, Refusal> {
     let is_workflow = |name: &&String| workflow::built_in(name).is_some() || Path::new(name).is_file();
     let named_run = match (subject.as_ref().filter(|name| !is_workflow(name)), here().await) {
-        (Some(name), Ok(workspace)) => store::find(&workspace, Some(RunId(name.clone()))).ok().map(Some),
+        (Some(name), Ok(checkout)) => store::find(&checkout, Some(RunId(name.clone()))).ok().map(Some),
         _ => None,
     };
     let run = run.or(named_run);
     let phases = match run.clone() {
         Some(id) => {
-            let workspace = here().await?;
-            store::report(&workspace, &store::find(&workspace, id)?)?.phases
+            let checkout = here().await?;
+            store::report(&checkout, &store::find(&checkout, id)?)?.phases
         }
         None => PhaseReport::of(&Outline::of(&crate::runner::load(
             subject.as_deref(),

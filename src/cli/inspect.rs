@@ -12,21 +12,21 @@ use crate::workspace::Workspace;
 use crate::{background, text, watch};
 
 pub async fn status(id: Option<RunId>, json: bool, afar: &Afar) -> Result<Exit, Refusal> {
-    let (workspace, id) = cluster::find_fresh(id, afar).await?;
-    let report = watch::report(&workspace, &id)?;
+    let (checkout, id) = cluster::find_fresh(id, afar).await?;
+    let report = watch::report(&checkout, &id)?;
     if json {
         out::json(&report);
         return Ok(Exit::Success);
     }
     let warnings = report.warnings.iter().map(|warning| out::notice(text::one_line(warning, 500)));
-    let closing = summary::closing(&report, &Place::of(&workspace, &report));
+    let closing = summary::closing(&report, &Place::of(&checkout, &report));
     summary::phases(&report)
         .into_iter()
         .chain(warnings)
         .chain([Styled::default()])
         .chain(closing)
         .for_each(|line| line.to_stdout());
-    if let Some(mirror) = Mirror::of(&workspace, &id)? {
+    if let Some(mirror) = Mirror::of(&checkout, &id)? {
         if mirror.is_going() {
             let stranded = |end| format!("its workflow has ended ({end}); to go on: autopilot resume {id}");
             let place = mirror
@@ -37,18 +37,18 @@ pub async fn status(id: Option<RunId>, json: bool, afar: &Afar) -> Result<Exit, 
         }
         return Ok(Exit::Success);
     }
-    let log = background::log_file(&workspace, &id);
+    let log = background::log_file(&checkout, &id);
     log.exists().then(|| styled(out::DIM, "  output   ").and(PLAIN, out::near(&log)).to_stdout());
-    if runner::is_attached(&workspace, &id) {
+    if runner::is_attached(&checkout, &id) {
         out::warning("a person is attached to it, so it can't be resumed yet");
     }
-    if let Some(decision) = runner::pending_decision(&workspace, &report) {
+    if let Some(decision) = runner::pending_decision(&checkout, &report) {
         let text =
             format!("it has been {} since; to go on: autopilot resume {}", decision.as_done(), report.run_id);
         out::notice(text).to_stdout();
     }
     if report.verified
-        && store::workspace_for(&workspace, &report).snapshot().await.is_ok_and(|tree| tree != report.tree)
+        && store::workspace_for(&checkout, &report).snapshot().await.is_ok_and(|tree| tree != report.tree)
     {
         let text =
             format!("the tree has changed since; to check it again: autopilot resume {}", report.run_id);
@@ -58,9 +58,9 @@ pub async fn status(id: Option<RunId>, json: bool, afar: &Afar) -> Result<Exit, 
 }
 
 /// One damaged journal must not hide the others.
-pub fn all_reports(workspace: &Workspace) -> Vec<Report> {
-    store::run_ids(workspace)
+pub fn all_reports(checkout: &Workspace) -> Vec<Report> {
+    store::run_ids(checkout)
         .into_iter()
-        .filter_map(|id| store::report(workspace, &id).inspect_err(out::refusal).ok())
+        .filter_map(|id| store::report(checkout, &id).inspect_err(out::refusal).ok())
         .collect()
 }

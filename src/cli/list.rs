@@ -12,14 +12,14 @@ use crate::{cluster, text, watch};
 const HEADINGS: [&str; 6] = ["RUN", "STATUS", "ACTIVITY", "PHASE", "COST", "SUMMARY"];
 
 pub async fn list(args: args::List) -> Result<Exit, Refusal> {
-    let workspace = here().await?;
+    let checkout = here().await?;
     if let Some(cluster) = args.afar.cluster() {
-        cluster::adopt_all(&workspace, &cluster).await?;
+        cluster::adopt_all(&checkout, &cluster).await?;
     }
-    if let Err(refusal) = cluster::refresh_all(&workspace).await {
+    if let Err(refusal) = cluster::refresh_all(&checkout).await {
         out::warning(&format!("runs on a cluster are as they were last seen: {refusal}"));
     }
-    let mut runs = watch::listings(&workspace, args.patience.idle_after, out::refusal);
+    let mut runs = watch::listings(&checkout, args.patience.idle_after, out::refusal);
     runs.retain(|run| args.label.iter().all(|(key, value)| run.labels.get(key) == Some(value)));
     if args.json {
         out::json(&runs);

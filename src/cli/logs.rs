@@ -15,18 +15,18 @@ use crate::text;
 use crate::watch::{self, Entry, Feed, Kind, Next};
 
 pub async fn logs(args: args::Logs) -> Result<Exit, Refusal> {
-    let (workspace, id) = cluster::find_fresh(args.id.clone(), &args.afar).await?;
+    let (checkout, id) = cluster::find_fresh(args.id.clone(), &args.afar).await?;
     if let Some(name) = &args.phase {
-        let report = store::report(&workspace, &id)?;
+        let report = store::report(&checkout, &id)?;
         let outermost = name.split(['[', '/']).next().unwrap_or_default();
         if report.phase(&NodePath(outermost.to_owned())).is_none() {
             let hint = text::suggest(outermost, report.phases.iter().map(|phase| phase.name.0.as_str()));
             return Err(Refusal::Usage(format!("run `{id}` has no phase `{outermost}`: {hint}")));
         }
     }
-    let mirror = Mirror::of(&workspace, &id)?.filter(|mirror| args.follow && mirror.is_going());
+    let mirror = Mirror::of(&checkout, &id)?.filter(|mirror| args.follow && mirror.is_going());
     let mut follower = OptionFuture::from(mirror.map(Follower::new)).await.transpose()?;
-    let (mut feed, mut place) = (Feed::new(workspace.clone(), id.clone(), 0), None);
+    let (mut feed, mut place) = (Feed::new(checkout.clone(), id.clone(), 0), None);
     loop {
         let records = match feed.read()? {
             Next::Records(records) => records,
@@ -49,8 +49,8 @@ pub async fn logs(args: args::Logs) -> Result<Exit, Refusal> {
             }
         }
     }
-    cluster::bring_home(&workspace, &id).await?;
-    let report = store::report(&workspace, &id)?;
+    cluster::bring_home(&checkout, &id).await?;
+    let report = store::report(&checkout, &id)?;
     if report.reason == Some(Reason::ProcessDied) {
         out::warning(&format!("the run's process has died; to go on: autopilot resume {id}"));
     }

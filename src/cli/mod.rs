@@ -30,7 +30,8 @@ use std::io;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use self::args::{Cli, Command};
 use crate::disk::At;
@@ -94,11 +95,8 @@ pub fn main() -> ExitCode {
     let Cli { command, trace, detached } = Cli::parse();
     let level = ["warn", "debug", "trace"][usize::from(trace.min(2))];
     let filter = std::env::var("RUST_LOG").map_or(format!("autopilot={level}"), |own| format!("warn,{own}"));
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::new(filter))
-        .with_ansi(false)
-        .with_writer(io::stderr)
-        .init();
+    let lines = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(io::stderr);
+    tracing_subscriber::registry().with(filter.parse::<Targets>().unwrap_or_default()).with(lines).init();
     let outcome = runner::block_on(async {
         match command {
             Command::Run(args) if args.detach && !detached => {

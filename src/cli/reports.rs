@@ -23,10 +23,10 @@ pub async fn report(args::Report { id, format, all }: args::Report) -> Result<Ex
         }
         return Ok(Exit::Success);
     }
-    let (workspace, id) = cluster::find_fresh(id, &Afar::default()).await?;
-    let (report, run_dir) = (store::report(&workspace, &id)?, workspace.run_dir(&id));
-    let place = Place::of(&workspace, &report);
-    if !workspace.is_live(&id) && (!report.worktree || place.worktree.is_some()) {
+    let (checkout, id) = cluster::find_fresh(id, &Afar::default()).await?;
+    let (report, run_dir) = (store::report(&checkout, &id)?, checkout.run_dir(&id));
+    let place = Place::of(&checkout, &report);
+    if !checkout.is_live(&id) && (!report.worktree || place.worktree.is_some()) {
         Evidence::write(&place.evidence, &run_dir)?.finish(&report)?;
     }
     match format {
@@ -91,8 +91,8 @@ fn print_overview(overview: &Overview) {
 }
 
 pub async fn diff(args::Diff { id, phase, stat }: args::Diff) -> Result<Exit, Refusal> {
-    let (workspace, id) = cluster::find_fresh(id, &Afar::default()).await?;
-    let report = store::report(&workspace, &id)?;
+    let (checkout, id) = cluster::find_fresh(id, &Afar::default()).await?;
+    let report = store::report(&checkout, &id)?;
     let mut spans: Vec<(&Tree, &Tree)> = Vec::new();
     match phase {
         None => spans.push((&report.start_tree, &report.tree)),
@@ -114,14 +114,14 @@ pub async fn diff(args::Diff { id, phase, stat }: args::Diff) -> Result<Exit, Re
             }
         }
     }
-    let (secrets, is_watched) = (store::secrets(&workspace, &id)?, io::stdout().is_terminal());
+    let (secrets, is_watched) = (store::secrets(&checkout, &id)?, io::stdout().is_terminal());
     let options: &[&str] = match (stat, is_watched) {
         (true, _) => &["--find-renames", "--stat"],
         (false, true) => &["--find-renames", "--patch"],
         (false, false) => &["--find-renames", "--binary"],
     };
     for (from, to) in spans {
-        let diff = secrets.redact_bytes(&workspace.diff(from, to, options).await?);
+        let diff = secrets.redact_bytes(&checkout.diff(from, to, options).await?);
         if !is_watched {
             // Byte for byte, so that it can be applied.
             let _ = io::stdout().write_all(&diff);

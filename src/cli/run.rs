@@ -22,7 +22,7 @@ use crate::workflow::Source;
 use crate::workspace::Workspace;
 
 pub async fn run(args: args::Run) -> Result<Exit, Refusal> {
-    let workspace = here().await?;
+    let checkout = here().await?;
     let request = NewRun {
         id: args.run_id,
         goal: goal(args.goal, args.goal_file.as_deref())?,
@@ -38,23 +38,21 @@ pub async fn run(args: args::Run) -> Result<Exit, Refusal> {
         agents: args.choice.roots.into(),
         ..NewRun::of(runner::load_changed(
             args.choice.workflow.as_deref(),
-            workspace.project(),
+            checkout.project(),
             None,
             args.choice.driving.into(),
         )?)
     };
     if args.dry_run {
-        return Ok(show_plan(&runner::dry_run(workspace, &request)?, args.json));
+        return Ok(show_plan(&runner::dry_run(checkout, &request)?, args.json));
     }
     if let Some(cluster) = args.afar.cluster() {
-        let mirror =
-            Mirror::on(cluster, &workspace, &request.id.clone().unwrap_or_else(runner::sortable_id))?;
+        let mirror = Mirror::on(cluster, &checkout, &request.id.clone().unwrap_or_else(runner::sortable_id))?;
         let known = mirror.start(&NewRun { worktree: true, ..request }).await?;
         return cluster::follow(mirror, known, args.json, args.detach).await;
     }
     if request.script.is_none() || args.in_place {
-        return carry_out(runner::start(workspace.clone(), request), &workspace, args.json, args.detach)
-            .await;
+        return carry_out(runner::start(checkout.clone(), request), &checkout, args.json, args.detach).await;
     }
 
     if args.detach {
@@ -64,7 +62,7 @@ pub async fn run(args: args::Run) -> Result<Exit, Refusal> {
     }
     let mut copy = None;
     let begin = async {
-        let (throwaway, runner) = Throwaway::start(&workspace, request).await?;
+        let (throwaway, runner) = Throwaway::start(&checkout, request).await?;
         copy = Some(throwaway);
         Ok(runner)
     };
@@ -76,15 +74,15 @@ pub async fn run(args: args::Run) -> Result<Exit, Refusal> {
 }
 
 pub async fn resume(args: args::Resume) -> Result<Exit, Refusal> {
-    let (workspace, id) = cluster::find(args.id.or(args.run_id), &args.afar).await?;
+    let (checkout, id) = cluster::find(args.id.or(args.run_id), &args.afar).await?;
     let origin = args
         .reload
-        .then(|| args.workflow.map_or_else(|| store::workflow_origin(&workspace, &id), Ok))
+        .then(|| args.workflow.map_or_else(|| store::workflow_origin(&checkout, &id), Ok))
         .transpose()?;
     let pilot = Some(Pilot::from(args.items)).filter(|pilot| args.all_items || *pilot != Pilot::default());
     let edited = |name: &String| {
-        let Source { task, driver, .. } = store::source(&workspace, &id)?;
-        runner::load_changed(Some(&out::near(name.as_ref())), workspace.project(), task, driver)
+        let Source { task, driver, .. } = store::source(&checkout, &id)?;
+        runner::load_changed(Some(&out::near(name.as_ref())), checkout.project(), task, driver)
     };
     let resumption = || {
         Ok(Resumption {
@@ -97,17 +95,12 @@ pub async fn resume(args: args::Resume) -> Result<Exit, Refusal> {
             ..Resumption::default()
         })
     };
-    if let Some(mirror) = Mirror::of(&workspace, &id)? {
+    if let Some(mirror) = Mirror::of(&checkout, &id)? {
         let known = mirror.resume(resumption).await?;
         return cluster::follow(mirror, known, args.json, args.detach).await;
     }
-    carry_out(
-        runner::resume(workspace.clone(), id.clone(), resumption()?),
-        &workspace,
-        args.json,
-        args.detach,
-    )
-    .await
+    carry_out(runner::resume(checkout.clone(), id.clone(), resumption()?), &checkout, args.json, args.detach)
+        .await
 }
 
 pub fn document(path: &Path) -> Result<Document, Refusal> {
@@ -128,13 +121,13 @@ fn goal(typed: Option<String>, file: Option<&Path>) -> Result<String, Refusal> {
 
 pub async fn carry_out(
     begin: impl Future<Output = Result<Runner, Refusal>>,
-    workspace: &Workspace,
+    checkout: &Workspace,
     json: bool,
     is_detached: bool,
 ) -> Result<Exit, Refusal> {
-    let audience = if is_detached { Audience::Starter(workspace) } else { Audience::Person };
+    let audience = if is_detached { Audience::Starter(checkout) } else { Audience::Person };
     let Some(report) = drive(begin, audience).await? else { return Ok(Exit::Sigint) };
-    Ok(conclude(&report, &Place::of(workspace, &report), json))
+    Ok(conclude(&report, &Place::of(checkout, &report), json))
 }
 
 pub fn conclude(report: &Report, place: &Place, json: bool) -> Exit {

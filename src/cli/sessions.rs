@@ -11,12 +11,12 @@ use crate::runner::Refusal;
 use crate::workspace::Workspace;
 
 pub async fn sessions(args: args::Sessions) -> Result<Exit, Refusal> {
-    let workspace =
+    let checkout =
         here().await.or_else(|_| std::env::current_dir().map(|dir| Workspace::without_repository(&dir)))?;
     let unreadable = |file: &std::path::Path, error| {
         out::notice(format!("cannot read {}: {error}", file.display())).to_stderr();
     };
-    let sessions = agent::past_sessions(&[workspace.project(), workspace.worktrees_dir()], unreadable)
+    let sessions = agent::past_sessions(&[checkout.project(), checkout.worktrees_dir()], unreadable)
         .map_err(|obstacle| Refusal::Obstacles(vec![obstacle]))?;
     let activity = |it: &PastSession| {
         let activity = match it.progress {

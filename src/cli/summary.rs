@@ -26,10 +26,10 @@ pub struct Place {
 }
 
 impl Place {
-    pub fn of(workspace: &Workspace, report: &Report) -> Self {
-        let own = store::workspace_for(workspace, report);
+    pub fn of(checkout: &Workspace, report: &Report) -> Self {
+        let own = store::workspace_for(checkout, report);
         Self {
-            evidence: store::evidence_dir(workspace, report),
+            evidence: store::evidence_dir(checkout, report),
             worktree: (report.worktree && own.is_made()).then(|| own.root().to_owned()),
             is_thrown_away: false,
         }

@@ -8,11 +8,11 @@ use crate::facts::RunId;
 use crate::runner::{self, Refusal, store};
 
 pub async fn export(id: Option<RunId>, output: Option<PathBuf>) -> Result<Exit, Refusal> {
-    let workspace = here().await?;
-    let id = store::find(&workspace, id)?;
+    let checkout = here().await?;
+    let id = store::find(&checkout, id)?;
     // Not in the working tree, where it would become part of the work.
     let output = output.unwrap_or_else(|| std::env::temp_dir().join(format!("autopilot-{id}.tar")));
-    for session in runner::export(&workspace, &id, &output).await? {
+    for session in runner::export(&checkout, &id, &output).await? {
         out::notice(format!("session {session} is not on this machine; a resume will go on in a new one"))
             .to_stderr();
     }

@@ -118,8 +118,10 @@ fn open_for_appending(path: &Path) -> Result<File, DiskError> {
 
 impl Journal {
     /// Opens the journal for appending, and drops a torn last record. The caller holds the run's lock.
-    pub fn open(dir: &Path, secrets: Arc<Secrets>) -> Result<Self, Error> {
-        let chain = recover(dir, drop)?;
+    ///
+    /// It has to read the records that are there, and hands them to `each`.
+    pub fn open(dir: &Path, secrets: Arc<Secrets>, each: impl FnMut(Record)) -> Result<Self, Error> {
+        let chain = recover(dir, each)?;
         let path = dir.join(FILE);
         let file = open_for_appending(&path)?;
         file.set_len(chain.bytes).at("write", &path)?;

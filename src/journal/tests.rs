@@ -39,7 +39,7 @@ fn lines_in(bytes: &[u8]) -> usize {
 }
 
 fn open(dir: &Path) -> Journal {
-    Journal::open(dir, Arc::new(Secrets::new(&["S".into()], [("S".into(), "hunter2".into())]))).unwrap()
+    Journal::open(dir, Arc::new(Secrets::new(&["S".into()], [("S".into(), "hunter2".into())])), drop).unwrap()
 }
 
 proptest! {

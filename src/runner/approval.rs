@@ -52,8 +52,8 @@ fn in_inbox(file: &Path) -> Option<Decision> {
 }
 
 /// The answer that the run has been given, and has yet to take in.
-pub fn pending_decision(workspace: &Workspace, report: &Report) -> Option<Decision> {
-    in_inbox(&inbox_file(&workspace.run_dir(&report.run_id), report.waiting_approval.as_ref()?))
+pub fn pending_decision(checkout: &Workspace, report: &Report) -> Option<Decision> {
+    in_inbox(&inbox_file(&checkout.run_dir(&report.run_id), report.waiting_approval.as_ref()?))
 }
 
 /// Which of the things that a run waits for is meant. Nothing has to be said if there is only one.
@@ -67,17 +67,17 @@ pub struct Subject {
 
 /// Answers what the run is waiting for, and says what that was.
 pub async fn decide(
-    workspace: &Workspace,
+    checkout: &Workspace,
     id: &RunId,
     subject: &Subject,
     mut decision: Decision,
 ) -> Result<String, Refusal> {
-    let (report, run_dir) = (store::report(workspace, id)?, workspace.run_dir(id));
+    let (report, run_dir) = (store::report(checkout, id)?, checkout.run_dir(id));
     if let Decision::Reject { note } = &mut decision {
         if note.trim().is_empty() {
             return Err(Refusal::Usage("a rejection needs a note that says why".to_owned()));
         }
-        *note = store::secrets(workspace, id)?.redact(note).into_owned();
+        *note = store::secrets(checkout, id)?.redact(note).into_owned();
     }
     let is_in = |path: Option<&NodePath>| {
         subject.phase.as_ref().is_none_or(|name| path.is_some_and(|it| it.0 == *name))
@@ -96,7 +96,7 @@ pub async fn decide(
     let (file, what) = match (ask, calls.as_slice()) {
         (Some(ask), _) => {
             if matches!(decision, Decision::Approve) {
-                require_unchanged(workspace, &report, ask).await?;
+                require_unchanged(checkout, &report, ask).await?;
             }
             (inbox_file(&run_dir, ask), format!("phase `{}`", ask.phase))
         }
@@ -123,9 +123,9 @@ pub async fn decide(
     Ok(what)
 }
 
-async fn require_unchanged(workspace: &Workspace, report: &Report, ask: &Ask) -> Result<(), Refusal> {
+async fn require_unchanged(checkout: &Workspace, report: &Report, ask: &Ask) -> Result<(), Refusal> {
     let id = &report.run_id;
-    let own = store::workspace_for(workspace, report);
+    let own = store::workspace_for(checkout, report);
     let shown = ask.worktree.as_ref().map_or(own.clone(), |owner| own.worktree(id, Some(owner)));
     // A worktree that has been cleaned away can't have changed.
     if shown.root().exists() && shown.snapshot().await? != ask.tree {

@@ -36,7 +36,7 @@ pub fn is_going(checkout: &Workspace, id: &RunId) -> bool {
 }
 
 fn append(setting: &Setting, events: Vec<(Scope, Event)>) -> Result<(), Refusal> {
-    let mut journal = Journal::open(&setting.run_dir(), Arc::clone(&setting.secrets))?;
+    let mut journal = Journal::open(&setting.run_dir(), Arc::clone(&setting.secrets), drop)?;
     journal.release_reserve();
     Ok(events.into_iter().try_for_each(|(scope, event)| journal.append(now(), scope, event).map(drop))?)
 }

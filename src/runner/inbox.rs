@@ -70,18 +70,18 @@ pub fn ask_to_stop(run_dir: &Path) -> Result<PathBuf, DiskError> {
 }
 
 /// Returns once the run has ended, and says whether it was going.
-pub async fn stop(workspace: &Workspace, id: &RunId) -> Result<bool, Refusal> {
-    if !workspace.is_live(id) {
+pub async fn stop(checkout: &Workspace, id: &RunId) -> Result<bool, Refusal> {
+    if !checkout.is_live(id) {
         return Ok(false);
-    } else if super::attach::is_attached(workspace, id) {
+    } else if super::attach::is_attached(checkout, id) {
         return Err(Refusal::obstacle(
             format!("a person is attached to run `{id}`"),
             "leave the agent's CLI there",
         ));
     }
-    let path = ask_to_stop(&workspace.run_dir(id))?;
+    let path = ask_to_stop(&checkout.run_dir(id))?;
     let ended = timeout(STOP_LIMIT, async {
-        while workspace.is_live(id) {
+        while checkout.is_live(id) {
             sleep(POLL).await;
         }
     });
@@ -93,15 +93,15 @@ pub async fn stop(workspace: &Workspace, id: &RunId) -> Result<bool, Refusal> {
     })
 }
 
-pub fn send(workspace: &Workspace, id: &RunId, text: &str) -> Result<(), Refusal> {
+pub fn send(checkout: &Workspace, id: &RunId, text: &str) -> Result<(), Refusal> {
     if text.trim().is_empty() || text.len() > MAX_MESSAGE_BYTES {
         return Err(Refusal::Usage(format!("a message has from 1 to {MAX_MESSAGE_BYTES} bytes")));
-    } else if store::report(workspace, id)?.status == Status::Passed {
+    } else if store::report(checkout, id)?.status == Status::Passed {
         let cure = format!("to go on with its conversation: autopilot ask --session {id} \"…\"");
         return Err(Refusal::obstacle(format!("run `{id}` has passed, so no turn would hear it"), cure));
     }
-    let text = store::secrets(workspace, id)?.redact(text.trim()).into_owned();
-    leave(&workspace.run_dir(id), &Request::Send { id: uuid::Uuid::new_v4().to_string(), text })?;
+    let text = store::secrets(checkout, id)?.redact(text.trim()).into_owned();
+    leave(&checkout.run_dir(id), &Request::Send { id: uuid::Uuid::new_v4().to_string(), text })?;
     Ok(())
 }
 
@@ -116,11 +116,11 @@ pub(super) fn check_labels(labels: &BTreeMap<String, String>) -> Result<(), Refu
     Ok(())
 }
 
-pub fn label(workspace: &Workspace, id: &RunId, labels: BTreeMap<String, String>) -> Result<(), Refusal> {
+pub fn label(checkout: &Workspace, id: &RunId, labels: BTreeMap<String, String>) -> Result<(), Refusal> {
     check_labels(&labels)?;
-    let secrets = store::secrets(workspace, id)?;
+    let secrets = store::secrets(checkout, id)?;
     for (key, value) in labels {
-        leave(&workspace.run_dir(id), &Request::Label { key, value: secrets.redact(&value).into_owned() })?;
+        leave(&checkout.run_dir(id), &Request::Label { key, value: secrets.redact(&value).into_owned() })?;
     }
     Ok(())
 }

@@ -30,7 +30,7 @@ impl Ledger {
     pub fn create(setting: &Setting, start: Start) -> Result<Self, Trouble> {
         // First, so that a log that can't be written leaves no run behind.
         HookLog::open(setting)?;
-        let mut journal = Journal::open(&setting.run_dir(), Arc::clone(&setting.secrets))?;
+        let mut journal = Journal::open(&setting.run_dir(), Arc::clone(&setting.secrets), drop)?;
         let record = journal.append(now(), Scope::default(), Event::RunStarted(Box::new(start)))?;
         let Event::RunStarted(start) = record.event else { unreachable!("redaction keeps an event's kind") };
         let report = Report::new(&start, record.at);
@@ -39,8 +39,10 @@ impl Ledger {
 
     /// `run` has had the whole journal applied to it.
     pub fn open(setting: &Setting, run: Run) -> Result<Self, Trouble> {
-        let journal = Journal::open(&setting.run_dir(), Arc::clone(&setting.secrets))?;
-        let report = Report::read(&setting.run_dir())?.unwrap_or_else(|| Report::new(run.start(), now()));
+        let mut report = None;
+        let fold = |record| Report::fold(&mut report, &record);
+        let journal = Journal::open(&setting.run_dir(), Arc::clone(&setting.secrets), fold)?;
+        let report = report.unwrap_or_else(|| Report::new(run.start(), now()));
         Self::new(setting, run, report, journal)
     }
 

@@ -39,16 +39,16 @@ pub(super) fn keep(run_dir: &Path, report: &Report) {
     write(run_dir, key(run_dir), report);
 }
 
-pub fn listing(workspace: &Workspace, id: &RunId) -> Result<Listing, Refusal> {
-    let dir = workspace.run_dir(id);
+pub fn listing(checkout: &Workspace, id: &RunId) -> Result<Listing, Refusal> {
+    let dir = checkout.run_dir(id);
     // Taken before the reading, so that what is added meanwhile makes the cache stale.
     let key = key(&dir);
     let cached = fs::read(dir.join(FILE)).ok().and_then(|json| serde_json::from_slice::<Cached>(&json).ok());
     // A process can die without a word in the journal.
-    let is_alive = || workspace.is_live(id) || store::is_away(workspace, id);
+    let is_alive = || checkout.is_live(id) || store::is_away(checkout, id);
     let holds = |it: &Cached| it.key == key && (it.listing.status != Status::Running || is_alive());
     match cached.filter(holds) {
         Some(cached) => Ok(cached.listing),
-        None => Ok(write(&dir, key, &store::report(workspace, id)?)),
+        None => Ok(write(&dir, key, &store::report(checkout, id)?)),
     }
 }

@@ -27,8 +27,8 @@ const ORIGIN_FILE: &str = "workflow-origin";
 /// Only a run that is on a cluster has it. What is here of such a run is a mirror.
 pub const CLUSTER_FILE: &str = "cluster.json";
 
-pub fn is_away(workspace: &Workspace, id: &RunId) -> bool {
-    workspace.run_dir(id).join(CLUSTER_FILE).exists()
+pub fn is_away(checkout: &Workspace, id: &RunId) -> bool {
+    checkout.run_dir(id).join(CLUSTER_FILE).exists()
 }
 
 pub fn evidence_dir(checkout: &Workspace, report: &Report) -> PathBuf {
@@ -91,9 +91,9 @@ pub(super) fn start(checkout: &Workspace, id: &RunId) -> Result<Start, Refusal> 
 }
 
 /// What must not be shown of the run.
-pub fn secrets(workspace: &Workspace, id: &RunId) -> Result<Arc<Secrets>, Refusal> {
-    let start = start(workspace, id)?;
-    Ok(super::setting::secrets(replay(workspace, start)?.workflow(), Vec::new()))
+pub fn secrets(checkout: &Workspace, id: &RunId) -> Result<Arc<Secrets>, Refusal> {
+    let start = start(checkout, id)?;
+    Ok(super::setting::secrets(replay(checkout, start)?.workflow(), Vec::new()))
 }
 
 /// `edition` counts the reloads before this workflow.
@@ -190,8 +190,8 @@ pub(super) fn script(run_dir: &Path) -> Result<Document, DiskError> {
 }
 
 /// The repository's runs, the one that was last active first.
-pub fn run_ids(workspace: &Workspace) -> Vec<RunId> {
-    let entries = fs::read_dir(workspace.runs_dir()).into_iter().flatten().flatten();
+pub fn run_ids(checkout: &Workspace) -> Vec<RunId> {
+    let entries = fs::read_dir(checkout.runs_dir()).into_iter().flatten().flatten();
     let mut runs: Vec<_> = entries
         .filter_map(|entry| {
             Some((journal::last_written(&entry.path())?, RunId(entry.file_name().into_string().ok()?)))
@@ -202,10 +202,10 @@ pub fn run_ids(workspace: &Workspace) -> Vec<RunId> {
 }
 
 /// The run that `id` names or, without one, the latest.
-pub fn find(workspace: &Workspace, id: Option<RunId>) -> Result<RunId, Refusal> {
-    let known = || run_ids(workspace);
+pub fn find(checkout: &Workspace, id: Option<RunId>) -> Result<RunId, Refusal> {
+    let known = || run_ids(checkout);
     match id {
-        Some(id) if journal::last_written(&workspace.run_dir(&id)).is_some() => Ok(id),
+        Some(id) if journal::last_written(&checkout.run_dir(&id)).is_some() => Ok(id),
         Some(id) => Err(Refusal::Usage(format!(
             "there is no run `{id}`: {}",
             text::suggest(&id.0, known().iter().map(|id| id.0.as_str()))
@@ -217,16 +217,16 @@ pub fn find(workspace: &Workspace, id: Option<RunId>) -> Result<RunId, Refusal> 
 }
 
 /// The run as its journal has it, whether or not anybody is driving it.
-pub fn journaled(workspace: &Workspace, id: &RunId) -> Result<Report, Refusal> {
-    Report::read(&workspace.run_dir(id))?.ok_or_else(|| never_started(id))
+pub fn journaled(checkout: &Workspace, id: &RunId) -> Result<Report, Refusal> {
+    Report::read(&checkout.run_dir(id))?.ok_or_else(|| never_started(id))
 }
 
 /// The run as it stands, live or not.
-pub fn report(workspace: &Workspace, id: &RunId) -> Result<Report, Refusal> {
+pub fn report(checkout: &Workspace, id: &RunId) -> Result<Report, Refusal> {
     // Asked on both sides of the reading, so that a run that starts or ends meanwhile is not taken for dead.
-    let was_live = workspace.is_live(id) || is_away(workspace, id);
-    let mut report = journaled(workspace, id)?;
-    if report.status == Status::Running && !was_live && !workspace.is_live(id) {
+    let was_live = checkout.is_live(id) || is_away(checkout, id);
+    let mut report = journaled(checkout, id)?;
+    if report.status == Status::Running && !was_live && !checkout.is_live(id) {
         report.abandon();
     }
     Ok(report)

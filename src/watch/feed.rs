@@ -10,7 +10,7 @@ use crate::workspace::Workspace;
 const BATCH: u64 = 200;
 
 pub struct Feed {
-    workspace: Workspace,
+    checkout: Workspace,
     id: RunId,
     tail: Tail,
     blobs: Blobs,
@@ -27,15 +27,15 @@ pub enum Next {
 
 impl Feed {
     /// From the record that follows the one numbered `after`.
-    pub fn new(workspace: Workspace, id: RunId, after: u64) -> Self {
-        let dir = workspace.run_dir(&id);
-        Self { tail: Tail::new(&dir), blobs: Blobs::new(&dir), workspace, id, after }
+    pub fn new(checkout: Workspace, id: RunId, after: u64) -> Self {
+        let dir = checkout.run_dir(&id);
+        Self { tail: Tail::new(&dir), blobs: Blobs::new(&dir), checkout, id, after }
     }
 
     pub fn read(&mut self) -> Result<Next, journal::Error> {
         // Asked first, so that its last words are still read.
         let is_going =
-            runner::is_going(&self.workspace, &self.id) && !runner::is_attached(&self.workspace, &self.id);
+            runner::is_going(&self.checkout, &self.id) && !runner::is_attached(&self.checkout, &self.id);
         let mut records = Vec::new();
         while records.is_empty() {
             if self.tail.read(BATCH, |record| records.extend((record.seq > self.after).then_some(record)))?

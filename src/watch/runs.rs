@@ -15,25 +15,25 @@ use crate::workspace::Workspace;
 
 /// Those that need a person first, and then the latest. One damaged journal does not hide the others.
 pub fn listings(
-    workspace: &Workspace,
+    checkout: &Workspace,
     idle_after: Duration,
     mut damaged: impl FnMut(&Refusal),
 ) -> Vec<Listing> {
-    let (now, ids) = (Utc::now(), store::run_ids(workspace));
-    let found = ids.iter().filter_map(|id| runner::listing(workspace, id).inspect_err(&mut damaged).ok());
+    let (now, ids) = (Utc::now(), store::run_ids(checkout));
+    let found = ids.iter().filter_map(|id| runner::listing(checkout, id).inspect_err(&mut damaged).ok());
     let mut listings = Vec::from_iter(found.map(|listing| listing.aged(now, idle_after)));
-    listings.iter_mut().for_each(|it| labelled(&workspace.run_dir(&it.run_id), &mut it.labels));
+    listings.iter_mut().for_each(|it| labelled(&checkout.run_dir(&it.run_id), &mut it.labels));
     let stopped = listings.iter_mut().filter(|it| it.status != Status::Passed);
     stopped
-        .filter(|it| runner::is_attached(workspace, &it.run_id))
+        .filter(|it| runner::is_attached(checkout, &it.run_id))
         .for_each(|it| it.activity = Activity::Active);
     listings.sort_by_key(|listing| listing.activity);
     listings
 }
 
-pub fn report(workspace: &Workspace, id: &RunId) -> Result<Report, Refusal> {
-    let mut report = store::report(workspace, id)?;
-    labelled(&workspace.run_dir(id), &mut report.labels);
+pub fn report(checkout: &Workspace, id: &RunId) -> Result<Report, Refusal> {
+    let mut report = store::report(checkout, id)?;
+    labelled(&checkout.run_dir(id), &mut report.labels);
     Ok(report)
 }
 

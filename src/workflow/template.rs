@@ -106,18 +106,18 @@ impl Setting<'_> {
             }
         }
         // The parser does not follow a name through brackets.
-        for found in
-            pattern!(r#"\b(?:outputs|status|inputs)(?:\.\w+|\[\s*['"][\w-]+['"]\s*\])+"#).find_iter(text)
+        for found in pattern!(r#"\b(?:outputs|status|inputs)(?:\.[[:word:]]+|\[\s*['"][^'".]+['"]\s*\])+"#)
+            .find_iter(text)
         {
-            let name = pattern!(r#"\[\s*['"]([\w-]+)['"]\s*\]"#).replace_all(found.as_str(), ".$1");
+            let name = pattern!(r#"\[\s*['"]([^'".]+)['"]\s*\]"#).replace_all(found.as_str(), ".$1");
             let is_code =
                 template.names.contains(name.split('.').next().unwrap_or_default()) || template.uses(&name);
             if let Some(hint) = unknown(&name, &sample).filter(|_| is_code && name != found.as_str()) {
                 self.fault(found.as_str(), format!("unknown template name `{name}`"), hint);
             }
         }
-        let compared =
-            pattern!(r#"\bstatus(?:\.\w+|\[[^\]]+\])\s*[!=]=\s*['"](\w*)['"]"#).captures_iter(text);
+        let compared = pattern!(r#"\bstatus(?:\.[[:word:]]+|\[[^\]]+\])\s*[!=]=\s*['"]([^'"]*)['"]"#)
+            .captures_iter(text);
         for (_, [word]) in compared
             .map(|it| it.extract())
             .filter(|(_, [word])| template.uses("status") && !STATUSES.contains(word))

@@ -1,5 +1,7 @@
 //! The only place that calls git: the working tree, its snapshots, and where autopilot keeps its state.
 //!
+//! A workspace is any working tree: the user's own, which is called the checkout, or a worktree of a run's.
+//!
 //! The user's index, HEAD, branches and stash are read, and never written. A run's own branches and
 //! worktrees are the exception.
 
