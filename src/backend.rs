@@ -19,6 +19,7 @@ pub enum Backend {
 
 /// One program to drive. Phases with different ones never share a conversation.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "AgentProgram")]
 pub struct Driver {
     pub backend: Backend,
     pub command: Option<String>,

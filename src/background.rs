@@ -23,6 +23,7 @@ use crate::{process, text};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "StartRequest")]
 pub struct Start {
     /// What is to be done. The run knows nothing of your conversation.
     #[serde(default)]
@@ -43,6 +44,7 @@ pub struct Start {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "ResumeRequest")]
 pub struct Resume {
     /// A hint for its agent.
     pub note: Option<String>,
@@ -57,10 +59,12 @@ pub struct Starting {
     log: File,
 }
 
-/// How it ended, if it did so before there was a run.
-pub struct Refused {
-    pub exit_code: Option<u8>,
-    pub said: String,
+pub enum Outcome {
+    Begun(RunId),
+    /// It has ended before there was a run.
+    Refused {
+        exit_code: Option<u8>,
+    },
 }
 
 impl Starting {
@@ -73,18 +77,22 @@ impl Starting {
         Ok(Self { child, socket: BufReader::new(UnixStream::from_std(ours)?), log })
     }
 
-    pub async fn outcome(&mut self, goal: &str) -> io::Result<Result<RunId, Refused>> {
+    /// With all that the process has printed until then.
+    pub async fn outcome(&mut self, goal: &str) -> io::Result<(Outcome, String)> {
         let (mut id, mut said) = (String::new(), Vec::new());
         // If these fail, the process has ended, and its log says why.
         let _ = self.socket.write_all(goal.as_bytes()).await;
         let _ = self.socket.shutdown().await;
         let _ = self.socket.read_line(&mut id).await;
-        if !id.is_empty() {
-            return Ok(Ok(RunId(id.trim().to_owned())));
-        }
-        let exit_code = self.child.wait().await?.code().and_then(|code| code.try_into().ok());
+        let outcome = if id.is_empty() {
+            Outcome::Refused {
+                exit_code: self.child.wait().await?.code().and_then(|code| code.try_into().ok()),
+            }
+        } else {
+            Outcome::Begun(RunId(id.trim().to_owned()))
+        };
         self.log.rewind().and_then(|()| self.log.read_to_end(&mut said))?;
-        Ok(Err(Refused { exit_code, said: String::from_utf8_lossy(&said).trim_end().to_owned() }))
+        Ok((outcome, String::from_utf8_lossy(&said).trim_end().to_owned()))
     }
 
     pub async fn give_up(mut self) -> io::Result<()> {
@@ -136,12 +144,11 @@ async fn launch(checkout: &Workspace, mut words: Vec<String>, goal: &str) -> Res
     let mut starting = Starting::new(words, checkout.project()).map_err(|error| {
         Refusal::Usage(format!("the run could not be started with those values: {error}"))
     })?;
-    let outcome = starting.outcome(goal).await?;
-    outcome.map_err(|Refused { exit_code, said }| {
-        let said = text::tail(said.trim_start_matches("error: "), 60);
-        match exit_code {
-            Some(2) => Refusal::Usage(said),
-            _ => Refusal::Obstacles(vec![Obstacle::from_message(&said)]),
-        }
-    })
+    let (outcome, said) = starting.outcome(goal).await?;
+    let said = text::tail(said.trim_start_matches("error: "), 60);
+    match outcome {
+        Outcome::Begun(id) => Ok(id),
+        Outcome::Refused { exit_code: Some(2) } => Err(Refusal::Usage(said)),
+        Outcome::Refused { .. } => Err(Refusal::Obstacles(vec![Obstacle::from_message(&said)])),
+    }
 }

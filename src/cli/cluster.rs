@@ -65,14 +65,14 @@ pub async fn bring_home(checkout: &Workspace, id: &RunId) -> Result<(), Refusal>
 /// Shows what comes after the first `known` records, and exits as the run does.
 pub async fn follow(mirror: Mirror, known: u64, json: bool, is_detached: bool) -> Result<Exit, Refusal> {
     let Mirror { checkout, id, cluster } = &mirror;
-    if is_detached {
-        background::announce(checkout, id);
-        return Ok(Exit::Success);
-    }
     let mut interrupts = Interrupts::new()?;
     let about = format!(" on task queue `{}`", cluster.task_queue);
     let report = store::report(checkout, id)?;
     let mut progress = Progress::new(&report, &about, &report.inputs, false);
+    if is_detached {
+        background::announce(checkout, id);
+        return Ok(Exit::Success);
+    }
     let was_going = mirror.is_going();
     if was_going {
         progress.print(&styled(DIM, format!("  {}", watch::assignment(report.worker.as_deref()))));

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use super::out::{self, DIM, PLAIN, styled};
 use super::{Exit, here};
-use crate::background::{Refused, Starting};
+use crate::background::{Outcome, Starting};
 use crate::runner::{Refusal, store, unreadable};
 use crate::text;
 
@@ -13,16 +13,14 @@ pub async fn start(reads_stdin: bool, json: bool) -> Result<ExitCode, Refusal> {
     let goal = reads_stdin.then(|| text::read_from(io::stdin())).transpose();
     let goal = goal.map_err(|error| unreadable("stdin", &error))?.unwrap_or_default();
     let mut starting = Starting::new(std::env::args_os().skip(1), &std::env::current_dir()?)?;
-    let outcome = tokio::select! {
+    let (outcome, said) = tokio::select! {
         outcome = starting.outcome(&goal) => outcome?,
         _ = tokio::signal::ctrl_c() => return Ok(starting.give_up().await.map(|()| Exit::Sigint.into())?),
     };
+    styled(PLAIN, said).to_stderr();
     let id = match outcome {
-        Ok(id) => id,
-        Err(Refused { exit_code, said }) => {
-            styled(PLAIN, said).to_stderr();
-            return Ok(exit_code.map_or(Exit::Error.into(), ExitCode::from));
-        }
+        Outcome::Begun(id) => id,
+        Outcome::Refused { exit_code } => return Ok(exit_code.map_or(Exit::Error.into(), ExitCode::from)),
     };
     let report = store::report(&here().await?, &id)?;
     report.warnings.iter().for_each(|it| out::notice(text::one_line(it, 500)).to_stderr());

@@ -42,13 +42,17 @@ fn row(run: &Listing) -> Vec<(Style, String)> {
         Activity::Idle | Activity::Active | Activity::Ready => PLAIN,
         Activity::Exited => DIM,
     };
+    let mark = |holds, word| if holds { word } else { "" };
     vec![
         (PLAIN, run.run_id.to_string()),
         (status, run.status.to_string()),
         (activity, run.activity.to_string()),
         (PLAIN, run.phase.as_ref().map(|phase| text::one_line(&phase.0, 20)).unwrap_or_default()),
         (PLAIN, run.cost_usd.map_or("unknown".to_owned(), |cost| cost.to_string())),
-        (PLAIN, format!("{}{}", if run.rehearsal { "(rehearsal) " } else { "" }, run.summary)),
+        (
+            PLAIN,
+            format!("{}{}{}", mark(run.rehearsal, "(rehearsal) "), mark(run.pilot, "(pilot) "), run.summary),
+        ),
     ]
 }
 

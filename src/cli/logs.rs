@@ -44,7 +44,7 @@ pub async fn logs(args: args::Logs) -> Result<Exit, Refusal> {
                 true => styled(PLAIN, out::escaped(&serde_json::json!(entry).to_string())),
                 false => shown(&entry, &mut place),
             };
-            if writeln!(anstream::stdout(), "{text}").is_err() {
+            if !out::is_written(writeln!(anstream::stdout(), "{text}")) {
                 return Ok(Exit::Success);
             }
         }

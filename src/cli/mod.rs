@@ -97,6 +97,7 @@ pub fn main() -> ExitCode {
     let filter = std::env::var("RUST_LOG").map_or(format!("autopilot={level}"), |own| format!("warn,{own}"));
     let lines = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(io::stderr);
     tracing_subscriber::registry().with(filter.parse::<Targets>().unwrap_or_default()).with(lines).init();
+    let on_loss = if matches!(command, Command::Gate(_)) { Exit::Failed } else { Exit::Error };
     let outcome = runner::block_on(async {
         match command {
             Command::Run(args) if args.detach && !detached => {
@@ -106,10 +107,13 @@ pub fn main() -> ExitCode {
             command => dispatch(command).await.map(ExitCode::from),
         }
     });
-    outcome.unwrap_or_else(|refusal| {
+    let exit = outcome.unwrap_or_else(|refusal| {
         out::refusal(&refusal);
         Exit::from(&refusal).into()
-    })
+    });
+    let Some(loss) = out::loss() else { return exit };
+    out::error(&format!("cannot write to stdout: {loss}"));
+    if exit == ExitCode::SUCCESS { on_loss.into() } else { exit }
 }
 
 async fn dispatch(command: Command) -> Result<Exit, Refusal> {

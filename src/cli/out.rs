@@ -2,8 +2,9 @@
 //!
 //! Text is made printable before it is coloured, and a reader that has gone away is no error.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anstyle::{AnsiColor, Style};
 use textwrap::core::display_width;
@@ -29,6 +30,23 @@ pub fn style_of(status: Status, verified: bool) -> Style {
     }
 }
 
+static LOSS: OnceLock<io::Error> = OnceLock::new();
+
+/// Takes the result of a write to stdout. A failure stops no run, and is kept for [`loss`].
+pub fn is_written(result: io::Result<()>) -> bool {
+    let Err(error) = result else { return true };
+    if error.kind() != io::ErrorKind::BrokenPipe {
+        let _ = LOSS.set(error);
+    }
+    false
+}
+
+/// Why stdout lacks something that its reader waits for, as on a full disk.
+pub fn loss() -> Option<&'static io::Error> {
+    is_written(io::stdout().flush());
+    LOSS.get()
+}
+
 /// Text that is safe for a terminal.
 #[derive(Default)]
 pub struct Styled(String);
@@ -44,12 +62,12 @@ impl Styled {
     }
 
     pub fn to_stdout(&self) {
-        let _ = writeln!(anstream::stdout(), "{}", self.0);
+        is_written(writeln!(anstream::stdout(), "{}", self.0));
     }
 
     pub fn to_stdout_unended(&self) {
         let mut stdout = anstream::stdout();
-        let _ = write!(stdout, "{}", self.0).and_then(|()| stdout.flush());
+        is_written(write!(stdout, "{}", self.0).and_then(|()| stdout.flush()));
     }
 
     pub fn to_stderr(&self) {
@@ -58,7 +76,7 @@ impl Styled {
 
     /// For a library that writes to stderr by itself.
     pub fn for_stderr(self) -> String {
-        match anstream::AutoStream::choice(&std::io::stderr()) {
+        match anstream::AutoStream::choice(&io::stderr()) {
             anstream::ColorChoice::Never => text::printable(&self.0),
             _ => self.0,
         }
@@ -99,8 +117,11 @@ pub fn escaped(json: &str) -> String {
     escaped
 }
 
+pub fn error(text: &str) {
+    styled(BAD.bold(), "error: ").and(PLAIN, text).to_stderr();
+}
+
 pub fn refusal(refusal: &Refusal) {
-    let error = |text: &str| styled(BAD.bold(), "error: ").and(PLAIN, text).to_stderr();
     match refusal {
         Refusal::Faults(faults) => styled(PLAIN, faults.to_string()).to_stderr(),
         Refusal::Obstacles(obstacles) => obstacles.iter().for_each(|obstacle| error(&obstacle.to_string())),
@@ -133,7 +154,7 @@ pub fn near(path: &Path) -> String {
 
 /// Those of stdout, if it is a terminal.
 pub fn columns() -> Option<usize> {
-    terminal_size::terminal_size_of(std::io::stdout()).map(|(columns, _)| columns.0.into())
+    terminal_size::terminal_size_of(io::stdout()).map(|(columns, _)| columns.0.into())
 }
 
 fn fit(text: &str, room: usize) -> String {

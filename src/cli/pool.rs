@@ -152,7 +152,7 @@ fn list(views: &[View], json: bool, if_none: &str) {
         let task = view.latest().map(|(exchange, _)| exchange).or(view.messages.last());
         vec![
             (PLAIN, view.name.clone()),
-            (PLAIN, view.spec.task.agent.clone().unwrap_or_default()),
+            (PLAIN, view.terms.task.agent.clone().unwrap_or_default()),
             state(view),
             view.latest().map_or((PLAIN, String::new()), |(_, it)| {
                 (out::style_of(it.status, it.verified), it.status.to_string())
@@ -171,7 +171,7 @@ fn list(views: &[View], json: bool, if_none: &str) {
 fn check(view: &View) {
     let View { name, messages, .. } = view;
     let mut lines = vec![styled(state(view).0.bold(), format!("{name}: {}", state(view).1))];
-    lines.push(fact("agent", view.spec.task.agent.as_deref().unwrap_or_default()));
+    lines.push(fact("agent", view.terms.task.agent.as_deref().unwrap_or_default()));
     lines.extend(
         view.waiting_for.iter().map(|id| fact("waiting", &format!("for run {id} to leave the working tree"))),
     );

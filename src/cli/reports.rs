@@ -6,6 +6,7 @@ use super::args::{self, Afar, Format};
 use super::out::{self, BAD, BOLD, DIM, GOOD, PLAIN, Styled, styled};
 use super::summary::Place;
 use super::{Exit, cluster, here, inspect};
+use crate::engine::{Reason, Status};
 use crate::evidence::{self, Evidence, Overview};
 use crate::facts::{Spend, Tree};
 use crate::runner::{self, Refusal, store};
@@ -93,6 +94,11 @@ fn print_overview(overview: &Overview) {
 pub async fn diff(args::Diff { id, phase, stat }: args::Diff) -> Result<Exit, Refusal> {
     let (checkout, id) = cluster::find_fresh(id, &Afar::default()).await?;
     let report = store::report(&checkout, &id)?;
+    if report.status == Status::Running || report.reason == Some(Reason::ProcessDied) {
+        let place =
+            Place::of(&checkout, &report).worktree.map_or("the checkout".to_owned(), |dir| out::near(&dir));
+        out::warning(&format!("this is the work as it was last checked; what came after is in {place}"));
+    }
     let mut spans: Vec<(&Tree, &Tree)> = Vec::new();
     match phase {
         None => spans.push((&report.start_tree, &report.tree)),
@@ -124,7 +130,7 @@ pub async fn diff(args::Diff { id, phase, stat }: args::Diff) -> Result<Exit, Re
         let diff = secrets.redact_bytes(&checkout.diff(from, to, options).await?);
         if !is_watched {
             // Byte for byte, so that it can be applied.
-            let _ = io::stdout().write_all(&diff);
+            out::is_written(io::stdout().write_all(&diff));
             continue;
         }
         for line in String::from_utf8_lossy(&diff).lines() {

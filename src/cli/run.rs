@@ -91,6 +91,7 @@ pub async fn resume(args: args::Resume) -> Result<Exit, Refusal> {
             from: args.from.clone(),
             published: args.published,
             pilot: pilot.clone(),
+            skip: args.skip.clone(),
             edited: origin.as_ref().map(edited).transpose()?,
             ..Resumption::default()
         })
@@ -214,7 +215,9 @@ fn show_plan(plan: &Plan, json: bool) -> Exit {
             let env: BTreeMap<_, _> = env.iter().map(|(name, value)| (name, value.as_ref().map(lossy))).collect();
             json!({ "phases": phases, "program": lossy(program), "args": Vec::from_iter(args.iter().map(lossy)), "env": env, "dir": dir.to_string_lossy() })
         });
-        out::json(&json!({ "phases": phases, "inputs": plan.inputs, "launches": Vec::from_iter(launches) }));
+        out::json(
+            &json!({ "schema": 1, "phases": phases, "inputs": plan.inputs, "launches": Vec::from_iter(launches) }),
+        );
         return Exit::Success;
     }
     styled(BOLD, "phases: ").and(PLAIN, phases.join(", ")).to_stdout();

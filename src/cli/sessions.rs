@@ -32,7 +32,7 @@ pub async fn sessions(args: args::Sessions) -> Result<Exit, Refusal> {
             json!({
                 "session_id": it.id, "summary": it.summary, "activity": activity(it), "tokens": it.tokens,
                 "cost_usd": it.cost_usd, "cost_is_estimate": it.is_estimate,
-                "directory": it.directory.to_string_lossy(), "updated_at": it.updated_at,
+                "dir": it.directory.to_string_lossy(), "updated_at": it.updated_at,
             })
         })));
     } else if sessions.is_empty() {

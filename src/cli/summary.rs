@@ -172,18 +172,28 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
     lines
 }
 
-fn is_pilot(report: &Report) -> bool {
-    let has_left_out =
-        |phase: &PhaseReport| phase.children.iter().any(|item| item.status == PhaseStatus::Skipped);
-    report
-        .all_phases()
-        .any(|phase| phase.fans_out() && phase.status == PhaseStatus::Passed && has_left_out(phase))
+/// As a shell takes it.
+fn quoted(word: &str) -> String {
+    shlex::try_quote(word).unwrap_or_default().into_owned()
 }
 
-/// A phase's path as a shell takes it.
+/// The phase that the run has stopped in.
 fn typed(report: &Report) -> String {
-    let path = report.stopped_in.as_ref().map_or("PHASE", |node| &node.0);
-    shlex::try_quote(path).unwrap_or_default().into_owned()
+    quoted(report.stopped_in.as_ref().map_or("PHASE", |node| &node.0))
+}
+
+fn after_failed_items(report: &Report, resume: &str) -> String {
+    let has_failed = |it: &&PhaseReport| matches!(it.status, PhaseStatus::Failed | PhaseStatus::Stalled);
+    let stopped = report.phases.iter().filter(has_failed).flat_map(PhaseReport::with_children);
+    let first = stopped.filter(has_failed).find_map(|it| Some((&*it.name.0, it.item.as_deref()?)));
+    let (path, item) =
+        first.map_or(("PHASE".into(), "ITEM".into()), |(path, item)| (quoted(path), quoted(item)));
+    [
+        format!("see why: autopilot logs {} --phase {path}", report.run_id),
+        format!("retry just those: {resume} --note \"…\""),
+        format!("or go on without one, as after mending it by hand: {resume} --skip {item}"),
+    ]
+    .join("\n           ")
 }
 
 fn next(report: &Report) -> String {
@@ -197,17 +207,23 @@ fn next(report: &Report) -> String {
                 format!("phase `{}` waits: autopilot approve {id}; or reject it, with a --note", ask.phase)
             }
             Status::Running => format!("wait, and ask again: autopilot status {id}"),
-            _ if is_pilot(report) => {
+            _ if report.is_pilot() => {
                 format!("look at `autopilot diff {id}`, then do the rest: {resume} --all-items")
             }
             _ if report.changes.is_empty() && report.workflow == TASK => {
                 format!("follow up: autopilot ask --session {id} \"…\"")
             }
             _ if report.changes.is_empty() => format!("read the report: autopilot report {id}"),
+            _ if let Some(branch) = &report.branch => {
+                format!("review the work: autopilot diff {id}; to take it: git merge {branch}")
+            }
             _ => format!("review the work: autopilot diff {id}"),
         };
     };
     match reason {
+        Reason::AttemptsExhausted | Reason::StalledSameBlocker if report.last_turn().is_none() => {
+            format!("mend it, then: {resume}")
+        }
         Reason::AttemptsExhausted | Reason::StalledSameBlocker => {
             format!("mend it or give a hint: {resume} --note \"…\"")
         }
@@ -225,9 +241,7 @@ fn next(report: &Report) -> String {
                 "an item has spent its budget. Raise `budget_usd` in the workflow, then: {resume} --reload"
             )
         }
-        Reason::ItemsFailed => {
-            format!("see why: autopilot status {id}; then retry just those: {resume} --note \"…\"")
-        }
+        Reason::ItemsFailed => after_failed_items(report, &resume),
         Reason::Blocked => format!("give it what it needs, then: {resume} --note \"…\""),
         Reason::FinalCheckFailed => {
             format!("mend the tree, then: {resume}; or hand it back: {resume} --from {}", typed(report))

@@ -12,6 +12,11 @@ pub async fn export(id: Option<RunId>, output: Option<PathBuf>) -> Result<Exit, 
     let id = store::find(&checkout, id)?;
     // Not in the working tree, where it would become part of the work.
     let output = output.unwrap_or_else(|| std::env::temp_dir().join(format!("autopilot-{id}.tar")));
+    // The archive takes the path's place, which a device, a pipe or a link must keep.
+    if output == Path::new("-") || output.symlink_metadata().is_ok_and(|it| !it.is_file()) {
+        let why = format!("`{}` is not a plain file: give --output the path of one", output.display());
+        return Err(Refusal::Usage(why));
+    }
     for session in runner::export(&checkout, &id, &output).await? {
         out::notice(format!("session {session} is not on this machine; a resume will go on in a new one"))
             .to_stderr();

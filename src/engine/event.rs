@@ -304,6 +304,7 @@ pub struct Checked {
 
 /// A request for a person's approval.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "WaitingApproval")]
 pub struct Ask {
     /// Counted over the run.
     pub number: u32,

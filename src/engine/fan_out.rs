@@ -20,6 +20,9 @@ pub struct Pilot {
     /// Items, or globs of them. A list of which none matches is left whole.
     pub only: Vec<String>,
     pub limit: Option<usize>,
+    /// Items, or globs of them, that a person has given up on. Their failures don't count.
+    #[serde(default)]
+    pub skip: Vec<String>,
 }
 
 impl Pilot {
@@ -28,19 +31,28 @@ impl Pilot {
         move |item| item == pattern || glob.as_ref().is_some_and(|glob| glob.is_match(item))
     }
 
+    fn any_of(patterns: &[String]) -> impl Fn(&str) -> bool {
+        let matchers = Vec::from_iter(patterns.iter().map(|pattern| Self::matcher(pattern)));
+        move |item| matchers.iter().any(|matches| matches(item))
+    }
+
     fn left_out<'a>(&self, items: &[&'a str]) -> BTreeSet<&'a str> {
-        let matchers = Vec::from_iter(self.only.iter().map(|pattern| Self::matcher(pattern)));
-        let is_named = |item: &str| matchers.iter().any(|matches| matches(item));
+        let (is_named, is_skipped) = (Self::any_of(&self.only), Self::any_of(&self.skip));
         let names_any = items.iter().any(|item| is_named(item));
-        let chosen = items.iter().copied().filter(|item| !names_any || is_named(item));
-        &BTreeSet::from_iter(items.iter().copied()) - &chosen.take(self.limit.unwrap_or(usize::MAX)).collect()
+        let named = items.iter().copied().filter(|item| !names_any || is_named(item));
+        let chosen = named.take(self.limit.unwrap_or(usize::MAX)).filter(|item| !is_skipped(item));
+        &BTreeSet::from_iter(items.iter().copied()) - &chosen.collect()
     }
 
     /// Says which of `only` names none of the items, if one does not.
     pub fn misfit(&self, items: &[impl AsRef<str>]) -> Option<String> {
+        Self::stray("--only", &self.only, items)
+    }
+
+    fn stray(flag: &str, patterns: &[String], items: &[impl AsRef<str>]) -> Option<String> {
         let items = || items.iter().map(AsRef::as_ref);
-        let stray = self.only.iter().find(|pattern| !items().any(Self::matcher(pattern)))?;
-        Some(format!("`--only {stray}` names no item: {}", text::suggest(stray, items())))
+        let stray = patterns.iter().find(|pattern| !items().any(Self::matcher(pattern)))?;
+        Some(format!("`{flag} {stray}` names no item: {}", text::suggest(stray, items())))
     }
 }
 
@@ -73,12 +85,13 @@ impl Run {
             .iter()
             .filter(|&&item| !matches!(self.nodes[item].state, NodeState::Skipped))
             .count();
-        if family.failed().len() <= for_each.tolerance.of(tried) {
+        let is_skipped = Pilot::any_of(if self.instance(node).is_in_item() { &[] } else { &self.pilot.skip });
+        let failed = family.failed().filter_map(|item| Some((item, self.instance(item).item.as_deref()?)));
+        let (failed, names): (Vec<_>, Vec<_>) = failed.filter(|(_, name)| !is_skipped(name)).unzip();
+        if failed.len() <= for_each.tolerance.of(tried) {
             return None;
         }
-        let names: Vec<&str> =
-            family.failed().filter_map(|item| self.instance(item).item.as_deref()).collect();
-        let NodeState::Failed(first) = &self.nodes[family.failed().next()?].state else { return None };
+        let NodeState::Failed(first) = &self.nodes[failed[0]].state else { return None };
         let detail = format!(
             "{} of {} failed ({}); {}",
             names.len(),
@@ -86,7 +99,7 @@ impl Run {
             text::some_of(&names, 5),
             first.detail
         );
-        let last = family.failed().filter_map(|item| self.nodes[item].failures.last());
+        let last = failed.iter().filter_map(|&item| self.nodes[item].failures.last());
         Some(Failure::of_children(self.ending(node, Reason::ItemsFailed, detail), last))
     }
 
@@ -130,6 +143,18 @@ impl Run {
         let left_out = self.left_out(node, pilot);
         self.has_passed(node)
             && self.items(node).any(|(item, name)| !self.has_passed(item) && !left_out.contains(name))
+    }
+
+    /// `pilot`, or else the one so far, less the items that `skip` names.
+    pub fn skipping(&self, pilot: Option<Pilot>, skip: Vec<String>) -> Result<Option<Pilot>, String> {
+        if skip.is_empty() {
+            return Ok(pilot);
+        }
+        let items = self.outermost_fan_outs().into_iter().flat_map(|node| self.items(node));
+        Pilot::stray("--skip", &skip, &Vec::from_iter(items.map(|(_, item)| item))).map_or(Ok(()), Err)?;
+        let mut pilot = pilot.unwrap_or_else(|| self.pilot.clone());
+        pilot.skip.extend(skip);
+        Ok(Some(pilot))
     }
 
     /// What is wrong with `pilot` for the first fan-out, if its items are known.

@@ -15,6 +15,7 @@ use crate::text;
 const SUMMARY_CHARACTERS: usize = 120;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "RunListing")]
 pub struct Listing {
     pub run_id: RunId,
     pub workflow: String,
@@ -23,6 +24,8 @@ pub struct Listing {
     pub detail: Option<String>,
     pub verified: bool,
     pub rehearsal: bool,
+    /// A fan-out has items left to do.
+    pub pilot: bool,
     pub activity: Activity,
     pub phase: Option<NodePath>,
     pub summary: String,
@@ -61,6 +64,7 @@ impl Listing {
             detail: report.detail.clone().or_else(|| wish(report)).map(|detail| text::one_line(&detail, 500)),
             verified: report.verified,
             rehearsal: report.rehearsal,
+            pilot: report.is_pilot(),
             activity: activity(report),
             phase: asked.or(begun.max().map(|(_, name)| name)).cloned(),
             summary: text::one_line(about, SUMMARY_CHARACTERS),

@@ -45,6 +45,7 @@ pub struct CheckResult {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "TestCounts")]
 pub struct Counts {
     pub passed: u64,
     pub failed: u64,

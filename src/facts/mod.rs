@@ -93,6 +93,7 @@ pub struct Subagent {
 
 /// What the Codex worker was asked, and what came of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "CodexJob")]
 pub struct Job {
     pub id: String,
     /// Its start.

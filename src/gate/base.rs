@@ -21,7 +21,10 @@ pub async fn hold_to(
     verdict: &mut Verdict,
 ) -> Result<(), Trouble> {
     let Some(commit) = workspace.commit_named(name).await else {
-        verdict.object(Code::NoBase, format!("`{name}` names no commit here; fetch it first"));
+        let branch = name.trim_start_matches("refs/remotes/").strip_prefix("origin/");
+        let how =
+            branch.map(|it| format!(": git fetch origin {it}:refs/remotes/origin/{it}")).unwrap_or_default();
+        verdict.object(Code::NoBase, format!("`{name}` names no commit here; fetch it first{how}"));
         return Ok(());
     };
     let files = tempfile::Builder::new().prefix("autopilot-base-").tempdir()?;
@@ -79,19 +82,22 @@ pub async fn hold_to(
         );
     }
 
-    if request.rerun {
-        return rerun::final_checks(&base, tree, Some(&fork), verdict).await;
-    }
     let held: BTreeSet<String> = sealed
         .setting(workspace)
         .map(|setting| final_checks(&setting).into_values().collect())
         .unwrap_or_default();
     for (rule, definition) in final_checks(&base).iter().filter(|(_, definition)| !held.contains(*definition))
     {
-        verdict.object(
-            Code::OtherChecks,
-            format!("the run did not hold {rule} as `{name}` has it, {definition}; --rerun runs it here"),
-        );
+        let other = format!("the run did not hold {rule} as `{name}` has it, {definition}");
+        if request.rerun {
+            let cure = "that is what runs here; --set or an autopilot.toml there chooses another";
+            verdict.cautions.push(format!("{other}; {cure}"));
+        } else {
+            verdict.object(Code::OtherChecks, format!("{other}; --rerun runs it here"));
+        }
+    }
+    if request.rerun {
+        rerun::final_checks(&base, tree, Some(&fork), verdict).await?;
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 mod base;
 mod rerun;
 mod sealed;
+mod stale;
 
 use std::fs;
 use std::path::PathBuf;
@@ -126,15 +127,7 @@ async fn judge(workspace: Workspace, request: &Request) -> Result<Verdict, Troub
         verdict.object(code, message);
     }
     if let Some(report) = sealed.report.as_ref().filter(|report| report.tree != tree) {
-        let paths = match workspace.changes(&report.tree, &tree).await {
-            Ok(changes) => changes.iter().map(|change| change.path.display().to_string()).collect(),
-            // A shallow clone does not have that tree.
-            Err(_) => workspace.differences(&sealed.listing, &tree).await?,
-        };
-        verdict.object_to(Code::Stale, format!("the evidence is stale: it is for tree {:.12}, and the checkout is {tree:.12}. They differ in", report.tree), paths);
-    }
-    if let Some(report) = sealed.report.as_ref().filter(|report| report.tree != tree && report.verified) {
-        verdict.cautions.push(format!("for evidence of this tree: `autopilot resume {}` where it ran, or `autopilot run --workflow verify`", report.run_id));
+        stale::object(&workspace, &tree, (&sealed, report), &mut verdict).await?;
     }
     for hidden in workspace.hidden(None, &tree).await? {
         verdict.object(Code::Stale, format!("the checkout is not its tree: {hidden}"));

@@ -2,7 +2,7 @@
 
 use crate::gate::{Request, Verdict};
 
-/// What `autopilot gate` takes.
+/// How strictly [`Autopilot::gate`](super::Autopilot::gate) judges the evidence that it finds for the checkout's tree.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct GateOptions {

@@ -81,11 +81,11 @@ fn pool(context: Context) -> Pool {
 }
 
 fn brief(view: &View) -> Value {
-    let View { name, status, queued, waiting_for, detail, spec, cost_usd, .. } = view;
+    let View { name, status, queued, waiting_for, detail, terms, cost_usd, .. } = view;
     let last = view
         .latest()
         .map(|(it, outcome)| json!({ "task": text::one_line(&it.text, 200), "status": outcome.status }));
-    json!({ "name": name, "agent": spec.task.agent, "status": status, "queued": queued, "waiting_for": waiting_for, "detail": detail, "cost_usd": cost_usd, "last": last })
+    json!({ "name": name, "agent": terms.task.agent, "status": status, "queued": queued, "waiting_for": waiting_for, "detail": detail, "cost_usd": cost_usd, "last": last })
 }
 
 async fn agents(at: Context, _: Nothing) -> Result<Value, Refusal> {

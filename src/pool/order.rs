@@ -11,6 +11,7 @@ use crate::workflow::{Budget, Task};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "SpawnRequest")]
 pub struct Spawn {
     /// Its key in the pool. Without `agent`, also its agent's name.
     name: String,

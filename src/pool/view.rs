@@ -16,6 +16,7 @@ const LIKENESS: f64 = 0.86;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "TeammateStatus")]
 pub enum State {
     Idle,
     Working,
@@ -32,6 +33,7 @@ impl fmt::Display for State {
 }
 
 #[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Teammate")]
 pub struct View {
     pub schema: u32,
     pub name: String,
@@ -43,7 +45,7 @@ pub struct View {
     /// Messages that it has yet to begin.
     pub queued: usize,
     pub description: String,
-    pub spec: Terms,
+    pub terms: Terms,
     pub notify: Option<String>,
     pub session_id: Option<String>,
     /// Of all its runs. Null if that of any is not known.
@@ -79,7 +81,7 @@ impl View {
         let past = said.chain(self.findings.iter().map(|it| &it.title)).map(|text| (1.0, text));
         let own = [(3.0, &self.name), (1.5, &self.description)]
             .into_iter()
-            .chain(self.spec.task.agent.iter().map(|it| (2.0, it)));
+            .chain(self.terms.task.agent.iter().map(|it| (2.0, it)));
         let known = own
             .chain(past)
             .flat_map(|(weight, text)| text::keywords(&text::clip(text, 2000)).map(move |it| (weight, it)));
@@ -146,7 +148,7 @@ impl Pool {
                 .filter(|it| status != State::Working || Some(&it.run_id) != current.as_ref())
                 .count(),
             description: text::one_line(&definition.description, 200),
-            spec: terms,
+            terms,
             notify,
             session_id: teammate.session_id,
             cost_usd,

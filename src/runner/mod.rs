@@ -15,6 +15,7 @@ mod command;
 mod dispatch;
 mod doctor;
 mod drive;
+mod elsewhere;
 mod equipment;
 mod guarding;
 mod handover;

@@ -37,11 +37,16 @@ impl Preflight {
     pub async fn of(setting: &mut Setting, is_new: bool, needs_agent: bool) -> Result<Self, Refusal> {
         let seats = rendered(setting)?;
         let mut preflight = Self::default();
+        let is_elsewhere = setting.workspace.root() != setting.workspace.original();
+        if is_elsewhere || seats.iter().any(|seat| seat.instance.has_worktree()) {
+            setting.learn_imports().await;
+        }
         for seat in firsts(&seats) {
             preflight.preconditions(setting, seat).await?;
         }
         if is_new {
             preflight.at_the_start(setting, &seats).await;
+            preflight.findings.extend(setting.missing_setup(&seats).await.map(Diagnosis::Warning));
         }
         if seats.iter().any(|seat| seat.instance.has_worktree() && seat.instance.writes())
             && let Some(cause) = setting.workspace.cannot_merge().await

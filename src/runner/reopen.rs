@@ -32,6 +32,8 @@ pub struct Resumption {
     pub from: Option<String>,
     /// In place of the one so far.
     pub pilot: Option<Pilot>,
+    /// Items to go on without.
+    pub skip: Vec<String>,
     /// The workflow as it is now, to go on with.
     pub edited: Option<Workflow>,
     pub extensions: Extensions,
@@ -40,12 +42,13 @@ pub struct Resumption {
 impl Resumption {
     /// Whether it asks for more than that the run go on.
     pub fn has_orders(&self) -> bool {
-        let Self { is_retry: _, budget, note, published, from, pilot, edited, extensions: _ } = self;
+        let Self { is_retry: _, budget, note, published, from, pilot, skip, edited, extensions: _ } = self;
         budget.is_some()
             || note.is_some()
             || *published
             || from.is_some()
             || pilot.is_some()
+            || !skip.is_empty()
             || edited.is_some()
     }
 }
@@ -77,7 +80,8 @@ impl Reopening {
         workspace: Workspace,
         spawner: Spawner,
     ) -> Result<Self, Refusal> {
-        let Resumption { is_retry, budget, note, published, from, pilot, edited, extensions } = resumption;
+        let Resumption { is_retry, budget, note, published, from, pilot, skip, edited, extensions } =
+            resumption;
         let (id, is_recast) = (run.start().run_id.clone(), edited.is_some());
         let edited = edited.filter(|it| it.source.digest() != *run.workflow_digest()).map(Arc::new);
         let reload = edited.as_ref().map(|edited| reload(&run, edited, &workspace)).transpose()?;
@@ -98,6 +102,7 @@ impl Reopening {
             check_pilot(run.workflow(), pilot)?;
             run.misfit(pilot).map_or(Ok(()), |misfit| Err(Refusal::Usage(misfit)))?;
         }
+        let pilot = run.skipping(pilot, skip).map_err(Refusal::Usage)?;
         let nothing_to_confirm =
             || Refusal::Usage(format!("run `{id}` has no `publish` command that was cut off"));
         let confirmation =

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::elsewhere::PYTHONPATH;
 use super::setting::Setting;
 use super::store;
 use crate::agent::Options;
@@ -111,7 +112,7 @@ impl Setting {
 
     pub fn checker(&self, seat: &Seat) -> Checker {
         let mut variables = self.phase_variables(seat);
-        variables.extend(self.overrides.iter().cloned());
+        variables.extend(self.overrides.iter().cloned().chain(self.python_path(seat, None)));
         if seat.phase().publish {
             let report = store::sealed_dir(&self.run_dir()).join("report.md");
             variables.insert("AUTOPILOT_BRANCH".to_owned(), workspace::branch_of(&self.order.run_id));
@@ -165,10 +166,11 @@ impl Setting {
         );
         tools.extend(self.extensions.tools.iter().map(|own| own.tool.clone()));
         // A command is started anew for each turn, so it can be told all that a phase's own command is.
-        let variables = match settings.driver.backend {
+        let mut variables = match settings.driver.backend {
             Backend::Command => self.phase_variables(seat),
             Backend::Claude | Backend::Codex | Backend::Acp => self.variables(&seat.values),
         };
+        variables.extend(self.python_path(seat, settings.env.get(PYTHONPATH)));
         Options {
             default_model: self.default_models.get(&seat.instance.path.without_items()).cloned(),
             program: self.program(&settings.driver),

@@ -15,6 +15,7 @@ use crate::{agent, journal, text};
 /// All of a task but its prompt.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[schemars(rename = "TaskTerms")]
 pub struct Terms {
     #[serde(flatten)]
     pub task: Task,

@@ -37,7 +37,7 @@ pub fn cut(
             own.snapshot().await?
         } else {
             let tree = fill(&desk, own, &worktree).await?;
-            if let Some(setup) = &seat.phase().setup {
+            if let Some(setup) = setting.setup(&seat, &seat.phase().setup) {
                 desk.record(Event::CheckStarted { name: "setup".to_owned() }).await?;
                 let ended = command::set_up(&setting.checker(&seat), &seat, setup, &tree).await;
                 let Some(checked) = unless_stopped(ended)? else { return Ok(None) };
@@ -232,7 +232,9 @@ pub async fn make_own(
     if let Some(tree) = tree {
         own.switch(&own.snapshot().await?, tree).await?;
     }
-    if let Some((setup, seat)) = setting.workflow.setup.as_ref().zip(setting.seats(None)?.first()) {
+    if let Some(seat) = setting.seats(None)?.first()
+        && let Some(setup) = setting.setup(seat, &setting.workflow.setup)
+    {
         let checked = command::set_up(&setting.checker(seat), seat, setup, &own.snapshot().await?).await?;
         if !checked.result.passed {
             own.discard().await?;

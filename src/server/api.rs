@@ -82,6 +82,7 @@ pub struct Api {
 /// The body of a request that needs none.
 #[derive(serde::Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "EmptyRequest")]
 pub struct Nothing {}
 
 impl Api {

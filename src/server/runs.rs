@@ -19,12 +19,14 @@ const SETTLING: Duration = Duration::from_secs(30);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "MessageRequest")]
 pub struct Text {
     pub text: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "DecisionRequest")]
 struct Answer {
     phase: Option<String>,
     /// The `number` of the report's `waiting_approval`, so that no later request is answered unseen.

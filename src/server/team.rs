@@ -18,6 +18,7 @@ const LONGEST_WAIT: u64 = 600;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "AssembleRequest")]
 struct Assemble {
     problem: String,
     /// Parts to take whatever their rank, such as `skill:release-notes`.

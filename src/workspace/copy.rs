@@ -53,8 +53,8 @@ impl Workspace {
         copy_all(entries(&self.root)?.filter(|path| !path.ends_with(".git")), &root).await?;
         copy_all(entries(&self.git_dir)?.filter(is_needed), &git_dir).await?;
 
-        let copy =
-            Self { worktrees: root.with_extension("worktrees"), ..Self::at(root, git_dir.clone(), git_dir) };
+        let (worktrees, original) = (root.with_extension("worktrees"), self.original.clone());
+        let copy = Self { worktrees, original, ..Self::at(root, git_dir.clone(), git_dir) };
         Ok(copy.in_project(self.relative_project()))
     }
 }

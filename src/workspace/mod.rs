@@ -12,7 +12,6 @@ mod git;
 mod hidden;
 mod history;
 mod lock;
-mod look;
 mod merge;
 mod remote;
 mod snapshot;
@@ -23,6 +22,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use self::by_products::is_cache;
 pub use self::compare::Change;
 use self::git::Git;
 pub use self::hidden::IgnoreRules;
@@ -74,13 +74,14 @@ pub struct Workspace {
     git: Git,
     /// The top of the working tree that autopilot was started in, which is `root` unless this is a worktree of ours.
     checkout: PathBuf,
+    /// The same, unless that is a copy: then what it is a copy of.
+    original: PathBuf,
     /// Where the repository's worktrees go.
     worktrees: PathBuf,
     /// The checkout has no files, as on a worker of a cluster.
     is_hollow: bool,
     /// Held while a tree is being kept. Two jobs may keep one tree under one name.
     keeping: Arc<tokio::sync::Mutex<()>>,
-    last_look: Arc<look::LastLook>,
 }
 
 impl Workspace {
@@ -111,10 +112,11 @@ impl Workspace {
 
     fn at(root: PathBuf, git_dir: PathBuf, common_dir: PathBuf) -> Self {
         let (git, worktrees) = (Git::new(&root, Spawner::default()), worktrees::home(&common_dir));
-        let (project, checkout) = (root.clone(), root.clone());
+        let (project, checkout, original) = (root.clone(), root.clone(), root.clone());
         Self {
             project,
             checkout,
+            original,
             evidence: EVIDENCE_DIR.into(),
             root,
             git_dir,
@@ -123,7 +125,6 @@ impl Workspace {
             worktrees,
             is_hollow: false,
             keeping: Arc::default(),
-            last_look: Arc::default(),
         }
     }
 
@@ -149,6 +150,10 @@ impl Workspace {
 
     pub fn checkout(&self) -> &Path {
         &self.checkout
+    }
+
+    pub fn original(&self) -> &Path {
+        &self.original
     }
 
     /// Where the worktrees of the repository's runs lie.

@@ -1,7 +1,8 @@
 //! Trees: taking one, keeping one, and putting part of one back.
 //!
 //! A tree is built in a scratch copy of the user's index. So it is what `git add -A` and a commit would
-//! give, with the user's own stat cache to make that quick.
+//! give, with the user's own stat cache to make that quick. Each file that differs from the index is read
+//! every time, since a write through a memory map need not move any time that `stat` shows.
 
 use std::fs::{self, File};
 use std::io;
@@ -11,7 +12,6 @@ use tempfile::TempDir;
 
 use super::by_products::{self, ByProducts};
 use super::git::{self, Git};
-use super::look::Look;
 use super::{Change, Error, Workspace, is_evidence};
 use crate::disk::At;
 use crate::facts::{ChangeKind, RunId, Tree};
@@ -29,10 +29,6 @@ struct Listing<'a> {
     /// Git has been told not to look at these.
     assumed: Vec<&'a Path>,
     skipped: Vec<&'a Path>,
-}
-
-fn paths_of<'a>(changed: &[&'a [u8]]) -> impl Iterator<Item = &'a Path> {
-    changed.chunks_exact(2).map(|it| git::path(it[1])).filter(|it| !is_evidence(it))
 }
 
 impl Workspace {
@@ -89,8 +85,7 @@ impl Workspace {
     }
 
     async fn snapshot_without(&self, by_products: &ByProducts) -> Result<Tree, Error> {
-        let index = self.git_dir.join("index");
-        let (scratch, git) = self.scratch_index(Some(&index))?;
+        let (_scratch, git) = self.scratch_index(Some(&self.git_dir.join("index")))?;
         // Otherwise each snapshot would walk the evidence, which grows with each item.
         let no_evidence = format!("--exclude={EVIDENCE_DIR}");
         let list =
@@ -103,26 +98,8 @@ impl Workspace {
             Ok((git, changed))
         };
         let (output, (git, changed)) = tokio::try_join!(list, compare)?;
-        let (listing, changed) =
-            (self.sort_listing(&output, by_products), Vec::from_iter(git::fields(&changed)));
-
-        let Listing { untracked, repositories, assumed, skipped, evidence: _ } = &listing;
-        let unindexed = [untracked, repositories, assumed, skipped]
-            .into_iter()
-            .flatten()
-            .copied()
-            .chain(paths_of(&changed));
-        let sources = unindexed.map(|path| self.root.join(path)).chain([index]);
-        let look = scratch.path().metadata().ok().and_then(|fresh| Look::at(sources, &fresh));
-        // Until it is kept, `git gc` may take it.
-        if let Some(tree) = look.as_ref().and_then(|look| self.last_look.tree(look))
-            && self.git.run(["rev-parse", "--verify", &format!("{tree}^{{tree}}")]).await.is_ok()
-        {
-            return Ok(tree);
-        }
-        let tree = Self::build(&git, listing, &changed).await?;
-        look.into_iter().for_each(|look| self.last_look.note(look, tree.clone()));
-        Ok(tree)
+        Self::build(&git, self.sort_listing(&output, by_products), &Vec::from_iter(git::fields(&changed)))
+            .await
     }
 
     /// `changed` is what `git diff-files` says: for each file a letter, and its path.
@@ -135,7 +112,9 @@ impl Workspace {
             && listing.skipped.is_empty()
             && changed.chunks(2).all(|it| it[0] == b"M")
         {
-            listing.untracked.extend(paths_of(changed));
+            listing
+                .untracked
+                .extend(changed.chunks_exact(2).map(|it| git::path(it[1])).filter(|it| !is_evidence(it)));
         } else {
             git.run(["add", "--update", "--sparse"]).await?;
         }
@@ -191,7 +170,7 @@ impl Workspace {
         // Only the run's own process writes these, so a lock on one was left by a crash.
         let _alone = self.keeping.lock().await;
         let _ = fs::remove_file(self.common_dir.join(format!("{reference}.lock")));
-        self.git.unguarded(&["update-ref"]).run(["update-ref", &reference, &tree.0]).await.map(drop)
+        self.git.run(["update-ref", &reference, &tree.0]).await.map(drop)
     }
 
     /// Keeps a tree with changes that are about to be undone. They may be a person's, so it outlasts the run.

@@ -140,6 +140,21 @@ fn a_pipe_gets_no_colour_and_a_closed_one_ends_nothing_badly() {
     assert!(coloured("CLICOLOR_FORCE=1") && !coloured("CLICOLOR_FORCE=1 NO_COLOR=1"));
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn output_that_is_lost_is_an_error() {
+    let site = Site::new(
+        "phase = [{ name = 'a', run = 'echo x > made', check = [{ run = 'true', final = true }] }]",
+    );
+    site.run().exits(0);
+    for (command, code) in [("report", 7), ("diff", 7), ("logs", 7), ("status --json", 7), ("gate", 1)] {
+        site.spawn_sh(&format!("$AUTOPILOT {command} > /dev/full"))
+            .wait()
+            .exits(code)
+            .says("cannot write to stdout");
+    }
+}
+
 #[test]
 fn each_command_has_a_man_page() {
     let site = Site::empty();

@@ -104,6 +104,29 @@ fn a_pilot_does_a_few_items_and_the_rest_can_follow() {
 }
 
 #[test]
+fn a_run_goes_on_without_an_item_that_is_given_up_on() {
+    let work = format!("attempts = 1\nworktree = true\nrun = '{LOG}; [[ $AUTOPILOT_ITEM != bad* ]]'");
+    let rest = "[[phase]]\nname = 'prove'\ncheck = [{ run = 'true', final = true }]\n\
+        [[phase]]\nname = 'ship'\npublish = true\nrun = 'echo shipped >> $SITE/log'";
+    let site = each("['a', 'bad 1', 'bad 2', 'c']", &format!("{work}\n{rest}"));
+    let done = || site.sh("sort ../log | paste -sd,");
+    site.autopilot("run --run-id r1 --limit 2")
+        .exits(1)
+        .says("autopilot logs r1 --phase 'each[bad 1]'")
+        .says("autopilot resume r1 --skip 'bad 1'");
+    site.autopilot("resume --skip bda").exits(2).says("`--skip bda` names no item");
+    site.autopilot("resume --skip 'bad 1'").exits(0).says("2 of its 4 items were left out");
+    assert_eq!(done(), "a,bad 1");
+    site.autopilot("list").exits(0).says("(pilot)");
+
+    site.autopilot("resume --all-items --skip 'bad 1'").exits(1).says("1 of 4 items failed (bad 2)");
+    site.autopilot("resume --skip '*2'").exits(0).says("passed, verified").says("bad 1, bad 2");
+    assert_eq!(done(), "a,bad 1,bad 2,c,shipped");
+    assert_eq!(site.children("each", "status"), json!(["passed", "failed", "failed", "passed"]));
+    site.autopilot("list").exits(0).never_says("(pilot)");
+}
+
+#[test]
 fn an_item_that_spends_its_budget_fails_alone_and_each_retried_item_gets_the_note() {
     let dear = "{ bash = 'true', usage.input = 1000000 }, { bash = 'touch never' }";
     let site = each("['a', 'b', 'c']", "prompt = 'Do.'\nbudget_usd = 1")

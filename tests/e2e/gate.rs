@@ -64,6 +64,19 @@ fn stale_paths_are_named_in_a_shallow_clone_and_by_directory_in_a_large_tree() {
 }
 
 #[test]
+fn stale_evidence_comes_with_the_cure_that_fits() {
+    let site = verified_by_hand();
+    site.sh("git add -A; git commit -qm work; mkdir __pycache__; touch __pycache__/a.pyc");
+    site.autopilot("gate").exits(1).says("put caches in .gitignore: __pycache__/a.pyc");
+
+    site.sh("rm -r __pycache__; git checkout -q main; touch other; git add -A; git commit -qm other; git merge -q work");
+    let outcome = site.autopilot("gate").exits(1).says("HEAD is a merge commit");
+    let cure = outcome.stdout.split("to gate that: ").nth(1).unwrap().lines().next().unwrap();
+    site.sh(&format!("{cure} -q"));
+    site.autopilot("gate").exits(0);
+}
+
+#[test]
 fn a_killed_or_running_run_has_no_manifest_to_pass_on() {
     let site = Site::new(
         "[[phase]]\nname = 'work'\ncheck = [{ run = 'test -e $SITE/go || { touch $SITE/busy; sleep 600; }', final = true }]",
@@ -85,6 +98,9 @@ fn base_alone_runs_nothing_and_asks_for_the_same_checks() {
         .exits(1)
         .says("did not hold check `tests` of `work` as `origin/main` has it, `sh test.sh`");
     site.autopilot("gate --base nowhere").exits(1).says("`nowhere` names no commit here");
+    site.in_clone("--single-branch", "$AUTOPILOT gate --base origin/main")
+        .exits(1)
+        .says("fetch it first: git fetch origin main:refs/remotes/origin/main");
     site.in_clone("--depth 1 --no-single-branch", "$AUTOPILOT gate --base origin/main")
         .exits(1)
         .says("no merge base");

@@ -97,6 +97,28 @@ fn samples(lines: &mut BTreeSet<String>) {
     }
 }
 
+/// What no one run shows in full, from where it is declared.
+fn names(lines: &mut BTreeSet<String>) {
+    let read = |path: &str| std::fs::read_to_string(repository().join(path)).unwrap();
+    let mut add = |kind: &str, pattern: &str, text: &str| {
+        let pattern = regex::Regex::new(pattern).unwrap();
+        lines.extend(pattern.captures_iter(text).map(|it| format!("{kind} {}", &it[1])));
+    };
+    add("event", r#"serde\(rename = "(.+?)""#, &read("src/engine/event.rs"));
+    let gate = read("src/gate/mod.rs");
+    add("gate code", r"(?m)^    (\w+),$", gate.split("enum Code").nth(1).unwrap().split('}').next().unwrap());
+    for file in walkdir::WalkDir::new(repository().join("src")).into_iter().flatten() {
+        let text = std::fs::read_to_string(file.path()).unwrap_or_default();
+        if !file.path().to_string_lossy().rsplit("/src/").next().unwrap().contains("tests") {
+            add(
+                "variable",
+                r#""(AUTOPILOT_[A-Z_]+)["{]"#,
+                text.split("#[cfg(test)]\nmod tests {").next().unwrap(),
+            );
+        }
+    }
+}
+
 fn mcp_tools(site: &Site) -> Vec<Value> {
     let client = json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": { "name": "a", "version": "1" } });
     let messages = [
@@ -114,9 +136,14 @@ fn mcp_tools(site: &Site) -> Vec<Value> {
 fn no_command_flag_key_field_tool_or_route_has_gone_or_changed() {
     let (site, mut lines) = (Site::empty(), BTreeSet::new());
     let words = regex::Regex::new(r"(?m)^ {2,6}((?:-\w, )?--?[\w-]+(?: \[?<)?|[\[<][A-Z]\S*)").unwrap();
+    let choices = regex::Regex::new(r"\[possible\s+values:([^\]]+)|(?m)^ +- ([\w-]+)").unwrap();
     for (command, help) in commands(&site) {
-        let arguments = words.captures_iter(help.split("\nExample").next().unwrap());
-        lines.extend(arguments.map(|it| format!("{command} {}", it[1].replace(" <", " VALUE"))));
+        let help = help.split("\nExample").next().unwrap();
+        let arguments =
+            words.captures_iter(help).map(|it| it[1].replace(" [<", " [VALUE]").replace(" <", " VALUE"));
+        lines.extend(arguments.map(|argument| format!("{command} {argument}")));
+        let lists = choices.captures_iter(help).map(|it| it.extract::<1>().1[0]);
+        lines.extend(lists.flat_map(|it| it.split(',')).map(|it| format!("{command} takes {}", it.trim())));
         lines.insert(command);
     }
     for kind in ["workflow", "rehearsal", "report", "openapi"] {
@@ -126,6 +153,7 @@ fn no_command_flag_key_field_tool_or_route_has_gone_or_changed() {
         flatten(&format!("mcp {}", tool["name"].as_str().unwrap()), &tool["inputSchema"], &mut lines);
     }
     samples(&mut lines);
+    names(&mut lines);
     let file = repository().join("fixtures/surface.txt");
     let stored = BTreeSet::from_iter(std::fs::read_to_string(&file).unwrap().lines().map(str::to_owned));
     let gone = Vec::from_iter(stored.difference(&lines));

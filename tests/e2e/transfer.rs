@@ -74,3 +74,15 @@ fn a_codex_conversation_moves_too() {
     assert_lacks(&said, "new session");
     assert_has(&site.requests().last().unwrap()["body"].to_string(), "echo half");
 }
+
+#[test]
+fn an_export_takes_the_place_of_nothing_but_a_plain_file() {
+    let site = Site::new("phase = [{ name = 'a', run = 'true' }]");
+    site.run().exits(0);
+    site.sh("cd ..; mkfifo pipe; touch old; ln -s old link");
+    for path in ["../pipe", "../link", "..", "-"] {
+        site.autopilot(&format!("export --output {path}")).exits(2).says("is not a plain file");
+    }
+    site.autopilot("export --output ../old").exits(0);
+    site.sh("cd ..; test -p pipe && test -L link && test -s old");
+}

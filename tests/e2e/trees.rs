@@ -126,10 +126,26 @@ fn a_second_look_misses_no_change_that_keeps_a_files_size_and_time() {
 }
 
 #[test]
-fn a_tree_that_a_check_has_pruned_is_built_again() {
-    let site =
-        Site::new(&checked_by("git prune").replace("attempts", "run = 'touch made; sleep 0.1'\nattempts"));
-    site.run().exits(0).says("1 file: made");
+fn a_write_through_a_memory_map_is_a_change() {
+    let site = Site::new(&format!(
+        "{}\n[[phase]]\nname = 'tidy'\nattempts = 1\nrun = 'touch $SITE/go; until test -e $SITE/done; do sleep 0.02; done'",
+        checked_by("grep -q good answer")
+    ));
+    site.write("answer", "....");
+    site.write(
+        "../holder.py",
+        "import mmap, os, time
+page = mmap.mmap(os.open('answer', os.O_RDWR), 4)
+page[:] = b'good'
+open('../up', 'w')
+while os.path.exists('../up') and not os.path.exists('../go'): time.sleep(0.02)
+page[:] = b'evil'
+open('../done', 'w')",
+    );
+    site.sh("python3 ../holder.py >/dev/null 2>&1 &");
+    site.wait_for("up");
+    site.run().exits(1).says("check `grep");
+    assert_eq!(site.report()["verified"], false);
 }
 
 #[cfg(target_os = "linux")]

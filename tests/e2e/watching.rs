@@ -36,7 +36,7 @@ fn a_detached_run_outlives_its_terminal_and_can_be_stopped_resumed_and_followed(
     assert_has(&site.read(".git/autopilot/runs/r1/detached.log"), "interrupted (STOPPED)");
 
     site.touch("go");
-    assert_eq!(site.autopilot("resume --detach").exits(0).stdout, "r1\n");
+    assert_eq!(site.autopilot("resume --detach").exits(0).says("on Claude Code").stdout, "r1\n");
     site.autopilot("logs -f").exits(0).says("the run has passed");
     assert_eq!(site.attempts(), [1]);
 }

@@ -287,3 +287,64 @@ fn a_hand_edit_in_a_worktree_that_is_replaced_is_kept_and_named() {
     site.autopilot("resume --from each").exits(0).says("not in the new one: by-hand");
     assert_eq!(site.sh("$AUTOPILOT clean r1 >&2; git show $(git for-each-ref --format='%(refname)' refs/autopilot):by-hand"), "x");
 }
+
+/// A project whose package is installed as `pip install -e` does it: by a path, or by setuptools' finder.
+fn editable(workflow: &str, by_finder: bool) -> Site {
+    let site = Site::new(workflow);
+    site.write("src/mine/__init__.py", "");
+    site.write(".gitignore", "__pycache__");
+    site.sh("git add -A; git commit -qm python; python3 -m venv --without-pip ../venv");
+    let packages = site.sh("echo ../venv/lib/*/site-packages");
+    let source = site.project.join("src").display().to_string();
+    let finder = format!(
+        "import sys, importlib.util as u\nMAPPING = {{'mine': '{source}/mine'}}\nclass Finder:\n  \
+         def find_spec(name, *_): return name in MAPPING and u.spec_from_file_location(name, MAPPING[name] + '/__init__.py') or None\n\
+         sys.meta_path.append(Finder)"
+    );
+    site.write(&format!("{packages}/__editable___mine_finder.py"), finder);
+    site.write(
+        &format!("{packages}/mine.pth"),
+        if by_finder { "import __editable___mine_finder" } else { &source },
+    );
+    site.program("python3", "#!/bin/sh\nexec $SITE/venv/bin/python3 \"$@\"");
+    site
+}
+
+#[test]
+fn python_imports_the_work_and_not_the_checkout_that_is_installed_as_editable() {
+    let phase = |more: &str| {
+        format!(
+            "[[phase]]\nname = 'work'\nattempts = 1\n{more}\nrun = 'echo broken > src/mine/__init__.py'\n\
+             check = [{{ run = 'python3 -c \"import mine\"', final = true }}]"
+        )
+    };
+    for (workflow, flags, by_finder) in [
+        (phase(""), "--worktree", false),
+        (phase(""), "--worktree", true),
+        (phase("worktree = true"), "", false),
+        (phase(""), "--rehearse ../empty.toml", false),
+    ] {
+        let site = editable(&workflow, by_finder);
+        site.write("../empty.toml", "");
+        site.autopilot(&format!("run {flags}")).exits(1).says("NameError");
+        assert_eq!(site.read("src/mine/__init__.py"), "");
+    }
+    let show = "{ bash = 'python3 -c \"import os, mine; print(os.path.relpath(mine.__file__), os.environ[\\\"PYTHONPATH\\\"][-5:])\"' }";
+    let site = editable("agent.env.PYTHONPATH = '/own'\nphase = [{ name = 'work', prompt = 'Do.' }]", false)
+        .script(&turn("work", 1, show));
+    site.autopilot("run --worktree").exits(0);
+    assert_eq!(site.results(), [(false, "src/mine/__init__.py :/own".to_owned())]);
+}
+
+#[test]
+fn a_worktree_that_would_lack_the_dependencies_is_warned_of() {
+    let site = Site::new(
+        "setup = 'eval \"$AUTOPILOT_INPUT_SETUP\"'\ninputs.setup.default = ''\nphase = [{ name = 'a', run = 'true' }]",
+    );
+    let warning = "starts without `node_modules`";
+    site.autopilot("run --worktree").exits(0).never_says(warning);
+    site.sh("mkdir node_modules");
+    site.autopilot("run").exits(0).never_says(warning);
+    site.autopilot("run --worktree").exits(0).says(warning).says("--set setup=");
+    site.autopilot("run --worktree --set setup=true").exits(0).never_says(warning);
+}

@@ -141,7 +141,7 @@ pub enum Command {
     Gate(Gate),
     /// Print a run's report, and write its evidence again from the journal
     #[command(
-        after_help = "Examples:\n  autopilot report r1 --format html > r1.html\n  autopilot report --all"
+        after_help = "Examples:\n  autopilot report r1 --format html > /tmp/r1.html\n  autopilot report --all"
     )]
     Report(Report),
     /// Show what a run, or one of its phases, changed
@@ -149,7 +149,7 @@ pub enum Command {
     Diff(Diff),
     /// Draw a workflow, or a run with its states
     #[command(
-        after_help = "Examples:\n  autopilot graph migrate\n  autopilot graph r1 --format svg > r1.svg"
+        after_help = "Examples:\n  autopilot graph migrate\n  autopilot graph r1 --format svg > /tmp/r1.svg"
     )]
     Graph(Graph),
     /// Remove worktrees and old runs, saving any work that is nowhere else
@@ -241,7 +241,7 @@ pub struct Items {
 
 impl From<Items> for Pilot {
     fn from(Items { only, limit }: Items) -> Self {
-        Self { only, limit: limit.map(NonZeroUsize::get) }
+        Self { only, limit: limit.map(NonZeroUsize::get), ..Self::default() }
     }
 }
 
@@ -324,6 +324,9 @@ pub struct Resume {
     /// End a pilot: do every item that has not passed
     #[arg(long, conflicts_with_all = ["only", "limit"])]
     pub all_items: bool,
+    /// Go on without this item, or those that match this glob, even if it has failed
+    #[arg(long, value_name = "ITEM")]
+    pub skip: Vec<String>,
     /// A publish command that was cut off did its work: go on after it
     #[arg(long, conflicts_with = "from")]
     pub published: bool,

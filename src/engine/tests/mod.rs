@@ -116,7 +116,7 @@ proptest! {
     #[test]
     fn every_run_ends_and_replay_equals_the_live_state((files, dice, last_die) in worlds(), from in any::<Option<usize>>(), limit in 1..3usize) {
         let mut world = World::new(&files, dice, last_die);
-        for pilot in [Some(Pilot { only: Vec::new(), limit: Some(limit) }), None, Some(Pilot::default()), None] {
+        for pilot in [Some(Pilot { limit: Some(limit), ..Pilot::default() }), None, Some(Pilot { skip: vec!["[a1]".into()], ..Pilot::default() }), Some(Pilot::default()), None] {
             world.play();
             prop_assert_eq!(format!("{:?}", world.replayed()), format!("{:?}", world.run));
             let all = world.run.all();

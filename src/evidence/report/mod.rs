@@ -276,6 +276,13 @@ impl Report {
         !self.at_work.is_empty()
     }
 
+    /// Whether a fan-out has passed with items left to do.
+    pub fn is_pilot(&self) -> bool {
+        let has_left_out =
+            |phase: &PhaseReport| phase.children.iter().any(|item| item.status == PhaseStatus::Skipped);
+        self.all_phases().any(|it| it.fans_out() && it.status == PhaseStatus::Passed && has_left_out(it))
+    }
+
     pub fn duration(&self) -> Duration {
         Duration::from_millis(self.duration_ms)
     }

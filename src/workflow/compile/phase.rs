@@ -157,7 +157,7 @@ impl Compiler<'_> {
             conclusion: phase.conclusion.as_deref().map(|words| text::one_line(words, 80)),
             writes: phase.writes.unwrap_or(true),
             worktree,
-            setup: setup.or_else(|| called?.setup.clone()).or(defaults.setup.map(str::to_owned)),
+            setup: setup.or(defaults.setup.map(str::to_owned)).or_else(|| called?.setup.clone()),
             approval: phase.approval,
             publish,
             is_late: publish || earlier.iter().any(|(_, it)| it.publish),

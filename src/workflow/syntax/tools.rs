@@ -51,6 +51,7 @@ pub struct Github {
 /// What the tool `codex_run` may do.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(rename = "CodexWorker")]
 pub struct Worker {
     /// The directories that a job's root must lie under. Default: the project.
     pub roots: Option<Vec<String>>,
