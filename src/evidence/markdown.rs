@@ -45,7 +45,7 @@ pub fn markdown(report: &Report) -> String {
             .to_owned()
     });
     blocks.push(section("The agent's findings", at_most(FAILURES_SHOWN, findings)));
-    let jobs = report.jobs.iter().map(|job| {
+    let jobs = report.codex_jobs.iter().map(|job| {
         let (access, time) = (
             if job.writes { "writing" } else { "reading" },
             text::duration(Duration::from_millis(job.duration_ms)),

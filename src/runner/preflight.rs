@@ -191,9 +191,10 @@ impl Preflight {
         // An input that comes from an item or from an output has no value yet.
         let is_known =
             !seat.instance.is_in_item() && !seat.values.inputs.values().any(|value| value.contains("{{"));
-        for command in commands
-            .iter()
-            .filter(|it| is_known || seat.instance.path.is_top_level() || !it.contains("AUTOPILOT_I"))
+        let takes_input =
+            |command: &str| command.contains("AUTOPILOT_INPUT_") || command.contains("AUTOPILOT_ITEM");
+        for command in
+            commands.iter().filter(|it| is_known || seat.instance.path.is_top_level() || !takes_input(it))
         {
             let ended = setting
                 .spawner

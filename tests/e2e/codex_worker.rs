@@ -61,7 +61,7 @@ fn a_job_reads_answers_counts_and_can_be_taken_up_again() {
     assert_eq!(json!([asked["model"], asked["reasoning"]["effort"]]), json!(["gpt-5.5", "low"]));
     let report = site.report();
     assert_eq!(
-        json!([report["jobs"][0]["thread_id"], report["tokens"]["output"]]),
+        json!([report["codex_jobs"][0]["thread_id"], report["tokens"]["output"]]),
         json!([reply["thread_id"], 5030])
     );
     assert!(report["cost_usd"].as_f64().unwrap() > 5.0);
@@ -147,7 +147,7 @@ fn a_job_that_is_cut_off_is_in_the_evidence_and_keeps_others_out_of_its_worktree
         let is_alive = || site.sh("ps ax -o args=").contains(&format!("{}-child", site.root.display()));
         assert!(is_alive());
         running.signal(signal);
-        let jobs = &site.status()["jobs"];
+        let jobs = &site.status()["codex_jobs"];
         assert_has(jobs[0]["failure"].as_str().unwrap(), failure);
         assert_eq!(
             json!([jobs[0]["tokens"]["output"], jobs[0]["thread_id"].is_string(), jobs[1]]),
@@ -168,7 +168,7 @@ fn a_job_that_reads_has_no_network_and_only_its_first_commands_are_kept() {
     let site = site("", &[job("model = 'gpt-5.5'")], &(probe + &"{ bash = 'true' },".repeat(50)));
     site.run().exits(0);
     assert_has(&told(&site), "tried1");
-    let commands = site.report()["jobs"][0]["commands"].clone();
+    let commands = site.report()["codex_jobs"][0]["commands"].clone();
     assert_eq!(
         (commands.as_array().unwrap().len(), commands[0].as_str().unwrap().chars().count()),
         (50, 300)
@@ -282,7 +282,7 @@ fn time_is_bounded_and_descendants_end_with_the_job() {
     running.wait().exits(0);
     assert_has(&site.results()[0].1, "timed out after 15s");
     assert_has(&site.results()[2].1, "timed out after 1");
-    assert_eq!(site.report()["jobs"][0]["tokens"]["output"], 7000);
+    assert_eq!(site.report()["codex_jobs"][0]["tokens"]["output"], 7000);
 }
 
 #[test]

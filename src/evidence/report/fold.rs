@@ -57,7 +57,7 @@ impl Report {
             tools: [].into(),
             findings: Vec::new(),
             subagents: Vec::new(),
-            jobs: Vec::new(),
+            codex_jobs: Vec::new(),
             left_out: crate::evidence::left_out(start.transcript),
             reloads: Vec::new(),
             phases,
@@ -217,9 +217,9 @@ impl Report {
                 *self.agents.0.entry(agent).or_default() += usage.total();
             }
             Event::TurnEnded(end) => self.last_message.clone_from(&end.last_message),
-            Event::Worked(job) => match self.jobs.iter_mut().rfind(|begun| begun.id == job.id) {
+            Event::Worked(job) => match self.codex_jobs.iter_mut().rfind(|begun| begun.id == job.id) {
                 Some(begun) => begun.clone_from(job),
-                None => self.jobs.push(*job.clone()),
+                None => self.codex_jobs.push(*job.clone()),
             },
             Event::Found(finding) => self.found(finding, record.scope.node.as_ref()),
             Event::Delegated(subagent) if self.subagents.iter().all(|known| known.id != subagent.id) => {

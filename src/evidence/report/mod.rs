@@ -98,7 +98,7 @@ pub struct Report {
     pub findings: Vec<FindingReport>,
     pub subagents: Vec<Subagent>,
     /// Those of the Codex worker.
-    pub jobs: Vec<Job>,
+    pub codex_jobs: Vec<Job>,
     /// What the evidence does not hold.
     pub left_out: Vec<String>,
     /// Each time that it went on with an edited workflow.
