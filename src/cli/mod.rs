@@ -92,7 +92,14 @@ impl From<Exit> for ExitCode {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command, trace, detached } = Cli::parse();
+    let Cli { command, trace, detached } = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(mistake) if mistake.use_stderr() => mistake.exit(),
+        Err(help) => {
+            out::is_written(help.print());
+            return unless_lost(ExitCode::SUCCESS, Exit::Error);
+        }
+    };
     let level = ["warn", "debug", "trace"][usize::from(trace.min(2))];
     let filter = std::env::var("RUST_LOG").map_or(format!("autopilot={level}"), |own| format!("warn,{own}"));
     let lines = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(io::stderr);
@@ -111,6 +118,11 @@ pub fn main() -> ExitCode {
         out::refusal(&refusal);
         Exit::from(&refusal).into()
     });
+    unless_lost(exit, on_loss)
+}
+
+/// It is no success if the result has not reached stdout.
+fn unless_lost(exit: ExitCode, on_loss: Exit) -> ExitCode {
     let Some(loss) = out::loss() else { return exit };
     out::error(&format!("cannot write to stdout: {loss}"));
     if exit == ExitCode::SUCCESS { on_loss.into() } else { exit }

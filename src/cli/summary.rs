@@ -191,7 +191,7 @@ fn after_failed_items(report: &Report, resume: &str) -> String {
     [
         format!("see why: autopilot logs {} --phase {path}", report.run_id),
         format!("retry just those: {resume} --note \"…\""),
-        format!("or go on without one, as after mending it by hand: {resume} --skip {item}"),
+        format!("or go on without one, whose work is then not merged: {resume} --skip {item}"),
     ]
     .join("\n           ")
 }

@@ -90,8 +90,15 @@ mod tests {
         assert_eq!(stood(&[(10, wait(70, limit)), (20, wait(70, limit)), (30, wait(80, limit))]), 70);
         assert_eq!(stood(&[(10, Event::PhaseSkipped), (20, message), (50, Event::ApprovalLapsed)]), 40);
         let tree = Tree(String::new());
-        let resume =
-            Resume { granted: true, budget_usd: None, note: None, pilot: None, tree, has_branch: false };
+        let resume = Resume {
+            granted: true,
+            budget_usd: None,
+            note: None,
+            pilot: None,
+            skip: Vec::new(),
+            tree,
+            has_branch: false,
+        };
         assert_eq!(
             stood(&[(10, wait(70, limit)), (20, Event::RunResumed(resume)), (30, wait(70, limit))]),
             40

@@ -346,6 +346,9 @@ pub struct Resume {
     pub note: Option<String>,
     /// In place of the one so far.
     pub pilot: Option<Pilot>,
+    /// Items that have failed, to go on without.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skip: Vec<NodePath>,
     pub tree: Tree,
     /// Whether the run's branch is there.
     pub has_branch: bool,

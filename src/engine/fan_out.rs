@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::decide::{Agenda, Found, NOTHING};
 use super::{Event, Failure, NodeId, NodeState, Reason, Run};
+use crate::facts::NodePath;
 use crate::text;
 use crate::workflow::{self, ForEach};
 
@@ -20,9 +21,6 @@ pub struct Pilot {
     /// Items, or globs of them. A list of which none matches is left whole.
     pub only: Vec<String>,
     pub limit: Option<usize>,
-    /// Items, or globs of them, that a person has given up on. Their failures don't count.
-    #[serde(default)]
-    pub skip: Vec<String>,
 }
 
 impl Pilot {
@@ -31,17 +29,12 @@ impl Pilot {
         move |item| item == pattern || glob.as_ref().is_some_and(|glob| glob.is_match(item))
     }
 
-    fn any_of(patterns: &[String]) -> impl Fn(&str) -> bool {
-        let matchers = Vec::from_iter(patterns.iter().map(|pattern| Self::matcher(pattern)));
-        move |item| matchers.iter().any(|matches| matches(item))
-    }
-
     fn left_out<'a>(&self, items: &[&'a str]) -> BTreeSet<&'a str> {
-        let (is_named, is_skipped) = (Self::any_of(&self.only), Self::any_of(&self.skip));
+        let matchers = Vec::from_iter(self.only.iter().map(|pattern| Self::matcher(pattern)));
+        let is_named = |item: &str| matchers.iter().any(|matches| matches(item));
         let names_any = items.iter().any(|item| is_named(item));
         let named = items.iter().copied().filter(|item| !names_any || is_named(item));
-        let chosen = named.take(self.limit.unwrap_or(usize::MAX)).filter(|item| !is_skipped(item));
-        &BTreeSet::from_iter(items.iter().copied()) - &chosen.collect()
+        &BTreeSet::from_iter(items.iter().copied()) - &named.take(self.limit.unwrap_or(usize::MAX)).collect()
     }
 
     /// Says which of `only` names none of the items, if one does not.
@@ -85,9 +78,9 @@ impl Run {
             .iter()
             .filter(|&&item| !matches!(self.nodes[item].state, NodeState::Skipped))
             .count();
-        let is_skipped = Pilot::any_of(if self.instance(node).is_in_item() { &[] } else { &self.pilot.skip });
-        let failed = family.failed().filter_map(|item| Some((item, self.instance(item).item.as_deref()?)));
-        let (failed, names): (Vec<_>, Vec<_>) = failed.filter(|(_, name)| !is_skipped(name)).unzip();
+        let failed = family.failed().filter(|&item| !self.nodes[item].is_given_up);
+        let (failed, names): (Vec<_>, Vec<_>) =
+            failed.filter_map(|item| Some((item, self.instance(item).item.as_deref()?))).unzip();
         if failed.len() <= for_each.tolerance.of(tried) {
             return None;
         }
@@ -141,20 +134,35 @@ impl Run {
     /// Whether the fan-out has passed without an item that `pilot` asks for.
     pub(super) fn lacks_items(&self, node: NodeId, pilot: &Pilot) -> bool {
         let left_out = self.left_out(node, pilot);
-        self.has_passed(node)
-            && self.items(node).any(|(item, name)| !self.has_passed(item) && !left_out.contains(name))
+        let is_due = |item| !self.has_passed(item) && !self.nodes[item].is_given_up;
+        self.has_passed(node) && self.items(node).any(|(item, name)| is_due(item) && !left_out.contains(name))
     }
 
-    /// `pilot`, or else the one so far, less the items that `skip` names.
-    pub fn skipping(&self, pilot: Option<Pilot>, skip: Vec<String>) -> Result<Option<Pilot>, String> {
-        if skip.is_empty() {
-            return Ok(pilot);
+    /// The items that have failed among those that `patterns` name. Each pattern must name one.
+    pub fn failed_items(&self, patterns: &[String]) -> Result<Vec<NodePath>, String> {
+        let items = Vec::from_iter(self.outermost_fan_outs().into_iter().flat_map(|node| self.items(node)));
+        let names = Vec::from_iter(items.iter().map(|(_, name)| name));
+        Pilot::stray("--skip", patterns, &names).map_or(Ok(()), Err)?;
+        let has_failed = |item: NodeId| match self.nodes[item].state {
+            NodeState::Failed(_) => true,
+            NodeState::Waiting => self.nodes[item].visiting,
+            NodeState::Running(_) | NodeState::Passed | NodeState::Skipped => false,
+        };
+        let mut failed = BTreeSet::new();
+        for pattern in patterns {
+            let matches = Pilot::matcher(pattern);
+            let mut named =
+                items.iter().filter(|&&(item, name)| matches(name) && has_failed(item)).peekable();
+            named.peek().ok_or_else(|| format!("`--skip {pattern}` names no item that has failed"))?;
+            failed.extend(named.map(|&(item, _)| self.path(item).clone()));
         }
-        let items = self.outermost_fan_outs().into_iter().flat_map(|node| self.items(node));
-        Pilot::stray("--skip", &skip, &Vec::from_iter(items.map(|(_, item)| item))).map_or(Ok(()), Err)?;
-        let mut pilot = pilot.unwrap_or_else(|| self.pilot.clone());
-        pilot.skip.extend(skip);
-        Ok(Some(pilot))
+        Ok(Vec::from_iter(failed))
+    }
+
+    /// Leaves an item that has failed so, until it is started afresh.
+    pub(super) fn keep_failed(&mut self, item: NodeId) {
+        let detail = format!("phase `{}` has failed before, and was not tried again", self.path(item));
+        self.set_state(item, NodeState::Failed(self.ending(item, Reason::AttemptsExhausted, detail)));
     }
 
     /// What is wrong with `pilot` for the first fan-out, if its items are known.
@@ -192,15 +200,9 @@ impl Run {
             Vec::from_iter(self.items(node).map(|(item, name)| (item, left_out.contains(name))))
         {
             match self.nodes[item].state {
+                _ if self.nodes[item].is_given_up => {}
                 // To leave it out does not undo that it has failed.
-                _ if is_left_out && self.nodes[item].visiting => {
-                    let detail =
-                        format!("phase `{}` has failed before, and was not tried again", self.path(item));
-                    self.set_state(
-                        item,
-                        NodeState::Failed(self.ending(item, Reason::AttemptsExhausted, detail)),
-                    )
-                }
+                _ if is_left_out && self.nodes[item].visiting => self.keep_failed(item),
                 _ if is_left_out => self.set_state(item, NodeState::Skipped),
                 NodeState::Skipped => self.set_state(item, NodeState::Waiting),
                 NodeState::Waiting | NodeState::Running(_) | NodeState::Passed | NodeState::Failed(_) => {}

@@ -44,6 +44,8 @@ pub(super) struct Node {
     /// Whether its items have been listed in this visit, and whether the pilot has been applied to them.
     pub is_listed: bool,
     pub is_selected: bool,
+    /// A person has given up on this item, so its failure does not count.
+    pub is_given_up: bool,
     /// A tree that it shared was written to. It has the tree to itself from then on, so that the writer shows.
     pub is_suspect: bool,
     /// How its conversation stood after its last turn.
@@ -131,6 +133,7 @@ impl Node {
             worktree: None,
             is_listed: false,
             is_selected: false,
+            is_given_up: false,
             is_suspect: false,
             mark: None,
         }

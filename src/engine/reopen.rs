@@ -29,8 +29,9 @@ impl Run {
         match (self.instance(node).role(), mender.filter(|_| tell)) {
             (Role::FanOut(_), _) if tell && self.nodes[node].is_listed => {
                 reopening.kept.push(path);
-                let tried =
-                    members.iter().filter(|&&item| !matches!(self.nodes[item].state, NodeState::Skipped));
+                let tried = members.iter().filter(|&&item| {
+                    !matches!(self.nodes[item].state, NodeState::Skipped) && !self.nodes[item].is_given_up
+                });
                 tried.for_each(|&item| self.undo(item, true, reopening));
             }
             (Role::Call(_), Some(mender)) => {
@@ -116,7 +117,7 @@ impl Run {
         if let Some(attempt) = self.attempt(node).filter(|_| !self.settled && self.guards_the_tree(node)) {
             self.unguarded = Some(attempt.base.clone());
         }
-        self.nodes[node].trip = None;
+        (self.nodes[node].trip, self.nodes[node].is_given_up) = (None, false);
         self.nodes[node].failures.iter_mut().for_each(|failure| failure.ending = None);
         self.set_state(node, NodeState::Waiting);
     }

@@ -111,6 +111,12 @@ impl Run {
                 (false, _) => {}
             }
         }
+        for item in Vec::from_iter(resume.skip.iter().filter_map(|path| self.node(path))) {
+            self.nodes[item].is_given_up = true;
+        }
+        for item in Vec::from_iter(self.all().into_iter().filter(|&it| self.nodes[it].is_given_up)) {
+            self.keep_failed(item);
+        }
         // The run may have been imported into a repository that does not have its branch.
         self.published = self.published.take().filter(|_| resume.has_branch && self.top.is_over());
         if self.settled || !self.is_in_doubt(None) {

@@ -61,7 +61,7 @@ async fn baselines(
     let mut there = setting.clone();
     there.workspace = setting.workspace.copy(&scratch.path().join("base")).await?;
     there.workspace.switch(tree, base).await?;
-    there.learn_imports().await;
+    there.redirect_imports().await?;
     // Nor may the base's build be left where the user's next one would find it.
     let target = there.workspace.project().join("target").display().to_string();
     there.overrides =

@@ -36,14 +36,13 @@ async fn cures(
     report: &Report,
     paths: &[String],
 ) -> Result<Vec<String>, workspace::Error> {
-    if let Some(merged) = workspace.commit_named("HEAD^2").await
-        && workspace.tree_of(&merged).await? == report.tree
-    {
-        let merged = &merged.0;
-        return Ok(vec![format!(
-            "HEAD is a merge commit, and the evidence is for what it merges; to gate that: git checkout {merged:.12}"
-        )]);
-    }
+    let unmerged = match workspace.commit_named("HEAD^2").await {
+        Some(merged) if workspace.tree_of(&merged).await? == report.tree => Some(format!(
+            "HEAD is a merge commit, and the evidence is for what it merges. If CI made it of a pull request, gate that: git checkout {:.12}",
+            merged.0
+        )),
+        _ => None,
+    };
     let caches =
         Vec::from_iter(paths.iter().filter(|path| workspace::is_cache(workspace.root(), Path::new(path))));
     let ignore = (!caches.is_empty()).then(|| {
@@ -56,5 +55,5 @@ async fn cures(
         "for evidence of this tree: `autopilot run --workflow verify`, or `autopilot resume {}` where that ran",
         report.run_id
     );
-    Ok(ignore.into_iter().chain([again]).collect())
+    Ok(unmerged.into_iter().chain(ignore).chain([again]).collect())
 }

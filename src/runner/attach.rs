@@ -51,6 +51,7 @@ impl Attachment {
 
         let mut setting = Setting::of(&run, workspace, Spawner::default());
         setting.cast = Arc::new(Cast::thaw(&setting.run_dir())?);
+        setting.redirect_imports().await?;
         let script = run.start().rehearsal.then(|| store::script(&setting.run_dir())).transpose()?;
         let model = rehearse(&mut setting, script.as_ref()).await?;
         let (seat, phase) = (setting.seat(&run, node)?, run.path(node).clone());

@@ -3,45 +3,54 @@
 //! An editable install (`pip install -e`) makes Python import from that directory wherever it runs. Left so, the checks
 //! would judge the user's files in place of the work.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 
 use super::seat::Seat;
 use super::setting::Setting;
+use crate::disk::{self, DiskError};
 use crate::process::Launch;
 
 pub const PYTHONPATH: &str = "PYTHONPATH";
 /// Where projects keep what they have installed, which git ignores.
 const DEPENDENCIES: [&str; 2] = ["node_modules", ".venv"];
+const SITECUSTOMIZE: &str = include_str!("sitecustomize.py");
 const PYTHON_LIMIT: Duration = Duration::from_secs(30);
 
+/// What tells the script where to import from in place of where.
+fn places(original: &Path, tree: &Path) -> BTreeMap<String, String> {
+    let places = [("_AUTOPILOT_ORIGINAL", original), ("_AUTOPILOT_TREE", tree)];
+    places.map(|(name, dir)| (name.to_owned(), dir.display().to_string())).into()
+}
+
 impl Setting {
-    /// Asks Python which of the user's directories it imports from.
-    pub async fn learn_imports(&mut self) {
-        let (original, mut imports) = (self.workspace.original(), Vec::new());
+    /// Asks Python whether it imports from the user's directory, and if so lays out the script that redirects it.
+    pub async fn redirect_imports(&mut self) -> Result<(), DiskError> {
+        let (original, dir) = (self.workspace.original(), self.workspace.state_dir().join("python"));
         let own = original.join(self.workspace.relative_project()).join(".venv/bin/python");
         for python in [which::which("python3").ok(), own.exists().then_some(own)].into_iter().flatten() {
-            // Not in the project, which would put itself on the path.
-            let launch = Launch::new(python, ["-B", "-c", include_str!("python_path.py")], Path::new("/"));
+            let launch = Launch::new(python, ["-B", "-c", SITECUSTOMIZE], Path::new("/"));
             // A Python that does not run imports nothing.
-            let Ok(answer) = self.spawner.ask(&launch, &[], PYTHON_LIMIT).await else { continue };
-            let dirs = answer.stdout.split(|&byte| byte == 0).map(|dir| Path::new(OsStr::from_bytes(dir)));
-            imports.extend(dirs.filter_map(|dir| Some(dir.strip_prefix(original).ok()?.to_owned())));
+            let answer = self.spawner.ask(&launch.set(places(original, &dir)), &[], PYTHON_LIMIT).await;
+            if answer.is_ok_and(|answer| answer.stdout.ends_with(b"moved\n")) {
+                disk::replace(&dir.join("sitecustomize.py"), SITECUSTOMIZE)?;
+                self.redirection = Some(dir);
+                break;
+            }
         }
-        self.imports = imports;
+        Ok(())
     }
 
-    /// The variable that has Python import from the seat's own tree, ahead of `given` or of what is inherited.
-    pub fn python_path(&self, seat: &Seat, given: Option<&String>) -> Option<(String, String)> {
-        if self.imports.is_empty() || seat.workspace.root() == seat.workspace.original() {
-            return None;
-        }
-        let own = self.imports.iter().map(|dir| PathBuf::from_iter(seat.workspace.root().join(dir).iter()));
+    /// The variables that have Python import from the seat's own tree. `given` takes the place of an inherited path.
+    pub fn python_variables(&self, seat: &Seat, given: Option<&String>) -> BTreeMap<String, String> {
+        let (original, tree) = (seat.workspace.original(), seat.workspace.root());
+        let Some(dir) = self.redirection.as_ref().filter(|_| tree != original) else {
+            return BTreeMap::new();
+        };
         let rest = given.cloned().or_else(|| std::env::var(PYTHONPATH).ok()).filter(|it| !it.is_empty());
-        let dirs = Vec::from_iter(own.map(|dir| dir.display().to_string()).chain(rest));
-        Some((PYTHONPATH.to_owned(), dirs.join(":")))
+        let dirs = Vec::from_iter([dir.display().to_string()].into_iter().chain(rest));
+        places(original, tree).into_iter().chain([(PYTHONPATH.to_owned(), dirs.join(":"))]).collect()
     }
 
     /// `command`, unless it is an input that was left empty.

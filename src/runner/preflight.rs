@@ -39,7 +39,7 @@ impl Preflight {
         let mut preflight = Self::default();
         let is_elsewhere = setting.workspace.root() != setting.workspace.original();
         if is_elsewhere || seats.iter().any(|seat| seat.instance.has_worktree()) {
-            setting.learn_imports().await;
+            setting.redirect_imports().await?;
         }
         for seat in firsts(&seats) {
             preflight.preconditions(setting, seat).await?;

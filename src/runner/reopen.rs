@@ -102,7 +102,7 @@ impl Reopening {
             check_pilot(run.workflow(), pilot)?;
             run.misfit(pilot).map_or(Ok(()), |misfit| Err(Refusal::Usage(misfit)))?;
         }
-        let pilot = run.skipping(pilot, skip).map_err(Refusal::Usage)?;
+        let skip = run.failed_items(&skip).map_err(Refusal::Usage)?;
         let nothing_to_confirm =
             || Refusal::Usage(format!("run `{id}` has no `publish` command that was cut off"));
         let confirmation =
@@ -119,7 +119,8 @@ impl Reopening {
         }
         setting.cast = Arc::new(if is_recast { Cast::choose(&setting, frozen.sources)? } else { frozen });
         let tree = run.tree().clone();
-        let resume = Resume { granted: !is_retry, budget_usd: budget, note, pilot, tree, has_branch: false };
+        let resume =
+            Resume { granted: !is_retry, budget_usd: budget, note, pilot, skip, tree, has_branch: false };
         Ok(Self { run, setting, resume, from, reload, is_recast, confirmation })
     }
 

@@ -112,7 +112,7 @@ impl Setting {
 
     pub fn checker(&self, seat: &Seat) -> Checker {
         let mut variables = self.phase_variables(seat);
-        variables.extend(self.overrides.iter().cloned().chain(self.python_path(seat, None)));
+        variables.extend(self.overrides.iter().cloned().chain(self.python_variables(seat, None)));
         if seat.phase().publish {
             let report = store::sealed_dir(&self.run_dir()).join("report.md");
             variables.insert("AUTOPILOT_BRANCH".to_owned(), workspace::branch_of(&self.order.run_id));
@@ -170,7 +170,7 @@ impl Setting {
             Backend::Command => self.phase_variables(seat),
             Backend::Claude | Backend::Codex | Backend::Acp => self.variables(&seat.values),
         };
-        variables.extend(self.python_path(seat, settings.env.get(PYTHONPATH)));
+        variables.extend(self.python_variables(seat, settings.env.get(PYTHONPATH)));
         Options {
             default_model: self.default_models.get(&seat.instance.path.without_items()).cloned(),
             program: self.program(&settings.driver),

@@ -40,8 +40,8 @@ pub struct Setting {
     pub goal_file: PathBuf,
     /// More variables for commands.
     pub overrides: Vec<(String, String)>,
-    /// Where in the user's directory Python imports from, relative to its top.
-    pub imports: Vec<PathBuf>,
+    /// The directory of the script that keeps Python from importing the user's files, if it would.
+    pub redirection: Option<PathBuf>,
     /// Each agent's program, once it has been found.
     pub programs: BTreeMap<Driver, PathBuf>,
     /// Whether a cap in dollars was given on the command line.
@@ -70,7 +70,7 @@ impl Setting {
         Self {
             goal_file,
             overrides: Vec::new(),
-            imports: Vec::new(),
+            redirection: None,
             order,
             workflow,
             workspace,

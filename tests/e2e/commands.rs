@@ -147,7 +147,9 @@ fn output_that_is_lost_is_an_error() {
         "phase = [{ name = 'a', run = 'echo x > made', check = [{ run = 'true', final = true }] }]",
     );
     site.run().exits(0);
-    for (command, code) in [("report", 7), ("diff", 7), ("logs", 7), ("status --json", 7), ("gate", 1)] {
+    for (command, code) in
+        [("report", 7), ("diff", 7), ("logs", 7), ("status --json", 7), ("--help", 7), ("gate", 1)]
+    {
         site.spawn_sh(&format!("$AUTOPILOT {command} > /dev/full"))
             .wait()
             .exits(code)

@@ -115,15 +115,30 @@ fn a_run_goes_on_without_an_item_that_is_given_up_on() {
         .says("autopilot logs r1 --phase 'each[bad 1]'")
         .says("autopilot resume r1 --skip 'bad 1'");
     site.autopilot("resume --skip bda").exits(2).says("`--skip bda` names no item");
+    site.autopilot("resume --skip a").exits(2).says("`--skip a` names no item that has failed");
+    site.autopilot("resume --skip 'bad 2'").exits(2).says("no item that has failed");
     site.autopilot("resume --skip 'bad 1'").exits(0).says("2 of its 4 items were left out");
     assert_eq!(done(), "a,bad 1");
     site.autopilot("list").exits(0).says("(pilot)");
 
-    site.autopilot("resume --all-items --skip 'bad 1'").exits(1).says("1 of 4 items failed (bad 2)");
+    site.autopilot("resume --all-items").exits(1).says("1 of 4 items failed (bad 2)");
     site.autopilot("resume --skip '*2'").exits(0).says("passed, verified").says("bad 1, bad 2");
     assert_eq!(done(), "a,bad 1,bad 2,c,shipped");
     assert_eq!(site.children("each", "status"), json!(["passed", "failed", "failed", "passed"]));
     site.autopilot("list").exits(0).never_says("(pilot)");
+}
+
+#[test]
+fn an_item_stays_given_up_on_until_it_is_started_afresh() {
+    let site = each("['a', 'b']", &format!("attempts = 1\nrun = '{LOG}; false'"));
+    let done = || site.sh("sort ../log | paste -sd,");
+    site.run().exits(1);
+    site.autopilot("resume --skip a").exits(1).says("1 of 2 items failed (b)");
+    site.autopilot("resume").exits(1).says("1 of 2 items failed (b)");
+    assert_eq!(done(), "a,b,b,b");
+    site.autopilot("resume --skip b").exits(0);
+    site.autopilot("resume --from 'each[a]'").exits(1).says("1 of 2 items failed (a)");
+    assert_eq!(done(), "a,a,b,b,b");
 }
 
 #[test]

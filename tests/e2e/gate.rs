@@ -70,8 +70,8 @@ fn stale_evidence_comes_with_the_cure_that_fits() {
     site.autopilot("gate").exits(1).says("put caches in .gitignore: __pycache__/a.pyc");
 
     site.sh("rm -r __pycache__; git checkout -q main; touch other; git add -A; git commit -qm other; git merge -q work");
-    let outcome = site.autopilot("gate").exits(1).says("HEAD is a merge commit");
-    let cure = outcome.stdout.split("to gate that: ").nth(1).unwrap().lines().next().unwrap();
+    let outcome = site.autopilot("gate").exits(1).says("HEAD is a merge commit").says("--workflow verify");
+    let cure = outcome.stdout.split("gate that: ").nth(1).unwrap().lines().next().unwrap();
     site.sh(&format!("{cure} -q"));
     site.autopilot("gate").exits(0);
 }

@@ -288,8 +288,9 @@ fn a_hand_edit_in_a_worktree_that_is_replaced_is_kept_and_named() {
     assert_eq!(site.sh("$AUTOPILOT clean r1 >&2; git show $(git for-each-ref --format='%(refname)' refs/autopilot):by-hand"), "x");
 }
 
-/// A project whose package is installed as `pip install -e` does it: by a path, or by setuptools' finder.
-fn editable(workflow: &str, by_finder: bool) -> Site {
+/// A project whose package is installed as `pip install -e` does it: by a path, or by setuptools' finder, which may give
+/// the directory another name.
+fn editable(workflow: &str, package: &str, by_finder: bool) -> Site {
     let site = Site::new(workflow);
     site.write("src/mine/__init__.py", "");
     site.write(".gitignore", "__pycache__");
@@ -297,7 +298,7 @@ fn editable(workflow: &str, by_finder: bool) -> Site {
     let packages = site.sh("echo ../venv/lib/*/site-packages");
     let source = site.project.join("src").display().to_string();
     let finder = format!(
-        "import sys, importlib.util as u\nMAPPING = {{'mine': '{source}/mine'}}\nclass Finder:\n  \
+        "import sys, importlib.util as u\nMAPPING = {{'{package}': '{source}/mine'}}\nclass Finder:\n  \
          def find_spec(name, *_): return name in MAPPING and u.spec_from_file_location(name, MAPPING[name] + '/__init__.py') or None\n\
          sys.meta_path.append(Finder)"
     );
@@ -312,28 +313,36 @@ fn editable(workflow: &str, by_finder: bool) -> Site {
 
 #[test]
 fn python_imports_the_work_and_not_the_checkout_that_is_installed_as_editable() {
-    let phase = |more: &str| {
-        format!(
-            "[[phase]]\nname = 'work'\nattempts = 1\n{more}\nrun = 'echo broken > src/mine/__init__.py'\n\
-             check = [{{ run = 'python3 -c \"import mine\"', final = true }}]"
-        )
-    };
-    for (workflow, flags, by_finder) in [
-        (phase(""), "--worktree", false),
-        (phase(""), "--worktree", true),
-        (phase("worktree = true"), "", false),
-        (phase(""), "--rehearse ../empty.toml", false),
+    let (spoil, rename) = ("run = 'echo broken > src/mine/__init__.py'", "run = 'mv src/mine src/other'");
+    for (work, flags, package, by_finder, error) in [
+        (spoil, "--worktree", "mine", false, "NameError"),
+        (spoil, "--worktree", "aliased", true, "NameError"),
+        (rename, "--worktree", "mine", false, "ModuleNotFoundError"),
+        (rename, "--worktree", "mine", true, "FileNotFoundError"),
+        (&format!("worktree = true\n{spoil}"), "", "mine", false, "NameError"),
+        (spoil, "--rehearse ../empty.toml", "mine", false, "NameError"),
     ] {
-        let site = editable(&workflow, by_finder);
+        let check = format!("check = [{{ run = 'python3 -c \"import {package}\"', final = true }}]");
+        let site =
+            editable(&format!("[[phase]]\nname = 'work'\nattempts = 1\n{work}\n{check}"), package, by_finder);
         site.write("../empty.toml", "");
-        site.autopilot(&format!("run {flags}")).exits(1).says("NameError");
+        site.autopilot(&format!("run {flags}")).exits(1).says(error);
         assert_eq!(site.read("src/mine/__init__.py"), "");
     }
-    let show = "{ bash = 'python3 -c \"import os, mine; print(os.path.relpath(mine.__file__), os.environ[\\\"PYTHONPATH\\\"][-5:])\"' }";
-    let site = editable("agent.env.PYTHONPATH = '/own'\nphase = [{ name = 'work', prompt = 'Do.' }]", false)
-        .script(&turn("work", 1, show));
+}
+
+#[test]
+fn an_agents_python_imports_the_work_and_keeps_its_own_path_and_sitecustomize() {
+    let show = "{ bash = 'python3 -c \"import os, mine; print(os.path.relpath(mine.__file__))\"' }";
+    let site = editable("", "mine", false).script(&turn("work", 1, show));
+    site.write("../own/sitecustomize.py", "print('customised')");
+    let own = site.sh("cd ../own; pwd");
+    site.write(
+        "autopilot.toml",
+        format!("agent.env.PYTHONPATH = '{own}'\nphase = [{{ name = 'work', prompt = 'Do.' }}]"),
+    );
     site.autopilot("run --worktree").exits(0);
-    assert_eq!(site.results(), [(false, "src/mine/__init__.py :/own".to_owned())]);
+    assert_eq!(site.results(), [(false, "customised\nsrc/mine/__init__.py".to_owned())]);
 }
 
 #[test]

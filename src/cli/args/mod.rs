@@ -241,7 +241,7 @@ pub struct Items {
 
 impl From<Items> for Pilot {
     fn from(Items { only, limit }: Items) -> Self {
-        Self { only, limit: limit.map(NonZeroUsize::get), ..Self::default() }
+        Self { only, limit: limit.map(NonZeroUsize::get) }
     }
 }
 
@@ -324,7 +324,7 @@ pub struct Resume {
     /// End a pilot: do every item that has not passed
     #[arg(long, conflicts_with_all = ["only", "limit"])]
     pub all_items: bool,
-    /// Go on without this item, or those that match this glob, even if it has failed
+    /// Go on without this failed item, or those that match this glob
     #[arg(long, value_name = "ITEM")]
     pub skip: Vec<String>,
     /// A publish command that was cut off did its work: go on after it

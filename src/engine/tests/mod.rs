@@ -114,13 +114,14 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), max_shrink_iters: 500, failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn every_run_ends_and_replay_equals_the_live_state((files, dice, last_die) in worlds(), from in any::<Option<usize>>(), limit in 1..3usize) {
+    fn every_run_ends_and_replay_equals_the_live_state((files, dice, last_die) in worlds(), from in any::<Option<usize>>(), limit in 1..3usize, skips in any::<bool>()) {
         let mut world = World::new(&files, dice, last_die);
-        for pilot in [Some(Pilot { limit: Some(limit), ..Pilot::default() }), None, Some(Pilot { skip: vec!["[a1]".into()], ..Pilot::default() }), Some(Pilot::default()), None] {
+        let skip = Vec::from_iter(skips.then(|| "*".to_owned()));
+        for pilot in [Some(Pilot { limit: Some(limit), ..Pilot::default() }), None, Some(Pilot::default()), None] {
             world.play();
             prop_assert_eq!(format!("{:?}", world.replayed()), format!("{:?}", world.run));
             let all = world.run.all();
-            world.resume(true, pilot.clone(), from.filter(|_| pilot.is_none()).map(|place| all[place % all.len()]));
+            world.resume_without(&skip, true, pilot.clone(), from.filter(|_| pilot.is_none()).map(|place| all[place % all.len()]));
         }
     }
 

@@ -129,9 +129,27 @@ impl World {
     }
 
     pub fn resume(&mut self, granted: bool, pilot: Option<Pilot>, from: Option<NodeId>) {
+        self.resume_without(&[], granted, pilot, from);
+    }
+
+    pub fn resume_without(
+        &mut self,
+        skip: &[String],
+        granted: bool,
+        pilot: Option<Pilot>,
+        from: Option<NodeId>,
+    ) {
         (self.run, self.going) = (self.replayed(), BTreeSet::new());
-        let resume =
-            Resume { granted, budget_usd: None, note: None, pilot, tree: self.tree(), has_branch: true };
+        let skip = self.run.failed_items(skip).unwrap_or_default();
+        let resume = Resume {
+            granted,
+            budget_usd: None,
+            note: None,
+            pilot,
+            skip,
+            tree: self.tree(),
+            has_branch: true,
+        };
         for (scope, event) in self.run.resume(resume, from) {
             self.commit(scope, event);
         }
