@@ -105,7 +105,7 @@ fn a_pilot_does_a_few_items_and_the_rest_can_follow() {
 
 #[test]
 fn a_run_goes_on_without_an_item_that_is_given_up_on() {
-    let work = format!("attempts = 1\nworktree = true\nrun = '{LOG}; [[ $AUTOPILOT_ITEM != bad* ]]'");
+    let work = format!("worktree = true\nrun = '{LOG}; [[ $AUTOPILOT_ITEM != bad* ]]'");
     let rest = "[[phase]]\nname = 'prove'\ncheck = [{ run = 'true', final = true }]\n\
         [[phase]]\nname = 'ship'\npublish = true\nrun = 'echo shipped >> $SITE/log'";
     let site = each("['a', 'bad 1', 'bad 2', 'c']", &format!("{work}\n{rest}"));
@@ -130,7 +130,7 @@ fn a_run_goes_on_without_an_item_that_is_given_up_on() {
 
 #[test]
 fn an_item_stays_given_up_on_until_it_is_started_afresh() {
-    let site = each("['a', 'b']", &format!("attempts = 1\nrun = '{LOG}; false'"));
+    let site = each("['a', 'b']", &format!("run = '{LOG}; false'"));
     let done = || site.sh("sort ../log | paste -sd,");
     site.run().exits(1);
     site.autopilot("resume --skip a").exits(1).says("1 of 2 items failed (b)");

@@ -23,7 +23,8 @@ fn a_detached_run_outlives_its_terminal_and_can_be_stopped_resumed_and_followed(
     );
     site.wait_for("busy");
     wait_until("the id", || site.read("../id") == "r1\n");
-    terminal.signal_group(Signal::SIGHUP);
+    // Not SIGHUP, which the whole suite ignores under `nohup`.
+    terminal.signal_group(Signal::SIGKILL);
     assert_eq!(json!([site.status()["status"], site.status()["goal"]]), json!(["running", "Feed it"]));
     site.autopilot("run --detach").exits(3).says("r1");
     let following = site.spawn("logs r1 --follow");
