@@ -11,7 +11,8 @@ from datetime import datetime
 from pathlib import Path
 from statistics import median, quantiles
 
-from .site import PHASES, site
+from .model import Json
+from .site import PHASES, Site, site
 
 WORKFLOW = """
 policy = { read_only = ["archive/**"], deny_commands = ["git push *"] }
@@ -22,30 +23,42 @@ prompt = "Go."
 
 
 @dataclass
-class LongRun:
+class LongRuns:
     hook_median_ms: float
     hook_p99_ms: float
     resident_mib: list[tuple[float, float]]
     """After a tenth of the calls, and after all."""
-    status_ms: float
-    resume_ms: float
+    command_ms: dict[str, tuple[float, float]]
+    """On a run of a tenth of the calls, and on one of all."""
 
 
-def long_run(binary: Path, calls: int) -> LongRun:
-    with site() as place:
-        (place.project / "autopilot.toml").write_text(WORKFLOW)
-        place.commit()
-        agent, output = place.root / "agent", place.root / "output"
-        agent.write_text(
-            f'#!/bin/sh\nexec {sys.executable} -I {Path(__file__).with_name("agent.py")} {calls} {output} "$@"'
-        )
-        agent.chmod(0o755)
-        place.env["AUTOPILOT_CLAUDE"] = str(agent)
-        place.seconds([binary, "run", "--run-id", "r1"])
-        found = json.loads(output.read_text())
-        status, resume = (median(place.seconds([binary, it]) for _ in range(5)) * 1000 for it in ("status", "resume"))
+def make_calls(binary: Path, place: Site, calls: int) -> Json:
+    """Gives what `agent.py` has measured."""
+    (place.project / "autopilot.toml").write_text(WORKFLOW)
+    place.commit()
+    agent, output = place.root / "agent", place.root / "output"
+    agent.write_text(
+        f'#!/bin/sh\nexec {sys.executable} -I {Path(__file__).with_name("agent.py")} {calls} {output} "$@"'
+    )
+    agent.chmod(0o755)
+    place.env["AUTOPILOT_CLAUDE"] = str(agent)
+    place.seconds([binary, "run", "--run-id", "r1"])
+    found: Json = json.loads(output.read_text())
+    return found
+
+
+def long_runs(binary: Path, calls: int) -> LongRuns:
+    with site() as short, site() as long:
+        make_calls(binary, short, calls // 10)
+        found = make_calls(binary, long, calls)
+        commands = {}
+        for name in ("status", "resume"):
+            # By turns, so that a change in the machine's speed falls on both.
+            pairs = [(short.seconds([binary, name]), long.seconds([binary, name])) for _ in range(9)]
+            few, many = (median(times) * 1000 for times in zip(*pairs, strict=True))
+            commands[name] = few, many
         waits = [wait * 1000 for wait in found["waits"]]
-        return LongRun(median(waits), quantiles(waits, n=100)[98], found["resident_mib"], status, resume)
+        return LongRuns(median(waits), quantiles(waits, n=100)[98], found["resident_mib"], commands)
 
 
 def gaps(binary: Path, files: int) -> tuple[float, float, float]:
