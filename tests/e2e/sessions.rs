@@ -90,7 +90,13 @@ fn what_a_person_does_while_attached_is_judged_by_the_checks() {
     };
     enter("!", "shell");
     enter(&format!("{} # handmade", BREAK.split('\'').nth(1).unwrap()), "handmade");
-    wait_until("the edit", || site.read("leap.sh").contains("broken"));
+    // The CLI saves a command some time after its effect shows, and forgets one that `/exit` cuts short.
+    wait_until("the command to be saved", || {
+        site.sh("cat $HOME/.claude/projects/*/*.jsonl")
+            .lines()
+            .any(|line| line.contains("<bash-input>") && line.contains("handmade"))
+    });
+    assert_has(&site.read("leap.sh"), "broken");
     enter("/exit", "Exit");
     shows("next: autopilot resume r1");
     assert!(attach.wait().unwrap().success());
