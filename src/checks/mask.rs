@@ -54,7 +54,7 @@ pub fn stable(output: &str, project: &Path) -> String {
     let temp = std::env::temp_dir();
     let output = output.replace(&format!("{}/", temp.components().as_path().display()), "/tmp/");
     // Runners pad their summaries to a width, so the padding moves with the time.
-    let tidy = |line: &str| {
+    let tidy = |line: &str| -> String {
         // Jest gives a time only where there was one to speak of.
         volatile
             .replace_all(line, "#$value")
@@ -62,10 +62,12 @@ pub fn stable(output: &str, project: &Path) -> String {
             .replace(", estimated #", "")
             .trim_matches(['=', '-', '_', ' '])
             .split_whitespace()
+            .chain(["\n"])
             .collect()
     };
-    let mut lines: Vec<String> = output.lines().filter(|line| !progress.is_match(line)).map(tidy).collect();
-    lines.retain(|line| !line.is_empty());
+    // In one buffer, since millions of short lines would take many times their size as strings of their own.
+    let tidied: String = output.lines().filter(|line| !progress.is_match(line)).map(tidy).collect();
+    let mut lines: Vec<&str> = tidied.lines().filter(|line| !line.is_empty()).collect();
     lines.sort_unstable();
     lines.join("\n")
 }

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use minijinja::machinery::{Token, tokenize};
+use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior};
 use serde_json::{Value, json};
@@ -13,6 +15,9 @@ use crate::text;
 
 /// Enough for a prompt that lists every item, and too little for a runaway loop.
 const FUEL: u64 = 1_000_000;
+
+/// Of one tag. Each operator, filter and `elif` of a chain takes a frame of the stack, and Jinja bounds only brackets.
+const MAX_TOKENS: usize = 500;
 
 const STATUSES: [&str; 4] = ["passed", "skipped", "failed", "pending"];
 
@@ -69,6 +74,24 @@ fn environment() -> Environment<'static> {
     environment.set_auto_escape_callback(|_| AutoEscape::None);
     environment.set_fuel(Some(FUEL));
     environment
+}
+
+/// Refuses what is too long to parse safely. Any other fault is the parser's to name.
+fn within_bounds(text: &str, is_expression: bool) -> Result<(), minijinja::Error> {
+    let (mut in_tag, mut elifs) = (0, 0);
+    for (token, _) in tokenize(text, is_expression, SyntaxConfig::default()).map_while(Result::ok) {
+        match token {
+            Token::VariableStart | Token::VariableEnd | Token::BlockStart | Token::BlockEnd => in_tag = 0,
+            Token::TemplateData(_) => {}
+            Token::Ident("elif") => elifs += 1,
+            _ => in_tag += 1,
+        }
+        if in_tag + elifs > MAX_TOKENS {
+            let problem = format!("an expression has more than {MAX_TOKENS} words and signs");
+            return Err(minijinja::Error::new(ErrorKind::SyntaxError, problem));
+        }
+    }
+    Ok(())
 }
 
 /// Where a template is written, and a sample of all that it may name there.
@@ -168,8 +191,9 @@ fn unknown(name: &str, sample: &Value) -> Option<String> {
 impl Template {
     pub(super) fn compile(text: &str, mut setting: Setting<'_>) -> Self {
         let (text, environment) = (text.trim(), environment());
-        let names =
-            environment.template_from_str(text).map(|it| it.undeclared_variables(true).into_iter().collect());
+        let names = within_bounds(text, false)
+            .and_then(|()| environment.template_from_str(text))
+            .map(|it| it.undeclared_variables(true).into_iter().collect());
         let hint = "to keep braces as text, put them between {% raw %} and {% endraw %}";
         setting.check((text, "template", hint), names, |template, sample| template.render(sample).err())
     }
@@ -207,8 +231,8 @@ impl Condition {
         let text = text.trim();
         let text = text.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}")).unwrap_or(text).trim();
         let environment = environment();
-        let names = environment
-            .compile_expression(text)
+        let names = within_bounds(text, true)
+            .and_then(|()| environment.compile_expression(text))
             .map(|it| it.undeclared_variables(true).into_iter().collect());
         let hint = "write an expression, such as `outputs.plan.risky and inputs.mode != 'quick'`";
         Self(

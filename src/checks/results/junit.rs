@@ -5,11 +5,14 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use roxmltree::{Document, Node};
+use roxmltree::{Document, Node, ParsingOptions};
 
 use super::{Outcome, Test, Tests};
 
 const MAX_BYTES: u64 = 64 << 20;
+
+/// Elements and texts. Each takes some 70 bytes once parsed, however short it is written.
+const MAX_NODES: u32 = 2_000_000;
 
 /// A report, or a directory of reports, that a command is about to write.
 pub struct Watch {
@@ -63,7 +66,11 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Vec<Test>, String> {
     let xml = crate::text::printable(&encoding_rs::UTF_8.decode(bytes).0)
         .replace("&#27;", "")
         .replace("&#x1B;", "");
-    let document = Document::parse(xml.trim_start()).map_err(|error| error.to_string())?;
+    let options = ParsingOptions { nodes_limit: MAX_NODES, ..ParsingOptions::default() };
+    let document = Document::parse_with_options(xml.trim_start(), options).map_err(|error| match error {
+        roxmltree::Error::NodesLimitReached => format!("it has more than {MAX_NODES} elements and texts"),
+        error => error.to_string(),
+    })?;
     Ok(document.descendants().filter(|node| node.has_tag_name("testcase")).map(test).collect())
 }
 
@@ -108,6 +115,12 @@ mod tests {
         assert_eq!(tests.summary(), "2 tests run: 1 passed, 1 failed, 1 skipped");
         assert_eq!(tests.cases[0].name, "a::ok");
         assert_eq!(tests.cases[1].message, "1 < 2\ntrace");
+    }
+
+    #[test]
+    fn a_report_of_too_many_elements_is_refused() {
+        let xml = format!("<testsuite>{}</testsuite>", "<a/>".repeat(MAX_NODES as usize));
+        assert_eq!(parse(xml.as_bytes()).err().unwrap(), "it has more than 2000000 elements and texts");
     }
 
     #[test]

@@ -132,6 +132,26 @@ fn what_would_be_ignored_or_would_always_pass_is_refused() {
 }
 
 #[test]
+fn a_chain_in_a_template_is_refused_before_it_can_use_up_the_stack() {
+    let chains: [fn(usize) -> String; 7] = [
+        |n| format!("run = 'x'\nwhen = '{}1'", "1+".repeat(n / 2)),
+        |n| format!("run = 'x'\nwhen = '{}true'", "not ".repeat(n)),
+        |n| format!("prompt = '{{{{ {}1 }}}}'", "- ".repeat(n)),
+        |n| format!("prompt = '{{{{ goal{} }}}}'", "|trim".repeat(n / 2)),
+        |n| format!("prompt = '{{{{ {}1 }}}}'", "1 if true else ".repeat(n / 4)),
+        |n| format!("prompt = '{{{{ \"}}}}\"{} }}}}'", "~goal".repeat(n / 2)),
+        |n| format!("prompt = '{{% if true %}}x{}{{% endif %}}'", "{% elif true %}".repeat(n)),
+    ];
+    for chain in chains {
+        compile(&phase(&chain(499))).unwrap();
+        for length in [504, 50_000] {
+            assert!(compile(&phase(&chain(length))).unwrap_err().contains("more than 500 words and signs"));
+        }
+    }
+    compile(&phase(&format!("prompt = '{}'", "{{ goal }} and ".repeat(5000)))).unwrap();
+}
+
+#[test]
 fn limits_of_size_and_nesting_are_refused() {
     let many: String = (0..1001).map(|n| format!("[[phase]]\nname = 'p{n}'\nrun = 'x'\n")).collect();
     assert!(faults(&many)[0].ends_with("too many phases | the limit is 1000"));
