@@ -143,6 +143,16 @@ fn no_ordinary_build_command_is_denied() {
 }
 
 #[test]
+fn substitutions_may_nest_sixteen_deep_and_stand_side_by_side_in_any_number() {
+    let guard = guard("");
+    for (open, close) in [("$(echo ", ")"), ("<(cat ", ")"), ("${a:-", "}"), ("\"$(cat > ", ")\"")] {
+        let nested = |depth: usize| format!("echo {}x{}", open.repeat(depth), close.repeat(depth));
+        assert!(!denies(&guard, &vec![nested(16); 40].join("; ")), "{open}");
+        assert!(denies(&guard, &nested(17)) && denies(&guard, &nested(5000)), "{open}");
+    }
+}
+
+#[test]
 fn a_command_past_the_limits_is_denied_unread() {
     let guard = guard("");
     assert!(denies(&guard, &"eval ".repeat(20)));

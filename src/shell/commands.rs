@@ -6,7 +6,7 @@ use tree_sitter::Node;
 
 use super::{children, field, parse, past_options, program, salvage, unquoted, unwrapped, words};
 
-/// How deep scripts may lie in scripts, and wrappers in wrappers.
+/// How deep scripts may lie in scripts, substitutions in substitutions, and wrappers in wrappers.
 const MAX_NESTING: usize = 16;
 /// How many commands before one in its pipeline are looked at.
 const MAX_UPSTREAM: usize = 64;
@@ -65,7 +65,17 @@ fn script(line: &str, stdin: &Stdin, depth: usize, found: &mut Vec<Command>) -> 
 fn walk(root: Node<'_>, line: &str, stdin: &Stdin, depth: usize, found: &mut Vec<Command>) -> Option<()> {
     // A pipeline's stages come off the stack in order, so that what was found since it began is what feeds one.
     let mut stack = vec![(root, None, Vec::new())];
+    // The substitutions that the node lies in, each by the height of the stack below it. A word holds the text of
+    // all that is nested in it, so without a bound the cost would be quadratic.
+    let mut open = Vec::new();
     while let Some((node, pipeline_start, redirects)) = stack.pop() {
+        open.retain(|&height| height <= stack.len());
+        if matches!(node.kind(), "command_substitution" | "process_substitution" | "expansion") {
+            open.push(stack.len());
+        }
+        if open.len() > MAX_NESTING {
+            return None;
+        }
         let mut parts = children(node);
         match node.kind() {
             "command" => {

@@ -73,6 +73,9 @@ pub fn items<T: AsRef<str>>(found: impl IntoIterator<Item = T>) -> Result<Vec<St
 }
 
 pub fn glob(pattern: &str) -> Result<GlobMatcher, String> {
+    if pattern.len() > MAX_ITEM_BYTES {
+        return Err(format!("it is longer than {MAX_ITEM_BYTES} bytes"));
+    }
     let built = GlobBuilder::new(pattern.trim_start_matches("./")).literal_separator(true).build();
     built.map(|glob| glob.compile_matcher()).map_err(|error| error.kind().to_string())
 }

@@ -28,6 +28,10 @@ use super::{
 use crate::document::{Diagnostic, Diagnostics, Document, Period, Reading};
 use crate::text;
 
+/// A command is one argument of bash, and Linux takes none over 128 KiB.
+const MAX_COMMAND_BYTES: usize = 100 << 10;
+const MAX_PATTERN_BYTES: usize = 4096;
+
 const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -188,6 +192,15 @@ impl Compiler<'_> {
 
     fn policy(&mut self, written: &syntax::Policy) -> Policy {
         use DefaultDenial::{ForcePush, PipeToShell, RemoveRoot, Sudo};
+        let mut patterns = written.read_only.iter().map(Spanned::get_ref).chain(&written.deny_commands);
+        if patterns.any(|pattern| pattern.len() > MAX_PATTERN_BYTES) {
+            self.fault(
+                0..0,
+                "a pattern of `[policy]` is too long",
+                format!("the limit is {MAX_PATTERN_BYTES} bytes"),
+            );
+            return self.policy(&syntax::Policy::default());
+        }
         let mut read_only = GlobSet::builder();
         for pattern in &written.read_only {
             let path = pattern.get_ref().trim_start_matches("./").trim_end_matches('/');
@@ -244,6 +257,10 @@ impl Compiler<'_> {
     /// A command, which reaches the shell exactly as it is written.
     fn command(&mut self, text: &Spanned<String>) -> String {
         let command = text.get_ref().trim();
+        if command.len() > MAX_COMMAND_BYTES {
+            let hint = format!("the limit is {} KiB; put it in a script", MAX_COMMAND_BYTES >> 10);
+            self.fault(text.span(), "this command is too long", hint);
+        }
         // Braces alone are no fault: `docker ps --format '{{.ID}}'` is a fine command.
         let ours = command.split("{{").skip(1).filter_map(|rest| rest.split("}}").next()).find_map(|name| {
             let variable = match name.trim() {

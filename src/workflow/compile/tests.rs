@@ -155,6 +155,15 @@ fn a_chain_in_a_template_is_refused_before_it_can_use_up_the_stack() {
 fn limits_of_size_and_nesting_are_refused() {
     let many: String = (0..1001).map(|n| format!("[[phase]]\nname = 'p{n}'\nrun = 'x'\n")).collect();
     assert!(faults(&many)[0].ends_with("too many phases | the limit is 1000"));
+    let long = "a*".repeat(60_000);
+    for (text, fault) in [
+        (phase(&format!("run = '{long}'")), "this command is too long"),
+        (phase(&format!("run = 'x'\nfor_each = '{long}'")), "longer than 4096 bytes"),
+        (format!("policy.read_only = ['{long}']\n{}", phase("run = 'x'")), "is too long"),
+        (format!("policy.deny_commands = ['{long}']\n{}", phase("run = 'x'")), "is too long"),
+    ] {
+        assert!(compile(&text).unwrap_err().contains(fault), "{fault}");
+    }
     assert!(compile(&format!("a = {}", "[".repeat(100_000))).unwrap_err().contains("not valid TOML"));
     assert!(
         compile(&phase(&format!("prompt = '{{{{ {} }}}}'", "(".repeat(100_000))))
