@@ -91,7 +91,7 @@ pub async fn resume(args: args::Resume) -> Result<Exit, Refusal> {
             from: args.from.clone(),
             published: args.published,
             pilot: pilot.clone(),
-            skip: args.skip.clone(),
+            give_up: args.give_up.clone(),
             edited: origin.as_ref().map(edited).transpose()?,
             ..Resumption::default()
         })

@@ -136,7 +136,12 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
             add("unheard", format!("no turn was left for: {}", text::one_line(&it.text, 200)))
         });
     }
-    report.branch.iter().for_each(|branch| add("branch", branch.clone()));
+    let behind = if report.published_tree.as_ref() == Some(&report.tree) {
+        ""
+    } else {
+        " (without the latest changes)"
+    };
+    report.branch.iter().for_each(|branch| add("branch", format!("{branch}{behind}")));
     let scripted = if report.rehearsal { " (scripted, so nothing was paid)" } else { "" };
     add(
         "cost",
@@ -182,16 +187,24 @@ fn typed(report: &Report) -> String {
     quoted(report.stopped_in.as_ref().map_or("PHASE", |node| &node.0))
 }
 
+/// What failed before any agent had a part in it may be a slip in an input, and those are frozen with the run.
+fn on_inputs(report: &Report, failed: &PhaseReport) -> &'static str {
+    let may_be = !report.inputs.is_empty() && failed.with_children().all(|it| it.session_id.is_none());
+    if may_be { "\n           if an input is wrong, start a new run with another --set" } else { "" }
+}
+
 fn after_failed_items(report: &Report, resume: &str) -> String {
     let has_failed = |it: &&PhaseReport| matches!(it.status, PhaseStatus::Failed | PhaseStatus::Stalled);
     let stopped = report.phases.iter().filter(has_failed).flat_map(PhaseReport::with_children);
-    let first = stopped.filter(has_failed).find_map(|it| Some((&*it.name.0, it.item.as_deref()?)));
+    let first = stopped.filter(has_failed).find(|it| it.item.is_some() && !it.given_up);
+    let aside = first.map_or("", |item| on_inputs(report, item));
+    let first = first.and_then(|it| Some((&*it.name.0, it.item.as_deref()?)));
     let (path, item) =
         first.map_or(("PHASE".into(), "ITEM".into()), |(path, item)| (quoted(path), quoted(item)));
     [
         format!("see why: autopilot logs {} --phase {path}", report.run_id),
         format!("retry just those: {resume} --note \"…\""),
-        format!("or go on without one, whose work is then not merged: {resume} --skip {item}"),
+        format!("or go on without one, whose work is then not merged: {resume} --give-up {item}{aside}"),
     ]
     .join("\n           ")
 }
@@ -220,21 +233,19 @@ fn next(report: &Report) -> String {
             _ => format!("review the work: autopilot diff {id}"),
         };
     };
+    let stopped_in = report.stopped_in.as_ref().and_then(|it| report.phase(it));
+    let aside = stopped_in.map_or("", |phase| on_inputs(report, phase));
     match reason {
         Reason::AttemptsExhausted | Reason::StalledSameBlocker if report.last_turn().is_none() => {
-            format!("mend it, then: {resume}")
+            format!("mend it, then: {resume}{aside}")
         }
         Reason::AttemptsExhausted | Reason::StalledSameBlocker => {
-            format!("mend it or give a hint: {resume} --note \"…\"")
+            format!("mend it or give a hint: {resume} --note \"…\"{aside}")
         }
-        Reason::ItemsFailed
-            if report
-                .stopped_in
-                .as_ref()
-                .and_then(|it| report.phase(it))
-                .is_some_and(|it| it.children.is_empty()) =>
-        {
-            format!("mend the list, then: {resume}; if that takes an edit of the workflow, add --reload")
+        Reason::ItemsFailed if stopped_in.is_some_and(|it| it.children.is_empty()) => {
+            format!(
+                "mend the list, then: {resume}; if that takes an edit of the workflow, add --reload{aside}"
+            )
         }
         Reason::ItemsFailed if report.all_phases().any(|phase| phase.reason == Some(Reason::CostLimit)) => {
             format!(

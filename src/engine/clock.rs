@@ -95,7 +95,7 @@ mod tests {
             budget_usd: None,
             note: None,
             pilot: None,
-            skip: Vec::new(),
+            give_up: Vec::new(),
             tree,
             has_branch: false,
         };

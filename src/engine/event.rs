@@ -348,7 +348,7 @@ pub struct Resume {
     pub pilot: Option<Pilot>,
     /// Items that have failed, to go on without.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub skip: Vec<NodePath>,
+    pub give_up: Vec<NodePath>,
     pub tree: Tree,
     /// Whether the run's branch is there.
     pub has_branch: bool,

@@ -24,13 +24,14 @@ pub struct Pilot {
 }
 
 impl Pilot {
-    fn matcher(pattern: &str) -> impl Fn(&str) -> bool {
-        let glob = workflow::glob(pattern).ok();
+    /// A pattern is a glob only if it is none of `items` itself, as `[id].js` may be.
+    fn matcher<'a>(pattern: &'a str, items: &[&str]) -> impl Fn(&str) -> bool + use<'a> {
+        let glob = workflow::glob(pattern).ok().filter(|_| !items.contains(&pattern));
         move |item| item == pattern || glob.as_ref().is_some_and(|glob| glob.is_match(item))
     }
 
     fn left_out<'a>(&self, items: &[&'a str]) -> BTreeSet<&'a str> {
-        let matchers = Vec::from_iter(self.only.iter().map(|pattern| Self::matcher(pattern)));
+        let matchers = Vec::from_iter(self.only.iter().map(|pattern| Self::matcher(pattern, items)));
         let is_named = |item: &str| matchers.iter().any(|matches| matches(item));
         let names_any = items.iter().any(|item| is_named(item));
         let named = items.iter().copied().filter(|item| !names_any || is_named(item));
@@ -39,13 +40,15 @@ impl Pilot {
 
     /// Says which of `only` names none of the items, if one does not.
     pub fn misfit(&self, items: &[impl AsRef<str>]) -> Option<String> {
-        Self::stray("--only", &self.only, items)
+        Self::stray("--only", &self.only, &Vec::from_iter(items.iter().map(AsRef::as_ref)))
     }
 
-    fn stray(flag: &str, patterns: &[String], items: &[impl AsRef<str>]) -> Option<String> {
-        let items = || items.iter().map(AsRef::as_ref);
-        let stray = patterns.iter().find(|pattern| !items().any(Self::matcher(pattern)))?;
-        Some(format!("`{flag} {stray}` names no item: {}", text::suggest(stray, items())))
+    fn stray(flag: &str, patterns: &[String], items: &[&str]) -> Option<String> {
+        let stray = patterns.iter().find(|it| !items.iter().copied().any(Self::matcher(it, items)))?;
+        // Output shows an item by its path, so that is what people paste.
+        let of_path = items.iter().find(|item| stray.ends_with(&format!("[{item}]")));
+        let hint = text::suggest(of_path.unwrap_or(&stray.as_str()), items.iter().copied());
+        Some(format!("`{flag} {stray}` names no item: {hint}"))
     }
 }
 
@@ -141,8 +144,8 @@ impl Run {
     /// The items that have failed among those that `patterns` name. Each pattern must name one.
     pub fn failed_items(&self, patterns: &[String]) -> Result<Vec<NodePath>, String> {
         let items = Vec::from_iter(self.outermost_fan_outs().into_iter().flat_map(|node| self.items(node)));
-        let names = Vec::from_iter(items.iter().map(|(_, name)| name));
-        Pilot::stray("--skip", patterns, &names).map_or(Ok(()), Err)?;
+        let names = Vec::from_iter(items.iter().map(|&(_, name)| name));
+        Pilot::stray("--give-up", patterns, &names).map_or(Ok(()), Err)?;
         let has_failed = |item: NodeId| match self.nodes[item].state {
             NodeState::Failed(_) => true,
             NodeState::Waiting => self.nodes[item].visiting,
@@ -150,10 +153,10 @@ impl Run {
         };
         let mut failed = BTreeSet::new();
         for pattern in patterns {
-            let matches = Pilot::matcher(pattern);
+            let matches = Pilot::matcher(pattern, &names);
             let mut named =
                 items.iter().filter(|&&(item, name)| matches(name) && has_failed(item)).peekable();
-            named.peek().ok_or_else(|| format!("`--skip {pattern}` names no item that has failed"))?;
+            named.peek().ok_or_else(|| format!("`--give-up {pattern}` names no item that has failed"))?;
             failed.extend(named.map(|&(item, _)| self.path(item).clone()));
         }
         Ok(Vec::from_iter(failed))
@@ -168,7 +171,14 @@ impl Run {
     /// What is wrong with `pilot` for the first fan-out, if its items are known.
     pub fn misfit(&self, pilot: &Pilot) -> Option<String> {
         let first = *self.outermost_fan_outs().first().filter(|&&node| self.nodes[node].is_listed)?;
-        pilot.misfit(&Vec::from_iter(self.items(first).map(|(_, item)| item)))
+        let given_up = self
+            .items(first)
+            .find(|&(item, name)| self.nodes[item].is_given_up && pilot.only.iter().any(|it| it == name));
+        let refusal = given_up.map(|(item, name)| {
+            let path = shlex::try_quote(&self.path(item).0).unwrap_or_default();
+            format!("item `{name}` was given up; to start it afresh: --from {path}")
+        });
+        refusal.or_else(|| pilot.misfit(&Vec::from_iter(self.items(first).map(|(_, item)| item))))
     }
 
     /// Says why the node can't have these items, if it can't.

@@ -111,7 +111,7 @@ impl Run {
                 (false, _) => {}
             }
         }
-        for item in Vec::from_iter(resume.skip.iter().filter_map(|path| self.node(path))) {
+        for item in Vec::from_iter(resume.give_up.iter().filter_map(|path| self.node(path))) {
             self.nodes[item].is_given_up = true;
         }
         for item in Vec::from_iter(self.all().into_iter().filter(|&it| self.nodes[it].is_given_up)) {

@@ -88,11 +88,12 @@ pub async fn hold_to(
         .unwrap_or_default();
     for (rule, definition) in final_checks(&base).iter().filter(|(_, definition)| !held.contains(*definition))
     {
-        let other = format!("the run did not hold {rule} as `{name}` has it, {definition}");
         if request.rerun {
-            let cure = "that is what runs here; --set or an autopilot.toml there chooses another";
-            verdict.cautions.push(format!("{other}; {cure}"));
+            verdict.cautions.push(format!(
+                "the gate runs {rule} as `{name}` and --set define it, which is not how the run had it: {definition}"
+            ));
         } else {
+            let other = format!("the run did not hold {rule} as `{name}` has it, {definition}");
             verdict.object(Code::OtherChecks, format!("{other}; --rerun runs it here"));
         }
     }

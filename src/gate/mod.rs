@@ -118,7 +118,13 @@ async fn judge(workspace: Workspace, request: &Request) -> Result<Verdict, Troub
     let Some(sealed) = choose(&workspace, request, &tree).await else {
         let place = request.evidence.clone().unwrap_or_else(|| workspace.evidence_root());
         let place = place.strip_prefix(workspace.root()).unwrap_or(&place).display();
-        verdict.object(Code::NoEvidence, format!("there is no evidence in {place}; for work done by hand, make some: autopilot run --workflow verify"));
+        let runs =
+            Vec::from_iter(runs(&workspace).filter_map(|dir| Some(dir.file_name()?.to_str()?.to_owned())));
+        let cure = match request.evidence.as_ref().and_then(|dir| dir.file_name()?.to_str()) {
+            Some(named) if !runs.is_empty() => text::suggest(named, runs.iter().map(String::as_str)),
+            _ => "for work done by hand, make some: autopilot run --workflow verify".to_owned(),
+        };
+        verdict.object(Code::NoEvidence, format!("there is no evidence in {place}; {cure}"));
         return Ok(verdict);
     };
     (verdict.run_id, verdict.report) =
@@ -153,17 +159,18 @@ async fn judge(workspace: Workspace, request: &Request) -> Result<Verdict, Troub
     Ok(verdict)
 }
 
+/// The directories of evidence in the checkout.
+fn runs(workspace: &Workspace) -> impl Iterator<Item = PathBuf> {
+    let entries = fs::read_dir(workspace.evidence_root()).into_iter().flatten().flatten();
+    entries.map(|entry| entry.path()).filter(|dir| dir.is_dir())
+}
+
 /// The best evidence for `tree` or, if there is none, the latest.
 async fn choose(workspace: &Workspace, request: &Request, tree: &Tree) -> Option<Sealed> {
     if let Some(dir) = &request.evidence {
         return OptionFuture::from(dir.is_dir().then(|| Sealed::open(workspace, dir))).await;
     }
-    let dirs = fs::read_dir(workspace.evidence_root())
-        .ok()?
-        .flatten()
-        .map(|entry| entry.path())
-        .filter(|dir| dir.is_dir());
-    let mut claims: Vec<(bool, String, PathBuf)> = dirs
+    let mut claims: Vec<(bool, String, PathBuf)> = runs(workspace)
         .map(|dir| {
             let claim = sealed::claim(&dir);
             (claim["tree"] == tree.0, claim["updated_at"].as_str().unwrap_or_default().to_owned(), dir)
@@ -187,7 +194,7 @@ fn objections(sealed: &Sealed, request: &Request) -> Vec<(Code, String)> {
     let Some(report) = &sealed.report else { return found };
     let grounds = report.grounds().map(|grounds| format!(": {grounds}")).unwrap_or_default();
     if report.status != Status::Passed {
-        found.push((Code::NotPassed, format!("the run did not pass, but is {}{grounds}", report.headline())));
+        found.push((Code::NotPassed, format!("the run did not pass: it is {}{grounds}", report.headline())));
     } else if !report.verified {
         found.push((Code::NotVerified, format!("the run is not verified{grounds}")));
     }

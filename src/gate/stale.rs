@@ -51,9 +51,12 @@ async fn cures(
             "a tree holds every file that git does not ignore, so first put caches in .gitignore: {caches}"
         )
     });
-    let again = format!(
-        "for evidence of this tree: `autopilot run --workflow verify`, or `autopilot resume {}` where that ran",
-        report.run_id
-    );
+    let test = report.inputs.get("test").and_then(|test| shlex::try_quote(test).ok());
+    let set = test.map(|test| format!(" --set test={test}")).unwrap_or_default();
+    let mut again = format!("for evidence of this tree: `autopilot run --workflow verify{set}`");
+    // With a worktree, it is that which a resume would check.
+    if !report.worktree {
+        again += &format!(", or `autopilot resume {}` where that ran", report.run_id);
+    }
     Ok(unmerged.into_iter().chain(ignore).chain([again]).collect())
 }

@@ -13,6 +13,7 @@ use crate::facts::Tree;
 use crate::process::Launch;
 use crate::text;
 use crate::workflow::{self, List, Work};
+use crate::workspace;
 
 const SETUP_LIMIT: Duration = Duration::from_secs(1800);
 const LISTING_LIMIT: Duration = Duration::from_secs(600);
@@ -117,7 +118,7 @@ async fn lines_of(
     Ok(match (text::read_from(ended.output.as_bytes()), ended.exit_code) {
         (Err(error), _) => Err(format!("the list can't be read: {error}")),
         (_, None) => Err(format!("timed out after {}", text::duration(LISTING_LIMIT))),
-        (Ok(lines), Some(0)) => Ok(lines.lines().map(|line| line.trim().to_owned()).collect()),
+        (Ok(lines), Some(0)) => lines.lines().map(|line| workspace::unquoted(line.trim())).collect(),
         (_, Some(code)) => {
             Err(format!("exit {code}: {}", text::one_line(&said(), 300)).trim_end_matches([':', ' ']).into())
         }

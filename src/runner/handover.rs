@@ -48,7 +48,8 @@ pub async fn describe(setting: &Setting, start: &Tree, tree: &Tree) -> Result<Ha
     workspace.keep(&setting.order.run_id, "_end", tree).await?;
     let listing = setting.store(workspace.listing(tree).await?.as_bytes())?;
     let by_products = workspace
-        .by_products()
+        .by_products(tree)
+        .await?
         .into_iter()
         .filter(|path| !host::is_session_file(setting, path.as_ref()))
         .take(BY_PRODUCTS_NAMED)

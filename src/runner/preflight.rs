@@ -159,7 +159,11 @@ impl Preflight {
         }
         for (name, _) in seat.instance.workflow.inputs.iter().filter(|(_, input)| input.detect.is_some()) {
             // A path, or a later command of the line, may be something that the run is to make.
-            let first = seat.values.inputs.get(name).and_then(|line| shlex::split(line)?.into_iter().next());
+            let first = seat
+                .values
+                .inputs
+                .get(name)
+                .and_then(|line| shlex::split(line)?.into_iter().find(|word| word != "!"));
             if let Some(program) = first.filter(|word| crate::facts::is_name(word)) {
                 let known = setting
                     .spawner

@@ -17,7 +17,7 @@ use crate::facts::{RunId, Tree, Usd};
 use crate::process::Spawner;
 use crate::text;
 use crate::tools::Extensions;
-use crate::workflow::Workflow;
+use crate::workflow::{Instance, Workflow};
 use crate::workspace::{self, Lock, Workspace};
 
 #[derive(Default)]
@@ -33,7 +33,7 @@ pub struct Resumption {
     /// In place of the one so far.
     pub pilot: Option<Pilot>,
     /// Items to go on without.
-    pub skip: Vec<String>,
+    pub give_up: Vec<String>,
     /// The workflow as it is now, to go on with.
     pub edited: Option<Workflow>,
     pub extensions: Extensions,
@@ -42,13 +42,13 @@ pub struct Resumption {
 impl Resumption {
     /// Whether it asks for more than that the run go on.
     pub fn has_orders(&self) -> bool {
-        let Self { is_retry: _, budget, note, published, from, pilot, skip, edited, extensions: _ } = self;
+        let Self { is_retry: _, budget, note, published, from, pilot, give_up, edited, extensions: _ } = self;
         budget.is_some()
             || note.is_some()
             || *published
             || from.is_some()
             || pilot.is_some()
-            || !skip.is_empty()
+            || !give_up.is_empty()
             || edited.is_some()
     }
 }
@@ -80,7 +80,7 @@ impl Reopening {
         workspace: Workspace,
         spawner: Spawner,
     ) -> Result<Self, Refusal> {
-        let Resumption { is_retry, budget, note, published, from, pilot, skip, edited, extensions } =
+        let Resumption { is_retry, budget, note, published, from, pilot, give_up, edited, extensions } =
             resumption;
         let (id, is_recast) = (run.start().run_id.clone(), edited.is_some());
         let edited = edited.filter(|it| it.source.digest() != *run.workflow_digest()).map(Arc::new);
@@ -99,10 +99,16 @@ impl Reopening {
         store::require_whole_workflow(&run)?;
         let from = from.map(|name| find(&run, &name)).transpose()?;
         if let Some(pilot) = &pilot {
+            if !run.workflow().all_instances(None).iter().any(Instance::fans_out) {
+                let name = &run.workflow().name;
+                return Err(Refusal::Usage(format!(
+                    "run `{id}` has no items, since workflow `{name}` has no `for_each`\n  to find another run: autopilot list"
+                )));
+            }
             check_pilot(run.workflow(), pilot)?;
             run.misfit(pilot).map_or(Ok(()), |misfit| Err(Refusal::Usage(misfit)))?;
         }
-        let skip = run.failed_items(&skip).map_err(Refusal::Usage)?;
+        let give_up = run.failed_items(&give_up).map_err(Refusal::Usage)?;
         let nothing_to_confirm =
             || Refusal::Usage(format!("run `{id}` has no `publish` command that was cut off"));
         let confirmation =
@@ -120,7 +126,7 @@ impl Reopening {
         setting.cast = Arc::new(if is_recast { Cast::choose(&setting, frozen.sources)? } else { frozen });
         let tree = run.tree().clone();
         let resume =
-            Resume { granted: !is_retry, budget_usd: budget, note, pilot, skip, tree, has_branch: false };
+            Resume { granted: !is_retry, budget_usd: budget, note, pilot, give_up, tree, has_branch: false };
         Ok(Self { run, setting, resume, from, reload, is_recast, confirmation })
     }
 

@@ -25,6 +25,7 @@ use std::sync::Arc;
 pub use self::by_products::is_cache;
 pub use self::compare::Change;
 use self::git::Git;
+pub use self::git::unquoted;
 pub use self::hidden::IgnoreRules;
 pub use self::history::branch_of;
 pub use self::lock::{Lock, LockError, hold, is_locked, try_hold, wait_to_hold};

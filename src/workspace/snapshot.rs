@@ -72,9 +72,15 @@ impl Workspace {
         Ok(changes)
     }
 
-    /// By-products that are on disk, caches aside.
-    pub fn by_products(&self) -> Vec<String> {
-        ByProducts::load(self).notable()
+    /// By-products that are on disk and not in `tree`, caches aside.
+    pub async fn by_products(&self, tree: &Tree) -> Result<Vec<String>, Error> {
+        let mut paths = ByProducts::load(self).notable();
+        if !paths.is_empty() {
+            let output = self.git.run(["ls-tree", "-r", "-z", "--name-only", &tree.0]).await?;
+            let in_tree = std::collections::BTreeSet::from_iter(git::fields(&output));
+            paths.retain(|path| !in_tree.contains(path.as_bytes()));
+        }
+        Ok(paths)
     }
 
     /// Keeps a file that a check is declared to write out of the tree, even if something else made it first.

@@ -20,6 +20,10 @@ fn items_come_from_a_list_a_glob_or_a_command_each_once_and_as_text() {
         ("['a', 2, 'a', '$(touch x) ../[y]']", "a\n2\n$(touch x) ../[y]\n"),
         ("{ glob = '*.sh' }", "leap.sh\ntest.sh\n"),
         (r#"{ run = 'echo noise >&2; printf "\357\273\277b\r\n\r\na b\r\nb"' }"#, "b\na b\n"),
+        (
+            r#"{ run = '''printf '%s\n' '"caf\303\251 \"x\".js"' '"as it is"' ''' }"#,
+            "café \"x\".js\n\"as it is\"\n",
+        ),
     ] {
         let site = each(list, &format!("run = '{LOG}'"));
         site.run().exits(0).says("changed  nothing");
@@ -113,16 +117,16 @@ fn a_run_goes_on_without_an_item_that_is_given_up_on() {
     site.autopilot("run --run-id r1 --limit 2")
         .exits(1)
         .says("autopilot logs r1 --phase 'each[bad 1]'")
-        .says("autopilot resume r1 --skip 'bad 1'");
-    site.autopilot("resume --skip bda").exits(2).says("`--skip bda` names no item");
-    site.autopilot("resume --skip a").exits(2).says("`--skip a` names no item that has failed");
-    site.autopilot("resume --skip 'bad 2'").exits(2).says("no item that has failed");
-    site.autopilot("resume --skip 'bad 1'").exits(0).says("2 of its 4 items were left out");
+        .says("autopilot resume r1 --give-up 'bad 1'");
+    site.autopilot("resume --give-up bda").exits(2).says("`--give-up bda` names no item");
+    site.autopilot("resume --give-up a").exits(2).says("`--give-up a` names no item that has failed");
+    site.autopilot("resume --give-up 'bad 2'").exits(2).says("no item that has failed");
+    site.autopilot("resume --give-up 'bad 1'").exits(0).says("2 of its 4 items were left out");
     assert_eq!(done(), "a,bad 1");
     site.autopilot("list").exits(0).says("(pilot)");
 
     site.autopilot("resume --all-items").exits(1).says("1 of 4 items failed (bad 2)");
-    site.autopilot("resume --skip '*2'").exits(0).says("passed, verified").says("bad 1, bad 2");
+    site.autopilot("resume --give-up '*2'").exits(0).says("passed, verified").says("bad 1, bad 2");
     assert_eq!(done(), "a,bad 1,bad 2,c,shipped");
     assert_eq!(site.children("each", "status"), json!(["passed", "failed", "failed", "passed"]));
     site.autopilot("list").exits(0).never_says("(pilot)");
@@ -133,10 +137,13 @@ fn an_item_stays_given_up_on_until_it_is_started_afresh() {
     let site = each("['a', 'b']", &format!("run = '{LOG}; false'"));
     let done = || site.sh("sort ../log | paste -sd,");
     site.run().exits(1);
-    site.autopilot("resume --skip a").exits(1).says("1 of 2 items failed (b)");
+    site.autopilot("resume --give-up 'each[a]'").exits(2).says("did you mean `a`?");
+    site.autopilot("resume --give-up a").exits(1).says("1 of 2 items failed (b)").says("r1 --give-up b");
+    assert_eq!(site.children("each", "given_up"), json!([true, false]));
+    site.autopilot("resume --only a").exits(2).says("given up; to start it afresh: --from 'each[a]'");
     site.autopilot("resume").exits(1).says("1 of 2 items failed (b)");
     assert_eq!(done(), "a,b,b,b");
-    site.autopilot("resume --skip b").exits(0);
+    site.autopilot("resume --give-up b").exits(0);
     site.autopilot("resume --from 'each[a]'").exits(1).says("1 of 2 items failed (a)");
     assert_eq!(done(), "a,a,b,b,b");
 }
@@ -177,4 +184,43 @@ fn a_pilot_is_not_published() {
     site.autopilot("run --run-id r1 --limit 1").exits(0);
     site.autopilot("resume --all-items").exits(0);
     assert_eq!(site.read("../log"), "a\nb\nshipped\n");
+}
+
+#[test]
+fn an_item_whose_name_looks_like_a_glob_is_named_alone() {
+    let site = each("['[id].js', 'i.js']", &format!("run = '{LOG}; false'"));
+    site.autopilot("run --run-id r1 --only '[id].js'").exits(1);
+    assert_eq!(site.read("../log"), "[id].js\n");
+    site.autopilot("resume --all-items").exits(1);
+    site.autopilot("resume --give-up '[id].js'").exits(1).says("1 of 2 items failed (i.js)");
+}
+
+#[test]
+fn a_migration_names_items_that_passed_untouched_and_refuses_a_test_that_cannot_run() {
+    let script = turn("plan", 1, "{ write = { path = '{{ phase.dir }}/recipe.md', content = 'So.' } }")
+        + &turn("migrate[a]", 1, "{ bash = 'touch made' }");
+    let site = Site::new("").script(&script);
+    let migrate = |id: &str, more: &str| {
+        let start = "run Go --workflow migrate --set test=true --rehearse ../script.toml --in-place";
+        site.autopilot(&format!("{start} --run-id {id} {more}"))
+    };
+    migrate("r0", "--set items='echo a' --set item_test='! gerp -q x'").exits(3).says("starts with `gerp`");
+    migrate("r1", "--set items=false --set item_test=true")
+        .exits(1)
+        .says("start a new run with another --set");
+    migrate("r2", "--set items='echo a; echo b' --set item_test=true --limit 1 --worktree")
+        .exits(0)
+        .never_says("changed nothing")
+        .never_says("latest changes");
+    site.autopilot("run --workflow verify --run-id v --set test=true").exits(0);
+    site.autopilot("resume --all-items").exits(2).says("run `v` has no items");
+    site.autopilot("resume r2 --all-items").exits(0).says("1 of its 2 items changed nothing: b");
+}
+
+#[test]
+fn a_branch_that_a_later_failure_has_left_behind_is_said_to_be_so() {
+    let site =
+        each("['a', 'b', 'c']", "worktree = true\nrun = 'touch $AUTOPILOT_ITEM; test $AUTOPILOT_ITEM != c'");
+    site.autopilot("run --run-id r1 --worktree --limit 1").exits(0).says("autopilot/r1\n");
+    site.autopilot("resume --all-items").exits(1).says("autopilot/r1 (without the latest changes)");
 }

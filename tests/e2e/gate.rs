@@ -43,6 +43,7 @@ fn every_reason_is_listed_and_the_matching_run_is_found() {
     site.autopilot("run --workflow verify --run-id later --set test=false").exits(1);
     site.autopilot("gate").exits(0).says("run good");
     site.autopilot("gate r2").exits(1).says("no evidence in e2e-evidence/r2");
+    site.autopilot("gate goof").exits(1).says("did you mean `good`?");
     site.autopilot("gate --set a=b").exits(2);
     Site::empty().autopilot("gate").exits(1);
 }
@@ -243,4 +244,26 @@ fn two_projects_of_one_repository_both_pass() {
     let site = Site::new("");
     site.sh("mkdir a b; touch a/x b/x; for project in a b; do (cd $project; $AUTOPILOT run --workflow verify --set test=true); done");
     site.in_clone("--depth 1", "cd a; $AUTOPILOT gate; cd ../b; $AUTOPILOT gate").exits(0);
+}
+
+#[test]
+fn the_cure_for_stale_evidence_of_a_worktree_is_a_new_run_with_its_test_command() {
+    let site = Site::new(&format!(
+        "inputs.test.default = 'true'\n[[phase]]\nname = 'a'\nrun = 'touch made'\n{}",
+        r#"check = [{ run = 'eval "$AUTOPILOT_INPUT_TEST"', final = true }]"#
+    ));
+    site.autopilot("run --run-id r1 --worktree --set test='test -e test.sh'").exits(0);
+    site.sh("git merge -q autopilot/r1 && touch more");
+    site.autopilot("gate")
+        .exits(1)
+        .says("`autopilot run --workflow verify --set test='test -e test.sh'`")
+        .never_says("resume");
+}
+
+#[test]
+fn a_by_product_that_has_been_committed_is_no_longer_named_as_one() {
+    let (site, caution) = (Site::calc(), "files that the checks made");
+    site.autopilot("run --workflow verify --run-id r1 --set test='echo x > out.txt'").exits(0).says(caution);
+    site.sh("git add -A && git commit -qm all");
+    site.autopilot("resume").exits(0).never_says(caution);
 }

@@ -71,7 +71,11 @@ fn samples(lines: &mut BTreeSet<String>) {
     let site = Site::new(&one_phase(head, "")).script(&script);
     site.program("gh", "#!/bin/sh");
     site.run().exits(0);
-    for tool in site.request_of("work")["tools"].as_array().unwrap() {
+    let asking =
+        Site::new(&one_phase("", "outputs.sample = 'string'\nattempts = 1")).script(&turn("work", 1, MEND));
+    asking.run().exits(1);
+    let requests = [site.request_of("work"), asking.request_of("work")];
+    for tool in requests.iter().flat_map(|request| request["tools"].as_array().unwrap()) {
         let name = tool["name"].as_str().filter(|name| name.starts_with("mcp__"));
         name.into_iter().for_each(|name| flatten(name, &tool["input_schema"], lines));
     }
@@ -106,7 +110,11 @@ fn names(lines: &mut BTreeSet<String>) {
     };
     add("event", r#"serde\(rename = "(.+?)""#, &read("src/engine/event.rs"));
     let gate = read("src/gate/mod.rs");
-    add("gate code", r"(?m)^    (\w+),$", gate.split("enum Code").nth(1).unwrap().split('}').next().unwrap());
+    let codes =
+        gate.split("\"SCREAMING_SNAKE_CASE\")]\npub enum Code").nth(1).unwrap().split('}').next().unwrap();
+    assert!(!codes.contains("serde"), "a code is renamed");
+    let codes = regex::Regex::new("([a-z])([A-Z])").unwrap().replace_all(codes, "${1}_$2").to_uppercase();
+    add("gate code", r"(?m)^    (\w+),$", &codes);
     for file in walkdir::WalkDir::new(repository().join("src")).into_iter().flatten() {
         let text = std::fs::read_to_string(file.path()).unwrap_or_default();
         if !file.path().to_string_lossy().rsplit("/src/").next().unwrap().contains("tests") {

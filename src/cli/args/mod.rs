@@ -321,12 +321,12 @@ pub struct Resume {
     pub workflow: Option<String>,
     #[command(flatten)]
     pub items: Items,
-    /// End a pilot: do every item that has not passed
+    /// End a pilot: do every item that has neither passed nor been given up
     #[arg(long, conflicts_with_all = ["only", "limit"])]
     pub all_items: bool,
     /// Go on without this failed item, or those that match this glob
     #[arg(long, value_name = "ITEM")]
-    pub skip: Vec<String>,
+    pub give_up: Vec<String>,
     /// A publish command that was cut off did its work: go on after it
     #[arg(long, conflicts_with = "from")]
     pub published: bool,

@@ -114,14 +114,14 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), max_shrink_iters: 500, failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn every_run_ends_and_replay_equals_the_live_state((files, dice, last_die) in worlds(), from in any::<Option<usize>>(), limit in 1..3usize, skips in any::<bool>()) {
+    fn every_run_ends_and_replay_equals_the_live_state((files, dice, last_die) in worlds(), from in any::<Option<usize>>(), limit in 1..3usize, gives_up in any::<bool>()) {
         let mut world = World::new(&files, dice, last_die);
-        let skip = Vec::from_iter(skips.then(|| "*".to_owned()));
+        let give_up = Vec::from_iter(gives_up.then(|| "*".to_owned()));
         for pilot in [Some(Pilot { limit: Some(limit), ..Pilot::default() }), None, Some(Pilot::default()), None] {
             world.play();
             prop_assert_eq!(format!("{:?}", world.replayed()), format!("{:?}", world.run));
             let all = world.run.all();
-            world.resume_without(&skip, true, pilot.clone(), from.filter(|_| pilot.is_none()).map(|place| all[place % all.len()]));
+            world.resume_without(&give_up, true, pilot.clone(), from.filter(|_| pilot.is_none()).map(|place| all[place % all.len()]));
         }
     }
 
@@ -207,6 +207,7 @@ proptest! {
         for node in world.run.all() {
             let (known, shown) = (&world.run.nodes[node], world.report.phase(world.run.path(node)).unwrap());
             prop_assert_eq!(shown.status == PhaseStatus::Running, matches!(known.state, NodeState::Running(_)), "{}", shown.name);
+            prop_assert_eq!(shown.given_up, known.is_given_up, "{}", shown.name);
             prop_assert!(shown.status != PhaseStatus::Passed || world.run.has_passed(node), "{}", shown.name);
             if shown.name.is_top_level() {
                 prop_assert_eq!((shown.attempts, shown.spend.counted_usd), (known.attempts, known.spent), "{}", shown.name);

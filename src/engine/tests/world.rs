@@ -134,19 +134,19 @@ impl World {
 
     pub fn resume_without(
         &mut self,
-        skip: &[String],
+        give_up: &[String],
         granted: bool,
         pilot: Option<Pilot>,
         from: Option<NodeId>,
     ) {
         (self.run, self.going) = (self.replayed(), BTreeSet::new());
-        let skip = self.run.failed_items(skip).unwrap_or_default();
+        let give_up = self.run.failed_items(give_up).unwrap_or_default();
         let resume = Resume {
             granted,
             budget_usd: None,
             note: None,
             pilot,
-            skip,
+            give_up,
             tree: self.tree(),
             has_branch: true,
         };

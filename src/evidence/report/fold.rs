@@ -64,6 +64,7 @@ impl Report {
             places,
             running: BTreeSet::new(),
             last_message: String::new(),
+            published_tree: None,
             adopted_session: start.session.clone(),
         }
     }
@@ -170,7 +171,7 @@ impl Report {
     fn reload(&mut self, reload: &Reload, at: Timestamp) {
         let Reload { number, phases, inputs, budget_usd, invalidated, removed, .. } = reload.clone();
         for phase in self.phases.iter_mut().filter(|phase| invalidated.contains(&phase.name)) {
-            phase.for_each_mut(&mut |it| (it.status, it.detail) = (PhaseStatus::Pending, None));
+            phase.for_each_mut(&mut PhaseReport::reopen);
         }
         self.phases = PhaseReport::graft(&phases, None, std::mem::take(&mut self.phases));
         (self.inputs, self.budget_usd, self.places) = (inputs, budget_usd.or(self.budget_usd), [].into());
@@ -189,6 +190,9 @@ impl Report {
                 (self.verified, self.conclusion, self.tree) = (false, None, resume.tree.clone());
                 self.budget_usd = resume.budget_usd.or(self.budget_usd);
                 self.change_phases(PhaseStatus::Interrupted, PhaseStatus::Running);
+                for path in &resume.give_up {
+                    self.phase_mut(path).into_iter().for_each(|item| item.given_up = true);
+                }
             }
             Event::RunEnded { ending, verified, handover } => {
                 self.verified = *verified;
@@ -204,7 +208,8 @@ impl Report {
             Event::Settled { hidden, .. } => self.hidden.clone_from(hidden),
             Event::BaselineEnded { results, .. } => self.baseline.clone_from(results),
             Event::Published { branch, commit } => {
-                (self.branch, self.commit) = (Some(branch.clone()), Some(commit.clone()))
+                (self.branch, self.commit) = (Some(branch.clone()), Some(commit.clone()));
+                self.published_tree = Some(self.tree.clone());
             }
             Event::ToolStarted { call, .. } => *self.tools.entry(call.tool.clone()).or_default() += 1,
             Event::Waiting { until, .. } => self.waiting_until = Some(*until),
@@ -229,9 +234,7 @@ impl Report {
             Event::PhaseReopened(Reopening { by, reset, kept, .. }) => {
                 for node in reset.iter().chain(kept).filter(|&node| Some(node) != by.as_ref()) {
                     self.running.remove(node);
-                    self.phase_mut(node)
-                        .into_iter()
-                        .for_each(|it| (it.status, it.detail) = (PhaseStatus::Pending, None));
+                    self.phase_mut(node).into_iter().for_each(PhaseReport::reopen);
                 }
             }
             Event::ChecksEnded(checked) if record.scope.node.is_none() => {

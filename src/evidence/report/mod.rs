@@ -115,6 +115,9 @@ pub struct Report {
     /// The agent's, in full.
     #[serde(skip)]
     pub last_message: String,
+    /// The tree on `branch`.
+    #[serde(skip)]
+    pub published_tree: Option<Tree>,
     #[serde(skip)]
     adopted_session: Option<SessionId>,
 }
@@ -162,6 +165,8 @@ pub struct PhaseReport {
     /// Its value, if it is an item.
     pub item: Option<String>,
     pub status: PhaseStatus,
+    /// Whether it is a failed item that a person has chosen to go on without.
+    pub given_up: bool,
     /// Why it was skipped, or makes no more attempts.
     pub detail: Option<String>,
     pub reason: Option<Reason>,
@@ -407,29 +412,6 @@ impl ReloadReport {
             "the workflow was edited and reloaded, which {effect}{removed}; {} has it as it was",
             self.before
         )
-    }
-}
-
-impl PhaseReport {
-    /// The items that a fan-out has passed without.
-    fn cautions(&self) -> Vec<String> {
-        let line = |(statuses, what): (&[PhaseStatus], &str)| {
-            let children = self.children.iter().filter(|child| statuses.contains(&child.status));
-            let items: Vec<&String> = children.filter_map(|child| child.item.as_ref()).collect();
-            let (some, all) = (items.len(), text::count(self.children.len(), "item"));
-            (some > 0).then(|| {
-                format!(
-                    "phase `{}` passed, but {some} of its {all} {what}: {}",
-                    self.name,
-                    text::some_of(&items, 5)
-                )
-            })
-        };
-        let kinds = [
-            (&[PhaseStatus::Failed, PhaseStatus::Stalled][..], "failed"),
-            (&[PhaseStatus::Skipped], "were left out"),
-        ];
-        kinds.into_iter().filter(|_| self.status == PhaseStatus::Passed).filter_map(line).collect()
     }
 }
 

@@ -47,6 +47,7 @@ impl PhaseReport {
             name,
             item: None,
             status: PhaseStatus::Pending,
+            given_up: false,
             detail: None,
             reason: None,
             needs: Vec::new(),
@@ -87,6 +88,39 @@ impl PhaseReport {
         let named =
             counts.iter().filter(|(count, _)| *count > 0).map(|(count, status)| format!("{count} {status}"));
         named.collect::<Vec<_>>().join(", ")
+    }
+
+    /// Makes it due again.
+    pub(super) fn reopen(&mut self) {
+        (self.status, self.detail, self.given_up) = (PhaseStatus::Pending, None, false);
+    }
+
+    /// Whether an agent that was free to write has passed it without doing so.
+    fn has_passed_idly(&self) -> bool {
+        self.status == PhaseStatus::Passed
+            && self
+                .with_children()
+                .any(|it| it.session_id.is_some() && !it.traits.iter().any(|word| word == "read-only"))
+            && self.history.iter().all(|attempt| attempt.tree.as_ref() == Some(&attempt.start_tree))
+    }
+
+    /// The items that a fan-out has passed without, or with no work to show for.
+    pub(super) fn cautions(&self) -> Vec<String> {
+        let line = |what: &str, is_such: fn(&Self) -> bool| {
+            let items = Vec::from_iter(
+                self.children.iter().filter(|it| is_such(it)).filter_map(|it| it.item.as_ref()),
+            );
+            let (name, some, all) = (&self.name, items.len(), text::count(self.children.len(), "item"));
+            (some > 0 && self.status == PhaseStatus::Passed).then(|| {
+                format!("phase `{name}` passed, but {some} of its {all} {what}: {}", text::some_of(&items, 5))
+            })
+        };
+        let lines = [
+            line("failed", |it| matches!(it.status, PhaseStatus::Failed | PhaseStatus::Stalled)),
+            line("were left out", |it| it.status == PhaseStatus::Skipped),
+            line("changed nothing", Self::has_passed_idly),
+        ];
+        lines.into_iter().flatten().collect()
     }
 
     pub(super) fn set_status(&mut self, status: PhaseStatus) {
