@@ -157,6 +157,16 @@ fn a_command_past_the_limits_is_denied_unread() {
     let guard = guard("");
     assert!(denies(&guard, &"eval ".repeat(20)));
     assert!(denies(&guard, &"x".repeat(2 << 20)));
+    for piece in ["a | ", "a |\n", "cat <<E ", "a=( "] {
+        assert!(denies(&guard, &piece.repeat(10_000)), "{piece}");
+    }
+    for body in ["{\"a\": [1, \"é $b ${c}\"]}, ".repeat(300), "echo $a \"$(ls)\"\n".repeat(4000)] {
+        for start in ["<<E", "<<'E'"] {
+            assert!(!denies(&guard, &format!("cat > a {start}\n{body}\nE")), "{start} {body:.20}");
+        }
+    }
+    let document = "| $a | é `b` | c |\n".repeat(10_000);
+    assert!(!denies(&guard, &format!("cat > a.md <<'E'\n{document}E\n{}", "ls -l a | wc\n".repeat(10_000))));
     assert!(!denies(&guard, &format!("{}ls{}", "( ".repeat(5000), " )".repeat(5000))));
 }
 

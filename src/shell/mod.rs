@@ -19,6 +19,13 @@ pub use self::proof::{Proof, proof};
 /// A longer command line is not read.
 pub const MAX_BYTES: usize = 1 << 20;
 
+// The grammar is quadratic in two ways: it keeps every prefix of a pipeline that it may have to recover from, and on
+// some lines it scans the text again for each word. The first is bounded by counting `|`, the second
+// by how often the text may be read over, in pieces.
+const MAX_BARS: usize = 2000;
+const MAX_READINGS: usize = 32;
+const PIECE_BYTES: usize = 64;
+
 /// A command's words, where `*` stands for any text. A closing ` *` also matches no arguments at all.
 #[derive(Clone, Debug)]
 pub struct Pattern {
@@ -60,7 +67,27 @@ fn parse(line: &str) -> Option<tree_sitter::Tree> {
             parser
         });
     }
-    (line.len() <= MAX_BYTES).then(|| PARSER.with_borrow_mut(|parser| parser.parse(line, None)))?
+    if line.len() > MAX_BYTES || most_bars(line) > MAX_BARS {
+        return None;
+    }
+    // Once its pieces are used up, the parser meets the end of the line wherever it looks.
+    let mut pieces = (MAX_READINGS * line.len()).max(MAX_BYTES * 8) / PIECE_BYTES;
+    let mut read = |at: usize, _| {
+        pieces = pieces.saturating_sub(1);
+        let end = if pieces == 0 { at } else { line.ceil_char_boundary(at + PIECE_BYTES) };
+        line.as_bytes().get(at..end).unwrap_or_default()
+    };
+    PARSER.with_borrow_mut(|parser| parser.parse_with_options(&mut read, None, None)).filter(|_| pieces > 0)
+}
+
+/// The most `|` in one line of text. One that ends in `|` goes on in the next, unless they are rows of a table.
+fn most_bars(text: &str) -> usize {
+    let (mut most, mut carried) = (0, 0);
+    for line in text.lines().map(str::trim) {
+        let bars = line.matches('|').count() + if line.starts_with('|') { 0 } else { carried };
+        (most, carried) = (most.max(bars), if line.ends_with('|') { bars } else { 0 });
+    }
+    most
 }
 
 fn children(node: Node<'_>) -> Vec<Node<'_>> {
