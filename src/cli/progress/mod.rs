@@ -185,7 +185,7 @@ impl Progress {
             Event::Assigned { worker } => {
                 Some(styled(DIM, format!("  {}", watch::assignment(worker.as_deref()))))
             }
-            Event::PhaseSkipped => line(DIM, "✓", "passed before".to_owned()),
+            Event::PhaseSkipped => line(DIM, "✓", "skipped: it has passed".to_owned()),
             Event::PhaseOmitted { when } => line(DIM, "–", format!("skipped: `{when}` does not hold")),
             Event::PhaseFailed(ending) if report.phase(record.scope.node.as_ref()?)?.item.is_some() => {
                 line(BAD, "✗", format!("no more attempts: {}", ending.reason?))
