@@ -194,9 +194,8 @@ fn on_inputs(report: &Report, failed: &PhaseReport) -> &'static str {
 }
 
 fn after_failed_items(report: &Report, resume: &str) -> String {
-    let has_failed = |it: &&PhaseReport| matches!(it.status, PhaseStatus::Failed | PhaseStatus::Stalled);
-    let stopped = report.phases.iter().filter(has_failed).flat_map(PhaseReport::with_children);
-    let first = stopped.filter(has_failed).find(|it| it.item.is_some() && !it.given_up);
+    let stopped = report.phases.iter().filter(|it| it.has_failed()).flat_map(PhaseReport::with_children);
+    let first = stopped.filter(|it| it.has_failed()).find(|it| it.item.is_some() && !it.given_up);
     let aside = first.map_or("", |item| on_inputs(report, item));
     let first = first.and_then(|it| Some((&*it.name.0, it.item.as_deref()?)));
     let (path, item) =

@@ -22,6 +22,7 @@ pub struct Outline {
 
 impl Outline {
     pub const FOR_EACH: &str = "for_each";
+    pub const READ_ONLY: &str = "read-only";
 
     pub fn of(workflow: &Workflow) -> Vec<Self> {
         let name = |phase: &usize| NodePath(workflow.phases[*phase].name.clone());
@@ -33,7 +34,7 @@ impl Outline {
                 (phase.for_each.is_some(), Self::FOR_EACH),
                 (phase.call().is_some(), "workflow"),
                 (phase.worktree, "worktree"),
-                (!phase.writes, "read-only"),
+                (!phase.writes, Self::READ_ONLY),
                 (phase.publish, "publish"),
             ];
             Self {

@@ -9,6 +9,8 @@ use super::{PhaseId, Template, Workflow};
 
 pub const MAX_ITEMS: usize = 10_000;
 const MAX_ITEM_BYTES: usize = 4096;
+/// Of a glob, or a pattern of `[policy]`.
+pub(super) const MAX_PATTERN_BYTES: usize = 4096;
 
 #[derive(Debug)]
 pub struct ForEach {
@@ -73,8 +75,8 @@ pub fn items<T: AsRef<str>>(found: impl IntoIterator<Item = T>) -> Result<Vec<St
 }
 
 pub fn glob(pattern: &str) -> Result<GlobMatcher, String> {
-    if pattern.len() > MAX_ITEM_BYTES {
-        return Err(format!("it is longer than {MAX_ITEM_BYTES} bytes"));
+    if pattern.len() > MAX_PATTERN_BYTES {
+        return Err(format!("it is longer than {MAX_PATTERN_BYTES} bytes"));
     }
     let built = GlobBuilder::new(pattern.trim_start_matches("./")).literal_separator(true).build();
     built.map(|glob| glob.compile_matcher()).map_err(|error| error.kind().to_string())

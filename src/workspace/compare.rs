@@ -23,9 +23,14 @@ impl Change {
 }
 
 impl Workspace {
+    /// The path of each file of `tree`, for `git::fields`.
+    pub(super) async fn files(&self, tree: &Tree) -> Result<Vec<u8>, Error> {
+        self.git.run(["ls-tree", "-r", "-z", "--name-only", &tree.0]).await
+    }
+
     /// The files of `tree` that lie in the project, relative to it.
     pub async fn project_files(&self, tree: &Tree) -> Result<Vec<String>, Error> {
-        let output = self.git.run(["ls-tree", "-r", "-z", "--name-only", &tree.0]).await?;
+        let output = self.files(tree).await?;
         let inside = git::fields(&output)
             .filter_map(|path| git::path(path).strip_prefix(self.relative_project()).ok());
         Ok(inside.map(|path| path.display().to_string()).collect())

@@ -76,7 +76,7 @@ impl Workspace {
     pub async fn by_products(&self, tree: &Tree) -> Result<Vec<String>, Error> {
         let mut paths = ByProducts::load(self).notable();
         if !paths.is_empty() {
-            let output = self.git.run(["ls-tree", "-r", "-z", "--name-only", &tree.0]).await?;
+            let output = self.files(tree).await?;
             let in_tree = std::collections::BTreeSet::from_iter(git::fields(&output));
             paths.retain(|path| !in_tree.contains(path.as_bytes()));
         }

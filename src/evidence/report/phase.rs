@@ -38,8 +38,9 @@ impl PhaseReport {
             self.children =
                 Self::graft(&outline.phases, Some(&self.name), std::mem::take(&mut self.children));
         }
-        self.traits
-            .retain(|word| self.item.is_none() || ["workflow", "worktree", "read-only"].contains(&&**word));
+        self.traits.retain(|word| {
+            self.item.is_none() || ["workflow", "worktree", Outline::READ_ONLY].contains(&&**word)
+        });
     }
 
     fn new(name: NodePath, outline: &Outline) -> Self {
@@ -90,6 +91,10 @@ impl PhaseReport {
         named.collect::<Vec<_>>().join(", ")
     }
 
+    pub fn has_failed(&self) -> bool {
+        matches!(self.status, PhaseStatus::Failed | PhaseStatus::Stalled)
+    }
+
     /// Makes it due again.
     pub(super) fn reopen(&mut self) {
         (self.status, self.detail, self.given_up) = (PhaseStatus::Pending, None, false);
@@ -100,7 +105,7 @@ impl PhaseReport {
         self.status == PhaseStatus::Passed
             && self
                 .with_children()
-                .any(|it| it.session_id.is_some() && !it.traits.iter().any(|word| word == "read-only"))
+                .any(|it| it.session_id.is_some() && !it.traits.iter().any(|word| word == Outline::READ_ONLY))
             && self.history.iter().all(|attempt| attempt.tree.as_ref() == Some(&attempt.start_tree))
     }
 
@@ -116,7 +121,7 @@ impl PhaseReport {
             })
         };
         let lines = [
-            line("failed", |it| matches!(it.status, PhaseStatus::Failed | PhaseStatus::Stalled)),
+            line("failed", Self::has_failed),
             line("were left out", |it| it.status == PhaseStatus::Skipped),
             line("changed nothing", Self::has_passed_idly),
         ];
@@ -153,7 +158,7 @@ impl PhaseReport {
         let left_out = std::collections::BTreeSet::from_iter(left_out);
         for child in &mut self.children {
             if child.item.as_ref().is_some_and(|item| left_out.contains(item)) {
-                if !matches!(child.status, PhaseStatus::Failed | PhaseStatus::Stalled) {
+                if !child.has_failed() {
                     child.skip("the pilot leaves it out");
                 }
             } else if child.status == PhaseStatus::Skipped {

@@ -19,6 +19,7 @@ use std::time::Duration;
 use globset::{GlobBuilder, GlobSet};
 use toml::Spanned;
 
+use super::flow::MAX_PATTERN_BYTES;
 use super::task::nowhere;
 use super::template::Setting;
 use super::{
@@ -30,7 +31,6 @@ use crate::text;
 
 /// A command is one argument of bash, and Linux takes none over 128 KiB.
 const MAX_COMMAND_BYTES: usize = 100 << 10;
-const MAX_PATTERN_BYTES: usize = 4096;
 
 const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
