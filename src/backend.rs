@@ -138,10 +138,7 @@ mod tests {
     const ROWS: [(Capability, &str); 13] = [
         (Capability::Conversation, "A conversation that lasts through turns and kills"),
         (Capability::Fork, "`fork`"),
-        (
-            Capability::Policy,
-            "`deny_commands`, `default_denials`, `permissions`, `confine`, an agent's `tools`",
-        ),
+        (Capability::Policy, "`deny_commands`, `default_denials`, `permissions`, an agent's `tools`"),
         (Capability::ExitCodes, "Exit codes in the hook log; `observed`"),
         (Capability::Tools, "autopilot's tools; `mcp_servers`"),
         (Capability::Dollars, "Cost in dollars"),

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 #[derive(Debug, thiserror::Error)]
@@ -51,6 +51,23 @@ fn write_beside(path: &Path, bytes: &[u8], sync: bool) -> io::Result<()> {
     }
     draft.persist(path)?;
     Ok(())
+}
+
+/// Copies a file with its permissions, or a link. Readers of `to` see the old content or the new.
+pub fn copy_whole(from: &Path, to: &Path) -> io::Result<()> {
+    let dir = to.with_file_name("");
+    fs::create_dir_all(&dir)?;
+    let draft = match from.read_link() {
+        Ok(target) => tempfile::Builder::new().make_in(&dir, |path| symlink(&target, path))?.into_temp_path(),
+        Err(_) if from.is_file() => {
+            let draft = tempfile::NamedTempFile::new_in(&dir)?.into_temp_path();
+            fs::copy(from, &draft)?;
+            draft
+        }
+        // To open a named pipe would block.
+        Err(_) => return Err(io::ErrorKind::NotFound.into()),
+    };
+    Ok(draft.persist(to)?)
 }
 
 pub fn sync_dir(dir: &Path) -> Result<(), DiskError> {

@@ -49,6 +49,7 @@ mod cli;
 // Without Temporal there is no worker, but mirrors of its runs can still be read.
 #[cfg_attr(not(feature = "temporal"), allow(dead_code))]
 mod cluster;
+mod confine;
 mod database;
 mod disk;
 mod document;
@@ -61,6 +62,7 @@ mod gate;
 mod journal;
 mod library;
 mod mcp;
+mod paths;
 mod policy;
 mod pool;
 mod process;
@@ -95,6 +97,7 @@ pub use self::tools::{Decision, ToolCall, ToolOutcome};
 /// Where there is no `main` to call it in, as in a test, the `autopilot` program must be on PATH.
 pub fn init() {
     process::guardian::take_over();
+    confine::shell::take_over();
     agent::take_over();
 }
 

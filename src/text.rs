@@ -80,6 +80,11 @@ pub fn some_of<T: AsRef<str>>(names: &[T], most: usize) -> String {
     }
 }
 
+/// The same for paths.
+pub fn some_paths<T: AsRef<Path>>(paths: &[T], most: usize) -> String {
+    some_of(&Vec::from_iter(paths.iter().map(|path| path.as_ref().to_string_lossy())), most)
+}
+
 /// `1 test`, `2 tests`.
 pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     match number.try_into().unwrap_or(u64::MAX) {

@@ -34,7 +34,8 @@ pub fn launch(options: &Options) -> Launch {
     let mut launch = Launch::shell("exec <\"$AUTOPILOT_PROMPT_FILE\" 2>&1; eval \"$1\"", &options.dir);
     launch.args.extend(["bash".into(), command.into()]);
     let model = options.settings.model.clone().map(|model| ("AUTOPILOT_MODEL", model));
-    launch.set(options.settings.env.clone()).set(options.variables.clone()).set(model)
+    let launch = launch.set(options.settings.env.clone()).set(options.variables.clone()).set(model);
+    launch.confined(options.confinement_of_process())
 }
 
 impl Session {

@@ -31,8 +31,9 @@ pub use self::session::{Session, Ticket};
 pub use self::shown::shown;
 use crate::backend::{Backend, Profile};
 use crate::catalog;
+use crate::confine::Confinement;
 use crate::facts::{Action, Call, Fault, Obstacle, SessionId, Subagent, Usage};
-use crate::process::Launch;
+use crate::process::{Launch, guardian};
 use crate::workflow::AgentSettings;
 
 /// Everything that a process is started with. To change any of it takes a restart.
@@ -46,6 +47,8 @@ pub struct Options {
     /// How long a command that the workflow asks the agent to run may take.
     pub longest_command: Option<Duration>,
     pub sandbox: bool,
+    /// Where its commands may write.
+    pub confinement: Option<Confinement>,
     pub isolation: Option<Isolation>,
     /// The address of a scripted model, to be used in place of any real one.
     pub scripted_model: Option<String>,
@@ -62,7 +65,42 @@ pub struct Isolation {
     pub writes: bool,
 }
 
+/// Where agents keep their conversations, logs and logins: the agent's program, a variable that moves a directory, the
+/// directory's usual place in the home directory, and the places in it. Their settings are not among them.
+const AGENT_STATE: &[(&str, &str, &str, &[&str])] = &[
+    ("opencode", "XDG_DATA_HOME", ".local/share", &["opencode"]),
+    ("opencode", "XDG_STATE_HOME", ".local/state", &["opencode"]),
+    ("gemini", "GEMINI_CLI_HOME", "", &[".gemini/tmp", ".gemini/history", ".gemini/oauth_creds.json"]),
+    ("qwen", "QWEN_HOME", ".qwen", &["debug", "projects", "tmp", "oauth_creds.json"]),
+    ("claude", "CLAUDE_CONFIG_DIR", ".claude", &["debug", "projects", "session-env", "shell-snapshots"]),
+    ("aider", "HOME", "", &[".aider"]),
+];
+
+/// The places of the agents whose programs `command` names.
+fn state_places(command: &str) -> impl Iterator<Item = PathBuf> {
+    let named = AGENT_STATE.iter().filter(move |(program, ..)| command.contains(program));
+    named.flat_map(|(_, variable, usual, places)| {
+        let dir = crate::paths::from_variable(variable).or_else(|| Some(std::env::home_dir()?.join(usual)));
+        places.iter().filter_map(move |place| Some(dir.as_ref()?.join(place)))
+    })
+}
+
 impl Options {
+    /// For an agent that is confined as a whole, because autopilot has no way to wrap each of its commands.
+    fn confinement_of_process(&self) -> Option<Confinement> {
+        let is_wrapped_whole = matches!(self.settings.driver.backend, Backend::Acp | Backend::Command);
+        let state = state_places(self.settings.driver.command.as_deref().unwrap_or_default());
+        Some(self.confinement.clone().filter(|_| is_wrapped_whole)?.allow(state))
+    }
+
+    /// For Claude Code and Codex: the rules, and the program that applies them to a command. The agent's own sandbox
+    /// can't start under those rules, so it takes their place.
+    fn confinement_of_commands(&self) -> Option<(&Confinement, String)> {
+        let confinement = self.confinement.as_ref().filter(|_| !self.sandbox)?;
+        // If this program can't be found, no guardian has started the agent either.
+        Some((confinement, guardian::executable_for_agent(false).unwrap_or_else(|_| "false".to_owned())))
+    }
+
     /// No proxy can reach a scripted model.
     fn loopback_variables(&self) -> Vec<(&'static str, &'static str)> {
         let names = ["NO_PROXY", "no_proxy"].into_iter().filter(|_| self.scripted_model.is_some());
@@ -171,7 +209,7 @@ pub enum ToolStep {
     /// A call of one of [`Options::tools`]. Answer with [`Answer::Result`].
     Called { ticket: Ticket, name: String, arguments: Value },
     /// Answer with [`Answer::Proceed`].
-    Ended(Ticket, ToolUse, ToolResult),
+    Ended(Ticket, ToolUse, Box<ToolResult>),
 }
 
 #[derive(Debug)]
@@ -190,6 +228,8 @@ pub struct ToolResult {
     pub duration_ms: Option<u64>,
     /// The end of a successful command's output.
     pub output: Option<String>,
+    /// What else it printed, where that is told apart.
+    pub errors: Option<String>,
 }
 
 #[derive(Debug)]

@@ -45,6 +45,8 @@ pub fn shown(options: &Options, opening: &Opening, inherits: impl Fn(&str) -> bo
         .iter_mut()
         .filter(|(name, _)| name.ends_with("_CONFIG_CONTENT"))
         .for_each(|(_, it)| *it = Some(MASK.into()));
+    // The rules of confinement are long, and are not for a user to set.
+    launch.env.retain(|name, _| !name.starts_with("AP_"));
     launch.env.retain(|name, value| value.is_some() || inherits(name));
     for &name in credentials.iter().filter(|name| inherits(name)) {
         launch.env.entry(name.to_owned()).or_insert_with(|| Some(OsStr::new(MASK).into()));

@@ -12,7 +12,7 @@ use super::results::{self, Tests, junit, verbose};
 use super::{Checked, Checker, mask, passed};
 use crate::facts::CheckResult;
 use crate::process::{Finished, Launch};
-use crate::text;
+use crate::{confine, text};
 
 pub(super) const TAIL_LINES: usize = 40;
 
@@ -74,7 +74,7 @@ impl Checker {
         let verbose = verbose::command(typed, &self.project).filter(|_| wants_names);
         let launch = Launch::shell(verbose.as_deref().unwrap_or(check.command), &self.project)
             .set(self.variables.iter().cloned());
-        let launch = launch.set(wants_names.then(verbose::variable));
+        let launch = launch.set(wants_names.then(verbose::variable)).confined(self.confinement.clone());
         let Finished { exit_code, output, duration } = self.spawner.run(&launch, check.timeout).await?;
         let output = text::printable(&output);
         let is_expected = check.expect.is_none_or(|expect| expect.is_match(&output));
@@ -106,11 +106,16 @@ impl Checker {
                 },
             )
         };
-        let result = match problem {
+        let mut result = match problem {
             Some(problem) => self.explain(result, &problem, &gist, &output, tests.as_ref()),
             None => result,
         };
-        Ok(Checked { result, output: Some(output), tests })
+        let refused =
+            self.confinement.as_ref().map(|it| it.refused_in(&output, &self.project)).unwrap_or_default();
+        if let Some(path) = refused.first().filter(|_| !result.passed) {
+            result.summary += &format!("; {}", confine::refusal_message(path));
+        }
+        Ok(Checked { result, output: Some(output), tests, refused })
     }
 
     fn explain(

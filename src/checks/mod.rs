@@ -16,6 +16,7 @@ pub use self::command::CommandCheck;
 pub use self::file::conflicts;
 pub use self::results::Tests;
 pub use self::review::{bearing, inline_tests_start};
+use crate::confine::Confinement;
 use crate::facts::CheckResult;
 use crate::process::Spawner;
 use crate::secrets::Secrets;
@@ -26,6 +27,7 @@ pub struct Checker {
     pub project: PathBuf,
     pub variables: Vec<(String, String)>,
     pub secrets: Arc<Secrets>,
+    pub confinement: Option<Confinement>,
 }
 
 /// A result, with the whole output that it came from.
@@ -33,6 +35,8 @@ pub struct Checked {
     pub result: CheckResult,
     pub output: Option<String>,
     pub tests: Option<Tests>,
+    /// The paths that confinement kept it from writing.
+    pub refused: Vec<PathBuf>,
 }
 
 impl Checked {

@@ -37,7 +37,12 @@ pub async fn lint(named: Option<&str>, sources: Sources) -> Result<Exit, Refusal
 
 fn describe(workflow: &Workflow) -> String {
     let names: Vec<&str> = workflow.phases.iter().map(|phase| phase.name.as_str()).collect();
-    let origin = if workflow.source.path.is_some() { workflow.source.name.as_str() } else { "built in" };
+    let source = &workflow.source;
+    let origin = match (source.is_built_in, &source.settings) {
+        (false, _) => source.name.clone(),
+        (true, None) => "built in".to_owned(),
+        (true, Some(_)) => format!("built in, with the settings of {}", source.settings_name()),
+    };
     let about = workflow.description.as_ref().map(|about| format!("\n  {about}")).unwrap_or_default();
     format!("workflow `{}` ({origin}): {}{about}", workflow.name, text::some_of(&names, 12))
 }

@@ -50,6 +50,11 @@ pub async fn clean(args::Clean { ids, older_than, dry_run }: args::Clean) -> Res
                 Step::KeptEvidence(dir) => {
                     styled(PLAIN, format!("{id}: {saved} its evidence to {}", out::near(&dir)))
                 }
+                Step::KeptFiles(dir) => styled(
+                    NOTABLE,
+                    format!("{id}: kept versions of your files that are nowhere else in {}; delete them when you like", dir.display()),
+                ),
+                Step::Recovered(what) => styled(NOTABLE, format!("{id}: {what}")),
                 Step::RemovedRun => styled(PLAIN, format!("{id}: {removed} the run")),
                 Step::Left { why } => styled(NOTABLE, format!("{id}: left as it is, because {why}")),
             }

@@ -14,7 +14,7 @@ use crate::facts::RunId;
 use crate::process::Spawner;
 use crate::rehearsal::{Model, Script};
 use crate::runner::{self, NewRun, Refusal};
-use crate::workflow::{self};
+use crate::workflow::{self, Source, Workflow};
 use crate::workspace::Workspace;
 
 const PROJECT: &[(&str, &str)] = &[
@@ -35,7 +35,9 @@ pub async fn demo(dir: Option<PathBuf>) -> Result<Exit, Refusal> {
             "give --dir a new or empty directory",
         ));
     }
-    let workflow = runner::load(Some(workflow::DEFAULT), Path::new(""), None)?;
+    let mut workflow = Workflow::compile(Source::built_in(workflow::DEFAULT, None))?;
+    // Every command of the demo is fixed in its script, so it may run where commands can't be confined.
+    workflow.policy.confine = runner::try_confinement(&Spawner::default()).await.is_ok();
     // First, so that a missing CLI leaves no directory behind that the next try would refuse.
     let installed = agent::locate(
         &Spawner::default(),

@@ -54,6 +54,7 @@ fn request(checkout: &Workspace, args: &args::Gate) -> Request {
         evidence,
         allow_rehearsal: *allow_rehearsal,
         rerun: *rerun,
+        no_confine: args.no_confine,
         base: base.clone(),
         workflow: workflow.clone(),
         inputs: set.iter().cloned().collect(),

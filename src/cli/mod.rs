@@ -25,6 +25,7 @@ mod sessions;
 mod steer;
 mod summary;
 mod transfer;
+mod undo;
 
 use std::io;
 use std::process::ExitCode;
@@ -155,6 +156,7 @@ async fn dispatch(command: Command) -> Result<Exit, Refusal> {
         Command::Report(args) => reports::report(args).await,
         Command::Diff(args) => reports::diff(args).await,
         Command::Graph(args) => graph::graph(args).await,
+        Command::Undo(args) => undo::undo(args).await,
         Command::Clean(args) => clean::clean(args).await,
         Command::Export { id, output } => transfer::export(id, output).await,
         Command::Import { file } => transfer::import(&file).await,

@@ -127,13 +127,13 @@ pub async fn diff(args::Diff { id, phase, stat }: args::Diff) -> Result<Exit, Re
         (false, false) => &["--find-renames", "--binary"],
     };
     for (from, to) in spans {
-        let diff = secrets.redact_bytes(&checkout.diff(from, to, options).await?);
+        let diff = checkout.diff(from, to, options).await?;
         if !is_watched {
-            // Byte for byte, so that it can be applied.
+            // Byte for byte, secrets and all, so that it can be applied.
             out::is_written(io::stdout().write_all(&diff));
             continue;
         }
-        for line in String::from_utf8_lossy(&diff).lines() {
+        for line in String::from_utf8_lossy(&secrets.redact_bytes(&diff)).lines() {
             let style = [("diff ", BOLD), ("+", GOOD), ("-", BAD), ("@@", DIM)]
                 .into_iter()
                 .find(|(start, _)| line.starts_with(start));

@@ -90,6 +90,7 @@ pub async fn resume(args: args::Resume) -> Result<Exit, Refusal> {
             note: args.note.clone(),
             from: args.from.clone(),
             published: args.published,
+            allow_dirty: args.allow_dirty,
             pilot: pilot.clone(),
             give_up: args.give_up.clone(),
             edited: origin.as_ref().map(edited).transpose()?,

@@ -304,6 +304,7 @@ fn next(report: &Report) -> String {
         Reason::AgentUnavailable => {
             format!("once `autopilot doctor` is content and the API is back: {resume}")
         }
+        Reason::CheckoutChanged => format!("nothing of yours was overwritten; when you are ready: {resume}"),
         Reason::Disk => format!("make room on the disk, then: {resume}"),
         Reason::RequestRefused | Reason::WorkerRefused | Reason::Harness => {
             format!("remove the cause, then: {resume}")

@@ -27,9 +27,7 @@ impl Run {
             Event::RunResumed(resume) => self.resumed(resume),
             Event::Reloaded(reload) => self.reloaded(reload),
             Event::Settled { tree, hidden } => self.settle(tree, hidden),
-            Event::BaselineEnded { results, tree } => {
-                (self.tree, self.baseline) = (tree.clone(), Some((results.clone(), tree.clone())))
-            }
+            Event::BaselineEnded { results, tree } => self.take_baseline(results, tree),
             Event::Sealed { handover, .. } => self.sealed = Some(handover.tree.clone()),
             Event::Published { .. } => self.published = self.sealed.take(),
             Event::Waiting { until, .. } => self.paused_until = self.paused_until.max(Some(*until)),
@@ -104,6 +102,7 @@ impl Run {
                 let outputs = self.attempt_mut(node).and_then(|attempt| attempt.outputs.take());
                 self.set_state(node, NodeState::Passed);
                 self.nodes[node].passed_on = Some(self.tree.clone());
+                self.nodes[node].passed_in_span = self.spans.len();
                 let node = &mut self.nodes[node];
                 (node.visiting, node.feedback, node.outputs) =
                     (false, Vec::new(), outputs.unwrap_or_default());
@@ -130,8 +129,12 @@ impl Run {
             }
             Event::ChildrenEnded => self.judged(node, None),
             Event::WorktreeReady { tree } => self.worktree_ready(node, tree),
+            Event::MergeStarted { before, .. } => self.note_tree_before_merge(node, before),
             Event::Merged { tree, .. } => self.merged(node, tree.as_ref()),
-            Event::Conflicted { paths, base, tree } => self.conflicted(node, paths, base, tree),
+            Event::Conflicted { paths, base, tree } => {
+                self.note_tree_before_merge(node, base);
+                self.conflicted(node, paths, base, tree);
+            }
             Event::Restored { paths, .. } if !self.instance(node).writes() => {
                 self.suspect_readers(node, paths)
             }

@@ -98,6 +98,7 @@ mod tests {
             give_up: Vec::new(),
             tree,
             has_branch: false,
+            outside: None,
         };
         assert_eq!(
             stood(&[(10, wait(70, limit)), (20, Event::RunResumed(resume)), (30, wait(70, limit))]),

@@ -107,6 +107,9 @@ impl Run {
     pub fn next(&self, now: Timestamp, going: &BTreeSet<Job>) -> Next {
         if going.iter().any(|job| job.is_exclusive()) {
             return Next::Wait(None);
+        } else if self.is_baseline_outdated {
+            // It comes straight after a resume, so nothing else is going on.
+            return Next::job(Job::Baseline);
         }
         let (jobs, bids) = (Vec::new(), Vec::new());
         let mut agenda =
@@ -144,7 +147,7 @@ impl Run {
         } else if let Some(job) = self.last_look() {
             Next::job(job)
         } else if self.start.worktree
-            && self.tree != self.start.tree
+            && self.tree != self.base.tree
             && self.published.as_ref() != Some(&self.tree)
         {
             Next::job(Job::Publish)

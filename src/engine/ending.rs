@@ -85,6 +85,8 @@ pub enum Reason {
     RequestRefused,
     AgentUnavailable,
     Disk,
+    /// Somebody else has changed the working tree or the branch, and the run would have had to write over that.
+    CheckoutChanged,
     /// autopilot itself could not go on: git failed, say.
     Harness,
     /// The preflight of a cluster's worker has found an obstacle.
@@ -117,6 +119,7 @@ impl Reason {
             | Self::RequestRefused
             | Self::AgentUnavailable
             | Self::Disk
+            | Self::CheckoutChanged
             | Self::WorkerRefused
             | Self::Harness => Status::Error,
             Self::Sigint | Self::Sigterm | Self::Stopped | Self::ProcessDied => Status::Interrupted,

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Ending, Failure, Outline, Pilot};
+use super::{Ending, Failure, Outline, Outside, Pilot};
 use crate::facts::{
     self, Call, CheckResult, Claim, Commit, Digest, Fault, FileChange, Finding, NodePath, Observation, RunId,
     SessionId, Subagent, Timestamp, Tree, Usage, Usd,
@@ -14,7 +14,7 @@ use crate::facts::{
 use crate::workflow::{Inputs, Outputs, Transcript};
 
 /// The version of the journal's format.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// An event that has its place in the journal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -352,6 +352,8 @@ pub struct Resume {
     pub tree: Tree,
     /// Whether the run's branch is there.
     pub has_branch: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outside: Option<Box<Outside>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -100,7 +100,10 @@ impl Run {
             .into_iter()
             .filter(|&it| self.has_passed(it))
             .filter_map(|it| self.nodes[it].pinned.as_ref());
-        let all = self.baseline.iter().chain(pinned);
+        let mut worktrees =
+            node.into_iter().flat_map(|node| self.upwards(node)).filter_map(|it| self.worktree(it));
+        let baseline = worktrees.find_map(|worktree| worktree.baseline.as_ref()).or(self.baseline.as_ref());
+        let all = baseline.into_iter().chain(pinned);
         all.flat_map(|(results, tree)| results.iter().map(|result| (result.clone(), tree.clone()))).collect()
     }
 

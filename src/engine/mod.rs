@@ -23,6 +23,7 @@ mod judge;
 mod mail;
 mod node;
 mod outline;
+mod outside;
 mod recover;
 mod reload;
 mod reopen;
@@ -48,6 +49,7 @@ pub use self::judge::Failure;
 use self::node::{Family, Node, NodeState};
 pub use self::node::{Feedback, NodeId};
 pub use self::outline::Outline;
+pub use self::outside::{Base, Outside};
 pub use self::session::{Conversation, SessionKey};
 pub use self::worktree::{MAIN_WORKSPACE, Worktree};
 use crate::backend::Driver;
@@ -79,7 +81,14 @@ pub struct Run {
     /// Whether final checks have run while something was hidden.
     saw_hidden: bool,
     /// The tests as they were before any agent, and the tree that they ran on.
-    baseline: Option<(Vec<BaselineResult>, Tree)>,
+    baseline: Option<outside::Baseline>,
+    /// Whether the base has moved since they ran.
+    is_baseline_outdated: bool,
+    earlier_baselines: Vec<BaselineResult>,
+    base: Base,
+    /// One for each resume so far, and the tree on which the present one began.
+    spans: Vec<outside::Span>,
+    span_start: Tree,
     /// The tree that was last sealed, and the last that reached the branch.
     sealed: Option<Tree>,
     published: Option<Tree>,
@@ -137,6 +146,11 @@ impl Run {
             hidden: Vec::new(),
             saw_hidden: false,
             baseline: None,
+            is_baseline_outdated: false,
+            earlier_baselines: Vec::new(),
+            base: Base { head: start.head.clone(), tree: start.tree.clone() },
+            spans: Vec::new(),
+            span_start: start.tree.clone(),
             sealed: None,
             published: None,
             unguarded: None,

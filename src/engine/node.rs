@@ -38,6 +38,8 @@ pub(super) struct Node {
     pub held_on: Option<Tree>,
     /// The run's own tree when it last passed.
     pub passed_on: Option<Tree>,
+    /// How often the run had been resumed by then.
+    pub passed_in_span: usize,
     /// The tests that its checks saw while they had to fail, and the tree that had them.
     pub pinned: Option<(Vec<BaselineResult>, Tree)>,
     pub worktree: Option<Worktree>,
@@ -129,6 +131,7 @@ impl Node {
             outputs: Outputs::new(),
             held_on: None,
             passed_on: None,
+            passed_in_span: 0,
             pinned: None,
             worktree: None,
             is_listed: false,

@@ -74,6 +74,8 @@ impl Run {
     }
 
     pub(super) fn resumed(&mut self, resume: &Resume) {
+        let is_edited = resume.tree != self.tree;
+        self.take_in(resume.outside.as_deref(), &resume.tree);
         let mut owed_to = BTreeSet::new();
         for id in self.all() {
             let (publishes, is_in_main) = (self.phase(id).publish, self.home(id).is_none());
@@ -87,10 +89,7 @@ impl Run {
             }
             let node = &mut self.nodes[id];
             owed_to.extend(node.visiting.then_some(id));
-            node.approval.resumed(
-                resume.granted,
-                resume.tree != self.tree && matches!(node.state, NodeState::Waiting),
-            );
+            node.approval.resumed(resume.granted, is_edited && matches!(node.state, NodeState::Waiting));
             node.worktree.iter_mut().for_each(|worktree| worktree.lose_sight());
             node.is_selected &= resume.pilot.is_none() || node.instance.is_in_item();
             if resume.granted && !publishes {

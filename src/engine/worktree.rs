@@ -16,6 +16,8 @@ pub struct Worktree {
     pub tree: Tree,
     /// The paths in which its last merge conflicted, and the tree as that merge left it.
     pub conflicts: Option<(Vec<String>, Tree)>,
+    /// The tests from before the work, if the run's base has moved since the worktree was made.
+    pub(super) baseline: Option<super::outside::Baseline>,
     state: State,
 }
 
@@ -30,7 +32,7 @@ enum State {
 
 impl Worktree {
     pub(super) fn new(base: Tree) -> Self {
-        Self { tree: base.clone(), base, conflicts: None, state: State::New }
+        Self { tree: base.clone(), base, conflicts: None, baseline: None, state: State::New }
     }
 
     pub fn is_new(&self) -> bool {

@@ -98,7 +98,7 @@ pub async fn hold_to(
         }
     }
     if request.rerun {
-        rerun::final_checks(&base, tree, Some(&fork), verdict).await?;
+        rerun::final_checks(base, request, tree, Some(&fork), verdict).await?;
     }
     Ok(())
 }
@@ -110,11 +110,7 @@ fn load(project: &Path, request: &Request) -> Result<(Workflow, Inputs), String>
     } else {
         workflow::VERIFY
     });
-    let source = match workflow::built_in(name) {
-        Some(text) => Source::from_text(name, text),
-        None => Source::from_file(name, &project.join(name))
-            .map_err(|error| format!("cannot read {name}: {error}"))?,
-    };
+    let source = Source::find(Some(name), project, project)?;
     let workflow = Workflow::compile(source).map_err(|faults| faults.to_string())?;
     if !workflow.can_verify() {
         return Err(format!("{name} has no `final` `run` check"));

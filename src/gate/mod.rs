@@ -26,6 +26,8 @@ pub struct Request {
     pub evidence: Option<PathBuf>,
     pub allow_rehearsal: bool,
     pub rerun: bool,
+    /// The checks may write anywhere, for a machine that can't confine them.
+    pub no_confine: bool,
     pub base: Option<String>,
     /// The workflow to take from `base`.
     pub workflow: Option<String>,
@@ -151,7 +153,7 @@ async fn judge(workspace: Workspace, request: &Request) -> Result<Verdict, Troub
         Some(name) => base::hold_to(name, &workspace, &tree, &sealed, request, &mut verdict).await?,
         None if request.rerun => {
             if let Some(setting) = sealed.setting(&workspace) {
-                rerun::final_checks(&setting, &tree, None, &mut verdict).await?;
+                rerun::final_checks(setting, request, &tree, None, &mut verdict).await?;
             }
         }
         None => {}

@@ -1,16 +1,26 @@
 //! The part of the gate that takes nobody's word: it runs the final checks itself.
 
-use super::{Code, Verdict};
+use super::{Code, Request, Verdict};
 use crate::facts::Tree;
 use crate::runner::{Baseline, Setting, Trouble};
 
 /// With `base`, they are also held to the tests of that tree.
 pub async fn final_checks(
-    setting: &Setting,
+    mut setting: Setting,
+    request: &Request,
     tree: &Tree,
     base: Option<&Tree>,
     verdict: &mut Verdict,
 ) -> Result<(), Trouble> {
+    setting.usual_confinement.take_if(|_| request.no_confine);
+    if let Err(why) = setting.prepare_confinement().await {
+        let cause =
+            format!("the checks can't be kept from writing outside the project on this machine: {why}");
+        verdict
+            .object(Code::Error, format!("{cause}; to run them without that protection, add --no-confine"));
+        return Ok(());
+    }
+    let setting = &setting;
     // The checkout goes first. A build cache that the base had just filled would take its sources for older, and skip them.
     let (finals, mut all) = (setting.final_checks()?, Vec::new());
     for it in &finals {
@@ -57,15 +67,7 @@ async fn baselines(
     base: &Tree,
     verdict: &mut Verdict,
 ) -> Result<Vec<Baseline>, Trouble> {
-    let scratch = tempfile::Builder::new().prefix("autopilot-base-").tempdir()?;
-    let mut there = setting.clone();
-    there.workspace = setting.workspace.copy(&scratch.path().join("base")).await?;
-    there.workspace.switch(tree, base).await?;
-    there.redirect_imports().await?;
-    // Nor may the base's build be left where the user's next one would find it.
-    let target = there.workspace.project().join("target").display().to_string();
-    there.overrides =
-        ["CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"].map(|name| (name.to_owned(), target.clone())).into();
+    let (_scratch, there) = setting.scratch_copy(tree, base).await?;
     for path in setting.workspace.changed_submodules(base, tree).await? {
         verdict.cautions.push(format!("submodule {path} has changed, and the baseline has it as it is now, so a test lost in it would not show"));
     }

@@ -32,6 +32,7 @@ const OWN_FIELDS: &[&str] = &[
     "node",
     "on_fail",
     "output",
+    "outside",
     "phase",
     "phases",
     "pinned",

@@ -9,6 +9,7 @@ pub struct GateOptions {
     rerun: bool,
     base: Option<String>,
     allow_rehearsal: bool,
+    no_confine: bool,
 }
 
 /// What `autopilot gate` finds.
@@ -51,14 +52,19 @@ impl GateOptions {
         Self { base: Some(reference.to_owned()), ..self }
     }
 
+    /// Lets the checks write anywhere, on a machine that can't confine them.
+    pub fn no_confine(self) -> Self {
+        Self { no_confine: true, ..self }
+    }
+
     /// Accepts the evidence of a rehearsal.
     pub fn allow_rehearsal(self) -> Self {
         Self { allow_rehearsal: true, ..self }
     }
 
     pub(super) fn request(self) -> Request {
-        let Self { rerun, base, allow_rehearsal } = self;
-        Request { rerun, base, allow_rehearsal, ..Request::default() }
+        let Self { rerun, base, allow_rehearsal, no_confine } = self;
+        Request { rerun, base, allow_rehearsal, no_confine, ..Request::default() }
     }
 }
 

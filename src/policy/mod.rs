@@ -1,7 +1,6 @@
 //! May this tool call run?
 
 mod commands;
-mod paths;
 #[cfg(test)]
 mod tests;
 mod tools;
@@ -10,7 +9,9 @@ use std::path::{Path, PathBuf};
 
 use self::commands::CommandRules;
 pub use self::tools::Allowance;
+use crate::confine::{self, Confinement};
 use crate::facts::Action;
+use crate::paths;
 use crate::workflow::Policy;
 
 pub struct Guard {
@@ -35,6 +36,7 @@ pub struct Places {
     pub workflow_files: Vec<PathBuf>,
     /// Added directories and plugins.
     pub also_open: Vec<PathBuf>,
+    pub confinement: Option<Confinement>,
 }
 
 impl Guard {
@@ -52,7 +54,7 @@ impl Guard {
         match action {
             Action::Command(line) => self.commands.denial(line),
             Action::Write(paths) => paths.iter().find_map(|path| self.denial_of_writing(path)),
-            Action::Read(path) => self.outside(path),
+            Action::Read(path) => self.denial_of_reading(path),
             Action::Question => Some(
                 "nobody is there to answer. Decide for yourself, and say what you assumed. If only a person can \
                  unblock you, give the verdict `blocked`"
@@ -71,7 +73,7 @@ impl Guard {
         protected
             .map(|(name, why)| format!("`{}` {why}", shown(name)))
             .or_else(|| self.misplaced(&names[1]))
-            .or_else(|| self.outside(path))
+            .or_else(|| self.refused_write(path).map(|real| confine::refusal_message(&real)))
     }
 
     /// Why the agent may not change `path`, which is absolute and has no `..` in it.
@@ -123,8 +125,13 @@ impl Guard {
         })
     }
 
-    fn outside(&self, path: &Path) -> Option<String> {
-        let real = self.policy.confine.then(|| paths::resolve(path))?;
+    /// Where `path` leads, if confinement forbids writing there.
+    pub fn refused_write(&self, path: &Path) -> Option<PathBuf> {
+        (!self.places.confinement.as_ref()?.allows(path)).then(|| paths::resolve(path))
+    }
+
+    fn denial_of_reading(&self, path: &Path) -> Option<String> {
+        let real = self.policy.confines_reading.then(|| paths::resolve(path))?;
         let mut open = self.places.also_open.iter().chain([&self.places.working_tree]);
         (!open.any(|dir| real.starts_with(dir)))
             .then(|| format!("`{}` is outside the working tree", real.display()))

@@ -1,6 +1,7 @@
 //! These only ask the policy. No command here is ever run.
 
 use super::{Guard, Places};
+use crate::confine::Confinement;
 use crate::facts::Action;
 use crate::workflow::{Source, Workflow};
 
@@ -13,6 +14,7 @@ fn guard(policy: &str) -> Guard {
         state: "/nowhere/repo/.git/autopilot".into(),
         workflow_files: vec!["/nowhere/repo/app/autopilot.toml".into()],
         also_open: vec!["/nowhere/added".into()],
+        confinement: Some(Confinement::default().allow(["/nowhere/repo".into(), "/nowhere/added".into()])),
         ..Places::default()
     };
     Guard::new(&Workflow::compile(Source::from_text("w.toml", &text)).unwrap().policy, places)
@@ -179,7 +181,10 @@ fn paths_are_judged_by_where_they_lead() {
     assert_eq!(write("repo/app/x/../archive/a/b"), "`archive/a/b` is read-only in this run");
     assert_eq!(write("repo/app/Cargo.lock"), "`Cargo.lock` is read-only in this run");
     assert_eq!(write("repo/app/autopilot.toml"), "`autopilot.toml` is part of the workflow, and read-only");
-    assert_eq!(write("repo/../repository/x"), "`/nowhere/repository/x` is outside the working tree");
+    assert_eq!(
+        write("repo/../repository/x"),
+        crate::confine::refusal_message("/nowhere/repository/x".as_ref())
+    );
     for open in ["repo/app/archives/a", "repo/app/sub/Cargo.lock", "repo/archive/a", "added/x"] {
         assert_eq!(write(open), "", "{open}");
     }

@@ -5,14 +5,16 @@
 //! subreaper: every orphan below it becomes its child, `setsid` or not. It signals only its own unreaped
 //! children, whose pids the kernel can't have given to anyone else.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::signal::{Signal, kill, killpg};
@@ -23,10 +25,15 @@ use tokio::net::unix::pipe;
 use tokio::signal::unix::{self, SignalKind};
 use tokio::time::timeout;
 
+use crate::confine::Confinement;
+
 /// The guardian's `argv[0]`. It leaves out the word autopilot, so that `pkill -9 autopilot` spares it.
 pub(super) const NAME: &str = "ap-guardian";
 pub(super) const LIFELINE_FD: RawFd = 3;
 pub(super) const LOCK_FD: RawFd = 4;
+/// Variables that are meant for the guardian, and that its program does not get.
+pub(super) const RULES: &str = "AP_GUARDIAN_RULES";
+pub(super) const ACTIVITY_FILE: &str = "AP_GUARDIAN_ACTIVITY_FILE";
 
 const GRACE: Duration = Duration::from_secs(1);
 /// A child that is stuck in the kernel, or that became another user, can't be ended at all.
@@ -54,6 +61,17 @@ pub fn executable() -> io::Result<PathBuf> {
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }
 
+/// The same program, by a path that an agent can start it with. A confined agent may not look into this process.
+pub fn executable_for_agent(is_confined: bool) -> io::Result<String> {
+    static INSTALLED_AT: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_exe().ok());
+    let path = executable()?.display().to_string();
+    Ok(match (path.strip_prefix("/proc/self/"), &*INSTALLED_AT) {
+        (Some(_), Some(installed)) if is_confined => installed.display().to_string(),
+        (Some(rest), _) => format!("/proc/{}/{rest}", std::process::id()),
+        (None, _) => path,
+    })
+}
+
 pub(super) fn exit_code(status: ExitStatus) -> i32 {
     status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default())
 }
@@ -64,16 +82,27 @@ fn main(mut command: impl Iterator<Item = OsString>) -> u8 {
 
     // SAFETY: `Spawner` opens both descriptors for this process, and nothing else here owns them.
     let (lifeline, lock) = unsafe { (OwnedFd::from_raw_fd(LIFELINE_FD), OwnedFd::from_raw_fd(LOCK_FD)) };
-    let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build().and_then(|runtime| {
+    let outcome = prepare(&program).and_then(|mut prepared| {
         for descriptor in [&lifeline, &lock] {
             fcntl(descriptor, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
         }
-        runtime.block_on(guard(Command::new(&program).args(command), lifeline))
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        runtime.block_on(guard(prepared.args(command), lifeline))
     });
+    let _ = std::env::var_os(ACTIVITY_FILE).map(|path| File::open(path)?.set_modified(SystemTime::now()));
     outcome.unwrap_or_else(|error| {
         let _ = writeln!(io::stderr(), "cannot start `{}`: {error}", program.display());
         127
     })
+}
+
+fn prepare(program: &OsStr) -> io::Result<Command> {
+    let mut command = match std::env::var_os(RULES) {
+        Some(rules) => Confinement::decode(&rules).command(program)?,
+        None => Command::new(program),
+    };
+    command.env_remove(RULES).env_remove(ACTIVITY_FILE);
+    Ok(command)
 }
 
 async fn guard(command: &mut Command, lifeline: OwnedFd) -> io::Result<u8> {

@@ -29,6 +29,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::capture::Capture;
 pub use self::interrupts::{Interrupt, Interrupts};
+use crate::confine::Confinement;
 
 /// How much of a command's output is kept. Past that, the middle goes.
 pub const MAX_OUTPUT_BYTES: usize = 16 << 20;
@@ -49,6 +50,8 @@ pub struct Launch {
     pub dir: PathBuf,
     /// If not, `env` is all that it gets.
     pub inherits_env: bool,
+    /// Where it and all that it starts may write. Only a guardian applies this.
+    pub confinement: Option<Confinement>,
 }
 
 impl Launch {
@@ -58,7 +61,12 @@ impl Launch {
         dir: &Path,
     ) -> Self {
         let args = args.into_iter().map(Into::into).collect();
-        Self { program: program.into(), args, env: BTreeMap::new(), dir: dir.to_owned(), inherits_env: true }
+        let (program, dir) = (program.into(), dir.to_owned());
+        Self { program, args, env: BTreeMap::new(), dir, inherits_env: true, confinement: None }
+    }
+
+    pub fn confined(self, confinement: Option<Confinement>) -> Self {
+        Self { confinement, ..self }
     }
 
     /// A user's command line.
@@ -101,6 +109,7 @@ impl Launch {
 pub struct Spawner {
     lock: Option<Arc<File>>,
     stop: CancellationToken,
+    activity_file: Option<PathBuf>,
 }
 
 pub struct Child {
@@ -132,7 +141,12 @@ pub struct Answer {
 
 impl Spawner {
     pub fn holding(lock: Arc<File>) -> Self {
-        Self { lock: Some(lock), stop: CancellationToken::new() }
+        Self { lock: Some(lock), ..Self::default() }
+    }
+
+    /// Each guardian sets the time of `file` as it ends, so that a resume knows when a killed run last could write.
+    pub fn noting_activity_in(self, file: PathBuf) -> Self {
+        Self { activity_file: Some(file), ..self }
     }
 
     /// Once `stop` fires, [`Self::run`] ends its command and fails with [`io::ErrorKind::Interrupted`].
@@ -210,6 +224,8 @@ impl Spawner {
             .fd_mappings(inherited)
             .map_err(io::Error::other)?;
         launch.set_environment(&mut command);
+        command.envs(launch.confinement.as_ref().map(|it| (guardian::RULES, it.encode())));
+        command.envs(self.activity_file.as_ref().map(|file| (guardian::ACTIVITY_FILE, file)));
         Ok(Child { guardian: command.spawn()?, lifeline: Some(lifeline) })
     }
 }

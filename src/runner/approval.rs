@@ -177,7 +177,7 @@ pub fn wait(
     node: NodeId,
 ) -> impl Future<Output = Result<Option<Event>, Trouble>> + use<> {
     let ask = run.ask(node).cloned().expect("the engine waits only for what it has asked");
-    let (workspace, start) = (desk.setting.workspace_of(run, run.outer(node)), run.start().tree.clone());
+    let (workspace, start) = (desk.setting.workspace_of(run, run.outer(node)), run.base().tree.clone());
     let dirs = run.needed(node).map(|need| desk.setting.phase_dir(run.instance(need))).collect();
     let has_lapsed = ask.tree != *run.tree_of(run.outer(node));
     answer(desk, Asking { ask, has_lapsed, workspace, start, dirs })

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Refusal, luggage, setting, store};
 use crate::disk::{self, At};
+use crate::evidence::Report;
 use crate::facts::{Digest, RunId, SessionId, Tree};
 use crate::workspace::Workspace;
 use crate::{journal, text};
@@ -139,7 +140,8 @@ pub async fn import(workspace: Workspace, from: &Path) -> Result<RunId, Refusal>
     let workspace = workspace.in_project(&start.project);
     // A run with a worktree of its own gets that back when it is resumed, and leaves the checkout alone.
     let now = if start.worktree { tree.clone() } else { workspace.snapshot().await? };
-    if now != start.tree && now != tree {
+    let base = Report::read(staged.path()).map_err(|error| unfit(&error))?.map(|report| report.start_tree);
+    if now != start.tree && now != tree && Some(&now) != base.as_ref() {
         let cause =
             format!("this checkout is not what run `{id}` started from, and importing would overwrite it");
         return Err(Refusal::obstacle(
@@ -150,10 +152,11 @@ pub async fn import(workspace: Workspace, from: &Path) -> Result<RunId, Refusal>
         ));
     }
     workspace.unpack(files.get(PACK).map_or(&[], Vec::as_slice)).await.map_err(|error| unfit(&error))?;
+    workspace.update(&now, &tree).await?;
+    workspace.keep_start_commit(&id, start.head.as_ref()).await;
     for (name, tree) in kept.iter().filter(|(name, _)| disk::stays_inside(Path::new(name))) {
         workspace.keep(&id, name, tree).await?;
     }
-    workspace.switch(&now, &tree).await?;
     store::claim(&store::workspace_of(&workspace, &start), staged.path())?;
     let _ = fs::remove_dir_all(&run_dir);
     fs::create_dir_all(workspace.runs_dir())

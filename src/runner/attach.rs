@@ -69,6 +69,8 @@ impl Attachment {
         }
         let found = agent::locate(&setting.spawner, driver, &options.dir, limit).await;
         options.program = found.map_err(|obstacle| Refusal::Obstacles(vec![obstacle]))?.program;
+        // What is done there is the person's doing, and not the run's.
+        options.variables.retain(|name, _| !name.starts_with("GIT_TRACE2"));
         let launch = agent::interactive(&options, &session).map_err(|why| unfit(&why))?;
         Ok(Self { phase, session, setting, launch, _model: model })
     }

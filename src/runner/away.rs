@@ -52,7 +52,7 @@ fn replay(checkout: &Workspace, id: &RunId) -> Result<(Run, Setting), Refusal> {
 pub async fn start(checkout: &Workspace, id: &RunId, request: &NewRun) -> Result<(), Refusal> {
     let setting = request.setting(id.clone(), checkout.clone(), Spawner::default())?;
     let source = &setting.workflow.source;
-    if source.files.values().chain([&source.text]).any(|text| setting.secrets.appear_in(text)) {
+    if source.texts().any(|text| setting.secrets.appear_in(text)) {
         let cause = format!("{} holds a secret, and would go to the remote", source.name);
         return Err(Refusal::obstacle(cause, "set it in the workers' environment instead"));
     }
@@ -69,6 +69,7 @@ pub async fn start(checkout: &Workspace, id: &RunId, request: &NewRun) -> Result
             "these are not committed, and go to the remote and onto the run's branch: {paths}"
         ));
     }
+    warnings.extend(checkout.leave_out_large_files(None).await?);
     let tree = checkout.snapshot().await?;
     for (name, value) in &setting.secrets.credentials {
         if let paths @ [_, ..] = &checkout.files_with(&tree, value).await?[..] {
@@ -93,7 +94,7 @@ pub fn resume(checkout: &Workspace, id: &RunId, resumption: Resumption) -> Resul
     let (tree, has_branch) = (run.tree().clone(), run.published().is_some());
     let script = run.start().rehearsal.then(|| store::script(&setting.run_dir())).transpose()?;
     let reopening = Reopening::new(run, resumption, setting.workspace, setting.spawner)?;
-    let mut events = reopening.events(tree, has_branch)?;
+    let mut events = reopening.events(tree, has_branch, None)?;
     // The worker resumes it once more, and tells of these then.
     events.retain(|(_, event)| *event != Event::PhaseSkipped);
     reopening.freeze(script.as_ref())?;
@@ -112,7 +113,7 @@ pub fn assign(checkout: &Workspace, id: &RunId, worker: &str) -> Result<Option<E
 /// Ends the run on the tree that it was last known to have.
 pub async fn end(checkout: &Workspace, id: &RunId, ending: Ending) -> Result<(), Refusal> {
     let (run, setting) = replay(checkout, id)?;
-    let handover = handover::describe(&setting, &run.start().tree, run.tree()).await?;
+    let handover = handover::describe(&setting, &run.base().tree, run.tree()).await?;
     let end = run.end(ending, Handover { by_products: Vec::new(), ..handover });
     append(&setting, vec![(Scope::default(), end)])
 }

@@ -14,6 +14,8 @@ use crate::workflow::{self, Template};
 const GO_ON: &str = "This attempt was cut off, through no fault of the work. Look at how things stand, and go on from there; \
                      don't redo what is done.";
 const ONLY_READ: &str = "Change no file of the working tree in this phase, by any tool or command.";
+const CONFINED: &str = "You can write only in this working tree, temporary directories and caches. If a write elsewhere is \
+ refused, only the user can allow it, by adding the path to `policy.writable`.";
 const RESOLVE: &str = "Your working tree now holds both, merged. Between markers, the first side is what others have merged, and the \
  second is yours. A binary or deleted file has no markers, and only one side. Make the files serve both.";
 const WRITE_VERDICT: &str =
@@ -67,6 +69,10 @@ pub fn prompt(
     }
     parts.extend(run.feedback(id).iter().map(|feedback| retry(run, id, feedback)));
     parts.extend((!seat.instance.writes()).then(|| ONLY_READ.to_owned()));
+    // The other agents are told when it happens.
+    let is_told_ahead =
+        matches!(driver.backend, Backend::Acp | Backend::Command) && setting.workflow.policy.confine;
+    parts.extend(is_told_ahead.then(|| CONFINED.to_owned()));
     // Nobody knows how much of an earlier prompt the session kept, so it has all been said again.
     if run.attempt(id).is_some_and(|attempt| attempt.turns > 0) {
         parts.push(GO_ON.to_owned());
@@ -108,6 +114,13 @@ pub fn mail(texts: &[String]) -> Option<String> {
     let heading = "A message from the person who is watching this run:";
     (!texts.is_empty())
         .then(|| Vec::from_iter(texts.iter().map(|text| format!("{heading}\n{text}"))).join("\n\n"))
+}
+
+/// What the agent is told in the middle of a turn: autopilot's own notices, and messages from a person.
+pub fn interjection(notices: &[String], messages: &[String]) -> Option<String> {
+    let notices = notices.iter().map(|notice| format!("From autopilot: {notice}."));
+    let parts: Vec<String> = notices.chain(mail(messages)).collect();
+    (!parts.is_empty()).then(|| parts.join("\n\n"))
 }
 
 /// For a conversation that lacks what has happened so far.

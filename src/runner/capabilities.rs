@@ -100,7 +100,7 @@ fn dollar_cap(setting: &Setting, instance: &Instance) -> Option<bool> {
         let is_inherited = inner.is_some_and(|inner| inner.limits.budget == it.phase().budget);
         it.phase().budget.map(|_| !it.workflow.source.is_built_in && !is_inherited)
     };
-    let of_run = setting.workflow.limits.budget.map(|_| !setting.workflow.source.is_built_in);
+    let of_run = setting.workflow.limits.budget.map(|_| setting.workflow.limits.is_budget_declared);
     instance
         .outwards()
         .filter_map(of_phase)
@@ -134,7 +134,6 @@ fn needs(setting: &Setting, seat: &Seat, Options { settings, .. }: &Options) -> 
     ];
     let declared = [
         (policy.permissions != Permissions::Auto, Policy, "`permissions`"),
-        (policy.confine, Policy, "`confine`"),
         (setting.extensions.has_guards(), Policy, "the calling program's hooks"),
         (policy.sandbox, Sandbox, "`sandbox`"),
         (

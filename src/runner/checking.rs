@@ -10,7 +10,7 @@ use super::sessions::Sessions;
 use super::setting::Setting;
 use super::suite::Baseline;
 use super::{Trouble, store};
-use crate::checks::{self, Checked, observed};
+use crate::checks::{self, Checked, Tests, observed};
 use crate::engine::{self, BaselineResult, Event, NodeId, Run};
 use crate::facts::{ChangeKind, CheckResult, Digest, Observation, Sighting, Tree};
 use crate::workflow::{Check, Instance};
@@ -30,6 +30,8 @@ pub struct Plan {
     /// The nodes whose final checks go along, and the tree on which those last held.
     carried: Vec<(Seat, Option<Tree>)>,
     baselines: Vec<(BaselineResult, Tree)>,
+    /// From before the run's base moved.
+    earlier_baselines: Vec<BaselineResult>,
     conflicts: Option<(Vec<String>, Tree)>,
     /// Whether there is an agent that has not said PASS.
     is_silent: bool,
@@ -55,10 +57,11 @@ impl Plan {
         let own = node.filter(|_| attempt.is_some_and(|attempt| !attempt.is_merged));
         let name = |node| format!("{}/{}", run.path(node).dir(), run.attempt_number(node));
         Ok(Self {
-            start: node.and_then(|node| run.home(node)).is_none().then(|| run.start().tree.clone()),
+            start: node.and_then(|node| run.home(node)).is_none().then(|| run.base().tree.clone()),
             own: own.map(seat).transpose()?,
             carried: carried.collect::<Result<_, minijinja::Error>>()?,
             baselines: run.baselines(node),
+            earlier_baselines: run.earlier_baselines().to_vec(),
             conflicts: node.and_then(|node| run.conflicts(node)).cloned(),
             is_silent: node.is_some_and(|node| run.instance(node).prompt().is_some())
                 && !attempt.is_some_and(|it| it.says_pass()),
@@ -231,6 +234,7 @@ async fn round(
     if !runs_any {
         return Ok((results?, tree.clone(), Vec::new()));
     }
+    desk.restore_user_work().await?;
     let guard = setting.guard(workspace);
     let is_protected = |path: &std::path::Path| base.is_some() && guard.protection(path).is_some();
     // Checks that were stopped half way have left by-products too.
@@ -253,6 +257,7 @@ async fn one(
     let Some(mut checked) = desk.setting.check(seat, check, tree, baselines, &plan.denials).await? else {
         return Ok(None);
     };
+    desk.warn_of_refused(&checked.refused).await?;
     // Otherwise the cheapest way from red to green would be to delete the test.
     let is_red = checked.result.passed && check.as_run().is_some_and(|run| run.fails);
     let pinned = checked.tests.as_ref().filter(|_| is_red).map(|tests| desk.setting.store_tests(tests));
@@ -261,12 +266,24 @@ async fn one(
 }
 
 fn baselines(setting: &Setting, plan: &Plan) -> Result<Vec<Baseline>, Trouble> {
-    let mut baselines = Vec::new();
+    let read = |digest| {
+        Ok::<Tests, Trouble>(serde_json::from_slice(&setting.blobs().get(digest)?).map_err(io::Error::from)?)
+    };
+    let mut baselines: Vec<Baseline> = Vec::new();
     for (BaselineResult { command, tests, .. }, tree) in &plan.baselines {
-        if let Some(digest) = tests {
-            let tests = serde_json::from_slice(&setting.blobs().get(digest)?).map_err(io::Error::from)?;
-            baselines.push(Baseline { command: command.clone(), tests, tree: tree.clone() });
+        let Some(mut tests) = tests.as_ref().map(read).transpose()? else { continue };
+        // The baseline comes first. A later list may hold tests that commits from outside have since removed from it.
+        if let Some(present) = baselines.iter().find(|baseline| baseline.command == *command) {
+            for earlier in plan
+                .earlier_baselines
+                .iter()
+                .filter(|it| it.command == *command)
+                .filter_map(|it| it.tests.as_ref())
+            {
+                tests.drop_removed(&read(earlier)?, &present.tests);
+            }
         }
+        baselines.push(Baseline { command: command.clone(), tests, tree: tree.clone() });
     }
     Ok(baselines)
 }

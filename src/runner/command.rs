@@ -11,9 +11,9 @@ use crate::checks::{Checked, Checker, CommandCheck};
 use crate::engine::{Event, NodeId, Run};
 use crate::facts::Tree;
 use crate::process::Launch;
-use crate::text;
 use crate::workflow::{self, List, Work};
 use crate::workspace;
+use crate::{confine, text};
 
 const SETUP_LIMIT: Duration = Duration::from_secs(1800);
 const LISTING_LIMIT: Duration = Duration::from_secs(600);
@@ -26,6 +26,8 @@ pub async fn run(desk: Desk, seat: Seat) -> Result<Option<Event>, Trouble> {
     // Without a limit of its own, the run's is the one that ends it.
     let timeout = phase.timeout.unwrap_or(setting.workflow.limits.timeout * 2);
     let mut checker = setting.checker(&seat);
+    // To hand the work to the outside is what such a command is for.
+    checker.confinement.take_if(|_| phase.publish);
     let file = (!phase.outputs.is_empty()).then(tempfile::NamedTempFile::new).transpose()?;
     checker
         .variables
@@ -34,6 +36,7 @@ pub async fn run(desk: Desk, seat: Seat) -> Result<Option<Event>, Trouble> {
     let ended =
         checker.command(&CommandCheck::plain("command", command, timeout)).await.map_err(Trouble::from);
     let Some(checked) = unless_stopped(ended)? else { return Ok(None) };
+    desk.warn_of_refused(&checked.refused).await?;
     let mut result = with_log(setting, checked)?;
     if let Some(file) = file.filter(|_| result.passed) {
         match text::read(file.path())
@@ -53,8 +56,8 @@ pub async fn run(desk: Desk, seat: Seat) -> Result<Option<Event>, Trouble> {
 /// files of the tree that it changes are put back.
 pub async fn set_up(checker: &Checker, seat: &Seat, command: &str, tree: &Tree) -> Result<Checked, Trouble> {
     let checked = checker.command(&CommandCheck::plain("setup", command, SETUP_LIMIT)).await?;
-    let (_, changed) = seat.workspace.snapshot_after_checks(tree, false, |_| false).await?;
-    seat.workspace.put_back(tree, &changed).await?;
+    let (after, _) = seat.workspace.snapshot_after_checks(tree, false, |_| false).await?;
+    seat.workspace.overwrite(&after, tree).await?;
     Ok(checked)
 }
 
@@ -113,14 +116,18 @@ async fn lines_of(
     let mut launch =
         Launch::shell(&format!("eval \"$1\" 2>\"$2\" | head -c {most}"), seat.workspace.project());
     launch.args.extend(["bash".into(), command.into(), complaints.path().into()]);
-    let ended = setting.spawner.run(&launch.set(setting.checker(seat).variables), LISTING_LIMIT).await?;
+    let Checker { variables, confinement, .. } = setting.checker(seat);
+    let ended =
+        setting.spawner.run(&launch.set(variables).confined(confinement.clone()), LISTING_LIMIT).await?;
     let said = || text::tail(&setting.secrets.redact(&text::read(complaints.path()).unwrap_or_default()), 3);
     Ok(match (text::read_from(ended.output.as_bytes()), ended.exit_code) {
         (Err(error), _) => Err(format!("the list can't be read: {error}")),
         (_, None) => Err(format!("timed out after {}", text::duration(LISTING_LIMIT))),
         (Ok(lines), Some(0)) => lines.lines().map(|line| workspace::unquoted(line.trim())).collect(),
         (_, Some(code)) => {
-            Err(format!("exit {code}: {}", text::one_line(&said(), 300)).trim_end_matches([':', ' ']).into())
+            let refused = confinement.iter().flat_map(|it| it.refused_in(&said(), seat.workspace.project()));
+            let why = refused.map(|path| confine::refusal_message(&path)).next().unwrap_or_else(said);
+            Err(format!("exit {code}: {}", text::one_line(&why, 500)).trim_end_matches([':', ' ']).into())
         }
     })
 }

@@ -31,16 +31,17 @@ pub fn work(
             plain(checking::checks(desk.clone(), checking::Plan::new(&desk, run)?))
         }
         Job::Approval(node) => plain(approval::wait(desk, run, node)),
-        Job::Baseline => plain(handover::baseline(desk)),
+        Job::Baseline => plain(handover::baseline(desk, run.outdated_baseline().cloned())),
         Job::Publish => {
-            plain(handover::publish(desk, run.start().clone(), run.tree().clone(), run.doubts().is_empty()))
+            let (start, base) = (run.start().clone(), run.base().clone());
+            plain(handover::publish(desk, start, base, run.tree().clone(), run.doubts().is_empty()))
         }
         Job::Settle => {
             let watch = Watch {
                 base: sessions.has_had_any().then(|| run.tree().clone()),
                 ..Watch::of(&desk, run, None)
             };
-            plain(checking::settle(desk, std::mem::take(sessions), run.start().tree.clone(), watch))
+            plain(checking::settle(desk, std::mem::take(sessions), run.base().tree.clone(), watch))
         }
     })
 }

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::pin::pin;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{LocalBoxFuture, OptionFuture};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use tokio::sync::mpsc;
+use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -29,9 +30,9 @@ use crate::disk;
 use crate::document::Document;
 use crate::engine::{Ending, Event, Handover, Job, Next, NodeId, Reason, Scope, Status, Wait};
 use crate::evidence::Report;
-use crate::facts::{Timestamp, Usd};
+use crate::facts::{Timestamp, Tree, Usd};
 use crate::rehearsal::Model;
-use crate::workspace::Lock;
+use crate::workspace::{self, Lock, Origin, UserWork};
 
 /// The wall clock can jump, as when a laptop wakes, so a wait for it is looked at again this often.
 const LONGEST_NAP: Duration = Duration::from_secs(1);
@@ -66,10 +67,18 @@ pub struct Runner {
     setting: Setting,
     ledger: Ledger,
     preflight: Preflight,
-    /// The events that it begins with.
-    opening: Vec<(Scope, Event)>,
+    opening: Opening,
     held: Held,
     keeper: Option<Keeper>,
+}
+
+/// What a run or a resume begins with.
+pub(super) struct Opening {
+    pub events: Vec<(Scope, Event)>,
+    /// The working tree as it was found.
+    pub tree: Tree,
+    pub user_work: UserWork,
+    pub origin: Origin,
 }
 
 /// What has to outlive the loop.
@@ -86,7 +95,7 @@ impl Runner {
         setting: Setting,
         ledger: Ledger,
         preflight: Preflight,
-        opening: Vec<(Scope, Event)>,
+        opening: Opening,
         held: Held,
     ) -> Self {
         Self { setting, ledger, preflight, opening, held, keeper: None }
@@ -108,7 +117,7 @@ impl Runner {
 
     /// The cap on spend that it goes on with, unless the cost of none of its agents is known.
     pub fn budget(&self) -> Option<Usd> {
-        let raised = self.opening.iter().find_map(|(_, event)| {
+        let raised = self.opening.events.iter().find_map(|(_, event)| {
             if let Event::RunResumed(resume) = event { resume.budget_usd } else { None }
         });
         let mut agents = self.setting.workflow.prompts().map(|prompt| &prompt.agent);
@@ -129,7 +138,8 @@ impl Runner {
     ) -> Report {
         let Self { mut setting, ledger, preflight, opening, held, keeper } = self;
         let stop = CancellationToken::new();
-        setting.spawner = setting.spawner.until(stop.clone());
+        let activity_file = UserWork::activity_file(&setting.run_dir());
+        setting.spawner = setting.spawner.until(stop.clone()).noting_activity_in(activity_file);
         let (sender, messages) = mpsc::unbounded_channel();
         #[cfg(feature = "otlp")]
         let mut traces = super::telemetry::Traces::from_environment();
@@ -156,10 +166,12 @@ impl Runner {
             keeper,
             taps: Taps::default(),
             next_look: Instant::now(),
+            user_work: Arc::new(Mutex::new(opening.user_work)),
         };
-        for (scope, event) in opening {
+        for (scope, event) in opening.events {
             looping.commit(scope, event);
         }
+        looping.save_user_work(&opening.tree, &opening.origin).await;
         let ending = looping.run(interruption.map(Into::into)).await;
         looping.finish(ending).await;
         let is_kept = looping.keep_up().await;
@@ -195,9 +207,23 @@ struct Loop<'a> {
     /// When the inbox is next looked into.
     next_look: Instant,
     began: Instant,
+    user_work: Arc<Mutex<UserWork>>,
 }
 
 impl Loop<'_> {
+    /// It comes after the opening events, since it forgets what those have taken in.
+    async fn save_user_work(&mut self, tree: &Tree, origin: &Origin) {
+        let saved = self.user_work.lock().await.begin(tree, origin).await;
+        match saved {
+            Ok(notices) => {
+                for text in notices {
+                    self.commit(Scope::default(), Event::Warned { text });
+                }
+            }
+            Err(error) => self.ledger.stop_for(error.into()),
+        }
+    }
+
     /// `None` if the run is left to another worker.
     async fn run(&mut self, interruption: impl Future<Output = Halt>) -> Option<Ending> {
         let mut interruption = pin!(interruption.map(Halt::ending));
@@ -257,6 +283,8 @@ impl Loop<'_> {
     /// Journals what other commands have left, and says whether one has asked for a stop.
     fn read_inbox(&mut self) -> bool {
         self.next_look = Instant::now() + inbox::POLL;
+        // For a crash that takes the guardians along.
+        workspace::touch(&UserWork::activity_file(&self.setting.run_dir()));
         self.taps.look_for_readers(&self.setting.run_dir());
         let mut must_stop = false;
         for (path, request) in inbox::requests(&self.setting.run_dir()) {
@@ -297,6 +325,9 @@ impl Loop<'_> {
     }
 
     fn ending_for(&self, trouble: &Trouble) -> Ending {
+        if matches!(trouble, Trouble::Workspace(error) if error.is_interference()) {
+            return Ending::new(Reason::CheckoutChanged, trouble.to_string().replace("\n  ", "; "));
+        }
         // Git says that the disk is full only in words, and in the user's language.
         let places = [self.setting.run_dir(), self.setting.workspace.project().to_owned()];
         let is_full = trouble.is_disk_full() || places.iter().any(|place| disk::is_nearly_full(place));
@@ -380,7 +411,8 @@ impl Loop<'_> {
     }
 
     fn desk(&self, node: Option<NodeId>) -> Desk {
-        Desk { setting: Rc::clone(&self.setting), node, sender: self.sender.clone(), stop: self.stop.clone() }
+        let (setting, user_work) = (Rc::clone(&self.setting), Arc::clone(&self.user_work));
+        Desk { setting, node, sender: self.sender.clone(), stop: self.stop.clone(), user_work }
     }
 
     fn scope(&self, node: Option<NodeId>) -> Scope {
@@ -424,11 +456,16 @@ impl Loop<'_> {
             self.begin(Job::Settle);
             self.drain().await;
         }
+        if self.ledger.run.is_settled()
+            && let Err(error) = self.user_work.lock().await.close().await
+        {
+            tracing::warn!("the notes on the user's work could not be closed: {error}");
+        }
         let Some(ending) = ending else {
             self.commit(Scope::default(), Event::Assigned { worker: None });
             return;
         };
-        let (start, tree) = (&self.ledger.run.start().tree, self.ledger.run.tree());
+        let (start, tree) = (&self.ledger.run.base().tree, self.ledger.run.tree());
         let bare =
             Handover { tree: tree.clone(), changes: Vec::new(), by_products: Vec::new(), listing: None };
         let (ending, handover) = match handover::describe(&self.setting, start, tree).await {

@@ -1,10 +1,15 @@
 //! Looks at a tree, and puts back what may not have changed in it.
 
+use std::path::Path;
+
 use super::Trouble;
 use super::job::Desk;
 use crate::engine::{Event, NodeId, Run};
 use crate::facts::Tree;
-use crate::workspace::{Change, Workspace};
+use crate::workspace::{Error, Workspace};
+
+/// How often a write is tried again if somebody changes one of its files at that very moment.
+pub const MOST_TRIES: u32 = 5;
 
 /// What a tree is held to.
 #[derive(Clone)]
@@ -29,8 +34,9 @@ impl Watch {
 
     /// The tree once it is in order, and whether anything had to be put back. `seen` spares a look at it.
     pub async fn enforce(&self, desk: &Desk, seen: Option<Tree>) -> Result<(Tree, bool), Trouble> {
+        let is_seen_current = desk.restore_user_work().await?.is_empty();
         let Some(frozen) = &self.frozen else {
-            let tree = match seen {
+            let tree = match seen.filter(|_| is_seen_current) {
                 Some(tree) => tree,
                 None => self.workspace.snapshot().await?,
             };
@@ -46,25 +52,41 @@ impl Watch {
         self.put_back(desk, tree).await
     }
 
-    async fn put_back(&self, desk: &Desk, tree: Tree) -> Result<(Tree, bool), Trouble> {
-        let (workspace, guard) = (&self.workspace, desk.setting.guard(&self.workspace));
-        let mut undo: Vec<(&Tree, Vec<Change>)> = Vec::new();
-        for (before, for_protected) in [(&self.base, true), (&self.frozen, false)] {
-            let Some(before) = before else { continue };
-            let mut changes = workspace.changes(before, &tree).await?;
-            changes
-                .retain(|it| guard.protection(&workspace.root().join(&it.path)).is_some() == for_protected);
-            undo.extend((!changes.is_empty()).then_some((before, changes)));
-        }
-        if undo.is_empty() {
-            return Ok((tree, false));
-        }
-        workspace.keep_for_good(&desk.setting.order.run_id, &tree).await?;
-        let paths = undo.iter().flat_map(|(_, changes)| Change::names(changes)).collect();
-        desk.record(Event::Restored { paths, kept: tree }).await?;
-        for (before, changes) in &undo {
-            workspace.put_back(before, changes).await?;
+    async fn put_back(&self, desk: &Desk, mut tree: Tree) -> Result<(Tree, bool), Trouble> {
+        let workspace = &self.workspace;
+        for tries in 1.. {
+            let wanted = self.in_order(desk, &tree).await?;
+            let paths = workspace.changed_paths(&tree, &wanted).await?;
+            if workspace.root() == desk.setting.workspace.root() {
+                desk.user_work.lock().await.require_no_commit_explains(&paths).await?;
+            }
+            if paths.is_empty() {
+                return Ok((tree, tries > 1));
+            }
+            workspace.require_idle().await?;
+            workspace.keep_for_good(&desk.setting.order.run_id, &tree).await?;
+            let paths = paths.iter().map(|path| path.display().to_string()).collect();
+            desk.record(Event::Restored { paths, kept: tree.clone() }).await?;
+            match workspace.update(&tree, &wanted).await {
+                Err(Error::Changed(_)) if tries < MOST_TRIES => tree = workspace.snapshot().await?,
+                Err(error) => return Err(error.into()),
+                Ok(()) => break,
+            }
         }
         Ok((workspace.snapshot().await?, true))
+    }
+
+    /// `tree` without the changes that it may not have.
+    async fn in_order(&self, desk: &Desk, tree: &Tree) -> Result<Tree, Trouble> {
+        let (workspace, guard) = (&self.workspace, desk.setting.guard(&self.workspace));
+        let is_protected = |path: &Path| guard.protection(&workspace.root().join(path)).is_some();
+        let mut wanted = tree.clone();
+        if let Some(base) = &self.base {
+            wanted = workspace.with_paths_from(&wanted, base, is_protected).await?;
+        }
+        if let Some(frozen) = &self.frozen {
+            wanted = workspace.with_paths_from(&wanted, frozen, |path| !is_protected(path)).await?;
+        }
+        Ok(wanted)
     }
 }

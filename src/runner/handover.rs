@@ -4,42 +4,50 @@ use super::checking::{self, unless_stopped};
 use super::job::Desk;
 use super::setting::Setting;
 use super::{Trouble, host, store};
-use crate::engine::{BaselineResult, Event, Handover, Start};
+use crate::engine::{Base, BaselineResult, Event, Handover, Start};
 use crate::evidence::{Evidence, Report};
 use crate::facts::Tree;
 use crate::{text, workspace};
 
 const BY_PRODUCTS_NAMED: usize = 50;
 
-/// Runs the final checks once before any agent has, only to learn which tests there are.
-pub async fn baseline(desk: Desk) -> Result<Option<Event>, Trouble> {
+/// Runs the final checks only to learn which tests there are: once before any agent has run, and again on the new
+/// base whenever that has `moved`.
+pub async fn baseline(desk: Desk, moved: Option<Tree>) -> Result<Option<Event>, Trouble> {
     let setting = &desk.setting;
     let before = setting.workspace.snapshot().await?;
-    let run_all = async {
-        let mut results: Vec<BaselineResult> = Vec::new();
-        for it in setting.baseline_checks()? {
-            desk.record(Event::CheckStarted { name: it.check().name.clone() }).await?;
-            let Some(checked) = setting.check(&it.seat, it.check(), &before, &[], &[]).await? else {
-                continue;
-            };
-            checking::refuse_if_full(setting, &checked.result)?;
-            results.push(BaselineResult {
-                check: checked.result.name.clone(),
-                command: checked.result.command.clone().unwrap_or_default(),
-                summary: checked
-                    .tests
-                    .as_ref()
-                    .map_or_else(|| "its output names no tests".to_owned(), |tests| tests.summary()),
-                gap: checked.gap_as_baseline(),
-                tests: checked.tests.as_ref().map(|tests| setting.store_tests(tests)).transpose()?,
-            });
-        }
-        Ok(results)
-    };
-    let results = unless_stopped(run_all.await);
+    if let Some(base) = moved.filter(|base| *base != before) {
+        let (_scratch, copy) = setting.scratch_copy(&before, &base).await?;
+        let results = unless_stopped(list_tests(&desk, &copy, &base).await)?;
+        return Ok(results.map(|results| Event::BaselineEnded { results, tree: base }));
+    }
+    let results = unless_stopped(list_tests(&desk, setting, &before).await);
+    desk.restore_user_work().await?;
     let (tree, _) = setting.workspace.snapshot_after_checks(&before, true, |_| false).await?;
     setting.workspace.keep(&setting.order.run_id, "_baseline", &tree).await?;
     Ok(results?.map(|results| Event::BaselineEnded { results, tree }))
+}
+
+/// `place` is where the checks run, and `tree` is what it holds.
+async fn list_tests(desk: &Desk, place: &Setting, tree: &Tree) -> Result<Vec<BaselineResult>, Trouble> {
+    let mut results = Vec::new();
+    for it in place.baseline_checks()? {
+        desk.record(Event::CheckStarted { name: it.check().name.clone() }).await?;
+        let Some(checked) = place.check(&it.seat, it.check(), tree, &[], &[]).await? else { continue };
+        desk.warn_of_refused(&checked.refused).await?;
+        checking::refuse_if_full(place, &checked.result)?;
+        results.push(BaselineResult {
+            check: checked.result.name.clone(),
+            command: checked.result.command.clone().unwrap_or_default(),
+            summary: checked
+                .tests
+                .as_ref()
+                .map_or_else(|| "its output names no tests".to_owned(), |tests| tests.summary()),
+            gap: checked.gap_as_baseline(),
+            tests: checked.tests.as_ref().map(|tests| desk.setting.store_tests(tests)).transpose()?,
+        });
+    }
+    Ok(results)
 }
 
 /// What a reader needs to know of `tree`, and can't work out without the repository.
@@ -63,9 +71,27 @@ pub async fn describe(setting: &Setting, start: &Tree, tree: &Tree) -> Result<Ha
 }
 
 /// Commits `tree` with its evidence as it stands.
-pub async fn publish(desk: Desk, start: Start, tree: Tree, verified: bool) -> Result<Option<Event>, Trouble> {
+pub async fn publish(
+    desk: Desk,
+    start: Start,
+    base: Base,
+    tree: Tree,
+    verified: bool,
+) -> Result<Option<Event>, Trouble> {
     let setting = &desk.setting;
-    desk.record(Event::Sealed { handover: describe(setting, &start.tree, &tree).await?, verified }).await?;
+    let parent = match &base.head {
+        Some(head) => setting.workspace.commit_named(&head.0).await,
+        None => None,
+    };
+    if let Some(head) = base.head.as_ref().filter(|_| parent.is_none()) {
+        let text = format!(
+            "commit {head:.10}, which the run started on, is not in this repository, so its branch has no history; to \
+             take the work: autopilot diff {} | git apply",
+            start.run_id
+        );
+        desk.record(Event::Warned { text }).await?;
+    }
+    desk.record(Event::Sealed { handover: describe(setting, &base.tree, &tree).await?, verified }).await?;
     let (run_dir, sealed) = (setting.run_dir(), store::sealed_dir(&setting.run_dir()));
     let mut report = Report::read(&run_dir)?.ok_or(Trouble::Unrecorded)?;
     report.seal(verified);
@@ -75,7 +101,7 @@ pub async fn publish(desk: Desk, start: Start, tree: Tree, verified: bool) -> Re
     let subject = text::one_line(start.goal.lines().next().unwrap_or(&start.workflow), 72);
     let commit = setting
         .workspace
-        .publish(&start.run_id, start.head.as_ref(), &tree, &sealed, (&subject, verified))
+        .publish(&start.run_id, parent.as_ref(), &tree, &sealed, (&subject, verified))
         .await?;
     Ok(Some(Event::Published { branch: workspace::branch_of(&start.run_id), commit }))
 }

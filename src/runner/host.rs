@@ -20,7 +20,7 @@ const REMOVER: &str = r#"trap '' INT TERM; read -r _; [ "$(cat "$1")" = "$2" ] &
 
 /// Relative paths are in the user's checkout, even for a run that has a worktree.
 pub(super) fn locate(workspace: &Workspace, written: &str) -> PathBuf {
-    match written.strip_prefix("~/").zip(std::env::home_dir()) {
+    match written.strip_prefix("~/").or((written == "~").then_some("")).zip(std::env::home_dir()) {
         Some((rest, home)) => home.join(rest),
         None => workspace.checkout_project().join(written),
     }

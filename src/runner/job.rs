@@ -1,8 +1,9 @@
 //! What a job has to work with, and how it speaks to the loop.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::Trouble;
@@ -10,6 +11,7 @@ use super::setting::Setting;
 use crate::agent::Session;
 use crate::engine::{Event, NodeId};
 use crate::facts::SessionId;
+use crate::workspace::UserWork;
 
 #[derive(Clone)]
 pub struct Desk {
@@ -19,6 +21,7 @@ pub struct Desk {
     pub sender: mpsc::UnboundedSender<Message>,
     /// Fires when the run is ending.
     pub stop: CancellationToken,
+    pub user_work: Arc<Mutex<UserWork>>,
 }
 
 pub enum Message {
@@ -80,7 +83,11 @@ impl Desk {
     pub async fn mail(&self) -> Vec<String> {
         let (reply, replied) = oneshot::channel();
         self.send(Message::Mail { node: self.node, reply });
-        replied.await.unwrap_or_default()
+        let messages = replied.await.unwrap_or_default();
+        for message in &messages {
+            self.user_work.lock().await.add_instructions(message);
+        }
+        messages
     }
 
     pub fn send(&self, message: Message) {

@@ -1,14 +1,15 @@
 //! From a request to a new run that is ready to go, or to a refusal that has cost nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use chrono::Utc;
 
 use super::cast::{Cast, Sources};
-use super::drive::{Held, Runner};
+use super::drive::{Held, Opening, Runner};
 use super::host::{self, LockFile};
 use super::ledger::Ledger;
 use super::preflight::Preflight;
@@ -17,14 +18,14 @@ use super::setting::{self, Order, Setting};
 use super::{Refusal, store, worktrees};
 use crate::disk::At;
 use crate::document::Document;
-use crate::engine::{Event, FORMAT, Outline, Pilot, Scope, Start};
+use crate::engine::{Base, Event, FORMAT, Outline, Pilot, Scope, Start};
 use crate::evidence::Report;
 use crate::facts::{Commit, RunId, SessionId, Tree, Usd};
 use crate::process::Spawner;
 use crate::rehearsal::{Model, Script};
 use crate::tools::Extensions;
 use crate::workflow::{Inputs, Instance, List, Workflow};
-use crate::workspace::{self, Lock, Workspace};
+use crate::workspace::{self, Lock, Origin, UserWork, Workspace};
 use crate::{journal, text};
 
 pub struct NewRun {
@@ -55,13 +56,6 @@ pub struct NewRun {
     pub extensions: Extensions,
     /// A rehearsal script.
     pub script: Option<Document>,
-}
-
-/// Where an earlier run left its worktree.
-#[derive(Clone)]
-pub struct Base {
-    pub head: Option<Commit>,
-    pub tree: Tree,
 }
 
 impl NewRun {
@@ -137,6 +131,9 @@ impl NewRun {
     ) -> Result<Start, Refusal> {
         let Setting { order, workflow, workspace, .. } = setting;
         workspace.keep(&order.run_id, "_start", &tree).await?;
+        if self.has_worktree() || workflow.phases.iter().any(|phase| phase.publish) {
+            workspace.keep_start_commit(&order.run_id, head.as_ref()).await;
+        }
         store::freeze(setting, 0, self.script.as_ref())?;
         store::keep_ignore_rules(&setting.run_dir(), &workspace.ignore_rules().await?)?;
         Ok(Start {
@@ -184,6 +181,7 @@ impl NewRun {
         Ok(Resumption {
             budget,
             is_retry: true,
+            allow_dirty: self.allow_dirty,
             extensions: self.extensions.clone(),
             ..Resumption::default()
         })
@@ -219,7 +217,12 @@ pub async fn start(checkout: Workspace, request: NewRun) -> Result<Runner, Refus
         let resumption = request.continuing(&run)?;
         return reopen::reopen(checkout, lock, run, resumption).await;
     }
-    let setting = request.setting(id, workspace.clone(), lock.spawner())?;
+    if let Some(cause) = workspace.reason_to_leave().filter(|_| has_worktree) {
+        return Err(Refusal::obstacle(cause, "choose another --run-id"));
+    }
+    // The preflight's agent goes on to take the first turn.
+    let spawner = lock.spawner().noting_activity_in(UserWork::activity_file(&checkout.run_dir(&id)));
+    let setting = request.setting(id, workspace.clone(), spawner)?;
     let runner = begin(&checkout, setting, &request, &lock).await;
     if runner.is_err() && has_worktree {
         let _ = workspace.discard().await;
@@ -256,9 +259,19 @@ async fn begin(
     preflight.publishing(&setting, request.has_worktree(), request.allow_dirty).await?;
     warnings.extend(preflight.clear().await?);
 
-    let tree = setting.workspace.snapshot().await?;
-    let unfinished = request.unfinished.as_deref().filter(|earlier| earlier.tree == tree);
-    let tree = unfinished.map_or(tree, |earlier| earlier.start_tree.clone());
+    warnings.extend(setting.workspace.leave_out_large_files(None).await?);
+    let found = setting.workspace.snapshot().await?;
+    let unfinished = request.unfinished.as_deref().filter(|earlier| earlier.tree == found);
+    let tree = unfinished.map_or(&found, |earlier| &earlier.start_tree).clone();
+    let origin = Origin {
+        // What an earlier run left in its worktree is not the user's.
+        runs_own: match base {
+            Some(_) => setting.workspace.uncommitted().await?.into_iter().map(Into::into).collect(),
+            None => BTreeSet::new(),
+        },
+        ignored_since: request.has_worktree().then(SystemTime::now),
+        autopilots_own: setting.host_files(),
+    };
     let start = Start { session, ..request.freeze(&setting, head, tree).await? };
     warnings.extend(set_old_evidence_aside(&setting)?);
     let baseline = unfinished.map(|earlier| inherited_baseline(&setting, earlier)).transpose()?.flatten();
@@ -271,7 +284,9 @@ async fn begin(
         _model: model,
         script,
     };
-    Ok(Runner::new(setting, ledger, preflight, warned(opening, warnings), held))
+    let user_work = setting.load_user_work(None);
+    let opening = Opening { events: warned(opening, warnings), tree: found, user_work, origin };
+    Ok(Runner::new(setting, ledger, preflight, opening, held))
 }
 
 /// The agent has no lock of its own on a conversation.
@@ -308,8 +323,9 @@ async fn make_worktree(
     allow_dirty: bool,
 ) -> Result<Option<String>, Refusal> {
     if allow_dirty || head.is_none() {
+        let left_out = checkout.leave_out_large_files(None).await?;
         worktrees::make_own(setting, checkout, head, Some(&checkout.snapshot().await?)).await?;
-        return Ok(None);
+        return Ok(left_out);
     }
     worktrees::make_own(setting, checkout, head, None).await?;
     let paths = checkout.uncommitted().await?;

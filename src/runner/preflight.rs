@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::seat::Seat;
 use super::setting::Setting;
-use super::{Refusal, brief, capabilities, equipment, turn};
+use super::{Refusal, brief, capabilities, confinement, equipment, turn};
 use crate::agent::{self, Installed, Opening, Options, Readiness, Session};
 use crate::backend::{Backend, Capability, Driver};
-use crate::facts::Obstacle;
+use crate::facts::{Fault, Obstacle};
 use crate::process::Launch;
 use crate::text;
 use crate::workflow::{Preconditions, WORKER};
@@ -37,6 +37,7 @@ impl Preflight {
     pub async fn of(setting: &mut Setting, is_new: bool, needs_agent: bool) -> Result<Self, Refusal> {
         let seats = rendered(setting)?;
         let mut preflight = Self::default();
+        preflight.confinement(setting, is_new).await;
         let is_elsewhere = setting.workspace.root() != setting.workspace.original();
         if is_elsewhere || seats.iter().any(|seat| seat.instance.has_worktree()) {
             setting.redirect_imports().await?;
@@ -144,6 +145,19 @@ impl Preflight {
 
     fn require(&mut self, holds: bool, [fine, cause, cure]: [String; 3]) {
         self.add(if holds { Diagnosis::Fine(fine) } else { Diagnosis::Obstacle(Obstacle { cause, cure }) });
+    }
+
+    async fn confinement(&mut self, setting: &mut Setting, is_new: bool) {
+        let Err(why) = setting.prepare_confinement().await else {
+            self.findings.extend(setting.warnings_about_writable().into_iter().map(Diagnosis::Warning));
+            let fine =
+                "commands can write only in the project, temporary directories, caches and `policy.writable`"
+                    .to_owned();
+            return self.findings.extend(setting.workflow.policy.confine.then_some(Diagnosis::Fine(fine)));
+        };
+        self.add(Diagnosis::Obstacle(confinement::obstacle(&why, is_new)));
+        // The run is refused. The rest of the preflight can still find what else is wrong.
+        setting.usual_confinement = None;
     }
 
     async fn preconditions(&mut self, setting: &Setting, seat: &Seat) -> Result<(), Refusal> {
@@ -283,8 +297,7 @@ impl Preflight {
                     cure,
                 )));
             }
-            let mut session = match Session::open(&setting.spawner, &options, &Opening::fresh(), limit).await
-            {
+            let mut session = match first_session(setting, &options).await {
                 Ok(session) => session,
                 Err(fault) => {
                     let cure = format!(
@@ -358,6 +371,24 @@ impl Preflight {
         }
         Ok(())
     }
+}
+
+/// An ACP agent is confined as a whole, and on its first start it may have to create its settings. So if it fails, it is
+/// started once without confinement, and ended before it has had a prompt.
+async fn first_session(setting: &Setting, options: &Options) -> Result<Session, Fault> {
+    let limit = setting.workflow.limits.startup_timeout;
+    let open = async |options| Session::open(&setting.spawner, options, &Opening::fresh(), limit).await;
+    let opened = open(options).await;
+    if opened.is_ok() || options.confinement.is_none() || options.settings.driver.backend != Backend::Acp {
+        return opened;
+    }
+    let unconfined = Options { confinement: None, ..options.clone() };
+    open(&unconfined).await?.close().await;
+    open(options).await.map_err(|fault| {
+        let cause =
+            "it starts only without confinement, so add the place that it writes to `policy.writable`";
+        Fault::new(fault.kind, format!("{}; {cause}", fault.detail))
+    })
 }
 
 /// Each phase's seat, if all templates hold with the run's inputs.

@@ -3,22 +3,23 @@
 use std::sync::Arc;
 
 use super::cast::Cast;
-use super::drive::{Held, Runner};
+use super::drive::{Held, Opening, Runner};
 use super::host::{self, LockFile};
 use super::ledger::Ledger;
 use super::open::{check_pilot, hold_conversation, rehearse, warned};
 use super::preflight::Preflight;
+use super::returning::{self, Findings};
 use super::setting::Setting;
 use super::{Refusal, store, worktrees};
 use crate::disk::DiskError;
 use crate::document::Document;
-use crate::engine::{Event, NodeId, Pilot, Record, Reload, Resume, Run, Scope};
+use crate::engine::{Event, NodeId, Outside, Pilot, Record, Reload, Resume, Run, Scope};
 use crate::facts::{RunId, Tree, Usd};
 use crate::process::Spawner;
 use crate::text;
 use crate::tools::Extensions;
 use crate::workflow::{Instance, Workflow};
-use crate::workspace::{self, Lock, Workspace};
+use crate::workspace::{self, Lock, UserWork, Workspace};
 
 #[derive(Default)]
 pub struct Resumption {
@@ -34,6 +35,8 @@ pub struct Resumption {
     pub pilot: Option<Pilot>,
     /// Items to go on without.
     pub give_up: Vec<String>,
+    /// What has been added to the working tree since, and is not committed, may be published too.
+    pub allow_dirty: bool,
     /// The workflow as it is now, to go on with.
     pub edited: Option<Workflow>,
     pub extensions: Extensions,
@@ -42,7 +45,18 @@ pub struct Resumption {
 impl Resumption {
     /// Whether it asks for more than that the run go on.
     pub fn has_orders(&self) -> bool {
-        let Self { is_retry: _, budget, note, published, from, pilot, give_up, edited, extensions: _ } = self;
+        let Self {
+            is_retry: _,
+            budget,
+            note,
+            published,
+            from,
+            pilot,
+            give_up,
+            edited,
+            allow_dirty: _,
+            extensions: _,
+        } = self;
         budget.is_some()
             || note.is_some()
             || *published
@@ -80,8 +94,18 @@ impl Reopening {
         workspace: Workspace,
         spawner: Spawner,
     ) -> Result<Self, Refusal> {
-        let Resumption { is_retry, budget, note, published, from, pilot, give_up, edited, extensions } =
-            resumption;
+        let Resumption {
+            is_retry,
+            budget,
+            note,
+            published,
+            from,
+            pilot,
+            give_up,
+            edited,
+            allow_dirty: _,
+            extensions,
+        } = resumption;
         let (id, is_recast) = (run.start().run_id.clone(), edited.is_some());
         let edited = edited.filter(|it| it.source.digest() != *run.workflow_digest()).map(Arc::new);
         let reload = edited.as_ref().map(|edited| reload(&run, edited, &workspace)).transpose()?;
@@ -125,14 +149,29 @@ impl Reopening {
         }
         setting.cast = Arc::new(if is_recast { Cast::choose(&setting, frozen.sources)? } else { frozen });
         let tree = run.tree().clone();
-        let resume =
-            Resume { granted: !is_retry, budget_usd: budget, note, pilot, give_up, tree, has_branch: false };
+        let resume = Resume {
+            granted: !is_retry,
+            budget_usd: budget,
+            note,
+            pilot,
+            give_up,
+            tree,
+            has_branch: false,
+            outside: None,
+        };
         Ok(Self { run, setting, resume, from, reload, is_recast, confirmation })
     }
 
     /// The events with which the run goes on.
-    pub fn events(&self, tree: Tree, has_branch: bool) -> Result<Vec<(Scope, Event)>, Refusal> {
-        let resuming = self.run.resume(Resume { tree, has_branch, ..self.resume.clone() }, self.from);
+    pub fn events(
+        &self,
+        tree: Tree,
+        has_branch: bool,
+        outside: Option<Outside>,
+    ) -> Result<Vec<(Scope, Event)>, Refusal> {
+        let outside = outside.map(Box::new);
+        let resuming =
+            self.run.resume(Resume { tree, has_branch, outside, ..self.resume.clone() }, self.from);
         let reopened = resuming.iter().filter_map(|(_, event)| {
             if let Event::PhaseReopened(it) = event { Some(&it.reset) } else { None }
         });
@@ -167,32 +206,52 @@ pub(super) async fn reopen(
     run: Run,
     resumption: Resumption,
 ) -> Result<Runner, Refusal> {
-    let start = run.start().clone();
+    let (start, allow_dirty, note) = (run.start().clone(), resumption.allow_dirty, resumption.note.clone());
     let mut reopening =
         Reopening::new(run, resumption, store::own_workspace(&checkout, &start)?, lock.spawner())?;
     let Reopening { run, setting, .. } = &reopening;
     let lock_file = LockFile::take(setting)?;
     let conversation = hold_conversation(&checkout, start.session.as_ref())?;
+    let (workspace, mut user_work) = (&setting.workspace, setting.load_user_work(note.as_deref()));
+    checkout.reclaim_moved_worktrees(&start.run_id).await?;
     if start.worktree {
-        find_worktree(&checkout, setting, run).await?;
+        find_worktree(&checkout, setting, run, &mut user_work).await?;
     }
     host::keep_out_of_the_tree(setting)?;
+    let downtime = user_work.downtime(run.base().head.as_ref()).await?;
+    returning::require_same_place(workspace, run, &downtime).await?;
+    let mut findings = Findings::of(workspace, run, &mut user_work, downtime).await?;
+    let outside = findings.outside(workspace, run).await?;
     let branch = checkout.commit_named(&format!("refs/heads/{}", workspace::branch_of(&start.run_id))).await;
-    let events = reopening.events(setting.workspace.snapshot().await?, branch.is_some())?;
+    let events = reopening.events(findings.now.clone(), branch.is_some(), outside.clone())?;
 
-    let goes_back = events.iter().any(|(_, event)| matches!(event, Event::PhaseReopened(_)));
+    let goes_back =
+        events.iter().any(|(_, event)| matches!(event, Event::PhaseReopened(_) | Event::Reloaded(_)));
+    let (has_work_left, publishes) =
+        (goes_back || !run.is_over(), run.workflow().phases.iter().any(|it| it.publish));
+    if publishes && has_work_left && !allow_dirty {
+        findings.refuse_unrelated_files(workspace, run).await?;
+    }
+    if (publishes && has_work_left)
+        || (start.worktree && (has_work_left || run.published() != Some(&findings.now)))
+    {
+        workspace.tip_to_build_on(&start.run_id).await?;
+    }
+    findings.keep(workspace, run, outside.as_ref()).await?;
+    let origin = findings.origin(setting, run).await?;
     let needs_agent = run.has_turns_left() || (goes_back && run.workflow().prompts().next().is_some());
     let script = start.rehearsal.then(|| store::script(&setting.run_dir())).transpose()?;
     let model = rehearse(&mut reopening.setting, script.as_ref()).await?;
     let mut preflight = Preflight::of(&mut reopening.setting, false, needs_agent).await?;
-    let warnings = preflight.clear().await?;
+    let warnings = [findings.notices, preflight.clear().await?].concat();
 
     reopening.freeze(script.as_ref())?;
     let Reopening { run, setting, .. } = reopening;
     let ledger = Ledger::open(&setting, run)?;
     let held =
         Held { _conversation: conversation, _lock_file: lock_file, _lock: lock, _model: model, script };
-    Ok(Runner::new(setting, ledger, preflight, warned(events, warnings), held))
+    let opening = Opening { events: warned(events, warnings), tree: findings.now, user_work, origin };
+    Ok(Runner::new(setting, ledger, preflight, opening, held))
 }
 
 fn reload(run: &Run, edited: &Arc<Workflow>, workspace: &Workspace) -> Result<Box<Reload>, Refusal> {
@@ -217,16 +276,22 @@ pub(super) fn find(run: &Run, name: &str) -> Result<NodeId, Refusal> {
 }
 
 /// `clean` may have removed it, or the run may come from another machine.
-async fn find_worktree(checkout: &Workspace, setting: &Setting, run: &Run) -> Result<(), Refusal> {
+async fn find_worktree(
+    checkout: &Workspace,
+    setting: &Setting,
+    run: &Run,
+    user_work: &mut UserWork,
+) -> Result<(), Refusal> {
     let (id, own) = (&setting.order.run_id, &setting.workspace);
     if !own.is_made() {
         let tree = checkout.kept_as(id, &own.saved_as()).await?.unwrap_or_else(|| run.tree().clone());
-        let head = match &run.start().head {
+        let head = match &run.base().head {
             Some(head) => checkout.commit_named(&head.0).await,
             None => None,
         };
         worktrees::make_own(setting, checkout, head, Some(&tree)).await?;
         own.unshelve_evidence(id).await?;
+        user_work.note_new_worktree().await?;
     }
     Ok(own.forget_saved(id).await?)
 }

@@ -15,7 +15,7 @@ use crate::engine::{NodeId, Run};
 use crate::policy::{Guard, Places};
 use crate::shell::Pattern;
 use crate::workflow::{self, CheckKind, Instance, Permissions, Phase, Prompt, Template, Values};
-use crate::workspace::{self, Workspace};
+use crate::workspace::{self, UserWork, Workspace};
 use crate::{disk, tools};
 
 #[derive(Clone)]
@@ -52,6 +52,19 @@ impl Seat {
             }
         }
         Ok(watched)
+    }
+}
+
+/// A directory that the workflow names, as it is reached from the project in `workspace`. A worktree has neither what
+/// git ignores nor what lies beside the checkout, so those are taken from the checkout.
+pub fn locate_dir(written: &str, workspace: &Workspace) -> String {
+    let (project, checkout) = (workspace.project(), workspace.checkout_project());
+    let is_here =
+        || disk::stays_inside(written.trim_start_matches("./").as_ref()) && project.join(written).exists();
+    if checkout == project || is_here() {
+        written.to_owned()
+    } else {
+        checkout.join(written).display().to_string()
     }
 }
 
@@ -113,6 +126,7 @@ impl Setting {
     pub fn checker(&self, seat: &Seat) -> Checker {
         let mut variables = self.phase_variables(seat);
         variables.extend(self.overrides.iter().cloned().chain(self.python_variables(seat, None)));
+        variables.extend(UserWork::trace_variables(&self.run_dir()));
         if seat.phase().publish {
             let report = store::sealed_dir(&self.run_dir()).join("report.md");
             variables.insert("AUTOPILOT_BRANCH".to_owned(), workspace::branch_of(&self.order.run_id));
@@ -123,6 +137,7 @@ impl Setting {
             project: seat.workspace.project().to_owned(),
             variables: variables.into_iter().collect(),
             secrets: Arc::clone(&self.secrets),
+            confinement: self.confinement(&seat.workspace),
         }
     }
 
@@ -132,12 +147,8 @@ impl Setting {
         let given = self.order.model.clone().filter(|_| settings.driver == self.workflow.main_driver());
         let escalated = prompt.escalate.as_ref().filter(|step| attempt >= step.attempt.get());
         settings.model = escalated.map(|step| step.model.clone()).or(given).or(settings.model);
-        // A worktree has neither what git ignores, nor what lies beside the checkout.
-        let checkout = seat.workspace.checkout_project();
-        for dir in settings.add_dirs.iter_mut().chain(&mut settings.plugins).filter(|_| checkout != project) {
-            if !disk::stays_inside(dir.trim_start_matches("./").as_ref()) || !project.join(&*dir).exists() {
-                *dir = checkout.join(&*dir).display().to_string();
-            }
+        for dir in settings.add_dirs.iter_mut().chain(&mut settings.plugins) {
+            *dir = locate_dir(dir, &seat.workspace);
         }
         if project != self.workspace.project() {
             settings.add_dirs.push(self.evidence_dir().display().to_string());
@@ -171,10 +182,12 @@ impl Setting {
             Backend::Claude | Backend::Codex | Backend::Acp => self.variables(&seat.values),
         };
         variables.extend(self.python_variables(seat, settings.env.get(PYTHONPATH)));
+        variables.extend(UserWork::trace_variables(&self.run_dir()));
         Options {
             default_model: self.default_models.get(&seat.instance.path.without_items()).cloned(),
             program: self.program(&settings.driver),
             isolation: None,
+            confinement: self.confinement_with(&seat.workspace, settings.add_dirs.clone()),
             dir: project.to_owned(),
             settings,
             variables,
@@ -192,10 +205,11 @@ impl Setting {
     }
 
     /// For the calls of an agent that is started with `options`.
-    pub fn agent_guard(&self, seat: &Seat, Options { settings, dir, .. }: &Options) -> Guard {
+    pub fn agent_guard(&self, seat: &Seat, Options { settings, dir, confinement, .. }: &Options) -> Guard {
         let also_open =
             settings.add_dirs.iter().chain(&settings.plugins).map(|added| dir.join(added)).collect();
-        let places = Places { also_open, is_frozen: !seat.instance.writes(), ..self.places(&seat.workspace) };
+        let (is_frozen, confinement) = (!seat.instance.writes(), confinement.clone());
+        let places = Places { also_open, is_frozen, confinement, ..self.places(&seat.workspace) };
         Guard::new(&self.workflow.policy, places)
     }
 

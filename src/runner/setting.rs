@@ -1,14 +1,15 @@
 //! What stays the same for as long as a process has a run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::RwLock;
 
 use super::cast::Cast;
 use crate::backend::Driver;
 use crate::checks::Tests;
+use crate::confine::Confinement;
 use crate::disk::DiskError;
 use crate::engine::{Run, Start};
 use crate::evidence;
@@ -54,6 +55,10 @@ pub struct Setting {
     /// The model that each phase without one gets, by its path without items.
     pub default_models: BTreeMap<String, String>,
     pub extensions: Extensions,
+    /// The part of the confinement that is the same for every command. `None` to go without any.
+    pub usual_confinement: Option<Arc<Confinement>>,
+    /// The paths that the user has been told were refused.
+    pub told_refusals: Arc<Mutex<BTreeSet<PathBuf>>>,
 }
 
 impl Setting {
@@ -69,6 +74,8 @@ impl Setting {
         let goal_file = workspace.run_dir(&order.run_id).join(evidence::GOAL);
         Self {
             goal_file,
+            usual_confinement: workflow.policy.confine.then(|| Arc::new(Confinement::usual())),
+            told_refusals: Arc::default(),
             overrides: Vec::new(),
             redirection: None,
             order,
@@ -141,6 +148,7 @@ pub fn secrets(workflow: &Workflow, more: Vec<(String, String)>) -> Arc<Secrets>
     let agents = workflow.prompts().map(|prompt| &prompt.agent);
     let written = agents
         .flat_map(|agent| agent.env.iter().chain(agent.mcp_servers.values().flat_map(|server| &server.env)));
-    let written = written.map(|(name, value)| (name.clone(), value.clone()));
+    let written =
+        written.map(|(name, value)| (name.clone(), value.clone())).chain(workflow.source.variables());
     Arc::new(Secrets::new(&workflow.policy.secrets, inherited.chain(written).chain(more)))
 }

@@ -100,16 +100,18 @@ pub fn secrets(checkout: &Workspace, id: &RunId) -> Result<Arc<Secrets>, Refusal
 pub(super) fn freeze(setting: &Setting, edition: u32, script: Option<&Document>) -> Result<(), DiskError> {
     let (dir, secrets) = (setting.run_dir(), &setting.secrets);
     let mut source = setting.workflow.source.clone();
-    disk::replace(
-        &dir.join(ORIGIN_FILE),
-        source.path.as_ref().map_or(source.name.as_ref(), |path| path.as_os_str()).as_bytes(),
-    )?;
+    disk::replace(&dir.join(ORIGIN_FILE), source.origin().as_bytes())?;
     // The copy goes into the evidence and to other machines, so it names no path of this one.
     source.relocate(setting.workspace.checkout(), Path::new(""));
-    source.path.take_if(|path| path.is_absolute() && !secrets.appear_in(&source.text));
-    source.name =
-        source.path.as_ref().map_or_else(|| setting.workflow.name.clone(), |path| path.display().to_string());
-    for text in source.files.values_mut().chain([&mut source.text]) {
+    let has_secret = source.texts().any(|text| secrets.appear_in(text));
+    source.path.take_if(|path| path.is_absolute() && !has_secret);
+    if !source.is_named_built_in() {
+        source.name = source
+            .path
+            .as_ref()
+            .map_or_else(|| setting.workflow.name.clone(), |path| path.display().to_string());
+    }
+    for text in source.texts_mut() {
         *text = secrets.redact(text).into_owned();
     }
     disk::replace_durably(&dir.join(evidence::edition(edition)), serde_json::json!(source).to_string())?;
@@ -146,11 +148,8 @@ fn thaw(checkout: &Workspace, run_dir: &Path, edition: u32, digest: &Digest) -> 
         fs::read(&path).and_then(|json| Ok(serde_json::from_slice::<Source>(&json)?)).at("read", &path)?;
     frozen.path = frozen.path.map(|path| checkout.checkout().join(path));
     // The copy may have had a secret taken out of it. The original will do if it is unchanged.
-    let original = frozen.path.as_ref().filter(|_| frozen.digest() != *digest);
-    let original = original.and_then(|path| Source::from_file(&frozen.name, path).ok());
-    let original = original.and_then(|source| {
-        Workflow::compile(Source { task: frozen.task.clone(), driver: frozen.driver.clone(), ..source }).ok()
-    });
+    let original = (frozen.digest() != *digest).then(|| frozen.read_again()).flatten();
+    let original = original.and_then(|source| Workflow::compile(source).ok());
     original
         .filter(|workflow| workflow.source.digest() == *digest)
         .map_or_else(|| Ok(Workflow::compile(frozen)?), Ok)
@@ -180,8 +179,7 @@ pub fn workflow_origin(checkout: &Workspace, id: &RunId) -> Result<String, Refus
     }
     let start = start(checkout, id)?;
     let run = replay(checkout, start)?;
-    let source = &run.workflow().source;
-    Ok(source.path.as_ref().map_or_else(|| source.name.clone(), |path| path.display().to_string()))
+    Ok(run.workflow().source.origin().to_string_lossy().into_owned())
 }
 
 pub(super) fn script(run_dir: &Path) -> Result<Document, DiskError> {

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use tempfile::TempDir;
+
 use super::Trouble;
 use super::seat::Seat;
 use super::setting::Setting;
@@ -47,7 +49,7 @@ impl Setting {
             CheckKind::Observed { .. } => return Ok(None),
             CheckKind::File { path, expect } => {
                 let result = checker.file(name, &seat.render(path)?, expect.as_ref(), denials);
-                return Ok(Some(Checked { result, output: None, tests: None }));
+                return Ok(Some(Checked { result, output: None, tests: None, refused: Vec::new() }));
             }
             CheckKind::Run(run) => run,
         };
@@ -70,6 +72,22 @@ impl Setting {
         }
         self.hold_to_baseline(seat, run, &mut checked, tree, baselines).await?;
         Ok(Some(checked))
+    }
+
+    /// This setting in a copy of the working tree, whose files are taken from `now` to `wanted`. The copy keeps the
+    /// ignored files, since tests need their dependencies, and it lasts as long as the directory.
+    pub async fn scratch_copy(&self, now: &Tree, wanted: &Tree) -> Result<(TempDir, Self), Trouble> {
+        let scratch = tempfile::Builder::new().prefix("autopilot-base-").tempdir()?;
+        let mut copy =
+            Self { workspace: self.workspace.copy(&scratch.path().join("base")).await?, ..self.clone() };
+        copy.workspace.overwrite(now, wanted).await?;
+        copy.redirect_imports().await?;
+        // The base's build must not be left where the user's next one would find it.
+        let target = copy.workspace.project().join("target").display().to_string();
+        copy.overrides = ["CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"]
+            .map(|name| (name.to_owned(), target.clone()))
+            .into();
+        Ok((scratch, copy))
     }
 
     /// Any check with the same command is held to the baseline, so that a loss shows in the phase that caused it.

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::cast::Sources;
-use super::{Base, NewRun, Refusal, load, store};
-use crate::engine::Status;
+use super::{NewRun, Refusal, load, store};
+use crate::engine::{Base, Status};
 use crate::evidence::Report;
 use crate::facts::{RunId, SessionId, Usd};
 use crate::workflow::{TASK, Task};
@@ -144,7 +144,7 @@ impl NewRun {
     pub async fn build_on(&mut self, checkout: &Workspace, earlier: Report) -> Result<(), Refusal> {
         if let Some(start) = journal::start(&checkout.run_dir(&earlier.run_id))?.filter(|it| it.worktree) {
             let head = earlier.commit.clone().or(start.head);
-            let is_unpublished = earlier.commit.is_none() && earlier.tree != start.tree;
+            let is_unpublished = earlier.commit.is_none() && earlier.tree != earlier.start_tree;
             let is_unmerged = match &head {
                 Some(commit) => checkout.is_unmerged_result(commit).await,
                 None => false,

@@ -1,18 +1,16 @@
 //! Making a worktree and merging it back. A kill may come at any point, so each step can be done again.
 
-use std::collections::BTreeSet;
-
 use super::checking::{unless_stopped, with_log};
-use super::guarding::Watch;
+use super::guarding::{MOST_TRIES, Watch};
 use super::job::Desk;
 use super::seat::Seat;
 use super::sessions::Sessions;
 use super::setting::Setting;
-use super::{Refusal, Trouble, command};
+use super::{Refusal, Trouble, command, confinement};
 use crate::engine::{Event, NodeId, Run, Worktree};
 use crate::facts::{Commit, Tree};
-use crate::text;
-use crate::workspace::{Change, Workspace};
+use crate::workspace::{Change, Error, Workspace};
+use crate::{journal, text};
 
 type Outcome = Result<Option<Event>, Trouble>;
 
@@ -73,7 +71,7 @@ async fn fill(desk: &Desk, own: &Workspace, worktree: &Worktree) -> Result<Tree,
         warn_of_kept(desk, &last, "were in its last worktree, and are not in the new one", paths).await?;
     }
     own.make(&head).await?;
-    own.switch(&worktree.base, &wanted).await?;
+    own.overwrite(&worktree.base, &wanted).await?;
     own.link_evidence(id, &setting.evidence_dir())?;
     Ok(wanted)
 }
@@ -127,47 +125,48 @@ impl Merging {
     /// The outer tree with the work in it, or else the event that fails the attempt.
     async fn carry_out(&self, desk: &Desk, own: &Workspace) -> Result<Result<Tree, Event>, Trouble> {
         let (outer, id) = (&self.outer.workspace, &desk.setting.order.run_id);
-        let (before, after) = match self.in_progress.clone() {
-            Some((before, after)) => {
-                keep_overwritten(desk, outer, &before, &after).await?;
-                (before, after)
+        let is_unmerged = self.in_progress.is_none() && own.is_made();
+        let nested = if is_unmerged { own.repositories_with_own_work().await? } else { Vec::new() };
+        if !nested.is_empty() {
+            return Ok(Err(unmergeable(
+                "would lose the work in these submodules or nested repositories",
+                &nested,
+            )));
+        }
+        // A merge that was cut off, or overtaken by an edit, is merged in its turn into what is there now.
+        let (mut unfinished, mut tries) = (self.in_progress.clone(), 0);
+        loop {
+            let before = self.look(desk, unfinished.is_none()).await?;
+            let (base, work) = unfinished.unwrap_or((self.worktree.base.clone(), self.worktree.tree.clone()));
+            let merge = outer.merge(&base, &before, &work).await?;
+            outer.keep(id, &self.name, &merge.tree).await?;
+            outer.keep(id, &format!("_base/{before}"), &before).await?;
+            if !merge.conflicts.is_empty() {
+                return Ok(Err(Event::Conflicted { paths: merge.conflicts, base: before, tree: merge.tree }));
             }
-            None => {
-                let nested = if own.is_made() { own.repositories_with_own_work().await? } else { Vec::new() };
-                if !nested.is_empty() {
-                    return Ok(Err(unmergeable(
-                        "would lose the work in these submodules or nested repositories",
-                        &nested,
-                    )));
-                }
-                let before = self.look(desk).await?;
-                let merge = outer.merge(&self.worktree.base, &before, &self.worktree.tree).await?;
-                outer.keep(id, &self.name, &merge.tree).await?;
-                outer.keep(id, &format!("_base/{before}"), &before).await?;
-                if !merge.conflicts.is_empty() {
-                    return Ok(Err(Event::Conflicted {
-                        paths: merge.conflicts,
-                        base: before,
-                        tree: merge.tree,
-                    }));
-                }
-                let unseen = outer.in_the_way(&before, &merge.tree).await?;
-                if !unseen.is_empty() {
-                    return Ok(Err(unmergeable("would overwrite files that git ignores there", &unseen)));
-                }
-                desk.record(Event::MergeStarted { before: before.clone(), after: merge.tree.clone() })
-                    .await?;
-                (before, merge.tree)
+            let unseen = outer.in_the_way(&outer.changes(&before, &merge.tree).await?);
+            if !unseen.is_empty() {
+                return Ok(Err(unmergeable("would overwrite files that git ignores there", &unseen)));
             }
-        };
-        outer.switch(&before, &after).await?;
-        Ok(Ok(if before == after && self.in_progress.is_none() { after } else { outer.snapshot().await? }))
+            desk.record(Event::MergeStarted { before: before.clone(), after: merge.tree.clone() }).await?;
+            tries += 1;
+            match outer.update(&before, &merge.tree).await {
+                Ok(()) if before == merge.tree => return Ok(Ok(before)),
+                Ok(()) => break,
+                Err(Error::Changed(_) | Error::InTheWay(_)) if tries < MOST_TRIES => {
+                    unfinished = Some((before, merge.tree))
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        desk.restore_user_work().await?;
+        Ok(Ok(outer.snapshot().await?))
     }
 
-    async fn look(&self, desk: &Desk) -> Result<Tree, Trouble> {
+    async fn look(&self, desk: &Desk, is_first_look: bool) -> Result<Tree, Trouble> {
         let (now, _) = self.outer.enforce(desk, None).await?;
         let strays = self.outer.workspace.changes(self.outer.base.as_ref().unwrap_or(&now), &now).await?;
-        if !strays.is_empty() {
+        if is_first_look && !strays.is_empty() {
             let paths = text::some_of(&Change::names(&strays), 10);
             let text = format!(
                 "while it worked in its worktree, something changed the tree that it merges into: {paths}"
@@ -180,22 +179,6 @@ impl Merging {
 
 fn unmergeable(harm: &str, paths: &[String]) -> Event {
     Event::unready("merge", &format!("it {harm}: {}", text::some_of(paths, 10)))
-}
-
-/// A person may have edited a file of a merge that was cut off.
-async fn keep_overwritten(
-    desk: &Desk,
-    outer: &Workspace,
-    before: &Tree,
-    after: &Tree,
-) -> Result<(), Trouble> {
-    let now = outer.snapshot().await?;
-    let mut paths = BTreeSet::from_iter(Change::names(&outer.changes(before, after).await?));
-    for side in [before, after] {
-        paths = &paths & &BTreeSet::from_iter(Change::names(&outer.changes(side, &now).await?));
-    }
-    warn_of_kept(desk, &now, "were neither merged nor as before, and are merged now", Vec::from_iter(paths))
-        .await
 }
 
 /// Only what was checked is merged. A person, or a process that the agent left, may have written more.
@@ -230,16 +213,25 @@ pub async fn make_own(
     };
     own.make(&head).await?;
     if let Some(tree) = tree {
-        own.switch(&own.snapshot().await?, tree).await?;
+        own.overwrite(&own.snapshot().await?, tree).await?;
     }
     if let Some(seat) = setting.seats(None)?.first()
         && let Some(setup) = setting.setup(seat, &setting.workflow.setup)
     {
+        // This comes before the preflight, which needs the worktree.
+        if let Err(why) = setting.prepare_confinement().await {
+            let is_new_run = journal::last_written(&setting.run_dir()).is_none();
+            return Err(Refusal::Obstacles(vec![confinement::obstacle(&why, is_new_run)]));
+        }
         let checked = command::set_up(&setting.checker(seat), seat, setup, &own.snapshot().await?).await?;
         if !checked.result.passed {
             own.discard().await?;
             let cause = format!("`setup` fails in the run's worktree: {}", checked.result.summary);
-            return Err(Refusal::obstacle(cause, "make it succeed in a fresh checkout"));
+            let cure = match checked.refused.is_empty() {
+                true => "make it succeed in a fresh checkout",
+                false => "allow that write, or keep `setup` from making it",
+            };
+            return Err(Refusal::obstacle(cause, cure));
         }
     }
     Ok(own.mark_as_made()?)

@@ -3,6 +3,7 @@
 //! This sees what is written, not what happens. A script, a variable or an alias can hide anything.
 
 mod commands;
+mod destructive;
 mod forge;
 mod proof;
 mod salvage;
@@ -13,6 +14,7 @@ use regex::Regex;
 use tree_sitter::{Node, Parser};
 
 pub use self::commands::{Command, commands};
+pub use self::destructive::{Destruction, Discard, Reach, destructions};
 pub use self::forge::{Moves, moves};
 pub use self::proof::{Proof, proof};
 

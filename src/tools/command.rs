@@ -10,7 +10,7 @@ use crate::workflow::{self, CommandTool};
 const MAX_VARIABLE_BYTES: usize = 64 << 10;
 
 pub async fn call(site: Site, tool: CommandTool, arguments: Map<String, Value>) -> Reply {
-    let mut launch = Launch::shell(&tool.command, &site.project);
+    let mut launch = Launch::shell(&tool.command, &site.project).confined(site.confinement.clone());
     // Only those that the schema names: `PATH` beside a checked `path` would otherwise take its variable.
     for name in tool.schema["properties"].as_object().into_iter().flat_map(Map::keys) {
         let value = arguments.get(name).filter(|value| !value.is_null()).map(workflow::as_text);

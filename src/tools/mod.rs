@@ -18,6 +18,7 @@ use serde_json::{Map, Value};
 
 pub use self::extension::{CallerTool, Decision, Extensions, ToolCall, ToolOutcome};
 use crate::agent::Tool;
+use crate::confine::Confinement;
 use crate::facts::{Claim, ClaimStatus, Finding};
 use crate::process::{Finished, Launch, Spawner};
 use crate::secrets::Secrets;
@@ -198,6 +199,7 @@ pub struct Site {
     pub project: PathBuf,
     pub variables: Vec<(String, String)>,
     pub secrets: Arc<Secrets>,
+    pub confinement: Option<Confinement>,
 }
 
 impl Site {

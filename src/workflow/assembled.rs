@@ -8,7 +8,14 @@ use crate::catalog::{Agent, tools};
 impl Workflow {
     /// Of this workflow's own settings it takes the guards, and what the agent's tools need. `test` is its final check.
     pub fn for_assembled(&self, agent: &Agent, problem: &str, test: Option<&str>) -> String {
-        let own = json!(self.source.text.parse::<toml::Table>().unwrap_or_default());
+        let own = json!(
+            self.source
+                .settings
+                .as_ref()
+                .unwrap_or(&self.source.text)
+                .parse::<toml::Table>()
+                .unwrap_or_default()
+        );
         let has = |name: String| agent.tools.iter().flatten().any(|entry| *entry == name);
         let is_served = |name: &str| has(format!("{}{name}", tools::SERVED));
         let commands = own["tool"].as_array().into_iter().flatten();

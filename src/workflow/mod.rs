@@ -10,6 +10,7 @@ mod instance;
 mod kit;
 mod outputs;
 mod phase;
+mod settings;
 mod source;
 mod syntax;
 mod task;
@@ -74,6 +75,8 @@ pub struct Workflow {
 pub struct Limits {
     pub stall_after: u32,
     pub budget: Option<Usd>,
+    /// Whether the budget is the user's own, and not a built-in workflow's.
+    pub is_budget_declared: bool,
     pub budget_tokens: Option<u64>,
     pub timeout: Duration,
     pub idle_timeout: Duration,
@@ -98,6 +101,9 @@ pub struct Policy {
     pub secrets: Vec<String>,
     pub permissions: Permissions,
     pub confine: bool,
+    /// `confine = true` is written out, which also holds what file tools may read.
+    pub confines_reading: bool,
+    pub writable: Vec<String>,
     pub sandbox: bool,
 }
 
@@ -118,14 +124,18 @@ impl Policy {
         add(&mut self.default_denials, &other.default_denials);
         add(&mut self.secrets, &other.secrets);
         self.has_declared_denials |= other.has_declared_denials;
-        (self.confine, self.sandbox) = (self.confine || other.confine, self.sandbox || other.sandbox);
+        // Its phases can't work without the places that it names.
+        add(&mut self.writable, &other.writable);
+        self.confine |= other.confines_reading;
+        self.confines_reading |= other.confines_reading;
+        self.sandbox |= other.sandbox;
         if self.permissions == Permissions::Auto || other.permissions == Permissions::Allowlist {
             self.permissions = other.permissions;
         }
     }
 
     /// The keys that restrict the agent, each with its value.
-    pub fn in_words(&self) -> [(&'static str, String); 7] {
+    pub fn in_words(&self) -> [(&'static str, String); 8] {
         [
             ("read_only", format!("{:?}", self.read_only_globs)),
             ("deny_commands", format!("{:?}", self.deny_commands)),
@@ -133,6 +143,7 @@ impl Policy {
             ("secrets", format!("{:?}", self.secrets)),
             ("permissions", serde_json::json!(self.permissions).to_string()),
             ("confine", self.confine.to_string()),
+            ("writable", format!("{:?}", self.writable)),
             ("sandbox", self.sandbox.to_string()),
         ]
     }

@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
 use super::by_products::{ByProducts, is_cache};
+use super::writing::Stamp;
 use super::{Error, Workspace, git, is_evidence};
 use crate::facts::Tree;
 
@@ -24,6 +26,11 @@ struct Status {
     dirty: Vec<PathBuf>,
 }
 
+fn rules_in(source: &str, file: &[u8]) -> BTreeSet<(String, String)> {
+    let text = String::from_utf8_lossy(file).replace('\u{feff}', "");
+    text.lines().map(|pattern| (source.to_owned(), pattern.trim_end().to_owned())).collect()
+}
+
 impl Workspace {
     /// The rules that are in force now.
     pub async fn ignore_rules(&self) -> Result<IgnoreRules, Error> {
@@ -31,24 +38,47 @@ impl Workspace {
         let inside = git::fields(&listed).map(git::path).filter(|path| path.ends_with(".gitignore"));
         let mut files: Vec<(String, PathBuf)> =
             inside.map(|path| (path.display().to_string(), self.root.join(path))).collect();
-        let config_home = std::env::var_os("XDG_CONFIG_HOME")
-            .map(PathBuf::from)
-            .or_else(|| Some(std::env::home_dir()?.join(".config")));
-        let global = self.git.line(["config", "--path", "core.excludesFile"]).await.ok().map(PathBuf::from);
-        let outside = [
-            global.or(config_home.map(|dir| dir.join("git/ignore"))),
-            Some(self.common_dir.join("info/exclude")),
-        ];
-        files.extend(outside.into_iter().flatten().map(|path| (OUTSIDE.to_owned(), path)));
+        files.extend(self.outside_rule_files().await.map(|path| (OUTSIDE.to_owned(), path)));
 
         let mut rules = BTreeSet::new();
         for (source, path) in files {
-            let text = String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).replace('\u{feff}', "");
-            rules.extend(text.lines().map(|pattern| (source.clone(), pattern.trim_end().to_owned())));
+            rules.extend(rules_in(&source, &fs::read(path).unwrap_or_default()));
         }
         // A tool's cache may ignore itself, rule and all.
         rules.extend(self.rules_for(&self.status().await?.ignored).await?.into_iter().map(|(_, rule)| rule));
         Ok(IgnoreRules(rules))
+    }
+
+    async fn outside_rule_files(&self) -> impl Iterator<Item = PathBuf> + use<> {
+        let config_home = std::env::var_os("XDG_CONFIG_HOME")
+            .map(PathBuf::from)
+            .or_else(|| Some(std::env::home_dir()?.join(".config")));
+        let global = self.git.line(["config", "--path", "core.excludesFile"]).await.ok().map(PathBuf::from);
+        let global = global.or(config_home.map(|dir| dir.join("git/ignore")));
+        global.into_iter().chain([self.common_dir.join("info/exclude")])
+    }
+
+    /// Adds the rules that the user has added since a run stopped, at `time` and on the tree `left`. They hide nothing
+    /// of the run's making.
+    pub async fn add_users_rules(
+        &self,
+        IgnoreRules(known): &mut IgnoreRules,
+        (left, now): (&Tree, &Tree),
+        time: Option<SystemTime>,
+    ) -> Result<(), Error> {
+        for path in self.changed_paths(left, now).await?.iter().filter(|path| path.ends_with(".gitignore")) {
+            let source = path.display().to_string();
+            let read = async |tree| {
+                rules_in(&source, self.file_in(tree, &source).await.unwrap_or_default().as_bytes())
+            };
+            known.extend(&read(now).await - &read(left).await);
+        }
+        let is_edited =
+            |path: &PathBuf| Stamp::of(path).zip(time).is_some_and(|(stamp, time)| stamp.is_after(time));
+        for path in self.outside_rule_files().await.filter(is_edited) {
+            known.extend(rules_in(OUTSIDE, &fs::read(path).unwrap_or_default()));
+        }
+        Ok(())
     }
 
     /// In words: dirty submodules and, if the rules `at_start` are given, what has been ignored since.

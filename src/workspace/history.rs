@@ -49,9 +49,21 @@ impl Workspace {
         git.with_work_tree(to, &self.git_dir).run(["checkout-index", "--all"]).await.map(drop)
     }
 
-    /// Makes the working directory, whose tree is `now`, hold `wanted`.
-    pub async fn switch(&self, now: &Tree, wanted: &Tree) -> Result<(), Error> {
-        self.put_back(wanted, &self.changes(wanted, now).await?).await
+    /// The tip of the run's branch, if the run may add a commit to it: the tip is as the run made it, and the branch is
+    /// not checked out.
+    pub async fn tip_to_build_on(&self, run: &RunId) -> Result<Option<Commit>, Error> {
+        let branch = branch_of(run);
+        let Some(tip) = self.commit_named(&format!("refs/heads/{branch}")).await else { return Ok(None) };
+        // A rebase or an amendment keeps the message, and not the tree that it names.
+        let own_words = format!(" by autopilot run {run}, on tree {}.", self.tree_of(&tip).await?);
+        if !self.git.line(["cat-file", "commit", &tip.0]).await?.contains(&own_words) {
+            return Err(Error::ForeignCommits(branch));
+        } else if let Some(dir) = self.user_of_branch(&branch).await?.filter(|_| !self.is_hollow) {
+            let cause =
+                format!("branch `{branch}` is checked out in {}, so the run can't add to it", dir.display());
+            return Err(Error::InUse(format!("{cause}; switch to another branch there")));
+        }
+        Ok(Some(tip))
     }
 
     /// Commits `tree`, with the directory `evidence` as the run's, to the run's branch.
@@ -68,16 +80,7 @@ impl Workspace {
         let how = if verified { "Verified" } else { "Made, and not verified," };
         let message = format!("{subject}\n\n{how} by autopilot run {run}, on tree {tree}.\n");
         let branch = format!("refs/heads/{}", branch_of(run));
-        let tip = self.commit_named(&branch).await;
-        if let Some(tip) = &tip
-            && !self
-                .git
-                .line(["cat-file", "commit", &tip.0])
-                .await?
-                .contains(&format!(" by autopilot run {run}, on tree "))
-        {
-            return Err(Error::ForeignCommits(branch_of(run)));
-        }
+        let tip = self.tip_to_build_on(run).await?;
         let parent = tip.as_ref().or(start);
 
         let (_inner, of_evidence) = self.scratch_index(None)?;
@@ -124,13 +127,13 @@ impl Workspace {
             .git
             .line([
                 "for-each-ref",
-                "--format=%(refname:lstrip=3) %(objectname)",
+                "--format=%(objecttype) %(refname:lstrip=3) %(objectname)",
                 &format!("refs/autopilot/{run}/"),
             ])
             .await?;
         Ok(listed
             .lines()
-            .filter_map(|line| line.split_once(' '))
+            .filter_map(|line| line.strip_prefix("tree ")?.split_once(' '))
             .map(|(name, tree)| (name.to_owned(), Tree(tree.to_owned())))
             .collect())
     }
@@ -159,6 +162,10 @@ impl Workspace {
         let parent = self.commit_named(start.map_or("HEAD", |start| &start.0)).await;
         let commit =
             self.commit_of(tree, parent.as_ref(), &format!("Unfinished work of autopilot run {run}")).await?;
+        self.create_branch(branch, &commit).await
+    }
+
+    pub async fn create_branch(&self, branch: &str, commit: &Commit) -> Result<(), Error> {
         self.git.run(["update-ref", &format!("refs/heads/{branch}"), &commit.0, ""]).await.map(drop)
     }
 

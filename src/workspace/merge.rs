@@ -1,12 +1,7 @@
 //! Merging trees, without touching a file.
 
-use std::collections::BTreeSet;
-
-use walkdir::{DirEntry, WalkDir};
-
-use super::by_products::ByProducts;
 use super::{Error, Workspace, git};
-use crate::facts::{ChangeKind, Commit, Tree};
+use crate::facts::{Commit, Tree};
 
 /// `git merge-tree --write-tree` came with it.
 const OLDEST_GIT: (u32, u32) = (2, 38);
@@ -51,25 +46,6 @@ impl Workspace {
         // A directory that was renamed two ways conflicts in no one file.
         conflicts.extend((!is_clean && conflicts.is_empty()).then(|| ".".to_owned()));
         Ok(Merge { tree, conflicts })
-    }
-
-    /// The files that are on disk and in no tree, and that a switch from `before` to `after` would destroy.
-    pub async fn in_the_way(&self, before: &Tree, after: &Tree) -> Result<Vec<String>, Error> {
-        let (changes, by_products) = (self.changes(before, after).await?, ByProducts::load(self));
-        let of_kind = |kind| {
-            changes.iter().filter(move |change| change.kind == kind).map(|change| change.path.as_path())
-        };
-        let going = BTreeSet::from_iter(of_kind(ChangeKind::Deleted));
-        let mut found = BTreeSet::new();
-        for path in of_kind(ChangeKind::Added) {
-            let below = WalkDir::new(self.root.join(path)).follow_root_links(false).into_iter().flatten();
-            let above = path.ancestors().map(|dir| self.root.join(dir));
-            let all = below.map(DirEntry::into_path).chain(above);
-            let files = all.filter(|it| it.symlink_metadata().is_ok_and(|found| !found.is_dir()));
-            found.extend(files.filter_map(|file| Some(file.strip_prefix(&self.root).ok()?.to_owned())));
-        }
-        found.retain(|path| !path.ancestors().any(|it| going.contains(it)) && !by_products.holds(path));
-        Ok(found.iter().map(|path| path.display().to_string()).collect())
     }
 
     /// Says why this git can't merge trees, if it can't.

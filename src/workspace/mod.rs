@@ -2,20 +2,24 @@
 //!
 //! A workspace is any working tree: the user's own, which is called the checkout, or a worktree of a run's.
 //!
-//! The user's index, HEAD, branches and stash are read, and never written. A run's own branches and
-//! worktrees are the exception.
+//! The user's index, HEAD, branches and stash are written only to put back what a command of the run has destroyed.
 
 mod by_products;
+mod combining;
 mod compare;
 mod copy;
 mod git;
+mod head;
 mod hidden;
 mod history;
+mod left_out;
 mod lock;
 mod merge;
 mod remote;
 mod snapshot;
+mod user_work;
 mod worktrees;
+mod writing;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -26,13 +30,16 @@ pub use self::by_products::is_cache;
 pub use self::compare::Change;
 use self::git::Git;
 pub use self::git::unquoted;
+pub use self::head::Head;
 pub use self::hidden::IgnoreRules;
 pub use self::history::branch_of;
 pub use self::lock::{Lock, LockError, hold, is_locked, try_hold, wait_to_hold};
 pub use self::remote::Remote;
+pub use self::user_work::{Downtime, Origin, UserWork, touch};
 use crate::disk::DiskError;
 use crate::facts::{Digest, RunId};
 use crate::process::Spawner;
+use crate::text;
 use crate::workflow::{EVIDENCE_DIR, WORKFLOW_FILE};
 
 #[derive(Debug, thiserror::Error)]
@@ -44,9 +51,16 @@ pub enum Error {
     #[error("`git` is not on PATH\n  install git")]
     NoGit,
     #[error(
-        "branch `{0}` has commits that the run did not make, and its next one would undo them; rename the branch"
+        "branch `{0}` has commits that the run did not make, and its next one would undo them\n  keep them under another name, and the run makes its branch anew: git branch -m {0} NEW-NAME"
     )]
     ForeignCommits(String),
+    #[error("these changed just as they were about to be written, and are left as they are: {}", text::some_of(.0, 10))]
+    Changed(Vec<String>),
+    #[error("these would be overwritten, and git ignores them or does not know them: {}; move them away", text::some_of(.0, 10))]
+    InTheWay(Vec<String>),
+    /// Somebody else is at work in the working tree or on the branch.
+    #[error("{0}")]
+    InUse(String),
     #[error("`{command}` failed: {said}")]
     Command { command: String, said: String },
     #[error("the remote {url} can't be used: {said}\n  see that `git ls-remote` and `git push` work with it")]
@@ -56,6 +70,13 @@ pub enum Error {
     Refused(Box<Self>),
     #[error(transparent)]
     Disk(#[from] DiskError),
+}
+
+impl Error {
+    /// Whether autopilot has held back, so as not to overwrite what somebody else has done.
+    pub fn is_interference(&self) -> bool {
+        matches!(self, Self::ForeignCommits(_) | Self::Changed(_) | Self::InTheWay(_) | Self::InUse(_))
+    }
 }
 
 /// No project's evidence is part of a tree, or in a repository of several, each would make the others' stale.
@@ -151,6 +172,11 @@ impl Workspace {
 
     pub fn checkout(&self) -> &Path {
         &self.checkout
+    }
+
+    /// The git directory that all working trees of the repository share.
+    pub fn common_dir(&self) -> &Path {
+        &self.common_dir
     }
 
     pub fn original(&self) -> &Path {

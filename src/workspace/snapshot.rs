@@ -1,4 +1,4 @@
-//! Trees: taking one, keeping one, and putting part of one back.
+//! Trees: taking one, and keeping one.
 //!
 //! A tree is built in a scratch copy of the user's index. So it is what `git add -A` and a commit would
 //! give, with the user's own stat cache to make that quick. Each file that differs from the index is read
@@ -6,7 +6,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use tempfile::TempDir;
 
@@ -14,11 +14,14 @@ use super::by_products::{self, ByProducts};
 use super::git::{self, Git};
 use super::{Change, Error, Workspace, is_evidence};
 use crate::disk::At;
-use crate::facts::{ChangeKind, RunId, Tree};
+use crate::facts::{ChangeKind, Commit, RunId, Tree};
 use crate::workflow::EVIDENCE_DIR;
 
 const START_ONLY_FILTERS: &[&str] = &["diff-files", "update-index", "write-tree"];
 const KEPT_FOR_GOOD: &str = "_put-back/";
+/// Two commits are kept beside the trees of a run, under these names.
+const START_COMMIT: &str = "_start-commit";
+pub(super) const PINNED_COMMITS: &str = "_users-commits";
 
 /// What `git ls-files` says of the working tree, sorted by what must be done about each path.
 #[derive(Default)]
@@ -133,11 +136,11 @@ impl Workspace {
     }
 
     fn sort_listing<'a>(&self, output: &'a [u8], by_products: &ByProducts) -> Listing<'a> {
-        let mut listing = Listing::default();
+        let (mut listing, left_out) = (Listing::default(), self.left_out());
         for (tag, name) in git::fields(output).filter_map(|entry| Some((entry[0], entry.get(2..)?))) {
             let path = git::path(name);
             match tag {
-                b'?' if is_evidence(path) || by_products.holds(path) => {}
+                b'?' if is_evidence(path) || by_products.holds(path) || left_out.contains(path) => {}
                 b'?' if name.ends_with(b"/") => listing.repositories.push(path),
                 b'?' => listing.untracked.push(path),
                 _ if is_evidence(path) => listing.evidence.push(path),
@@ -172,46 +175,36 @@ impl Workspace {
 
     /// Keeps `tree` from git's garbage collection, as `refs/autopilot/<run>/<name>`.
     pub async fn keep(&self, run: &RunId, name: &str, tree: &Tree) -> Result<(), Error> {
+        self.keep_object(run, name, &tree.0).await
+    }
+
+    /// Keeps the commit that the run's branch is to follow, if it is here.
+    pub async fn keep_start_commit(&self, run: &RunId, commit: Option<&Commit>) {
+        if let Some(commit) = commit {
+            let _ = self.keep_object(run, START_COMMIT, &commit.0).await;
+        }
+    }
+
+    pub(super) async fn keep_object(&self, run: &RunId, name: &str, object: &str) -> Result<(), Error> {
         let reference = format!("refs/autopilot/{run}/{name}");
         // Only the run's own process writes these, so a lock on one was left by a crash.
         let _alone = self.keeping.lock().await;
         let _ = fs::remove_file(self.common_dir.join(format!("{reference}.lock")));
-        self.git.run(["update-ref", &reference, &tree.0]).await.map(drop)
+        self.git.run(["update-ref", &reference, object]).await.map(drop)
     }
 
     /// Keeps a tree with changes that are about to be undone. They may be a person's, so it outlasts the run.
     pub async fn keep_for_good(&self, run: &RunId, tree: &Tree) -> Result<(), Error> {
-        self.keep(run, &format!("{KEPT_FOR_GOOD}{tree}"), tree).await
+        self.keep_object_for_good(run, &tree.0).await
     }
 
-    /// Lets go of all the run's other trees.
+    pub(super) async fn keep_object_for_good(&self, run: &RunId, object: &str) -> Result<(), Error> {
+        self.keep_object(run, &format!("{KEPT_FOR_GOOD}{object}"), object).await
+    }
+
+    /// Lets go of all else that is kept for the run.
     pub async fn release_all(&self, run: &RunId) -> Result<(), Error> {
-        self.release(run, self.kept(run).await?.into_keys().filter(|name| !name.starts_with(KEPT_FOR_GOOD)))
-            .await
-    }
-
-    /// Undoes `changes`, which were made since `base`.
-    pub async fn put_back(&self, base: &Tree, changes: &[Change]) -> Result<(), Error> {
-        let (added, altered): (Vec<_>, Vec<_>) =
-            changes.iter().partition(|change| change.kind == ChangeKind::Added);
-        for path in added
-            .iter()
-            .map(|change| self.root.join(&change.path))
-            .filter(|path| path.is_symlink() || !path.is_dir())
-        {
-            // It is gone already if this has been cut off before.
-            if path.symlink_metadata().is_ok() {
-                fs::remove_file(&path).at("remove", &path)?;
-            }
-            let parents = path.ancestors().skip(1).take_while(|dir| !self.project.starts_with(dir));
-            let _ = parents.into_iter().try_for_each(fs::remove_dir);
-        }
-        if altered.is_empty() {
-            return Ok(());
-        }
-        let (_scratch, git) = self.scratch_index(None)?;
-        git.run(["read-tree", &base.0]).await?;
-        let paths: Vec<&PathBuf> = altered.iter().map(|change| &change.path).collect();
-        git.on_paths(&["checkout-index", "--force"], &paths).await.map(drop)
+        let names = self.kept(run).await?.into_keys().filter(|name| !name.starts_with(KEPT_FOR_GOOD));
+        self.release(run, names.chain([START_COMMIT, PINNED_COMMITS].map(String::from))).await
     }
 }

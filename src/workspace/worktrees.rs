@@ -9,25 +9,42 @@ use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use super::by_products::ByProducts;
+use super::writing::Stamp;
 use super::{Error, Workspace};
 use crate::disk::{self, At};
 use crate::facts::{Commit, Digest, NodePath, RunId, Tree};
+use crate::paths;
 
 /// In a worktree's own git directory, once it is whole and has been set up.
 const MADE: &str = "autopilot-made";
 
 /// Where the worktrees of the repository at `common_dir` go.
 pub(super) fn home(common_dir: &Path) -> PathBuf {
-    let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|dir| dir.is_absolute());
-    let state = variable("XDG_STATE_HOME").or_else(|| Some(std::env::home_dir()?.join(".local/state")));
-    let all = variable("AUTOPILOT_WORKTREES")
-        .unwrap_or_else(|| state.unwrap_or_else(std::env::temp_dir).join("autopilot/worktrees"));
+    let all =
+        paths::from_variable("AUTOPILOT_WORKTREES").unwrap_or_else(|| paths::state_home().join("worktrees"));
     // Git and the agent report paths with their links resolved.
     let real =
         all.ancestors().find_map(|dir| Some(dir.canonicalize().ok()?.join(all.strip_prefix(dir).ok()?)));
     real.unwrap_or(all).join(format!("{:.12}", Digest::of(common_dir.as_os_str().as_bytes())))
+}
+
+/// Where git has noted the worktree to be whose own git directory is `git_dir`.
+pub(super) fn recorded_root(git_dir: &Path) -> Option<PathBuf> {
+    Some(path_in(&git_dir.join("gitdir"), "")?.parent()?.to_owned())
+}
+
+/// The git directory that the worktree at `root` says is its own.
+fn claimed_git_dir(root: &Path) -> Option<PathBuf> {
+    path_in(&root.join(".git"), "gitdir: ")
+}
+
+fn path_in(file: &Path, prefix: &str) -> Option<PathBuf> {
+    let bytes = fs::read(file).ok()?;
+    let written = super::git::path(bytes.strip_prefix(prefix.as_bytes())?.trim_ascii_end());
+    Some(paths::resolve(&file.with_file_name("").join(written)))
 }
 
 fn names_in(dir: &Path) -> BTreeSet<String> {
@@ -100,6 +117,61 @@ impl Workspace {
         Ok(disk::replace(&self.git_dir.join(MADE), [])?)
     }
 
+    /// Why autopilot may not remove or replace what is at this worktree's place, if it may not.
+    pub fn reason_to_leave(&self) -> Option<String> {
+        let (root, recorded) = (self.root.display(), recorded_root(&self.git_dir));
+        let moved_to = recorded
+            .clone()
+            .filter(|dir| *dir != self.root && claimed_git_dir(dir).as_ref() == Some(&self.git_dir));
+        if let Some(dir) = moved_to {
+            let dir = dir.display();
+            Some(format!(
+                "the run's worktree is now at {dir}; to bring it back: git worktree move {dir} {root}"
+            ))
+        } else if recorded.as_ref() != Some(&self.root) && !names_in(&self.root).is_empty() {
+            Some(format!(
+                "{root} is not a worktree of this repository, and may belong to another clone that was at this path"
+            ))
+        } else if self.is_made() && self.git_dir.join("locked").exists() {
+            Some(format!("{root} is locked; to unlock it: git worktree unlock {root}"))
+        } else {
+            None
+        }
+    }
+
+    /// Brings along the run's worktrees that were left behind when the repository was moved.
+    pub async fn reclaim_moved_worktrees(&self, run: &RunId) -> Result<(), Error> {
+        for (git_dir, old) in self.linked_worktrees() {
+            let worktree =
+                self.worktree_named(run, &git_dir.file_name().unwrap_or_default().to_string_lossy());
+            let is_of_run =
+                git_dir.join(MADE).exists() && old.ends_with(Path::new(&run.0).join(worktree.name()));
+            let is_orphan = claimed_git_dir(&old).is_some_and(|dir| !dir.exists());
+            if is_of_run && is_orphan && (old == worktree.root || !worktree.root.exists()) {
+                let moved = fs::create_dir_all(worktree.root.with_file_name(""))
+                    .and_then(|()| fs::rename(&old, &worktree.root));
+                moved.at("move", &old)?;
+                let repair = [OsString::from("worktree"), "repair".into(), worktree.root.into()];
+                self.git.within(&self.common_dir).run(repair).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The commit that a person has made in this worktree after `time`, if no branch holds it.
+    pub async fn stranded_commit(&self, time: SystemTime) -> Result<Option<Commit>, Error> {
+        let has_moved = ["HEAD", "logs/HEAD"]
+            .iter()
+            .filter_map(|it| Stamp::of(&self.git_dir.join(it)))
+            .any(|it| it.is_after(time));
+        let Some(commit) = self.commit_named("HEAD").await.filter(|_| has_moved) else { return Ok(None) };
+        let holders = self
+            .git
+            .run(["for-each-ref", "--count=1", "--contains", &commit.0, "refs/heads", "refs/remotes"])
+            .await?;
+        Ok(holders.is_empty().then_some(commit))
+    }
+
     /// Makes the worktree afresh, with `head` checked out.
     pub async fn make(&self, head: &Commit) -> Result<(), Error> {
         self.empty().await?;
@@ -125,6 +197,7 @@ impl Workspace {
     }
 
     async fn empty(&self) -> Result<(), Error> {
+        self.reason_to_leave().map_or(Ok(()), |reason| Err(Error::InUse(reason)))?;
         // First, so that a kill half way leaves nothing that passes for the work.
         let _ = fs::remove_file(self.git_dir.join(MADE));
         let root = self.root.clone();
@@ -137,6 +210,7 @@ impl Workspace {
             .into_iter()
             .try_for_each(|dir| remove_all(dir))?;
         ByProducts::load(self).forget();
+        self.set_left_out(&BTreeSet::new())?;
         let _ = fs::remove_dir(self.own_dir());
         Ok(())
     }

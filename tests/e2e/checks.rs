@@ -108,7 +108,11 @@ fn cleanup_that_breaks_the_code_fails_and_has_to_mend_it() {
 
 #[test]
 fn an_edit_after_the_pass_makes_the_final_checks_run_again() {
-    let site = Site::new(&one_phase("", "")).script(&turn("work", 2, MEND));
+    let site = Site::new(&one_phase("", "")).script(&turn(
+        "work",
+        2,
+        "{ bash = 'git show HEAD:leap.sh > mended; echo >> mended; mv mended leap.sh' }",
+    ));
     site.run().exits(0);
     let first_tree = site.report()["tree"].clone();
     site.write("notes.txt", "harmless");

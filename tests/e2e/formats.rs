@@ -1,4 +1,4 @@
-//! What earlier versions have stored. `scripts/record-formats` made these, and they are never made again.
+//! What earlier versions have stored. `scripts/record-formats` and `scripts/record-journal` made these, and they are never made again.
 
 use serde_json::json;
 
@@ -36,4 +36,15 @@ fn a_pool_and_a_memory_of_format_1_open_whole() {
     ["debugger", "Why does it hang?", "It is the lock."].iter().for_each(|text| assert_has(&teammate, text));
     site.autopilot("ask 'What colour?' --tools memory").exits(0);
     assert_has(&site.conversation(), "It is blue.");
+}
+
+#[test]
+fn an_export_and_evidence_of_format_2_open_whole() {
+    let site = Site::new("").env("STORED", repository().join("fixtures/formats/journal-2").to_str().unwrap());
+    let settings =
+        "tar xOf $STORED/export.tar run/workflow.json | grep -o \"inputs.test.default = '.*test.sh'\"";
+    site.sh(&format!("{settings} > autopilot.toml; touch pulled; $AUTOPILOT import $STORED/export.tar"));
+    let report = site.autopilot("resume stored --json").exits(0).json();
+    assert_eq!(json!([report["verified"], report["changes"]]), json!([true, []]));
+    site.sh("rm -r e2e-evidence/stored; cp -R $STORED/evidence e2e-evidence/stored; $AUTOPILOT gate --rerun");
 }

@@ -76,6 +76,7 @@ fn a_stopped_run_puts_paths_back_and_never_undoes_the_users_own_edit() {
         "read_only = ['archive/**']",
         &turn("work", 1, &format!("{{ bash = 'rm archive/old.txt' }}, {HANG}")),
     );
+    site.sh("git add archive; git commit -qm archive");
     let running = site.spawn("run --run-id r1");
     site.wait_for("busy");
     running.signal(Signal::SIGINT).exits(130);
@@ -162,13 +163,13 @@ fn confine_keeps_file_tools_in_the_tree_and_the_added_directories() {
     let read = |path| format!("{{ tool = 'Read', input.file_path = '{path}' }}");
     let steps = [
         write("inside"),
-        write("@SITE/tmp/added"),
-        write("../outside"),
+        write("@SITE/home/added/file"),
+        write("../home/outside"),
         write("door/outside"),
         read("@SITE/script.toml"),
     ];
-    let site = guarded("confine = true\n[agent]\nadd_dirs = ['../tmp']", &work(&steps.join(",")));
-    site.sh("ln -s .. door");
+    let site = guarded("confine = true\n[agent]\nadd_dirs = ['../home/added']", &work(&steps.join(",")));
+    site.sh("ln -s ../home door; mkdir ~/added");
     site.run().exits(0);
     assert_eq!(decisions(&site), ["allow", "allow", "deny", "deny", "deny"]);
 }

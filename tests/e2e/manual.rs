@@ -9,8 +9,9 @@ use crate::site::{Site, assert_has, fixture, repository, task, turn};
 
 fn pages() -> Vec<(PathBuf, String)> {
     let paths = std::fs::read_dir(repository().join("docs")).unwrap().flatten().map(|entry| entry.path());
-    let paths =
-        paths.chain([repository().join("README.md")]).filter(|path| path.extension().unwrap() == "md");
+    let paths = paths
+        .chain(["README.md", "CHANGELOG.md"].map(|name| repository().join(name)))
+        .filter(|path| path.extension().unwrap() == "md");
     paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
 }
 

@@ -63,7 +63,8 @@ const _: fn(&str) -> RunOptions = |word| {
     RunOptions::new().workflow(word).goal(word).set(word, word).run_id(word).budget_usd(1.0).worktree()
 };
 const _: fn(&str) -> ResumeOptions = |word| ResumeOptions::new().budget_usd(1.0).note(word).from_phase(word);
-const _: fn(&str) -> GateOptions = |word| GateOptions::new().rerun().base(word).allow_rehearsal();
+const _: fn(&str) -> GateOptions =
+    |word| GateOptions::new().rerun().base(word).allow_rehearsal().no_confine();
 
 const _: [ErrorKind; 3] = [ErrorKind::Usage, ErrorKind::Busy, ErrorKind::Precondition];
 const _: [Severity; 5] =

@@ -113,7 +113,7 @@ fn a_command_that_fails_is_repeated_only_when_asked_and_then_publishes_the_tree_
     site.touch("go");
     site.autopilot("resume").exits(1);
     site.write("later", "x");
-    site.autopilot("resume --from ship").exits(0).says("the final checks ran again");
+    site.autopilot("resume --from ship --allow-dirty").exits(0).says("the final checks ran again");
     assert_eq!(site.read("../opened").lines().count(), 2);
     site.sh("git clone -q -b autopilot/r1 . ../clone; cd ../clone; test -e later; $AUTOPILOT gate");
 }

@@ -53,6 +53,6 @@ fn a_reload_does_not_publish_again_unasked() {
     site.autopilot("resume --reload").exits(2).says("would publish a second time");
     site.autopilot("resume --reload --from tell").exits(2);
     site.autopilot("resume").exits(0).says("the tree has changed since phase `ship` published");
-    site.autopilot("resume --reload --from ship").exits(0);
+    site.autopilot("resume --reload --from ship --allow-dirty").exits(0);
     assert_eq!(site.read("../shipped"), "\n\n");
 }

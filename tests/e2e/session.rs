@@ -210,7 +210,10 @@ fn it_works_from_inside_another_claude_code_session() {
     let script = work(
         "{ bash = 'mkdir $SITE/inner && cd $SITE/inner && git init -q && $AUTOPILOT run --run-id r2 --workflow $SITE/inner.toml' }",
     ) + &turn("inner", 1, "{ bash = 'true' }");
-    let site = Site::new(&one_phase("", "")).script(&script).env("AUTOPILOT", crate::site::AUTOPILOT);
+    // The outer run stands for a person's own session, which confines nothing.
+    let site = Site::new(&one_phase("policy.confine = false", ""))
+        .script(&script)
+        .env("AUTOPILOT", crate::site::AUTOPILOT);
     site.write("../inner.toml", inner);
     site.run().exits(0);
     assert_eq!(site.log("hooks")[1]["exit_code"], 0);

@@ -67,8 +67,18 @@ impl Site {
         self.spawn_sh(&format!("git add -A; git commit -qm work --allow-empty; {clone}; {line}")).wait()
     }
 
+    /// Like [`Self::new`], but not in the temporary directory, so that all around the project is protected as it is
+    /// for a user.
+    pub fn at_home(workflow: &str) -> Self {
+        Self::within(Path::new(env!("CARGO_TARGET_TMPDIR"))).with_project("leap", workflow)
+    }
+
     fn of(project: &str, workflow: &str) -> Self {
-        let site = Self::empty();
+        Self::empty().with_project(project, workflow)
+    }
+
+    fn with_project(self, project: &str, workflow: &str) -> Self {
+        let site = self;
         for entry in fs::read_dir(repository().join("fixtures/projects").join(project)).unwrap().flatten() {
             fs::copy(entry.path(), site.project.join(entry.file_name())).unwrap();
         }
@@ -81,7 +91,11 @@ impl Site {
 
     /// No files, and no repository.
     pub fn empty() -> Self {
-        let dir = tempfile::Builder::new().prefix("autopilot-test-").tempdir().unwrap();
+        Self::within(&std::env::temp_dir())
+    }
+
+    fn within(parent: &Path) -> Self {
+        let dir = tempfile::Builder::new().prefix("autopilot-test-").tempdir_in(parent).unwrap();
         let root = dir.path().canonicalize().unwrap();
         for name in ["project", "home", "bin", "tmp"] {
             fs::create_dir(root.join(name)).unwrap();
@@ -291,7 +305,7 @@ impl Site {
         let real = which::which("git").unwrap();
         let hang = format!(
             "if [[ $PWD = */project && $* = *checkout-index* && ! -e $SITE/go ]]; then\n\
-             head -z -n 1 | '{0}' \"$@\"; touch $SITE/busy; exec sleep 600\nfi\nexec '{0}' \"$@\"",
+             head -z -n 1 | '{0}' \"${{@/--prefix=*/--quiet}}\"; touch $SITE/busy; exec sleep 600\nfi\nexec '{0}' \"$@\"",
             real.display()
         );
         self.program("git", &format!("#!/bin/bash\n{hang}"));
@@ -357,6 +371,27 @@ impl Site {
 
     pub fn touch(&self, name: &str) {
         fs::write(self.root.join(name), "").unwrap();
+    }
+
+    /// Starts autopilot, and kills it once a command has made `busy`. Returns when all its processes are gone.
+    #[cfg(target_os = "linux")]
+    pub fn kill_when_busy(&self, arguments: &str) {
+        let running = self.spawn(arguments);
+        self.wait_for("busy");
+        running.signal(Signal::SIGKILL);
+        wait_until("its processes to end", || self.processes().is_empty());
+        // The times of files move in ticks of a few milliseconds, and what follows must come in a later one.
+        std::thread::sleep(Duration::from_millis(20));
+        self.touch("go");
+    }
+
+    /// Starts autopilot, runs `line` as the user once a command has made `busy`, and lets that command go on.
+    pub fn meanwhile(&self, arguments: &str, line: &str) -> Outcome {
+        let running = self.spawn(arguments);
+        self.wait_for("busy");
+        self.sh(line);
+        self.touch("go");
+        running.wait()
     }
 
     /// The command lines of all processes that were started in this site and are alive.
@@ -548,4 +583,17 @@ pub fn meet(count: usize) -> String {
     format!(
         "mkdir -p $SITE/met; touch $SITE/met/$$; until [ $(ls $SITE/met | wc -l) -ge {count} ]; do sleep 0.02; done"
     )
+}
+
+/// One phase, `work`, whose agent is a shell that runs `line`. It is proven by the project's tests.
+pub fn shell_agent(head: &str, line: &str, more: &str) -> String {
+    one_phase(&format!("{head}\nagent.backend = 'command'\nagent.command = {}", json!(line)), more)
+}
+
+/// A shell command that makes `busy` and waits, unless `go` is there.
+pub const PAUSE: &str = "touch $SITE/busy; until test -e $SITE/go; do sleep 0.02; done";
+
+/// Steps in which the agent runs each of `lines`.
+pub fn bash_steps(lines: &[&str]) -> String {
+    Vec::from_iter(lines.iter().map(|line| format!("{{ bash = {} }}", json!(line)))).join(", ")
 }

@@ -43,6 +43,7 @@ fn knowledge_is_found_with_path_and_line_and_follows_edits() {
     );
     site.write("docs/private.md", "hidden");
     site.write(".gitignore", "private.md");
+    site.sh("git add docs; git commit -qm docs");
     site.run().exits(0);
     let said = said(&site);
     assert_eq!(said[0], "docs/pay.md:5\n# Retries\nA payment is retried twice, with [redacted].");

@@ -89,7 +89,7 @@ fn a_setup_that_fails_costs_no_turn() {
 }
 
 #[test]
-fn an_agent_in_a_worktree_is_kept_from_the_checkout_or_reported() {
+fn an_agent_in_a_worktree_is_kept_from_the_checkout() {
     let steps =
         "{ write = { path = '@SITE/project/direct', content = 'x' } }, { bash = 'touch @SITE/project/sly' },
                  { bash = 'git clean -qfdx' }, { write = { path = '{{ phase.dir }}/notes', content = 'x' } }";
@@ -100,8 +100,8 @@ fn an_agent_in_a_worktree_is_kept_from_the_checkout_or_reported() {
         .exits(0)
         .says("is in another working tree; yours is")
         .says(&stray)
-        .says("merges into: sly");
-    assert!(!site.has("direct") && site.has("e2e-evidence/r1/each/items/a/files/notes"));
+        .says("/project/sly was refused");
+    assert!(!site.has("direct") && !site.has("sly") && site.has("e2e-evidence/r1/each/items/a/files/notes"));
 }
 
 #[test]
@@ -115,12 +115,13 @@ fn a_merge_that_is_killed_half_way_is_finished_and_not_taken_for_a_conflict() {
     crate::site::wait_until("both items", || site.events("checks.end").len() == 2);
     running.signal(Signal::SIGKILL);
     assert_eq!(site.sh("git diff --name-only"), "README.md");
-    site.write("test.sh", "mine");
+    site.write("test.sh", format!("# mine\n{}", site.read("test.sh")));
     site.touch("go");
-    site.autopilot("resume")
-        .exits(0)
-        .says("3 files")
-        .says("neither merged nor as before, and are merged now: test.sh");
+    site.autopilot("resume").exits(0).says("3 files");
+    assert_eq!(
+        site.sh("head -n 1 test.sh; grep -cx '#' README.md test.sh"),
+        "# mine\nREADME.md:1\ntest.sh:1"
+    );
     assert_eq!(json!([site.read("../ran"), site.worktrees()]), json!(["\n\n", []]));
 }
 
@@ -263,7 +264,7 @@ fn a_persons_commit_on_the_runs_branch_is_not_undone() {
     let site = Site::new("worktree = true\nphase = [{ name = 'a', run = 'echo >> work' }]");
     site.run().exits(0);
     site.sh("git switch -q autopilot/r1; touch mine; git add mine; git commit -qm mine; git switch -q main");
-    site.autopilot("resume --from a").exits(7).says("has commits that the run did not make");
+    site.autopilot("resume --from a").exits(3).says("has commits that the run did not make");
     site.sh("git branch -m autopilot/r1 mine; $AUTOPILOT resume");
 }
 

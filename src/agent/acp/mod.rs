@@ -19,7 +19,8 @@ pub fn launch(options: &Options) -> Launch {
     let launch =
         Launch::new(&options.program, options.settings.driver.words().into_iter().skip(1), &options.dir);
     let launch = launch.set(options.settings.env.clone()).set(options.variables.clone());
-    launch.set(quirks::variables(options)).set(options.loopback_variables())
+    let launch = launch.set(quirks::variables(options)).set(options.loopback_variables());
+    launch.confined(options.confinement_of_process())
 }
 
 pub async fn open(

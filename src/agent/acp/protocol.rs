@@ -110,12 +110,15 @@ impl Known {
             exit_code,
             duration_ms: self.asked_at.map(|since| since.elapsed().as_millis() as u64),
             output: update["rawOutput"]["output"].as_str().map(str::to_owned),
+            errors: update["content"][0]["content"]["text"].as_str().map(str::to_owned),
         };
         let tool_use = self.tool_use(id, port);
         port.running.remove(id);
         match (self.asked_at, self.is_denied) {
             (_, true) => {}
-            (Some(_), _) => port.tool(ToolStep::Ended(agent::Ticket::Peer(Ticket::Nobody), tool_use, result)),
+            (Some(_), _) => {
+                port.tool(ToolStep::Ended(agent::Ticket::Peer(Ticket::Nobody), tool_use, result.into()))
+            }
             (None, _) => port.tool(ToolStep::Unasked(tool_use, result)),
         }
         port.outputs.push_back(Output::Checkpoint(agent::Ticket::Peer(Ticket::Nobody)));

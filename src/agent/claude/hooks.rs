@@ -126,7 +126,8 @@ pub fn tool_result(input: &Value) -> ToolResult {
         Some(path) => end_of(Path::new(path)),
         None => response["stdout"].as_str().map(str::to_owned),
     };
-    ToolResult { failed, exit_code, duration_ms: input["duration_ms"].as_u64(), output }
+    let errors = input["error"].as_str().or(response["stderr"].as_str()).map(str::to_owned);
+    ToolResult { failed, exit_code, duration_ms: input["duration_ms"].as_u64(), output, errors }
 }
 
 fn end_of(path: &Path) -> Option<String> {

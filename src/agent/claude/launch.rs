@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::hooks;
 use crate::agent::{Opening, Options, Tool, mcp};
 use crate::catalog::{self, tools};
+use crate::confine::shell::{self, CLAUDE_PREFIX};
 use crate::facts::SessionId;
 use crate::process::Launch;
 use crate::workflow::McpServer;
@@ -65,7 +66,13 @@ pub fn launch(options: &Options, opening: &Opening) -> Launch {
         launch = launch
             .set([("BASH_MAX_TIMEOUT_MS", longest.as_millis().max(USUAL_LONGEST_COMMAND_MS).to_string())]);
     }
-    launch.set(options.settings.env.clone()).set(options.variables.clone()).set(pinned_variables(options))
+    launch = launch
+        .set(options.settings.env.clone())
+        .set(options.variables.clone())
+        .set(pinned_variables(options));
+    let Some((confinement, program)) = options.confinement_of_commands() else { return launch };
+    let users_prefix = options.settings.env.get(CLAUDE_PREFIX).cloned().or(std::env::var(CLAUDE_PREFIX).ok());
+    launch.set(shell::claude_variables(confinement, &program, users_prefix))
 }
 
 /// With a person there, the CLI asks its own questions and has its own tools. It keeps what the work depends on.
@@ -82,7 +89,8 @@ pub fn interactive(options: &Options, id: &SessionId) -> Launch {
         "setting-sources",
         "settings",
     ];
-    let mut launch = launch(options, &Opening::Resume(id.clone()));
+    let unconfined = Options { confinement: None, ..options.clone() };
+    let mut launch = launch(&unconfined, &Opening::Resume(id.clone()));
     launch
         .args
         .retain(|word| KEPT.iter().any(|flag| word.to_string_lossy().starts_with(&format!("--{flag}="))));
@@ -109,6 +117,9 @@ fn settings(options: &Options) -> Value {
     let mut settings = json!({ "env": Value::from_iter(pinned_variables(options)) });
     // It turns hook callbacks off without a word.
     settings["env"]["CLAUDE_CODE_SIMPLE"] = "0".into();
+    if let Some((_, program)) = options.confinement_of_commands() {
+        settings["env"][CLAUDE_PREFIX] = program.into();
+    }
     if options.scripted_model.is_some() {
         settings["apiKeyHelper"] = "".into();
     }

@@ -178,7 +178,7 @@ impl Protocol {
                 if tool_use.action == Action::Delegate {
                     (self.unread_spend, self.subagents) = (true, self.subagents.saturating_sub(1));
                 }
-                ToolStep::Ended(ticket(Kind::After), tool_use, hooks::tool_result(input))
+                ToolStep::Ended(ticket(Kind::After), tool_use, hooks::tool_result(input).into())
             }
             ("hook_callback", Some(hooks::AFTER_BATCH)) => {
                 self.unread_spend |= input.get("agent_id").is_some();

@@ -10,6 +10,7 @@ use tokio::time::timeout;
 
 use super::Session;
 use crate::agent::Readiness;
+use crate::confine::shell::CLAUDE_PREFIX;
 use crate::facts::Obstacle;
 use crate::text;
 
@@ -102,6 +103,15 @@ impl Session {
                     "`disableAllHooks` is set in {file}, so the hooks that guard this project would not run"
                 ),
                 "remove it, or leave that file out of `setting_sources`",
+            ));
+        }
+        let sets_prefix = |source: &Value| {
+            source["source"] != "flagSettings" && source["settings"]["env"][CLAUDE_PREFIX].is_string()
+        };
+        if self.options.confinement_of_commands().is_some() && list(&settings["sources"]).any(sets_prefix) {
+            readiness.obstacles.push(Obstacle::new(
+                format!("Claude Code's settings set {CLAUDE_PREFIX}, which autopilot needs to confine commands"),
+                "set it in the environment or under `agent.env` instead, and autopilot runs it inside its own",
             ));
         }
         for error in list(&settings["errors"]) {

@@ -9,7 +9,8 @@ use super::{calls, faults, launch};
 use crate::agent::peer::bridge::Line;
 use crate::agent::peer::{Dialect, Port, Ticket, said};
 use crate::agent::{self, Answer, Output, Recorded, ToolResult, ToolStep, ToolUse, TurnOutcome};
-use crate::facts::{Fault, FaultKind, Tokens, Usage};
+use crate::confine::shell;
+use crate::facts::{Action, Fault, FaultKind, Tokens, Usage};
 
 /// The key of the thread's running total, which Codex does not split by model.
 const TOTAL: &str = "thread";
@@ -49,6 +50,7 @@ struct Open {
 impl Open {
     fn end(self, port: &mut Port, ticket: Ticket, output: Option<String>) {
         let exit_code = self.item["exitCode"].as_i64().and_then(|code| code.try_into().ok());
+        let errors = self.item["output"].as_str().map(str::to_owned);
         let is_hooked = matches!(ticket, Ticket::Hook { .. });
         // A sandboxed command that fails at once has no item.
         let is_lost = !is_hooked || self.tool_use.call.tool == "Bash";
@@ -58,7 +60,7 @@ impl Open {
         port.tool(ToolStep::Ended(
             agent::Ticket::Peer(ticket),
             self.tool_use,
-            ToolResult { failed, exit_code, duration_ms, output },
+            ToolResult { failed, exit_code, duration_ms, output, errors }.into(),
         ));
     }
 }
@@ -189,6 +191,21 @@ impl Dialect for Codex {
 
     fn answer(&mut self, port: &mut Port, ticket: Ticket, answer: Answer) {
         let (Ticket::Hook { call, line }, Some(turn)) = (ticket, &mut self.turn) else { return };
+        let wanted = call.as_ref().and_then(|id| turn.open.get(id)).map(|open| &open.tool_use.action);
+        let (answer, confined) = match (wanted, port.options.confinement_of_commands(), answer) {
+            (
+                Some(Action::Command(line)),
+                Some((rules, program)),
+                allowed @ (Answer::Allow { .. } | Answer::Proceed { .. }),
+            ) => match shell::confined_line(rules, &program, line) {
+                Some(confined) => (allowed, Some(confined)),
+                None => (
+                    Answer::Deny("the command can't be confined, since it is not plain text".to_owned()),
+                    None,
+                ),
+            },
+            (_, _, answer) => (answer, None),
+        };
         match (answer, call) {
             (Answer::Halt, _) => {
                 turn.held.push(line);
@@ -207,6 +224,10 @@ impl Dialect for Codex {
                 turn.open.remove(&id);
                 port.running.remove(&id);
                 let output = json!({ "hookEventName": launch::BEFORE, "permissionDecision": "deny", "permissionDecisionReason": reason });
+                drop(line.send(json!({ "hookSpecificOutput": output })));
+            }
+            _ if let Some(command) = confined => {
+                let output = json!({ "hookEventName": launch::BEFORE, "permissionDecision": "allow", "updatedInput": { "command": command } });
                 drop(line.send(json!({ "hookSpecificOutput": output })));
             }
             _ => drop(line.send(json!({}))),
@@ -234,7 +255,7 @@ impl Turn {
             }
             ("contextCompaction", _) if is_done => port.outputs.push_back(Output::Compacted),
             (_, Some(open)) => {
-                open.item = json!({ "status": item["status"], "exitCode": item["exitCode"] });
+                open.item = json!({ "status": item["status"], "exitCode": item["exitCode"], "output": item["aggregatedOutput"] });
                 is_done.then(|| port.running.remove(id));
             }
             _ => {}
@@ -270,6 +291,7 @@ pub fn recorded(frame: &Value) -> Vec<Recorded> {
         Some("agentMessage") => vec![Recorded::Said { within: None, text: text(&item["text"]) }],
         Some("commandExecution") => {
             let command = shlex::split(&text(&item["command"])).and_then(|mut words| words.pop());
+            let command = command.as_deref().map(shell::original_line);
             vec![
                 Recorded::Directory(text(&item["cwd"])),
                 called("Bash".into(), json!({ "command": command })),

@@ -34,7 +34,7 @@ pub struct Bridge {
 }
 
 impl Bridge {
-    pub fn open() -> io::Result<Self> {
+    pub fn open(is_agent_confined: bool) -> io::Result<Self> {
         // Not under TMPDIR, which may be longer than a socket's path can be.
         let private = std::fs::Permissions::from_mode(0o700);
         let dir = tempfile::Builder::new().prefix("autopilot-").permissions(private).tempdir_in("/tmp")?;
@@ -45,11 +45,7 @@ impl Bridge {
                 tokio::spawn(serve(stream, sender.clone()));
             }
         });
-        // The agent has a `self` of its own.
-        let program = guardian::executable()?
-            .display()
-            .to_string()
-            .replace("/proc/self/", &format!("/proc/{}/", std::process::id()));
+        let program = guardian::executable_for_agent(is_agent_confined)?;
         Ok(Self {
             command: vec![program, FLAG.into(), socket.display().to_string()],
             incoming,

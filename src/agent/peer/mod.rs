@@ -120,7 +120,8 @@ impl Session {
         launch: impl FnOnce(&Bridge) -> Launch,
         greet: impl AsyncFnOnce(&mut Self) -> Result<(), Fault>,
     ) -> Result<Self, Fault> {
-        let started = Bridge::open().and_then(|bridge| Ok((Link::start(spawner, &launch(&bridge))?, bridge)));
+        let started = Bridge::open(options.confinement_of_process().is_some())
+            .and_then(|bridge| Ok((Link::start(spawner, &launch(&bridge))?, bridge)));
         let (link, bridge) = started.map_err(|error| Fault::not_started(&error))?;
         let port = Port {
             options: options.clone(),

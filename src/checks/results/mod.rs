@@ -10,6 +10,8 @@ mod pytest;
 mod tests;
 pub mod verbose;
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 pub use self::coverage::coverage;
@@ -96,6 +98,24 @@ impl Tests {
         self.runner += &format!(", {}", other.runner);
         self.cases.extend(other.cases);
         self
+    }
+
+    /// Drops the tests that are in `before` and not in `after`.
+    pub fn drop_removed(&mut self, before: &Self, after: &Self) {
+        let names = |tests: &Self| -> BTreeSet<String> {
+            tests
+                .cases
+                .iter()
+                .filter(|test| test.outcome != Outcome::Skipped)
+                .map(|test| test.name.clone())
+                .collect()
+        };
+        let removed = &names(before) - &names(after);
+        self.cases.retain(|test| !removed.contains(&test.name));
+        self.counts.passed = self
+            .counts
+            .passed
+            .saturating_sub(before.ran().saturating_sub(after.ran()).max(removed.len() as u64));
     }
 
     pub fn ran(&self) -> u64 {

@@ -152,6 +152,11 @@ pub enum Command {
         after_help = "Examples:\n  autopilot graph migrate\n  autopilot graph r1 --format svg > /tmp/r1.svg"
     )]
     Graph(Graph),
+    /// Take a run's changes out of the working tree, and keep your own
+    #[command(
+        after_help = "Examples:\n  autopilot undo\n  autopilot undo r1 --to execute\n  autopilot undo r1 --redo"
+    )]
+    Undo(Undo),
     /// Remove worktrees and old runs, saving any work that is nowhere else
     #[command(after_help = "Examples:\n  autopilot clean --dry-run\n  autopilot clean --older-than 7d")]
     Clean(Clean),
@@ -330,6 +335,9 @@ pub struct Resume {
     /// A publish command that was cut off did its work: go on after it
     #[arg(long, conflicts_with = "from")]
     pub published: bool,
+    /// Also publish the uncommitted and untracked files that you have added since
+    #[arg(long)]
+    pub allow_dirty: bool,
     /// Return after the preflight, and let the run outlive the terminal
     #[arg(long)]
     pub detach: bool,
@@ -370,6 +378,9 @@ pub struct Gate {
     /// Give an input of the base's workflow
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair, requires = "base")]
     pub set: Vec<(String, String)>,
+    /// Let the checks write anywhere, on a machine that can't confine them
+    #[arg(long, requires = "rerun")]
+    pub no_confine: bool,
     /// Accept the evidence of a rehearsal
     #[arg(long)]
     pub allow_rehearsal: bool,
@@ -413,6 +424,19 @@ pub struct Graph {
     pub run: Option<Option<RunId>>,
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     pub format: Picture,
+}
+
+#[derive(Args)]
+pub struct Undo {
+    /// Default: the latest run
+    #[arg(value_parser = run_id)]
+    pub id: Option<RunId>,
+    /// Go back only as far as the end of this phase
+    #[arg(long, value_name = "PHASE")]
+    pub to: Option<String>,
+    /// Take the last undo back
+    #[arg(long, conflicts_with = "to")]
+    pub redo: bool,
 }
 
 #[derive(Args)]

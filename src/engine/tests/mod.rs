@@ -8,9 +8,9 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use self::world::{TURN_DOLLARS, World};
-use super::{Event, NodeId, NodeState, Pilot, Reason, Record, Wait};
+use super::{Base, Event, NodeId, NodeState, Outside, Pilot, Reason, Record, Wait};
 use crate::evidence::PhaseStatus;
-use crate::facts::{ClaimStatus, NodePath};
+use crate::facts::{ClaimStatus, NodePath, Tree};
 
 /// Whether each of a phase's keys is written: each is, one time in `ONE_IN` of its place.
 const ONE_IN: [u8; 13] = [2, 2, 2, 3, 2, 8, 4, 3, 4, 8, 8, 6, 4];
@@ -253,4 +253,18 @@ fn pauses_double_from_a_second_until_the_breaker_opens_and_max_wait_ends_them() 
     }
     assert_eq!(pauses[4..6], [(60.0, Wait::BreakerOpen); 2]);
     assert_eq!((pauses.len(), world.now.timestamp(), world.run.attempt_number(0)), (7, 180, 1));
+}
+
+#[test]
+fn what_changes_between_a_stop_and_a_resume_is_not_among_the_runs_own_changes() {
+    let mut world = world("phase = [{ name = 'a', run = 'x' }]", 0);
+    world.play();
+    let tree = |name: &str| Tree(name.into());
+    let (start, left) = (world.run.base().tree.clone(), world.tree());
+    let base = Base { head: None, tree: tree("pulled") };
+    let outside = Outside { left: left.clone(), replaced: Vec::new(), base: Some(base.clone()) };
+    world.run.take_in(Some(&outside), &tree("edited"));
+
+    let spans = vec![(start, left), (tree("edited"), tree("final"))];
+    assert_eq!((world.run.spans(&tree("final"), None), world.run.base()), (Some(spans), &base));
 }

@@ -149,6 +149,7 @@ impl World {
             give_up,
             tree: self.tree(),
             has_branch: true,
+            outside: None,
         };
         for (scope, event) in self.run.resume(resume, from) {
             self.commit(scope, event);

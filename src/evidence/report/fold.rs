@@ -189,6 +189,9 @@ impl Report {
                     (Status::Running, None, None, None);
                 (self.verified, self.conclusion, self.tree) = (false, None, resume.tree.clone());
                 self.budget_usd = resume.budget_usd.or(self.budget_usd);
+                if let Some(base) = resume.outside.as_ref().and_then(|outside| outside.base.as_ref()) {
+                    self.start_tree = base.tree.clone();
+                }
                 self.change_phases(PhaseStatus::Interrupted, PhaseStatus::Running);
                 for path in &resume.give_up {
                     self.phase_mut(path).into_iter().for_each(|item| item.given_up = true);

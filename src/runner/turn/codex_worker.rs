@@ -201,7 +201,7 @@ async fn follow(
                 session.answer(ticket, denial.map_or(Answer::Allow { patience: None }, Answer::Deny));
             }
             Output::Tool(ToolStep::Ended(ticket, tool_use, result)) => {
-                let agent::ToolResult { failed, exit_code, duration_ms, .. } = result;
+                let agent::ToolResult { failed, exit_code, duration_ms, .. } = *result;
                 desk.record(Event::ToolEnded { call: own(tool_use.call), failed, exit_code, duration_ms })
                     .await?;
                 session.answer(ticket, Answer::Proceed { patience: None });

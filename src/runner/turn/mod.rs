@@ -16,7 +16,7 @@ use super::job::{Desk, Done, Message};
 use super::sessions::Sessions;
 use super::{Trouble, brief, host};
 use crate::agent::{Answer, Opening, Options, Output, Prompt, Session, TurnOutcome};
-use crate::backend::Capability;
+use crate::backend::{Backend, Capability};
 use crate::engine::{Body, Event, NodeId, Run, TurnEnd};
 use crate::facts::{Digest, Fault, FaultKind, SessionId, Usage};
 use crate::text;
@@ -195,7 +195,8 @@ impl Turn {
             None => self.session.compact(&prompt_id),
         }
         let started = Instant::now();
-        let ended = self.follow(order, order.time.map(|(_, left)| started + left)).await?;
+        let (desk, deadline) = (self.desk.clone(), order.time.map(|(_, left)| started + left));
+        let ended = desk.watching_git(self.follow(order, deadline)).await?;
         self.tool_calls.finish().await?;
         let is_fit = matches!(ended, Some(TurnOutcome::Finished { .. } | TurnOutcome::Stopped));
         let is_late =
@@ -218,6 +219,7 @@ impl Turn {
             )),
             (TurnOutcome::Finished { mut cut_short, last_message, last_message_id }, Some(_)) => {
                 if !order.options.settings.driver.has(Capability::Tools) {
+                    self.tool_calls.note_refusals(&last_message).await?;
                     cut_short = cut_short.or(self.tool_calls.take_written_outputs(&last_message).await?);
                 }
                 let cut_short = self.tool_calls.breach.take().or(cut_short);
@@ -271,7 +273,12 @@ impl Turn {
 
     async fn handle(&mut self, order: &Order, output: Output) -> Result<(), Trouble> {
         let event = match output {
-            Output::Message { tag, line } => Event::Message { tag: tag.to_owned(), body: Body::Text(line) },
+            Output::Message { tag, line } => {
+                if order.options.settings.driver.backend == Backend::Command {
+                    self.tool_calls.note_refusals(&line).await?;
+                }
+                Event::Message { tag: tag.to_owned(), body: Body::Text(line) }
+            }
             Output::Spent { usage, meter } => Event::Spent { usage, meter },
             Output::ModelChanged { from, to } => Event::ModelChanged { from, to },
             Output::Warning(text) => Event::Warned { text },
@@ -304,9 +311,14 @@ impl Turn {
             Output::Delegated(subagent) => Event::Delegated(subagent),
             Output::Checkpoint(ticket) => {
                 self.progressed = true;
-                let mail =
-                    if self.may_spend && ticket.can_steer() { self.desk.mail().await } else { Vec::new() };
-                let answer = brief::mail(&mail).map_or(Answer::Proceed { patience: None }, Answer::Tell);
+                let mut words = None;
+                if self.may_spend && ticket.can_steer() {
+                    words = brief::interjection(
+                        &std::mem::take(&mut self.tool_calls.notices),
+                        &self.desk.mail().await,
+                    );
+                }
+                let answer = words.map_or(Answer::Proceed { patience: None }, Answer::Tell);
                 self.session.answer(ticket, if self.may_spend { answer } else { Answer::Halt });
                 return Ok(());
             }

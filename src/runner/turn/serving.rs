@@ -47,6 +47,7 @@ impl Server {
                 project: checker.project,
                 variables: checker.variables,
                 secrets: checker.secrets,
+                confinement: checker.confinement,
             },
             memory: Arc::new(Memory::new(&setting.workspace.state_dir())),
             knowledge: Arc::new(Knowledge::new(&setting.workspace.cache_dir(), folders)),

@@ -3,6 +3,7 @@
 //! An answer is given only after its event is in the journal. If that fails there is none, and the tool does not run.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
@@ -13,6 +14,7 @@ use super::serving::Server;
 use crate::agent::{Answer, Options, Ticket, ToolResult, ToolStep, ToolUse};
 use crate::backend::{Backend, Capability};
 use crate::checks::observed;
+use crate::confine::{self, Confinement};
 use crate::engine::Event;
 use crate::facts::{Action, Observation, Sighting};
 use crate::policy::{Allowance, Guard};
@@ -43,6 +45,10 @@ pub struct ToolCalls {
     holds_policy: bool,
     /// A call that the policy denies, made unasked by an agent that was relied on to ask. It fails the attempt.
     pub breach: Option<String>,
+    /// What the agent is to be told before its next request.
+    pub notices: Vec<String>,
+    /// What holds the agent's commands, unless its own sandbox does.
+    confinement: Option<Confinement>,
     /// Answers that are on their way. The turn goes on meanwhile.
     pub pending: FuturesUnordered<LocalBoxFuture<'static, Answered>>,
 }
@@ -71,6 +77,8 @@ impl ToolCalls {
             plan,
             holds_policy: options.settings.driver.has(Capability::Policy),
             breach: None,
+            notices: Vec::new(),
+            confinement: options.confinement.clone().filter(|_| !options.sandbox),
             pending: FuturesUnordered::new(),
         })
     }
@@ -88,7 +96,7 @@ impl ToolCalls {
             }
             ToolStep::Ended(ticket, tool_use, result) => {
                 let telling = self.tell(&tool_use, &result);
-                self.after(tool_use, result).await?;
+                self.after(tool_use, *result).await?;
                 self.later(ticket, telling);
             }
             ToolStep::Unasked(tool_use, result) => {
@@ -115,6 +123,16 @@ impl ToolCalls {
     pub async fn finish(&mut self) -> Result<(), Trouble> {
         while self.server.end_jobs() && self.pending.next().await.transpose()?.is_some() {}
         Ok(())
+    }
+
+    /// Tells the agent and the user of the writes that, going by `output`, were refused.
+    pub async fn note_refusals(&mut self, output: &str) -> Result<(), Trouble> {
+        let Some(confinement) = &self.confinement else { return Ok(()) };
+        let refused = confinement.refused_in(output, self.plan.watch.workspace.project());
+        for notice in refused.iter().map(|path| confine::refusal_message(path)) {
+            self.notices.extend(Some(notice).filter(|it| !self.notices.contains(it)));
+        }
+        self.desk.warn_of_refused(&refused).await
     }
 
     fn denial(&self, ToolUse { call, action, .. }: &ToolUse) -> Option<String> {
@@ -146,19 +164,32 @@ impl ToolCalls {
             |it: &&Watched| line.is_some_and(|line| shell::proof(line, &it.pattern) != Proof::Unrelated);
         let patience = self.watched.iter().filter(is_about).map(|watched| watched.timeout).max();
         let trespass = line.and_then(|line| self.guard.trespass(line));
-        let desk = self.desk.clone();
+        let refused = match &tool_use.action {
+            Action::Write(paths) => paths.iter().filter_map(|path| self.guard.refused_write(path)).collect(),
+            _ => Vec::new(),
+        };
+        let (desk, workspace, line) = (self.desk.clone(), self.plan.watch.workspace.clone(), line.cloned());
         let asked = (denial.is_none() && !desk.setting.extensions.before.is_empty())
             .then(|| self.for_caller(&tool_use));
         let is_permitted =
             self.permitted.as_ref().map(|it| it.denial(&tool_use.call.tool, &tool_use.action).is_none());
         let to_ask_about = (is_permitted == Some(false)).then(|| self.for_caller(&tool_use));
         async move {
-            if let Some(call) = asked {
+            if let Some(line) = line.filter(|_| denial.is_none()) {
+                // The user may have stashed or switched since the last command.
+                desk.restore_user_work().await?;
+                denial = desk.denial_of(&line, workspace.clone()).await?;
+            }
+            if let Some(call) = asked.filter(|_| denial.is_none()) {
                 denial = desk.setting.extensions.denial(call).await;
+            }
+            if let (Action::Write(paths), None) = (&tool_use.action, &denial) {
+                desk.note_editing(&workspace, paths, true).await?;
             }
             let detail = detail(&desk, &tool_use);
             desk.record(Event::ToolStarted { call: tool_use.call.clone(), detail, denial: denial.clone() })
                 .await?;
+            desk.warn_of_refused(&refused).await?;
             if let Some(path) = trespass.filter(|_| denial.is_none()) {
                 let path = path.display();
                 let text = format!("a command of the agent's names {path}, which is in another working tree");
@@ -201,15 +232,21 @@ impl ToolCalls {
     }
 
     async fn after(&mut self, tool_use: ToolUse, result: ToolResult) -> Result<(), Trouble> {
-        let (setting, command) = (&self.desk.setting, detail(&self.desk, &tool_use));
-        let ToolResult { failed, exit_code, duration_ms, output } = result;
+        let (setting, command) = (Rc::clone(&self.desk.setting), detail(&self.desk, &tool_use));
+        let ToolResult { failed, exit_code, duration_ms, output, errors } = result;
+        self.desk.record(Event::ToolEnded { call: tool_use.call, failed, exit_code, duration_ms }).await?;
         if !matches!(&tool_use.action, Action::Read(_))
             && !matches!(&tool_use.action, Action::Harness(name) if name == KNOWLEDGE)
         {
             self.server.files_may_have_changed();
+            self.notices.extend(self.desk.restore_user_work().await?);
         }
-        self.desk.record(Event::ToolEnded { call: tool_use.call, failed, exit_code, duration_ms }).await?;
+        if let Action::Write(paths) = &tool_use.action {
+            self.desk.note_editing(&self.plan.watch.workspace, paths, false).await?;
+        }
         let Action::Command(line) = &tool_use.action else { return Ok(()) };
+        self.note_refusals(&Vec::from_iter(output.iter().chain(&errors).map(String::as_str)).join("\n"))
+            .await?;
         if !failed {
             self.follow(shell::moves(line, output.as_deref().unwrap_or_default())).await?;
         }

@@ -24,7 +24,7 @@ use super::task::nowhere;
 use super::template::Setting;
 use super::{
     AgentSettings, DefaultDenial, Input, Kit, Limits, Phase, Policy, Source, Template, Values, Workflow,
-    input_variable, output_variable, syntax,
+    input_variable, output_variable, settings, syntax,
 };
 use crate::document::{Diagnostic, Diagnostics, Document, Period, Reading};
 use crate::text;
@@ -67,6 +67,21 @@ struct Nesting {
     is_built_in: bool,
 }
 
+/// What the user has asked for in so many words. A back end that can't enforce it is refused, where a built-in default
+/// would be dropped.
+#[derive(Default)]
+struct Declared {
+    denials: bool,
+    budget: bool,
+}
+
+impl Declared {
+    fn of(syntax::File { policy, limits, .. }: &syntax::File) -> Self {
+        let has_rules = policy.default_denials.iter().any(|rules| !rules.is_empty());
+        Self { denials: has_rules || !policy.deny_commands.is_empty(), budget: limits.budget_usd.is_some() }
+    }
+}
+
 impl Nesting {
     fn dir(&self) -> &Path {
         self.stack.last().and_then(|file| file.parent()).unwrap_or(Path::new(""))
@@ -94,11 +109,22 @@ impl Workflow {
 
 /// The workflow is sound only if `shared` has no faults.
 fn compile(document: Document, nesting: Nesting, shared: &mut Shared) -> Option<Workflow> {
-    let Reading { value: mut file, whole } = document.read::<syntax::File>(&mut shared.faults)?;
+    let Reading { value: mut file, mut whole } = document.read::<syntax::File>(&mut shared.faults)?;
+    let is_outermost = nesting.stack.len() == 1;
+    // A built-in workflow has no faults, so those of the settings are all that can be found before its phases.
+    let (mut settings_document, mut inherited_agent) = (document.clone(), None);
+    let mut declared = if nesting.is_built_in { Declared::default() } else { Declared::of(&file) };
+    if let Some(text) = shared.source.settings.as_ref().filter(|_| is_outermost) {
+        settings_document = Document::new(shared.source.settings_name(), text);
+        let project = settings_document.read::<syntax::File>(&mut shared.faults)?;
+        (whole, declared) = (project.whole, Declared::of(&project.value));
+        inherited_agent = Some(std::mem::take(&mut file.agent));
+        file = settings::apply(project.value, file);
+    }
     if let Some(task) = &shared.source.task {
         file = task.replace_phases(file);
     }
-    if let Some(driver) = shared.source.driver.clone().filter(|_| nesting.stack.len() == 1) {
+    if let Some(driver) = shared.source.driver.clone().filter(|_| is_outermost) {
         // A model's name means nothing to another agent.
         if file.agent.backend.as_ref().map(|it| *it.get_ref()).unwrap_or_default() != driver.backend {
             (file.agent.model, file.agent.fallback_model, file.agent.prices) = (None, None, None);
@@ -107,15 +133,20 @@ fn compile(document: Document, nesting: Nesting, shared: &mut Shared) -> Option<
             (Some(nowhere(driver.backend)), driver.command.map(nowhere));
     }
     let sample = Values { goal: "goal".into(), run_id: "run".into(), ..Values::default() };
-    let mut compiler = Compiler { document, nesting, shared, whole, inputs: BTreeMap::new(), sample };
+    let mut compiler =
+        Compiler { document: settings_document, nesting, shared, whole, inputs: BTreeMap::new(), sample };
     compiler.declare_inputs(&file.inputs);
     compiler.declare_kit(&file);
     // Codex lets a tool run whose hook has not answered in a quarter of an hour.
     if let Some(long) = file.limits.ask_timeout.as_ref().filter(|it| it.get_ref().0 > 10 * MINUTE) {
         compiler.fault(long.span(), "an agent does not wait that long for a permission", "at most \"10m\"");
     }
-    let mut policy = compiler.policy(&file.policy);
+    let mut policy = Policy { has_declared_denials: declared.denials, ..compiler.policy(&file.policy) };
     let setup = file.setup.as_ref().map(|command| compiler.command(command));
+    for agent in inherited_agent.iter().chain([&file.agent]) {
+        compiler.nesting.agent = compiler.agent(agent, compiler.nesting.agent.clone());
+    }
+    compiler.document = document;
     let phases = compiler.phases(&file, setup.as_deref());
     phases.iter().filter_map(Phase::call).for_each(|call| policy.tighten(&call.workflow.policy));
     let name = &*compiler.document.name;
@@ -124,7 +155,7 @@ fn compile(document: Document, nesting: Nesting, shared: &mut Shared) -> Option<
             .name
             .unwrap_or_else(|| Path::new(name).file_stem().unwrap_or_default().to_string_lossy().into()),
         description: file.description,
-        limits: limits(&file.limits),
+        limits: limits(&file.limits, declared.budget),
         policy,
         preconditions: file.preconditions,
         transcript: file.evidence.transcript,
@@ -143,11 +174,12 @@ fn is_word(name: &str) -> bool {
     pattern!(r"^[A-Za-z][A-Za-z0-9_]*$").is_match(name)
 }
 
-fn limits(written: &syntax::Limits) -> Limits {
+fn limits(written: &syntax::Limits, is_budget_declared: bool) -> Limits {
     let or = |period: Option<Period>, default| period.map_or(default, |period| period.0);
     Limits {
         stall_after: written.stall_after.map_or(3, NonZeroU32::get),
         budget: written.budget_usd.map(|budget| budget.0),
+        is_budget_declared,
         budget_tokens: written.budget_tokens.map(Into::into),
         timeout: or(written.timeout, 8 * HOUR),
         idle_timeout: or(written.idle_timeout, 10 * MINUTE),
@@ -226,6 +258,11 @@ impl Compiler<'_> {
             self.fault(0..0, "`read_only` is too large", error.to_string());
             GlobSet::empty()
         });
+        for place in written.writable.iter().filter(|place| place.get_ref().contains(['*', '$'])) {
+            let help =
+                "name a file or a directory, such as \"~/datasets\"; all that is in a directory is writable";
+            self.fault(place.span(), "`writable` takes no wildcards or variables", help);
+        }
         Policy {
             read_only: vec![read_only],
             read_only_globs: written.read_only.iter().map(|glob| glob.get_ref().clone()).collect(),
@@ -236,12 +273,12 @@ impl Compiler<'_> {
                 ForcePush,
                 PipeToShell,
             ]),
-            has_declared_denials: !self.nesting.is_built_in
-                && (!written.deny_commands.is_empty()
-                    || written.default_denials.iter().any(|it| !it.is_empty())),
+            has_declared_denials: false,
             secrets: written.secrets.clone(),
             permissions: written.permissions,
-            confine: written.confine,
+            confine: written.confine.unwrap_or(true),
+            confines_reading: written.confine == Some(true),
+            writable: written.writable.iter().map(|place| place.get_ref().clone()).collect(),
             sandbox: written.sandbox,
         }
     }

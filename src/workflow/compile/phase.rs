@@ -65,8 +65,7 @@ impl Compiler<'_> {
             order.iter().enumerate().map(|(id, &index)| (index, id)).collect();
         let names: Vec<String> = order.iter().map(|&index| names[index].clone()).collect();
 
-        let agent = self.agent(&file.agent, self.nesting.agent.clone());
-        let defaults = Defaults { agent, attempts: file.limits.attempts, setup };
+        let defaults = Defaults { agent: self.nesting.agent.clone(), attempts: file.limits.attempts, setup };
         let mut phases: Vec<Phase> = Vec::new();
         for (&index, name) in order.iter().zip(&names) {
             let edges = Edges {

@@ -168,8 +168,13 @@ pub struct Policy {
     /// Variables whose values are never stored or shown.
     pub secrets: Vec<String>,
     pub permissions: Permissions,
-    /// Deny file tools outside the working tree and the added directories.
-    pub confine: bool,
+    /// Let the agent and the checks write only in the working tree, temporary directories and caches. Default: true.
+    /// Where it is written as true, file tools also can't read outside the working tree and the added directories.
+    #[schemars(with = "bool", extend("default" = true))]
+    pub confine: Option<bool>,
+    /// More places where they may write. Each is absolute, starts with `~/`, or is relative to the project.
+    #[schemars(with = "Vec<String>")]
+    pub writable: Vec<Spanned<String>>,
     /// Run the agent's commands in the CLI's own sandbox.
     pub sandbox: bool,
 }

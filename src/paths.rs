@@ -34,3 +34,14 @@ fn walk(mut at: PathBuf, path: &Path, links_left: &mut u32) -> PathBuf {
     }
     at
 }
+
+/// The path in an environment variable, unless it is unset or relative.
+pub fn from_variable(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
+}
+
+/// Where autopilot keeps what must lie outside every repository.
+pub fn state_home() -> PathBuf {
+    let state = from_variable("XDG_STATE_HOME").or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+    state.unwrap_or_else(std::env::temp_dir).join("autopilot")
+}

@@ -1,0 +1,79 @@
+//! Files of the user's that git does not ignore, and that are kept out of every tree all the same: large untracked
+//! files, and files that git ignored when the run began.
+//!
+//! A tree is stored in `.git`, exported and published, and these must not be. `git add` puts one back in.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use super::writing::Stamp;
+use super::{Error, Workspace, git, is_cache};
+use crate::facts::Tree;
+use crate::workflow::EVIDENCE_DIR;
+use crate::{disk, text};
+
+/// An untracked file of the user's that is larger than this is treated as if git ignored it.
+const LARGE_BYTES: u64 = 10 << 20;
+
+impl Workspace {
+    fn left_out_file(&self) -> PathBuf {
+        self.own_dir().join("left-out")
+    }
+
+    pub(super) fn left_out(&self) -> BTreeSet<PathBuf> {
+        let listed = fs::read(self.left_out_file()).unwrap_or_default();
+        git::fields(&listed).map(|name| git::path(name).to_owned()).collect()
+    }
+
+    pub(super) fn set_left_out(&self, paths: &BTreeSet<PathBuf>) -> Result<(), Error> {
+        if paths.is_empty() {
+            let _ = fs::remove_file(self.left_out_file());
+            return Ok(());
+        }
+        let names: Vec<&[u8]> = paths.iter().map(|path| path.as_os_str().as_bytes()).collect();
+        Ok(disk::replace(&self.left_out_file(), names.join(&0))?)
+    }
+
+    /// The files that git neither tracks nor ignores.
+    pub(super) async fn untracked(&self) -> Result<Vec<PathBuf>, Error> {
+        let no_evidence = format!("--exclude={EVIDENCE_DIR}");
+        let listed = self.git.run(["ls-files", "-z", "--others", "--exclude-standard", &no_evidence]).await?;
+        Ok(git::fields(&listed).map(|name| git::path(name).to_owned()).collect())
+    }
+
+    /// Leaves the user's large untracked files out, and says so. A run that is `resumed` gives its last tree and when
+    /// it stopped, since a file that it made itself is work.
+    pub async fn leave_out_large_files(
+        &self,
+        resumed: Option<(&Tree, std::time::SystemTime)>,
+    ) -> Result<Option<String>, Error> {
+        let is_large =
+            |stamp: Stamp| stamp.size > LARGE_BYTES && resumed.is_none_or(|(_, time)| stamp.is_after(time));
+        let mut large = self.untracked().await?;
+        large.retain(|path| {
+            Stamp::of(&self.root.join(path)).is_some_and(is_large) && !is_cache(&self.root, path)
+        });
+        let mut all = BTreeSet::new();
+        if let Some((tree, _)) = resumed {
+            all = self.left_out();
+            if !large.is_empty() {
+                let files = self.files(tree).await?;
+                large.retain(|path| {
+                    !all.contains(path) && !git::fields(&files).any(|name| git::path(name) == path)
+                });
+            }
+        }
+        all.extend(large.iter().cloned());
+        self.set_left_out(&all)?;
+        Ok((!large.is_empty()).then(|| {
+            format!(
+                "these untracked files are over {} MiB, so the run treats them as ignored, and puts them in no tree, \
+                 worktree or branch: {}; `git add` includes one",
+                LARGE_BYTES >> 20,
+                text::some_paths(&large, 10)
+            )
+        }))
+    }
+}
