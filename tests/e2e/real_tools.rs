@@ -77,7 +77,10 @@ fn pnpm() {
     let site = with(&["node"]).env("npm_config_update_notifier", "false");
     link(&site, "pnpm", repository().join("target/tools/node_modules/.bin/pnpm"));
     with_package(&site);
-    passes(&site, "pnpm install --offline; node -e 'require(\"dep\")'");
+    // A home directory under /tmp gets a mount of its own. pnpm can't link across that, and would take another store.
+    let is_under_tmp = ["/tmp", "/var/tmp"].iter().any(|dir| site.root.starts_with(dir));
+    let store = if is_under_tmp { "--store-dir ~/.local/share/pnpm/store" } else { "" };
+    passes(&site, &format!("pnpm install --offline {store}; node -e 'require(\"dep\")'"));
     assert_ne!(site.sh("find ~ -path '*pnpm/store/*' -type f"), "");
 }
 
