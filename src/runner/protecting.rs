@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+
 use super::job::Desk;
 use super::setting::Setting;
 use super::{Trouble, host};
@@ -80,6 +82,11 @@ impl Desk {
         .await
     }
 
+    /// Waits until every look at the user's work that has been asked for is over.
+    pub async fn wait_for_looks(&self) {
+        drop(self.user_work.lock().await);
+    }
+
     /// Does `work`, and meanwhile takes note of the commits and stash entries that the user makes.
     pub async fn watching_git<T>(
         &self,
@@ -119,10 +126,14 @@ impl Desk {
     }
 }
 
-/// Runs `work` as a task of its own. A turn does not poll one tool call's answer while it deals with another, so an
-/// answer that held a lock itself could keep the other waiting for ever.
+/// Runs `work` as a task of its own, unless it is done at once. A turn does not poll one tool call's answer while it
+/// deals with another, so an answer that held a lock itself could keep the other waiting for ever.
 async fn in_own_task<T: Send + 'static>(
     work: impl Future<Output = Result<T, workspace::Error>> + Send + 'static,
 ) -> Result<T, Trouble> {
-    Ok(tokio::spawn(work).await.map_err(std::io::Error::other)??)
+    let mut work = Box::pin(work);
+    match work.as_mut().now_or_never() {
+        Some(done) => Ok(done?),
+        None => Ok(tokio::spawn(work).await.map_err(std::io::Error::other)??),
+    }
 }

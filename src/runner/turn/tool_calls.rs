@@ -119,8 +119,17 @@ impl ToolCalls {
         Ok(())
     }
 
-    /// Lets the worker's jobs say what they have spent. Each does so within a few seconds.
+    /// Lets the calls that are still being judged reach the journal, and the worker's jobs say what they have spent.
+    /// Each job does so within a few seconds.
     pub async fn finish(&mut self) -> Result<(), Trouble> {
+        let mut judged = std::pin::pin!(self.desk.wait_for_looks());
+        loop {
+            tokio::select! {
+                biased;
+                Some(answered) = self.pending.next() => drop(answered?),
+                () = &mut judged => break,
+            }
+        }
         while self.server.end_jobs() && self.pending.next().await.transpose()?.is_some() {}
         Ok(())
     }
