@@ -59,6 +59,7 @@ impl Run {
     }
 
     fn settle(&mut self, tree: &Tree, hidden: &[String]) {
+        self.note_tree_at_stop(tree);
         (self.tree, self.settled, self.hidden) = (tree.clone(), true, hidden.to_vec());
         // What was hidden has gone without changing the tree, and the final checks may have needed it.
         if hidden.is_empty() && std::mem::take(&mut self.saw_hidden) {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::attempt::Stage;
 use super::{BaselineResult, NodeId, NodeState, Run};
 use crate::facts::{Commit, Tree};
 
@@ -75,7 +76,31 @@ impl Run {
     /// While `node` was at work in its worktree, nothing of the run's wrote in the run's own tree. So what has changed
     /// there, up to `found`, is not among the run's changes.
     pub(super) fn note_tree_before_merge(&mut self, node: NodeId, found: &Tree) {
-        if self.outer(node).is_none() && !self.is_in_doubt(None) && *found != self.tree {
+        if self.outer(node).is_none() {
+            self.skip_to(found);
+        }
+    }
+
+    /// The same for a run that stops, unless a phase was cut off at its work in the run's own tree.
+    pub(super) fn note_tree_at_stop(&mut self, found: &Tree) {
+        if self.running().is_empty() || self.works_only_in_worktrees() {
+            self.skip_to(found);
+        }
+    }
+
+    /// Whether phases are under way, and none of them can be writing in the run's own tree.
+    pub fn works_only_in_worktrees(&self) -> bool {
+        let is_elsewhere = |&node: &NodeId| {
+            self.home(node).is_some() || self.attempt(node).is_none_or(|it| matches!(it.stage, Stage::Nested))
+        };
+        let running = self.running();
+        running.iter().any(|&node| self.home(node).is_some())
+            && running.iter().all(is_elsewhere)
+            && !self.is_in_doubt(None)
+    }
+
+    fn skip_to(&mut self, found: &Tree) {
+        if !self.is_in_doubt(None) && *found != self.tree {
             self.spans.push((std::mem::replace(&mut self.span_start, found.clone()), self.tree.clone()));
         }
     }

@@ -33,7 +33,7 @@ impl Findings {
         let stopped = (run.tree(), downtime.since.unwrap_or(UNIX_EPOCH));
         notices.extend(workspace.leave_out_large_files(Some(stopped)).await?);
         let now = workspace.snapshot().await?;
-        let left = match run.is_settled() {
+        let left = match run.is_settled() || run.works_only_in_worktrees() {
             true => run.tree().clone(),
             false => user_work.tree_left(&downtime, run.tree(), &now).await?,
         };

@@ -88,9 +88,23 @@ fn for_a_run_with_a_worktree_it_changes_only_that() {
 
 #[test]
 fn it_keeps_what_the_user_wrote_in_the_checkout_while_an_item_worked_in_its_worktree() {
-    let line = format!("touch $AUTOPILOT_ITEM; {PAUSE}");
-    let site = Site::new(&shell_agent("", &line, "for_each = ['a', 'b']\nworktree = true"));
-    site.meanwhile("run --run-id r1", "echo mine >> README.md; echo mine > notes.txt").exits(0);
+    for (ending, code) in [("true", 0), ("false", 1)] {
+        let line = format!("touch $AUTOPILOT_ITEM; {PAUSE}; {ending}");
+        let site = Site::new(&shell_agent("", &line, "for_each = ['a', 'b']\nworktree = true\nattempts = 1"));
+        site.meanwhile("run --run-id r1", "echo mine >> README.md; echo mine > notes.txt").exits(code);
+        site.autopilot("undo").exits(0);
+        assert_eq!(site.sh("git status --short"), " M README.md\n?? e2e-evidence/\n?? notes.txt");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn it_keeps_that_too_if_the_run_was_killed() {
+    let line =
+        format!("touch $SITE/started; until test -e $SITE/project/notes.txt; do sleep 0.02; done; {PAUSE}");
+    let site = Site::new(&shell_agent("", &line, "for_each = ['a']\nworktree = true"));
+    let _user = site.spawn_sh("until test -e $SITE/started; do sleep 0.02; done; echo mine > notes.txt");
+    site.kill_when_busy("run --run-id r1");
     site.autopilot("undo").exits(0);
-    assert_eq!(site.sh("git status --short"), " M README.md\n?? e2e-evidence/\n?? notes.txt");
+    assert!(site.has("notes.txt"));
 }

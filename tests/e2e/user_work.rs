@@ -420,3 +420,20 @@ fn undo_leaves_an_ignored_file_that_the_user_has_edited_after_a_kill() {
         assert_eq!(site.read(".env"), "KEY=new\n");
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_file_that_a_killed_command_destroyed_and_the_user_wrote_anew_is_named() {
+    let site = dirty(&shell_agent("", &format!("test -e $SITE/go && exit; unlink notes.txt; {PAUSE}"), ""));
+    site.kill_when_busy("run --run-id r1");
+    site.sh("sleep 0.05; echo new > notes.txt; touch $SITE/go");
+    site.autopilot("resume").exits(0).says("have been changed or removed in: notes.txt; the old versions");
+    assert_eq!(site.read("notes.txt"), "new\n");
+}
+
+#[test]
+fn a_stash_of_the_users_does_not_excuse_a_loss_that_it_does_not_hold() {
+    let site = dirty(&shell_agent("", &format!("unlink leap.sh; {PAUSE}"), ""));
+    site.meanwhile("run --run-id r1", "git stash -q").exits(0);
+    assert_eq!(site.sh("tail -n 1 leap.sh"), "# mine");
+}

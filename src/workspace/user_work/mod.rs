@@ -18,7 +18,7 @@ mod staged;
 mod stashes;
 mod trace;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -55,8 +55,8 @@ pub struct UserWork {
     git_stamps: Vec<Option<Stamp>>,
     /// The same for [`Self::note_users_git_work`].
     noted_stamps: Vec<Option<Stamp>>,
-    /// The paths of the stash entries that the user has made meanwhile, which explain why their edits there are gone.
-    stashed_by_user: BTreeSet<PathBuf>,
+    /// Each path of the stash entries that the user has made meanwhile, with the entry's tree.
+    stashed_by_user: BTreeMap<PathBuf, Tree>,
     /// The files that a file tool is editing. That is no revert, even if it takes out all of the user's edit.
     being_edited: BTreeSet<PathBuf>,
     /// Where HEAD was, if a command of the run's has switched to a branch with other files since the last checks.
@@ -131,7 +131,7 @@ impl UserWork {
             instructions: Instructions::new(instructions),
             git_stamps: Vec::new(),
             noted_stamps: Vec::new(),
-            stashed_by_user: BTreeSet::new(),
+            stashed_by_user: BTreeMap::new(),
             being_edited: BTreeSet::new(),
             switched_from: None,
         }

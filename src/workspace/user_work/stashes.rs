@@ -68,9 +68,11 @@ impl Stash {
 impl UserWork {
     /// Notes which files the entries of `now` hold that have not been seen before. Those entries are the user's.
     pub(super) async fn note_stashed_paths(&mut self, now: &[Stash]) -> Result<(), Error> {
-        for stash in now.iter().filter(|stash| !self.state.stashes.seen.contains(stash)) {
+        for stash in now.iter().rev().filter(|stash| !self.state.stashes.seen.contains(stash)) {
             let (without, with) = stash.trees(&self.workspace).await?;
-            self.stashed_by_user.extend(self.workspace.changed_paths(&without, &with).await?);
+            for path in self.workspace.changed_paths(&without, &with).await? {
+                self.stashed_by_user.entry(path).or_insert(with.clone());
+            }
         }
         Ok(())
     }

@@ -57,13 +57,17 @@ impl UserWork {
 
         let mut outcomes: BTreeMap<Outcome, Vec<(PathBuf, Option<PathBuf>)>> = BTreeMap::new();
         for (path, file) in &changed {
-            let is_left = changed_by_user.contains(path)
-                || self.stashed_by_user.remove(path)
+            let is_accounted_for = self.has_user_stashed(path, file).await
                 || nested_git_dir(path).is_some_and(|dir| living.contains(dir));
+            let is_left = is_accounted_for || changed_by_user.contains(path);
             let mut file = file.clone();
             let copy =
                 file.original.or(file.latest).map(|version| self.state.files.copies.path(version, path));
-            let outcome = self.deal_with(path, &mut file, is_left).await?;
+            let mut outcome = self.deal_with(path, &mut file, is_left).await?;
+            // The run may have destroyed the file before the user wrote to it.
+            if is_left && !is_accounted_for && self.lacks_users_lines(path, &file).await {
+                outcome = Outcome::Overwritten;
+            }
             outcomes.entry(outcome).or_default().push((path.clone(), copy));
             self.state.files.all.insert(StoredPath(path.clone()), file);
         }
@@ -162,29 +166,43 @@ impl UserWork {
         Ok(outcome)
     }
 
-    /// Whether a line that the user had added is gone, or one that they had removed is back.
+    /// Whether a new stash entry of the user's holds their work in this file, which explains why it is gone.
+    async fn has_user_stashed(&mut self, path: &Path, file: &UserFile) -> bool {
+        let Some(tree) = self.stashed_by_user.remove(path) else { return false };
+        match self.file_in(&tree.0, path).await {
+            Some(stashed) => !self.is_lacking(path, file, file.latest, &stashed).await,
+            None => file.seen.is_none(),
+        }
+    }
+
     async fn lacks_users_lines(&self, path: &Path, file: &UserFile) -> bool {
-        let original = file.original;
-        let Some(original) =
-            original.and_then(|version| content(&self.state.files.copies.path(version, path)))
-        else {
+        let now = content(&self.workspace.root.join(path)).unwrap_or_default();
+        self.is_lacking(path, file, file.original, &now).await
+    }
+
+    /// Whether `text` lacks a line that the user had added in `version` of the file, or has one that they had removed.
+    async fn is_lacking(&self, path: &Path, file: &UserFile, version: Option<Version>, text: &[u8]) -> bool {
+        let Some(users) = version.and_then(|it| content(&self.state.files.copies.path(it, path))) else {
             return false;
         };
-        let now = content(&self.workspace.root.join(path)).unwrap_or_default();
         let committed = self.committed(path, file).await.unwrap_or_default();
         let mut counts: HashMap<&[u8], [usize; 3]> = HashMap::new();
-        for (index, text) in [&committed, &original, &now].into_iter().enumerate() {
+        for (index, text) in [&committed, &users, text].into_iter().enumerate() {
             lines(text).for_each(|line| counts.entry(line).or_default()[index] += 1);
         }
-        counts.into_values().any(|[committed, original, now]| {
-            (original > committed && now <= committed) || (original < committed && now >= committed)
+        counts.into_values().any(|[committed, users, now]| {
+            (users > committed && now <= committed) || (users < committed && now >= committed)
         })
     }
 
     /// The file as a checkout of the commit that the user's edit lies on would give it.
     async fn committed(&self, path: &Path, file: &UserFile) -> Option<Vec<u8>> {
         let Kind::Edited { commit } = &file.kind else { return None };
-        let mut name = OsString::from(format!("{commit}:"));
+        self.file_in(&commit.0, path).await
+    }
+
+    async fn file_in(&self, tree_or_commit: &str, path: &Path) -> Option<Vec<u8>> {
+        let mut name = OsString::from(format!("{tree_or_commit}:"));
         name.push(path);
         self.workspace.git.run(["cat-file".into(), "--filters".into(), name]).await.ok()
     }
