@@ -70,7 +70,7 @@ enum FileState {
     Overwritten,
     /// It is an ignored file that has changed, or it has gone and is to stay gone.
     Replaced,
-    /// The user has changed it, or may have. `undo` leaves it alone.
+    /// It lacks some of its lines, which may be the user's own doing. `undo` leaves it alone.
     ChangedByUser,
 }
 

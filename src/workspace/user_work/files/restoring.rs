@@ -65,7 +65,7 @@ impl UserWork {
                 file.original.or(file.latest).map(|version| self.state.files.copies.path(version, path));
             let mut outcome = self.deal_with(path, &mut file, is_left).await?;
             // The run may have destroyed the file before the user wrote to it.
-            if is_left && !is_accounted_for && self.lacks_users_lines(path, &file).await {
+            if is_left && !is_accounted_for && file.state == FileState::ChangedByUser {
                 outcome = Outcome::Overwritten;
             }
             outcomes.entry(outcome).or_default().push((path.clone(), copy));
@@ -143,7 +143,10 @@ impl UserWork {
                 file.seen = now;
                 return Ok(Outcome::Unremarkable);
             }
-            (None, _) if is_left => (Outcome::Unremarkable, FileState::ChangedByUser),
+            (None, _) if is_left => match self.lacks_users_lines(path, file).await {
+                true => (Outcome::Unremarkable, FileState::ChangedByUser),
+                false => (Outcome::Unremarkable, FileState::Edited),
+            },
             (None, FileState::Untouched) if file.kind == Kind::Ignored => {
                 (Outcome::IgnoredChanged, FileState::Replaced)
             }
