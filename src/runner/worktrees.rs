@@ -172,6 +172,10 @@ impl Merging {
                 "while it worked in its worktree, something changed the tree that it merges into: {paths}"
             );
             desk.record(Event::Warned { text }).await?;
+            if self.outer.workspace.root() == desk.setting.workspace.root() {
+                let paths = strays.into_iter().map(|change| change.path).collect();
+                desk.user_work.lock().await.adopt(&paths).await?;
+            }
         }
         Ok(now)
     }

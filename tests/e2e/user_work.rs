@@ -437,3 +437,27 @@ fn a_stash_of_the_users_does_not_excuse_a_loss_that_it_does_not_hold() {
     site.meanwhile("run --run-id r1", "git stash -q").exits(0);
     assert_eq!(site.sh("tail -n 1 leap.sh"), "# mine");
 }
+
+#[test]
+fn what_the_user_writes_while_an_item_works_is_protected_from_the_items_that_follow() {
+    let site = Site::new(&format!(
+        "phase = [{{ name = 'a', worktree = true, run = '{PAUSE}' }}, {{ name = 'b', worktree = true, run = 'find . -name new -delete' }}]"
+    ));
+    site.meanwhile("run --run-id r1", "echo mine > new").exits(0).says("have been put back: new");
+    assert_eq!(site.read("new"), "mine\n");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_edit_comes_back_with_the_commit_that_a_killed_command_dropped() {
+    let site = dirty(&shell_agent(
+        "",
+        &format!("test -e $SITE/go && exit; git reset -q --hard HEAD~1; {PAUSE}"),
+        "",
+    ));
+    site.sh("git commit -qam mine; echo '# more' >> leap.sh");
+    let before = site.sh(VIEW);
+    site.kill_when_busy("run --run-id r1");
+    site.autopilot("undo").exits(0);
+    assert_eq!(site.sh(VIEW), before);
+}

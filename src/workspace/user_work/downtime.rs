@@ -85,8 +85,6 @@ impl UserWork {
         // What the user has done to the current branch since is not for autopilot to take back.
         let mut about_refs = commands.clone();
         about_refs.retain(|command| !(has_user_moved_head && command.may_move_head_of(&self.workspace.root)));
-        let mut notices = self.restore_refs(refs, &about_refs).await?;
-        notices.extend(self.restore_stashes(stashes, &commands).await?);
         let root = self.workspace.root.clone();
         let has_directory_changed = |path: &Path| {
             let nearest = root.join(path).ancestors().skip(1).find_map(|dir| dir.metadata().ok());
@@ -98,6 +96,9 @@ impl UserWork {
         };
         let changed_by_user =
             self.state.files.changed(&root).filter(is_users_change).map(Path::to_owned).collect();
+        // These may write files, so they come after the look at when each was written.
+        let mut notices = self.restore_refs(refs, &about_refs).await?;
+        notices.extend(self.restore_stashes(stashes, &commands).await?);
         self.restore_files(&changed_by_user, &mut notices).await?;
         notices.extend(self.restore_staged(&commands).await?);
         self.state.trace.forget_all();

@@ -187,6 +187,17 @@ impl UserWork {
         Ok(Vec::from_iter(files::notice_of_unsaved(&unsaved)))
     }
 
+    /// Takes what is uncommitted in `paths` for the user's, because it was written while the run worked elsewhere.
+    pub async fn adopt(&mut self, paths: &BTreeSet<PathBuf>) -> Result<(), Error> {
+        let (workspace, State { head, files, .. }) = (&self.workspace, &mut self.state);
+        let mut status = inventory::status(workspace).await?;
+        status.retain(|path, _| paths.contains(path));
+        let mut found = inventory::find(workspace, &status, head, &Origin::default(), files).await.files;
+        found.retain(|path, _| paths.contains(path) && !files.has(path));
+        files.add(workspace, &self.run, found)?;
+        self.store()
+    }
+
     /// Puts back what has been destroyed since the last look, and says what it did. It fails if the user has taken the
     /// working tree elsewhere, since nothing may be written there then.
     pub async fn restore_lost(&mut self) -> Result<Vec<String>, Error> {

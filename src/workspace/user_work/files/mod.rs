@@ -145,6 +145,24 @@ impl Files {
         Ok(unsaved)
     }
 
+    /// Adds files that have become the user's since the start.
+    pub fn add(
+        &mut self,
+        workspace: &Workspace,
+        run: &RunId,
+        files: BTreeMap<PathBuf, Kind>,
+    ) -> Result<(), Error> {
+        for (path, kind) in files {
+            self.copies.prepare(workspace, run)?;
+            let (seen, version) = (Stamp::of(&workspace.root.join(&path)), Version::Before(self.starts));
+            let fits = seen.is_some_and(|stamp| stamp.size <= LARGEST_SAVED_BYTES);
+            let copy = (fits && self.try_to_save(workspace, version, &path)?).then_some(version);
+            let file = UserFile { kind, seen, original: copy, latest: copy, state: FileState::Untouched };
+            self.all.insert(StoredPath(path), file);
+        }
+        Ok(())
+    }
+
     /// False if the file can't be read, as one of another user's can't, or has just gone.
     fn try_to_save(&self, workspace: &Workspace, version: Version, path: &Path) -> Result<bool, Error> {
         match self.copies.save(workspace, version, path) {
