@@ -40,8 +40,13 @@ pub fn from_variable(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
 }
 
+/// The path in `variable` or, without one, `usual` in the home directory.
+pub fn from_variable_or_home(variable: Option<&str>, usual: &str) -> Option<PathBuf> {
+    variable.and_then(from_variable).or_else(|| Some(std::env::home_dir()?.join(usual)))
+}
+
 /// Where autopilot keeps what must lie outside every repository.
 pub fn state_home() -> PathBuf {
-    let state = from_variable("XDG_STATE_HOME").or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+    let state = from_variable_or_home(Some("XDG_STATE_HOME"), ".local/state");
     state.unwrap_or_else(std::env::temp_dir).join("autopilot")
 }

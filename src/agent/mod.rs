@@ -80,7 +80,7 @@ const AGENT_STATE: &[(&str, &str, &str, &[&str])] = &[
 fn state_places(command: &str) -> impl Iterator<Item = PathBuf> {
     let named = AGENT_STATE.iter().filter(move |(program, ..)| command.contains(program));
     named.flat_map(|(_, variable, usual, places)| {
-        let dir = crate::paths::from_variable(variable).or_else(|| Some(std::env::home_dir()?.join(usual)));
+        let dir = crate::paths::from_variable_or_home(Some(variable), usual);
         places.iter().filter_map(move |place| Some(dir.as_ref()?.join(place)))
     })
 }

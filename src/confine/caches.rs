@@ -123,8 +123,7 @@ const VARIABLES: &[&str] = &[
 
 impl Base {
     fn places(&self) -> impl Iterator<Item = PathBuf> {
-        let moved = self.variable.and_then(paths::from_variable);
-        let dir = moved.or_else(|| Some(std::env::home_dir()?.join(self.usual)));
+        let dir = paths::from_variable_or_home(self.variable, self.usual);
         self.caches.iter().filter_map(move |cache| Some(dir.as_ref()?.join(cache)))
     }
 }

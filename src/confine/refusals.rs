@@ -29,7 +29,7 @@ impl Confinement {
             r"(?i-u)permission denied|read-only file system|operation not permitted|\bEACCES\b|\bEROFS\b|failed to write file"
         );
         // To sign a commit, gpg takes locks in its own directory. Git does not pass on why that failed.
-        let gnupg = paths::from_variable("GNUPGHOME").or_else(|| Some(std::env::home_dir()?.join(".gnupg")));
+        let gnupg = paths::from_variable_or_home(Some("GNUPGHOME"), ".gnupg");
         let mut refused = Vec::from_iter(
             gnupg.filter(|dir| output.contains("gpg failed to sign") && dir.exists() && !self.allows(dir)),
         );

@@ -86,7 +86,7 @@ pub struct Run {
     is_baseline_outdated: bool,
     earlier_baselines: Vec<BaselineResult>,
     base: Base,
-    /// One for each resume so far, and the tree on which the present one began.
+    /// The spans that are over, and the tree on which the present one began.
     spans: Vec<outside::Span>,
     span_start: Tree,
     /// The tree that was last sealed, and the last that reached the branch.

@@ -38,7 +38,7 @@ pub(super) struct Node {
     pub held_on: Option<Tree>,
     /// The run's own tree when it last passed.
     pub passed_on: Option<Tree>,
-    /// How often the run had been resumed by then.
+    /// How many of the run's spans were over by then.
     pub passed_in_span: usize,
     /// The tests that its checks saw while they had to fail, and the tree that had them.
     pub pinned: Option<(Vec<BaselineResult>, Tree)>,

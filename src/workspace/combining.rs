@@ -17,7 +17,7 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    fn is_file(&self) -> bool {
+    pub fn is_file(&self) -> bool {
         self.mode.starts_with("100")
     }
 }

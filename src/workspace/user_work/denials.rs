@@ -6,6 +6,7 @@ use ignore::gitignore::GitignoreBuilder;
 
 use super::UserWork;
 use super::inventory::{Status, status_of};
+use super::refs::short_name;
 use crate::shell::{Destruction, Discard, Reach};
 use crate::workspace::writing::Stamp;
 use crate::workspace::{Error, Workspace};
@@ -47,7 +48,7 @@ impl UserWork {
                 }
                 Destruction::Rewind { to } => self.deny_rewinding(workspace, to).await,
                 Destruction::ChangeRef { name } => {
-                    let short = name.splitn(3, '/').last().unwrap_or_default();
+                    let short = short_name(name);
                     let is_users =
                         self.state.refs.users_tip(name).is_some() && !self.instructions.names_ref(short);
                     is_users.then(|| format!("`{short}` is the user's, and this would delete it or move it"))

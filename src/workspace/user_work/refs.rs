@@ -14,6 +14,11 @@ pub type Tips = BTreeMap<String, String>;
 
 pub const STASH: &str = "refs/stash";
 
+/// `main` for `refs/heads/main`.
+pub fn short_name(full: &str) -> &str {
+    full.splitn(3, '/').last().unwrap_or(full)
+}
+
 #[derive(Default, Serialize, Deserialize)]
 pub struct Refs {
     /// As they were last seen.
@@ -90,7 +95,7 @@ impl UserWork {
         changed.sort_unstable();
         changed.dedup();
         for name in changed {
-            let short = name.splitn(3, '/').last().unwrap_or_default();
+            let short = short_name(&name);
             let checked_out_in = match name.strip_prefix("refs/heads/") {
                 Some(branch) => self.workspace.user_of_branch(branch).await?,
                 None => None,

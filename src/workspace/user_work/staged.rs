@@ -63,7 +63,7 @@ impl UserWork {
             let is_named = self.instructions.names_path(&path, workspace.relative_project());
             if !now.contains_key(&path) && is_on_same_commit && !is_named {
                 unstaged.insert(path, entry);
-            } else if entry.mode.starts_with("100") {
+            } else if entry.is_file() {
                 workspace.keep_object_for_good(&self.run, &entry.object).await?;
                 let (path, object) = (path.display(), &entry.object);
                 notices.push(format!(

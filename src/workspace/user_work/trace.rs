@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::refs::short_name;
 use crate::workspace::Workspace;
 
 const MOVE_HEAD: &[&str] = &[
@@ -185,7 +186,7 @@ impl GitCommand {
 
     /// `name` is that of a ref, in full.
     pub fn may_change_named_ref(&self, name: &str) -> bool {
-        let short = name.splitn(3, '/').last().unwrap_or(name);
+        let short = short_name(name);
         let names_it = |argument: &String| {
             [name, short, "--stdin"].contains(&argument.rsplit(':').next().unwrap_or_default())
         };

@@ -45,10 +45,13 @@ impl UserWork {
         changed_by_user: &BTreeSet<PathBuf>,
         notices: &mut Vec<String>,
     ) -> Result<bool, Error> {
-        let moves = self.follow_moves().await?;
-        notices.extend(moves.clone());
-        let (root, files) = (self.workspace.root.clone(), &self.state.files);
-        let changed = files.changed(&root).map(|path| (path.to_owned(), files.all[path].clone()));
+        let root = self.workspace.root.clone();
+        let paths = Vec::from_iter(self.state.files.changed(&root).map(Path::to_owned));
+        notices.extend(self.follow_moves(&paths).await?);
+        // A file that has been moved is no longer known by its old path.
+        let changed = paths
+            .iter()
+            .filter_map(|path| Some((path.clone(), self.state.files.all.get(path.as_path())?.clone())));
         let changed: Vec<(PathBuf, UserFile)> = changed.collect();
         // Git deletes its own files all the time. They are put back only if a whole repository has gone.
         let repositories = BTreeSet::from_iter(changed.iter().filter_map(|(path, _)| nested_git_dir(path)));
@@ -72,16 +75,16 @@ impl UserWork {
             self.state.files.all.insert(StoredPath(path.clone()), file);
         }
         notices.extend(outcomes.into_iter().filter_map(|(outcome, files)| notice(outcome, &files)));
-        Ok(self.keep_ignored_out_of_trees(notices).await? || !changed.is_empty() || moves.is_some())
+        Ok(self.keep_ignored_out_of_trees(notices).await? || !paths.is_empty())
     }
 
     /// A file that has been renamed is not lost. It is the user's under its new name, and the notice says so.
-    async fn follow_moves(&mut self) -> Result<Option<String>, Error> {
+    async fn follow_moves(&mut self, changed: &[PathBuf]) -> Result<Option<String>, Error> {
         let (workspace, files) = (&self.workspace, &mut self.state.files);
         let is_gone = |path: &&Path| {
             files.all[*path].kind != Kind::Ignored && Stamp::of(&workspace.root.join(path)).is_none()
         };
-        let gone = files.changed(&workspace.root).filter(is_gone);
+        let gone = changed.iter().map(PathBuf::as_path).filter(is_gone);
         let gone: HashMap<u64, PathBuf> =
             gone.filter_map(|path| Some((files.all[path].seen?.inode, path.to_owned()))).collect();
         if gone.is_empty() {
