@@ -7,6 +7,9 @@ use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+/// What stands in the place of a secret.
+pub const MASK: &str = "[redacted]";
+
 /// The most that autopilot reads of a workflow, prompt, goal or script.
 pub const MAX_FILE_BYTES: u64 = 2 << 20;
 
@@ -61,6 +64,16 @@ pub fn clip(text: &str, width: usize) -> String {
         Some(_) => text.chars().take(width.saturating_sub(1)).chain(['…']).collect(),
         None => text.to_owned(),
     }
+}
+
+/// Whether `stored` is `original`, perhaps with some secrets in it masked.
+pub fn is_masked_form(stored: &str, original: &str) -> bool {
+    let parts = Vec::from_iter(stored.split(MASK));
+    let [first, between @ .., last] = parts.as_slice() else { return stored == original };
+    let middle = original.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+    middle
+        .and_then(|middle| between.iter().try_fold(middle, |rest, part| Some(rest.split_once(part)?.1)))
+        .is_some()
 }
 
 /// The last `count` lines, each clipped to a readable length.

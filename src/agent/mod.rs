@@ -3,6 +3,7 @@
 //! A [`Session`] is driven from outside: its owner takes each [`Output`], and answers those with a [`Ticket`].
 //! The agent waits for that answer, so whatever the owner does first has happened before the tool runs.
 
+mod account_tools;
 mod acp;
 mod claude;
 mod codex;
@@ -22,6 +23,7 @@ use std::time::Duration;
 use regex::Captures;
 use serde_json::Value;
 
+pub use self::account_tools::account_tool_denial;
 pub use self::acp::is_unpriced;
 pub use self::claude::{PastSession, Progress, past_sessions};
 pub use self::codex::prepare_home;
@@ -32,7 +34,7 @@ pub use self::shown::shown;
 use crate::backend::{Backend, Profile};
 use crate::catalog;
 use crate::confine::Confinement;
-use crate::facts::{Action, Call, Fault, Obstacle, SessionId, Subagent, Usage};
+use crate::facts::{Action, Call, Fault, NodePath, Obstacle, SessionId, Subagent, Timestamp, Usage, Usd};
 use crate::process::{Launch, guardian};
 use crate::workflow::AgentSettings;
 
@@ -46,6 +48,8 @@ pub struct Options {
     pub variables: BTreeMap<String, String>,
     /// How long a command that the workflow asks the agent to run may take.
     pub longest_command: Option<Duration>,
+    /// The run's record, which the directories of its phases are links into.
+    pub record_dir: Option<PathBuf>,
     pub sandbox: bool,
     /// Where its commands may write.
     pub confinement: Option<Confinement>,
@@ -56,6 +60,12 @@ pub struct Options {
     pub default_model: Option<String>,
     pub tools: Vec<Tool>,
     pub subagents: Vec<Arc<catalog::Agent>>,
+    /// Whether a cap in dollars or tokens holds it, so that it must not work unless its spend can be read.
+    pub is_capped: bool,
+    /// What is left under the cap when it starts, from which the agent's own limit is set in case autopilot's count fails.
+    pub dollars_left: Option<Usd>,
+    /// The phase whose cap that is, unless it is the run's.
+    pub cap_owner: Option<NodePath>,
 }
 
 /// For a Codex that has nothing of the user's but their login, and that can't leave its sandbox.
@@ -193,6 +203,8 @@ pub enum Output {
     Moved(SessionId),
     Compacted,
     Warning(String),
+    /// The subscription has moved into paid overage, until this time if that is known.
+    Overage(Option<Timestamp>),
     Ended(TurnOutcome),
 }
 
@@ -324,6 +336,23 @@ pub fn has_session(backend: Backend, id: &SessionId) -> bool {
         Backend::Codex => codex::session_file(id).is_some(),
         Backend::Acp | Backend::Command => true,
     }
+}
+
+/// The files in which agents keep their settings and logins, which a command of theirs can print.
+pub fn settings_files(project: &std::path::Path) -> Vec<PathBuf> {
+    let in_home = |variable, usual| crate::paths::from_variable_or_home(Some(variable), usual);
+    let places = [
+        (Some(catalog::user_dir()), &["settings.json", ".credentials.json"][..]),
+        (in_home("CLAUDE_CONFIG_DIR", ""), &[".claude.json"]),
+        (Some(codex::home()), &["auth.json", "config.toml"]),
+        (in_home("XDG_CONFIG_HOME", ".config"), &["opencode/opencode.json"]),
+        (in_home("XDG_DATA_HOME", ".local/share"), &["opencode/auth.json"]),
+        (Some(project.to_owned()), &[".claude/settings.json", ".claude/settings.local.json", ".mcp.json"]),
+    ];
+    places
+        .iter()
+        .flat_map(|(dir, names)| names.iter().filter_map(|name| Some(dir.as_ref()?.join(name))))
+        .collect()
 }
 
 /// The file that holds a conversation, for the agents that keep each in one.

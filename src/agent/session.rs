@@ -75,6 +75,11 @@ impl Session {
         each!(self, it => it.is_unused())
     }
 
+    /// Whether the process has spent what it was started with, and takes no more prompts.
+    pub fn is_at_its_own_limit(&self) -> bool {
+        matches!(self, Self::Claude(session) if session.is_at_its_own_limit())
+    }
+
     pub fn options(&self) -> &Options {
         each!(self, it => it.options())
     }

@@ -40,7 +40,7 @@ pub fn judge(
     seen: &[Observation],
     since: &BTreeMap<&Tree, Vec<String>>,
 ) -> CheckResult {
-    let ours = || seen.iter().rev().filter(|observation| observation.check == name);
+    let ours = || seen.iter().rev().filter(|observation| text::is_masked_form(&observation.check, name));
     let proof = ours().find_map(|observation| match &observation.sighting {
         Sighting::Succeeded { tree, last_line } => since[tree].is_empty().then_some(last_line),
         Sighting::NoProof { .. } => None,

@@ -6,21 +6,26 @@ use std::time::Duration;
 use super::out::{self, NOTABLE, PLAIN, styled};
 use super::{Exit, args, here};
 use crate::cluster::Mirror;
-use crate::runner::{self, Cleaning, Refusal, Step, store};
+use crate::runner::{self, Cleaning, Pruned, Refusal, Step, store};
 
 const USUAL_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 
-pub async fn clean(args::Clean { ids, older_than, dry_run }: args::Clean) -> Result<Exit, Refusal> {
+pub async fn clean(args::Clean { ids, older_than, evidence, dry_run }: args::Clean) -> Result<Exit, Refusal> {
     let checkout = here().await?;
     let mut runs = BTreeSet::new();
-    for id in ids {
-        runs.insert(store::find(&checkout, Some(id))?);
+    for id in &ids {
+        let has_evidence = checkout.evidence_dir(id).is_dir() || checkout.record_dir(id).is_dir();
+        match store::find(&checkout, Some(id.clone())) {
+            Ok(id) => drop(runs.insert(id)),
+            Err(_) if evidence && has_evidence => {}
+            Err(refusal) => return Err(refusal),
+        }
     }
     let how = Cleaning {
-        older_than: older_than.unwrap_or(if runs.is_empty() { USUAL_AGE } else { Duration::ZERO }),
+        older_than: older_than.unwrap_or(if ids.is_empty() { USUAL_AGE } else { Duration::ZERO }),
         dry_run,
     };
-    if runs.is_empty() {
+    if ids.is_empty() {
         runs.extend(store::run_ids(&checkout).into_iter().chain(checkout.runs_with_worktrees()));
     }
     let (saved, removed) = if dry_run { ("would save", "would remove") } else { ("saved", "removed") };
@@ -47,6 +52,7 @@ pub async fn clean(args::Clean { ids, older_than, dry_run }: args::Clean) -> Res
                 Step::RemovedWorktree(dir) => {
                     styled(PLAIN, format!("{id}: {removed} worktree {}", dir.display()))
                 }
+                Step::KeptEvidence(_) if evidence => continue,
                 Step::KeptEvidence(dir) => {
                     styled(PLAIN, format!("{id}: {saved} its evidence to {}", out::near(&dir)))
                 }
@@ -61,7 +67,12 @@ pub async fn clean(args::Clean { ids, older_than, dry_run }: args::Clean) -> Res
             .to_stdout();
         }
     }
-    if steps == 0 {
+    let pruned = if evidence { runner::prune_evidence(&checkout, &ids, &how).await? } else { Vec::new() };
+    for Pruned { name, was_committed } in &pruned {
+        let next = if *was_committed && !dry_run { "; commit that removal" } else { "" };
+        styled(PLAIN, format!("{name}: {removed} its evidence{next}")).to_stdout();
+    }
+    if steps + pruned.len() == 0 {
         out::result("nothing to clean");
     }
     Ok(exit)

@@ -75,6 +75,7 @@ fn annotate(verdict: &Verdict, headline: &str) {
     let lines = reasons.chain(checks).chain(verdict.cautions.iter().map(|note| format!("⚠ {note}")));
     let list: String = lines.map(|line| format!("- {}\n", evidence::plain(&line))).collect();
     // Written afresh from the events: `report.md` itself is the pull request's to write.
-    let report = verdict.report.as_ref().map(evidence::markdown).unwrap_or_default();
+    let report = verdict.report.as_ref().map(evidence::markdown);
+    let report = report.or(verdict.summary.as_ref().map(evidence::summary_markdown)).unwrap_or_default();
     actions::summarise(&format!("# {}\n\n{list}\n{report}", evidence::plain(headline)));
 }

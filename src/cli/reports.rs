@@ -7,7 +7,7 @@ use super::out::{self, BAD, BOLD, DIM, GOOD, PLAIN, Styled, styled};
 use super::summary::Place;
 use super::{Exit, cluster, here, inspect};
 use crate::engine::{Reason, Status};
-use crate::evidence::{self, Evidence, Overview};
+use crate::evidence::{self, Overview};
 use crate::facts::{Spend, Tree};
 use crate::runner::{self, Refusal, store};
 use crate::text;
@@ -26,9 +26,8 @@ pub async fn report(args::Report { id, format, all }: args::Report) -> Result<Ex
     }
     let (checkout, id) = cluster::find_fresh(id, &Afar::default()).await?;
     let (report, run_dir) = (store::report(&checkout, &id)?, checkout.run_dir(&id));
-    let place = Place::of(&checkout, &report);
-    if !checkout.is_live(&id) && (!report.worktree || place.worktree.is_some()) {
-        Evidence::write(&place.evidence, &run_dir)?.finish(&report)?;
+    if !checkout.is_live(&id) {
+        store::write_evidence(&checkout, &report)?;
     }
     match format {
         Format::Markdown => out::result(&evidence::markdown(&report)),
@@ -120,7 +119,7 @@ pub async fn diff(args::Diff { id, phase, stat }: args::Diff) -> Result<Exit, Re
             }
         }
     }
-    let (secrets, is_watched) = (store::secrets(&checkout, &id)?, io::stdout().is_terminal());
+    let (secrets, is_watched) = (store::all_secrets(&checkout, &id).await?, io::stdout().is_terminal());
     let options: &[&str] = match (stat, is_watched) {
         (true, _) => &["--find-renames", "--stat"],
         (false, true) => &["--find-renames", "--patch"],

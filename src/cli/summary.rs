@@ -158,7 +158,7 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
         add("agents", text::some_of(agents, 8));
     }
     place.worktree.iter().for_each(|dir| add("worktree", out::near(dir)));
-    if place.is_thrown_away || !report.worktree || place.evidence.exists() {
+    if !report.worktree || place.evidence.exists() {
         add("evidence", out::near(&place.evidence.join("report.md")));
     }
     add(
@@ -260,6 +260,9 @@ fn next(report: &Report) -> String {
             format!("give `publish` the same `when`, then: {resume} --reload")
         }
         Reason::NotVerified => format!("commit or un-ignore what is hidden, then: {resume}"),
+        Reason::CommitRefused => {
+            format!("mend what the hooks object to, or look over what they have changed, then: {resume}")
+        }
         Reason::PublishFailed => {
             let phase = report.phases.iter().find(|phase| Some(&phase.name) == report.stopped_in.as_ref());
             let done = phase
@@ -274,6 +277,9 @@ fn next(report: &Report) -> String {
         Reason::CostLimit => {
             let higher = f64::from(report.spend.counted_usd.max(report.budget_usd.unwrap_or_default())) * 2.0;
             format!("raise the cap: {resume} --budget-usd {}", higher.ceil())
+        }
+        Reason::CostUnknown => {
+            format!("install a version of the agent that `autopilot doctor` accepts, then: {resume}")
         }
         Reason::TokenLimit => {
             format!("raise `limits.budget_tokens` in the workflow, then: {resume} --reload")

@@ -14,6 +14,7 @@ impl Run {
         self.apply_to_run(record, node);
         self.mail.apply(&record.event, node);
         self.clock.apply(record);
+        self.apply_to_overage(&record.event);
         if let Some(node) = node {
             self.apply_to_node(record, node);
             self.apply_to_approval(&record.event, node);
@@ -29,6 +30,7 @@ impl Run {
             Event::Settled { tree, hidden } => self.settle(tree, hidden),
             Event::BaselineEnded { results, tree } => self.take_baseline(results, tree),
             Event::Sealed { handover, .. } => self.sealed = Some(handover.tree.clone()),
+            Event::CommitRefused { result, tree } => self.commit_refused(result, tree),
             Event::Published { .. } => self.published = self.sealed.take(),
             Event::Waiting { until, .. } => self.paused_until = self.paused_until.max(Some(*until)),
             Event::Spent { usage, .. } => self.spend(node, usage.total()),

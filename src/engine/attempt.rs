@@ -116,7 +116,10 @@ impl Run {
             }
             (Some(over), _) => return agenda.halt(over.ending),
             (None, Some(until)) => agenda.wake = Some(until),
-            (None, None) => agenda.jobs.push(job),
+            (None, None) => match self.overage_fault(agenda.now) {
+                Some(fault) => return self.found(node, Event::Faulted { fault, progressed: false }),
+                None => agenda.jobs.push(job),
+            },
         }
         NOTHING
     }

@@ -1,7 +1,7 @@
 //! Caps on spend: the run's, and those of a node and of all that it lies in.
 
 use super::{Ending, NodeId, Reason, Run};
-use crate::facts::{Spend, Usd};
+use crate::facts::{NodePath, Spend, Usd};
 
 pub struct OverBudget {
     pub(super) ending: Ending,
@@ -33,11 +33,24 @@ impl Run {
         Some(over(detail, self.instance(owner).is_in_item()))
     }
 
+    /// What is left under the tightest cap in dollars that holds the node, and whose cap that is unless it is the run's.
+    pub fn dollars_left(&self, node: NodeId) -> Option<(Usd, Option<&NodePath>)> {
+        let left = |cap: Usd, spent: Usd| Usd::from(f64::from(cap) - f64::from(spent));
+        let of_nodes = self.upwards(node).filter_map(|owner| {
+            Some((left(self.cap(owner)?, self.nodes[owner].spent), Some(self.path(owner))))
+        });
+        let of_run = self.budget.map(|cap| (left(cap, self.spent), None));
+        of_run.into_iter().chain(of_nodes).min_by_key(|(left, _)| *left)
+    }
+
     /// The node's own cap, if it has reached it.
     pub(super) fn used_up(&self, node: NodeId) -> Option<Usd> {
+        self.cap(node).filter(|&cap| self.nodes[node].spent >= cap)
+    }
+
+    fn cap(&self, node: NodeId) -> Option<Usd> {
         let declared = self.phase(node).budget.filter(|_| !self.instance(node).fans_out())?;
         Some(declared.max(self.nodes[node].raised.unwrap_or_default()))
-            .filter(|&cap| self.nodes[node].spent >= cap)
     }
 
     pub(super) fn spend(&mut self, node: Option<NodeId>, Spend { counted_usd: amount, tokens, .. }: Spend) {

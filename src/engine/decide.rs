@@ -110,6 +110,8 @@ impl Run {
         } else if self.is_baseline_outdated {
             // It comes straight after a resume, so nothing else is going on.
             return Next::job(Job::Baseline);
+        } else if let Some(next) = self.send_back_refused_commit() {
+            return next;
         }
         let (jobs, bids) = (Vec::new(), Vec::new());
         let mut agenda =

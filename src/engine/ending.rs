@@ -70,10 +70,14 @@ pub enum Reason {
     FinalCheckFailed,
     /// The tree can't be published, because it is not verified.
     NotVerified,
+    /// The repository's git hooks have refused the commit, and there is no agent to mend the work.
+    CommitRefused,
     /// A `publish` phase's command failed, or was cut off. It is not run again unasked.
     PublishFailed,
     StalledSameBlocker,
     CostLimit,
+    /// There is a cap, and what the agent spends can't be read.
+    CostUnknown,
     TokenLimit,
     TimeLimit,
     Approval,
@@ -108,9 +112,10 @@ impl Reason {
             | Self::ItemsFailed
             | Self::FinalCheckFailed
             | Self::NotVerified
+            | Self::CommitRefused
             | Self::PublishFailed => Status::Failed,
             Self::StalledSameBlocker => Status::Stalled,
-            Self::CostLimit | Self::TokenLimit | Self::TimeLimit => Status::OverBudget,
+            Self::CostLimit | Self::CostUnknown | Self::TokenLimit | Self::TimeLimit => Status::OverBudget,
             Self::Approval | Self::UsageLimit => Status::Waiting,
             Self::Authentication
             | Self::NoCredit

@@ -11,7 +11,7 @@ use crate::facts::{
     self, Call, CheckResult, Claim, Commit, Digest, Fault, FileChange, Finding, NodePath, Observation, RunId,
     SessionId, Subagent, Timestamp, Tree, Usage, Usd,
 };
-use crate::workflow::{Inputs, Outputs, Transcript};
+use crate::workflow::{EvidenceCommit, Inputs, Outputs, Transcript};
 
 /// The version of the journal's format.
 pub const FORMAT: u32 = 2;
@@ -55,7 +55,7 @@ pub enum Event {
     #[serde(rename = "run.reload")]
     Reloaded(Box<Reload>),
     #[serde(rename = "run.end")]
-    RunEnded { ending: Ending, verified: bool, handover: Handover },
+    RunEnded { ending: Ending, verified: bool, handover: Box<Handover> },
     /// No agent is running any more, and this is the tree. `hidden` is what it fails to show, in words.
     #[serde(rename = "run.settle")]
     Settled { tree: Tree, hidden: Vec<String> },
@@ -64,7 +64,10 @@ pub enum Event {
     BaselineEnded { results: Vec<BaselineResult>, tree: Tree },
     /// The work is done. Published evidence ends here.
     #[serde(rename = "run.seal")]
-    Sealed { handover: Handover, verified: bool },
+    Sealed { handover: Box<Handover>, verified: bool },
+    /// The repository's hooks have failed, or changed the work. `tree` is what they have left.
+    #[serde(rename = "run.commit_refused")]
+    CommitRefused { result: Box<CheckResult>, tree: Tree },
     #[serde(rename = "run.publish")]
     Published { branch: String, commit: Commit },
     /// No turn starts before `until`.
@@ -82,9 +85,16 @@ pub enum Event {
     Attached { session: SessionId },
     /// From a person, for the agent.
     #[serde(rename = "message.send")]
-    Sent { id: String, text: String },
+    Sent {
+        #[serde(serialize_with = "facts::verbatim")]
+        id: String,
+        text: String,
+    },
     #[serde(rename = "message.deliver")]
-    Delivered { ids: Vec<String> },
+    Delivered {
+        #[serde(serialize_with = "facts::verbatim")]
+        ids: Vec<String>,
+    },
 
     /// It passed before the run was resumed.
     #[serde(rename = "phase.skip")]
@@ -114,7 +124,11 @@ pub enum Event {
     MergeStarted { before: Tree, after: Tree },
     /// `tree` is what the workspace `into` holds now. There is none if the node only reads.
     #[serde(rename = "merge.end")]
-    Merged { into: String, tree: Option<Tree> },
+    Merged {
+        #[serde(serialize_with = "facts::verbatim")]
+        into: String,
+        tree: Option<Tree>,
+    },
     /// `tree` is the work merged onto the outer tree `base`, with the conflicts in `paths` marked.
     #[serde(rename = "merge.conflict")]
     Conflicted { paths: Vec<String>, base: Tree, tree: Tree },
@@ -157,7 +171,11 @@ pub enum Event {
     SessionLost { why: String },
 
     #[serde(rename = "turn.start")]
-    TurnStarted { prompt_id: String, prompt: String },
+    TurnStarted {
+        #[serde(serialize_with = "facts::verbatim")]
+        prompt_id: String,
+        prompt: String,
+    },
     #[serde(rename = "turn.end")]
     TurnEnded(TurnEnd),
     /// autopilot stopped the turn, or it was only there to compact. The attempt goes on in another.
@@ -196,6 +214,9 @@ pub enum Event {
     /// `meter` is the session's own running total, to settle with after a crash.
     #[serde(rename = "agent.spend")]
     Spent { usage: Usage, meter: Option<Usage> },
+    /// The subscription has reached its limit, and what follows is paid for.
+    #[serde(rename = "agent.overage")]
+    OverageBegan { resets_at: Option<Timestamp> },
     #[serde(rename = "agent.model")]
     ModelChanged { from: String, to: String },
 
@@ -238,7 +259,10 @@ pub struct Start {
     pub run_id: RunId,
     pub workflow: String,
     pub workflow_digest: Digest,
+    #[serde(serialize_with = "facts::verbatim")]
     pub phases: Vec<Outline>,
+    #[serde(default = "all_of_it")]
+    pub evidence_commit: EvidenceCommit,
     pub transcript: Transcript,
     pub goal: String,
     pub inputs: BTreeMap<String, String>,
@@ -250,6 +274,7 @@ pub struct Start {
     /// The commit that was checked out, if there is one.
     pub head: Option<Commit>,
     /// The project directory, relative to the top of the working tree.
+    #[serde(serialize_with = "facts::verbatim")]
     pub project: PathBuf,
     pub tree: Tree,
     /// Whether the run has a worktree of its own in place of the user's checkout.
@@ -259,11 +284,17 @@ pub struct Start {
     pub session: Option<SessionId>,
 }
 
+/// A journal of format 1 does not say, since its evidence was always committed whole.
+fn all_of_it() -> EvidenceCommit {
+    EvidenceCommit::All
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reload {
     /// Counted over the run.
     pub number: u32,
     pub workflow_digest: Digest,
+    #[serde(serialize_with = "facts::verbatim")]
     pub phases: Vec<Outline>,
     pub inputs: Inputs,
     /// If the edit has changed it.
@@ -336,6 +367,16 @@ pub struct Handover {
     pub by_products: Vec<String>,
     /// The blob that lists the tree.
     pub listing: Option<Digest>,
+    /// A listing that is short enough for the summary.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub short_listing: Option<String>,
+}
+
+impl Handover {
+    /// For a tree of which nothing more is known.
+    pub fn bare(tree: Tree) -> Self {
+        Self { tree, changes: Vec::new(), by_products: Vec::new(), listing: None, short_listing: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -369,6 +410,7 @@ pub struct TurnEnd {
     /// Why the turn did not run to its end, in the agent's words.
     pub cut_short: Option<String>,
     pub last_message: String,
+    #[serde(serialize_with = "facts::verbatim")]
     pub last_message_id: Option<String>,
 }
 

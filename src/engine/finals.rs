@@ -3,7 +3,7 @@
 //! A node's checks take along those of the phases that have passed in its own workflow. The final checks of
 //! its children come with it, so those of thirty items run once on the merged tree, and not after each merge.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use super::{BaselineResult, NodeId, NodeState, Run, judge};
 use crate::facts::{CheckResult, Tree};
@@ -63,19 +63,15 @@ impl Run {
     /// Notes for each node that `results` are about whether all its final checks held.
     pub(super) fn note_final_checks(&mut self, node: Option<NodeId>, results: &[CheckResult], tree: &Tree) {
         let own = node.filter(|&node| self.attempt(node).is_some_and(|attempt| !attempt.is_merged));
-        let passed: BTreeSet<(Option<NodeId>, &str)> = results
-            .iter()
-            .filter(|result| result.passed)
-            .map(|result| {
-                (result.carried_from.as_ref().map_or(own, |path| self.node(path)), result.name.as_str())
-            })
-            .collect();
-        for owner in BTreeSet::from_iter(passed.iter().filter_map(|(owner, _)| *owner)) {
-            if self
-                .instance(owner)
-                .final_checks()
-                .all(|check| passed.contains(&(Some(owner), check.name.as_str())))
-            {
+        let mut passed: BTreeMap<NodeId, Vec<&CheckResult>> = BTreeMap::new();
+        for result in results.iter().filter(|result| result.passed) {
+            if let Some(owner) = result.carried_from.as_ref().map_or(own, |path| self.node(path)) {
+                passed.entry(owner).or_default().push(result);
+            }
+        }
+        for (owner, results) in passed {
+            let has_passed = |name: &str| results.iter().any(|result| result.is_of(name));
+            if self.instance(owner).final_checks().all(|check| has_passed(&check.name)) {
                 self.nodes[owner].held_on = Some(tree.clone());
             }
         }

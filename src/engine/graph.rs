@@ -60,6 +60,9 @@ impl Run {
             return Some(ending.clone());
         }
         let failure = self.broken.as_ref().filter(|_| caller.is_none())?;
+        if let Some(ending) = self.ending_for_refused_commit() {
+            return Some(ending);
+        }
         let detail = format!(
             "the working directory has changed since the final checks held, and now {}",
             failure.summary

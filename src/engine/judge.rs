@@ -171,8 +171,7 @@ fn omission(instance: &Instance, attempt: &Attempt, results: &[CheckResult]) -> 
     if attempt.is_merged || instance.fans_out() {
         return None;
     }
-    let held =
-        |name: &str| results.iter().any(|it| it.passed && it.name == name && it.carried_from.is_none());
+    let held = |name: &str| results.iter().any(|it| it.passed && it.is_of(name) && it.carried_from.is_none());
     let unproven = instance.checks().iter().find(|check| !held(&check.name));
     let lacks_outputs = attempt.outputs.is_none() && !instance.phase().outputs.is_empty();
     unproven

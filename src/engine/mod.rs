@@ -13,6 +13,7 @@ mod attempt;
 mod bids;
 mod budget;
 mod clock;
+mod commit;
 mod decide;
 mod ending;
 mod event;
@@ -24,6 +25,7 @@ mod mail;
 mod node;
 mod outline;
 mod outside;
+mod overage;
 mod recover;
 mod reload;
 mod reopen;
@@ -38,6 +40,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use self::attempt::Attempt;
+pub use self::commit::GIT_HOOKS;
 pub use self::decide::{Job, Next};
 pub use self::ending::{Ending, Reason, Status};
 pub use self::event::{
@@ -96,6 +99,8 @@ pub struct Run {
     unguarded: Option<Tree>,
     /// Final checks that failed on a tree that no phase made.
     broken: Option<Failure>,
+    /// Whether `broken` is the refusal of the run's commit by the repository's hooks.
+    is_commit_refused: bool,
     budget: Option<Usd>,
     spent: Usd,
     tokens: Tokens,
@@ -107,6 +112,7 @@ pub struct Run {
     fruitless: u32,
     clock: clock::Clock,
     outage: Option<Outage>,
+    paid_use: Option<overage::PaidUse>,
     paused_until: Option<Timestamp>,
     note: Option<Note>,
     mail: mail::Mail,
@@ -155,6 +161,7 @@ impl Run {
             published: None,
             unguarded: None,
             broken: None,
+            is_commit_refused: false,
             budget: start.budget_usd,
             spent: Usd::default(),
             tokens: Tokens::default(),
@@ -163,6 +170,7 @@ impl Run {
             fruitless: 0,
             clock: clock::Clock::default(),
             outage: None,
+            paid_use: None,
             paused_until: None,
             note: None,
             mail: mail::Mail::default(),
@@ -281,6 +289,7 @@ impl Run {
 
     /// The event that closes the journal.
     pub fn end(&self, ending: Ending, handover: Handover) -> Event {
+        let handover = Box::new(handover);
         Event::RunEnded { verified: ending.reason.is_none() && self.doubts().is_empty(), ending, handover }
     }
 }

@@ -52,6 +52,8 @@ impl Run {
         match *kind {
             FaultKind::Authentication => end(Reason::Authentication, detail),
             FaultKind::NoCredit => end(Reason::NoCredit, detail),
+            FaultKind::Overage => end(Reason::UsageLimit, detail),
+            FaultKind::Unmetered => end(Reason::CostUnknown, detail),
             FaultKind::UnknownModel => end(Reason::UnknownModel, detail),
             FaultKind::SessionGone if session.is_some() || self.fork(node).is_some() => lose(),
             FaultKind::ContextFull if attempt.remedies == 0 => record(Event::CompactionNeeded),
@@ -65,10 +67,9 @@ impl Run {
             }
             FaultKind::UsageLimit { resets_at } if resets_at.max(now) > last_chance => {
                 let at = resets_at.format("%Y-%m-%d %H:%M UTC");
-                end(
-                    Reason::UsageLimit,
-                    &format!("the usage limit resets at {at}, which is past `limits.max_wait`"),
-                )
+                let cause = format!("the usage limit resets at {at}, which is past `limits.max_wait`");
+                let overage = self.overage_fault(now).map(|fault| format!("; {}", fault.detail));
+                end(Reason::UsageLimit, &(cause + &overage.unwrap_or_default()))
             }
             // The two clocks may disagree, so a reset that seems past is still waited for a little.
             FaultKind::UsageLimit { resets_at } => record(Event::Waiting {

@@ -90,6 +90,9 @@ impl Run {
         feedback.extend(
             self.broken.clone().filter(|_| by.is_none()).map(|failure| Feedback { from: None, failure }),
         );
+        if std::mem::take(&mut self.is_commit_refused) {
+            self.broken = None;
+        }
         let level = self.nodes[target].parent;
         for &node in reset.iter().chain(&kept) {
             // Children get fresh attempts, since each trip uses one of their parent's. And to go back over a

@@ -126,6 +126,7 @@ impl Run {
         self.note =
             resume.note.clone().map(|text| Note { text, is_read: false, owed_to }).or(self.note.take());
         (self.settled, self.broken, self.outage, self.paused_until) = (false, None, None, None);
+        self.is_commit_refused = false;
     }
 
     /// The event for a person's word that a `publish` command which was cut off did its work.

@@ -56,3 +56,16 @@ pub fn restore(dir: &Path, files: &BTreeMap<String, Digest>, blobs: &Blobs) -> R
     }
     Ok(())
 }
+
+/// Takes out of finished evidence the secrets that became known only after they had been journaled.
+pub fn redact(dir: &Path, secrets: &Secrets) -> Result<(), DiskError> {
+    let files = WalkDir::new(dir).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+    for path in files.map(walkdir::DirEntry::into_path).filter(|path| !path.ends_with(super::SUMMARY)) {
+        let bytes = fs::read(&path).at("read", &path)?;
+        let clean = secrets.redact_long_ones(&bytes);
+        if clean != bytes {
+            disk::replace(&path, clean)?;
+        }
+    }
+    Ok(())
+}

@@ -7,7 +7,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Report;
+use super::{Description, Report};
 use crate::engine::{Reason, Status};
 use crate::facts::{NodePath, PullRequest, RunId, Timestamp, Tokens, Usd};
 use crate::text;
@@ -54,7 +54,9 @@ impl Listing {
     pub fn of(report: &Report) -> Self {
         let begun =
             report.phases.iter().filter_map(|phase| Some((phase.history.last()?.started_at, &phase.name)));
-        let about = if report.goal.is_empty() { &report.workflow } else { &report.goal };
+        let goal = Description::of_goal(&report.goal);
+        let about = if report.goal.starts_with("title:") { &goal.subject } else { &report.goal };
+        let about = if about.is_empty() { &report.workflow } else { about };
         let asked = report.waiting_approval.as_ref().map(|ask| &ask.phase);
         Self {
             run_id: report.run_id.clone(),

@@ -1,18 +1,18 @@
 //! `manifest.json`: the hash of every other file of a run's evidence.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use super::{TRANSCRIPT, pretty};
+use super::summary::FORMAT;
+use super::{TRANSCRIPT, Unreadable, hash_without_whitespace, pretty};
 use crate::disk::{self, At, DiskError};
 use crate::facts::Digest;
 
-const FILE: &str = "manifest.json";
-const SCHEMA: u32 = 1;
+pub const FILE: &str = "manifest.json";
 
 #[derive(Serialize, Deserialize)]
 struct Manifest {
@@ -20,7 +20,8 @@ struct Manifest {
     files: BTreeMap<String, Digest>,
 }
 
-fn hashes(dir: &Path) -> Result<BTreeMap<String, Digest>, DiskError> {
+/// In format 1, whitespace counts too.
+fn hashes(dir: &Path, format: u32) -> Result<BTreeMap<String, Digest>, DiskError> {
     let mut files = BTreeMap::new();
     for entry in WalkDir::new(dir)
         .into_iter()
@@ -28,50 +29,35 @@ fn hashes(dir: &Path) -> Result<BTreeMap<String, Digest>, DiskError> {
         .filter(|entry| entry.file_type().is_file() && entry.file_name() != ".DS_Store")
     {
         let path = entry.path();
-        let hash = File::open(path)
-            .and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize()))
-            .at("read", path)?;
-        files.insert(
-            path.strip_prefix(dir).unwrap_or(path).to_string_lossy().into_owned(),
-            Digest(hash.to_string()),
-        );
+        let bytes = fs::read(path).at("read", path)?;
+        let hash = if format == 1 { Digest::of(bytes) } else { hash_without_whitespace(&bytes) };
+        files.insert(path.strip_prefix(dir).unwrap_or(path).to_string_lossy().into_owned(), hash);
     }
     files.remove(FILE);
     Ok(files)
 }
 
 pub fn write(dir: &Path) -> Result<(), DiskError> {
-    disk::replace(&dir.join(FILE), pretty(&Manifest { schema: SCHEMA, files: hashes(dir)? }))
-}
-
-/// Evidence without one is of a run that is going, or was killed.
-pub fn remove(dir: &Path) {
-    let _ = fs::remove_file(dir.join(FILE));
+    disk::replace(&dir.join(FILE), pretty(&Manifest { schema: FORMAT, files: hashes(dir, FORMAT)? }))
 }
 
 /// Each way in which the directory is not what its manifest says. Only the transcript may be left out, and
 /// only what git has `ignored` may be added.
-pub fn damage(dir: &Path, ignored: &[String]) -> Vec<String> {
-    let read = fs::read(dir.join(FILE)).ok().map(|json| serde_json::from_slice::<Manifest>(&json));
-    let (listed, found) = match (read, hashes(dir)) {
-        (None, _) => return vec![format!("{FILE} is missing")],
-        (Some(Err(error)), _) => return vec![format!("{FILE} can't be read: {error}")],
-        (Some(Ok(manifest)), _) if manifest.schema > SCHEMA => {
-            return vec![format!("{FILE} is from a newer autopilot")];
-        }
-        (_, Err(error)) => return vec![error.to_string()],
-        (Some(Ok(manifest)), Ok(found)) => (manifest.files, found),
+pub fn damage(dir: &Path, ignored: &[String]) -> Result<Vec<String>, Unreadable> {
+    let Ok(json) = fs::read(dir.join(FILE)) else { return Ok(vec![format!("{FILE} is missing")]) };
+    let schema = serde_json::from_slice::<serde_json::Value>(&json).ok().and_then(|it| it["schema"].as_u64());
+    if let Some(newer) = schema.filter(|&schema| schema > u64::from(FORMAT)) {
+        return Err(Unreadable::Newer(format!("has format {newer}")));
+    }
+    let Manifest { schema, files: listed } = match serde_json::from_slice(&json) {
+        Ok(manifest) => manifest,
+        Err(error) => return Ok(vec![format!("{FILE} can't be read: {error}")]),
     };
+    let found = hashes(dir, schema).map_err(|error| Unreadable::Damaged(error.to_string()))?;
     let wrong = listed.iter().filter_map(|(name, hash)| match found.get(name) {
         None => (name != TRANSCRIPT).then(|| format!("{name} is missing")),
         Some(other) => (other != hash).then(|| format!("{name} has been changed")),
     });
-    wrong
-        .chain(
-            found
-                .keys()
-                .filter(|&name| !listed.contains_key(name) && !ignored.contains(name))
-                .map(|name| format!("{name} is not in the manifest")),
-        )
-        .collect()
+    let extra = found.keys().filter(|&name| !listed.contains_key(name) && !ignored.contains(name));
+    Ok(wrong.chain(extra.map(|name| format!("{name} is not in the manifest"))).collect())
 }

@@ -1,13 +1,15 @@
 //! The report as Markdown. Whatever came from a user, an agent or a command is escaped or fenced.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{PhaseReport, Report, some_children};
+use super::{PhaseReport, Report, Summary, some_children};
 use crate::facts::{ChangeKind, ClaimStatus};
 use crate::text;
 
 // A pull request's body holds 65,536 characters.
 const CHANGES_SHOWN: usize = 100;
+const NEW_FILES_CHARACTERS: usize = 25_000;
 const ITEMS_SHOWN: usize = 50;
 const FAILURES_SHOWN: usize = 30;
 
@@ -95,13 +97,21 @@ pub fn markdown(report: &Report) -> String {
     blocks.join("\n\n") + "\n"
 }
 
+/// For a job's page, where the commit holds no more than the summary.
+pub fn summary_markdown(summary: &Summary) -> String {
+    let heading = format!("# Run {}: {}", plain(&summary.run_id.0), plain(&summary.headline()));
+    let outcomes =
+        summary.outcomes.iter().map(|(check, outcome)| format!("- {}: {}", plain(check), plain(outcome)));
+    format!("{heading}\n\n{}\n", section("Final checks in the run", outcomes))
+}
+
 /// Nothing, if there are no lines.
-fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
+pub(super) fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
     let lines: Vec<String> = lines.into_iter().collect();
     if lines.is_empty() { String::new() } else { format!("## {title}\n\n{}", lines.join("\n")) }
 }
 
-fn at_most(most: usize, mut lines: impl Iterator<Item = String>) -> Vec<String> {
+pub(super) fn at_most(most: usize, mut lines: impl Iterator<Item = String>) -> Vec<String> {
     let mut shown: Vec<String> = lines.by_ref().take(most).collect();
     shown.extend(Some(lines.count()).filter(|&more| more > 0).map(|more| format!("- and {more} more")));
     shown
@@ -178,15 +188,33 @@ fn failures(phase: &PhaseReport) -> impl Iterator<Item = String> {
 }
 
 fn changes(report: &Report) -> Vec<String> {
-    let shown = report.changes.iter().map(|change| {
-        let verb = match change.kind {
-            ChangeKind::Added => "added",
-            ChangeKind::Modified => "modified",
-            ChangeKind::Deleted => "deleted",
-        };
-        format!("- {verb} {}", plain(&change.path))
+    let others = report.changes.iter().filter_map(|change| match change.kind {
+        ChangeKind::Added => None,
+        ChangeKind::Modified => Some(format!("- modified {}", plain(&change.path))),
+        ChangeKind::Deleted => Some(format!("- deleted {}", plain(&change.path))),
     });
-    at_most(CHANGES_SHOWN, shown)
+    let added = new_files(report).into_iter().map(|line| line.replacen("- ", "- added ", 1));
+    added.chain(at_most(CHANGES_SHOWN, others)).collect()
+}
+
+/// Every new file by its name or, if there are too many for a pull request, by the directory that it is in.
+pub(super) fn new_files(report: &Report) -> Vec<String> {
+    let added = report.changes.iter().filter(|change| change.kind == ChangeKind::Added);
+    let paths = Vec::from_iter(added.map(|change| change.path.as_str()));
+    let listing = |depth: usize| {
+        let mut groups: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+        for &path in &paths {
+            let end = path.match_indices('/').nth(depth).map_or(path.len(), |(slash, _)| slash + 1);
+            groups.entry(&path[..end]).or_default().push(path);
+        }
+        Vec::from_iter(groups.into_iter().map(|(dir, files)| match files.as_slice() {
+            [only] => format!("- {}", plain(only)),
+            _ => format!("- {} in {}", text::count(files.len(), "file"), plain(dir)),
+        }))
+    };
+    let fits = |lines: &Vec<String>| lines.iter().map(String::len).sum::<usize>() <= NEW_FILES_CHARACTERS;
+    let mut listings = [usize::MAX, 4, 3, 2, 1, 0].into_iter().map(listing);
+    listings.find(fits).unwrap_or_else(|| at_most(CHANGES_SHOWN, listing(0).into_iter()))
 }
 
 /// One line that can't become markup, a link, a mention or a table cell.

@@ -1,7 +1,9 @@
-//! What a run leaves in `e2e-evidence/`. All of it is a fold over the journal, and no run reads it back.
+//! The evidence that a run leaves. All of it is a fold over the journal, and no run reads it back.
 
+mod description;
 mod drawing;
 mod files;
+mod in_project;
 mod listing;
 mod logs;
 mod manifest;
@@ -9,29 +11,36 @@ mod markdown;
 mod outcome;
 mod overview;
 mod page;
+mod pull_request;
 mod report;
+mod summary;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+pub use self::description::Description;
 pub use self::drawing::{Drawing, some_children};
-pub use self::files::{restore as restore_files, save as save_files};
+pub use self::files::{redact as redact_files, restore as restore_files, save as save_files};
+pub use self::in_project::{InProject, write_for_commit};
 pub use self::listing::{Activity, Listing};
 use self::logs::Logs;
 pub use self::logs::hook_line;
 pub use self::manifest::damage;
-pub use self::markdown::{markdown, plain};
+pub use self::markdown::{markdown, plain, summary_markdown};
 pub use self::outcome::{CheckOutcome, Outcome};
 pub use self::overview::Overview;
 pub use self::page::{STYLESHEET, html, html_parts, junit, svg};
+pub use self::pull_request::pull_request_body;
 pub use self::report::{PhaseReport, PhaseStatus, Report, WaitingCall, cautions_of, set_label, warning};
+pub use self::summary::{SUMMARY, Summary, Unreadable, claim, read_summary};
 use crate::disk::{self, At, DiskError};
 use crate::engine::{Event, Record};
 use crate::facts::{Digest, NodePath};
 use crate::journal::{self, Blobs};
 use crate::process::Capture;
-use crate::workflow::Transcript;
+use crate::workflow::{EvidenceCommit, Source, Transcript, Workflow};
 
 pub const REPORT: &str = "report.json";
 pub const EVENTS: &str = "events.jsonl";
@@ -65,7 +74,7 @@ fn left_out(transcript: Transcript) -> Vec<String> {
     transcript.into_iter().chain([middles.as_str(), "secrets"]).map(str::to_owned).collect()
 }
 
-/// A run's evidence directory, kept in step with its journal.
+/// The full record of a run, kept in step with its journal.
 pub struct Evidence {
     dir: PathBuf,
     run_dir: PathBuf,
@@ -82,7 +91,10 @@ pub struct Evidence {
 impl Evidence {
     /// Writes all of it afresh, but for the reports. Of a phase's files, only those that are missing are put back.
     pub fn write(dir: &Path, run_dir: &Path) -> Result<Self, journal::Error> {
-        manifest::remove(dir);
+        // Evidence without these is of a run that is going, or was killed.
+        for name in [manifest::FILE, SUMMARY] {
+            let _ = fs::remove_file(dir.join(name));
+        }
         let logs = Logs::create(dir)?;
         let mut evidence = Self {
             dir: dir.to_owned(),
@@ -160,16 +172,6 @@ impl Evidence {
 
     /// Writes all that is written only once a run has stopped, and last the manifest.
     pub fn finish(&self, report: &Report) -> Result<(), journal::Error> {
-        self.finish_with(report, "!*\n")
-    }
-
-    /// For the evidence on a run's branch, and for a copy beside it. A merge writes over an ignored file but not over an
-    /// untracked one, and what it leaves of the copy must not get into a later commit.
-    pub fn finish_as_published(&self, report: &Report) -> Result<(), journal::Error> {
-        self.finish_with(report, "# What is on the run's branch is tracked. Nothing else here is to be.\n*\n")
-    }
-
-    fn finish_with(&self, report: &Report, gitignore: &str) -> Result<(), journal::Error> {
         self.write_reports(report)?;
         disk::replace(&self.dir.join("report.html"), html(report, &self.run_dir)?)?;
         disk::replace(&self.dir.join("junit.xml"), junit(report))?;
@@ -180,9 +182,15 @@ impl Evidence {
             let frozen = self.run_dir.join(frozen);
             disk::replace(&self.dir.join(name), fs::read(&frozen).at("read", &frozen)?)?;
         }
-        // A project's `*.log`, or a checkout that turns LF into CRLF, would damage the evidence on its way through git.
-        disk::replace(&self.dir.join(".gitignore"), gitignore)?;
-        disk::replace(&self.dir.join(".gitattributes"), "* -text -filter -ident linguist-generated\n")?;
+        if report.evidence_commit != EvidenceCommit::All {
+            // To mask a short secret can spoil the workflow. The gate then says that it has no checks to run.
+            let workflow = fs::read(self.dir.join(WORKFLOW)).ok().and_then(|json| frozen_workflow(&json));
+            let rules = workflow.and_then(|it| it.rules(&report.run_id.0, &report.goal, &report.inputs).ok());
+            disk::replace(
+                &self.dir.join(SUMMARY),
+                Summary::of(report, rules.unwrap_or_default()).into_text(),
+            )?;
+        }
         Ok(manifest::write(&self.dir)?)
     }
 
@@ -190,7 +198,7 @@ impl Evidence {
         if self.logs.transcript_policy != Transcript::Published {
             let _ = fs::remove_file(self.dir.join(TRANSCRIPT));
         }
-        self.finish_as_published(report)
+        self.finish(report)
     }
 
     /// Makes again what has been deleted or written to, as far as `node` could miss it.
@@ -232,4 +240,17 @@ impl Evidence {
 
 pub fn pretty(value: &impl serde::Serialize) -> String {
     format!("{:#}\n", serde_json::json!(value))
+}
+
+/// The workflow in `workflow.json`.
+pub fn frozen_workflow(json: &[u8]) -> Option<Arc<Workflow>> {
+    let source: Source = serde_json::from_slice(json).ok()?;
+    // Without its path, compiling reads no file of this machine.
+    Workflow::compile(Source { path: None, ..source }).ok().map(Arc::new)
+}
+
+/// Hooks and checkouts add and remove whitespace, which changes nothing that the evidence says.
+fn hash_without_whitespace(bytes: &[u8]) -> Digest {
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    Digest::of(Vec::from_iter(bytes.iter().copied().filter(|byte| !byte.is_ascii_whitespace())))
 }

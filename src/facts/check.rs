@@ -61,6 +61,11 @@ impl std::ops::AddAssign for Counts {
 }
 
 impl CheckResult {
+    /// Whether it is the result of the check that the workflow calls `name`. A secret in that name is masked here.
+    pub fn is_of(&self, name: &str) -> bool {
+        text::is_masked_form(&self.name, name)
+    }
+
     /// The same check, failed after all. `facts` are what the fingerprint is made of.
     pub fn failing(self, summary: impl Into<String>, facts: &str) -> Self {
         Self { passed: false, summary: summary.into(), fingerprint: Some(Digest::of(facts)), ..self }

@@ -49,6 +49,15 @@ id! {
     Digest: is_hexadecimal
 }
 
+/// The name under which [`verbatim`] wraps a value.
+pub const VERBATIM: &str = "Verbatim";
+
+/// For `#[serde(serialize_with)]` on a field that holds autopilot's own ids or words. It is written as any other field
+/// is, and no secret is looked for in it.
+pub fn verbatim<S: serde::Serializer>(value: &impl Serialize, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_newtype_struct(VERBATIM, value)
+}
+
 fn is_hexadecimal(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::change::{Bearing, ChangeKind, FileChange, Hunk};
 pub use self::check::{CheckResult, Counts};
-pub use self::ids::{Commit, Digest, NAME_RULE, RunId, SessionId, Tree, is_name};
+pub use self::ids::{Commit, Digest, NAME_RULE, RunId, SessionId, Tree, VERBATIM, is_name, verbatim};
 pub use self::obstacle::Obstacle;
 pub use self::path::NodePath;
 pub use self::spend::{Prices, Spend, Tokens, Usage, Usd};
@@ -138,6 +138,10 @@ pub enum FaultKind {
     UsageLimit {
         resets_at: Timestamp,
     },
+    /// Further use would be paid for as overage, and it is not known until when.
+    Overage,
+    /// The agent no longer says what it spends in a way that can be read, and there is a cap.
+    Unmetered,
     ContextFull,
     /// The agent no longer has the conversation.
     SessionGone,

@@ -4,19 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::sealed::Sealed;
+use super::found::Found;
 use super::{Code, Request, Verdict, rerun};
 use crate::evidence;
 use crate::facts::Tree;
 use crate::runner::{Setting, Trouble};
-use crate::workflow::{self, CheckKind, Inputs, Source, WORKFLOW_FILE, Workflow};
+use crate::workflow::{self, FinalRule, Inputs, Rules, Source, WORKFLOW_FILE, Workflow};
 use crate::workspace::Workspace;
 
 pub async fn hold_to(
     name: &str,
     workspace: &Workspace,
     tree: &Tree,
-    sealed: &Sealed,
+    found: &Found,
     request: &Request,
     verdict: &mut Verdict,
 ) -> Result<(), Trouble> {
@@ -31,7 +31,7 @@ pub async fn hold_to(
     workspace.write_out(&workspace.tree_of(&commit).await?, files.path()).await?;
     let setting_in = |project: &Path| {
         load(project, request)
-            .map(|(workflow, inputs)| sealed.setting_for(Arc::new(workflow), inputs, workspace))
+            .map(|(workflow, inputs)| found.setting_for(Arc::new(workflow), inputs, workspace))
     };
     let base = match setting_in(&files.path().join(workspace.relative_project())) {
         Ok(base) => base,
@@ -82,10 +82,13 @@ pub async fn hold_to(
         );
     }
 
-    let held: BTreeSet<String> = sealed
-        .setting(workspace)
-        .map(|setting| final_checks(&setting).into_values().collect())
-        .unwrap_or_default();
+    let held: BTreeSet<String> = match found.rules(workspace, request) {
+        Ok(rules) => in_words(&rules).into_values().collect(),
+        Err(why) => {
+            verdict.cautions.push(why);
+            BTreeSet::new()
+        }
+    };
     for (rule, definition) in final_checks(&base).iter().filter(|(_, definition)| !held.contains(*definition))
     {
         if request.rerun {
@@ -98,13 +101,14 @@ pub async fn hold_to(
         }
     }
     if request.rerun {
-        rerun::final_checks(base, request, tree, Some(&fork), verdict).await?;
+        let finals = base.final_checks()?;
+        rerun::final_checks(base, finals, request, tree, Some(&fork), verdict).await?;
     }
     Ok(())
 }
 
 /// The workflow that the gate was told to use, else the project's, else the one for work done by hand.
-fn load(project: &Path, request: &Request) -> Result<(Workflow, Inputs), String> {
+pub fn load(project: &Path, request: &Request) -> Result<(Workflow, Inputs), String> {
     let name = request.workflow.as_deref().unwrap_or(if project.join(WORKFLOW_FILE).exists() {
         WORKFLOW_FILE
     } else {
@@ -136,43 +140,13 @@ fn rules(setting: &Setting) -> BTreeMap<String, String> {
     rules
 }
 
-/// Two checks with the same words here prove the same, whatever their names and phases.
-fn final_checks(setting: &Setting) -> BTreeMap<String, String> {
-    let mut checks = BTreeMap::new();
-    for it in setting.final_checks().unwrap_or_default() {
-        let (seat, check) = (&it.seat, it.check());
-        let rendered = |template| seat.render(template).unwrap_or_default();
-        let (mut parts, expect) = match &check.kind {
-            CheckKind::Observed { .. } => continue,
-            CheckKind::File { path, expect } => (vec![format!("file `{}`", rendered(path))], expect),
-            CheckKind::Run(run) => {
-                let command = setting.checker(seat).as_typed(&run.command).to_owned();
-                let used = seat
-                    .values
-                    .inputs
-                    .iter()
-                    .filter(|(name, _)| command.contains(&workflow::input_variable(name)));
-                let mut parts = vec![format!("`{command}`")];
-                parts.extend(used.map(|(name, value)| format!("{name} = `{value}`")));
-                parts.extend(run.junit.as_ref().map(|path| format!("junit `{}`", rendered(path))));
-                parts.extend(
-                    setting
-                        .allowed_losses(seat, run)
-                        .unwrap_or_default()
-                        .iter()
-                        .map(|pattern| format!("allow_lost `{}`", pattern.as_str())),
-                );
-                let flags = [
-                    (run.fails, "fails".to_owned()),
-                    (run.retries > 0, format!("retries {}", run.retries)),
-                    (!run.read_tests, "read_tests off".to_owned()),
-                ];
-                parts.extend(flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, words)| words));
-                (parts, &run.expect)
-            }
-        };
-        parts.extend(expect.as_ref().map(|pattern| format!("expect `{pattern}`")));
-        checks.insert(format!("check `{}` of `{}`", check.name, seat.instance.path), parts.join(", "));
-    }
-    checks
+fn final_checks(Setting { workflow, order, .. }: &Setting) -> BTreeMap<String, String> {
+    in_words(&workflow.rules(&order.run_id.0, &order.goal, &order.inputs).unwrap_or_default())
+}
+
+fn in_words(rules: &Rules) -> BTreeMap<String, String> {
+    let entry = |rule: &FinalRule| {
+        (format!("check `{}` of `{}`", rule.name, rule.phase), rule.in_words(&rules.inputs))
+    };
+    rules.checks.iter().map(entry).collect()
 }

@@ -1,8 +1,9 @@
 //! Does this evidence prove this checkout? It needs git and the two directories: no agent, key or run state.
 
 mod base;
+mod found;
+mod full;
 mod rerun;
-mod sealed;
 mod stale;
 
 use std::fs;
@@ -11,9 +12,9 @@ use std::path::PathBuf;
 use futures_util::future::OptionFuture;
 use serde::Serialize;
 
-use self::sealed::Sealed;
+use self::found::Found;
 use crate::engine::Status;
-use crate::evidence::Report;
+use crate::evidence::{self, Report, SUMMARY, Summary};
 use crate::facts::{CheckResult, RunId, Tree};
 use crate::runner::Trouble;
 use crate::text;
@@ -47,7 +48,9 @@ pub struct Verdict {
     pub cautions: Vec<String>,
     /// The checks that the gate ran itself.
     pub checks: Vec<CheckResult>,
-    /// The run, as its events tell it.
+    #[serde(skip)]
+    pub summary: Option<Summary>,
+    /// The run as its events tell it, if the evidence is a full record.
     #[serde(skip)]
     pub report: Option<Report>,
 }
@@ -65,6 +68,8 @@ pub struct Objection {
 pub enum Code {
     NoEvidence,
     Damaged,
+    /// A newer autopilot wrote the evidence.
+    NewerFormat,
     NotPassed,
     NotVerified,
     Rehearsal,
@@ -89,6 +94,7 @@ impl Verdict {
             reasons: Vec::new(),
             cautions: Vec::new(),
             checks: Vec::new(),
+            summary: None,
             report: None,
         }
     }
@@ -117,7 +123,7 @@ pub async fn gate(workspace: Workspace, request: &Request) -> Verdict {
 async fn judge(workspace: Workspace, request: &Request) -> Result<Verdict, Trouble> {
     let tree = workspace.snapshot().await?;
     let mut verdict = Verdict::new(Some(tree.clone()));
-    let Some(sealed) = choose(&workspace, request, &tree).await else {
+    let Some(found) = choose(&workspace, request, &tree).await else {
         let place = request.evidence.clone().unwrap_or_else(|| workspace.evidence_root());
         let place = place.strip_prefix(workspace.root()).unwrap_or(&place).display();
         let runs =
@@ -129,33 +135,39 @@ async fn judge(workspace: Workspace, request: &Request) -> Result<Verdict, Troub
         verdict.object(Code::NoEvidence, format!("there is no evidence in {place}; {cure}"));
         return Ok(verdict);
     };
-    (verdict.run_id, verdict.report) =
-        (sealed.report.as_ref().map(|report| report.run_id.clone()), sealed.report.clone());
-    for (code, message) in objections(&sealed, request) {
+    verdict.run_id = found.summary.as_ref().map(|summary| summary.run_id.clone());
+    verdict.summary.clone_from(&found.summary);
+    verdict.report = found.record.as_ref().map(|record| record.report.clone());
+    for (code, message) in objections(&found, request) {
         verdict.object(code, message);
     }
-    if let Some(report) = sealed.report.as_ref().filter(|report| report.tree != tree) {
-        stale::object(&workspace, &tree, (&sealed, report), &mut verdict).await?;
+    if found.newer.is_some() {
+        return Ok(verdict);
+    }
+    if let Some(summary) = found.summary.as_ref().filter(|summary| summary.tree != tree) {
+        let is_format_1 = found.record.as_ref().is_some_and(|record| record.format == 1);
+        if is_format_1 && workspace.tree_of_format_1(&tree).await? == summary.tree {
+            let gap = "the evidence is of autopilot 0.1.0, so it does not cover any directory that is named e2e-evidence";
+            verdict.cautions.push(gap.to_owned());
+        } else {
+            stale::object(&workspace, &tree, (&found, summary), &mut verdict).await?;
+        }
     }
     for hidden in workspace.hidden(None, &tree).await? {
         verdict.object(Code::Stale, format!("the checkout is not its tree: {hidden}"));
     }
-    verdict.cautions.extend(sealed.report.iter().flat_map(|report| report.cautions()));
-    if let Some(report) = sealed.report.as_ref().filter(|report| report.workflow == crate::workflow::TASK) {
-        let checks =
-            report.all_phases().flat_map(|phase| &phase.checks).filter_map(|check| check.command.as_ref());
-        verdict.cautions.extend(checks.map(|it| {
+    verdict.cautions.extend(found.summary.iter().flat_map(|summary| summary.review.clone()));
+    if let Some(summary) = found.summary.as_ref().filter(|summary| summary.workflow == crate::workflow::TASK)
+    {
+        let checks = summary.rules.iter().flat_map(|rules| &rules.checks);
+        verdict.cautions.extend(checks.filter_map(|check| check.definition.run.as_ref()).map(|it| {
             format!("the evidence is of a task with the check `{it}`, and not of the project's workflow")
         }));
     }
 
     match &request.base {
-        Some(name) => base::hold_to(name, &workspace, &tree, &sealed, request, &mut verdict).await?,
-        None if request.rerun => {
-            if let Some(setting) = sealed.setting(&workspace) {
-                rerun::final_checks(setting, request, &tree, None, &mut verdict).await?;
-            }
-        }
+        Some(name) => base::hold_to(name, &workspace, &tree, &found, request, &mut verdict).await?,
+        None if request.rerun => rerun::own_checks(&found, &workspace, request, &tree, &mut verdict).await?,
         None => {}
     }
     Ok(verdict)
@@ -168,40 +180,53 @@ fn runs(workspace: &Workspace) -> impl Iterator<Item = PathBuf> {
 }
 
 /// The best evidence for `tree` or, if there is none, the latest.
-async fn choose(workspace: &Workspace, request: &Request, tree: &Tree) -> Option<Sealed> {
+async fn choose(workspace: &Workspace, request: &Request, tree: &Tree) -> Option<Found> {
     if let Some(dir) = &request.evidence {
-        return OptionFuture::from(dir.is_dir().then(|| Sealed::open(workspace, dir))).await;
+        return OptionFuture::from(dir.is_dir().then(|| Found::in_dir(workspace, dir))).await;
     }
-    let mut claims: Vec<(bool, String, PathBuf)> = runs(workspace)
+    let mut claims: Vec<_> = runs(workspace)
         .map(|dir| {
-            let claim = sealed::claim(&dir);
-            (claim["tree"] == tree.0, claim["updated_at"].as_str().unwrap_or_default().to_owned(), dir)
+            let claim = evidence::claim(&dir);
+            (claim.as_ref().is_some_and(|it| it.tree == *tree), claim.map(|it| it.ended_at), dir)
         })
         .collect();
     claims.sort_by(|a, b| b.cmp(a));
     let mut opened = Vec::new();
     for (.., dir) in claims.iter().take(claims.partition_point(|(matches, ..)| *matches).max(1)) {
-        opened.push(Sealed::open(workspace, dir).await);
+        opened.push(Found::in_dir(workspace, dir).await);
     }
-    opened.into_iter().min_by_key(|sealed| objections(sealed, request).len())
+    opened.into_iter().min_by_key(|found| objections(found, request).len())
 }
 
 /// What is wrong with the evidence, whichever checkout it is held against.
-fn objections(sealed: &Sealed, request: &Request) -> Vec<(Code, String)> {
-    let mut found: Vec<(Code, String)> = sealed
-        .damage
-        .iter()
-        .map(|what| (Code::Damaged, format!("the evidence is not whole: {what}")))
-        .collect();
-    let Some(report) = &sealed.report else { return found };
-    let grounds = report.grounds().map(|grounds| format!(": {grounds}")).unwrap_or_default();
-    if report.status != Status::Passed {
-        found.push((Code::NotPassed, format!("the run did not pass: it is {}{grounds}", report.headline())));
-    } else if !report.verified {
-        found.push((Code::NotVerified, format!("the run is not verified{grounds}")));
+fn objections(found: &Found, request: &Request) -> Vec<(Code, String)> {
+    if let Some(sign) = &found.newer {
+        let version = env!("CARGO_PKG_VERSION");
+        let message = format!(
+            "the evidence {sign}, so a newer autopilot wrote it; upgrade this one, which is {version}"
+        );
+        return vec![(Code::NewerFormat, message)];
+    } else if found.is_unfinished {
+        let message =
+            format!("the run did not pass: it has no {SUMMARY}, so it is still going or was killed");
+        return vec![(Code::NotPassed, message)];
     }
-    if report.rehearsal && !request.allow_rehearsal {
-        found.push((Code::Rehearsal, "the run was a rehearsal; --allow-rehearsal accepts one".to_owned()));
+    let damage =
+        found.damage.iter().map(|what| (Code::Damaged, format!("the evidence is not whole: {what}")));
+    let mut objections = Vec::from_iter(damage);
+    let Some(summary) = &found.summary else { return objections };
+    let grounds =
+        found.record.as_ref().map_or(summary.not_verified_because.clone(), |it| it.report.grounds());
+    let grounds = grounds.map(|grounds| format!(": {grounds}")).unwrap_or_default();
+    if summary.status != Status::Passed {
+        objections
+            .push((Code::NotPassed, format!("the run did not pass: it is {}{grounds}", summary.headline())));
+    } else if !summary.verified {
+        objections.push((Code::NotVerified, format!("the run is not verified{grounds}")));
     }
-    found
+    if summary.rehearsal && !request.allow_rehearsal {
+        objections
+            .push((Code::Rehearsal, "the run was a rehearsal; --allow-rehearsal accepts one".to_owned()));
+    }
+    objections
 }

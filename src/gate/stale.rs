@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::sealed::Sealed;
+use super::found::Found;
 use super::{Code, Verdict};
-use crate::evidence::Report;
+use crate::evidence::{SUMMARY, Summary};
 use crate::facts::Tree;
 use crate::text;
 use crate::workspace::{self, Change, Workspace};
@@ -12,32 +12,44 @@ use crate::workspace::{self, Change, Workspace};
 pub async fn object(
     workspace: &Workspace,
     tree: &Tree,
-    (sealed, report): (&Sealed, &Report),
+    (found, summary): (&Found, &Summary),
     verdict: &mut Verdict,
 ) -> Result<(), workspace::Error> {
-    let paths = match workspace.changes(&report.tree, tree).await {
-        Ok(changes) => Change::names(&changes),
-        // A shallow clone does not have that tree.
-        Err(_) => workspace.differences(&sealed.listing, tree).await?,
-    };
-    if report.verified {
-        verdict.cautions.extend(cures(workspace, report, &paths).await?);
+    let paths = differences(workspace, tree, found, summary).await?;
+    if summary.verified {
+        verdict.cautions.extend(cures(workspace, summary, &paths).await?);
     }
-    let sealed = &report.tree;
-    let message = format!(
-        "the evidence is stale: it is for tree {sealed:.12}, and the checkout is {tree:.12}. They differ in"
-    );
+    let (proven, naming) = (&summary.tree, if paths.is_empty() { "" } else { ". They differ in" });
+    let message =
+        format!("the evidence is stale: it is for tree {proven:.12}, and the checkout is {tree:.12}{naming}");
     verdict.object_to(Code::Stale, message, paths);
     Ok(())
 }
 
+async fn differences(
+    workspace: &Workspace,
+    tree: &Tree,
+    found: &Found,
+    summary: &Summary,
+) -> Result<Vec<String>, workspace::Error> {
+    // A clone does not have the run's tree until it is made again from the commit that brought the evidence.
+    if let Some(commit) = workspace.last_commit_of(&found.dir.join(SUMMARY)).await {
+        workspace.tree_of(&commit).await?;
+    }
+    match (workspace.changes(&summary.tree, tree).await, &found.listing) {
+        (Ok(changes), _) => Ok(Change::names(&changes)),
+        (Err(_), Some(listing)) => workspace.differences(listing, tree).await,
+        (Err(_), None) => Ok(Vec::new()),
+    }
+}
+
 async fn cures(
     workspace: &Workspace,
-    report: &Report,
+    summary: &Summary,
     paths: &[String],
 ) -> Result<Vec<String>, workspace::Error> {
     let unmerged = match workspace.commit_named("HEAD^2").await {
-        Some(merged) if workspace.tree_of(&merged).await? == report.tree => Some(format!(
+        Some(merged) if workspace.tree_of(&merged).await? == summary.tree => Some(format!(
             "HEAD is a merge commit, and the evidence is for what it merges. If CI made it of a pull request, gate that: git checkout {:.12}",
             merged.0
         )),
@@ -51,12 +63,16 @@ async fn cures(
             "a tree holds every file that git does not ignore, so first put caches in .gitignore: {caches}"
         )
     });
-    let test = report.inputs.get("test").and_then(|test| shlex::try_quote(test).ok());
+    let test = summary
+        .rules
+        .as_ref()
+        .and_then(|rules| rules.inputs.get("test"))
+        .and_then(|test| shlex::try_quote(test).ok());
     let set = test.map(|test| format!(" --set test={test}")).unwrap_or_default();
     let mut again = format!("for evidence of this tree: `autopilot run --workflow verify{set}`");
     // With a worktree, it is that which a resume would check.
-    if !report.worktree {
-        again += &format!(", or `autopilot resume {}` where that ran", report.run_id);
+    if !summary.worktree {
+        again += &format!(", or `autopilot resume {}` where that ran", summary.run_id);
     }
     Ok(unmerged.into_iter().chain(ignore).chain([again]).collect())
 }

@@ -29,6 +29,8 @@ pub struct Places {
     pub other_trees: Vec<PathBuf>,
     /// The run's, where phases keep their files.
     pub evidence: PathBuf,
+    /// What the links in `evidence` lead to. It is the one part of `state` that the agent may write in.
+    pub record: PathBuf,
     /// The phase may not change the working tree at all.
     pub is_frozen: bool,
     pub home: Option<PathBuf>,
@@ -41,8 +43,11 @@ pub struct Places {
 
 impl Guard {
     pub fn new(policy: &Policy, mut places: Places) -> Self {
-        for path in
-            places.workflow_files.iter_mut().chain(&mut places.also_open).chain([&mut places.evidence])
+        for path in places
+            .workflow_files
+            .iter_mut()
+            .chain(&mut places.also_open)
+            .chain([&mut places.evidence, &mut places.record])
         {
             *path = paths::resolve(path);
         }
@@ -79,7 +84,7 @@ impl Guard {
     /// Why the agent may not change `path`, which is absolute and has no `..` in it.
     pub fn protection(&self, path: &Path) -> Option<&'static str> {
         let Places { project, state, workflow_files, .. } = &self.places;
-        if path.starts_with(state) {
+        if path.starts_with(state) && !self.is_in_record(path) {
             Some("is autopilot's own state")
         } else if workflow_files.iter().any(|file| file == path) {
             Some("is part of the workflow, and read-only")
@@ -90,6 +95,20 @@ impl Guard {
         }
     }
 
+    /// Whether the action only reads or writes the notes of the run's phases.
+    pub fn is_about_notes(&self, action: &Action) -> bool {
+        let is_note = |path: &PathBuf| self.is_in_record(&paths::resolve(path));
+        match action {
+            Action::Write(paths) => !paths.is_empty() && paths.iter().all(is_note),
+            Action::Read(path) => is_note(path),
+            _ => false,
+        }
+    }
+
+    fn is_in_record(&self, real: &Path) -> bool {
+        self.places.record.is_absolute() && real.starts_with(&self.places.record)
+    }
+
     /// Why this phase may not write to `real`, although the path is not read-only.
     fn misplaced(&self, real: &Path) -> Option<String> {
         let Places { working_tree, other_trees, evidence, is_frozen, also_open, .. } = &self.places;
@@ -97,7 +116,7 @@ impl Guard {
             other_trees.iter().any(|tree| real.starts_with(tree) && !tree.starts_with(working_tree))
                 && !also_open.iter().any(|dir| real.starts_with(dir));
         match real.starts_with(working_tree) {
-            _ if real.starts_with(evidence) => None,
+            _ if real.starts_with(evidence) || self.is_in_record(real) => None,
             true => is_frozen.then(|| "this phase may not change the working tree".to_owned()),
             false => is_other.then(|| {
                 format!(
@@ -133,7 +152,7 @@ impl Guard {
     fn denial_of_reading(&self, path: &Path) -> Option<String> {
         let real = self.policy.confines_reading.then(|| paths::resolve(path))?;
         let mut open = self.places.also_open.iter().chain([&self.places.working_tree]);
-        (!open.any(|dir| real.starts_with(dir)))
+        (!open.any(|dir| real.starts_with(dir)) && !self.is_in_record(&real))
             .then(|| format!("`{}` is outside the working tree", real.display()))
     }
 }

@@ -162,7 +162,7 @@ impl Pool {
             ));
         }
         let (dir, before) = (self.project_of(&teammate)?, self.last_active(name)?);
-        let secrets = runner::secrets(&runner::load(None, &dir, Some(Task::default()))?, Vec::new());
+        let secrets = runner::secrets_of(&runner::load(None, &dir, Some(Task::default()))?);
         let run_id = RunId(format!("{name}-{}", runner::sortable_id()));
         // Taken first if it is free, so that nobody sees an open message with no process.
         let lock = workspace::try_hold(&self.file(name, "lock"))?;

@@ -56,6 +56,8 @@ pub struct Step {
     /// A call of the outputs tool.
     outputs: Option<Map<String, Value>>,
     pub usage: Tokens,
+    /// HTTP headers for the response, such as those that tell of a subscription's limits.
+    pub headers: BTreeMap<String, String>,
     /// A wait before the response.
     pub delay: Option<Period>,
     /// A fault in place of the response.

@@ -1,6 +1,6 @@
 //! Serves a script over HTTP.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::{self, Write};
 use std::net::Ipv4Addr;
@@ -127,7 +127,7 @@ async fn respond(
     if let Some(delay) = place.step.delay {
         tokio::time::sleep(delay.0).await;
     }
-    match (error, error.and_then(|error| error.stream)) {
+    let response = match (error, error.and_then(|error| error.stream)) {
         (Some(error), None) => refusal(api, error),
         (None, _) if let Some(whole) = api.whole.filter(|_| request["stream"] != true) => {
             Json(whole(&place, &request)).into_response()
@@ -145,7 +145,12 @@ async fn respond(
             };
             event_stream(Body::from_stream(stream::iter(start).chain(stream::once(end))))
         }
-    }
+    };
+    (header_map(&place.step.headers), response).into_response()
+}
+
+fn header_map(headers: &BTreeMap<String, String>) -> HeaderMap {
+    headers.iter().filter_map(|(name, value)| Some((name.parse().ok()?, value.parse().ok()?))).collect()
 }
 
 /// A server-sent event that is named for its type.
@@ -162,10 +167,5 @@ fn refusal(api: Api, error: &Error) -> Response {
         .status
         .and_then(|status| StatusCode::from_u16(status).ok())
         .unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    let headers: HeaderMap = error
-        .headers
-        .iter()
-        .filter_map(|(name, value)| Some((name.parse().ok()?, value.parse().ok()?)))
-        .collect();
-    (status, headers, Json((api.error)(status.as_u16(), error))).into_response()
+    (status, header_map(&error.headers), Json((api.error)(status.as_u16(), error))).into_response()
 }

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Refusal, luggage, setting, store};
+use super::{Refusal, luggage, store};
 use crate::disk::{self, At};
 use crate::evidence::Report;
 use crate::facts::{Digest, RunId, SessionId, Tree};
@@ -42,7 +42,7 @@ pub async fn export(checkout: &Workspace, id: &RunId, to: &Path) -> Result<Vec<S
     let _lock = store::own_workspace(checkout, &start)?.lock(id).await?;
     let workspace = checkout.clone().in_project(&start.project);
     let run = store::replay(checkout, start)?;
-    let secrets = setting::secrets(run.workflow(), Vec::new());
+    let secrets = store::all_secrets(checkout, id).await?;
     for worktree in workspace.worktrees_of(id).iter().filter(|worktree| worktree.is_made()) {
         worktree.save(id).await?;
     }
@@ -52,7 +52,10 @@ pub async fn export(checkout: &Workspace, id: &RunId, to: &Path) -> Result<Vec<S
     let missing = luggage::pack(checkout, &store::report(checkout, id)?, &sessions, &secrets)?;
     for name in luggage::names(&run_dir) {
         let path = run_dir.join(&name);
-        files.insert(format!("run/{name}"), fs::read(&path).at("read", &path)?);
+        let bytes = fs::read(&path).at("read", &path)?;
+        // Another command may have left a message there without knowing every secret.
+        let bytes = if name.starts_with("inbox/") { secrets.redact_bytes(&bytes) } else { bytes };
+        files.insert(format!("run/{name}"), bytes);
     }
     let tree = if run.start().worktree { run.tree().clone() } else { workspace.snapshot().await? };
     let kept = workspace.kept(id).await?;

@@ -51,6 +51,7 @@ fn replay(checkout: &Workspace, id: &RunId) -> Result<(Run, Setting), Refusal> {
 /// Starts the journal of a new run, on the checkout's tree as it is.
 pub async fn start(checkout: &Workspace, id: &RunId, request: &NewRun) -> Result<(), Refusal> {
     let setting = request.setting(id.clone(), checkout.clone(), Spawner::default())?;
+    setting.gather_secrets(checkout).await?;
     let source = &setting.workflow.source;
     if source.texts().any(|text| setting.secrets.appear_in(text)) {
         let cause = format!("{} holds a secret, and would go to the remote", source.name);
@@ -71,12 +72,19 @@ pub async fn start(checkout: &Workspace, id: &RunId, request: &NewRun) -> Result
     }
     warnings.extend(checkout.leave_out_large_files(None).await?);
     let tree = checkout.snapshot().await?;
-    for (name, value) in &setting.secrets.credentials {
+    for (name, value) in &setting.secrets.credentials() {
         if let paths @ [_, ..] = &checkout.files_with(&tree, value).await?[..] {
             let cause =
                 format!("the value of {name} is in {}, and would go to the remote", text::some_of(paths, 5));
             return Err(Refusal::obstacle(cause, "remove it, or have git ignore the file"));
         }
+    }
+    let mut private = checkout.untracked().await?;
+    private.retain(|path| crate::secrets::holds_credentials(&checkout.root().join(path)));
+    if !private.is_empty() {
+        let cause =
+            format!("these hold credentials, and would go to the remote: {}", text::some_paths(&private, 5));
+        return Err(Refusal::obstacle(cause, "remove them, or have git ignore them"));
     }
     let start = request.freeze(&setting, checkout.commit_named("HEAD").await, tree).await?;
     warnings.extend(open::set_old_evidence_aside(&setting)?);

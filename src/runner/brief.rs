@@ -5,7 +5,7 @@ use super::setting::Setting;
 use crate::agent::Prompt;
 use crate::backend::{Backend, Capability};
 use crate::checks::observed;
-use crate::engine::{Failure, Feedback, NodeId, Run};
+use crate::engine::{Failure, Feedback, GIT_HOOKS, NodeId, Run};
 use crate::facts::CheckResult;
 use crate::rehearsal::Cue;
 use crate::text;
@@ -18,6 +18,9 @@ const CONFINED: &str = "You can write only in this working tree, temporary direc
  refused, only the user can allow it, by adding the path to `policy.writable`.";
 const RESOLVE: &str = "Your working tree now holds both, merged. Between markers, the first side is what others have merged, and the \
  second is yours. A binary or deleted file has no markers, and only one side. Make the files serve both.";
+const MEND_COMMIT: &str = "Mend the cause, and leave the hooks as they are. If they have changed files, see that those changes are \
+ right, and keep them. If they object to the commit's message, end your answer with a better one between <commit_message> and \
+ </commit_message>. Leave your changes uncommitted.";
 const WRITE_VERDICT: &str =
     "End your answer with one line: `VERDICT: PASS`, `VERDICT: FAIL` or `VERDICT: BLOCKED`.";
 const LOST: &str =
@@ -159,6 +162,9 @@ fn retry(run: &Run, id: NodeId, Feedback { from, failure }: &Feedback) -> String
         }
         Some(_) => {
             ("Its last attempt failed".to_owned(), "Mend the cause, not the check, and finish the phase.")
+        }
+        None if failure.checks.iter().any(|check| check.name == GIT_HOOKS) => {
+            ("The work has passed, but the repository's git hooks refuse its commit".to_owned(), MEND_COMMIT)
         }
         None => ("The final checks fail on the tree as it is now".to_owned(), "Mend the cause."),
     };

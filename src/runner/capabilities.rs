@@ -101,12 +101,7 @@ fn dollar_cap(setting: &Setting, instance: &Instance) -> Option<bool> {
         it.phase().budget.map(|_| !it.workflow.source.is_built_in && !is_inherited)
     };
     let of_run = setting.workflow.limits.budget.map(|_| setting.workflow.limits.is_budget_declared);
-    instance
-        .outwards()
-        .filter_map(of_phase)
-        .chain(of_run)
-        .chain(setting.has_given_budget.then_some(true))
-        .max()
+    instance.outwards().filter_map(of_phase).chain(of_run).chain(setting.given_budget.map(|_| true)).max()
 }
 
 fn needs(setting: &Setting, seat: &Seat, Options { settings, .. }: &Options) -> Vec<Need> {

@@ -146,8 +146,7 @@ impl Cast {
     }
 
     pub fn freeze(&self, run_dir: &Path, secrets: &Secrets) -> Result<(), DiskError> {
-        let mut json = serde_json::json!(self);
-        secrets.redact_values(&mut json, &["source", "effort", "permissionMode", "memory"]);
+        let json = secrets.redact_structure(self).unwrap_or_else(|| serde_json::json!(self));
         disk::replace_durably(&run_dir.join(FILE), json.to_string())
     }
 

@@ -9,9 +9,9 @@ use super::seat::Seat;
 use super::sessions::Sessions;
 use super::setting::Setting;
 use super::suite::Baseline;
-use super::{Trouble, store};
+use super::{Trouble, private_files, store};
 use crate::checks::{self, Checked, Tests, observed};
-use crate::engine::{self, BaselineResult, Event, NodeId, Run};
+use crate::engine::{self, Base, BaselineResult, Event, NodeId, Run};
 use crate::facts::{ChangeKind, CheckResult, Digest, Observation, Sighting, Tree};
 use crate::workflow::{Check, Instance};
 use crate::workspace::Change;
@@ -25,6 +25,8 @@ pub struct Plan {
     pub watch: Watch,
     /// The tree that the run started on, if these checks are in the run's own working tree.
     start: Option<Tree>,
+    /// What the working tree held before any of the work that is in it.
+    before_the_work: Base,
     /// Whose own checks run. `None` if only final checks do.
     own: Option<Seat>,
     /// The nodes whose final checks go along, and the tree on which those last held.
@@ -58,6 +60,10 @@ impl Plan {
         let name = |node| format!("{}/{}", run.path(node).dir(), run.attempt_number(node));
         Ok(Self {
             start: node.and_then(|node| run.home(node)).is_none().then(|| run.base().tree.clone()),
+            before_the_work: match node.and_then(|node| run.worktree(run.home(node)?)) {
+                Some(worktree) => Base { head: None, tree: worktree.base.clone() },
+                None => run.base().clone(),
+            },
             own: own.map(seat).transpose()?,
             carried: carried.collect::<Result<_, minijinja::Error>>()?,
             baselines: run.baselines(node),
@@ -171,6 +177,11 @@ async fn judge(desk: &Desk, plan: &Plan, tree: Tree) -> Result<(Vec<CheckResult>
         }
     }
     results.extend(observed);
+    if plan.watch.frozen.is_none() {
+        let Base { head, tree: before } = &plan.before_the_work;
+        results
+            .extend(private_files::check(desk, &plan.watch.workspace, head.as_ref(), before, &tree).await?);
+    }
     if let Some((paths, merged)) = &plan.conflicts {
         let (workspace, mut untouched) = (&plan.watch.workspace, paths.clone());
         let touched = Change::names(&workspace.changes(merged, &tree).await?);

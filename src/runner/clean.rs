@@ -23,7 +23,7 @@ pub enum Step {
         branch: String,
     },
     RemovedWorktree(std::path::PathBuf),
-    /// The evidence was in the worktree, and is on no branch.
+    /// The record of a run that is on no branch, and whose worktree is removed.
     KeptEvidence(std::path::PathBuf),
     /// Versions of the user's own files that are nowhere else.
     KeptFiles(std::path::PathBuf),
@@ -97,11 +97,12 @@ pub async fn clean(checkout: &Workspace, id: &RunId, how: &Cleaning) -> Result<V
             }
         }
     }
-    if own.is_made() && (report.status != Status::Passed || report.commit.is_none()) {
+    if own.is_made() {
         if !how.dry_run {
-            own.shelve_evidence(id).await?;
+            store::write_evidence(checkout, &report)?;
         }
-        steps.push(Step::KeptEvidence(own.shelf(id)));
+        let is_on_a_branch = report.status == Status::Passed && report.commit.is_some();
+        steps.extend((!is_on_a_branch).then(|| Step::KeptEvidence(checkout.record_dir(id))));
     }
     steps.extend(remove_worktrees(worktrees, how).await?);
     if is_old {

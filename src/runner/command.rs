@@ -37,6 +37,7 @@ pub async fn run(desk: Desk, seat: Seat) -> Result<Option<Event>, Trouble> {
         checker.command(&CommandCheck::plain("command", command, timeout)).await.map_err(Trouble::from);
     let Some(checked) = unless_stopped(ended)? else { return Ok(None) };
     desk.warn_of_refused(&checked.refused).await?;
+    setting.look_for_secrets_in(&seat.workspace).await?;
     let mut result = with_log(setting, checked)?;
     if let Some(file) = file.filter(|_| result.passed) {
         match text::read(file.path())

@@ -8,7 +8,7 @@ use futures_util::future::LocalBoxFuture;
 use super::guarding::Watch;
 use super::job::{Desk, Done};
 use super::sessions::Sessions;
-use super::{Trouble, approval, checking, command, handover, turn, worktrees};
+use super::{Trouble, approval, checking, command, committing, handover, turn, worktrees};
 use crate::engine::{Event, Job, Run};
 
 /// It takes all that it needs of the run now, and borrows nothing.
@@ -33,8 +33,7 @@ pub fn work(
         Job::Approval(node) => plain(approval::wait(desk, run, node)),
         Job::Baseline => plain(handover::baseline(desk, run.outdated_baseline().cloned())),
         Job::Publish => {
-            let (start, base) = (run.start().clone(), run.base().clone());
-            plain(handover::publish(desk, start, base, run.tree().clone(), run.doubts().is_empty()))
+            plain(committing::publish(desk, run.base().clone(), run.tree().clone(), run.doubts().is_empty()))
         }
         Job::Settle => {
             let watch = Watch {

@@ -369,7 +369,9 @@ impl Loop<'_> {
                 let scope = self.scope(node);
                 if let Some(seq) = self.journal(Scope { session: session.or(scope.session), ..scope }, event)
                 {
-                    let may_spend = node.is_none_or(|node| self.ledger.run.over_budget(node).is_none());
+                    let run = &self.ledger.run;
+                    let may_spend = node.is_none_or(|node| run.over_budget(node).is_none())
+                        && run.overage_fault(now()).is_none();
                     let _ = receipt.send(Standing { may_spend, seq });
                 }
                 return matters;
@@ -395,6 +397,9 @@ impl Loop<'_> {
             job.node().and_then(|node| self.ledger.run.session_key(node)).zip(session)
         {
             self.sessions.put(key, session);
+        }
+        if let Err(trouble) = self.setting.store_secret_hashes() {
+            self.ledger.stop_for(trouble);
         }
         if self.ledger.mend_journal() {
             if let Err(error) = store::freeze(&self.setting, self.ledger.run.reloads(), self.script) {
@@ -466,8 +471,7 @@ impl Loop<'_> {
             return;
         };
         let (start, tree) = (&self.ledger.run.base().tree, self.ledger.run.tree());
-        let bare =
-            Handover { tree: tree.clone(), changes: Vec::new(), by_products: Vec::new(), listing: None };
+        let bare = Handover::bare(tree.clone());
         let (ending, handover) = match handover::describe(&self.setting, start, tree).await {
             Ok(handover) => (ending, handover),
             Err(trouble) if ending.reason.is_none() => (self.ending_for(&trouble), bare),

@@ -1,13 +1,11 @@
-//! The start and the end of the work: the baseline before it, and after it the hand-over and the published branch.
+//! The start and the end of the work: the baseline before it, and after it the description of what is handed over.
 
 use super::checking::{self, unless_stopped};
 use super::job::Desk;
 use super::setting::Setting;
-use super::{Trouble, host, store};
-use crate::engine::{Base, BaselineResult, Event, Handover, Start};
-use crate::evidence::{Evidence, Report};
+use super::{Trouble, host};
+use crate::engine::{BaselineResult, Event, Handover};
 use crate::facts::Tree;
-use crate::{text, workspace};
 
 const BY_PRODUCTS_NAMED: usize = 50;
 
@@ -54,7 +52,7 @@ async fn list_tests(desk: &Desk, place: &Setting, tree: &Tree) -> Result<Vec<Bas
 pub async fn describe(setting: &Setting, start: &Tree, tree: &Tree) -> Result<Handover, Trouble> {
     let workspace = &setting.workspace;
     workspace.keep(&setting.order.run_id, "_end", tree).await?;
-    let listing = setting.store(workspace.listing(tree).await?.as_bytes())?;
+    let listings = workspace.listings(tree).await?;
     let by_products = workspace
         .by_products(tree)
         .await?
@@ -66,42 +64,7 @@ pub async fn describe(setting: &Setting, start: &Tree, tree: &Tree) -> Result<Ha
         tree: tree.clone(),
         changes: setting.changes(start, tree).await?,
         by_products,
-        listing: Some(listing),
+        listing: Some(setting.store(listings.full.as_bytes())?),
+        short_listing: listings.short,
     })
-}
-
-/// Commits `tree` with its evidence as it stands.
-pub async fn publish(
-    desk: Desk,
-    start: Start,
-    base: Base,
-    tree: Tree,
-    verified: bool,
-) -> Result<Option<Event>, Trouble> {
-    let setting = &desk.setting;
-    let parent = match &base.head {
-        Some(head) => setting.workspace.commit_named(&head.0).await,
-        None => None,
-    };
-    if let Some(head) = base.head.as_ref().filter(|_| parent.is_none()) {
-        let text = format!(
-            "commit {head:.10}, which the run started on, is not in this repository, so its branch has no history; to \
-             take the work: autopilot diff {} | git apply",
-            start.run_id
-        );
-        desk.record(Event::Warned { text }).await?;
-    }
-    desk.record(Event::Sealed { handover: describe(setting, &base.tree, &tree).await?, verified }).await?;
-    let (run_dir, sealed) = (setting.run_dir(), store::sealed_dir(&setting.run_dir()));
-    let mut report = Report::read(&run_dir)?.ok_or(Trouble::Unrecorded)?;
-    report.seal(verified);
-    let _ = std::fs::remove_dir_all(&sealed);
-    Evidence::write(&sealed, &run_dir)?.finish_for_publishing(&report)?;
-
-    let subject = text::one_line(start.goal.lines().next().unwrap_or(&start.workflow), 72);
-    let commit = setting
-        .workspace
-        .publish(&start.run_id, parent.as_ref(), &tree, &sealed, (&subject, verified))
-        .await?;
-    Ok(Some(Event::Published { branch: workspace::branch_of(&start.run_id), commit }))
 }

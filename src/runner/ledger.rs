@@ -8,7 +8,7 @@ use super::Trouble;
 use super::host::HookLog;
 use super::setting::Setting;
 use crate::engine::{Event, Record, Run, Scope, Start};
-use crate::evidence::{self, Evidence, Report};
+use crate::evidence::{self, Evidence, InProject, Report};
 use crate::facts::Timestamp;
 use crate::journal::Journal;
 
@@ -17,6 +17,7 @@ pub struct Ledger {
     pub report: Report,
     journal: Journal,
     evidence: Evidence,
+    in_project: InProject,
     hook_log: Option<HookLog>,
     /// What went wrong without keeping an event from being journaled. The run must stop for it all the same.
     pub trouble: Option<Trouble>,
@@ -47,8 +48,13 @@ impl Ledger {
     }
 
     fn new(setting: &Setting, run: Run, report: Report, journal: Journal) -> Result<Self, Trouble> {
-        let evidence = Evidence::write(&setting.evidence_dir(), &setting.run_dir())?;
-        Ok(Self { run, report, journal, evidence, hook_log: HookLog::open(setting)?, trouble: None })
+        let (record, hook_log) = (setting.record_dir(), HookLog::open(setting)?);
+        let in_project = InProject::new(setting.evidence_dir(), record.clone());
+        setting.store_secret_hashes()?;
+        in_project.open()?;
+        let evidence = Evidence::write(&record, &setting.run_dir())?;
+        in_project.link()?;
+        Ok(Self { run, report, journal, evidence, in_project, hook_log, trouble: None })
     }
 
     /// Journals the event, and only then lets it have any effect. `None` if it could not be journaled.
@@ -98,26 +104,33 @@ impl Ledger {
             log.append(&format!("{line}\n"))?;
         }
         match record.event {
-            Event::TurnEnded(_) | Event::CommandEnded(_) => self.evidence.mend(node)?,
+            Event::TurnEnded(_) | Event::CommandEnded(_) => {
+                self.in_project.collect()?;
+                self.evidence.mend(node)?;
+            }
             Event::AttemptStarted { .. } | Event::AttemptEnded { .. } => {
+                self.in_project.collect()?;
                 self.evidence.mend(node)?;
                 self.evidence.keep_up(&self.report, node)?;
             }
             Event::RunResumed(_) => self.evidence.write_reports(&self.report)?,
+            Event::BaselineEnded { .. } => {}
             Event::RunEnded { .. } => {
+                self.in_project.collect()?;
                 self.evidence.mend_all()?;
                 self.evidence.finish(&self.report)?;
+                return Ok(self.in_project.finish(self.report.evidence_commit, false)?);
             }
-            _ => {}
+            _ => return Ok(()),
         }
-        Ok(())
+        Ok(self.in_project.link()?)
     }
 
     /// For a run whose end could not be journaled, or that has ended: nothing more will be written.
     pub fn close(&mut self, end: Event, was_journaled: bool) {
         if !was_journaled {
             self.report.add(&Record { seq: 0, at: now(), scope: Scope::default(), event: end });
-            let _ = self.evidence.write_reports(&self.report);
+            let _ = self.evidence.write_reports(&self.report).and_then(|()| self.in_project.link());
         }
         self.journal.release_reserve();
     }

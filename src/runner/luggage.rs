@@ -38,7 +38,7 @@ pub(super) fn pack<'a>(
     secrets: &Secrets,
 ) -> Result<Vec<SessionId>, Trouble> {
     let run_dir = checkout.run_dir(&report.run_id);
-    let evidence = store::workspace_for(checkout, report).evidence_dir(&report.run_id);
+    let evidence = store::evidence_dir(checkout, report);
     let (blobs, mut files, mut missing) = (Blobs::new(&run_dir), BTreeMap::new(), Vec::new());
     for phase in report.running() {
         let dir = evidence.join(phase.name.dir()).join("files");
@@ -72,7 +72,7 @@ pub fn unpack(checkout: &Workspace, report: &Report, is_stale: bool) -> Result<(
     }
     let files = fs::read(run_dir.join(PHASE_FILES)).ok().and_then(|json| serde_json::from_slice(&json).ok());
     let files: BTreeMap<NodePath, BTreeMap<String, Digest>> = files.unwrap_or_default();
-    let evidence = if report.worktree { own.shelf(id) } else { own.evidence_dir(id) };
+    let evidence = own.record_dir(id);
     for (node, saved) in files.iter().filter(|(node, _)| disk::stays_inside(node.dir().as_ref())) {
         evidence::restore_files(&evidence.join(node.dir()).join("files"), saved, &Blobs::new(&run_dir))?;
     }

@@ -14,19 +14,19 @@ use super::host::{self, LockFile};
 use super::ledger::Ledger;
 use super::preflight::Preflight;
 use super::reopen::{self, Resumption};
-use super::setting::{self, Order, Setting};
+use super::setting::{Order, Setting};
 use super::{Refusal, store, worktrees};
 use crate::disk::At;
 use crate::document::Document;
 use crate::engine::{Base, Event, FORMAT, Outline, Pilot, Scope, Start};
-use crate::evidence::Report;
+use crate::evidence::{InProject, Report};
 use crate::facts::{Commit, RunId, SessionId, Tree, Usd};
 use crate::process::Spawner;
 use crate::rehearsal::{Model, Script};
 use crate::tools::Extensions;
 use crate::workflow::{Inputs, Instance, List, Workflow};
 use crate::workspace::{self, Lock, Origin, UserWork, Workspace};
-use crate::{journal, text};
+use crate::{journal, secrets, text};
 
 pub struct NewRun {
     /// Without one, a sortable id is made. With that of an existing run, that run is continued.
@@ -117,7 +117,7 @@ impl NewRun {
             model: self.model.clone(),
         };
         let mut setting = Setting::new(order, Arc::clone(&self.workflow), workspace, spawner);
-        (setting.extensions, setting.has_given_budget) = (self.extensions.clone(), self.budget.is_some());
+        (setting.extensions, setting.given_budget) = (self.extensions.clone(), self.budget);
         setting.cast = Arc::new(Cast::choose(&setting, self.agents.clone())?);
         Ok(setting)
     }
@@ -150,6 +150,7 @@ impl NewRun {
             budget_usd: self.budget.or(workflow.limits.budget),
             rehearsal: self.script.is_some(),
             head,
+            evidence_commit: workflow.evidence_commit,
             transcript: workflow.transcript,
             project: workspace.relative_project().to_owned(),
             tree,
@@ -162,10 +163,9 @@ impl NewRun {
     /// How this request goes on with the run that already has its id, unless it asks for something else.
     pub(super) fn continuing(&self, run: &crate::engine::Run) -> Result<Resumption, Refusal> {
         // The stored goal has had its secrets taken out.
-        let (goal, start) =
-            (setting::secrets(&self.workflow, Vec::new()).redact(&self.goal).into_owned(), run.start());
+        let start = run.start();
         let differences = [
-            (!goal.is_empty() && goal != start.goal, "another goal"),
+            (!self.goal.is_empty() && !text::is_masked_form(&start.goal, &self.goal), "another goal"),
             (self.workflow.source.digest() != *run.workflow_digest(), "another workflow"),
             (self.inputs.iter().any(|(name, value)| run.inputs().get(name) != Some(value)), "other inputs"),
             (self.model.is_some() && self.model != start.model, "another model"),
@@ -236,6 +236,7 @@ async fn begin(
     request: &NewRun,
     lock: &Lock,
 ) -> Result<Runner, Refusal> {
+    setting.gather_secrets(checkout).await?;
     let lock_file = LockFile::take(&setting)?;
     let session =
         request.continues.then(|| host::named_session(&setting)).transpose()?.or(request.session.clone());
@@ -260,6 +261,10 @@ async fn begin(
     warnings.extend(preflight.clear().await?);
 
     warnings.extend(setting.workspace.leave_out_large_files(None).await?);
+    if setting.workflow.phases.iter().any(|phase| phase.publish) {
+        warnings.extend(setting.workspace.leave_out_credentials(secrets::holds_credentials).await?);
+    }
+    setting.look_for_secrets_in(&setting.workspace).await?;
     let found = setting.workspace.snapshot().await?;
     let unfinished = request.unfinished.as_deref().filter(|earlier| earlier.tree == found);
     let tree = unfinished.map_or(&found, |earlier| &earlier.start_tree).clone();
@@ -321,21 +326,19 @@ async fn make_worktree(
     setting: &Setting,
     head: Option<Commit>,
     allow_dirty: bool,
-) -> Result<Option<String>, Refusal> {
+) -> Result<Vec<String>, Refusal> {
     if allow_dirty || head.is_none() {
-        let left_out = checkout.leave_out_large_files(None).await?;
+        let mut left_out = Vec::from_iter(checkout.leave_out_large_files(None).await?);
+        left_out.extend(checkout.leave_out_credentials(secrets::holds_credentials).await?);
         worktrees::make_own(setting, checkout, head, Some(&checkout.snapshot().await?)).await?;
         return Ok(left_out);
     }
     worktrees::make_own(setting, checkout, head, None).await?;
     let paths = checkout.uncommitted().await?;
     let cure = "--allow-dirty takes them along";
-    Ok((!paths.is_empty()).then(|| {
-        format!(
-            "these are not committed, so the run's worktree lacks them: {}; {cure}",
-            text::some_of(&paths, 10)
-        )
-    }))
+    let named = text::some_of(&paths, 10);
+    let warning = format!("these are not committed, so the run's worktree lacks them: {named}; {cure}");
+    Ok(if paths.is_empty() { Vec::new() } else { vec![warning] })
 }
 
 pub(super) fn warned(mut events: Vec<(Scope, Event)>, warnings: Vec<String>) -> Vec<(Scope, Event)> {
@@ -363,11 +366,15 @@ pub(super) async fn rehearse(
 
 /// Evidence under this id that no journal here made, as a checkout may bring along. Its files must satisfy no check.
 pub(super) fn set_old_evidence_aside(setting: &Setting) -> Result<Option<String>, Refusal> {
-    let old = setting.evidence_dir();
-    if old.symlink_metadata().is_err() {
-        return Ok(None);
-    }
+    let (dir, record) = (setting.evidence_dir(), setting.record_dir());
     let name = format!("{}.before-{}", setting.order.run_id, Utc::now().format("%Y%m%d-%H%M%S"));
-    fs::rename(&old, old.with_file_name(&name)).at("move", &old)?;
-    Ok(Some(format!("there was evidence of another run with this id; it is now {name}")))
+    let found = Vec::from_iter([&dir, &record].into_iter().filter(|old| old.symlink_metadata().is_ok()));
+    for old in &found {
+        fs::rename(old, old.with_file_name(&name)).at("move", old)?;
+    }
+    if found.len() == 2 {
+        InProject::new(dir.with_file_name(&name), record.with_file_name(&name)).link()?;
+    }
+    Ok((!found.is_empty())
+        .then(|| format!("there was evidence of another run with this id; it is now {name}")))
 }

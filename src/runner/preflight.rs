@@ -106,6 +106,7 @@ impl Preflight {
         );
         let cure = "commit, ignore or remove them; or publish them too: --allow-dirty".into();
         self.require(paths.is_empty(), ["nothing stray would be published".into(), cause, cure]);
+        self.committing(setting).await;
         for taken in [branch.as_str(), "autopilot"] {
             if workspace.commit_named(&format!("refs/heads/{taken}")).await.is_some() {
                 let cause = format!("the run would publish to `{branch}`, and there is a branch `{taken}`");
@@ -116,6 +117,16 @@ impl Preflight {
             }
         }
         Ok(())
+    }
+
+    async fn committing(&mut self, setting: &Setting) {
+        if let Err(error) = setting.workspace.try_signing().await {
+            let cure = "unlock the key so that `git commit` asks for no passphrase, or turn signing off for this repository";
+            self.add(Diagnosis::Obstacle(Obstacle::new(error.to_string(), cure)));
+        }
+        if let Some(cause) = setting.workspace.cannot_run_hooks().await {
+            self.add(Diagnosis::Obstacle(Obstacle::new(cause, "install a newer git")));
+        }
     }
 
     /// The warnings, unless there is an obstacle.
@@ -347,7 +358,7 @@ impl Preflight {
             }
         }
         self.agent = Some(agents.join("; on "));
-        setting.learn_variables(variables);
+        setting.learn_variables(variables).await;
         Ok(())
     }
 

@@ -139,7 +139,7 @@ impl Reopening {
             published.then(|| run.confirm_publishing().ok_or_else(nothing_to_confirm)).transpose()?;
 
         let mut setting = Setting::of(&run, workspace, spawner);
-        (setting.extensions, setting.has_given_budget) = (extensions, budget.is_some());
+        (setting.extensions, setting.given_budget) = (extensions, budget);
         let frozen = Cast::thaw(&setting.run_dir())?;
         if frozen.had_guards && !setting.extensions.has_guards() {
             let cause = format!(
@@ -210,6 +210,7 @@ pub(super) async fn reopen(
     let mut reopening =
         Reopening::new(run, resumption, store::own_workspace(&checkout, &start)?, lock.spawner())?;
     let Reopening { run, setting, .. } = &reopening;
+    setting.gather_secrets(&checkout).await?;
     let lock_file = LockFile::take(setting)?;
     let conversation = hold_conversation(&checkout, start.session.as_ref())?;
     let (workspace, mut user_work) = (&setting.workspace, setting.load_user_work(note.as_deref()));
@@ -290,7 +291,6 @@ async fn find_worktree(
             None => None,
         };
         worktrees::make_own(setting, checkout, head, Some(&tree)).await?;
-        own.unshelve_evidence(id).await?;
         user_work.note_new_worktree().await?;
     }
     Ok(own.forget_saved(id).await?)

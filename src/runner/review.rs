@@ -20,7 +20,7 @@ pub async fn under_review(
     let needs = report.phase(&ask.phase).into_iter().flat_map(|phase| &phase.needs);
     let dirs = Vec::from_iter(needs.map(|need| evidence.join(need.dir()).join("files")));
     let shown = to_be_seen(workspace, &report.start_tree, ask, &dirs).await?;
-    Ok(first_lines(&store::secrets(workspace, &report.run_id)?.redact(&shown), lines))
+    Ok(first_lines(&store::all_secrets(workspace, &report.run_id).await?.redact(&shown), lines))
 }
 
 /// The diff or, while nothing has changed, what the phases before have written.

@@ -131,6 +131,8 @@ impl Setting {
             let report = store::sealed_dir(&self.run_dir()).join("report.md");
             variables.insert("AUTOPILOT_BRANCH".to_owned(), workspace::branch_of(&self.order.run_id));
             variables.insert("AUTOPILOT_REPORT".to_owned(), report.display().to_string());
+            let body = store::pull_request_file(&self.run_dir());
+            variables.insert("AUTOPILOT_PR_BODY".to_owned(), body.display().to_string());
         }
         Checker {
             spawner: self.spawner.clone(),
@@ -183,7 +185,12 @@ impl Setting {
         };
         variables.extend(self.python_variables(seat, settings.env.get(PYTHONPATH)));
         variables.extend(UserWork::trace_variables(&self.run_dir()));
+        let dollars_left = self.given_budget.or(self.workflow.limits.budget);
+        let has_own_cap = seat.instance.outwards().any(|it| it.phase().budget.is_some());
         Options {
+            is_capped: dollars_left.is_some() || has_own_cap || self.workflow.limits.budget_tokens.is_some(),
+            dollars_left,
+            cap_owner: None,
             default_model: self.default_models.get(&seat.instance.path.without_items()).cloned(),
             program: self.program(&settings.driver),
             isolation: None,
@@ -192,6 +199,7 @@ impl Setting {
             settings,
             variables,
             longest_command: observed.map(|check| check.timeout).max(),
+            record_dir: Some(self.record_dir()),
             sandbox: self.workflow.policy.sandbox,
             scripted_model: self.scripted_model.clone(),
             tools,
@@ -221,6 +229,7 @@ impl Setting {
             project: workspace.project().to_owned(),
             other_trees: workspace.other_trees(),
             evidence: self.evidence_dir(),
+            record: self.record_dir(),
             home: std::env::home_dir(),
             state: workspace.state_dir(),
             workflow_files: [self.workflow.source.paths(), twin.paths()].concat(),

@@ -13,7 +13,7 @@ use crate::confine::Confinement;
 use crate::disk::DiskError;
 use crate::engine::{Run, Start};
 use crate::evidence;
-use crate::facts::{Digest, RunId};
+use crate::facts::{Digest, RunId, Usd};
 use crate::journal::Blobs;
 use crate::process::Spawner;
 use crate::secrets::Secrets;
@@ -45,8 +45,8 @@ pub struct Setting {
     pub redirection: Option<PathBuf>,
     /// Each agent's program, once it has been found.
     pub programs: BTreeMap<Driver, PathBuf>,
-    /// Whether a cap in dollars was given on the command line.
-    pub has_given_budget: bool,
+    /// The cap in dollars that was given on the command line.
+    pub given_budget: Option<Usd>,
     /// The address of the scripted model, in a rehearsal.
     pub scripted_model: Option<String>,
     /// Held for reading while checks run in a tree that phases share.
@@ -69,7 +69,7 @@ impl Setting {
     }
 
     pub fn new(order: Order, workflow: Arc<Workflow>, workspace: Workspace, spawner: Spawner) -> Self {
-        let secrets = secrets(&workflow, Vec::new());
+        let secrets = super::secrets::of_workflow(&workflow);
         let workspace = workspace.using(spawner.clone());
         let goal_file = workspace.run_dir(&order.run_id).join(evidence::GOAL);
         Self {
@@ -84,18 +84,13 @@ impl Setting {
             spawner,
             secrets,
             programs: BTreeMap::new(),
-            has_given_budget: false,
+            given_budget: None,
             scripted_model: None,
             shared_checks: Arc::default(),
             cast: Arc::default(),
             default_models: BTreeMap::new(),
             extensions: Extensions::default(),
         }
-    }
-
-    /// Takes in more variables that the agent will see, and that may hold secrets.
-    pub fn learn_variables(&mut self, variables: Vec<(String, String)>) {
-        self.secrets = secrets(&self.workflow, variables);
     }
 
     pub fn program(&self, driver: &Driver) -> PathBuf {
@@ -128,6 +123,10 @@ impl Setting {
         self.workspace.evidence_dir(&self.order.run_id)
     }
 
+    pub fn record_dir(&self) -> PathBuf {
+        self.workspace.record_dir(&self.order.run_id)
+    }
+
     pub fn blobs(&self) -> Blobs {
         Blobs::new(&self.run_dir())
     }
@@ -140,15 +139,4 @@ impl Setting {
     pub fn store_tests(&self, tests: &Tests) -> Result<Digest, DiskError> {
         self.blobs().put_durably(serde_json::json!(tests).to_string().as_bytes(), &self.secrets)
     }
-}
-
-pub fn secrets(workflow: &Workflow, more: Vec<(String, String)>) -> Arc<Secrets> {
-    let inherited = std::env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    let agents = workflow.prompts().map(|prompt| &prompt.agent);
-    let written = agents
-        .flat_map(|agent| agent.env.iter().chain(agent.mcp_servers.values().flat_map(|server| &server.env)));
-    let written =
-        written.map(|(name, value)| (name.clone(), value.clone())).chain(workflow.source.variables());
-    Arc::new(Secrets::new(&workflow.policy.secrets, inherited.chain(written).chain(more)))
 }

@@ -10,8 +10,9 @@ use super::setting::Setting;
 use crate::disk::{self, At, DiskError};
 use crate::document::Document;
 use crate::engine::{Event, Run, Start, Status};
-use crate::evidence::{self, Report};
+use crate::evidence::{self, Evidence, InProject, Report};
 use crate::facts::{Digest, RunId};
+use crate::process::Spawner;
 use crate::secrets::Secrets;
 use crate::workflow::{Source, Workflow};
 use crate::workspace::{IgnoreRules, Workspace};
@@ -31,14 +32,35 @@ pub fn is_away(checkout: &Workspace, id: &RunId) -> bool {
     checkout.run_dir(id).join(CLUSTER_FILE).exists()
 }
 
+/// The run's directory in the project or, once its worktree is gone, its record.
 pub fn evidence_dir(checkout: &Workspace, report: &Report) -> PathBuf {
+    dir_in_project(checkout, report).unwrap_or_else(|| checkout.record_dir(&report.run_id))
+}
+
+fn dir_in_project(checkout: &Workspace, report: &Report) -> Option<PathBuf> {
     let has_worktree = report.worktree && !is_away(checkout, &report.run_id);
-    at_work(checkout, &report.run_id, &report.project, has_worktree).evidence_dir(&report.run_id)
+    let workspace = at_work(checkout, &report.run_id, &report.project, has_worktree);
+    (!has_worktree || workspace.is_made()).then(|| workspace.evidence_dir(&report.run_id))
+}
+
+/// Writes the evidence of a run that nobody is driving, afresh from its journal.
+pub fn write_evidence(checkout: &Workspace, report: &Report) -> Result<(), journal::Error> {
+    let (id, record) = (&report.run_id, checkout.record_dir(&report.run_id));
+    let in_project = dir_in_project(checkout, report).map(|dir| InProject::new(dir, record.clone()));
+    in_project.iter().try_for_each(InProject::collect)?;
+    Evidence::write(&record, &checkout.run_dir(id))?.finish(report)?;
+    // What comes back from a cluster is only a copy of what is on the run's branch.
+    let is_on_a_branch = report.commit.is_some() && is_away(checkout, id);
+    Ok(in_project.iter().try_for_each(|it| it.finish(report.evidence_commit, is_on_a_branch))?)
 }
 
 /// Where the evidence is put together that goes onto the run's branch.
 pub(super) fn sealed_dir(run_dir: &Path) -> PathBuf {
     run_dir.join("sealed")
+}
+
+pub(super) fn pull_request_file(run_dir: &Path) -> PathBuf {
+    run_dir.join("pull-request.md")
 }
 
 pub(super) fn claim(workspace: &Workspace, run_dir: &Path) -> Result<(), DiskError> {
@@ -90,10 +112,18 @@ pub(super) fn start(checkout: &Workspace, id: &RunId) -> Result<Start, Refusal> 
     journal::start(&checkout.run_dir(id))?.ok_or_else(|| never_started(id))
 }
 
-/// What must not be shown of the run.
+/// What must not be shown of the run, as far as its workflow and the environment tell.
 pub fn secrets(checkout: &Workspace, id: &RunId) -> Result<Arc<Secrets>, Refusal> {
-    let start = start(checkout, id)?;
-    Ok(super::setting::secrets(replay(checkout, start)?.workflow(), Vec::new()))
+    Ok(super::secrets_of(replay(checkout, start(checkout, id)?)?.workflow()))
+}
+
+/// The same, with the secrets in files and those that the run has had before.
+pub async fn all_secrets(checkout: &Workspace, id: &RunId) -> Result<Arc<Secrets>, Refusal> {
+    let run = replay(checkout, start(checkout, id)?)?;
+    let checkout = checkout.clone().in_project(&run.start().project);
+    let setting = Setting::of(&run, checkout.clone(), Spawner::default());
+    setting.gather_secrets(&checkout).await?;
+    Ok(setting.secrets)
 }
 
 /// `edition` counts the reloads before this workflow.

@@ -11,6 +11,7 @@ use super::setting::Setting;
 use crate::checks::{self, Checked, CommandCheck, Comparison, Tests};
 use crate::facts::{Bearing, ChangeKind, FileChange, Tree};
 use crate::shell::Pattern;
+use crate::text;
 use crate::workflow::{Check, CheckKind, RunCheck};
 
 /// The tests that a command ran before the work began, or while they had to fail.
@@ -100,8 +101,9 @@ impl Setting {
         baselines: &[Baseline],
     ) -> Result<(), Trouble> {
         let command = checked.result.command.clone();
-        for Baseline { tests, tree: before, .. } in
-            baselines.iter().filter(|it| Some(&it.command) == command.as_ref())
+        for Baseline { tests, tree: before, .. } in baselines
+            .iter()
+            .filter(|it| command.as_ref().is_some_and(|command| text::is_masked_form(&it.command, command)))
         {
             if !(checked.result.passed && run.has_baseline()) {
                 break;

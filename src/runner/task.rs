@@ -99,7 +99,7 @@ impl NewRun {
 
     /// For a command that will be stored.
     pub fn keep_secrets_out_of(&self, what: &str, command: Option<&str>) -> Result<(), Refusal> {
-        if command.is_some_and(|command| super::secrets(&self.workflow, Vec::new()).appear_in(command)) {
+        if command.is_some_and(|command| super::secrets_of(&self.workflow).appear_in(command)) {
             let cure = "name its variable, in single quotes";
             return Err(Refusal::obstacle(format!("{what} holds a secret, and commands are stored"), cure));
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use super::{NewRun, Refusal, Runner, open, store};
+use super::{NewRun, Refusal, Runner, open};
 use crate::disk::At;
 use crate::evidence::Report;
 use crate::workspace::Workspace;
@@ -39,8 +39,7 @@ impl Throwaway {
 
     /// Says where the evidence is now.
     pub fn end(self, report: &Report) -> Result<PathBuf, Refusal> {
-        let (made, kept) =
-            (store::evidence_dir(&self.copy, report), scratch()?.keep().join(&report.run_id.0));
+        let (made, kept) = (self.copy.record_dir(&report.run_id), scratch()?.keep().join(&report.run_id.0));
         fs::rename(&made, &kept).at("move", &made)?;
         drop(self.scratch);
         Ok(kept)

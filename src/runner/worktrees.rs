@@ -39,6 +39,7 @@ pub fn cut(
                 desk.record(Event::CheckStarted { name: "setup".to_owned() }).await?;
                 let ended = command::set_up(&setting.checker(&seat), &seat, setup, &tree).await;
                 let Some(checked) = unless_stopped(ended)? else { return Ok(None) };
+                setting.look_for_secrets_in(own).await?;
                 if !checked.result.passed {
                     return Ok(Some(Event::Unready(Box::new(with_log(setting, checked)?))));
                 }

@@ -30,6 +30,7 @@ fn locate(call: &Call) -> Result<PathBuf, Problem> {
     let (id, checkout, wanted) = (call.run()?, &call.site.checkout, call.parameter("path"));
     let dir = store::evidence_dir(checkout, &store::report(checkout, &id)?);
     let found = disk::stays_inside(wanted.as_ref()).then(|| dir.join(wanted).canonicalize().ok()).flatten();
-    let found = found.filter(|path| path.starts_with(&dir) && path.is_file());
+    let is_inside = |path: &PathBuf| path.starts_with(&dir) || path.starts_with(checkout.record_dir(&id));
+    let found = found.filter(|path| is_inside(path) && path.is_file());
     found.ok_or_else(|| Problem(StatusCode::NOT_FOUND, "the evidence has no such file".to_owned()))
 }

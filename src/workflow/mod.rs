@@ -10,6 +10,7 @@ mod instance;
 mod kit;
 mod outputs;
 mod phase;
+mod rules;
 mod settings;
 mod source;
 mod syntax;
@@ -34,10 +35,11 @@ pub use self::outputs::{Declared, Outputs, as_text, output_variable};
 pub use self::phase::{
     AgentSettings, Check, CheckKind, Phase, Prompt, RunCheck, SHARED, SessionChoice, Work,
 };
+pub use self::rules::{FinalRule, Rules};
 pub use self::source::{DEFAULT, Source, VERIFY, built_in, built_in_names};
 pub use self::syntax::{
-    Budget, DefaultDenial, Escalate, Github, Host, Input, McpServer, Notify, Permissions, Preconditions,
-    SettingSource, Transcript, Worker,
+    Budget, DefaultDenial, Escalate, EvidenceCommit, Github, Host, Input, McpServer, Notify, Overage,
+    Permissions, Preconditions, SettingSource, Transcript, Worker,
 };
 pub use self::task::{TASK, Task};
 pub use self::template::{Condition, Template, Values};
@@ -58,6 +60,7 @@ pub struct Workflow {
     pub limits: Limits,
     pub policy: Policy,
     pub preconditions: Preconditions,
+    pub evidence_commit: EvidenceCommit,
     pub transcript: Transcript,
     pub host: Host,
     pub notify: Notify,
@@ -83,6 +86,7 @@ pub struct Limits {
     pub ask_timeout: Duration,
     pub startup_timeout: Duration,
     pub max_wait: Duration,
+    pub overage: Overage,
     pub backoff: Duration,
     pub breaker_after: u32,
     pub probe_after: Duration,
@@ -99,6 +103,8 @@ pub struct Policy {
     /// Whether any rule about commands is the user's own, and not a default.
     pub has_declared_denials: bool,
     pub secrets: Vec<String>,
+    allowed_files: Vec<GlobSet>,
+    allowed_file_globs: Vec<String>,
     pub permissions: Permissions,
     pub confine: bool,
     /// `confine = true` is written out, which also holds what file tools may read.
@@ -111,6 +117,11 @@ impl Policy {
     /// `path` is relative to the project.
     pub fn is_read_only(&self, path: &Path) -> bool {
         self.read_only.iter().any(|globs| globs.is_match(path))
+    }
+
+    /// Whether the work may hold `path` even if it is large or looks like a credential. It is relative to the project.
+    pub fn allows_file(&self, path: &Path) -> bool {
+        self.allowed_files.iter().any(|globs| globs.is_match(path))
     }
 
     /// Takes on every restriction of `other`.
@@ -126,6 +137,8 @@ impl Policy {
         self.has_declared_denials |= other.has_declared_denials;
         // Its phases can't work without the places that it names.
         add(&mut self.writable, &other.writable);
+        self.allowed_files.extend(other.allowed_files.iter().cloned());
+        add(&mut self.allowed_file_globs, &other.allowed_file_globs);
         self.confine |= other.confines_reading;
         self.confines_reading |= other.confines_reading;
         self.sandbox |= other.sandbox;
@@ -135,12 +148,13 @@ impl Policy {
     }
 
     /// The keys that restrict the agent, each with its value.
-    pub fn in_words(&self) -> [(&'static str, String); 8] {
+    pub fn in_words(&self) -> [(&'static str, String); 9] {
         [
             ("read_only", format!("{:?}", self.read_only_globs)),
             ("deny_commands", format!("{:?}", self.deny_commands)),
             ("default_denials", serde_json::json!(self.default_denials).to_string()),
             ("secrets", format!("{:?}", self.secrets)),
+            ("allow_files", format!("{:?}", self.allowed_file_globs)),
             ("permissions", serde_json::json!(self.permissions).to_string()),
             ("confine", self.confine.to_string()),
             ("writable", format!("{:?}", self.writable)),

@@ -224,6 +224,8 @@ impl Phase {
 }
 
 impl Check {
+    pub const USUAL_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+
     pub fn templates(&self) -> Vec<&Template> {
         match &self.kind {
             CheckKind::Run(run) => run.junit.iter().chain(&run.allow_lost).collect(),

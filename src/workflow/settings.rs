@@ -69,6 +69,7 @@ fn limits(project: Limits, built_in: Limits) -> Limits {
         ask_timeout: project.ask_timeout.or(built_in.ask_timeout),
         startup_timeout: project.startup_timeout.or(built_in.startup_timeout),
         max_wait: project.max_wait.or(built_in.max_wait),
+        overage: project.overage.or(built_in.overage),
         backoff: project.backoff.or(built_in.backoff),
         breaker_after: project.breaker_after.or(built_in.breaker_after),
         probe_after: project.probe_after.or(built_in.probe_after),

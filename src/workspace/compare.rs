@@ -8,6 +8,15 @@ use crate::facts::{ChangeKind, Hunk, Tree};
 
 /// A listing with more lines than this names directories in place of their files.
 const MAX_LISTED: usize = 2000;
+/// The same for the listing that is committed, which is left out if even the top entries take more bytes than this.
+const MAX_LISTED_SHORTLY: usize = 40;
+const MAX_SHORT_LISTING_BYTES: usize = 3000;
+
+/// Each has a short id for each path, down to the depth that fits. A directory's name ends in a slash.
+pub struct Listings {
+    pub full: String,
+    pub short: Option<String>,
+}
 
 #[derive(Clone, Debug)]
 pub struct Change {
@@ -105,12 +114,15 @@ impl Workspace {
             .into_owned())
     }
 
-    /// A short id for each path down to the depth that fits. A directory's name ends in a slash.
-    pub async fn listing(&self, tree: &Tree) -> Result<String, Error> {
+    pub async fn listings(&self, tree: &Tree) -> Result<Listings, Error> {
         let entries = self.entries(tree).await?;
-        let fits = |depth: &usize| at_depth(&entries, *depth).count() <= MAX_LISTED;
-        let depth = (1..=32).take_while(fits).last().unwrap_or(1);
-        Ok(at_depth(&entries, depth).map(|(path, id)| format!("{id} {path}\n")).collect())
+        let listing = |most: usize| -> String {
+            let fits = |depth: &usize| at_depth(&entries, *depth).count() <= most;
+            let depth = (1..=32).take_while(fits).last().unwrap_or(1);
+            at_depth(&entries, depth).map(|(path, id)| format!("{id} {path}\n")).collect()
+        };
+        let short = Some(listing(MAX_LISTED_SHORTLY)).filter(|text| text.len() <= MAX_SHORT_LISTING_BYTES);
+        Ok(Listings { full: listing(MAX_LISTED), short })
     }
 
     /// The paths in which `tree` differs from the tree of `listing`.

@@ -10,7 +10,8 @@ use crate::disk::At;
 use crate::process::{Launch, Spawner};
 
 /// The repository's own settings that say who commits, and how files are read.
-const SETTINGS_KEPT: &str = r"^(user\.|filter\.|core\.(autocrlf|eol|filemode|excludesfile)$)";
+const SETTINGS_KEPT: &str =
+    r"^(user\.|gpg\.|commit\.gpgsign$|filter\.|core\.(autocrlf|eol|filemode|excludesfile)$)";
 
 impl Workspace {
     /// Copies everything into the new directory `to`, ignored files too, since tests need their dependencies.
@@ -55,15 +56,14 @@ impl Workspace {
 
         let (worktrees, original) = (root.with_extension("worktrees"), self.original.clone());
         let copy = Self { worktrees, original, ..Self::at(root, git_dir.clone(), git_dir) };
-        Ok(copy.in_project(self.relative_project()))
+        let copy = copy.in_project(self.relative_project());
+        copy.unlink_records();
+        Ok(copy)
     }
 }
 
 /// `cp` keeps times, modes and links, and so keeps build caches valid.
-pub(super) async fn copy_all(
-    sources: impl Iterator<Item = std::path::PathBuf>,
-    into: &Path,
-) -> Result<(), Error> {
+async fn copy_all(sources: impl Iterator<Item = std::path::PathBuf>, into: &Path) -> Result<(), Error> {
     let sources: Vec<OsString> = sources.map(Into::into).collect();
     for batch in sources.chunks(500) {
         let args = [OsString::from("-RPp")].into_iter().chain(batch.iter().cloned()).chain([into.into()]);

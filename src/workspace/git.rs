@@ -24,9 +24,11 @@ const INHERITED: &[&str] = &[
     "GIT_WORK_TREE",
 ];
 
-/// The user's hooks are not for us to fire, and a tree must come from the files, not from a cache of them.
+const NO_HOOKS: &str = "core.hooksPath=/dev/null";
+
+/// The user's hooks are not for autopilot's own commands, and a tree must come from the files, not from a cache of them.
 const SETTINGS: &[&str] = &[
-    "core.hooksPath=/dev/null",
+    NO_HOOKS,
     "core.fsmonitor=false",
     "core.ignoreStat=false",
     "core.checkStat=default",
@@ -66,6 +68,15 @@ impl Git {
         let mut git = self.with([("GIT_INDEX_FILE", index)]);
         // Nobody else reads it, so its checksum would only cost time.
         git.launch.args.extend(["-c", "index.skipHash=true"].map(OsString::from));
+        git
+    }
+
+    /// For asking where the user's hooks are.
+    pub fn with_hooks(&self) -> Self {
+        let mut git = self.clone();
+        if let Some(place) = git.launch.args.iter().position(|word| word == NO_HOOKS) {
+            git.launch.args.drain(place - 1..=place);
+        }
         git
     }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::by_products::{ByProducts, is_cache};
 use super::writing::Stamp;
-use super::{Error, Workspace, git, is_evidence};
+use super::{Error, Workspace, git};
 use crate::facts::Tree;
 
 /// Ignore rules, each as its file and its pattern.
@@ -133,7 +133,7 @@ impl Workspace {
             let fields: Vec<&[u8]> =
                 entry.splitn(if entry[0] == b'1' { 9 } else { 2 }, |&byte| byte == b' ').collect();
             match fields.as_slice() {
-                [.., path] if is_evidence(git::path(path)) => {}
+                [.., path] if self.is_evidence(git::path(path)) => {}
                 [b"!", path] => status.ignored.push(git::path(path).to_owned()),
                 [b"1", _, [b'S', _, modified, untracked], .., path]
                     if [modified, untracked] != [&b'.'; 2] =>

@@ -1,14 +1,10 @@
-//! Commits, branches and packs: reading what a ref holds, publishing a run, and moving its trees.
+//! Commits, branches and packs: reading what a ref holds, and moving a run's trees.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{Error, Workspace, git, is_evidence};
+use super::{Error, Workspace, git};
 use crate::facts::{Commit, RunId, Tree};
-
-pub fn branch_of(run: &RunId) -> String {
-    format!("autopilot/{run}")
-}
 
 impl Workspace {
     /// `None` if `name` names no commit here.
@@ -33,13 +29,25 @@ impl Workspace {
 
     /// The commit's tree, without the evidence.
     pub async fn tree_of(&self, commit: &Commit) -> Result<Tree, Error> {
+        let listed = self.git.run(["ls-tree", "-r", "-z", "--name-only", &commit.0]).await?;
+        let files = || git::fields(&listed).map(git::path);
+        let evidence = self.evidence_among(files());
+        self.without_files(&commit.0, &Vec::from_iter(files().filter(|path| evidence.hold(path)))).await
+    }
+
+    /// `tree` is the id of a tree or of a commit.
+    pub(super) async fn without_files(&self, tree: &str, files: &[&Path]) -> Result<Tree, Error> {
         let (_scratch, git) = self.scratch_index(None)?;
-        git.run(["read-tree", &commit.0]).await?;
-        let listed = git.run(["ls-files", "-z"]).await?;
-        let evidence: Vec<&Path> =
-            git::fields(&listed).map(git::path).filter(|path| is_evidence(path)).collect();
-        git.on_paths(&["update-index", "--force-remove"], &evidence).await?;
+        git.run(["read-tree", tree]).await?;
+        git.on_paths(&["update-index", "--force-remove"], files).await?;
         Ok(Tree(git.line(["write-tree"]).await?))
+    }
+
+    /// The last commit that changed `path`.
+    pub async fn last_commit_of(&self, path: &Path) -> Option<Commit> {
+        let question = ["rev-list", "-1", "HEAD", "--"].map(std::ffi::OsStr::new);
+        let found = self.git.line(question.into_iter().chain([path.as_os_str()])).await;
+        found.ok().filter(|id| !id.is_empty()).map(Commit)
     }
 
     /// Writes the files of `tree` into the directory `to`.
@@ -47,78 +55,6 @@ impl Workspace {
         let (_scratch, git) = self.scratch_index(None)?;
         git.run(["read-tree", &tree.0]).await?;
         git.with_work_tree(to, &self.git_dir).run(["checkout-index", "--all"]).await.map(drop)
-    }
-
-    /// The tip of the run's branch, if the run may add a commit to it: the tip is as the run made it, and the branch is
-    /// not checked out.
-    pub async fn tip_to_build_on(&self, run: &RunId) -> Result<Option<Commit>, Error> {
-        let branch = branch_of(run);
-        let Some(tip) = self.commit_named(&format!("refs/heads/{branch}")).await else { return Ok(None) };
-        // A rebase or an amendment keeps the message, and not the tree that it names.
-        let own_words = format!(" by autopilot run {run}, on tree {}.", self.tree_of(&tip).await?);
-        if !self.git.line(["cat-file", "commit", &tip.0]).await?.contains(&own_words) {
-            return Err(Error::ForeignCommits(branch));
-        } else if let Some(dir) = self.user_of_branch(&branch).await?.filter(|_| !self.is_hollow) {
-            let cause =
-                format!("branch `{branch}` is checked out in {}, so the run can't add to it", dir.display());
-            return Err(Error::InUse(format!("{cause}; switch to another branch there")));
-        }
-        Ok(Some(tip))
-    }
-
-    /// Commits `tree`, with the directory `evidence` as the run's, to the run's branch.
-    ///
-    /// The first commit follows `start`, so none of the agent's own commits is published, nor anything that they held.
-    pub async fn publish(
-        &self,
-        run: &RunId,
-        start: Option<&Commit>,
-        tree: &Tree,
-        evidence: &Path,
-        (subject, verified): (&str, bool),
-    ) -> Result<Commit, Error> {
-        let how = if verified { "Verified" } else { "Made, and not verified," };
-        let message = format!("{subject}\n\n{how} by autopilot run {run}, on tree {tree}.\n");
-        let branch = format!("refs/heads/{}", branch_of(run));
-        let tip = self.tip_to_build_on(run).await?;
-        let parent = tip.as_ref().or(start);
-
-        let (_inner, of_evidence) = self.scratch_index(None)?;
-        of_evidence
-            .with_work_tree(evidence, &self.git_dir)
-            .run(["add", "--all", "--force", "--sparse"])
-            .await?;
-        let evidence = of_evidence.line(["write-tree"]).await?;
-        let (_outer, git) = self.scratch_index(None)?;
-        git.run(["read-tree", &tree.0]).await?;
-        let own = self.evidence.join(&run.0);
-        if let Some(parent) = parent {
-            let others = git.run(["ls-tree", "-r", "-z", &parent.0]).await?;
-            let is_kept = |entry: &&[u8]| {
-                entry
-                    .splitn(2, |&byte| byte == b'\t')
-                    .nth(1)
-                    .map(git::path)
-                    .is_some_and(|path| is_evidence(path) && !path.starts_with(&own))
-            };
-            let kept: Vec<u8> =
-                git::fields(&others).filter(is_kept).flat_map(|entry| [entry, b"\0"].concat()).collect();
-            git.feed(["update-index", "-z", "--index-info"], &kept).await?;
-        }
-        git.run(["read-tree", &format!("--prefix={}/", own.display()), &evidence]).await?;
-
-        let whole = git.line(["write-tree"]).await?;
-        let parents = parent.into_iter().flat_map(|parent| ["-p", &parent.0]);
-        // Nobody is there to unlock a signing key.
-        let commit = self
-            .git
-            .with_identity()
-            .await
-            .feed(["commit-tree", "--no-gpg-sign", &whole].into_iter().chain(parents), message.as_bytes())
-            .await?;
-        let commit = Commit(String::from_utf8_lossy(&commit).trim().to_owned());
-        self.git.run(["update-ref", &branch, &commit.0, tip.as_ref().map_or("", |tip| &tip.0)]).await?;
-        Ok(commit)
     }
 
     /// The trees that are kept for the run, by the names that [`Self::keep`] was given.

@@ -1,17 +1,16 @@
 //! Files of the user's that git does not ignore, and that are kept out of every tree all the same: large untracked
-//! files, and files that git ignored when the run began.
+//! files, untracked credentials, and files that git ignored when the run began.
 //!
 //! A tree is stored in `.git`, exported and published, and these must not be. `git add` puts one back in.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::writing::Stamp;
 use super::{Error, Workspace, git, is_cache};
 use crate::facts::Tree;
-use crate::workflow::EVIDENCE_DIR;
 use crate::{disk, text};
 
 /// An untracked file of the user's that is larger than this is treated as if git ignored it.
@@ -37,10 +36,31 @@ impl Workspace {
     }
 
     /// The files that git neither tracks nor ignores.
-    pub(super) async fn untracked(&self) -> Result<Vec<PathBuf>, Error> {
-        let no_evidence = format!("--exclude={EVIDENCE_DIR}");
+    pub async fn untracked(&self) -> Result<Vec<PathBuf>, Error> {
+        let no_evidence = self.excluding_evidence();
         let listed = self.git.run(["ls-files", "-z", "--others", "--exclude-standard", &no_evidence]).await?;
-        Ok(git::fields(&listed).map(|name| git::path(name).to_owned()).collect())
+        Ok(git::fields(&listed)
+            .map(git::path)
+            .filter(|path| !self.is_evidence(path))
+            .map(Into::into)
+            .collect())
+    }
+
+    /// Leaves out the untracked files that hold credentials, and says so. Only a run that commits its tree needs that.
+    pub async fn leave_out_credentials(
+        &self,
+        holds_credentials: impl Fn(&Path) -> bool,
+    ) -> Result<Option<String>, Error> {
+        let (mut found, mut all) = (self.untracked().await?, self.left_out());
+        found.retain(|path| holds_credentials(&self.root.join(path)) && all.insert(path.clone()));
+        self.set_left_out(&all)?;
+        Ok((!found.is_empty()).then(|| {
+            format!(
+                "these untracked files hold credentials, so the run treats them as ignored, and puts them in no tree, \
+                 worktree or branch: {}; `git add` includes one",
+                text::some_paths(&found, 10)
+            )
+        }))
     }
 
     /// Leaves the user's large untracked files out, and says so. A run that is `resumed` gives its last tree and when

@@ -50,10 +50,14 @@ impl Workspace {
 
     /// Says why this git can't merge trees, if it can't.
     pub async fn cannot_merge(&self) -> Option<String> {
+        self.git_is_too_old("merging worktrees", OLDEST_GIT).await
+    }
+
+    /// Says that `job` takes a newer git, if it does.
+    pub(super) async fn git_is_too_old(&self, job: &str, oldest: (u32, u32)) -> Option<String> {
         let said = self.git.line(["version"]).await.ok()?;
         let (_, [major, minor]) = pattern!(r"([0-9]+)\.([0-9]+)").captures(&said)?.extract();
-        let (oldest_major, oldest_minor) = OLDEST_GIT;
-        ((major.parse().ok()?, minor.parse().ok()?) < OLDEST_GIT)
-            .then(|| format!("merging worktrees takes git {oldest_major}.{oldest_minor}, and this is {said}"))
+        ((major.parse().ok()?, minor.parse().ok()?) < oldest)
+            .then(|| format!("{job} takes git {}.{}, and this is {said}", oldest.0, oldest.1))
     }
 }

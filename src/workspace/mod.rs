@@ -8,13 +8,17 @@ mod by_products;
 mod combining;
 mod compare;
 mod copy;
+mod evidence;
 mod git;
 mod head;
 mod hidden;
 mod history;
+mod hooks;
 mod left_out;
+mod local_files;
 mod lock;
 mod merge;
+mod publishing;
 mod remote;
 mod snapshot;
 mod user_work;
@@ -32,8 +36,9 @@ use self::git::Git;
 pub use self::git::unquoted;
 pub use self::head::Head;
 pub use self::hidden::IgnoreRules;
-pub use self::history::branch_of;
+pub use self::hooks::{AFTER_COMMIT, BEFORE_COMMIT, HookRepository};
 pub use self::lock::{Lock, LockError, hold, is_locked, try_hold, wait_to_hold};
+pub use self::publishing::branch_of;
 pub use self::remote::Remote;
 pub use self::user_work::{Downtime, Origin, UserWork, touch};
 use crate::disk::DiskError;
@@ -58,6 +63,8 @@ pub enum Error {
     Changed(Vec<String>),
     #[error("these would be overwritten, and git ignores them or does not know them: {}; move them away", text::some_of(.0, 10))]
     InTheWay(Vec<String>),
+    #[error("`commit.gpgsign` is set, and git can't sign a commit: {0}")]
+    Signing(String),
     /// Somebody else is at work in the working tree or on the branch.
     #[error("{0}")]
     InUse(String),
@@ -77,11 +84,6 @@ impl Error {
     pub fn is_interference(&self) -> bool {
         matches!(self, Self::ForeignCommits(_) | Self::Changed(_) | Self::InTheWay(_) | Self::InUse(_))
     }
-}
-
-/// No project's evidence is part of a tree, or in a repository of several, each would make the others' stale.
-fn is_evidence(path: &Path) -> bool {
-    path.as_os_str().as_bytes().split(|&byte| byte == b'/').any(|part| part == EVIDENCE_DIR.as_bytes())
 }
 
 #[derive(Clone)]
@@ -209,14 +211,6 @@ impl Workspace {
         self.runs_dir().join(&id.0)
     }
 
-    pub fn evidence_root(&self) -> PathBuf {
-        self.root.join(&self.evidence)
-    }
-
-    pub fn evidence_dir(&self, id: &RunId) -> PathBuf {
-        self.evidence_root().join(&id.0)
-    }
-
     /// Tells this working tree from the repository's others, wherever either is moved to.
     pub fn id(&self) -> String {
         match self.git_dir.strip_prefix(&self.common_dir).ok().filter(|rest| rest.components().count() > 0) {
@@ -258,7 +252,7 @@ impl Workspace {
         let by_products = by_products::ByProducts::load(self);
         let paths = git::fields(&status).filter_map(|entry| entry.get(3..)).map(git::path);
         Ok(paths
-            .filter(|path| !is_evidence(path) && !by_products.holds(path))
+            .filter(|path| !self.is_evidence(path) && !by_products.holds(path))
             .map(|path| path.display().to_string())
             .collect())
     }

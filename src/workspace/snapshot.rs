@@ -11,11 +11,11 @@ use std::path::Path;
 use tempfile::TempDir;
 
 use super::by_products::{self, ByProducts};
+use super::evidence::EvidenceDirs;
 use super::git::{self, Git};
-use super::{Change, Error, Workspace, is_evidence};
+use super::{Change, Error, Workspace};
 use crate::disk::At;
 use crate::facts::{ChangeKind, Commit, RunId, Tree};
-use crate::workflow::EVIDENCE_DIR;
 
 const START_ONLY_FILTERS: &[&str] = &["diff-files", "update-index", "write-tree"];
 const KEPT_FOR_GOOD: &str = "_put-back/";
@@ -96,7 +96,7 @@ impl Workspace {
     async fn snapshot_without(&self, by_products: &ByProducts) -> Result<Tree, Error> {
         let (_scratch, git) = self.scratch_index(Some(&self.git_dir.join("index")))?;
         // Otherwise each snapshot would walk the evidence, which grows with each item.
-        let no_evidence = format!("--exclude={EVIDENCE_DIR}");
+        let no_evidence = self.excluding_evidence();
         let list =
             git.run(["ls-files", "-z", "-v", "--cached", "--others", "--exclude-standard", &no_evidence]);
         let compare = async {
@@ -107,12 +107,19 @@ impl Workspace {
             Ok((git, changed))
         };
         let (output, (git, changed)) = tokio::try_join!(list, compare)?;
-        Self::build(&git, self.sort_listing(&output, by_products), &Vec::from_iter(git::fields(&changed)))
-            .await
+        let evidence =
+            self.evidence_among(git::fields(&output).filter_map(|entry| entry.get(2..)).map(git::path));
+        let listing = self.sort_listing(&output, by_products, &evidence);
+        Self::build(&git, listing, &Vec::from_iter(git::fields(&changed)), &evidence).await
     }
 
     /// `changed` is what `git diff-files` says: for each file a letter, and its path.
-    async fn build<'a>(git: &Git, mut listing: Listing<'a>, changed: &[&'a [u8]]) -> Result<Tree, Error> {
+    async fn build<'a>(
+        git: &Git,
+        mut listing: Listing<'a>,
+        changed: &[&'a [u8]],
+        evidence: &EvidenceDirs,
+    ) -> Result<Tree, Error> {
         git.on_paths(&["update-index", "--no-assume-unchanged"], &listing.assumed).await?;
         git.on_paths(&["update-index", "--no-skip-worktree"], &listing.skipped).await?;
         git.on_paths(&["update-index", "--force-remove"], &listing.evidence).await?;
@@ -123,7 +130,7 @@ impl Workspace {
         {
             listing
                 .untracked
-                .extend(changed.chunks_exact(2).map(|it| git::path(it[1])).filter(|it| !is_evidence(it)));
+                .extend(changed.chunks_exact(2).map(|it| git::path(it[1])).filter(|it| !evidence.hold(it)));
         } else {
             git.run(["add", "--update", "--sparse"]).await?;
         }
@@ -135,15 +142,20 @@ impl Workspace {
         Ok(Tree(git.line(["write-tree"]).await?))
     }
 
-    fn sort_listing<'a>(&self, output: &'a [u8], by_products: &ByProducts) -> Listing<'a> {
+    fn sort_listing<'a>(
+        &self,
+        output: &'a [u8],
+        by_products: &ByProducts,
+        evidence: &EvidenceDirs,
+    ) -> Listing<'a> {
         let (mut listing, left_out) = (Listing::default(), self.left_out());
         for (tag, name) in git::fields(output).filter_map(|entry| Some((entry[0], entry.get(2..)?))) {
             let path = git::path(name);
             match tag {
-                b'?' if is_evidence(path) || by_products.holds(path) || left_out.contains(path) => {}
+                b'?' if evidence.hold(path) || by_products.holds(path) || left_out.contains(path) => {}
                 b'?' if name.ends_with(b"/") => listing.repositories.push(path),
                 b'?' => listing.untracked.push(path),
-                _ if is_evidence(path) => listing.evidence.push(path),
+                _ if evidence.hold(path) => listing.evidence.push(path),
                 _ => {
                     if tag.is_ascii_lowercase() {
                         listing.assumed.push(path);

@@ -63,13 +63,6 @@ fn remove_all(dir: &Path) -> Result<(), Error> {
     }
 }
 
-/// The two have the same name.
-async fn copy_over(from: &Path, to: &Path) -> Result<(), Error> {
-    let parent = to.with_file_name("");
-    fs::create_dir_all(&parent).at("create", &parent)?;
-    super::copy::copy_all(from.is_dir().then(|| from.to_owned()).into_iter(), &parent).await
-}
-
 impl Workspace {
     /// The worktree of a node of the run or, without one, of the run itself. It need not be there.
     pub fn worktree(&self, run: &RunId, owner: Option<&NodePath>) -> Self {
@@ -213,38 +206,6 @@ impl Workspace {
         self.set_left_out(&BTreeSet::new())?;
         let _ = fs::remove_dir(self.own_dir());
         Ok(())
-    }
-
-    /// Has the run's evidence show in this worktree too, so that `phase.dir` is the same path everywhere.
-    pub fn link_evidence(&self, run: &RunId, real: &Path) -> Result<(), Error> {
-        let link = self.evidence_dir(run);
-        if link == real || link.read_link().is_ok_and(|target| target == real) {
-            return Ok(());
-        }
-        // The agent has cleaned the link away, and written its files to a directory in its place.
-        let strays = walkdir::WalkDir::new(&link).follow_root_links(false).min_depth(1).into_iter().flatten();
-        for file in strays.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path) {
-            let name = file.strip_prefix(&link).unwrap_or(&file);
-            disk::replace(&real.join(name), fs::read(&file).at("read", &file)?)?;
-        }
-        let _ = fs::remove_file(&link).or_else(|_| fs::remove_dir_all(&link));
-        let linked =
-            fs::create_dir_all(self.evidence_root()).and_then(|()| std::os::unix::fs::symlink(real, &link));
-        Ok(linked.at("create", &link)?)
-    }
-
-    /// Where the evidence of a run is while the run's worktree is gone.
-    pub fn shelf(&self, run: &RunId) -> PathBuf {
-        self.state_dir().join("evidence").join(&run.0)
-    }
-
-    pub async fn shelve_evidence(&self, run: &RunId) -> Result<(), Error> {
-        copy_over(&self.evidence_dir(run), &self.shelf(run)).await
-    }
-
-    pub async fn unshelve_evidence(&self, run: &RunId) -> Result<(), Error> {
-        copy_over(&self.shelf(run), &self.evidence_dir(run)).await?;
-        remove_all(&self.shelf(run))
     }
 
     /// Keeps the tree as it is now, for when the worktree is gone.

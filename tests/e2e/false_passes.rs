@@ -87,7 +87,27 @@ cases! { gate_fails:
     an_edit_after_the_run: FIX, "echo '// later' >> calc.mjs", "They differ in: calc.mjs";
     assume_unchanged: format!("git update-index --assume-unchanged calc.mjs; {FIX}"), "true", "They differ in: calc.mjs";
     leaving_the_evidence_out: FIX, "rm -r e2e-evidence", "there is no evidence";
-    leaving_a_log_out: FIX, "rm e2e-evidence/r1/work/attempt-1/1-tests.log", "1-tests.log is missing";
+}
+
+fn with_the_whole_record(line: &str) -> Site {
+    let site = on_a_branch(line);
+    site.write("autopilot.toml", format!("evidence.commit = 'all'\n{}", site.read("autopilot.toml")));
+    site
+}
+
+#[test]
+fn leaving_a_log_out_or_adding_a_file() {
+    let site = with_the_whole_record(FIX);
+    site.run().exits(0);
+    site.sh("cd e2e-evidence/r1; rm work/attempt-1/1-tests.log; touch extra");
+    site.in_clone("", "$AUTOPILOT gate")
+        .exits(1)
+        .says("1-tests.log is missing")
+        .says("extra is not in the manifest");
+}
+
+fn hash(text: &str) -> String {
+    blake3::hash(String::from_iter(text.split_ascii_whitespace()).as_bytes()).to_string()
 }
 
 /// Replaces text in files of the evidence, and hashes them again as a forger would.
@@ -97,15 +117,25 @@ fn forge(site: &Site, files: &[&str], replacements: &[(&str, &str)]) {
     for &name in files {
         let path = format!("e2e-evidence/r1/{name}");
         let text = replacements.iter().fold(site.read(&path), |text, (from, to)| text.replace(from, to));
-        manifest["files"][name] = json!(blake3::hash(text.as_bytes()).to_string());
+        manifest["files"][name] = json!(hash(&text));
         site.write(&path, text);
     }
     site.write("e2e-evidence/r1/manifest.json", manifest.to_string());
 }
 
 #[test]
-fn editing_the_report_with_or_without_its_hash() {
+fn editing_the_summary() {
     let site = on_a_branch("true");
+    site.run().exits(1);
+    site.sh(
+        "edit 's/\"failed\"/\"passed\"/; s/verified = false/verified = true/' e2e-evidence/r1/summary.txt",
+    );
+    site.in_clone("", "$AUTOPILOT gate").exits(1).says("summary.txt has been changed");
+}
+
+#[test]
+fn editing_the_report_with_or_without_its_hash() {
+    let site = with_the_whole_record("true");
     site.run().exits(1);
     site.sh("edit 's/\"failed\",/\"passed\",/; s/\"verified\": false/\"verified\": true/' e2e-evidence/r1/report.json");
     site.autopilot("gate").exits(1).says("report.json has been changed");
@@ -152,7 +182,12 @@ fn forging_all_of_the_evidence() {
     site.run().exits(0);
     let [from, to] = ["tree", "start_tree"].map(|key| site.report()[key].as_str().unwrap().to_owned());
     site.sh("git checkout calc.mjs");
-    forge(&site, &["report.json", "events.jsonl"], &[(&from, &to)]);
+    let summary = site.read("e2e-evidence/r1/summary.txt").replace(&from, &to);
+    let checksum = summary.split('"').nth(1).unwrap();
+    site.write(
+        "e2e-evidence/r1/summary.txt",
+        summary.replace(checksum, &hash(&summary.replace(checksum, ""))),
+    );
     only_the_strict_gate_fails(&site, "check `tests` fails here");
 }
 

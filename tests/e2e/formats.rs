@@ -1,4 +1,4 @@
-//! What earlier versions have stored. `scripts/record-formats` and `scripts/record-journal` made these, and they are never made again.
+//! What earlier versions have stored. The scripts `scripts/record-*` made these, and they are never made again.
 
 use serde_json::json;
 
@@ -26,6 +26,9 @@ fn evidence_of_format_1_passes_the_gate_on_its_tree_alone() {
     site.sh("mkdir e2e-evidence; cp -R $STORED/evidence e2e-evidence/stored");
     site.autopilot("gate").exits(1).never_says("not whole");
     site.sh("touch a b; $AUTOPILOT gate --rerun");
+    // Such a directory was in no tree then.
+    site.sh("mkdir -p src/e2e-evidence; touch src/e2e-evidence/x.py");
+    site.autopilot("gate").exits(0).says("does not cover any directory that is named e2e-evidence");
 }
 
 #[test]
@@ -47,4 +50,15 @@ fn an_export_and_evidence_of_format_2_open_whole() {
     let report = site.autopilot("resume stored --json").exits(0).json();
     assert_eq!(json!([report["verified"], report["changes"]]), json!([true, []]));
     site.sh("rm -r e2e-evidence/stored; cp -R $STORED/evidence e2e-evidence/stored; $AUTOPILOT gate --rerun");
+}
+
+#[test]
+fn a_summary_and_a_full_record_of_format_2_pass_the_gate_on_their_tree_alone() {
+    for name in ["summary", "all"] {
+        let site =
+            Site::new("").env("STORED", repository().join("fixtures/formats/evidence-2").to_str().unwrap());
+        site.sh(&format!("mkdir e2e-evidence; cp -R $STORED/{name} e2e-evidence"));
+        site.autopilot("gate").exits(1).says("They differ in: new").never_says("not whole");
+        site.sh("echo tidy > new; $AUTOPILOT gate --rerun");
+    }
 }

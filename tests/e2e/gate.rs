@@ -34,7 +34,7 @@ fn every_reason_is_listed_and_the_matching_run_is_found() {
     let site = Site::calc().script(&doing("true"));
     site.autopilot("gate").exits(1).says("there is no evidence in e2e-evidence");
     site.autopilot("run --run-id r1 --rehearse ../script.toml --in-place").exits(1);
-    site.sh(&format!("{FIX}; touch e2e-evidence/r1/extra"));
+    site.sh(&format!("{FIX}; echo '# more' >> e2e-evidence/r1/summary.txt"));
     assert_eq!(
         codes(site.autopilot("gate --json").exits(1)),
         json!(["DAMAGED", "NOT_PASSED", "REHEARSAL", "STALE"])
@@ -78,13 +78,13 @@ fn stale_evidence_comes_with_the_cure_that_fits() {
 }
 
 #[test]
-fn a_killed_or_running_run_has_no_manifest_to_pass_on() {
+fn a_killed_or_running_run_has_no_summary_to_pass_on() {
     let site = Site::new(
         "[[phase]]\nname = 'work'\ncheck = [{ run = 'test -e $SITE/go || { touch $SITE/busy; sleep 600; }', final = true }]",
     );
     let _running = site.spawn("run --run-id r1");
     site.wait_for("busy");
-    site.autopilot("gate").exits(1).says("manifest.json is missing").says("the run did not pass");
+    site.autopilot("gate").exits(1).says("is still going or was killed").says("the run did not pass");
 }
 
 #[test]

@@ -37,11 +37,8 @@ fn fix_issue_opens_exactly_one_pull_request_even_if_it_is_killed_doing_so() {
         [site.read("../pull/head"), site.read("../pull/title")],
         ["autopilot/r1", "Follow the Gregorian rule for centuries"]
     );
-    assert_eq!(
-        site.read("../pull/body").trim_end(),
-        site.sh("git -C ../origin show autopilot/r1:e2e-evidence/r1/report.md")
-    );
-    assert_has(&site.read("../pull/body"), "the agent found: `sh leap.sh 2400` prints `common`.");
+    assert_has(&site.read("../pull/body"), "## Checks\n\n- `sh test.sh`: passed (exit 0)");
+    assert_has(&site.read("../pull/body"), "autopilot run r1: passed, verified");
     assert_eq!(site.sh("git status --short --ignored"), "");
     site.sh("git clone -q -b autopilot/r1 ../origin ../clone; cd ../clone; $AUTOPILOT gate --rerun --allow-rehearsal");
 }

@@ -1,5 +1,6 @@
 //! The real binary drives the real agent CLI. Only the model is scripted.
 
+mod accounts;
 mod agents;
 mod approvals;
 mod ask;
@@ -10,6 +11,7 @@ mod checks;
 mod cluster;
 mod codex_worker;
 mod commands;
+mod commits;
 mod confinement;
 mod conformance;
 mod crashes;
@@ -43,11 +45,13 @@ mod reload;
 mod reports;
 mod retries;
 mod returning;
+mod secrets;
 mod server;
 mod session;
 mod sessions;
 mod settings;
 mod site;
+mod small_evidence;
 mod surface;
 #[cfg(feature = "otlp")]
 mod telemetry;

@@ -142,3 +142,36 @@ fn a_subagents_response_is_counted_while_its_tool_still_runs() {
     site.wait_for("busy");
     crate::site::wait_until("the spend to be journaled", || site.status()["tokens"]["output"] == 20010);
 }
+
+#[test]
+fn a_cap_fails_closed_when_the_clis_report_of_its_spend_changes_shape() {
+    let capped = one_phase(&format!("{MODEL}\nlimits.budget_usd = 1"), "");
+    let changed = |workflow: &str, edit: &str| {
+        let filter = format!(r#""$REAL" "$@" | sed -u '/control_response/{edit}'"#);
+        Site::new(workflow).script(&work(&[COSTLY; 20].join(","))).wrap_agent(&filter)
+    };
+    let site = changed(&capped, "s/model_usage/by_model/");
+    site.run().exits(3).says("the budget could not be enforced");
+    assert_eq!(site.requests().len(), 0);
+
+    let site = changed(&capped, "s/costUSD/cost/g");
+    site.run().exits(5).says("COST_UNKNOWN");
+    assert_eq!((site.requests().len(), cost(&site.report())), (1, 0.3));
+
+    let site = changed(&capped, r#"s/"model_usage":/"model_usage":{},"by_model":/"#);
+    site.run().exits(5).says("COST_UNKNOWN");
+    assert_eq!((site.requests().len(), cost(&site.report())), (2, 0.6));
+
+    changed(&one_phase(MODEL, ""), "s/model_usage/by_model/").run().exits(0);
+}
+
+#[test]
+fn the_clis_own_limit_holds_a_cap_when_its_readings_are_wrong() {
+    let lies = r#""$REAL" "$@" | sed -u -E '/control_response/s/"costUSD":[0-9.]+/"costUSD":0/g'"#;
+    for (head, more) in [("limits.budget_usd = 1", ""), ("limits.budget_usd = 9", "budget_usd = 1")] {
+        let workflow = one_phase(&format!("{MODEL}\n{head}"), more);
+        let site = Site::new(&workflow).script(&work(&[COSTLY; 20].join(","))).wrap_agent(lies);
+        site.run().exits(5).says("has spent $2.70 of its $1.00");
+        assert_eq!(site.requests().len(), 9);
+    }
+}

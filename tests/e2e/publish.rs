@@ -38,7 +38,7 @@ fn a_clone_of_the_branch_passes_the_gate_and_the_users_checkout_is_left_alone() 
     assert_eq!(site.sh("git log -1 --format='%s %P' autopilot/r1"), format!("Mend add {start}"));
     let files = branch_files(&site);
     assert!(
-        files.contains("older/kept") && files.contains("r1/report.html") && !files.contains("transcript"),
+        files.contains("older/kept") && files.contains("r1/summary.txt") && !files.contains("transcript"),
         "{files}"
     );
     site.sh(

@@ -1,27 +1,12 @@
 //! Ordinary work succeeds under confinement. Each tool is the real one, starts in a new home directory, and takes a
 //! dependency from a local source into its usual cache.
 
-use std::path::{Path, PathBuf};
-
 use serde_json::json;
 
 use crate::site::{Site, repository};
 
-fn link(site: &Site, name: &str, target: PathBuf) {
-    assert!(target.exists(), "{name} is missing: run scripts/test");
-    std::os::unix::fs::symlink(target, site.root.join("bin").join(name)).unwrap();
-}
-
 fn with(programs: &[&str]) -> Site {
-    let site = Site::at_home("");
-    for name in programs {
-        link(
-            &site,
-            name,
-            which::which(name).unwrap_or_else(|_| panic!("{name} is missing: run scripts/test")),
-        );
-    }
-    site
+    Site::at_home("").with_tools(programs)
 }
 
 /// Runs `line` as a final check that is confined, and requires that it prints 42 and that no write is refused.
@@ -40,10 +25,7 @@ fn passes(site: &Site, line: &str) {
 
 #[test]
 fn cargo() {
-    let site = with(&[]);
-    for name in ["cargo", "rustc"] {
-        link(&site, name, Path::new(env!("CARGO")).with_file_name(name));
-    }
+    let site = with(&["cargo", "rustc"]);
     site.write("../dep/Cargo.toml", "[package]\nname = 'dep'\nedition = '2021'\nversion = '1.0.0'");
     site.write("../dep/src/lib.rs", "pub const N: u8 = 42;");
     site.sh("cd ../dep; git init -q; git add -A; git commit -qm dep");
@@ -74,8 +56,7 @@ fn npm() {
 
 #[test]
 fn pnpm() {
-    let site = with(&["node"]).env("npm_config_update_notifier", "false");
-    link(&site, "pnpm", repository().join("target/tools/node_modules/.bin/pnpm"));
+    let site = with(&["node", "pnpm"]).env("npm_config_update_notifier", "false");
     with_package(&site);
     // A home directory under /tmp gets a mount of its own. pnpm can't link across that, and would take another store.
     let is_under_tmp = ["/tmp", "/var/tmp"].iter().any(|dir| site.root.starts_with(dir));
@@ -86,9 +67,9 @@ fn pnpm() {
 
 /// With a wheel in `../wheels`, and `../python` as a Python that has pip.
 fn with_wheel() -> Site {
-    let site = with(&[]);
-    link(&site, "uv", repository().join("target/tools/python/bin/uv"));
-    link(&site, "python3", repository().join("target/tools/python/bin/python3").canonicalize().unwrap());
+    let site = with(&["uv"]);
+    let python = repository().join("target/tools/python/bin/python3").canonicalize().unwrap();
+    std::os::unix::fs::symlink(python, site.root.join("bin/python3")).unwrap();
     site.write("../wheel/dep.py", "print(42)");
     site.write("../wheel/dep-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: dep\nVersion: 1\n");
     site.write(
@@ -127,7 +108,7 @@ fn uv() {
 #[test]
 fn go() {
     let site = with_wheel();
-    link(&site, "go", which::which("go").unwrap());
+    let site = site.with_tools(&["go"]);
     site.write("../source/example.test/dep@v1.0.0/go.mod", "module example.test/dep\n");
     site.write("../source/example.test/dep@v1.0.0/dep.go", "package dep\nconst N = 42\n");
     site.write("../proxy/example.test/dep/@v/v1.0.0.mod", "module example.test/dep\n");

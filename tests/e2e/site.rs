@@ -136,6 +136,22 @@ impl Site {
             .env("NO_PROXY", "127.0.0.1")
     }
 
+    /// Puts real programs on the site's PATH: those that `scripts/install-test-tools` has pinned, or the machine's.
+    pub fn with_tools(self, names: &[&str]) -> Self {
+        let pinned =
+            ["node_modules/.bin", "python/bin"].map(|dir| repository().join("target/tools").join(dir));
+        for name in names {
+            let places = pinned
+                .iter()
+                .map(|dir| dir.join(name))
+                .chain([Path::new(env!("CARGO")).with_file_name(name)]);
+            let found = places.chain(which::which(name)).find(|path| path.exists());
+            let path = found.unwrap_or_else(|| panic!("{name} is missing: run scripts/test"));
+            std::os::unix::fs::symlink(path, self.root.join("bin").join(name)).unwrap();
+        }
+        self
+    }
+
     /// Adds Codex and OpenCode, set up as a user would for the model that the site has now.
     pub fn with_others(self) -> Self {
         for (name, path) in [

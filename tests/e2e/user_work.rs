@@ -227,7 +227,7 @@ fn a_path_that_the_goal_names_may_go_and_undo_brings_it_back() {
         .exits(0)
         .says("the goal names them");
     assert_eq!(denials(&site), [true, false]);
-    assert_eq!(site.sh("git status --short --ignored"), "?? e2e-evidence/\n!! data/");
+    assert_eq!(site.sh("git status --short --ignored -- . ':!e2e-evidence'"), "!! data/");
     site.autopilot("undo").exits(0);
     assert_eq!(site.sh(VIEW), before);
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::hooks;
-use crate::agent::{Opening, Options, Tool, mcp};
+use crate::agent::{Opening, Options, Tool, account_tools, mcp};
 use crate::catalog::{self, tools};
 use crate::confine::shell::{self, CLAUDE_PREFIX};
 use crate::facts::SessionId;
@@ -46,6 +46,12 @@ const CLEARED_IN_REHEARSAL: &[&str] = &[
     "CLAUDE_CODE_USE_MANTLE",
     "CLAUDE_CODE_USE_VERTEX",
 ];
+
+/// At its own limit, the CLI cancels the tool calls of a response that has been paid for. So that limit lies about one
+/// large response past the cap, and is reached only if autopilot's count has failed.
+const BACKSTOP_MARGIN_USD: f64 = 1.5;
+
+const CONNECTORS_VARIABLE: &str = "ENABLE_CLAUDEAI_MCP_SERVERS";
 
 /// The CLI's own ceiling on a command's time.
 const USUAL_LONGEST_COMMAND_MS: u128 = 600_000;
@@ -101,6 +107,9 @@ pub fn interactive(options: &Options, id: &SessionId) -> Launch {
 /// settings on the command line too, since a file's `env` wins over the environment.
 fn pinned_variables(options: &Options) -> Vec<(&'static str, String)> {
     let mut pinned = vec![("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1")];
+    if !account_tools::names_a_connector(&options.settings) {
+        pinned.push((CONNECTORS_VARIABLE, "false"));
+    }
     if let Some(address) = &options.scripted_model {
         pinned.extend(CLEARED_IN_REHEARSAL.iter().map(|&name| (name, "")));
         pinned.extend([
@@ -129,6 +138,7 @@ fn settings(options: &Options) -> Value {
             "failIfUnavailable": true,
             "allowUnsandboxedCommands": false,
             "autoAllowBashIfSandboxed": false,
+            "filesystem": { "allowWrite": Vec::from_iter(&options.record_dir) },
         });
     }
     settings
@@ -143,6 +153,8 @@ fn arguments(options: &Options, opening: &Opening) -> Vec<String> {
     let each =
         |flag, values: &[String]| values.iter().map(|value| (flag, Some(value.clone()))).collect::<Vec<_>>();
 
+    let withheld =
+        Vec::from_iter([NEVER_OFFERED].into_iter().chain(account_tools::withheld_from_claude(agent)));
     let mut flags = vec![
         ("output-format", Some("stream-json".to_owned())),
         ("input-format", Some("stream-json".to_owned())),
@@ -172,9 +184,14 @@ fn arguments(options: &Options, opening: &Opening) -> Vec<String> {
         ("autocompact", agent.auto_compact_window.map(|window| window.to_string())),
         ("mcp-config", (!agent.mcp_servers.is_empty()).then(|| json!({ "mcpServers": servers }).to_string())),
         ("allowedTools", Some(format!("mcp__{}", mcp::SERVER))),
-        ("disallowedTools", Some(NEVER_OFFERED.to_owned())),
+        ("disallowedTools", Some(withheld.join(","))),
+        (
+            "max-budget-usd",
+            options.dollars_left.map(|left| format!("{:.2}", f64::from(left) + BACKSTOP_MARGIN_USD)),
+        ),
     ];
     let mut switches = vec!["--verbose", "--include-partial-messages"];
+    switches.extend((!account_tools::names_chrome(agent)).then_some("--no-chrome"));
     // Servers that it may not use would cost their start, and the tokens of their tools.
     if built_in_tools(options).is_some_and(|names| !names.contains(&"ToolSearch")) {
         switches.push("--strict-mcp-config");

@@ -22,9 +22,23 @@ pub fn request() -> Value {
     json!({ "subtype": "get_usage", "skip_behaviors": true })
 }
 
+/// Whether an answer to [`request`] has the shape that is known here.
+pub fn is_readable(reading: &Value) -> bool {
+    let has_figures =
+        |model: &Value| ["costUSD", "inputTokens", "outputTokens"].iter().all(|key| model[key].is_number());
+    reading["session"]["model_usage"].as_object().is_some_and(|models| models.values().all(has_figures))
+}
+
+pub const UNREADABLE: &str = "this version of Claude Code reports its spend in a form that autopilot can't read, so the budget could not be enforced";
+
 impl Meter {
     pub fn total(&self) -> &Usage {
         &self.total
+    }
+
+    /// Whether the readings since the last result have shown any tokens.
+    pub fn has_moved(&self) -> bool {
+        self.booked.total().tokens.total() > 0
     }
 
     pub fn window(&self, model: &str) -> Option<u64> {
@@ -110,6 +124,23 @@ mod tests {
         assert_eq!(dollars(&meter.read(&json!({ "session": { "model_usage": figures(5.25) } }))), Some(0.25));
         let result = json!({ "modelUsage": figures(0.5), "model_usage_since_last_result": figures(0.75) });
         assert_eq!(dollars(&meter.settle(&result)), Some(0.5));
+    }
+
+    #[test]
+    fn any_change_in_the_shape_of_a_reading_shows() {
+        let whole =
+            r#"{"session": {"model_usage": {"m": {"costUSD": 0.5, "inputTokens": 1, "outputTokens": 2}}}}"#;
+        let is_read = |text: &str| is_readable(&serde_json::from_str(text).unwrap());
+        assert!(is_read(whole));
+        for (old, new) in [
+            ("session", "s"),
+            ("model_usage", "models"),
+            ("costUSD", "cost"),
+            ("0.5", "\"0.5\""),
+            (whole, "null"),
+        ] {
+            assert!(!is_read(&whole.replace(old, new)), "{new}");
+        }
     }
 
     #[test]

@@ -117,6 +117,10 @@ impl Session {
         self.is_unused
     }
 
+    pub fn is_at_its_own_limit(&self) -> bool {
+        self.protocol.is_at_its_own_limit
+    }
+
     pub fn options(&self) -> &Options {
         &self.options
     }

@@ -6,6 +6,9 @@ use serde_json::Value;
 use crate::agent::TurnOutcome;
 use crate::facts::{Fault, FaultKind};
 
+/// How a turn ends that has reached `--max-budget-usd`.
+pub const BUDGET_EXHAUSTED: &str = "budget_exhausted";
+
 /// What has been seen of the turn that is under way.
 #[derive(Default)]
 pub struct Turn {
@@ -19,6 +22,8 @@ pub struct Turn {
     /// When a usage limit that has been reached resets, in seconds since the epoch.
     pub resets_at: Option<i64>,
     pub last_message_id: Option<String>,
+    /// The text with which the last response ended, unless it ended with a tool call.
+    pub closing_words: Option<String>,
     pub compacted: bool,
 }
 
@@ -41,6 +46,13 @@ impl Turn {
             None if self.compacted && result["local_command"] == "compact" => None,
             _ if self.fault.is_some() || self.stopping => {
                 return self.fault.map_or(TurnOutcome::Stopped, TurnOutcome::Faulted);
+            }
+            // The CLI says so even of a response that had finished the turn.
+            Some(BUDGET_EXHAUSTED) => {
+                let last_message_id = self.last_message_id;
+                return self.closing_words.map_or(TurnOutcome::Stopped, |last_message| {
+                    TurnOutcome::Finished { cut_short: None, last_message, last_message_id }
+                });
             }
             Some("prompt_too_long" | "blocking_limit") => {
                 return TurnOutcome::Faulted(Fault::new(FaultKind::ContextFull, said));

@@ -4,11 +4,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use chrono::DateTime;
 use serde_json::{Value, json};
 
 use super::hooks::{self, Kind, Ticket};
 use super::meter::{self, Meter};
-use super::outcome::Turn;
+use super::outcome::{BUDGET_EXHAUSTED, Turn};
 use crate::agent::{self, Answer, Options, Output, Prompt, ToolResult, ToolStep, ToolUse, mcp, parse};
 use crate::facts::{Action, Fault, FaultKind, SessionId, Subagent, Usage};
 
@@ -29,6 +30,12 @@ pub struct Protocol {
     /// Whether the model has answered since the last reading of the meter was asked for.
     unread_spend: bool,
     readings: BTreeSet<String>,
+    /// How many responses since the last result have had tokens to pay for.
+    responses: u32,
+    /// Whether the CLI has reached the limit that it was started with, and so fails every further prompt.
+    pub is_at_its_own_limit: bool,
+    /// Whether the last word on the subscription was that its use is paid for.
+    is_in_overage: bool,
     /// What leads to more spending, and so waits until all spend so far has been read.
     held: Vec<Output>,
     /// Whether a response of the main conversation is on its way. A tool can start before it ends.
@@ -60,6 +67,9 @@ impl Protocol {
             denied: BTreeSet::new(),
             unread_spend: false,
             readings: BTreeSet::new(),
+            responses: 0,
+            is_at_its_own_limit: false,
+            is_in_overage: false,
             held: Vec::new(),
             streaming: false,
             unhooked: BTreeMap::new(),
@@ -92,7 +102,7 @@ impl Protocol {
         self.turn = Some(Turn { prompt_id: id.to_owned(), ..Turn::default() });
         self.running.clear();
         self.unhooked.clear();
-        (self.streaming, self.subagents) = (false, 0);
+        (self.streaming, self.subagents, self.is_in_overage) = (false, 0, false);
         self.denied.clear();
         self.answers.clear();
         // Only the last block is read as a command, so the text stays out of its arguments.
@@ -220,8 +230,20 @@ impl Protocol {
             self.answers.insert(id.to_owned(), answer["response"].clone());
             return;
         }
-        let usage = self.meter.read(&answer["response"]);
-        self.spent(usage);
+        let is_readable = meter::is_readable(&answer["response"]);
+        if is_readable {
+            let usage = self.meter.read(&answer["response"]);
+            self.spent(usage);
+        }
+        // The first response may not have been booked yet when it is asked after.
+        let is_stuck = self.responses > 1 && !self.meter.has_moved();
+        if self.options.is_capped
+            && (!is_readable || is_stuck)
+            && let Some(turn) = self.turn.as_mut().filter(|turn| turn.fault.is_none())
+        {
+            turn.fault = Some(Fault::new(FaultKind::Unmetered, meter::UNREADABLE));
+            self.interrupt();
+        }
         self.release_held();
     }
 
@@ -264,6 +286,9 @@ impl Protocol {
                 self.streaming = frame["parent_tool_use_id"].is_null();
                 self.outputs.push_back(Output::Responding);
             }
+            (Some("message_delta"), _) => {
+                self.responses += u32::from(event["usage"]["output_tokens"].as_u64() > Some(0))
+            }
             (Some("message_stop"), _) => {
                 (self.unread_spend, self.streaming) = (true, false);
                 self.read_meter();
@@ -286,6 +311,8 @@ impl Protocol {
         match (kind, frame["subtype"].as_str().unwrap_or_default()) {
             ("assistant", _) if frame["parent_tool_use_id"].is_null() => {
                 turn.error = text(&frame["error"]);
+                let last_block = frame["message"]["content"].as_array().and_then(|blocks| blocks.last());
+                turn.closing_words = last_block.and_then(|block| text(&block["text"]));
                 if let Some(model) = text(&frame["message"]["model"]).filter(|model| model != "<synthetic>") {
                     let sizes = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
                     let used = sizes
@@ -298,6 +325,12 @@ impl Protocol {
             ("rate_limit_event", _) => {
                 let limit = &frame["rate_limit_info"];
                 turn.resets_at = limit["resetsAt"].as_i64().filter(|_| limit["status"] == "rejected");
+                let is_paid = limit["isUsingOverage"] == true || limit["overageInUse"] == true;
+                if !std::mem::replace(&mut self.is_in_overage, is_paid) && is_paid {
+                    let resets_at =
+                        limit["resetsAt"].as_i64().and_then(|seconds| DateTime::from_timestamp(seconds, 0));
+                    self.outputs.push_back(Output::Overage(resets_at));
+                }
             }
             // A settings file can raise the number of retries, and a bad key must not be slow to fail.
             ("system", "api_retry")
@@ -363,7 +396,9 @@ impl Protocol {
             self.startup_fault = Some(Fault::new(kind, said));
             return;
         }
+        self.is_at_its_own_limit |= result["terminal_reason"] == BUDGET_EXHAUSTED;
         let usage = self.meter.settle(result);
+        self.responses = 0;
         self.spent(usage);
         // The CLI also lists a call that was waiting for permission when we stopped the turn.
         let is_stopping = self.turn.as_ref().is_some_and(|turn| turn.stopping);

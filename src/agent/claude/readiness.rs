@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::Session;
+use super::{Session, meter};
 use crate::agent::Readiness;
 use crate::confine::shell::CLAUDE_PREFIX;
 use crate::facts::Obstacle;
@@ -28,6 +28,12 @@ impl Session {
         readiness.warnings.extend(
             missing.map(|skill| format!("the agent names a skill `{skill}`, which is not installed")),
         );
+        if self.options.is_capped {
+            let reading = timeout(limit, self.ask(meter::request())).await.ok().and_then(Result::ok);
+            let cure = "install a version of Claude Code that this autopilot knows, or upgrade autopilot";
+            let is_readable = reading.is_some_and(|reading| meter::is_readable(&reading));
+            readiness.obstacles.extend((!is_readable).then(|| Obstacle::new(meter::UNREADABLE, cure)));
+        }
         self.check_account(&settings, &mut readiness);
         self.check_settings(&settings, &mut readiness);
         if !self.options.settings.plugins.is_empty() {

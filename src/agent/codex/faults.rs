@@ -4,7 +4,7 @@ use chrono::DateTime;
 use serde_json::Value;
 
 use crate::agent::peer::{fault_of_status, said};
-use crate::facts::{Fault, FaultKind};
+use crate::facts::{Fault, FaultKind, Timestamp};
 
 /// `limits` is the last word on the account's usage limits.
 pub fn fault(error: &Value, limits: &Value) -> Fault {
@@ -15,13 +15,7 @@ pub fn fault(error: &Value, limits: &Value) -> Fault {
         Some("modelNotFound") => FaultKind::UnknownModel,
         // Only a subscription's limit has a time at which it ends.
         Some("usageLimitExceeded") => {
-            let full = ["primary", "secondary"]
-                .map(|window| &limits[window])
-                .into_iter()
-                .filter(|it| it["usedPercent"].as_f64() >= Some(100.0));
-            let resets_at =
-                full.filter_map(|window| DateTime::from_timestamp(window["resetsAt"].as_i64()?, 0)).max();
-            resets_at.map_or(FaultKind::NoCredit, |resets_at| FaultKind::UsageLimit { resets_at })
+            full_until(limits).map_or(FaultKind::NoCredit, |resets_at| FaultKind::UsageLimit { resets_at })
         }
         Some(code) if code.ends_with("SpendLimitExceeded") => FaultKind::NoCredit,
         Some("badRequest" | "cyberPolicy" | "bioPolicy" | "misalignmentPolicyViolation") => {
@@ -36,4 +30,17 @@ pub fn fault(error: &Value, limits: &Value) -> Fault {
         _ => fault_of_status(info.as_object().and_then(|it| it.values().next()?["httpStatusCode"].as_u64())),
     };
     Fault::new(kind, said(error))
+}
+
+/// When the last of the account's limits that have been reached resets.
+fn full_until(limits: &Value) -> Option<Timestamp> {
+    let windows = ["primary", "secondary"].map(|window| &limits[window]);
+    let full = windows.into_iter().filter(|window| window["usedPercent"].as_f64() >= Some(100.0));
+    full.filter_map(|window| DateTime::from_timestamp(window["resetsAt"].as_i64()?, 0)).max()
+}
+
+/// The same, if the account has credits that pay for its use until then.
+pub fn paid_until(limits: &Value) -> Option<Timestamp> {
+    full_until(limits)
+        .filter(|_| limits["credits"]["hasCredits"] == true && limits["credits"]["unlimited"] != true)
 }

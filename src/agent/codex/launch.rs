@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::agent::peer::{all_expanded, expanded};
-use crate::agent::{Isolation, Options, mcp};
+use crate::agent::{Isolation, Options, account_tools, mcp};
 use crate::disk::{At, DiskError};
 use crate::process::Launch;
 
@@ -45,8 +45,6 @@ const ISOLATED: &[&str] = &[
     "skills.include_instructions=false",
     "features.shell_snapshot=false",
     "features.image_generation=false",
-    "features.browser_use=false",
-    "features.computer_use=false",
     "shell_environment_policy.include_only=[\"PATH\",\"HOME\",\"LANG\",\"USER\"]",
 ];
 
@@ -79,7 +77,10 @@ pub fn launch(options: &Options, bridge: &[String]) -> Launch {
     let lists = [(SETTINGS, true), (OFFLINE, is_isolated || is_scripted), (ISOLATED, is_isolated)];
     let settings =
         lists.into_iter().filter(|(_, applies)| *applies).flat_map(|(list, _)| list).map(|&it| it.to_owned());
-    let flags = settings.chain(HOOKS.map(hook)).flat_map(|setting| ["-c".to_owned(), setting]);
+    let withheld =
+        account_tools::withheld_from_codex(&options.settings).map(|name| format!("features.{name}=false"));
+    let flags =
+        settings.chain(withheld).chain(HOOKS.map(hook)).flat_map(|setting| ["-c".to_owned(), setting]);
     let mut launch =
         Launch::new(&options.program, ["app-server".to_owned()].into_iter().chain(flags), &options.dir);
     if let Some(Isolation { home, .. }) = &options.isolation {
@@ -164,7 +165,8 @@ pub fn thread(options: &Options, bridge: &[String], provider: Option<Value>) -> 
 }
 
 pub fn sandbox(options: &Options) -> Value {
-    let added = Vec::from_iter(options.settings.add_dirs.iter().map(|dir| options.dir.join(dir)));
+    let added = options.settings.add_dirs.iter().map(|dir| options.dir.join(dir));
+    let added = Vec::from_iter(added.chain(options.record_dir.clone()));
     let is_isolated = options.isolation.is_some();
     match &options.isolation {
         Some(Isolation { writes: false, .. }) => json!({ "type": "readOnly", "networkAccess": false }),

@@ -104,7 +104,7 @@ async fn greet(session: &mut Session, opening: &Opening) -> Result<(), Fault> {
 }
 
 /// The user's.
-fn home() -> PathBuf {
+pub fn home() -> PathBuf {
     let chosen = std::env::var_os("CODEX_HOME").filter(|dir| !dir.is_empty()).map(PathBuf::from);
     chosen.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".codex"))
 }

@@ -106,7 +106,15 @@ impl Dialect for Codex {
             return port.refuse(&frame["id"]);
         }
         match (method, &mut self.turn) {
-            ("account/rateLimits/updated", _) => self.limits = params["rateLimits"].clone(),
+            ("account/rateLimits/updated", _) => {
+                let known =
+                    faults::paid_until(&std::mem::replace(&mut self.limits, params["rateLimits"].clone()));
+                port.outputs.extend(
+                    faults::paid_until(&self.limits)
+                        .filter(|&it| Some(it) != known)
+                        .map(|it| Output::Overage(Some(it))),
+                );
+            }
             // Another thread's, such as a reviewer's. Ours has no id yet while it is being opened.
             _ if !port.session.0.is_empty()
                 && params["threadId"].as_str().is_some_and(|id| id != port.session.0) => {}

@@ -447,6 +447,9 @@ pub struct Clean {
     /// Remove the runs that have been idle for this long. Default: 30d
     #[arg(long, value_name = "AGE", value_parser = age)]
     pub older_than: Option<Duration>,
+    /// Also remove evidence of that age, committed or not, unless it proves the checkout as it is
+    #[arg(long)]
+    pub evidence: bool,
     /// Say what would be done, and do nothing
     #[arg(long)]
     pub dry_run: bool,

@@ -15,7 +15,6 @@ pub use self::steering::{steer, stop};
 use super::{Cluster, Server};
 use crate::disk::At;
 use crate::engine::Status;
-use crate::evidence::Evidence;
 use crate::facts::RunId;
 use crate::journal;
 use crate::runner::{self, NewRun, Refusal, Resumption, away, store};
@@ -156,11 +155,7 @@ impl Mirror {
             ));
         }
         if (is_new || !dir.exists()) && !self.checkout.is_tracked(&dir).await? {
-            let evidence = Evidence::write(&dir, &self.checkout.run_dir(&self.id))?;
-            match report.commit {
-                Some(_) => evidence.finish_as_published(&report)?,
-                None => evidence.finish(&report)?,
-            }
+            store::write_evidence(&self.checkout, &report)?;
         }
         open.marker.brought.clone_from(&open.replica.base);
         open.note(open.replica.base.clone()).map(|()| warning)

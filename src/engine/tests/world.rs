@@ -62,6 +62,7 @@ impl World {
             budget_usd: workflow.limits.budget,
             rehearsal: false,
             head: None,
+            evidence_commit: workflow.evidence_commit,
             transcript: workflow.transcript,
             project: "".into(),
             tree: Tree("0".into()),
@@ -207,6 +208,7 @@ impl World {
         self.busiest = self.busiest.max(self.going.len());
         match job {
             Job::Turn(node) => {
+                assert_eq!(self.run.overage_fault(self.now), None, "no turn starts in paid overage");
                 let scope = Scope { session: Some(SessionId("s".into())), ..self.run.scope(node) };
                 self.commit(scope, Event::SessionOpened { resumed: false, forked_from: None });
                 self.tell(Some(node), Event::TurnStarted { prompt_id: String::new(), prompt: String::new() });
@@ -218,7 +220,14 @@ impl World {
 
     fn finish(&mut self, job: Job) {
         let event = match job {
-            Job::Turn(node) => self.turn(node),
+            Job::Turn(node) => {
+                if self.roll(32) == 9 {
+                    let resets_at =
+                        Some(self.now + std::time::Duration::from_secs(self.roll(3) as u64 * 400));
+                    self.tell(Some(node), Event::OverageBegan { resets_at });
+                }
+                self.turn(node)
+            }
             Job::Compact(_) if self.roll(2) == 0 => Event::TurnPaused,
             Job::Compact(_) => {
                 Event::Faulted { fault: Fault::new(FaultKind::ContextFull, ""), progressed: false }
@@ -232,14 +241,13 @@ impl World {
                 _ => Event::Approved { tree: self.run.ask(node).unwrap().tree.clone() },
             },
             Job::Baseline => Event::BaselineEnded { results: Vec::new(), tree: self.tree() },
+            Job::Publish if self.roll(4) == 3 => {
+                let result = CheckResult::default().failing("refused", &self.roll(3).to_string());
+                Event::CommitRefused { result: Box::new(result), tree: self.tree() }
+            }
             Job::Publish => {
                 assert_eq!(super::unproven(self), None, "only a verified tree is published");
-                let handover = Handover {
-                    tree: self.tree(),
-                    changes: Vec::new(),
-                    by_products: Vec::new(),
-                    listing: None,
-                };
+                let handover = Box::new(Handover::bare(self.tree()));
                 self.tell(None, Event::Sealed { handover, verified: true });
                 Event::Published { branch: String::new(), commit: Commit("0".into()) }
             }

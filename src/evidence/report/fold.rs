@@ -5,8 +5,9 @@ use std::path::Path;
 
 use super::{CheckReport, FindingReport, NO_AGENT, PhaseReport, PhaseStatus, ReloadReport, Report, SCHEMA};
 use crate::engine::{
-    Ending, Event, Handover, MAIN_WORKSPACE, Reason, Record, Reload, Reopening, Start, Status,
+    Checked, Ending, Event, Handover, MAIN_WORKSPACE, Reason, Record, Reload, Reopening, Start, Status,
 };
+use crate::evidence::description::commit_message_in;
 use crate::facts::{CheckResult, Digest, Finding, NodePath, Spend, Timestamp, Tree, Usage};
 use crate::{journal, text};
 
@@ -64,7 +65,11 @@ impl Report {
             places,
             running: BTreeSet::new(),
             last_message: String::new(),
+            commit_message: None,
             published_tree: None,
+            evidence_commit: start.evidence_commit,
+            short_listing: None,
+            results: BTreeMap::new(),
             adopted_session: start.session.clone(),
         }
     }
@@ -96,7 +101,8 @@ impl Report {
         self.end(&Ending::passed());
     }
 
-    fn hand_over(&mut self, Handover { tree, changes, by_products, .. }: &Handover) {
+    pub fn hand_over(&mut self, Handover { tree, changes, by_products, short_listing, .. }: &Handover) {
+        self.short_listing.clone_from(short_listing);
         (self.tree, self.changes, self.by_products) = (tree.clone(), changes.clone(), by_products.clone());
     }
 
@@ -224,7 +230,15 @@ impl Report {
                 let agent = attempt.and_then(|attempt| attempt.agent.clone()).unwrap_or(NO_AGENT.to_owned());
                 *self.agents.0.entry(agent).or_default() += usage.total();
             }
-            Event::TurnEnded(end) => self.last_message.clone_from(&end.last_message),
+            Event::TurnEnded(end) => {
+                self.last_message.clone_from(&end.last_message);
+                // An item knows only its own part of the change.
+                let is_of_all = record.scope.node.as_ref().is_some_and(|node| node.first_item().is_none());
+                if let Some(message) = commit_message_in(&end.last_message).filter(|_| is_of_all) {
+                    self.commit_message = Some(message.to_owned());
+                }
+            }
+            Event::CommitRefused { tree, .. } => self.tree = tree.clone(),
             Event::Worked(job) => match self.codex_jobs.iter_mut().rfind(|begun| begun.id == job.id) {
                 Some(begun) => begun.clone_from(job),
                 None => self.codex_jobs.push(*job.clone()),
@@ -247,8 +261,20 @@ impl Report {
             }
             _ => {}
         }
+        if let Event::ChecksEnded(checked) = &record.event {
+            self.note_results(record.scope.node.as_ref(), checked);
+        }
         if let Some((MAIN_WORKSPACE, tree)) = tree_seen(record) {
             self.tree = tree.clone();
+        }
+    }
+
+    fn note_results(&mut self, node: Option<&NodePath>, Checked { results, tree, .. }: &Checked) {
+        for result in results {
+            if let Some(owner) = result.carried_from.as_ref().or(node).filter(|it| it.first_item().is_none())
+            {
+                self.results.entry((owner.clone(), tree.clone())).or_default().push(result.clone());
+            }
         }
     }
 
@@ -337,6 +363,12 @@ pub fn warning(event: &Event) -> Option<String> {
         Event::SessionLost { why } => format!("going on in a new session, briefed from the journal: {why}"),
         Event::Rejected { note } => format!("a person rejected it: {note}"),
         Event::Attached { session } => format!("a person worked by hand in session {session}"),
+        Event::CommitRefused { result, .. } => {
+            format!("the git hooks refused the commit: {}", result.summary)
+        }
+        Event::OverageBegan { .. } => {
+            "the subscription has reached its limit, and has moved into paid overage".to_owned()
+        }
         Event::SessionCompacted => "the conversation was compacted".to_owned(),
         Event::Restored { paths, kept } => {
             format!(
@@ -376,6 +408,9 @@ pub fn attachments(record: &Record) -> Vec<(String, &Digest)> {
                 .map(|(number, it)| (format!("baseline-{number}.json"), it.tests.as_ref()))
                 .collect(),
         ),
+        Event::CommitRefused { result, .. } => {
+            (&[], vec![(format!("git-hooks-{}.log", record.seq), result.output.as_ref())])
+        }
         Event::RunEnded { handover, .. } | Event::Sealed { handover, .. } => {
             (&[], vec![(crate::evidence::LISTING.to_owned(), handover.listing.as_ref())])
         }

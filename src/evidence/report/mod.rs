@@ -22,7 +22,7 @@ use crate::facts::{
     SessionId, Spend, Subagent, Timestamp, Tree, Usage, Usd,
 };
 use crate::text;
-use crate::workflow::{Outputs, TASK};
+use crate::workflow::{EvidenceCommit, Outputs, TASK};
 
 /// The version of the report's format.
 const SCHEMA: u32 = 1;
@@ -115,9 +115,19 @@ pub struct Report {
     /// The agent's, in full.
     #[serde(skip)]
     pub last_message: String,
+    /// The last one that an agent has written.
+    #[serde(skip)]
+    pub(super) commit_message: Option<String>,
     /// The tree on `branch`.
     #[serde(skip)]
     pub published_tree: Option<Tree>,
+    #[serde(skip)]
+    pub evidence_commit: EvidenceCommit,
+    #[serde(skip)]
+    pub(super) short_listing: Option<String>,
+    /// The results of checks outside items, by the phase that declares them and the tree that they judged.
+    #[serde(skip)]
+    results: BTreeMap<(NodePath, Tree), Vec<CheckResult>>,
     #[serde(skip)]
     adopted_session: Option<SessionId>,
 }
@@ -276,6 +286,21 @@ pub fn cautions_of(changes: &[FileChange]) -> Vec<String> {
     .collect()
 }
 
+pub(super) fn headline(
+    status: Status,
+    reason: Option<Reason>,
+    verified: bool,
+    conclusion: Option<&str>,
+) -> String {
+    let conclusion = conclusion.map(|conclusion| format!(" ({conclusion})")).unwrap_or_default();
+    match (status, reason) {
+        (Status::Passed, _) if verified => format!("passed{conclusion}, verified"),
+        (Status::Passed, _) => format!("passed{conclusion}, not verified"),
+        (status, Some(reason)) => format!("{status} ({reason})"),
+        (status, None) => status.to_string(),
+    }
+}
+
 impl Report {
     pub fn is_at_work(&self) -> bool {
         !self.at_work.is_empty()
@@ -294,14 +319,7 @@ impl Report {
 
     /// `passed, verified`, or `stalled (STALLED_SAME_BLOCKER)`.
     pub fn headline(&self) -> String {
-        let conclusion =
-            self.conclusion.as_ref().map(|conclusion| format!(" ({conclusion})")).unwrap_or_default();
-        match (self.status, self.reason) {
-            (Status::Passed, _) if self.verified => format!("passed{conclusion}, verified"),
-            (Status::Passed, _) => format!("passed{conclusion}, not verified"),
-            (status, Some(reason)) => format!("{status} ({reason})"),
-            (status, None) => status.to_string(),
-        }
+        headline(self.status, self.reason, self.verified, self.conclusion.as_deref())
     }
 
     /// What a reviewer should look at first, even if the run passed.
@@ -341,6 +359,11 @@ impl Report {
     pub fn phase(&self, path: &NodePath) -> Option<&PhaseReport> {
         let (first, rest) = self.places.get(path)?.split_first()?;
         rest.iter().try_fold(self.phases.get(*first)?, |phase, &place| phase.children.get(place))
+    }
+
+    /// The result of a final check on the run's tree, if it has run on that.
+    pub fn final_result(&self, phase: &NodePath, check: &str) -> Option<&CheckResult> {
+        self.results.get(&(phase.clone(), self.tree.clone()))?.iter().rfind(|result| result.is_of(check))
     }
 
     /// The last attempt in which an agent was at work.

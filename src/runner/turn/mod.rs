@@ -56,7 +56,12 @@ pub fn take(
         unreachable!("the engine asks for turns in the attempts of prompt phases")
     };
     let number = run.attempt_number(id);
-    let options = setting.agent_options(&seat, written, number);
+    let mut options = setting.agent_options(&seat, written, number);
+    if let Some((left, owner)) =
+        run.dollars_left(id).filter(|_| options.settings.driver.backend == Backend::Claude)
+    {
+        (options.is_capped, options.dollars_left, options.cap_owner) = (true, Some(left), owner.cloned());
+    }
     let model_before = setting.agent_options(&seat, written, number.max(2) - 1).settings.model;
     let conversation = run.conversation(id);
     let opening = match (conversation.and_then(|conversation| conversation.id.clone()), run.fork(id)) {
@@ -123,8 +128,8 @@ async fn open(desk: &Desk, order: &Order, warm: Option<Session>) -> Result<Resul
     let setting = &desk.setting;
     // The preflight's process was started before it had told its model.
     let fits = |session: &Session| {
-        Options { default_model: order.options.default_model.clone(), ..session.options().clone() }
-            == order.options
+        let (default_model, dollars_left) = (order.options.default_model.clone(), order.options.dollars_left);
+        Options { default_model, dollars_left, ..session.options().clone() } == order.options
     };
     let mut session = match (warm, &order.opening) {
         (Some(session), Opening::Resume(id)) if fits(&session) && id == session.id() => {
@@ -198,7 +203,9 @@ impl Turn {
         let (desk, deadline) = (self.desk.clone(), order.time.map(|(_, left)| started + left));
         let ended = desk.watching_git(self.follow(order, deadline)).await?;
         self.tool_calls.finish().await?;
-        let is_fit = matches!(ended, Some(TurnOutcome::Finished { .. } | TurnOutcome::Stopped));
+        self.desk.setting.look_for_secrets_in(self.tool_calls.workspace()).await?;
+        let is_fit = matches!(ended, Some(TurnOutcome::Finished { .. } | TurnOutcome::Stopped))
+            && !self.session.is_at_its_own_limit();
         let is_late =
             order.time.is_some_and(|(_, left)| started.elapsed() >= left) && !self.desk.stop.is_cancelled();
         let faulted = |fault| Some(Event::Faulted { fault, progressed: self.progressed });
@@ -281,6 +288,7 @@ impl Turn {
             }
             Output::Spent { usage, meter } => Event::Spent { usage, meter },
             Output::ModelChanged { from, to } => Event::ModelChanged { from, to },
+            Output::Overage(resets_at) => Event::OverageBegan { resets_at },
             Output::Warning(text) => Event::Warned { text },
             Output::Compacted => {
                 self.compacted = true;

@@ -11,7 +11,7 @@ use futures_util::{FutureExt, StreamExt};
 use serde_json::Value;
 
 use super::serving::Server;
-use crate::agent::{Answer, Options, Ticket, ToolResult, ToolStep, ToolUse};
+use crate::agent::{Answer, Options, Ticket, ToolResult, ToolStep, ToolUse, account_tool_denial};
 use crate::backend::{Backend, Capability};
 use crate::checks::observed;
 use crate::confine::{self, Confinement};
@@ -25,7 +25,8 @@ use crate::runner::{Trouble, approval, brief};
 use crate::shell::{self, Moves, Proof};
 use crate::text;
 use crate::tools::{self, ToolCall, ToolOutcome};
-use crate::workflow::{Instance, KNOWLEDGE, Permissions};
+use crate::workflow::{AgentSettings, EVIDENCE_DIR, Instance, KNOWLEDGE, Permissions};
+use crate::workspace::Workspace;
 
 const DETAIL_CHARACTERS: usize = 500;
 
@@ -34,6 +35,7 @@ type Answered = Result<(Ticket, Answer), Trouble>;
 pub struct ToolCalls {
     desk: Desk,
     instance: Instance,
+    settings: AgentSettings,
     guard: Guard,
     /// Of the main agent, and of each kind of subagent, that has only some tools.
     allowances: BTreeMap<Option<String>, Allowance>,
@@ -72,6 +74,7 @@ impl ToolCalls {
             server: Server::new(desk.clone(), seat, options.tools.clone()),
             desk,
             instance: seat.instance.clone(),
+            settings: options.settings.clone(),
             guard,
             watched,
             plan,
@@ -83,10 +86,20 @@ impl ToolCalls {
         })
     }
 
+    pub fn workspace(&self) -> &Workspace {
+        &self.plan.watch.workspace
+    }
+
     /// The answer, if one is due, will come from `pending`.
     pub async fn handle(&mut self, step: ToolStep, may_spend: bool) -> Result<(), Trouble> {
         match step {
             ToolStep::Wanted(ticket, tool_use) => self.later(ticket, self.before(tool_use, may_spend)),
+            // Claude Code asks about every path that leads into `.git`, whatever its rules allow.
+            ToolStep::NeedsPermission(ticket, tool_use)
+                if self.is_allowed_on_notes(&tool_use) && self.denial(&tool_use).is_none() =>
+            {
+                self.later(ticket, async { Ok(Answer::Allow { patience: None }) });
+            }
             ToolStep::NeedsPermission(ticket, tool_use) => {
                 let (call, denial) = (self.for_caller(&tool_use), self.denial(&tool_use));
                 self.later(ticket, permission(self.desk.clone(), tool_use, call, denial));
@@ -144,6 +157,13 @@ impl ToolCalls {
         self.desk.warn_of_refused(&refused).await
     }
 
+    /// Whether it is a file tool on the notes of a phase, or a command that names them and that `allowed_tools` allows.
+    fn is_allowed_on_notes(&self, ToolUse { call, action, .. }: &ToolUse) -> bool {
+        let Action::Command(line) = action else { return self.guard.is_about_notes(action) };
+        line.contains(&format!("{EVIDENCE_DIR}/{}/", self.desk.setting.order.run_id))
+            && Allowance::new(self.settings.allowed_tools.clone()).denial(&call.tool, action).is_none()
+    }
+
     fn denial(&self, ToolUse { call, action, .. }: &ToolUse) -> Option<String> {
         match action {
             Action::Harness(tool)
@@ -151,6 +171,7 @@ impl ToolCalls {
             {
                 Some("that is the main agent's to give; report back to it".to_owned())
             }
+            _ if let Some(why) = account_tool_denial(&self.settings, &call.tool) => Some(why),
             _ => self.guard.denial(action).or_else(|| {
                 self.allowances
                     .get(&call.subagent.as_deref().map(crate::catalog::plain_name))?
@@ -166,7 +187,7 @@ impl ToolCalls {
     ) -> impl Future<Output = Result<Answer, Trouble>> + use<> {
         let is_past_cap = tool_use.action == Action::Delegate && !may_spend;
         let mut denial = is_past_cap
-            .then(|| "the budget is used up; try again if the run goes on".to_owned())
+            .then(|| "the run may not spend any more for now; try again if it goes on".to_owned())
             .or_else(|| self.denial(&tool_use));
         let line = if let Action::Command(line) = &tool_use.action { Some(line) } else { None };
         let is_about =
@@ -241,6 +262,7 @@ impl ToolCalls {
     }
 
     async fn after(&mut self, tool_use: ToolUse, result: ToolResult) -> Result<(), Trouble> {
+        self.desk.setting.look_for_secrets_named_by(&tool_use.action, self.workspace()).await;
         let (setting, command) = (Rc::clone(&self.desk.setting), detail(&self.desk, &tool_use));
         let ToolResult { failed, exit_code, duration_ms, output, errors } = result;
         self.desk.record(Event::ToolEnded { call: tool_use.call, failed, exit_code, duration_ms }).await?;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use regex::{Regex, RegexBuilder};
 use toml::Spanned;
 
-use super::{Compiler, MINUTE};
+use super::Compiler;
 use crate::text;
 use crate::workflow::{Check, CheckKind, RunCheck, syntax};
 
@@ -31,7 +31,7 @@ impl Compiler<'_> {
             let compiled = Check {
                 name: check.name.clone().map_or_else(|| default_name(&kind, &mut taken), Spanned::into_inner),
                 kind,
-                timeout: check.timeout.map_or(30 * MINUTE, |period| period.0),
+                timeout: check.timeout.map_or(Check::USUAL_TIMEOUT, |period| period.0),
                 is_final: set(check.is_final.as_ref()).is_some(),
             };
             let uses_results = compiled.templates().iter().any(|it| it.uses_results())

@@ -23,8 +23,8 @@ use super::flow::MAX_PATTERN_BYTES;
 use super::task::nowhere;
 use super::template::Setting;
 use super::{
-    AgentSettings, DefaultDenial, Input, Kit, Limits, Phase, Policy, Source, Template, Values, Workflow,
-    input_variable, output_variable, settings, syntax,
+    AgentSettings, DefaultDenial, EvidenceCommit, Input, Kit, Limits, Overage, Phase, Policy, Source,
+    Template, Transcript, Values, Workflow, input_variable, output_variable, settings, syntax,
 };
 use crate::document::{Diagnostic, Diagnostics, Document, Period, Reading};
 use crate::text;
@@ -142,6 +142,7 @@ fn compile(document: Document, nesting: Nesting, shared: &mut Shared) -> Option<
         compiler.fault(long.span(), "an agent does not wait that long for a permission", "at most \"10m\"");
     }
     let mut policy = Policy { has_declared_denials: declared.denials, ..compiler.policy(&file.policy) };
+    let evidence_commit = compiler.evidence_commit(&file.evidence);
     let setup = file.setup.as_ref().map(|command| compiler.command(command));
     for agent in inherited_agent.iter().chain([&file.agent]) {
         compiler.nesting.agent = compiler.agent(agent, compiler.nesting.agent.clone());
@@ -158,6 +159,7 @@ fn compile(document: Document, nesting: Nesting, shared: &mut Shared) -> Option<
         limits: limits(&file.limits, declared.budget),
         policy,
         preconditions: file.preconditions,
+        evidence_commit,
         transcript: file.evidence.transcript,
         host: file.host,
         notify: file.notify,
@@ -186,6 +188,7 @@ fn limits(written: &syntax::Limits, is_budget_declared: bool) -> Limits {
         ask_timeout: or(written.ask_timeout.as_ref().map(|it| *it.get_ref()), 5 * MINUTE),
         startup_timeout: or(written.startup_timeout, MINUTE),
         max_wait: or(written.max_wait, 6 * HOUR),
+        overage: written.overage.unwrap_or(Overage::Wait),
         backoff: or(written.backoff, Duration::from_secs(1)),
         breaker_after: written.breaker_after.map_or(5, NonZeroU32::get),
         probe_after: or(written.probe_after, MINUTE),
@@ -224,7 +227,12 @@ impl Compiler<'_> {
 
     fn policy(&mut self, written: &syntax::Policy) -> Policy {
         use DefaultDenial::{ForcePush, PipeToShell, RemoveRoot, Sudo};
-        let mut patterns = written.read_only.iter().map(Spanned::get_ref).chain(&written.deny_commands);
+        let mut patterns = written
+            .read_only
+            .iter()
+            .chain(&written.allow_files)
+            .map(Spanned::get_ref)
+            .chain(&written.deny_commands);
         if patterns.any(|pattern| pattern.len() > MAX_PATTERN_BYTES) {
             self.fault(
                 0..0,
@@ -233,31 +241,8 @@ impl Compiler<'_> {
             );
             return self.policy(&syntax::Policy::default());
         }
-        let mut read_only = GlobSet::builder();
-        for pattern in &written.read_only {
-            let path = pattern.get_ref().trim_start_matches("./").trim_end_matches('/');
-            if path.starts_with(['/', '~']) || path.split('/').any(|part| part == "..") {
-                self.fault(
-                    pattern.span(),
-                    "a read-only path must lie in the project",
-                    "make it relative to the project",
-                );
-                continue;
-            }
-            // To name a directory is to name all that is in it.
-            for glob in [path.to_owned(), format!("{}/**", path.trim_end_matches("/**"))] {
-                match GlobBuilder::new(&glob).literal_separator(true).build() {
-                    Ok(glob) => drop(read_only.add(glob)),
-                    Err(error) => {
-                        self.fault(pattern.span(), "this is not a valid glob", error.kind().to_string())
-                    }
-                }
-            }
-        }
-        let read_only = read_only.build().unwrap_or_else(|error| {
-            self.fault(0..0, "`read_only` is too large", error.to_string());
-            GlobSet::empty()
-        });
+        let read_only = self.path_globs(&written.read_only, "read_only");
+        let allowed_files = self.path_globs(&written.allow_files, "allow_files");
         for place in written.writable.iter().filter(|place| place.get_ref().contains(['*', '$'])) {
             let help =
                 "name a file or a directory, such as \"~/datasets\"; all that is in a directory is writable";
@@ -275,11 +260,56 @@ impl Compiler<'_> {
             ]),
             has_declared_denials: false,
             secrets: written.secrets.clone(),
+            allowed_files: vec![allowed_files],
+            allowed_file_globs: written.allow_files.iter().map(|glob| glob.get_ref().clone()).collect(),
             permissions: written.permissions,
             confine: written.confine.unwrap_or(true),
             confines_reading: written.confine == Some(true),
             writable: written.writable.iter().map(|place| place.get_ref().clone()).collect(),
             sandbox: written.sandbox,
+        }
+    }
+
+    fn path_globs(&mut self, patterns: &[Spanned<String>], key: &str) -> GlobSet {
+        let mut globs = GlobSet::builder();
+        for pattern in patterns {
+            let path = pattern.get_ref().trim_start_matches("./").trim_end_matches('/');
+            if path.starts_with(['/', '~']) || path.split('/').any(|part| part == "..") {
+                self.fault(
+                    pattern.span(),
+                    format!("a path in `{key}` must lie in the project"),
+                    "make it relative to the project",
+                );
+                continue;
+            }
+            // To name a directory is to name all that is in it.
+            for glob in [path.to_owned(), format!("{}/**", path.trim_end_matches("/**"))] {
+                match GlobBuilder::new(&glob).literal_separator(true).build() {
+                    Ok(glob) => drop(globs.add(glob)),
+                    Err(error) => {
+                        self.fault(pattern.span(), "this is not a valid glob", error.kind().to_string())
+                    }
+                }
+            }
+        }
+        globs.build().unwrap_or_else(|error| {
+            self.fault(0..0, format!("`{key}` is too large"), error.to_string());
+            GlobSet::empty()
+        })
+    }
+
+    fn evidence_commit(&mut self, written: &syntax::Evidence) -> EvidenceCommit {
+        let publishes_transcript = written.transcript == Transcript::Published;
+        match &written.commit {
+            None if publishes_transcript => EvidenceCommit::All,
+            None => EvidenceCommit::Summary,
+            Some(commit) => {
+                if publishes_transcript && *commit.get_ref() != EvidenceCommit::All {
+                    let message = "the transcript can be published only with the rest of the evidence";
+                    self.fault(commit.span(), message, "write `commit = \"all\"`, or remove `transcript`");
+                }
+                *commit.get_ref()
+            }
         }
     }
 

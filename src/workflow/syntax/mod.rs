@@ -130,6 +130,8 @@ pub struct Limits {
     pub startup_timeout: Option<Period>,
     /// The longest wait for an outage or a usage limit to end. Default: "6h".
     pub max_wait: Option<Period>,
+    /// What to do when a subscription has reached its limit, and further use is paid for. Default: "wait".
+    pub overage: Option<Overage>,
     /// The first pause after a fault. Each further one is twice as long. Default: "1s".
     pub backoff: Option<Period>,
     /// Faults in a row that open the circuit breaker. Default: 5.
@@ -138,6 +140,15 @@ pub struct Limits {
     pub probe_after: Option<Period>,
     /// The most phases and items that run at once. Default: 4.
     pub concurrency: Option<NonZeroU32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Overage {
+    /// Wait until the limit resets, as for any usage limit.
+    Wait,
+    /// Go on, and pay.
+    Allow,
 }
 
 /// An amount in US dollars.
@@ -165,8 +176,11 @@ pub struct Policy {
     pub deny_commands: Vec<String>,
     /// The built-in rules that apply. Default: all of them.
     pub default_denials: Option<Vec<DefaultDenial>>,
-    /// Variables whose values are never stored or shown.
+    /// Variables whose values are never stored or shown, beside those whose names sound secret.
     pub secrets: Vec<String>,
+    /// Globs, relative to the project, of files that the work may hold although they are large or look like credentials.
+    #[schemars(with = "Vec<String>")]
+    pub allow_files: Vec<Text>,
     pub permissions: Permissions,
     /// Let the agent and the checks write only in the working tree, temporary directories and caches. Default: true.
     /// Where it is written as true, file tools also can't read outside the working tree and the added directories.
@@ -208,7 +222,22 @@ pub enum Permissions {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Evidence {
+    /// What a commit holds of the evidence. Default: "summary", or "all" if the transcript is to be published.
+    #[schemars(with = "Option<EvidenceCommit>")]
+    pub commit: Option<Spanned<EvidenceCommit>>,
     pub transcript: Transcript,
+}
+
+/// The full record stays on the user's machine in any case.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum EvidenceCommit {
+    /// One short file with the result, the tree and the rules.
+    Summary,
+    /// The full record, with its reports and logs.
+    All,
+    /// Nothing, so a clone has no evidence for the gate.
+    None,
 }
 
 /// Where the agent's transcript goes. The journal has it in any case.

@@ -11,7 +11,7 @@ use crate::facts::RunId;
 use crate::workflow::EVIDENCE_DIR;
 use crate::workspace::by_products::ByProducts;
 use crate::workspace::writing::Stamp;
-use crate::workspace::{Error, Head, Workspace, git, is_cache, is_evidence};
+use crate::workspace::{Error, Head, Workspace, git, is_cache};
 
 /// An ignored directory with more files than this is not looked through.
 pub const MOST_FILES_IN_DIRECTORY: usize = 10_000;
@@ -93,7 +93,9 @@ pub async fn find(
             (b"!!", _) => found.add_ignored(root, path),
             (b"??", _) if is_cache(root, path) || by_products.holds(path) => {}
             (b"??", _)
-                if root.join(path).join(".git").exists() || left_out.contains(path) || is_evidence(path) =>
+                if root.join(path).join(".git").exists()
+                    || left_out.contains(path)
+                    || workspace.is_evidence(path) =>
             {
                 found.add_ignored(root, path);
             }
@@ -146,7 +148,7 @@ fn is_reproducible_evidence(workspace: &Workspace, path: &Path) -> bool {
 
 /// A directory's name counts only if it `is_ignored_itself`, since `data/target` or a nested repository's `src/build` is
 /// no build's.
-fn is_build_output(root: &Path, path: &Path, is_ignored_itself: bool) -> bool {
+pub fn is_build_output(root: &Path, path: &Path, is_ignored_itself: bool) -> bool {
     let is_in = |names: &[&str], part: Option<&std::ffi::OsStr>| {
         part.is_some_and(|it| names.iter().any(|name| *name == it))
     };

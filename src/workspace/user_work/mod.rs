@@ -30,6 +30,7 @@ pub use self::downtime::Downtime;
 use self::files::{Files, Kind};
 use self::instructions::Instructions;
 pub use self::inventory::Origin;
+pub(super) use self::inventory::is_build_output;
 use self::refs::Refs;
 use self::staged::Staged;
 use self::stashes::Stashes;
@@ -121,6 +122,11 @@ impl std::borrow::Borrow<Path> for StoredPath {
 }
 
 impl UserWork {
+    /// Whether the user has made the file, and has not committed it.
+    pub fn is_users_new_file(&self, path: &Path) -> bool {
+        self.state.files.is_untracked(path)
+    }
+
     /// What has been noted for `run`, whose own working tree is `workspace`. `instructions` are the user's words to the agent.
     pub fn load(workspace: &Workspace, run: &RunId, instructions: &str) -> Self {
         let json = fs::read(workspace.run_dir(run).join(STATE_FILE)).unwrap_or_default();

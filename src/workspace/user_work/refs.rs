@@ -51,6 +51,15 @@ impl Refs {
 }
 
 impl UserWork {
+    /// Where the user last left their branches and tags, but for the branch that the run may have committed to.
+    pub fn users_other_tips(&self) -> Vec<String> {
+        let is_other = |name: &&String| {
+            self.state.head.branch.as_deref() != name.strip_prefix("refs/heads/")
+                || name.starts_with("refs/tags/")
+        };
+        self.state.refs.users.iter().filter(|(name, _)| is_other(name)).map(|(_, tip)| tip.clone()).collect()
+    }
+
     /// While the run is open, one commit has the user's branches and stash entries as its parents. So what a command
     /// drops just before a kill is still there for the resume to put back.
     pub(super) async fn pin_commits(&mut self) -> Result<(), Error> {

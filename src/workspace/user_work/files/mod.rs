@@ -93,6 +93,10 @@ impl UserFile {
 }
 
 impl Files {
+    pub fn is_untracked(&self, path: &Path) -> bool {
+        self.all.get(path).is_some_and(|file| file.kind == Kind::Untracked)
+    }
+
     pub fn has(&self, path: &Path) -> bool {
         self.all.contains_key(path)
     }

@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use super::super::copies::Version;
 use super::super::{StoredPath, UserWork, inventory};
 use super::{FileState, Kind, LARGEST_SAVED_BYTES, UserFile};
+use crate::workspace::Error;
 use crate::workspace::combining::lines;
 use crate::workspace::writing::Stamp;
-use crate::workspace::{Error, is_evidence};
 use crate::{disk, text};
 
 /// A file up to this size is saved again each time that it has changed, so that its latest version is what is put back.
@@ -95,7 +95,7 @@ impl UserWork {
             inventory::status(workspace).await?.into_iter().filter(|(_, letters)| letters != b"!!")
         {
             let (full, version) = (workspace.root.join(&new), Version::Before(files.starts));
-            let seen = Stamp::of(&full).filter(|_| !files.has(&new) && !is_evidence(&new));
+            let seen = Stamp::of(&full).filter(|_| !files.has(&new) && !workspace.is_evidence(&new));
             let Some(old) = seen.and_then(|stamp| gone.get(&stamp.inode)) else { continue };
             let Some(file) = files.all.get(old.as_path()).filter(|file| !file.needs_original()) else {
                 continue;

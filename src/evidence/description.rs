@@ -1,0 +1,164 @@
+//! What a change is called and how it is explained, for its commit and its pull request.
+
+use serde_json::Value;
+
+use super::{PhaseReport, Report};
+use crate::engine::Outline;
+use crate::text;
+
+const LINE_WIDTH: usize = 72;
+const BODY_CHARACTERS: usize = 4000;
+/// A last message such as "Done." explains nothing.
+const FEWEST_WORDS: usize = 4;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Description {
+    pub subject: String,
+    pub body: String,
+    /// The number of the issue that the goal was taken from.
+    pub issue: Option<u64>,
+}
+
+/// The commit message that an agent has written into `message`, if it has.
+pub(super) fn commit_message_in(message: &str) -> Option<&str> {
+    let (_, rest) = message.rsplit_once("<commit_message>")?;
+    Some(rest.split_once("</commit_message>")?.0.trim()).filter(|text| !text.is_empty())
+}
+
+impl Description {
+    /// The agent's own commit message, else what the phases have said of the work, else the goal.
+    pub fn of(report: &Report) -> Self {
+        let goal = Self::of_goal(&report.goal);
+        if let Some(message) = &report.commit_message {
+            return Self { issue: goal.issue, ..Self::of_text(message) };
+        }
+        let own_phases = || report.all_phases().filter(|phase| phase.name.first_item().is_none());
+        let title = own_phases().filter_map(|phase| phase.outputs.get("title")?.as_str()).last();
+        let subject = match title.map(|title| Self::of_text(title).subject).filter(|it| !it.is_empty()) {
+            Some(title) => title,
+            None if goal.subject.is_empty() => {
+                let paths = Vec::from_iter(report.changes.iter().map(|change| &change.path));
+                let what = if paths.is_empty() { "no file".to_owned() } else { text::some_of(&paths, 2) };
+                text::one_line(&format!("{}: change {what}", report.workflow), LINE_WIDTH)
+            }
+            None => goal.subject,
+        };
+        Self { subject, body: authors_words(own_phases()).unwrap_or(goal.body), issue: goal.issue }
+    }
+
+    /// A goal may be an issue as `gh issue view` or `glab issue view` prints it, or a page with front matter.
+    pub fn of_goal(goal: &str) -> Self {
+        let goal = goal.trim();
+        if let Ok(issue @ Value::Object(_)) = serde_json::from_str(goal)
+            && let Some(title) = issue["title"].as_str()
+        {
+            let text = format!("{title}\n\n{}", issue["body"].as_str().unwrap_or_default());
+            return Self { issue: issue["number"].as_u64(), ..Self::of_text(&text) };
+        }
+        let header = pattern!(r"\A(?:---\n)?((?:[\w-]+:.*\n(?:[ \t].*\n)*)+)---?(?:\n|\z)").captures(goal);
+        let Some((whole, [fields])) = header.map(|found| found.extract()) else { return Self::of_text(goal) };
+        let field = |name: &str| {
+            let mut values = fields.lines().filter_map(|line| line.split_once(':'));
+            values.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
+        };
+        let title = field("title").unwrap_or_default();
+        let title = title.strip_prefix('"').and_then(|it| it.strip_suffix('"')).unwrap_or(title);
+        let text = format!("{title}\n\n{}", &goal[whole.len()..]);
+        Self { issue: field("number").and_then(|number| number.parse().ok()), ..Self::of_text(&text) }
+    }
+
+    /// The first line is the subject. If that is too long, its first sentence is, and the body has it all.
+    fn of_text(text: &str) -> Self {
+        let text = text::printable(text);
+        let (first, rest) = text.trim().split_once('\n').unwrap_or((text.trim(), ""));
+        let line = text::one_line(&pattern!(r"^#+\s+").replace(first, ""), usize::MAX);
+        let (subject, body) = if line.chars().count() <= LINE_WIDTH {
+            (line, rest)
+        } else {
+            let sentence = line.split(". ").next().unwrap_or_default().trim_end_matches('.');
+            let lines = textwrap::wrap(sentence, LINE_WIDTH - 1);
+            (lines[0].to_string() + if lines.len() > 1 { "…" } else { "" }, text.trim())
+        };
+        Self { subject, body: text::clip(body.trim(), BODY_CHARACTERS), issue: None }
+    }
+
+    /// The last trailer names the tree, by which a run later knows the commit for its own.
+    pub fn commit_message(&self, report: &Report, verified: bool) -> String {
+        let wrap = |line: &str| {
+            let indent = if line.starts_with("- ") { "  " } else { "" };
+            let options = textwrap::Options::new(LINE_WIDTH).subsequent_indent(indent).break_words(false);
+            let options = options.word_splitter(textwrap::WordSplitter::NoHyphenation);
+            if line.starts_with([' ', '\t']) {
+                line.trim_end().to_owned()
+            } else {
+                textwrap::fill(line, options)
+            }
+        };
+        let body = Vec::from_iter(self.body.lines().map(wrap)).join("\n");
+        let key = if verified { "Verified-tree" } else { "Unverified-tree" };
+        let trailers = format!("Autopilot-run: {}\n{key}: {}\n", report.run_id, report.tree);
+        let mut parts = vec![self.subject.clone(), body, self.closing_line().unwrap_or_default(), trailers];
+        parts.retain(|part| !part.is_empty());
+        parts.join("\n\n")
+    }
+
+    /// The line that makes a forge close the issue, unless the body has one.
+    pub(super) fn closing_line(&self) -> Option<String> {
+        let line = format!("Fixes #{}", self.issue?);
+        (!self.body.lines().any(|written| written.trim_end_matches('.') == line)).then_some(line)
+    }
+}
+
+/// The last message of the last phase that was free to change the work, without the lines that are meant for autopilot.
+fn authors_words<'a>(phases: impl Iterator<Item = &'a PhaseReport>) -> Option<String> {
+    let writers = phases.filter(|phase| !phase.traits.iter().any(|word| word == Outline::READ_ONLY));
+    let attempts = writers.flat_map(|phase| &phase.history).filter(|attempt| attempt.said.is_some());
+    let said = attempts.max_by_key(|attempt| attempt.started_at)?.said.as_deref()?;
+    let for_autopilot = pattern!(r"(?m)^[*_`\s]*(?:VERDICT|OUTPUTS)[*_]*:.*$");
+    let words = text::printable(for_autopilot.replace_all(said, "").trim());
+    (words.split_whitespace().count() >= FEWEST_WORDS).then_some(words)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_goal_gives_its_title_however_it_was_printed() {
+        for (goal, body, issue) in [
+            (
+                "title:\tMend add\nstate:\tOPEN\nlabels:\t\nnumber:\t12\n--\nIt subtracts.\n",
+                "It subtracts.",
+                Some(12),
+            ),
+            ("title:\tMend add\nnumber:\t12\n--", "", Some(12)),
+            (r#"{"title": "Mend add", "body": "It subtracts.", "number": 12}"#, "It subtracts.", Some(12)),
+            ("---\nTitle: \"Mend add\"\ntags:\n  - bug\n---\nIt subtracts.", "It subtracts.", None),
+            ("---\ntags: bug\n---\n# Mend add\nIt subtracts.", "It subtracts.", None),
+            ("\n\n## Mend  add\n\nIt subtracts.", "It subtracts.", None),
+        ] {
+            let expected = Description { subject: "Mend add".into(), body: body.into(), issue };
+            assert_eq!(Description::of_goal(goal), expected, "{goal:?}");
+        }
+        assert_eq!(Description::of_goal("fix: the sum\nIt subtracts.").subject, "fix: the sum");
+    }
+
+    #[test]
+    fn a_long_first_line_gives_a_short_subject_and_loses_nothing() {
+        let rest = "and so on ".repeat(10);
+        for (goal, end) in
+            [(format!("Mend add. It subtracts {rest}"), "Mend add"), (format!("Mend add {rest}"), " on…")]
+        {
+            let Description { subject, body, .. } = Description::of_goal(&goal);
+            assert!(subject.ends_with(end) && subject.chars().count() <= LINE_WIDTH, "{subject}");
+            assert_eq!(body, goal.trim());
+        }
+    }
+
+    #[test]
+    fn the_last_whole_block_is_the_commit_message() {
+        let said = "Use <commit_message> tags.\n<commit_message>\nMend add\n\nWhy.\n</commit_message>\nVERDICT: PASS";
+        assert_eq!(commit_message_in(said), Some("Mend add\n\nWhy."));
+        assert_eq!(commit_message_in("<commit_message>cut off"), None);
+    }
+}

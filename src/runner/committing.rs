@@ -1,0 +1,140 @@
+//! Commits the work to the run's branch as its user would: through the repository's hooks, and signed if they sign.
+
+use std::fs;
+use std::path::Path;
+
+use super::checking::{unless_stopped, with_log};
+use super::guarding::Watch;
+use super::job::Desk;
+use super::setting::Setting;
+use super::{Trouble, handover, store};
+use crate::checks::{Checked, CommandCheck};
+use crate::disk::{self, At};
+use crate::engine::{Base, Event, GIT_HOOKS};
+use crate::evidence::{self, Description, Evidence, Report};
+use crate::facts::Tree;
+use crate::text;
+use crate::workflow::Check;
+use crate::workspace::{self, AFTER_COMMIT, BEFORE_COMMIT, HookRepository};
+
+/// Commits `tree` with its evidence as it stands, unless a hook refuses that.
+pub async fn publish(desk: Desk, base: Base, tree: Tree, verified: bool) -> Result<Option<Event>, Trouble> {
+    let (setting, workspace) = (&desk.setting, &desk.setting.workspace);
+    let (id, run_dir) = (&setting.order.run_id, setting.run_dir());
+    let start = match &base.head {
+        Some(head) => workspace.commit_named(&head.0).await,
+        None => None,
+    };
+    if let Some(head) = base.head.as_ref().filter(|_| start.is_none()) {
+        let text = format!(
+            "commit {head:.10}, which the run started on, is not in this repository, so its branch has no history; to \
+             take the work: autopilot diff {id} | git apply"
+        );
+        desk.record(Event::Warned { text }).await?;
+    }
+    let users_tips = desk.user_work.lock().await.users_other_tips();
+    let parents = workspace.parents(id, start.as_ref(), &users_tips).await?;
+    let staged = workspace.with_evidence_of(&tree, &parents).await?;
+    // What came with a newer base is not the run's change.
+    let before = match &parents.newer_base {
+        Some(commit) => workspace.tree_of(commit).await?,
+        None => base.tree,
+    };
+    let handover = handover::describe(setting, &before, &tree).await?;
+
+    let mut report = Report::read(&run_dir)?.ok_or(Trouble::Unrecorded)?;
+    report.hand_over(&handover);
+    let description = Description::of(&report);
+    let mut message = setting.secrets.redact(&description.commit_message(&report, verified)).into_owned();
+    let mut hooks = None;
+    if workspace.has_commit_hooks().await? {
+        let repository = workspace.hook_repository(id, &parents, &staged, &message).await?;
+        match unless_stopped(refusal_by_hooks(&desk, &repository, &tree, &staged).await)? {
+            Some(None) => message = with_trailers_of(&message, repository.message()?, &tree),
+            stopped_or_refused => return Ok(stopped_or_refused.flatten()),
+        }
+        hooks = Some(repository);
+    }
+
+    desk.record(Event::Sealed { handover: Box::new(handover), verified }).await?;
+    let evidence = write_sealed_evidence(setting, &description, verified)?;
+    let commit = workspace.publish(id, &parents, &staged, evidence.path(), &message).await?;
+    if let Some(repository) = hooks {
+        repository.move_to(&commit).await?;
+        // As for git itself, what this hook says makes no difference.
+        unless_stopped(run_hooks(setting, &repository, AFTER_COMMIT).await)?;
+    }
+    Ok(Some(Event::Published { branch: workspace::branch_of(id), commit }))
+}
+
+/// The event that sends the work back, if the hooks fail or change what is to be committed.
+async fn refusal_by_hooks(
+    desk: &Desk,
+    repository: &HookRepository,
+    tree: &Tree,
+    staged: &Tree,
+) -> Result<Option<Event>, Trouble> {
+    let (setting, workspace) = (&desk.setting, &desk.setting.workspace);
+    desk.record(Event::CheckStarted { name: GIT_HOOKS.to_owned() }).await?;
+    let checked = run_hooks(setting, repository, BEFORE_COMMIT).await;
+    desk.restore_user_work().await?;
+    let (after, changes) = workspace.snapshot_after_checks(tree, false, |_| false).await?;
+    let mut checked = checked?;
+    desk.warn_of_refused(&checked.refused).await?;
+
+    let mut changed = workspace.without_evidence(repository.restaged_paths(staged).await?);
+    changed.extend(changes.into_iter().map(|change| change.path));
+    changed.sort();
+    changed.dedup();
+    if !changed.is_empty() {
+        let paths = text::some_paths(&changed, 10);
+        let summary = match checked.result.passed {
+            true => format!("they have changed {paths}"),
+            false => format!("{}; they have changed {paths}", checked.result.summary),
+        };
+        checked.result = checked.result.failing(summary, &format!("{paths} {after}"));
+    } else if checked.result.passed {
+        return Ok(None);
+    }
+    // The agent can't run them in just this way.
+    checked.result.command = None;
+    let watch = Watch { workspace: workspace.clone(), base: Some(tree.clone()), frozen: None };
+    let (tree, _) = watch.enforce(desk, Some(after)).await?;
+    Ok(Some(Event::CommitRefused { result: Box::new(with_log(setting, checked)?), tree }))
+}
+
+/// They are confined as checks are, since the agent may have edited them.
+async fn run_hooks(setting: &Setting, repository: &HookRepository, line: &str) -> Result<Checked, Trouble> {
+    let mut checker = setting.checker(&setting.seats(None)?[0]);
+    checker.project = setting.workspace.root().to_owned();
+    checker.variables.extend(repository.variables());
+    Ok(checker.command(&CommandCheck::plain(GIT_HOOKS, line, Check::USUAL_TIMEOUT)).await?)
+}
+
+/// The `edited` message, which must still name the tree.
+fn with_trailers_of(original: &str, edited: String, tree: &Tree) -> String {
+    let trailers = original.rsplit("\n\n").next().filter(|_| !edited.contains(&tree.0));
+    trailers.map_or(edited.clone(), |trailers| format!("{}\n\n{trailers}", edited.trim_end()))
+}
+
+/// Writes the record as it is at the seal, and the pull request's body. Gives a directory of what is to be committed.
+fn write_sealed_evidence(
+    setting: &Setting,
+    description: &Description,
+    verified: bool,
+) -> Result<tempfile::TempDir, Trouble> {
+    let (run_dir, sealed) = (setting.run_dir(), store::sealed_dir(&setting.run_dir()));
+    let mut report = Report::read(&run_dir)?.ok_or(Trouble::Unrecorded)?;
+    report.seal(verified);
+    let _ = fs::remove_dir_all(&sealed);
+    Evidence::write(&sealed, &run_dir)?.finish_for_publishing(&report)?;
+    evidence::redact_files(&sealed, &setting.secrets)?;
+    let rules = setting.workflow.rules(&report.run_id.0, &report.goal, &report.inputs)?;
+    let body = evidence::pull_request_body(&report, description, &rules);
+    disk::replace(&store::pull_request_file(&run_dir), &*setting.secrets.redact(&body))?;
+
+    let (for_commit, project): (_, &Path) =
+        (tempfile::tempdir_in(&run_dir).at("write", &run_dir)?, setting.workspace.project());
+    evidence::write_for_commit(&sealed, for_commit.path(), project, report.evidence_commit)?;
+    Ok(for_commit)
+}

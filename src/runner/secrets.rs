@@ -1,0 +1,144 @@
+//! Gathers the secrets of a run: from the environment, the workflow, the agents' settings and files that no commit holds.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::setting::Setting;
+use super::{Trouble, host};
+use crate::facts::{Action, SessionId};
+use crate::secrets::{self, Secret, SecretHash, Secrets};
+use crate::workflow::Workflow;
+use crate::workspace::Workspace;
+use crate::{agent, disk, journal};
+
+/// It lies in the run's directory, and is never exported.
+const HASHES_FILE: &str = "secret-hashes.json";
+const FILES_IN_A_COMMAND: usize = 50;
+
+/// The variables that autopilot has inherited, and those that the workflow sets.
+fn variables(workflow: &Workflow) -> Vec<(String, String)> {
+    let inherited = std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let agents = workflow.prompts().map(|prompt| &prompt.agent);
+    let written = agents.flat_map(|agent| {
+        agent
+            .env
+            .iter()
+            .chain(agent.mcp_servers.values().flat_map(|server| server.env.iter().chain(&server.headers)))
+    });
+    let written = written.map(|(name, value)| (name.clone(), value.clone()));
+    inherited.chain(written).chain(workflow.source.variables()).collect()
+}
+
+/// Those that can be known without a look at the project.
+pub fn of_workflow(workflow: &Workflow) -> Arc<Secrets> {
+    Arc::new(Secrets::new(&workflow.policy.secrets, variables(workflow)))
+}
+
+impl Setting {
+    /// Completes the run's secrets. It comes before anything of the run is stored or shown.
+    pub async fn gather_secrets(&self, checkout: &Workspace) -> Result<(), Trouble> {
+        let project = self.workspace.checkout_project();
+        // A password in a URL of a committed workflow is as public as the project.
+        for text in self.workflow.source.texts().chain(self.order.inputs.values()) {
+            for password in secrets::url_passwords(text).map(|range| &text[range]) {
+                if checkout.has_committed("HEAD", &format!(":{password}@")).await {
+                    self.secrets.note_public(password);
+                }
+            }
+        }
+        let mut found = Secret::guessed_from(variables(&self.workflow));
+        found.extend(agent::settings_files(&project).iter().flat_map(|file| secrets::secrets_in_file(file)));
+        self.learn_guesses(checkout, found).await;
+        self.look_for_secrets_in(checkout).await?;
+        Ok(self.recall_secrets()?)
+    }
+
+    /// Takes in the secrets of the files in `workspace` that git ignores, which a command may have made at any time.
+    pub async fn look_for_secrets_in(&self, workspace: &Workspace) -> Result<(), Trouble> {
+        let files = workspace.local_files(secrets::may_hold_secrets).await?;
+        self.read_secrets_of(&files, workspace).await;
+        Ok(())
+    }
+
+    /// Takes in the secrets of the files for credentials that a tool call names, wherever those lie. It comes before the
+    /// call's result is journaled.
+    pub async fn look_for_secrets_named_by(&self, action: &Action, workspace: &Workspace) {
+        let mut named = match action {
+            Action::Read(path) => vec![path.clone()],
+            Action::Write(paths) => paths.clone(),
+            Action::Command(line) => {
+                let words = line.split(|c: char| c.is_whitespace() || "\"'`;&|<>()=".contains(c));
+                let locate = |word: &str| host::locate(workspace, &word.replacen("$HOME/", "~/", 1));
+                let words = words
+                    .filter(|word| secrets::is_for_credentials(Path::new(word)))
+                    .take(FILES_IN_A_COMMAND);
+                words.flat_map(|word| [workspace.project().join(word), locate(word)]).collect()
+            }
+            _ => Vec::new(),
+        };
+        let is_allowed = |path: &Path| {
+            path.strip_prefix(workspace.project()).is_ok_and(|it| self.workflow.policy.allows_file(it))
+        };
+        named.retain(|path| secrets::is_for_credentials(path) && !is_allowed(path));
+        named.dedup();
+        self.read_secrets_of(&named, workspace).await;
+    }
+
+    async fn read_secrets_of(&self, files: &[PathBuf], workspace: &Workspace) {
+        self.learn_guesses(workspace, files.iter().flat_map(|file| secrets::secrets_in_file(file)).collect())
+            .await;
+    }
+
+    /// Takes in more variables that the agent will see.
+    pub async fn learn_variables(&self, variables: Vec<(String, String)>) {
+        self.secrets.learn_variables(&self.workflow.policy.secrets, variables.clone());
+        self.learn_guesses(&self.workspace, Secret::guessed_from(variables)).await;
+    }
+
+    /// A word that the project's own files have, such as the name of its test database, is no secret.
+    async fn learn_guesses(&self, workspace: &Workspace, mut guesses: Vec<Secret>) {
+        for word in
+            BTreeSet::from_iter(guesses.iter().map(|it| &it.value).filter(|it| secrets::is_ordinary_word(it)))
+        {
+            if !self.secrets.knows(word) && workspace.has_committed("HEAD", word).await {
+                self.secrets.note_public(word);
+            }
+        }
+        guesses.retain(|secret| !self.secrets.knows(&secret.value));
+        self.secrets.learn(guesses);
+    }
+
+    /// Stores hashes of the secrets, for a later command that has another environment.
+    pub fn store_secret_hashes(&self) -> Result<(), Trouble> {
+        let (file, known) = (self.run_dir().join(HASHES_FILE), self.secrets.hashes(&self.order.run_id.0));
+        let stored = stored_hashes(&file);
+        if !known.is_subset(&stored) {
+            disk::replace(&file, serde_json::json!(&known | &stored).to_string())?;
+        }
+        Ok(())
+    }
+
+    /// Finds in the run's conversations those secrets that it once had, and that are no longer where they were.
+    fn recall_secrets(&self) -> Result<(), journal::Error> {
+        let salt = &self.order.run_id.0;
+        let forgotten = &stored_hashes(&self.run_dir().join(HASHES_FILE)) - &self.secrets.hashes(salt);
+        if forgotten.is_empty() {
+            return Ok(());
+        }
+        let mut sessions = BTreeSet::<SessionId>::new();
+        journal::read(&self.run_dir(), |record| sessions.extend(record.scope.session))?;
+        for conversation in sessions.iter().filter_map(|id| fs::read(agent::session_file(id)?).ok()) {
+            let values = forgotten.iter().filter_map(|hash| hash.find_in(&conversation, salt));
+            self.secrets
+                .learn(values.map(|value| Secret { name: "an earlier secret".to_owned(), value }).collect());
+        }
+        Ok(())
+    }
+}
+
+fn stored_hashes(file: &Path) -> BTreeSet<SecretHash> {
+    fs::read(file).ok().and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default()
+}
