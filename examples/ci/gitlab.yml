@@ -29,8 +29,11 @@ nightly:
   script:
     - npm install -g @anthropic-ai/claude-code@2.1.358
     - /tmp/autopilot/scripts/ci-run "ci-$CI_PIPELINE_ID" e2e-evidence/run.tar --budget-usd=10 "Fix the first item in TODO.md."
+  # The run's directory holds links, which GitLab does not follow.
+  after_script:
+    - cp -RL "e2e-evidence/ci-$CI_PIPELINE_ID" evidence
   artifacts:
     when: always
-    paths: [e2e-evidence/ci-$CI_PIPELINE_ID]
+    paths: [evidence]
     reports:
-      junit: e2e-evidence/ci-$CI_PIPELINE_ID/junit.xml
+      junit: evidence/junit.xml
