@@ -60,12 +60,23 @@ pub struct Options {
     pub default_model: Option<String>,
     pub tools: Vec<Tool>,
     pub subagents: Vec<Arc<catalog::Agent>>,
-    /// Whether a cap in dollars or tokens holds it, so that it must not work unless its spend can be read.
-    pub is_capped: bool,
-    /// What is left under the cap when it starts, from which the agent's own limit is set in case autopilot's count fails.
+    /// Under a cap in dollars or tokens, it must not work unless its spend can be read.
+    pub cap: Option<Cap>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Cap {
+    /// What is left when the process starts, from which the agent's own limit is set in case autopilot's count fails.
     pub dollars_left: Option<Usd>,
     /// The phase whose cap that is, unless it is the run's.
-    pub cap_owner: Option<NodePath>,
+    pub owner: Option<NodePath>,
+}
+
+/// The agent's own limit stays right as it spends, so only another cap takes a restart.
+impl PartialEq for Cap {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.owner, self.dollars_left.is_some()) == (&other.owner, other.dollars_left.is_some())
+    }
 }
 
 /// For a Codex that has nothing of the user's but their login, and that can't leave its sandbox.

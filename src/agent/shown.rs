@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use super::{Opening, Options, acp, claude, codex, command};
 use crate::backend::Backend;
 use crate::process::Launch;
-use crate::secrets::sounds_secret;
+use crate::secrets::mentions_a_secret;
 use crate::text::MASK;
 
 /// The launch as it may be shown: without what is named like a secret or is a URL with a login, and with the
@@ -14,7 +14,7 @@ pub fn shown(options: &Options, opening: &Opening, inherits: impl Fn(&str) -> bo
     let mut options = options.clone();
     let agent = &mut options.settings;
     for server in agent.mcp_servers.values_mut() {
-        let first = server.args.iter().position(|word| word.starts_with('-') && sounds_secret(word));
+        let first = server.args.iter().position(|word| word.starts_with('-') && mentions_a_secret(word));
         server.args.iter_mut().skip(first.unwrap_or(usize::MAX)).for_each(|word| MASK.clone_into(word));
         server.url =
             server.url.as_ref().map(|url| if url.contains(['@', '?']) { MASK } else { url }.to_owned());
@@ -22,7 +22,7 @@ pub fn shown(options: &Options, opening: &Opening, inherits: impl Fn(&str) -> bo
     let of_servers =
         agent.mcp_servers.values_mut().flat_map(|server| server.env.iter_mut().chain(&mut server.headers));
     for (name, value) in agent.env.iter_mut().chain(of_servers) {
-        if sounds_secret(name) || (value.contains("://") && value.contains('@')) {
+        if mentions_a_secret(name) || (value.contains("://") && value.contains('@')) {
             MASK.clone_into(value);
         }
     }

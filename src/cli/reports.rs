@@ -27,7 +27,7 @@ pub async fn report(args::Report { id, format, all }: args::Report) -> Result<Ex
     let (checkout, id) = cluster::find_fresh(id, &Afar::default()).await?;
     let (report, run_dir) = (store::report(&checkout, &id)?, checkout.run_dir(&id));
     if !checkout.is_live(&id) {
-        store::write_evidence(&checkout, &report)?;
+        store::write_evidence(&checkout, &report).await?;
     }
     match format {
         Format::Markdown => out::result(&evidence::markdown(&report)),

@@ -226,6 +226,11 @@ fn next(report: &Report) -> String {
                 format!("follow up: autopilot ask --session {id} \"…\"")
             }
             _ if report.changes.is_empty() => format!("read the report: autopilot report {id}"),
+            _ if let Some(branch) = report.branch.as_ref().filter(|_| !report.worktree) => {
+                format!(
+                    "review the work: autopilot diff {id}; it is in your checkout, and committed on {branch}"
+                )
+            }
             _ if let Some(branch) = &report.branch => {
                 format!("review the work: autopilot diff {id}; to take it: git merge {branch}")
             }

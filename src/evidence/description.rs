@@ -2,11 +2,13 @@
 
 use serde_json::Value;
 
-use super::{PhaseReport, Report};
+use super::{PhaseReport, PhaseStatus, Report};
 use crate::engine::Outline;
 use crate::text;
 
 const LINE_WIDTH: usize = 72;
+/// An agent chooses its own subject, so that is cut only if it is a whole paragraph.
+const LONGEST_OWN_SUBJECT: usize = 120;
 const BODY_CHARACTERS: usize = 4000;
 /// A last message such as "Done." explains nothing.
 const FEWEST_WORDS: usize = 4;
@@ -21,8 +23,12 @@ pub struct Description {
 
 /// The commit message that an agent has written into `message`, if it has.
 pub(super) fn commit_message_in(message: &str) -> Option<&str> {
-    let (_, rest) = message.rsplit_once("<commit_message>")?;
-    Some(rest.split_once("</commit_message>")?.0.trim()).filter(|text| !text.is_empty())
+    // A sentence that only mentions the tag has a space or a backtick after it.
+    let opening = pattern!(r"<commit_message>(?:[ \t]*\r?\n|[^\s`])").find_iter(message).last()?;
+    let (block, _) = message[opening.start() + "<commit_message>".len()..].split_once("</commit_message>")?;
+    let fenced =
+        pattern!(r"(?s)\A\s*```[\w-]*\s*\n(.*)```\s*\z").captures(block).and_then(|found| found.get(1));
+    Some(fenced.map_or(block, |inner| inner.as_str()).trim()).filter(|text| !text.is_empty())
 }
 
 impl Description {
@@ -30,7 +36,7 @@ impl Description {
     pub fn of(report: &Report) -> Self {
         let goal = Self::of_goal(&report.goal);
         if let Some(message) = &report.commit_message {
-            return Self { issue: goal.issue, ..Self::of_text(message) };
+            return Self { issue: goal.issue, ..Self::with_subject_of(LONGEST_OWN_SUBJECT, message) };
         }
         let own_phases = || report.all_phases().filter(|phase| phase.name.first_item().is_none());
         let title = own_phases().filter_map(|phase| phase.outputs.get("title")?.as_str()).last();
@@ -67,12 +73,16 @@ impl Description {
         Self { issue: field("number").and_then(|number| number.parse().ok()), ..Self::of_text(&text) }
     }
 
-    /// The first line is the subject. If that is too long, its first sentence is, and the body has it all.
     fn of_text(text: &str) -> Self {
+        Self::with_subject_of(LINE_WIDTH, text)
+    }
+
+    /// The first line is the subject. If that is too long, its first sentence is, and the body has it all.
+    fn with_subject_of(most_characters: usize, text: &str) -> Self {
         let text = text::printable(text);
         let (first, rest) = text.trim().split_once('\n').unwrap_or((text.trim(), ""));
         let line = text::one_line(&pattern!(r"^#+\s+").replace(first, ""), usize::MAX);
-        let (subject, body) = if line.chars().count() <= LINE_WIDTH {
+        let (subject, body) = if line.chars().count() <= most_characters {
             (line, rest)
         } else {
             let sentence = line.split(". ").next().unwrap_or_default().trim_end_matches('.');
@@ -94,9 +104,11 @@ impl Description {
                 textwrap::fill(line, options)
             }
         };
-        let body = Vec::from_iter(self.body.lines().map(wrap)).join("\n");
+        let (prose, own_trailers) = split_off_trailers(&self.body);
+        let body = Vec::from_iter(prose.lines().map(wrap)).join("\n");
         let key = if verified { "Verified-tree" } else { "Unverified-tree" };
-        let trailers = format!("Autopilot-run: {}\n{key}: {}\n", report.run_id, report.tree);
+        let trailers = format!("{own_trailers}\nAutopilot-run: {}\n{key}: {}\n", report.run_id, report.tree);
+        let trailers = trailers.trim_start().to_owned();
         let mut parts = vec![self.subject.clone(), body, self.closing_line().unwrap_or_default(), trailers];
         parts.retain(|part| !part.is_empty());
         parts.join("\n\n")
@@ -109,11 +121,23 @@ impl Description {
     }
 }
 
-/// The last message of the last phase that was free to change the work, without the lines that are meant for autopilot.
+/// The body without its last paragraph, and that paragraph, if it has only lines such as `Signed-off-by: …`.
+fn split_off_trailers(body: &str) -> (&str, &str) {
+    let (prose, last) = body.rsplit_once("\n\n").unwrap_or(("", body));
+    let is_trailer =
+        |line: &str| pattern!(r"^(?:\w+(?:-\w+)+|Fixes|Closes|Refs|Link|Bug): \S").is_match(line);
+    if last.lines().all(is_trailer) { (prose.trim_end(), last) } else { (body, "") }
+}
+
+/// What the last phase that was free to change the work said when it first passed, without the lines that are meant for
+/// autopilot. Its later attempts speak only of what they have mended.
 fn authors_words<'a>(phases: impl Iterator<Item = &'a PhaseReport>) -> Option<String> {
     let writers = phases.filter(|phase| !phase.traits.iter().any(|word| word == Outline::READ_ONLY));
-    let attempts = writers.flat_map(|phase| &phase.history).filter(|attempt| attempt.said.is_some());
-    let said = attempts.max_by_key(|attempt| attempt.started_at)?.said.as_deref()?;
+    let first_to_pass = |phase: &'a PhaseReport| {
+        let spoken = || phase.history.iter().filter(|attempt| attempt.said.is_some());
+        spoken().find(|attempt| attempt.status == PhaseStatus::Passed).or(spoken().next_back())
+    };
+    let said = writers.filter_map(first_to_pass).max_by_key(|attempt| attempt.started_at)?.said.as_deref()?;
     let for_autopilot = pattern!(r"(?m)^[*_`\s]*(?:VERDICT|OUTPUTS)[*_]*:.*$");
     let words = text::printable(for_autopilot.replace_all(said, "").trim());
     (words.split_whitespace().count() >= FEWEST_WORDS).then_some(words)
@@ -159,6 +183,16 @@ mod tests {
     fn the_last_whole_block_is_the_commit_message() {
         let said = "Use <commit_message> tags.\n<commit_message>\nMend add\n\nWhy.\n</commit_message>\nVERDICT: PASS";
         assert_eq!(commit_message_in(said), Some("Mend add\n\nWhy."));
-        assert_eq!(commit_message_in("<commit_message>cut off"), None);
+        assert_eq!(
+            commit_message_in("<commit_message>\n```text\nMend add\n```\n</commit_message>"),
+            Some("Mend add")
+        );
+        for none in [
+            "<commit_message>cut off",
+            "I will end with `<commit_message>` and `</commit_message>`.",
+            "It goes between <commit_message> and </commit_message>.",
+        ] {
+            assert_eq!(commit_message_in(none), None, "{none}");
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! `e2e-evidence/<run-id>/`: the run's directory in the project.
 //!
-//! The full record lies in the repository's git directory, and this directory links to it. Formatters, search tools and
-//! packagers don't follow links, and git ignores them. Only what is meant to be committed is a real file here.
+//! The full record lies in the repository's git directory, and this directory links to it. Formatters and search tools
+//! don't follow links, and git ignores them. Only what is meant to be committed is a real file here.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -46,6 +46,9 @@ impl InProject {
 
     /// Moves into the record what has been written here in place of a link, or beside the links.
     pub fn collect(&self) -> Result<(), DiskError> {
+        for link in self.links().filter(|link| link.depth() > 1 && self.leads_into_record(link.path())) {
+            fs::remove_file(link.path()).at("remove", link.path())?;
+        }
         let entries = fs::read_dir(&self.dir).into_iter().flatten().flatten();
         for entry in
             entries.filter(|entry| !is_own(entry) && entry.file_type().is_ok_and(|it| !it.is_symlink()))
@@ -54,6 +57,57 @@ impl InProject {
             if to.is_dir() || fs::rename(&from, &to).is_err() {
                 copy_files(&from, &to)?;
                 fs::remove_file(&from).or_else(|_| fs::remove_dir_all(&from)).at("remove", &from)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn links(&self) -> impl Iterator<Item = walkdir::DirEntry> + use<> {
+        WalkDir::new(&self.dir).min_depth(1).into_iter().flatten().filter(walkdir::DirEntry::path_is_symlink)
+    }
+
+    /// Whether `link` has the target that [`Self::link_each_file`] gives it, here or on another machine.
+    fn leads_into_record(&self, link: &Path) -> bool {
+        let name = link.strip_prefix(&self.dir).unwrap_or(link);
+        let end = Path::new("evidence").join(self.record.file_name().unwrap_or_default()).join(name);
+        link.read_link().is_ok_and(|target| target.ends_with(end))
+    }
+
+    /// Replaces each link to a directory by links to its files. A packager such as Hatch would follow the one and ship
+    /// the record, and it does not follow the others.
+    fn link_each_file(&self) -> Result<(), DiskError> {
+        let record = crate::paths::resolve(&self.record);
+        for link in
+            Vec::from_iter(self.links().filter(|it| it.path().is_dir() && self.leads_into_record(it.path())))
+        {
+            fs::remove_file(link.path()).at("remove", link.path())?;
+        }
+        let dir = crate::paths::resolve(&self.dir);
+        for file in
+            WalkDir::new(&record).min_depth(2).into_iter().flatten().filter(|it| !it.file_type().is_dir())
+        {
+            let link = dir.join(file.path().strip_prefix(&record).unwrap_or(file.path()));
+            let parent = link.parent().unwrap_or(&dir);
+            if link.symlink_metadata().is_err() {
+                let target = pathdiff::diff_paths(file.path(), parent).unwrap_or(file.into_path());
+                fs::create_dir_all(parent).and_then(|()| symlink(target, &link)).at("create", &link)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes what autopilot has put here, and leaves any file of the user's.
+    pub fn remove(&self) -> Result<(), DiskError> {
+        let listed = manifest::listed_files(&self.dir);
+        for entry in
+            WalkDir::new(&self.dir).follow_root_links(false).contents_first(true).into_iter().flatten()
+        {
+            let name = entry.path().strip_prefix(&self.dir).unwrap_or(entry.path()).to_string_lossy();
+            if entry.file_type().is_dir() {
+                // This fails if a file of the user's is left in it.
+                let _ = fs::remove_dir(entry.path());
+            } else if entry.path_is_symlink() || OWN_FILES.contains(&&*name) || listed.contains(&*name) {
+                fs::remove_file(entry.path()).at("remove", entry.path())?;
             }
         }
         Ok(())
@@ -99,6 +153,7 @@ impl InProject {
             gitignore = if on_a_branch { gitignore } else { "!*\n".to_owned() };
         } else {
             self.link()?;
+            self.link_each_file()?;
             if commit == EvidenceCommit::Summary && !on_a_branch {
                 gitignore = format!(
                     "# The rest stays on this machine.\n*\n!/{SUMMARY}\n!/{CARGO_MARKER}\n!/{NPM_MARKER}\n"

@@ -1,6 +1,6 @@
 //! `manifest.json`: the hash of every other file of a run's evidence.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
@@ -56,8 +56,22 @@ pub fn damage(dir: &Path, ignored: &[String]) -> Result<Vec<String>, Unreadable>
     let found = hashes(dir, schema).map_err(|error| Unreadable::Damaged(error.to_string()))?;
     let wrong = listed.iter().filter_map(|(name, hash)| match found.get(name) {
         None => (name != TRANSCRIPT).then(|| format!("{name} is missing")),
-        Some(other) => (other != hash).then(|| format!("{name} has been changed")),
+        Some(other) => (other != hash && !has_gained_a_last_newline(&dir.join(name), hash))
+            .then(|| format!("{name} has been changed")),
     });
     let extra = found.keys().filter(|&name| !listed.contains_key(name) && !ignored.contains(name));
     Ok(wrong.chain(extra.map(|name| format!("{name} is not in the manifest"))).collect())
+}
+
+/// Some files of format 1 end without a newline, which editors and hooks add.
+fn has_gained_a_last_newline(path: &Path, hash: &Digest) -> bool {
+    fs::read(path)
+        .is_ok_and(|bytes| bytes.strip_suffix(b"\n").is_some_and(|bytes| Digest::of(bytes) == *hash))
+}
+
+/// The files that the manifest in `dir` lists, if there is one.
+pub fn listed_files(dir: &Path) -> BTreeSet<String> {
+    let manifest =
+        fs::read(dir.join(FILE)).ok().and_then(|json| serde_json::from_slice::<Manifest>(&json).ok());
+    manifest.into_iter().flat_map(|it| it.files.into_keys().chain([FILE.to_owned()])).collect()
 }

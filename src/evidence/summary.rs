@@ -145,15 +145,24 @@ impl Summary {
             let text = self.render(left_out);
             if text.len() <= MOST_BYTES && text.lines().count() <= MOST_LINES {
                 return text;
-            } else if let Some(rules) = self.rules.take() {
-                self.rules_hash = Some(Self::hash_of(&rules));
-            } else if self.listing.take().is_none() {
-                let dropped = self.outcomes.len().div_ceil(10);
-                (0..dropped).for_each(|_| drop(self.outcomes.pop_last()));
-                left_out += dropped;
-                self.review.truncate(self.review.len().saturating_sub(usize::from(dropped == 0)));
             }
+            left_out += self.shorten();
         }
+    }
+
+    /// Leaves out the part that is least needed, and says how many outcomes that was.
+    fn shorten(&mut self) -> usize {
+        let outcomes = self.outcomes.len();
+        if let Some(rules) = &self.rules {
+            (self.rules_hash, self.rules) = (Some(Self::hash_of(rules)), None);
+        } else if self.listing.is_some() {
+            self.listing = None;
+        } else if outcomes > 0 {
+            self.outcomes = std::mem::take(&mut self.outcomes).into_iter().take(outcomes * 9 / 10).collect();
+        } else {
+            self.review.pop();
+        }
+        outcomes - self.outcomes.len()
     }
 
     fn render(&self, outcomes_left_out: usize) -> String {
@@ -161,7 +170,7 @@ impl Summary {
         if outcomes_left_out > 0 {
             body += &format!("# The run's report has the outcomes of {outcomes_left_out} more checks.\n");
         }
-        let heading = "# The evidence of an autopilot run. `autopilot gate` holds it against this checkout.";
+        let heading = "# The evidence of an autopilot run. `autopilot gate` checks that it is for this code.";
         let checksum = super::hash_without_whitespace(format!("{heading}checksum = \"\"{body}").as_bytes());
         format!("{heading}\nchecksum = \"{checksum}\"\n{body}")
     }

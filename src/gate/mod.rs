@@ -176,7 +176,14 @@ async fn judge(workspace: Workspace, request: &Request) -> Result<Verdict, Troub
 /// The directories of evidence in the checkout.
 fn runs(workspace: &Workspace) -> impl Iterator<Item = PathBuf> {
     let entries = fs::read_dir(workspace.evidence_root()).into_iter().flatten().flatten();
-    entries.map(|entry| entry.path()).filter(|dir| dir.is_dir())
+    // When a branch with a committed summary is left, git takes the summary and leaves the links to the record.
+    let is_left_over = |dir: &PathBuf| {
+        let record = workspace.records_dir().join(dir.file_name().unwrap_or_default());
+        dir.join(evidence::EVENTS).is_symlink()
+            && !dir.join(SUMMARY).exists()
+            && record.join(SUMMARY).exists()
+    };
+    entries.map(|entry| entry.path()).filter(move |dir| dir.is_dir() && !is_left_over(dir))
 }
 
 /// The best evidence for `tree` or, if there is none, the latest.

@@ -52,6 +52,11 @@ pub fn read(dir: &Path, each: impl FnMut(Record)) -> Result<(), Error> {
     recover(dir, each).map(drop)
 }
 
+/// The same, without the secrets that have become known since a record was stored.
+pub fn read_without(secrets: &Secrets, dir: &Path, mut each: impl FnMut(Record)) -> Result<(), Error> {
+    read(dir, |record| each(Record { event: redact::event(record.event, secrets), ..record }))
+}
+
 /// How the run in `dir` was started, if it was.
 pub fn start(dir: &Path) -> Result<Option<Start>, Error> {
     let (path, mut line, mut start) = (dir.join(FILE), Vec::new(), None);

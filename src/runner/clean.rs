@@ -99,7 +99,7 @@ pub async fn clean(checkout: &Workspace, id: &RunId, how: &Cleaning) -> Result<V
     }
     if own.is_made() {
         if !how.dry_run {
-            store::write_evidence(checkout, &report)?;
+            store::write_evidence(checkout, &report).await?;
         }
         let is_on_a_branch = report.status == Status::Passed && report.commit.is_some();
         steps.extend((!is_on_a_branch).then(|| Step::KeptEvidence(checkout.record_dir(id))));

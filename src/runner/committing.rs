@@ -13,14 +13,14 @@ use crate::disk::{self, At};
 use crate::engine::{Base, Event, GIT_HOOKS};
 use crate::evidence::{self, Description, Evidence, Report};
 use crate::facts::Tree;
-use crate::text;
 use crate::workflow::Check;
 use crate::workspace::{self, AFTER_COMMIT, BEFORE_COMMIT, HookRepository};
+use crate::{journal, text};
 
 /// Commits `tree` with its evidence as it stands, unless a hook refuses that.
 pub async fn publish(desk: Desk, base: Base, tree: Tree, verified: bool) -> Result<Option<Event>, Trouble> {
     let (setting, workspace) = (&desk.setting, &desk.setting.workspace);
-    let (id, run_dir) = (&setting.order.run_id, setting.run_dir());
+    let id = &setting.order.run_id;
     let start = match &base.head {
         Some(head) => workspace.commit_named(&head.0).await,
         None => None,
@@ -42,16 +42,19 @@ pub async fn publish(desk: Desk, base: Base, tree: Tree, verified: bool) -> Resu
     };
     let handover = handover::describe(setting, &before, &tree).await?;
 
-    let mut report = Report::read(&run_dir)?.ok_or(Trouble::Unrecorded)?;
+    let mut report = report_without_secrets(setting)?;
     report.hand_over(&handover);
     let description = Description::of(&report);
-    let mut message = setting.secrets.redact(&description.commit_message(&report, verified)).into_owned();
+    let mut message = description.commit_message(&report, verified);
     let mut hooks = None;
     if workspace.has_commit_hooks().await? {
         let repository = workspace.hook_repository(id, &parents, &staged, &message).await?;
-        match unless_stopped(refusal_by_hooks(&desk, &repository, &tree, &staged).await)? {
-            Some(None) => message = with_trailers_of(&message, repository.message()?, &tree),
-            stopped_or_refused => return Ok(stopped_or_refused.flatten()),
+        let Some(answer) = unless_stopped(ask_hooks(&desk, &repository, &tree, &staged).await)? else {
+            return Ok(None);
+        };
+        match answer {
+            HooksAnswer::Accepted => message = with_trailers_of(&message, repository.message().await?, &tree),
+            HooksAnswer::Refused(event) => return Ok(Some(event)),
         }
         hooks = Some(repository);
     }
@@ -67,13 +70,24 @@ pub async fn publish(desk: Desk, base: Base, tree: Tree, verified: bool) -> Resu
     Ok(Some(Event::Published { branch: workspace::branch_of(id), commit }))
 }
 
-/// The event that sends the work back, if the hooks fail or change what is to be committed.
-async fn refusal_by_hooks(
+fn report_without_secrets(setting: &Setting) -> Result<Report, Trouble> {
+    let mut report = None;
+    journal::read_without(&setting.secrets, &setting.run_dir(), |record| Report::fold(&mut report, &record))?;
+    report.ok_or(Trouble::Unrecorded)
+}
+
+enum HooksAnswer {
+    Accepted,
+    /// They have failed, or changed what is to be committed. The event sends the work back.
+    Refused(Event),
+}
+
+async fn ask_hooks(
     desk: &Desk,
     repository: &HookRepository,
     tree: &Tree,
     staged: &Tree,
-) -> Result<Option<Event>, Trouble> {
+) -> Result<HooksAnswer, Trouble> {
     let (setting, workspace) = (&desk.setting, &desk.setting.workspace);
     desk.record(Event::CheckStarted { name: GIT_HOOKS.to_owned() }).await?;
     let checked = run_hooks(setting, repository, BEFORE_COMMIT).await;
@@ -81,6 +95,9 @@ async fn refusal_by_hooks(
     let (after, changes) = workspace.snapshot_after_checks(tree, false, |_| false).await?;
     let mut checked = checked?;
     desk.warn_of_refused(&checked.refused).await?;
+    if !checked.result.passed {
+        explain_failure(&mut checked, setting, &repository.message().await?);
+    }
 
     let mut changed = workspace.without_evidence(repository.restaged_paths(staged).await?);
     changed.extend(changes.into_iter().map(|change| change.path));
@@ -94,13 +111,26 @@ async fn refusal_by_hooks(
         };
         checked.result = checked.result.failing(summary, &format!("{paths} {after}"));
     } else if checked.result.passed {
-        return Ok(None);
+        return Ok(HooksAnswer::Accepted);
     }
     // The agent can't run them in just this way.
     checked.result.command = None;
     let watch = Watch { workspace: workspace.clone(), base: Some(tree.clone()), frozen: None };
     let (tree, _) = watch.enforce(desk, Some(after)).await?;
-    Ok(Some(Event::CommitRefused { result: Box::new(with_log(setting, checked)?), tree }))
+    Ok(HooksAnswer::Refused(Event::CommitRefused { result: Box::new(with_log(setting, checked)?), tree }))
+}
+
+fn explain_failure(Checked { result, output, .. }: &mut Checked, setting: &Setting, message: &str) {
+    // The `pre-commit` program prints a line for each hook, and the last line may be of one that passed.
+    let failed = pattern!(r"(?m)^(.*?)\.{3,}Failed$").captures_iter(output.as_deref().unwrap_or_default());
+    let names = Vec::from_iter(failed.map(|found| format!("`{}`", &found[1])));
+    if !names.is_empty() {
+        result.summary = format!("{} failed", text::some_of(&names, 3));
+    }
+    if result.exit_code == Some(127) && setting.workspace.root() != setting.workspace.checkout() {
+        result.summary += "; the run's worktree may lack the project's dependencies, which the workflow's `setup` can install";
+    }
+    result.tail += &format!("\n\nThe commit's message was:\n\n{}", text::clip(message, 2000));
 }
 
 /// They are confined as checks are, since the agent may have edited them.
@@ -108,6 +138,10 @@ async fn run_hooks(setting: &Setting, repository: &HookRepository, line: &str) -
     let mut checker = setting.checker(&setting.seats(None)?[0]);
     checker.project = setting.workspace.root().to_owned();
     checker.variables.extend(repository.variables());
+    // Hooks that npm has installed in the checkout need its programs, which a new worktree does not have.
+    let programs = setting.workspace.checkout_project().join("node_modules/.bin");
+    checker.variables.push(("AUTOPILOT_HOOK_PROGRAMS".to_owned(), programs.display().to_string()));
+    let line = &format!("PATH=\"$PATH:$AUTOPILOT_HOOK_PROGRAMS\"; {line}");
     Ok(checker.command(&CommandCheck::plain(GIT_HOOKS, line, Check::USUAL_TIMEOUT)).await?)
 }
 
@@ -124,7 +158,7 @@ fn write_sealed_evidence(
     verified: bool,
 ) -> Result<tempfile::TempDir, Trouble> {
     let (run_dir, sealed) = (setting.run_dir(), store::sealed_dir(&setting.run_dir()));
-    let mut report = Report::read(&run_dir)?.ok_or(Trouble::Unrecorded)?;
+    let mut report = report_without_secrets(setting)?;
     report.seal(verified);
     let _ = fs::remove_dir_all(&sealed);
     Evidence::write(&sealed, &run_dir)?.finish_for_publishing(&report)?;

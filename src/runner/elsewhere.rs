@@ -73,7 +73,7 @@ impl Setting {
         {
             if !self.workspace.is_tracked(&self.workspace.project().join(name)).await.ok()? {
                 return Some(format!(
-                    "a worktree starts without `{name}`; if the checks need it, have it installed by {cure}"
+                    "a worktree starts without `{name}`; if the checks or your git hooks need it, have it installed by {cure}"
                 ));
             }
         }

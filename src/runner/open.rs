@@ -15,7 +15,7 @@ use super::ledger::Ledger;
 use super::preflight::Preflight;
 use super::reopen::{self, Resumption};
 use super::setting::{Order, Setting};
-use super::{Refusal, store, worktrees};
+use super::{Refusal, private_files, store, worktrees};
 use crate::disk::At;
 use crate::document::Document;
 use crate::engine::{Base, Event, FORMAT, Outline, Pilot, Scope, Start};
@@ -266,6 +266,10 @@ async fn begin(
     }
     setting.look_for_secrets_in(&setting.workspace).await?;
     let found = setting.workspace.snapshot().await?;
+    let commits = request.has_worktree() || setting.workflow.phases.iter().any(|phase| phase.publish);
+    if let Some(head) = head.as_ref().filter(|_| commits && request.allow_dirty) {
+        private_files::refuse_uncommitted_secrets(&setting, head, &found).await?;
+    }
     let unfinished = request.unfinished.as_deref().filter(|earlier| earlier.tree == found);
     let tree = unfinished.map_or(&found, |earlier| &earlier.start_tree).clone();
     let origin = Origin {

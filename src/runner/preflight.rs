@@ -258,7 +258,7 @@ impl Preflight {
             if setting.secrets.appear_in(value) {
                 let cure = "leave it in the environment, and name the variable in the input";
                 self.add(Diagnosis::Obstacle(Obstacle::new(
-                    format!("input `{name}` holds a secret, and inputs are stored"),
+                    format!("input `{name}` holds a secret, and inputs are stored: {value}"),
                     cure,
                 )));
             }

@@ -1,10 +1,11 @@
 //! The check that the work holds no credential and no large new file.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 
-use super::Trouble;
 use super::job::Desk;
 use super::setting::Setting;
+use super::{Refusal, Trouble};
 use crate::facts::{ChangeKind, CheckResult, Commit, Tree};
 use crate::workspace::{Change, Workspace};
 use crate::{secrets, text};
@@ -24,69 +25,130 @@ pub async fn check(
 ) -> Result<Option<CheckResult>, Trouble> {
     let setting = &desk.setting;
     let mut faults: Vec<(PathBuf, String)> = Vec::new();
-    for change in workspace.changes(base, tree).await?.into_iter().filter(|it| it.kind != ChangeKind::Deleted)
-    {
-        let full_path = workspace.root().join(&change.path);
-        let in_project = full_path.strip_prefix(workspace.project()).unwrap_or(&change.path);
-        if !setting.workflow.policy.allows_file(in_project)
-            && let Some(fault) = fault_of(setting, workspace, base, tree, &change).await?
+    for change in changes_to_judge(setting, workspace, base, tree).await? {
+        let mut fault = fault_of_file(workspace, base, tree, &change).await?;
+        // A file that the user has made is not the agent's to remove.
+        if fault.is_some()
+            && workspace.root() == setting.workspace.root()
+            && desk.user_work.lock().await.is_users_new_file(&change.path)
         {
-            faults.push((change.path, fault));
+            fault = None;
+        }
+        if fault.is_none() {
+            // The base may hold the user's uncommitted `.env`, and what is only there is still a secret.
+            let file_before = format!("{base}:{}", change.path.display());
+            let known = [start.map_or(&base.0, |start| &start.0), &file_before];
+            fault = new_secret_in(setting, workspace, &known.map(String::as_str), &change.path).await;
+        }
+        faults.extend(fault.map(|fault| (change.path, fault)));
+    }
+    // Nor is one that came with a merge.
+    if let Some(start) = start.filter(|_| !faults.is_empty()) {
+        let users_tips = desk.user_work.lock().await.users_other_tips();
+        for commit in workspace.commits_taken_in(start, &users_tips).await?.commits {
+            let differing = workspace.changed_paths(&workspace.tree_of(&commit).await?, tree).await?;
+            faults.retain(|(path, _)| differing.contains(path));
         }
     }
-    if faults.is_empty() {
-        return Ok(None);
-    }
-    // Neither the user's own files nor those that came with a merge are the agent's to remove.
-    let users_tips = {
-        let user_work = desk.user_work.lock().await;
-        faults.retain(|(path, _)| {
-            workspace.root() != setting.workspace.root() || !user_work.is_users_new_file(path)
-        });
-        user_work.users_other_tips()
-    };
-    let merged = match start {
-        Some(start) => workspace.commits_taken_in(start, &users_tips).await?.0,
-        None => Vec::new(),
-    };
-    for commit in merged {
-        let differing = workspace.changed_paths(&workspace.tree_of(&commit).await?, tree).await?;
-        faults.retain(|(path, _)| differing.contains(path));
-    }
-    let named = Vec::from_iter(faults.iter().map(|(path, fault)| format!("{} {fault}", path.display())));
-    let cure =
-        "remove that from the work; only the user can allow it, by adding the path to `policy.allow_files`";
-    let summary = format!("{}; {cure}", text::some_of(&named, FILES_NAMED));
+    let named = in_words(setting, &faults);
+    let cure = "delete a new file that is named here, and take a secret out of its file; only the user can allow one, by \
+                adding the path to `policy.allow_files`";
     let result = CheckResult { name: NAME.to_owned(), ..CheckResult::default() };
-    Ok((!named.is_empty()).then(|| result.failing(summary, &named.join("\n"))))
+    Ok((!faults.is_empty()).then(|| result.failing(format!("{named}; {cure}"), &named)))
 }
 
-/// What is wrong with a file that the work has added or changed, in words that follow its path.
-async fn fault_of(
+/// Refuses to start a run that would commit `tree`, if the user's own changes since `head` hold a secret.
+pub async fn refuse_uncommitted_secrets(
     setting: &Setting,
+    head: &Commit,
+    tree: &Tree,
+) -> Result<(), Refusal> {
+    let (workspace, mut faults) = (&setting.workspace, Vec::new());
+    let committed = workspace.tree_of(head).await?;
+    for Change { path, .. } in changes_to_judge(setting, workspace, &committed, tree).await? {
+        faults.extend(new_secret_in(setting, workspace, &[&head.0], &path).await.map(|fault| (path, fault)));
+    }
+    if faults.is_empty() {
+        return Ok(());
+    }
+    let cause = format!(
+        "your uncommitted changes would go onto the run's branch, and {}",
+        in_words(setting, &faults)
+    );
+    Err(Refusal::obstacle(
+        cause,
+        "take the secret out, leave out --allow-dirty, or name the file in `policy.allow_files`",
+    ))
+}
+
+fn in_words(setting: &Setting, faults: &[(PathBuf, String)]) -> String {
+    let named = Vec::from_iter(faults.iter().map(|(path, fault)| format!("{} {fault}", path.display())));
+    setting.secrets.redact(&text::some_of(&named, FILES_NAMED)).into_owned()
+}
+
+async fn changes_to_judge(
+    setting: &Setting,
+    workspace: &Workspace,
+    base: &Tree,
+    tree: &Tree,
+) -> Result<Vec<Change>, Trouble> {
+    let is_allowed = |path: &Path| {
+        setting.workflow.policy.allows_file(path.strip_prefix(workspace.relative_project()).unwrap_or(path))
+    };
+    let mut changes = workspace.changes(base, tree).await?;
+    changes.retain(|change| change.kind != ChangeKind::Deleted && !is_allowed(&change.path));
+    Ok(changes)
+}
+
+/// Why the file itself does not belong in the work, in words that follow its path.
+async fn fault_of_file(
     workspace: &Workspace,
     base: &Tree,
     tree: &Tree,
     Change { kind, path }: &Change,
 ) -> Result<Option<String>, Trouble> {
     let (full_path, is_new) = (workspace.root().join(path), *kind == ChangeKind::Added);
-    let Some(size) = full_path.symlink_metadata().ok().filter(|it| it.is_file()).map(|it| it.len()) else {
-        return Ok(None);
-    };
+    let size = full_path.symlink_metadata().ok().filter(fs::Metadata::is_file).map_or(0, |found| found.len());
+    let mebibytes = size.div_ceil(1 << 20);
     // Of a file in Git LFS, the tree holds only a pointer.
-    if is_new && size > LARGE_BYTES && workspace.size_in(tree, path).await? > LARGE_BYTES {
-        return Ok(Some(format!("is a new file of {} MiB", size.div_ceil(1 << 20))));
+    let is_large = size > LARGE_BYTES && workspace.size_in(tree, path).await? > LARGE_BYTES;
+    let fault = if is_large && is_new {
+        format!("is a new file of {mebibytes} MiB")
+    } else if is_large && workspace.size_in(base, path).await? < size / 10 {
+        format!("has grown to {mebibytes} MiB")
     } else if is_new
         && size > 0
         && (secrets::is_private_by_name(path) || secrets::holds_credentials(&full_path))
     {
-        return Ok(Some("is a new file that looks like credentials".to_owned()));
-    }
-    let bytes = std::fs::read(&full_path).unwrap_or_default();
-    for found in setting.secrets.find_in_work(&String::from_utf8_lossy(&bytes)) {
-        if !workspace.has_committed(&base.0, &found.value).await {
-            return Ok(Some(format!("holds {}", found.name)));
+        "is a new file that looks like credentials".to_owned()
+    } else {
+        return Ok(None);
+    };
+    Ok((!workspace.is_copy_from(base, tree, path).await?).then_some(fault))
+}
+
+/// Says what secret the file, its name or its target holds that none of the git objects `known` does, in words that follow its path.
+async fn new_secret_in(
+    setting: &Setting,
+    workspace: &Workspace,
+    known: &[&str],
+    path: &Path,
+) -> Option<String> {
+    let full_path = workspace.root().join(path);
+    let bytes = match full_path.read_link() {
+        Ok(target) => target.into_os_string().into_encoded_bytes(),
+        Err(_) => fs::read(&full_path).unwrap_or_default(),
+    };
+    let in_name = setting.secrets.find_in_work(&path.to_string_lossy());
+    for found in setting.secrets.find_in_work(&encoding_rs::UTF_8.decode(&bytes).0).into_iter().chain(in_name)
+    {
+        let mut is_known = false;
+        for object in known {
+            is_known = is_known || workspace.has_committed(object, &found.value).await;
+        }
+        if !is_known {
+            return Some(format!("holds {}", found.name));
         }
     }
-    Ok(None)
+    None
 }

@@ -38,8 +38,12 @@ pub async fn prune_evidence(
             continue;
         }
         pruned.push(Pruned { name, was_committed: checkout.is_tracked(&dirs[0]).await? });
-        for dir in dirs.iter().filter(|dir| dir.is_dir() && !how.dry_run) {
-            fs::remove_dir_all(dir).at("remove", dir)?;
+        let [in_project, record] = dirs;
+        if !how.dry_run {
+            evidence::InProject::new(in_project, record.clone()).remove()?;
+            if record.is_dir() {
+                fs::remove_dir_all(&record).at("remove", &record)?;
+            }
         }
     }
     Ok(pruned)

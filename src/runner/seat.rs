@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::elsewhere::PYTHONPATH;
 use super::setting::Setting;
 use super::store;
-use crate::agent::Options;
+use crate::agent::{Cap, Options};
 use crate::backend::Backend;
 use crate::checks::Checker;
 use crate::engine::{NodeId, Run};
@@ -185,12 +185,13 @@ impl Setting {
         };
         variables.extend(self.python_variables(seat, settings.env.get(PYTHONPATH)));
         variables.extend(UserWork::trace_variables(&self.run_dir()));
+        // A turn puts in what is left by then.
         let dollars_left = self.given_budget.or(self.workflow.limits.budget);
-        let has_own_cap = seat.instance.outwards().any(|it| it.phase().budget.is_some());
+        let is_capped = dollars_left.is_some()
+            || self.workflow.limits.budget_tokens.is_some()
+            || seat.instance.outwards().any(|it| it.phase().budget.is_some());
         Options {
-            is_capped: dollars_left.is_some() || has_own_cap || self.workflow.limits.budget_tokens.is_some(),
-            dollars_left,
-            cap_owner: None,
+            cap: is_capped.then_some(Cap { dollars_left, owner: None }),
             default_model: self.default_models.get(&seat.instance.path.without_items()).cloned(),
             program: self.program(&settings.driver),
             isolation: None,

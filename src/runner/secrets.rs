@@ -5,17 +5,17 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::Trouble;
 use super::setting::Setting;
-use super::{Trouble, host};
 use crate::facts::{Action, SessionId};
 use crate::secrets::{self, Secret, SecretHash, Secrets};
 use crate::workflow::Workflow;
 use crate::workspace::Workspace;
-use crate::{agent, disk, journal};
+use crate::{agent, disk, journal, paths};
 
 /// It lies in the run's directory, and is never exported.
 const HASHES_FILE: &str = "secret-hashes.json";
-const FILES_IN_A_COMMAND: usize = 50;
+const FILES_IN_A_CALL: usize = 50;
 
 /// The variables that autopilot has inherited, and those that the workflow sets.
 fn variables(workflow: &Workflow) -> Vec<(String, String)> {
@@ -32,7 +32,7 @@ fn variables(workflow: &Workflow) -> Vec<(String, String)> {
     inherited.chain(written).chain(workflow.source.variables()).collect()
 }
 
-/// Those that can be known without a look at the project.
+/// The secrets that can be known without a look at the project.
 pub fn of_workflow(workflow: &Workflow) -> Arc<Secrets> {
     Arc::new(Secrets::new(&workflow.policy.secrets, variables(workflow)))
 }
@@ -41,17 +41,23 @@ impl Setting {
     /// Completes the run's secrets. It comes before anything of the run is stored or shown.
     pub async fn gather_secrets(&self, checkout: &Workspace) -> Result<(), Trouble> {
         let project = self.workspace.checkout_project();
-        // A password in a URL of a committed workflow is as public as the project.
+        // A password in a URL of a committed workflow is as public as the project, and so is a local test database's.
         for text in self.workflow.source.texts().chain(self.order.inputs.values()) {
-            for password in secrets::url_passwords(text).map(|range| &text[range]) {
-                if checkout.has_committed("HEAD", &format!(":{password}@")).await {
+            for span in secrets::url_passwords(text) {
+                let (password, rest) = (&text[span.clone()], &text[span.end..]);
+                let is_local = pattern!(r"^@(?:localhost|127\.0\.0\.1)\b").is_match(rest);
+                if (is_local && secrets::is_ordinary_word(password))
+                    || checkout.has_committed("HEAD", &format!(":{password}@")).await
+                {
                     self.secrets.note_public(password);
                 }
             }
         }
-        let mut found = Secret::guessed_from(variables(&self.workflow));
-        found.extend(agent::settings_files(&project).iter().flat_map(|file| secrets::secrets_in_file(file)));
-        self.learn_guesses(checkout, found).await;
+        self.learn_guesses(checkout, Secret::guessed_from(variables(&self.workflow))).await;
+        let mut files = agent::settings_files(&project);
+        files.push(checkout.common_dir().join("config"));
+        files.extend(checkout.untracked_or_in_submodules(secrets::is_for_credentials).await?);
+        self.read_secrets_of(&files, checkout).await;
         self.look_for_secrets_in(checkout).await?;
         Ok(self.recall_secrets()?)
     }
@@ -66,30 +72,41 @@ impl Setting {
     /// Takes in the secrets of the files for credentials that a tool call names, wherever those lie. It comes before the
     /// call's result is journaled.
     pub async fn look_for_secrets_named_by(&self, action: &Action, workspace: &Workspace) {
+        // Outside the working tree, any file of settings may be another program's login.
+        let is_wanted = |path: &Path| match path.strip_prefix(workspace.root()) {
+            Ok(_) => {
+                let in_project = path.strip_prefix(workspace.project()).unwrap_or(path);
+                secrets::is_for_credentials(path) && !self.workflow.policy.allows_file(in_project)
+            }
+            Err(_) => secrets::may_hold_secrets(path) && !path.starts_with(workspace.common_dir()),
+        };
         let mut named = match action {
             Action::Read(path) => vec![path.clone()],
             Action::Write(paths) => paths.clone(),
             Action::Command(line) => {
                 let words = line.split(|c: char| c.is_whitespace() || "\"'`;&|<>()=".contains(c));
-                let locate = |word: &str| host::locate(workspace, &word.replacen("$HOME/", "~/", 1));
-                let words = words
-                    .filter(|word| secrets::is_for_credentials(Path::new(word)))
-                    .take(FILES_IN_A_COMMAND);
-                words.flat_map(|word| [workspace.project().join(word), locate(word)]).collect()
+                let locate = |word: &str| match word.strip_prefix("~/").or(word.strip_prefix("$HOME/")) {
+                    Some(rest) => std::env::home_dir().unwrap_or_default().join(rest),
+                    None => paths::tidy(&workspace.project().join(word)),
+                };
+                words.filter(|word| secrets::may_hold_secrets(Path::new(word))).map(locate).collect()
             }
             _ => Vec::new(),
         };
-        let is_allowed = |path: &Path| {
-            path.strip_prefix(workspace.project()).is_ok_and(|it| self.workflow.policy.allows_file(it))
-        };
-        named.retain(|path| secrets::is_for_credentials(path) && !is_allowed(path));
-        named.dedup();
+        named.retain(|path| is_wanted(path));
+        named.truncate(FILES_IN_A_CALL);
         self.read_secrets_of(&named, workspace).await;
     }
 
+    /// A value that the project has committed in such a file, or in a sample of one, is no secret.
     async fn read_secrets_of(&self, files: &[PathBuf], workspace: &Workspace) {
-        self.learn_guesses(workspace, files.iter().flat_map(|file| secrets::secrets_in_file(file)).collect())
-            .await;
+        let mut found = Vec::from_iter(files.iter().flat_map(|file| secrets::secrets_in_file(file)));
+        found.retain(|secret| !self.secrets.knows(&secret.value));
+        let values = Vec::from_iter(found.iter().map(|secret| secret.value.as_str()));
+        for value in workspace.committed_as_settings(&values, files).await {
+            self.secrets.note_public(&value);
+        }
+        self.learn_guesses(workspace, found).await;
     }
 
     /// Takes in more variables that the agent will see.

@@ -14,7 +14,7 @@ use crate::evidence::{self, Evidence, InProject, Report};
 use crate::facts::{Digest, RunId};
 use crate::process::Spawner;
 use crate::secrets::Secrets;
-use crate::workflow::{Source, Workflow};
+use crate::workflow::{EvidenceCommit, Source, Workflow};
 use crate::workspace::{IgnoreRules, Workspace};
 use crate::{journal, text};
 
@@ -44,14 +44,23 @@ fn dir_in_project(checkout: &Workspace, report: &Report) -> Option<PathBuf> {
 }
 
 /// Writes the evidence of a run that nobody is driving, afresh from its journal.
-pub fn write_evidence(checkout: &Workspace, report: &Report) -> Result<(), journal::Error> {
+pub async fn write_evidence(checkout: &Workspace, report: &Report) -> Result<(), journal::Error> {
     let (id, record) = (&report.run_id, checkout.record_dir(&report.run_id));
-    let in_project = dir_in_project(checkout, report).map(|dir| InProject::new(dir, record.clone()));
-    in_project.iter().try_for_each(InProject::collect)?;
-    Evidence::write(&record, &checkout.run_dir(id))?.finish(report)?;
+    let Some(dir) = dir_in_project(checkout, report) else {
+        return Evidence::write(&record, &checkout.run_dir(id))?.finish(report);
+    };
     // What comes back from a cluster is only a copy of what is on the run's branch.
-    let is_on_a_branch = report.commit.is_some() && is_away(checkout, id);
-    Ok(in_project.iter().try_for_each(|it| it.finish(report.evidence_commit, is_on_a_branch))?)
+    let is_on_a_branch = (report.commit.is_some() && is_away(checkout, id))
+        || checkout.is_only_on_another_branch(&dir.join(evidence::SUMMARY)).await;
+    // A file that is put beside a finished summary is the user's, and no part of the record.
+    let has_only_a_summary =
+        record.join(evidence::SUMMARY).exists() && report.evidence_commit != EvidenceCommit::All;
+    let in_project = InProject::new(dir, record.clone());
+    if !has_only_a_summary {
+        in_project.collect()?;
+    }
+    Evidence::write(&record, &checkout.run_dir(id))?.finish(report)?;
+    Ok(in_project.finish(report.evidence_commit, is_on_a_branch)?)
 }
 
 /// Where the evidence is put together that goes onto the run's branch.

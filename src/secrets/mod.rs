@@ -1,5 +1,6 @@
 //! Which values are secret, and their removal from text.
 
+mod assignments;
 mod files;
 mod hashes;
 mod names;
@@ -17,7 +18,7 @@ use serde_json::Value;
 pub use self::files::{is_for_credentials, is_private_by_name, may_hold_secrets, secrets_in_file};
 pub use self::hashes::SecretHash;
 use self::names::SHORTEST_SECRET;
-pub use self::names::{is_ordinary_word, sounds_secret, url_passwords};
+pub use self::names::{is_ordinary_word, mentions_a_secret, url_passwords};
 use crate::text::MASK;
 
 /// Variables that hold a model provider's credentials.
@@ -85,7 +86,7 @@ struct Known {
     forms: BTreeMap<String, String>,
     /// Matches those forms, and the shapes of tokens.
     pattern: Regex,
-    /// The model's, by their variables' names.
+    /// The model's credentials, each with the name of its variable.
     credentials: Vec<(String, String)>,
     /// Values that sound secret, and that the project has committed.
     public: BTreeSet<String>,
@@ -111,7 +112,7 @@ impl Secrets {
         secrets
     }
 
-    /// As for [`Self::new`].
+    /// Takes in the secrets among more `variables`.
     pub fn learn_variables(&self, declared: &[String], variables: Vec<(String, String)>) {
         let mut found = Secret::guessed_from(variables.clone());
         found.retain(|secret| !is_ordinary_word(&secret.value));
@@ -158,7 +159,7 @@ impl Secrets {
         hashes::of(self.known().forms.keys(), salt)
     }
 
-    /// The model's, by their variables' names.
+    /// The model's credentials, each with the name of its variable.
     pub fn credentials(&self) -> Vec<(String, String)> {
         self.known().credentials.clone()
     }
@@ -182,10 +183,11 @@ impl Secrets {
             None if value.starts_with("-----") => Some("a private key".to_owned()),
             None => Some("what looks like an access token".to_owned()),
         };
-        found
-            .into_iter()
-            .filter_map(|value| Some(Secret { name: in_words(value)?, value: value.to_owned() }))
-            .collect()
+        let described = found.into_iter().filter_map(|value| Some((in_words(value)?, value)));
+        let is_real = |password: &&str| known.forms.contains_key(*password) || names::looks_random(password);
+        let passwords = BTreeSet::from_iter(url_passwords(text).map(|span| &text[span]).filter(is_real));
+        let passwords = passwords.into_iter().map(|password| ("the password of a URL".to_owned(), password));
+        described.chain(passwords).map(|(name, value)| Secret { name, value: value.to_owned() }).collect()
     }
 
     fn known(&self) -> RwLockReadGuard<'_, Known> {

@@ -23,6 +23,12 @@ impl Workspace {
         self.git.run(clone.into_iter().chain([to.into()])).await?;
         let root = to.canonicalize().at("open", to)?;
         let (git, git_dir) = (Git::new(&root, Spawner::default()), root.join(".git"));
+        // Git does not share the objects of a shallow repository, and would leave out those that no commit has.
+        let objects = self.common_dir.join("objects");
+        crate::disk::replace(
+            &git_dir.join("objects/info/alternates"),
+            objects.as_os_str().as_encoded_bytes(),
+        )?;
         git.run(["remote", "remove", "origin"]).await?;
         let fetch = ["fetch", "--quiet", "--update-head-ok", "--update-shallow", "--no-recurse-submodules"]
             .map(OsString::from);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{Error, Workspace, git};
+use super::{Error, Workspace};
 use crate::facts::{Commit, RunId, Tree};
 
 impl Workspace {
@@ -29,10 +29,8 @@ impl Workspace {
 
     /// The commit's tree, without the evidence.
     pub async fn tree_of(&self, commit: &Commit) -> Result<Tree, Error> {
-        let listed = self.git.run(["ls-tree", "-r", "-z", "--name-only", &commit.0]).await?;
-        let files = || git::fields(&listed).map(git::path);
-        let evidence = self.evidence_among(files());
-        self.without_files(&commit.0, &Vec::from_iter(files().filter(|path| evidence.hold(path)))).await
+        let evidence = self.evidence_in(commit).await?;
+        self.without_files(&commit.0, &Vec::from_iter(evidence.keys().map(|path| path.as_path()))).await
     }
 
     /// `tree` is the id of a tree or of a commit.

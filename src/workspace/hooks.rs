@@ -84,6 +84,8 @@ impl Workspace {
             git.run(["config".as_ref(), "--add".as_ref(), key.as_ref(), value]).await
         };
         git.run(["config", "core.bare", "false"]).await?;
+        // Without it, a hook that changes its directory would take that for the top of the working tree.
+        set("core.worktree", self.root.as_os_str()).await?;
         let hooks_dir = self.hooks_dir().await?;
         // A later file overrides an earlier one, so these two keys go into one that is included last.
         let overrides = path.join("overrides");
@@ -99,8 +101,13 @@ impl Workspace {
             set("include.path", file.as_os_str()).await?;
         }
 
-        let listing =
-            ["for-each-ref", "--format=update %(refname) %(objectname)", "refs/heads", "refs/remotes"];
+        let listing = [
+            "for-each-ref",
+            "--format=update %(refname) %(objectname)",
+            "refs/heads",
+            "refs/remotes",
+            "refs/tags",
+        ];
         git.feed(["update-ref", "--stdin"], &self.git.run(listing).await?).await?;
         if let Some((first, merged)) = parents.all.split_first() {
             git.run(["update-ref", "HEAD", &first.0]).await?;
@@ -134,10 +141,11 @@ impl HookRepository {
         Ok(super::git::fields(&listed).map(|name| super::git::path(name).to_owned()).collect())
     }
 
-    /// The message as the hooks have left it.
-    pub fn message(&self) -> Result<String, Error> {
+    /// The message as the hooks have left it, tidied as `git commit` does.
+    pub async fn message(&self) -> Result<String, Error> {
         let path = self.dir.path().join("COMMIT_EDITMSG");
-        Ok(text::read(&path).at("read", &path)?)
+        let written = text::read(&path).at("read", &path)?;
+        Ok(String::from_utf8_lossy(&self.git.feed(["stripspace"], written.as_bytes()).await?).into_owned())
     }
 
     /// For the hook that runs after the commit.

@@ -1,5 +1,6 @@
 //! Files that are on this machine and in no commit, and whether a text is in a commit.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
@@ -36,6 +37,46 @@ impl Workspace {
         Ok(files)
     }
 
+    /// The files whose names are `wanted` among the untracked ones, and near the top of each submodule.
+    pub async fn untracked_or_in_submodules(
+        &self,
+        wanted: impl Fn(&Path) -> bool,
+    ) -> Result<Vec<PathBuf>, Error> {
+        let mut files = Vec::from_iter(self.untracked().await?.iter().map(|path| self.root.join(path)));
+        let modules = crate::text::read(&self.root.join(".gitmodules")).unwrap_or_default();
+        for (_, [dir]) in
+            pattern!(r"(?m)^\s*path\s*=\s*(.+?)\s*$").captures_iter(&modules).map(|it| it.extract())
+        {
+            let entries = WalkDir::new(self.root.join(dir)).max_depth(2).into_iter().flatten();
+            files.extend(entries.map(walkdir::DirEntry::into_path));
+        }
+        files.retain(|path| wanted(path));
+        Ok(files)
+    }
+
+    /// Those of `values` that HEAD holds in one of `files`, in a `.env` of any kind, or in a Compose file.
+    pub async fn committed_as_settings(&self, values: &[&str], files: &[PathBuf]) -> Vec<String> {
+        let one_line = Vec::from_iter(values.iter().copied().filter(|value| !value.contains('\n')));
+        if one_line.is_empty() {
+            return Vec::new();
+        }
+        let own = files.iter().filter_map(|file| file.strip_prefix(&self.root).ok());
+        let places = own
+            .map(|path| format!(":(literal){}", path.display()))
+            .chain(["*.env*", "*compose*.y*ml"].map(String::from));
+        let question =
+            ["grep", "-h", "--only-matching", "--no-color", "--fixed-strings", "-f", "-", "HEAD", "--"];
+        let question = question.map(String::from).into_iter().chain(places);
+        let found = self.git.without_literal_paths().feed(question, one_line.join("\n").as_bytes()).await;
+        String::from_utf8_lossy(&found.unwrap_or_default()).lines().map(str::to_owned).collect()
+    }
+
+    /// Whether `base` has, under any name, the content that `path` has in `tree`.
+    pub async fn is_copy_from(&self, base: &Tree, tree: &Tree, path: &Path) -> Result<bool, Error> {
+        let id = self.git.line(["rev-parse".into(), name_in(tree, path)]).await?;
+        Ok(self.git.line(["ls-tree", "-r", &base.0]).await?.contains(&id))
+    }
+
     /// Whether a file of the commit or the tree `name` holds each line of `text`.
     pub async fn has_committed(&self, name: &str, text: &str) -> bool {
         for line in text.lines().map(str::trim).filter(|line| !line.is_empty()) {
@@ -55,8 +96,15 @@ impl Workspace {
     }
 
     pub async fn size_in(&self, tree: &Tree, path: &Path) -> Result<u64, Error> {
-        let mut name = std::ffi::OsString::from(format!("{tree}:"));
-        name.push(path);
-        Ok(self.git.line(["cat-file".into(), "-s".into(), name]).await?.parse().unwrap_or_default())
+        Ok(self
+            .git
+            .line(["cat-file".into(), "-s".into(), name_in(tree, path)])
+            .await?
+            .parse()
+            .unwrap_or_default())
     }
+}
+
+fn name_in(tree: &Tree, path: &Path) -> OsString {
+    OsString::from_iter([format!("{tree}:").as_ref(), path.as_os_str()])
 }

@@ -21,6 +21,13 @@ pub struct Parents {
     pub newer_base: Option<Commit>,
 }
 
+/// The newest commits of other people's that HEAD has gained since the run began.
+#[derive(Default)]
+pub struct TakenIn {
+    pub commits: Vec<Commit>,
+    by_a_merge: bool,
+}
+
 impl Workspace {
     /// The tip of the run's branch, if the run may add a commit to it: the tip is as the run made it, and the branch is
     /// not checked out.
@@ -52,15 +59,15 @@ impl Workspace {
         let mut parents =
             Parents { all: Vec::from_iter(tip.clone().or(start.cloned())), tip, newer_base: None };
         let Some((start, first)) = start.zip(parents.all.first().cloned()) else { return Ok(parents) };
-        let (taken_in, is_merge) = self.commits_taken_in(start, users_tips).await?;
-        for commit in taken_in {
+        let taken_in = self.commits_taken_in(start, users_tips).await?;
+        for commit in taken_in.commits {
             let follows_start = self.is_ancestor(&start.0, &commit.0).await;
             if follows_start {
                 parents.newer_base = Some(commit.clone());
             }
             if self.is_ancestor(&commit.0, &first.0).await {
                 continue;
-            } else if is_merge || (follows_start && parents.tip.is_some()) {
+            } else if taken_in.by_a_merge || (follows_start && parents.tip.is_some()) {
                 parents.all.push(commit);
             } else if follows_start {
                 parents.all = vec![commit];
@@ -69,17 +76,12 @@ impl Workspace {
         Ok(parents)
     }
 
-    /// The newest commits of other people's that HEAD has gained since `start`, and whether a merge has brought them.
-    pub async fn commits_taken_in(
-        &self,
-        start: &Commit,
-        users_tips: &[String],
-    ) -> Result<(Vec<Commit>, bool), Error> {
+    pub async fn commits_taken_in(&self, start: &Commit, users_tips: &[String]) -> Result<TakenIn, Error> {
         let unfinished_merge = fs::read_to_string(self.git_dir.join("MERGE_HEAD")).unwrap_or_default();
         let head = self.commit_named("HEAD").await;
         let heads = Vec::from_iter(head.iter().map(|it| it.0.as_str()).chain(unfinished_merge.lines()));
         if heads == [start.0.as_str()] {
-            return Ok((Vec::new(), false));
+            return Ok(TakenIn::default());
         }
         // The agent can't have committed to a branch that the user has checked out elsewhere.
         let branches =
@@ -90,37 +92,46 @@ impl Workspace {
             .lines()
             .filter_map(|line| line.split_once(' '))
             .filter(|(_, dir)| is_users(dir.as_ref()));
-        let excluded =
+        let not_the_agents =
             users_tips.iter().map(String::as_str).chain(in_use.map(|(tip, _)| tip)).chain([&*start.0]);
-        let excluded = excluded.map(|tip| format!("^{tip}\n"));
-        let revisions: String = heads.iter().map(|head| format!("{head}\n")).chain(excluded).collect();
+        let exclusions = not_the_agents.map(|tip| format!("^{tip}\n"));
+        let revisions: String = heads.iter().map(|head| format!("{head}\n")).chain(exclusions).collect();
         let question = ["rev-list", "--parents", "--ignore-missing", "--stdin", "--not", "--remotes"];
-        let listed = self.git.feed(question, revisions.as_bytes()).await?;
-        let listed = String::from_utf8_lossy(&listed);
-        let agents_own = BTreeSet::from_iter(listed.lines().filter_map(|line| line.split(' ').next()));
-        let is_merge = !unfinished_merge.is_empty() || listed.lines().any(|line| line.split(' ').count() > 2);
-        let others = listed.split_whitespace().chain(heads).filter(|commit| !agents_own.contains(commit));
-        let newest = ["merge-base", "--independent", &start.0].into_iter().chain(BTreeSet::from_iter(others));
-        let newest = self.git.line(newest).await?;
-        let taken_in =
+        // Each line has a commit of the agent's, and then its parents.
+        let history =
+            String::from_utf8_lossy(&self.git.feed(question, revisions.as_bytes()).await?).into_owned();
+        let agents_own = BTreeSet::from_iter(history.lines().filter_map(|line| line.split(' ').next()));
+        let by_a_merge =
+            !unfinished_merge.is_empty() || history.lines().any(|line| line.split(' ').count() > 2);
+        let others = history.split_whitespace().chain(heads).filter(|commit| !agents_own.contains(commit));
+        let which_are_newest =
+            ["merge-base", "--independent", &start.0].into_iter().chain(BTreeSet::from_iter(others));
+        let newest = self.git.line(which_are_newest).await?;
+        let commits =
             newest.lines().filter(|commit| *commit != start.0).map(|commit| Commit(commit.to_owned()));
-        Ok((taken_in.collect(), is_merge))
+        Ok(TakenIn { commits: commits.collect(), by_a_merge })
     }
 
-    /// `tree` with the evidence that its parents hold, as a tree of git's.
+    /// `tree` with the evidence that its parents hold. As in a merge, what one of them has removed stays removed.
     pub async fn with_evidence_of(&self, tree: &Tree, parents: &Parents) -> Result<Tree, Error> {
+        let Some((first, merged)) = parents.all.split_first() else { return Ok(tree.clone()) };
+        let mut kept = self.evidence_in(first).await?;
+        for parent in merged {
+            let mut theirs = self.evidence_in(parent).await?;
+            if let Ok(common) = self.git.line(["merge-base", &first.0, &parent.0]).await {
+                for path in self.evidence_in(&Commit(common)).await?.into_keys() {
+                    if !kept.contains_key(&path) || !theirs.contains_key(&path) {
+                        kept.remove(&path);
+                        theirs.remove(&path);
+                    }
+                }
+            }
+            kept.extend(theirs);
+        }
         let (_scratch, git) = self.scratch_index(None)?;
         git.run(["read-tree", &tree.0]).await?;
-        for parent in &parents.all {
-            let listed = git.run(["ls-tree", "-r", "-z", &parent.0]).await?;
-            let entries = Vec::from_iter(git::fields(&listed).filter_map(|entry| {
-                Some((entry, git::path(entry.splitn(2, |&byte| byte == b'\t').nth(1)?)))
-            }));
-            let evidence = self.evidence_among(entries.iter().map(|(_, path)| *path));
-            let kept = entries.iter().filter(|(_, path)| evidence.hold(path));
-            let kept: Vec<u8> = kept.flat_map(|(entry, _)| [entry, &b"\0"[..]].concat()).collect();
-            git.feed(["update-index", "-z", "--index-info"], &kept).await?;
-        }
+        let entries = Vec::from_iter(kept.into_values().flat_map(|entry| entry.into_iter().chain([0])));
+        git.feed(["update-index", "-z", "--index-info"], &entries).await?;
         Ok(Tree(git.line(["write-tree"]).await?))
     }
 

@@ -107,8 +107,8 @@ impl Workspace {
             Ok((git, changed))
         };
         let (output, (git, changed)) = tokio::try_join!(list, compare)?;
-        let evidence =
-            self.evidence_among(git::fields(&output).filter_map(|entry| entry.get(2..)).map(git::path));
+        let files = Vec::from_iter(git::fields(&output).filter_map(|entry| entry.get(2..)).map(git::path));
+        let evidence = self.evidence_among(files, None).await?;
         let listing = self.sort_listing(&output, by_products, &evidence);
         Self::build(&git, listing, &Vec::from_iter(git::fields(&changed)), &evidence).await
     }
@@ -128,9 +128,9 @@ impl Workspace {
             && listing.skipped.is_empty()
             && changed.chunks(2).all(|it| it[0] == b"M")
         {
-            listing
-                .untracked
-                .extend(changed.chunks_exact(2).map(|it| git::path(it[1])).filter(|it| !evidence.hold(it)));
+            listing.untracked.extend(
+                changed.chunks_exact(2).map(|it| git::path(it[1])).filter(|it| !evidence.contain(it)),
+            );
         } else {
             git.run(["add", "--update", "--sparse"]).await?;
         }
@@ -152,10 +152,10 @@ impl Workspace {
         for (tag, name) in git::fields(output).filter_map(|entry| Some((entry[0], entry.get(2..)?))) {
             let path = git::path(name);
             match tag {
-                b'?' if evidence.hold(path) || by_products.holds(path) || left_out.contains(path) => {}
+                b'?' if evidence.contain(path) || by_products.holds(path) || left_out.contains(path) => {}
                 b'?' if name.ends_with(b"/") => listing.repositories.push(path),
                 b'?' => listing.untracked.push(path),
-                _ if evidence.hold(path) => listing.evidence.push(path),
+                _ if evidence.contain(path) => listing.evidence.push(path),
                 _ => {
                     if tag.is_ascii_lowercase() {
                         listing.assumed.push(path);

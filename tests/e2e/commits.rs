@@ -24,6 +24,10 @@ fn the_message_is_the_agents_own_or_else_comes_from_the_goal_and_its_last_words(
             "Leap years are wrong\n\nCenturies now need a factor of 400.\n\nFixes #12",
         ),
         (
+            "<commit_message>\nMend centuries, which are leap years only if their number can be divided by 400\n</commit_message>",
+            "Mend centuries, which are leap years only if their number can be divided by 400\n\nFixes #12",
+        ),
+        (
             "Done.\n<commit_message>\nMend centuries\n\n$(id) `id`\n</commit_message>",
             "Mend centuries\n\n$(id) `id`\n\nFixes #12",
         ),
@@ -72,6 +76,7 @@ fn a_hook_that_rejects_the_work_or_its_message_sends_it_back_to_the_agent() {
         with_hook(site, "commit-msg", "grep -q '^feat: ' \"$1\" || { echo 'start with feat:'; exit 1; }");
     site.autopilot(IN_WORKTREE).exits(0).says("the git hooks refused the commit: exit 1: +TODO");
     assert_has(&site.conversation(), "start with feat:");
+    assert_has(&site.conversation(), "The commit's message was:");
     assert_eq!(
         (commit(&site, "%s"), site.sh("git show autopilot/r1:new")),
         ("feat: add a file".into(), "done".into())
@@ -97,7 +102,7 @@ fn what_a_hook_changes_is_checked_before_it_is_committed() {
 }
 
 #[test]
-fn a_hook_that_is_never_content_ends_the_run_with_no_commit() {
+fn a_hook_that_always_fails_ends_the_run_with_no_commit() {
     let no_agent = "[[phase]]\nname = 'work'\nrun = 'touch new'".to_owned();
     for (workflow, code, reason) in
         [(shell_agent("", "touch new", ""), 4, "STALLED_SAME_BLOCKER"), (no_agent, 1, "COMMIT_REFUSED")]
@@ -121,7 +126,7 @@ fn hooks_that_only_the_checkout_has_installed_still_run_and_are_confined() {
 }
 
 #[test]
-fn the_commit_is_signed_if_the_user_signs_and_a_key_that_does_not_work_costs_nothing() {
+fn the_commit_is_signed_if_the_user_signs_and_a_broken_key_is_refused_before_the_work() {
     let site = Site::new(&shell_agent("", "touch new $SITE/worked", ""));
     site.sh(
         "git config commit.gpgsign true; git config gpg.format ssh; git config user.signingkey $SITE/key",
@@ -173,4 +178,41 @@ fn the_pull_requests_body_explains_the_change_and_lists_every_new_file() {
         assert_has(&body, &format!("\n- {number}\n"));
         assert_has(&site.read("../report"), &format!("\n- added {number}\n"));
     }
+}
+
+#[test]
+fn the_agents_trailers_stay_trailers() {
+    let trailer = format!("Co-authored-by: {} <sample@localhost>", "Sample ".repeat(9).trim());
+    let site = Site::new(&shell_agent("", "touch new; cat $SITE/said", ""));
+    site.write("../said", format!("<commit_message>\nAdd\n\nWhy.\n\n{trailer}\n</commit_message>"));
+    site.autopilot(IN_WORKTREE).exits(0);
+    assert_has(&commit(&site, "%(trailers)"), &format!("{trailer}\nAutopilot-run: r1"));
+}
+
+#[test]
+fn a_repair_for_a_hook_does_not_become_the_commits_body() {
+    let agent = "if test -e new; then echo done > new; echo I have removed the TODO.; else echo TODO > new; echo The file is needed now.; fi";
+    let site = with_hook(Site::new(&shell_agent("", agent, "")), "pre-commit", "! grep TODO new");
+    site.autopilot(IN_WORKTREE).exits(0);
+    assert_has(&commit(&site, "%b"), "The file is needed now.");
+}
+
+#[test]
+fn a_hook_sees_tags_and_the_checkouts_npm_programs_and_may_change_its_directory() {
+    let hook = "cd web; lint > $SITE/seen; git describe --tags --abbrev=0 >> $SITE/seen; git diff --cached --name-only -- a.js >> $SITE/seen; git add a.js";
+    let site = with_hook(Site::new(&shell_agent("", "mkdir web; touch web/a.js", "")), "pre-commit", hook);
+    site.write("../lint", "#!/bin/sh\necho linted\n");
+    site.sh("git tag v1; echo node_modules >> .git/info/exclude; install -D ../lint node_modules/.bin/lint");
+    site.autopilot(IN_WORKTREE).exits(0);
+    assert_eq!(site.read("../seen"), "linted\nv1\nweb/a.js\n");
+}
+
+#[test]
+fn evidence_that_a_merged_branch_has_pruned_stays_pruned() {
+    let own = "touch new; git add new; git commit -qm own; git merge -q --no-edit pruned";
+    let site = Site::new(&shell_agent("", own, ""));
+    site.sh("mkdir -p e2e-evidence/old e2e-evidence/kept; touch e2e-evidence/{old,kept}/summary.txt; git add -A; git commit -qm old
+             git switch -qc pruned; git rm -qr e2e-evidence/old; git commit -qm pruned; git switch -q main");
+    site.autopilot(IN_WORKTREE).exits(0);
+    assert_eq!(site.sh("git diff --name-only pruned autopilot/r1"), "e2e-evidence/r1/summary.txt\nnew");
 }

@@ -162,6 +162,10 @@ fn a_cap_fails_closed_when_the_clis_report_of_its_spend_changes_shape() {
     site.run().exits(5).says("COST_UNKNOWN");
     assert_eq!((site.requests().len(), cost(&site.report())), (2, 0.6));
 
+    let subagent = format!("[[turn]]\nsubagent = 'Look'\nsteps = [{}]", [COSTLY; 20].join(","));
+    let site = site.script(&(work(&format!("{{ {DELEGATE} }}")) + &subagent));
+    site.autopilot("run --run-id r2").exits(5).says("COST_UNKNOWN").says("$0.30");
+
     changed(&one_phase(MODEL, ""), "s/model_usage/by_model/").run().exits(0);
 }
 

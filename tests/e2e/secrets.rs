@@ -131,7 +131,7 @@ fn a_new_file_that_is_private_or_large_fails_the_attempt_until_it_is_removed_or_
     site.autopilot("run --run-id r1 --worktree").exits(1).says("dump.sql is a new file of 29 MiB");
     assert_has(
         &site.conversation(),
-        ".env.local is a new file that looks like credentials, deploy holds a private key, dump.sql is a new file of 29 MiB; remove",
+        ".env.local is a new file that looks like credentials, deploy holds a private key, dump.sql is a new file of 29 MiB; delete",
     );
     site.write("autopilot.toml", one_phase("policy.allow_files = ['*.sql']", "attempts = 2"));
     site.autopilot("resume --reload").exits(0);
@@ -154,4 +154,55 @@ fn the_users_untracked_credentials_and_large_files_reach_neither_a_branch_nor_th
         assert!(site.sh("du -sk .git | cut -f1").parse::<u32>().unwrap() < 5000);
         assert_has(&site.read(".env"), IN_FILE);
     }
+}
+
+#[test]
+fn a_secret_is_kept_out_of_the_work_wherever_it_came_from_and_wherever_it_is_put() {
+    let in_submodule = "git init -q ../api; cd ../api; echo .env > .gitignore; git add -A; git commit -qm a; cd ../project
+        git -c protocol.file.allow=always submodule -q add ../api; git commit -qm api; echo API_TOKEN=$S > api/.env";
+    for (planted, used) in [
+        ("echo DB_PASSWORD=$S > .env", "echo $S > conf"),
+        (in_submodule, "echo $S > conf"),
+        ("git remote add origin https://me:$S@example.invalid/a", "git remote get-url origin > conf"),
+        ("echo DB_PASSWORD=$S > .env; echo mine > conf", "echo $S >> conf"),
+        ("echo DB_PASSWORD=$S > .env", "echo $S | iconv -t utf-16 > conf"),
+        ("echo DB_PASSWORD=$S > .env", "ln -s $S conf"),
+        ("echo DB_PASSWORD=$S > .env", "touch conf-$S"),
+    ] {
+        let site = Site::new(&shell_agent("", used, "attempts = 1")).env("S", IN_FILE);
+        site.sh(planted);
+        site.run().exits(1).says("check `files`: conf").never_says(IN_FILE);
+    }
+}
+
+#[test]
+fn a_secret_in_the_users_own_edit_is_not_taken_onto_a_branch() {
+    let site = with_secrets(Site::new(&shell_agent("", "touch new", "")));
+    site.sh(&format!("echo {IN_FILE} >> README.md"));
+    site.autopilot("run --worktree --allow-dirty").exits(3).says("README.md holds the value of DB_PASSWORD");
+}
+
+#[test]
+fn files_that_are_only_moved_and_settings_that_only_sound_secret_get_through() {
+    let line =
+        "mkdir assets; git mv model.bin test.p12 assets; echo Dev_Pass_123 86400000 > notes; cat notes";
+    let site = Site::new(&shell_agent("", line, "attempts = 1"));
+    site.sh("head -c 6000000 /dev/zero > model.bin; echo x > test.p12; echo .env > .gitignore
+             printf 'DB_PASSWORD=Dev_Pass_123\\n' | tee .env > .env.example; echo TOKEN_EXPIRES_IN=86400000 >> .env
+             git add -A; git commit -qm more");
+    site.run().exits(0).never_says("redacted");
+    assert_has(&site.read("e2e-evidence/r1/report.md"), "Dev_Pass_123 86400000");
+}
+
+#[test]
+fn a_secret_that_is_learned_after_it_was_quoted_reaches_no_commit_and_no_pull_request() {
+    let later = "[[phase]]\nname = 'later'\nrun = 'echo \"DB_PASSWORD=$S\" > .env'\n[[phase]]\nname = 'ship'\npublish = true";
+    let site =
+        Site::new(&(shell_agent("evidence.commit = 'all'", "echo \"I have tried $S here\"", "") + later));
+    let site = site.env("S", "Tr0ub_4d&or*Zq77");
+    site.sh("echo .env > .gitignore; git add -A; git commit -qm ignore");
+    site.run().exits(0);
+    let published = site.sh("git log -p autopilot/r1; cat .git/autopilot/runs/r1/pull-request.md");
+    assert_has(&published, "I have tried [redacted] here");
+    assert_lacks(&published, "Zq77");
 }

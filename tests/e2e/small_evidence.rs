@@ -203,11 +203,12 @@ fn a_crates_package_holds_no_evidence() {
 fn another_directory_of_the_same_name_is_part_of_the_work() {
     let site =
         Site::new(&shell_agent("", "echo mended > src/e2e-evidence/x.py; touch src/e2e-evidence/new.py", ""));
-    site.sh("mkdir -p src/e2e-evidence; touch src/e2e-evidence/x.py; git add -A; git commit -qm x");
+    // Beside the file are a summary of the user's own, and that of another project's run.
+    site.sh("mkdir -p src/e2e-evidence/login; touch src/e2e-evidence/{x.py,login/summary.txt}; (cd src; cp ../autopilot.toml .; $AUTOPILOT run --workflow verify --set test=true --run-id other); git add -A; git commit -qm x");
     site.autopilot("run --run-id r1 --worktree")
         .exits(0)
         .says("src/e2e-evidence/new.py, src/e2e-evidence/x.py");
-    site.sh("git merge -q autopilot/r1; $AUTOPILOT gate; grep -q mended src/e2e-evidence/x.py; echo >> src/e2e-evidence/x.py");
+    site.sh("git merge -q autopilot/r1; test -s src/e2e-evidence/other/summary.txt; git rm -qr src/e2e-evidence/other; $AUTOPILOT gate; grep -q mended src/e2e-evidence/x.py; echo >> src/e2e-evidence/x.py");
     site.autopilot("gate").exits(1).says("They differ in: src/e2e-evidence/x.py");
 }
 
@@ -250,5 +251,34 @@ fn clean_prunes_old_evidence_when_asked_and_keeps_what_proves_the_checkout() {
         site.sh("git status --short; ls .git/autopilot/evidence"),
         " D e2e-evidence/old/summary.txt\nnew"
     );
-    site.sh("$AUTOPILOT gate; $AUTOPILOT clean --evidence new; test $(ls e2e-evidence) = mine");
+    site.sh("touch e2e-evidence/new/my-notes; $AUTOPILOT gate; $AUTOPILOT clean --evidence new");
+    assert_eq!(
+        site.sh("cd e2e-evidence; find . ! -type d | sort; ls"),
+        "./mine/notes\n./new/my-notes\nmine\nnew"
+    );
+}
+
+#[test]
+fn a_finished_run_leaves_no_link_that_a_packager_would_follow_into_the_record() {
+    let site = Site::new(&shell_agent("", "touch new", ""));
+    site.run().exits(0);
+    site.sh("touch e2e-evidence/r1/mine; $AUTOPILOT report; test -s e2e-evidence/r1/work/report.json -a ! -L e2e-evidence/r1/mine");
+    assert_eq!(site.sh("find e2e-evidence -type l ! -xtype f"), "");
+}
+
+#[test]
+fn the_links_that_stay_behind_on_another_branch_are_no_evidence_and_do_not_block_the_way_back() {
+    let site = Site::new(&shell_agent("", "touch new", ""));
+    site.sh("git switch -qc feature; $AUTOPILOT run --run-id r1; git add -A; git commit -qm new; git switch -q main");
+    site.autopilot("gate").exits(1).says("there is no evidence");
+    site.sh("$AUTOPILOT report r1; git switch -q feature; $AUTOPILOT gate");
+}
+
+#[test]
+fn the_gate_compares_tests_with_the_base_in_a_shallow_clone() {
+    let site = Site::calc().script(&work(&bash_steps(&[FIX])));
+    site.sh("edit 's/verdict = true//' autopilot.toml; git commit -qam first; git commit -q --allow-empty -m second");
+    site.autopilot("run --run-id r1 --worktree").exits(0);
+    site.sh("git clone -q --depth 2 --no-single-branch -b autopilot/r1 file://$PWD ../clone; cd ../clone
+             $AUTOPILOT gate --rerun --base origin/main --allow-rehearsal");
 }

@@ -187,7 +187,11 @@ fn arguments(options: &Options, opening: &Opening) -> Vec<String> {
         ("disallowedTools", Some(withheld.join(","))),
         (
             "max-budget-usd",
-            options.dollars_left.map(|left| format!("{:.2}", f64::from(left) + BACKSTOP_MARGIN_USD)),
+            options
+                .cap
+                .as_ref()
+                .and_then(|cap| cap.dollars_left)
+                .map(|left| format!("{:.2}", f64::from(left) + BACKSTOP_MARGIN_USD)),
         ),
     ];
     let mut switches = vec!["--verbose", "--include-partial-messages"];

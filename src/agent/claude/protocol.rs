@@ -30,8 +30,8 @@ pub struct Protocol {
     /// Whether the model has answered since the last reading of the meter was asked for.
     unread_spend: bool,
     readings: BTreeSet<String>,
-    /// How many responses since the last result have had tokens to pay for.
-    responses: u32,
+    /// The ids of the responses since the last result that have had tokens to pay for, those of subagents included.
+    responses: BTreeSet<String>,
     /// Whether the CLI has reached the limit that it was started with, and so fails every further prompt.
     pub is_at_its_own_limit: bool,
     /// Whether the last word on the subscription was that its use is paid for.
@@ -67,7 +67,7 @@ impl Protocol {
             denied: BTreeSet::new(),
             unread_spend: false,
             readings: BTreeSet::new(),
-            responses: 0,
+            responses: BTreeSet::new(),
             is_at_its_own_limit: false,
             is_in_overage: false,
             held: Vec::new(),
@@ -236,8 +236,8 @@ impl Protocol {
             self.spent(usage);
         }
         // The first response may not have been booked yet when it is asked after.
-        let is_stuck = self.responses > 1 && !self.meter.has_moved();
-        if self.options.is_capped
+        let is_stuck = self.responses.len() > 1 && !self.meter.has_moved();
+        if self.options.cap.is_some()
             && (!is_readable || is_stuck)
             && let Some(turn) = self.turn.as_mut().filter(|turn| turn.fault.is_none())
         {
@@ -286,9 +286,6 @@ impl Protocol {
                 self.streaming = frame["parent_tool_use_id"].is_null();
                 self.outputs.push_back(Output::Responding);
             }
-            (Some("message_delta"), _) => {
-                self.responses += u32::from(event["usage"]["output_tokens"].as_u64() > Some(0))
-            }
             (Some("message_stop"), _) => {
                 (self.unread_spend, self.streaming) = (true, false);
                 self.read_meter();
@@ -307,6 +304,9 @@ impl Protocol {
         }
         frame["message"]["content"].as_array().into_iter().flatten().for_each(|block| self.on_block(block));
         self.unread_spend |= kind == "assistant";
+        if kind == "assistant" && frame["message"]["usage"]["output_tokens"].as_u64() > Some(0) {
+            self.responses.extend(text(&frame["message"]["id"]));
+        }
         let Some(turn) = &mut self.turn else { return };
         match (kind, frame["subtype"].as_str().unwrap_or_default()) {
             ("assistant", _) if frame["parent_tool_use_id"].is_null() => {
@@ -398,7 +398,7 @@ impl Protocol {
         }
         self.is_at_its_own_limit |= result["terminal_reason"] == BUDGET_EXHAUSTED;
         let usage = self.meter.settle(result);
-        self.responses = 0;
+        self.responses.clear();
         self.spent(usage);
         // The CLI also lists a call that was waiting for permission when we stopped the turn.
         let is_stopping = self.turn.as_ref().is_some_and(|turn| turn.stopping);

@@ -28,7 +28,7 @@ impl Session {
         readiness.warnings.extend(
             missing.map(|skill| format!("the agent names a skill `{skill}`, which is not installed")),
         );
-        if self.options.is_capped {
+        if self.options.cap.is_some() {
             let reading = timeout(limit, self.ask(meter::request())).await.ok().and_then(Result::ok);
             let cure = "install a version of Claude Code that this autopilot knows, or upgrade autopilot";
             let is_readable = reading.is_some_and(|reading| meter::is_readable(&reading));

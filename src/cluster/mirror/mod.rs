@@ -155,7 +155,7 @@ impl Mirror {
             ));
         }
         if (is_new || !dir.exists()) && !self.checkout.is_tracked(&dir).await? {
-            store::write_evidence(&self.checkout, &report)?;
+            store::write_evidence(&self.checkout, &report).await?;
         }
         open.marker.brought.clone_from(&open.replica.base);
         open.note(open.replica.base.clone()).map(|()| warning)

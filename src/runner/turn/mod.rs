@@ -15,7 +15,7 @@ use super::checking::Plan;
 use super::job::{Desk, Done, Message};
 use super::sessions::Sessions;
 use super::{Trouble, brief, host};
-use crate::agent::{Answer, Opening, Options, Output, Prompt, Session, TurnOutcome};
+use crate::agent::{Answer, Cap, Opening, Options, Output, Prompt, Session, TurnOutcome};
 use crate::backend::{Backend, Capability};
 use crate::engine::{Body, Event, NodeId, Run, TurnEnd};
 use crate::facts::{Digest, Fault, FaultKind, SessionId, Usage};
@@ -60,7 +60,7 @@ pub fn take(
     if let Some((left, owner)) =
         run.dollars_left(id).filter(|_| options.settings.driver.backend == Backend::Claude)
     {
-        (options.is_capped, options.dollars_left, options.cap_owner) = (true, Some(left), owner.cloned());
+        options.cap = Some(Cap { dollars_left: Some(left), owner: owner.cloned() });
     }
     let model_before = setting.agent_options(&seat, written, number.max(2) - 1).settings.model;
     let conversation = run.conversation(id);
@@ -128,8 +128,8 @@ async fn open(desk: &Desk, order: &Order, warm: Option<Session>) -> Result<Resul
     let setting = &desk.setting;
     // The preflight's process was started before it had told its model.
     let fits = |session: &Session| {
-        let (default_model, dollars_left) = (order.options.default_model.clone(), order.options.dollars_left);
-        Options { default_model, dollars_left, ..session.options().clone() } == order.options
+        Options { default_model: order.options.default_model.clone(), ..session.options().clone() }
+            == order.options
     };
     let mut session = match (warm, &order.opening) {
         (Some(session), Opening::Resume(id)) if fits(&session) && id == session.id() => {
