@@ -140,8 +140,8 @@ async fn run_hooks(setting: &Setting, repository: &HookRepository, line: &str) -
     checker.variables.extend(repository.variables());
     // Hooks that npm has installed in the checkout need its programs, which a new worktree does not have.
     let programs = setting.workspace.checkout_project().join("node_modules/.bin");
-    checker.variables.push(("AUTOPILOT_HOOK_PROGRAMS".to_owned(), programs.display().to_string()));
-    let line = &format!("PATH=\"$PATH:$AUTOPILOT_HOOK_PROGRAMS\"; {line}");
+    let path = format!("{}:{}", std::env::var("PATH").unwrap_or_default(), programs.display());
+    checker.variables.push(("PATH".to_owned(), path));
     Ok(checker.command(&CommandCheck::plain(GIT_HOOKS, line, Check::USUAL_TIMEOUT)).await?)
 }
 

@@ -167,7 +167,7 @@ fn an_import_overwrites_no_ignored_file() {
 #[test]
 fn a_patch_in_a_pipe_gives_the_same_bytes() {
     let line = r#"printf 'key = "%s" "ghp_%036d"\n\033[31mred\033[0m\r\n\377' "$ANTHROPIC_API_KEY" 1 > text; head -c 99 /dev/urandom > binary"#;
-    let site = Site::new(&shell_agent("", line, ""));
+    let site = Site::new(&shell_agent("policy.allow_files = ['text']", line, ""));
     site.sh("git clone -q . ../there; $AUTOPILOT run --run-id r1");
     site.sh("$AUTOPILOT diff | git -C ../there apply 2>/dev/null; cmp text ../there/text; cmp binary ../there/binary");
 }

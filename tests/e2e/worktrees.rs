@@ -227,14 +227,14 @@ fn the_work_in_an_items_worktree_goes_along_in_an_export() {
 #[test]
 fn a_merge_that_would_destroy_what_no_tree_holds_fails_instead() {
     let site = items(
-        "attempts = 1\nrun = 'if [ $AUTOPILOT_ITEM = a ]; then echo new > .env; : > .gitignore; else git init -q lib; touch lib/f; fi'",
+        "attempts = 1\nrun = 'if [ $AUTOPILOT_ITEM = a ]; then echo new > local; : > .gitignore; else git init -q lib; touch lib/f; fi'",
     );
-    site.sh("echo .env > .gitignore; echo mine > .env");
+    site.sh("echo local > .gitignore; echo mine > local");
     site.run()
         .exits(1)
-        .says("would overwrite files that git ignores there: .env")
+        .says("would overwrite files that git ignores there: local")
         .says("nested repositories: lib");
-    assert_eq!(json!([site.read(".env"), site.worktrees().len()]), json!(["mine\n", 2]));
+    assert_eq!(json!([site.read("local"), site.worktrees().len()]), json!(["mine\n", 2]));
 }
 
 #[test]
