@@ -15,8 +15,9 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::process::Child;
 
+use crate::error::RequestError;
 use crate::facts::{NAME_RULE, Obstacle, RunId, is_name};
-use crate::runner::Refusal;
+use crate::system::Doing;
 use crate::workflow::Budget;
 use crate::workspace::Workspace;
 use crate::{process, text};
@@ -114,10 +115,13 @@ pub fn announce(checkout: &Workspace, id: &RunId) {
 }
 
 /// `roots` are more places for named agents.
-pub async fn start(checkout: &Workspace, roots: &[PathBuf], order: Start) -> Result<RunId, Refusal> {
+pub async fn start(checkout: &Workspace, roots: &[PathBuf], order: Start) -> Result<RunId, RequestError> {
     let Start { goal, workflow, inputs, labels, run_id, model, budget_usd, worktree } = order;
     if let Some(key) = inputs.keys().chain(labels.keys()).find(|key| !is_name(key)) {
-        return Err(Refusal::Usage(format!("`{}` can't be a key: {NAME_RULE}", text::one_line(key, 100))));
+        return Err(RequestError::Usage(format!(
+            "`{}` can't be a key: {NAME_RULE}",
+            text::one_line(key, 100)
+        )));
     }
     let mut words = vec!["run".to_owned(), "--goal-file=-".to_owned()];
     words.extend(run_id.map(|id| format!("--run-id={id}")));
@@ -130,7 +134,7 @@ pub async fn start(checkout: &Workspace, roots: &[PathBuf], order: Start) -> Res
     launch(checkout, words, &goal).await
 }
 
-pub async fn resume(checkout: &Workspace, id: &RunId, order: Resume) -> Result<RunId, Refusal> {
+pub async fn resume(checkout: &Workspace, id: &RunId, order: Resume) -> Result<RunId, RequestError> {
     let flags = order.note.map(|note| format!("--note={note}")).into_iter().chain(order.budget_usd.map(cap));
     launch(checkout, ["resume".to_owned(), id.to_string()].into_iter().chain(flags).collect(), "").await
 }
@@ -139,16 +143,16 @@ fn cap(budget: Budget) -> String {
     format!("--budget-usd={}", f64::from(budget.0))
 }
 
-async fn launch(checkout: &Workspace, mut words: Vec<String>, goal: &str) -> Result<RunId, Refusal> {
+async fn launch(checkout: &Workspace, mut words: Vec<String>, goal: &str) -> Result<RunId, RequestError> {
     words.push("--detach".to_owned());
     let mut starting = Starting::new(words, checkout.project()).map_err(|error| {
-        Refusal::Usage(format!("the run could not be started with those values: {error}"))
+        RequestError::Usage(format!("the run could not be started with those values: {error}"))
     })?;
-    let (outcome, said) = starting.outcome(goal).await?;
+    let (outcome, said) = starting.outcome(goal).await.doing("start the run in the background")?;
     let said = text::tail(said.trim_start_matches("error: "), 60);
     match outcome {
         Outcome::Begun(id) => Ok(id),
-        Outcome::Refused { exit_code: Some(2) } => Err(Refusal::Usage(said)),
-        Outcome::Refused { .. } => Err(Refusal::Obstacles(vec![Obstacle::from_message(&said)])),
+        Outcome::Refused { exit_code: Some(2) } => Err(RequestError::Usage(said)),
+        Outcome::Refused { .. } => Err(RequestError::Obstacles(vec![Obstacle::from_message(&said)])),
     }
 }

@@ -46,14 +46,15 @@ mod background;
 mod catalog;
 mod checks;
 mod cli;
-// Without Temporal there is no worker, but mirrors of its runs can still be read.
-#[cfg_attr(not(feature = "temporal"), allow(dead_code))]
 mod cluster;
 mod confine;
+mod control;
 mod database;
 mod disk;
 mod document;
 mod engine;
+mod environment;
+mod error;
 mod evidence;
 mod facts;
 #[cfg(test)]
@@ -62,6 +63,7 @@ mod gate;
 mod journal;
 mod library;
 mod mcp;
+mod notify;
 mod paths;
 mod policy;
 mod pool;
@@ -71,8 +73,11 @@ mod runner;
 mod secrets;
 mod server;
 mod shell;
+mod store;
+mod system;
 mod text;
 mod tools;
+mod verify;
 mod watch;
 mod workflow;
 mod workspace;
@@ -96,9 +101,9 @@ pub use self::tools::{Decision, ToolCall, ToolOutcome};
 /// guardian is your own executable, started again; in that process this call does the guarding, and never returns.
 /// Where there is no `main` to call it in, as in a test, the `autopilot` program must be on PATH.
 pub fn init() {
-    process::guardian::take_over();
-    confine::shell::take_over();
-    agent::take_over();
+    process::guardian::run_if_helper_process();
+    confine::shell::run_if_helper_process();
+    agent::run_if_helper_process();
 }
 
 /// The `autopilot` program.

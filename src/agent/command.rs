@@ -86,13 +86,13 @@ impl Session {
         (self.heard_at, self.is_stopping) = (Instant::now(), false);
     }
 
-    pub async fn next(&mut self, patience: Duration) -> Output {
+    pub async fn next(&mut self, time_limit: Duration) -> Output {
         if let Some(output) = self.outputs.pop_front() {
             return output;
         }
         let Some((link, _)) = &mut self.turn else { return Output::Ended(TurnOutcome::Stopped) };
-        let deadline = self.heard_at + patience;
-        let silent = || ended(Fault::silence(patience));
+        let deadline = self.heard_at + time_limit;
+        let silent = || ended(Fault::silence(time_limit));
         let unfinished = link.unfinished_bytes();
         match timeout_at(deadline, link.receive()).await {
             // Dots and spinners are signs of life too.

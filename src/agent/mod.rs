@@ -28,7 +28,7 @@ pub use self::acp::is_unpriced;
 pub use self::claude::{PastSession, Progress, past_sessions};
 pub use self::codex::prepare_home;
 pub use self::install::{Installed, locate, program};
-pub use self::peer::bridge::take_over;
+pub use self::peer::bridge::run_if_helper_process;
 pub use self::session::{Session, Ticket};
 pub use self::shown::shown;
 use crate::backend::{Backend, Profile};
@@ -257,13 +257,13 @@ pub struct ToolResult {
 
 #[derive(Debug)]
 pub enum Answer {
-    /// No objection. The agent's own rules still apply. A command is given at least `patience`.
+    /// No objection. The agent's own rules still apply. A command is given at least `time_limit`.
     Proceed {
-        patience: Option<Duration>,
+        time_limit: Option<Duration>,
     },
     /// It may run without asking.
     Allow {
-        patience: Option<Duration>,
+        time_limit: Option<Duration>,
     },
     Deny(String),
     /// Go on, and tell the model this first. Only for a ticket that [can steer](Ticket::can_steer).
@@ -399,9 +399,9 @@ fn gist(input: &Value) -> String {
 /// Null if the line is not JSON. JavaScript writes half a surrogate pair where it has cut a string; we mend that.
 fn parse(line: &str) -> Value {
     let escapes = pattern!(r"(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.");
-    let mend =
+    let repair =
         |escape: &Captures<'_>| escape.get(1).map_or_else(|| escape[0].to_owned(), |_| '\u{fffd}'.into());
     serde_json::from_str(line)
-        .or_else(|_| serde_json::from_str(&escapes.replace_all(line, mend)))
+        .or_else(|_| serde_json::from_str(&escapes.replace_all(line, repair)))
         .unwrap_or_default()
 }

@@ -115,9 +115,9 @@ impl Session {
         }
     }
 
-    /// The next thing that happens in the turn. `patience` is how long silence may last. Cancel-safe.
-    pub async fn next(&mut self, patience: Duration) -> Output {
-        each!(self, it => it.next(patience).await)
+    /// The next thing that happens in the turn. `time_limit` is how long silence may last. Cancel-safe.
+    pub async fn next(&mut self, time_limit: Duration) -> Output {
+        each!(self, it => it.next(time_limit).await)
     }
 
     pub fn answer(&mut self, ticket: Ticket, answer: Answer) {

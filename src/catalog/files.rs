@@ -7,7 +7,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::agent::plain_name;
 use super::front_matter::Page;
-use super::places::Shelf;
+use super::places::SearchDir;
 use super::{Agent, Kind, Part, Place};
 use crate::text;
 
@@ -65,7 +65,7 @@ fn walk(dir: &Path) -> Vec<(PathBuf, Result<(), String>)> {
 }
 
 /// The agents below `dir`. In a directory that holds other things too (`is_mixed`), a nested file needs front matter.
-pub(super) fn agents(dir: &Path, shelf: &Shelf, is_mixed: bool) -> Vec<Result<Agent, PassedOver>> {
+pub(super) fn agents(dir: &Path, shelf: &SearchDir, is_mixed: bool) -> Vec<Result<Agent, PassedOver>> {
     let qualified =
         |name: String| shelf.plugin.as_ref().map_or(name.clone(), |plugin| format!("{plugin}:{name}"));
     let is_other = |path: &Path| {
@@ -107,7 +107,7 @@ pub(super) fn agents(dir: &Path, shelf: &Shelf, is_mixed: bool) -> Vec<Result<Ag
 }
 
 /// The shelf's skills and commands that a model may use, by the names that Claude Code gives them.
-pub(super) fn skills_and_commands(shelf: &Shelf) -> Vec<Part> {
+pub(super) fn skills_and_commands(shelf: &SearchDir) -> Vec<Part> {
     let (skills, commands) = (shelf.dir.join("skills"), shelf.dir.join("commands"));
     let skill = |(path, _): (PathBuf, _)| {
         let dir = path.parent().filter(|dir| dir.parent() == Some(&skills) && path.ends_with("SKILL.md"))?;

@@ -16,10 +16,10 @@ use std::path::PathBuf;
 
 pub use self::agent::{Agent, Effort, Sketch, plain_name};
 use self::assembly::Kind;
-pub use self::assembly::{Assembly, Frame, Part, Wish};
+pub use self::assembly::{Assembly, AssemblyRequest, Part, WorkflowParts};
 pub use self::files::PassedOver;
 use self::front_matter::Page;
-use self::places::Shelf;
+use self::places::SearchDir;
 pub use self::places::{Place, Search, user_dir};
 use crate::text;
 
@@ -64,18 +64,18 @@ impl Catalog {
                     root.display()
                 ));
             }
-            let shelf = Shelf { place: Place::AgentRoot, dir: root.clone(), plugin: None };
+            let shelf = SearchDir { place: Place::AgentRoot, dir: root.clone(), plugin: None };
             found.extend(files::agents(&root.join(".claude/agents"), &shelf, false));
             found.extend(files::agents(root, &shelf, true));
         }
-        for shelf in search.shelves() {
+        for shelf in search.search_dirs() {
             found.extend(files::agents(&shelf.dir.join("agents"), &shelf, false));
         }
         let built_in = |text| Page::parse(text).and_then(|page| Agent::read(&page, "", Place::BuiltIn));
         found.extend(ROSTER.map(|text| Ok(built_in(text).expect("the tests read the roster"))));
 
         let mut catalog = Self { agents: Vec::new(), passed_over: Vec::new(), search: search.clone() };
-        catalog.keep_the_first(found);
+        catalog.add_unless_known(found);
         for (name, sketch) in sketches {
             let place = catalog
                 .position(name)
@@ -85,7 +85,7 @@ impl Catalog {
         Ok(catalog)
     }
 
-    fn keep_the_first(&mut self, found: Vec<Result<Agent, PassedOver>>) {
+    fn add_unless_known(&mut self, found: Vec<Result<Agent, PassedOver>>) {
         let mut first: BTreeMap<String, String> = BTreeMap::new();
         for entry in found {
             match entry {
@@ -146,14 +146,14 @@ impl Catalog {
     /// All that an agent can be assembled from. `more` are the workflow's own tools and servers.
     fn parts(&self, more: &[Part]) -> Vec<Part> {
         let agents = self.agents.iter().map(Part::of_agent);
-        let shelves = self.search.shelves();
+        let search_dirs = self.search.search_dirs();
         let servers = self.search.servers().into_iter().map(|(name, server, source)| {
             let words =
                 server["args"].as_array().into_iter().flatten().chain([&server["command"], &server["url"]]);
             Part::of_server(name, source, words.filter_map(serde_json::Value::as_str))
         });
         let all =
-            agents.chain(more.iter().cloned()).chain(shelves.iter().flat_map(files::skills_and_commands));
+            agents.chain(more.iter().cloned()).chain(search_dirs.iter().flat_map(files::skills_and_commands));
         let mut seen = BTreeSet::new();
         all.chain(servers).chain(Part::optional_tools()).filter(|part| seen.insert(part.id())).collect()
     }

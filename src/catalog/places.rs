@@ -43,7 +43,7 @@ pub struct Search {
 }
 
 /// A directory that may hold `agents`, `skills` and `commands`.
-pub(super) struct Shelf {
+pub(super) struct SearchDir {
     pub place: Place,
     pub dir: PathBuf,
     pub plugin: Option<String>,
@@ -69,15 +69,15 @@ fn entries(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
 
 impl Search {
     /// The project's, the user's and the plugins', in that order.
-    pub(super) fn shelves(&self) -> Vec<Shelf> {
+    pub(super) fn search_dirs(&self) -> Vec<SearchDir> {
         let own = self.project_dirs().map(|dir| (Place::Project, dir.join(".claude")));
         let own = own.chain(self.with_user.then(|| (Place::User, user_dir())));
         let plugins = self.plugin_dirs().into_iter().map(|dir| {
             let named = json(&dir.join(".claude-plugin/plugin.json"))["name"].as_str().map(str::to_owned);
             let plugin = named.or_else(|| Some(dir.file_name()?.to_string_lossy().into_owned()));
-            Shelf { place: Place::Plugin, dir, plugin }
+            SearchDir { place: Place::Plugin, dir, plugin }
         });
-        own.map(|(place, dir)| Shelf { place, dir, plugin: None }).chain(plugins).collect()
+        own.map(|(place, dir)| SearchDir { place, dir, plugin: None }).chain(plugins).collect()
     }
 
     /// From the project up to the top of its repository.
@@ -123,7 +123,7 @@ impl Search {
             self.project_dirs().map(|dir| (json(&dir.join(".mcp.json")), String::new(), Place::Project)),
         );
         files.extend(self.with_user.then(|| (state, String::new(), Place::User)));
-        files.extend(self.shelves().into_iter().filter_map(|Shelf { place, dir, plugin }| {
+        files.extend(self.search_dirs().into_iter().filter_map(|SearchDir { place, dir, plugin }| {
             Some((json(&dir.join(".mcp.json")), format!("plugin_{}_", plugin?), place))
         }));
         let of_file = |(file, prefix, place): &(Value, String, Place)| {

@@ -163,25 +163,33 @@ fn assembly_keeps_to_its_pins_and_budgets() {
         (".claude/commands/ops/deploy.md", "Ship it."),
         (".mcp.json", r#"{"mcpServers": {"postgres": {"command": "pg"}, "figma": {"command": "f"}}}"#),
     ]);
-    let ids = |wish: &Wish| {
-        let chosen = catalog.assemble(wish, &Frame::default()).map(|it| it.chosen);
+    let ids = |request: &AssemblyRequest| {
+        let chosen = catalog.assemble(request, &WorkflowParts::default()).map(|it| it.chosen);
         chosen.map(|chosen| {
             chosen.iter().map(|it| format!("{}:{}", it.kind, it.name)).collect::<Vec<_>>().join(" ")
         })
     };
-    let wish = |pins: &[&str]| {
-        Wish::new("this postgres query is slow", &Vec::from_iter(pins.iter().map(|&pin| pin.to_owned())))
+    let request = |pins: &[&str]| {
+        AssemblyRequest::new(
+            "this postgres query is slow",
+            &Vec::from_iter(pins.iter().map(|&pin| pin.to_owned())),
+        )
     };
-    assert_eq!(ids(&wish(&[])).unwrap(), "agent:dba skill:explain server:postgres");
-    assert_eq!(ids(&Wish { max_parts: 2, ..wish(&["ops:deploy"]) }).unwrap(), "command:ops:deploy agent:dba");
-    assert_eq!(ids(&Wish { max_tokens: 500, ..wish(&[]) }).unwrap(), "agent:dba skill:explain");
-    assert!(
-        ids(&Wish { max_tokens: 500, ..wish(&["figma"]) }).unwrap_err().contains("over the budget of tokens")
-    );
-    assert!(ids(&wish(&["skill:explian"])).unwrap_err().contains("did you mean `skill:explain`?"));
-    assert_eq!(ids(&Wish::new("bake a cake", &[])).unwrap(), "");
+    assert_eq!(ids(&request(&[])).unwrap(), "agent:dba skill:explain server:postgres");
     assert_eq!(
-        catalog.assemble(&wish(&[]), &Frame::default()).unwrap().agent.tools.unwrap(),
+        ids(&AssemblyRequest { max_parts: 2, ..request(&["ops:deploy"]) }).unwrap(),
+        "command:ops:deploy agent:dba"
+    );
+    assert_eq!(ids(&AssemblyRequest { max_tokens: 500, ..request(&[]) }).unwrap(), "agent:dba skill:explain");
+    assert!(
+        ids(&AssemblyRequest { max_tokens: 500, ..request(&["figma"]) })
+            .unwrap_err()
+            .contains("over the budget of tokens")
+    );
+    assert!(ids(&request(&["skill:explian"])).unwrap_err().contains("did you mean `skill:explain`?"));
+    assert_eq!(ids(&AssemblyRequest::new("bake a cake", &[])).unwrap(), "");
+    assert_eq!(
+        catalog.assemble(&request(&[]), &WorkflowParts::default()).unwrap().agent.tools.unwrap(),
         ["Read", "Skill", "mcp__postgres"]
     );
 }

@@ -60,7 +60,12 @@ impl Comparison {
     }
 
     /// Fails `result` for each lost test that was not renamed in `hunks`, and that no pattern allows to go.
-    pub fn settle(mut self, mut result: CheckResult, hunks: &[Hunk], allowed: &[Pattern]) -> CheckResult {
+    pub fn fail_for_losses(
+        mut self,
+        mut result: CheckResult,
+        hunks: &[Hunk],
+        allowed: &[Pattern],
+    ) -> CheckResult {
         let renamed = self.renames(hunks);
         let is_allowed =
             |name: &String| allowed.iter().any(|pattern| pattern.matches(std::slice::from_ref(name)));
@@ -188,7 +193,7 @@ mod tests {
         let [removed, added] = hunk.map(|lines| lines.iter().map(|&line| line.to_owned()).collect());
         let hunks = [Hunk { path: String::new(), line: 1, removed, added }];
         let allowed = Vec::from_iter((!allowed.is_empty()).then(|| Pattern::new(allowed)));
-        let result = Comparison::new(&tests(before), Some(&tests(after))).settle(
+        let result = Comparison::new(&tests(before), Some(&tests(after))).fail_for_losses(
             crate::checks::passed("t", "ok"),
             &hunks,
             &allowed,

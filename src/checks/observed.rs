@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{failed, passed};
-use crate::facts::{CheckResult, Observation, Sighting, Tree};
+use crate::facts::{CheckResult, Observation, ObservedOutcome, Tree};
 use crate::shell::{self, Pattern, Proof};
 use crate::text;
 
@@ -42,8 +42,8 @@ pub fn judge(
 ) -> CheckResult {
     let ours = || seen.iter().rev().filter(|observation| text::is_masked_form(&observation.check, name));
     let proof = ours().find_map(|observation| match &observation.sighting {
-        Sighting::Succeeded { tree, last_line } => since[tree].is_empty().then_some(last_line),
-        Sighting::NoProof { .. } => None,
+        ObservedOutcome::Succeeded { tree, last_line } => since[tree].is_empty().then_some(last_line),
+        ObservedOutcome::NoProof { .. } => None,
     });
     let ran =
         |observation: &Observation| format!("the agent ran `{}`", text::one_line(&observation.command, 80));
@@ -55,10 +55,10 @@ pub fn judge(
         (None, None) => failed(name, format!("the agent did not run `{}`", example(pattern)), "not run"),
         (None, Some(last)) => {
             let why = match &last.sighting {
-                Sighting::Succeeded { tree, .. } => {
+                ObservedOutcome::Succeeded { tree, .. } => {
                     &format!("the tree has changed since: {}", text::some_of(&since[tree], 5))
                 }
-                Sighting::NoProof { why } => why,
+                ObservedOutcome::NoProof { why } => why,
             };
             failed(name, format!("{}, but {why}", ran(last)), why)
         }

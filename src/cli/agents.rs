@@ -7,14 +7,15 @@ use serde_json::json;
 use super::args::{Agents, Assemble, Lookup, Rendering};
 use super::out::{self, BOLD, DIM, GOOD, NOTABLE, PLAIN, Styled, styled};
 use super::{Exit, authoring};
-use crate::catalog::{self, Agent, Assembly, PassedOver, Place, Wish};
-use crate::runner::Refusal;
-use crate::runner::cast::Installed;
+use crate::catalog::{self, Agent, Assembly, AssemblyRequest, PassedOver, Place};
+use crate::error::RequestError;
+use crate::runner::InstalledAgents;
 use crate::{text, workflow};
 
-pub async fn agents(command: Agents) -> Result<Exit, Refusal> {
+pub async fn agents(command: Agents) -> Result<Exit, RequestError> {
     let project = authoring::project().await?;
-    let installed = |it: &Lookup| Installed::read(it.workflow.as_deref(), &project, &it.roots.agent_root);
+    let installed =
+        |it: &Lookup| InstalledAgents::read(it.workflow.as_deref(), &project, &it.roots.agent_root);
     match command {
         Agents::List(lookup) => list(&installed(&lookup)?, lookup.json),
         Agents::Show { name, lookup } => show(&installed(&lookup)?, &name, lookup.json)?,
@@ -33,7 +34,7 @@ fn passed_over(entry: &PassedOver) -> Styled {
     styled(style, "passed over ").and(PLAIN, text::one_line(&format!("{what}: {}", entry.why), 1000))
 }
 
-fn list(Installed { catalog, .. }: &Installed, json: bool) {
+fn list(InstalledAgents { catalog, .. }: &InstalledAgents, json: bool) {
     if json {
         return out::json(&catalog.as_json());
     }
@@ -51,8 +52,12 @@ fn list(Installed { catalog, .. }: &Installed, json: bool) {
     catalog.passed_over.iter().for_each(|entry| passed_over(entry).to_stdout());
 }
 
-fn show(Installed { catalog, .. }: &Installed, name: &str, json: bool) -> Result<(), Refusal> {
-    let agent = catalog.agent(name).map_err(Refusal::Usage)?;
+fn show(
+    InstalledAgents { catalog, .. }: &InstalledAgents,
+    name: &str,
+    json: bool,
+) -> Result<(), RequestError> {
+    let agent = catalog.agent(name).map_err(RequestError::Usage)?;
     let is_namesake = |entry: &&PassedOver| [&agent.name, &catalog::plain_name(name)].contains(&&entry.name);
     let others = Vec::from_iter(catalog.passed_over.iter().filter(is_namesake));
     if json {
@@ -85,15 +90,17 @@ fn show(Installed { catalog, .. }: &Installed, name: &str, json: bool) -> Result
     Ok(())
 }
 
-fn assemble(installed: &Installed, project: &Path, args: Assemble) -> Result<(), Refusal> {
+fn assemble(installed: &InstalledAgents, project: &Path, args: Assemble) -> Result<(), RequestError> {
     let Assemble { problem, pin, threshold, max_parts, max_tokens, format, explain, lookup } = args;
-    let wish = Wish { threshold, max_parts, max_tokens, ..Wish::new(&problem, &pin) };
-    let assembly = installed.catalog.assemble(&wish, &installed.frame).map_err(Refusal::Usage)?;
+    let request =
+        AssemblyRequest { threshold, max_parts, max_tokens, ..AssemblyRequest::new(&problem, &pin) };
+    let assembly =
+        installed.catalog.assemble(&request, &installed.workflow_parts).map_err(RequestError::Usage)?;
     let rendered = match format {
         Rendering::Agent => assembly.agent.to_file(),
         Rendering::Workflow => installed.workflow.for_assembled(
             &assembly.agent,
-            &wish.request,
+            &request.request,
             workflow::test_command(project).as_deref(),
         ),
     };

@@ -1,16 +1,22 @@
 //! `approve` and `reject`.
 
-use super::args::Awaited;
+use super::args::ApprovalArgs;
 use super::{Exit, cluster, out};
 use crate::cluster::steer;
-use crate::runner::{self, Decision, Refusal, Subject};
+use crate::control::{self, ApprovalTarget};
+use crate::engine::Decision;
+use crate::error::RequestError;
+use crate::store;
 
-pub async fn decide(Awaited { id, phase, call, afar }: Awaited, decision: Decision) -> Result<Exit, Refusal> {
-    let (checkout, id) = cluster::find(Some(id), &afar).await?;
-    let (verb, subject) = (decision.as_done(), Subject { phase, call, approval: None });
+pub async fn decide(
+    ApprovalArgs { id, phase, call, cluster_args }: ApprovalArgs,
+    decision: Decision,
+) -> Result<Exit, RequestError> {
+    let (checkout, id) = cluster::find(Some(id), &cluster_args).await?;
+    let (verb, subject) = (decision.in_past_tense(), ApprovalTarget { phase, call, approval: None });
     let what =
-        steer(&checkout, &id, async || runner::decide(&checkout, &id, &subject, decision).await).await?;
-    let next = if runner::is_going(&checkout, &id) {
+        steer(&checkout, &id, async || control::decide(&checkout, &id, &subject, decision).await).await?;
+    let next = if store::is_running(&checkout, &id) {
         String::new()
     } else {
         format!("\n  next: autopilot resume {id}")

@@ -8,14 +8,15 @@ use tokio::time::timeout;
 use super::out::{self, DIM, styled};
 use super::summary::{self, Place};
 use super::{Exit, args, here, run};
+use crate::error::RequestError;
 use crate::evidence::Outcome;
-use crate::runner::{self, Earlier, NewRun, Refusal};
+use crate::runner::{self, EarlierConversation, NewRun};
 use crate::text;
 
 const QUIET_WAIT: Duration = Duration::from_secs(2);
 const LONGEST_WAIT: Duration = Duration::from_secs(1800);
 
-pub async fn ask(args: args::Ask) -> Result<Exit, Refusal> {
+pub async fn ask(args: args::Ask) -> Result<Exit, RequestError> {
     let checkout = here().await?;
     runner::check_prompt(&args.prompt)?;
     let context = if io::stdin().is_terminal() { String::new() } else { stdin().await? };
@@ -25,7 +26,7 @@ pub async fn ask(args: args::Ask) -> Result<Exit, Refusal> {
     };
     let (terms, agents) = (args.how.into(), args.roots.into());
     let mut request = if args.session.is_some() || args.continues {
-        let earlier = Earlier::find(&checkout, args.session.as_deref())?;
+        let earlier = EarlierConversation::find(&checkout, args.session.as_deref())?;
         NewRun::of_next_task(&checkout, terms, agents, &prompt, earlier).await?
     } else {
         NewRun::of_task(&checkout, &terms, agents, &prompt)?
@@ -43,7 +44,7 @@ pub async fn ask(args: args::Ask) -> Result<Exit, Refusal> {
 }
 
 /// All of it. A slow command may be writing it, or nothing ever will.
-pub async fn stdin() -> Result<String, Refusal> {
+pub async fn stdin() -> Result<String, RequestError> {
     let mut reading = tokio::task::spawn_blocking(|| text::read_from(io::stdin()));
     let read = match timeout(QUIET_WAIT, &mut reading).await {
         Ok(read) => Ok(read),
@@ -54,5 +55,5 @@ pub async fn stdin() -> Result<String, Refusal> {
     };
     let read =
         read.map_err(|_| io::Error::other(format!("it did not end in {}", text::duration(LONGEST_WAIT))));
-    read.and_then(|joined| joined?).map_err(|error| runner::unreadable("stdin", &error))
+    read.and_then(|joined| joined?).map_err(|error| RequestError::unreadable("stdin", &error))
 }

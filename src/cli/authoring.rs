@@ -4,26 +4,27 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use super::args::{Choice, Schema};
+use super::args::{Schema, WorkflowArgs};
 use super::out::{self, BAD, DIM, GOOD, PLAIN, styled};
 use super::{Exit, here};
 use crate::disk::At;
+use crate::error::RequestError;
 use crate::evidence::Report;
 use crate::facts::Obstacle;
 use crate::rehearsal::Script;
-use crate::runner::cast::Sources;
-use crate::runner::{self, Diagnosis, Refusal};
+use crate::runner::{self, AgentSources, Diagnosis};
+use crate::system::current_dir;
 use crate::workflow::{self, WORKFLOW_FILE, Workflow};
 use crate::workspace::Workspace;
 use crate::{document, text};
 
 /// The project directory. A workflow can be read outside a repository, too.
-pub async fn project() -> Result<PathBuf, Refusal> {
-    Ok(here().await.map_or(std::env::current_dir()?, |checkout| checkout.project().to_owned()))
+pub async fn project() -> Result<PathBuf, RequestError> {
+    Ok(here().await.map_or(current_dir()?, |checkout| checkout.project().to_owned()))
 }
 
-pub async fn lint(named: Option<&str>, sources: Sources) -> Result<Exit, Refusal> {
-    let checkout = here().await.unwrap_or(Workspace::without_repository(&std::env::current_dir()?));
+pub async fn lint(named: Option<&str>, sources: AgentSources) -> Result<Exit, RequestError> {
+    let checkout = here().await.unwrap_or(Workspace::without_repository(&current_dir()?));
     let workflow = runner::load(named, checkout.project(), None)?;
     let (about, can_verify) = (describe(&workflow), workflow.can_verify());
     let mut warnings = runner::lint(checkout, workflow, sources)?;
@@ -47,8 +48,8 @@ fn describe(workflow: &Workflow) -> String {
     format!("workflow `{}` ({origin}): {}{about}", workflow.name, text::some_of(&names, 12))
 }
 
-pub async fn doctor(choice: Choice) -> Result<Exit, Refusal> {
-    let dir = std::env::current_dir()?;
+pub async fn doctor(choice: WorkflowArgs) -> Result<Exit, RequestError> {
+    let dir = current_dir()?;
     let (checkout, repository) = match Workspace::discover(&dir).await {
         Ok(checkout) => (
             checkout.clone(),
@@ -83,9 +84,9 @@ pub async fn doctor(choice: Choice) -> Result<Exit, Refusal> {
         match finding {
             Diagnosis::Fine(text) => styled(GOOD, "✓ ").and(PLAIN, text),
             Diagnosis::Warning(text) => out::notice(text),
-            Diagnosis::Obstacle(Obstacle { cause, cure }) => {
+            Diagnosis::Obstacle(Obstacle { cause, advice }) => {
                 exit = Exit::Precondition;
-                styled(BAD, "✗ ").and(PLAIN, cause).and(DIM, format!("\n    {cure}"))
+                styled(BAD, "✗ ").and(PLAIN, cause).and(DIM, format!("\n    {advice}"))
             }
         }
         .to_stdout();
@@ -93,8 +94,8 @@ pub async fn doctor(choice: Choice) -> Result<Exit, Refusal> {
     fault.map_or(Ok(exit), Err)
 }
 
-pub async fn init() -> Result<Exit, Refusal> {
-    let dir = std::env::current_dir()?;
+pub async fn init() -> Result<Exit, RequestError> {
+    let dir = current_dir()?;
     let quoted = |text: &str| toml::Value::from(text).to_string();
     let name = dir.file_name().unwrap_or_default().to_string_lossy();
     let test = workflow::test_command(&dir);
@@ -114,7 +115,7 @@ pub async fn init() -> Result<Exit, Refusal> {
     let path = dir.join(WORKFLOW_FILE);
     match File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-            return Err(Refusal::obstacle(
+            return Err(RequestError::obstacle(
                 format!("{WORKFLOW_FILE} is already there"),
                 "edit it, or remove it first",
             ));

@@ -6,11 +6,15 @@ use std::time::Duration;
 use super::out::{self, NOTABLE, PLAIN, styled};
 use super::{Exit, args, here};
 use crate::cluster::Mirror;
-use crate::runner::{self, Cleaning, Pruned, Refusal, Step, store};
+use crate::control::{self, CleanOptions, Pruned, Step};
+use crate::error::RequestError;
+use crate::store;
 
 const USUAL_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 
-pub async fn clean(args::Clean { ids, older_than, evidence, dry_run }: args::Clean) -> Result<Exit, Refusal> {
+pub async fn clean(
+    args::Clean { ids, older_than, evidence, dry_run }: args::Clean,
+) -> Result<Exit, RequestError> {
     let checkout = here().await?;
     let mut runs = BTreeSet::new();
     for id in &ids {
@@ -21,7 +25,7 @@ pub async fn clean(args::Clean { ids, older_than, evidence, dry_run }: args::Cle
             Err(refusal) => return Err(refusal),
         }
     }
-    let how = Cleaning {
+    let how = CleanOptions {
         older_than: older_than.unwrap_or(if ids.is_empty() { USUAL_AGE } else { Duration::ZERO }),
         dry_run,
     };
@@ -33,10 +37,11 @@ pub async fn clean(args::Clean { ids, older_than, evidence, dry_run }: args::Cle
     for id in runs {
         // One damaged run must not keep the others from being cleaned.
         let done = async {
-            if let Some(mirror) = Mirror::of(&checkout, &id)?.filter(|mirror| mirror.is_going() && !dry_run) {
-                mirror.refresh_or_let_go().await?;
+            if let Some(mirror) = Mirror::of(&checkout, &id)?.filter(|mirror| mirror.is_running() && !dry_run)
+            {
+                mirror.refresh_or_make_local().await?;
             }
-            runner::clean(&checkout, &id, &how).await
+            control::clean(&checkout, &id, &how).await
         };
         let done = done.await.unwrap_or_else(|refusal| {
             out::refusal(&refusal);
@@ -67,7 +72,7 @@ pub async fn clean(args::Clean { ids, older_than, evidence, dry_run }: args::Cle
             .to_stdout();
         }
     }
-    let pruned = if evidence { runner::prune_evidence(&checkout, &ids, &how).await? } else { Vec::new() };
+    let pruned = if evidence { control::prune_evidence(&checkout, &ids, &how).await? } else { Vec::new() };
     for Pruned { name, was_committed } in &pruned {
         let next = if *was_committed && !dry_run { "; commit that removal" } else { "" };
         styled(PLAIN, format!("{name}: {removed} its evidence{next}")).to_stdout();

@@ -1,23 +1,27 @@
 //! `worker`, and what the other commands do for a run that is on a cluster.
 
+use std::error::Error;
+
 use chrono::Local;
 
-use super::args::{self, Afar};
+use super::args::{self, ClusterArgs};
 use super::out::{self, DIM, PLAIN, styled};
 use super::progress::Progress;
 use super::summary::Place;
 use super::{Exit, here, run};
 use crate::cluster::{self, Follower, Mirror, Worker};
 use crate::engine::Record;
+use crate::error::RequestError;
 use crate::evidence::Report;
 use crate::facts::RunId;
 use crate::journal::Tail;
 use crate::process::{Interrupt, Interrupts};
-use crate::runner::{Refusal, Update, store};
+use crate::runner::Update;
+use crate::system::Doing;
 use crate::workspace::Workspace;
-use crate::{background, watch};
+use crate::{background, store, watch};
 
-pub async fn worker(args: args::Worker) -> Result<Exit, Refusal> {
+pub async fn worker(args: args::Worker) -> Result<Exit, RequestError> {
     let say =
         |text: &str| styled(DIM, Local::now().format("%F %T ").to_string()).and(PLAIN, text).to_stderr();
     let (cluster, args::Worker { origin, dir, slots, heartbeat_timeout, grace, .. }) = (args.cluster(), args);
@@ -26,12 +30,12 @@ pub async fn worker(args: args::Worker) -> Result<Exit, Refusal> {
     Ok(Exit::Success)
 }
 
-/// The run that `id` names or, without one, the latest. It may be only on the cluster that `afar` names.
-pub async fn find(id: Option<RunId>, afar: &Afar) -> Result<(Workspace, RunId), Refusal> {
+/// The run that `id` names or, without one, the latest. It may be only on the cluster that `cluster_args` names.
+pub async fn find(id: Option<RunId>, cluster_args: &ClusterArgs) -> Result<(Workspace, RunId), RequestError> {
     let checkout = here().await?;
-    match (afar.cluster(), &id) {
+    match (cluster_args.cluster(), &id) {
         (Some(cluster), Some(id)) => Mirror::on(cluster, &checkout, id)?.refresh().await?,
-        (Some(_), None) => return Err(Refusal::Usage("with --temporal, name the run".to_owned())),
+        (Some(_), None) => return Err(RequestError::Usage("with --temporal, name the run".to_owned())),
         (None, _) => {}
     }
     let id = store::find(&checkout, id)?;
@@ -39,33 +43,36 @@ pub async fn find(id: Option<RunId>, afar: &Afar) -> Result<(Workspace, RunId), 
 }
 
 /// The same, as it stands now. A run that was last seen to be over can be read without its remote.
-pub async fn find_fresh(id: Option<RunId>, afar: &Afar) -> Result<(Workspace, RunId), Refusal> {
-    let (checkout, id) = find(id, afar).await?;
+pub async fn find_fresh(
+    id: Option<RunId>,
+    cluster_args: &ClusterArgs,
+) -> Result<(Workspace, RunId), RequestError> {
+    let (checkout, id) = find(id, cluster_args).await?;
     if let Some(mirror) = Mirror::of(&checkout, &id)? {
-        if afar.cluster().is_none()
+        if cluster_args.cluster().is_none()
             && let Err(refusal) = mirror.refresh().await
         {
-            if mirror.is_going() {
+            if mirror.is_running() {
                 return Err(refusal);
             }
             out::warning(&format!("this is as it was last seen: {refusal}"));
         }
-        bring_home(&checkout, &id).await?;
+        fetch_results(&checkout, &id).await?;
     }
     Ok((checkout, id))
 }
 
-pub async fn bring_home(checkout: &Workspace, id: &RunId) -> Result<(), Refusal> {
+pub async fn fetch_results(checkout: &Workspace, id: &RunId) -> Result<(), RequestError> {
     if let Some(mirror) = Mirror::of(checkout, id)? {
-        mirror.bring_home().await?.iter().for_each(|text| out::warning(text));
+        mirror.fetch_results().await?.iter().for_each(|text| out::warning(text));
     }
     Ok(())
 }
 
 /// Shows what comes after the first `known` records, and exits as the run does.
-pub async fn follow(mirror: Mirror, known: u64, json: bool, is_detached: bool) -> Result<Exit, Refusal> {
-    let Mirror { checkout, id, cluster } = &mirror;
-    let mut interrupts = Interrupts::new()?;
+pub async fn follow(mirror: Mirror, known: u64, json: bool, is_detached: bool) -> Result<Exit, RequestError> {
+    let Mirror { checkout, id, cluster, .. } = &mirror;
+    let mut interrupts = Interrupts::new().doing("listen for signals")?;
     let about = format!(" on task queue `{}`", cluster.task_queue);
     let report = store::report(checkout, id)?;
     let mut progress = Progress::new(&report, &about, &report.inputs, false);
@@ -73,7 +80,7 @@ pub async fn follow(mirror: Mirror, known: u64, json: bool, is_detached: bool) -
         background::announce(checkout, id);
         return Ok(Exit::Success);
     }
-    let was_going = mirror.is_going();
+    let was_going = mirror.is_running();
     if was_going {
         progress.print(&styled(DIM, format!("  {}", watch::assignment(report.worker.as_deref()))));
     }
@@ -82,15 +89,15 @@ pub async fn follow(mirror: Mirror, known: u64, json: bool, is_detached: bool) -
         let mut follower = Follower::new(mirror.clone()).await?;
         loop {
             // Asked first, so that its last words are still read.
-            let is_going = mirror.is_going();
+            let is_running = mirror.is_running();
             let show = |record: Record| {
                 Report::fold(&mut report, &record);
                 let news = report.iter().filter(|_| record.seq > known);
                 news.for_each(|report| progress.show(Update::Record(&record, report)));
             };
             tail.read(u32::MAX.into(), show)?;
-            if !is_going {
-                return Ok::<_, Refusal>(());
+            if !is_running {
+                return Ok::<_, RequestError>(());
             }
             follower.wait().await?.iter().for_each(|text| progress.print(&out::notice(text)));
         }
@@ -104,11 +111,11 @@ pub async fn follow(mirror: Mirror, known: u64, json: bool, is_detached: bool) -
     };
     progress.end();
     if let Some(exit) = left? {
-        let cure = format!("to follow it again: autopilot resume {id}\n  to end it: autopilot stop {id}");
-        styled(PLAIN, format!("run {id} goes on\n  {cure}")).to_stderr();
+        let advice = format!("to follow it again: autopilot resume {id}\n  to end it: autopilot stop {id}");
+        styled(PLAIN, format!("run {id} goes on\n  {advice}")).to_stderr();
         return Ok(exit);
     }
-    bring_home(checkout, id).await?;
+    fetch_results(checkout, id).await?;
     if was_going && let Err(refusal) = mirror.push_branch().await {
         out::warning(&format!("the run's branch is here, but not on the remote: {}", refusal.cause()));
     }

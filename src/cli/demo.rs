@@ -10,10 +10,13 @@ use super::{Exit, run};
 use crate::agent;
 use crate::disk::{self, At};
 use crate::document::Document;
+use crate::environment::try_confinement;
+use crate::error::RequestError;
 use crate::facts::RunId;
 use crate::process::Spawner;
 use crate::rehearsal::{Model, Script};
-use crate::runner::{self, NewRun, Refusal};
+use crate::runner::{self, NewRun};
+use crate::system::Doing;
 use crate::workflow::{self, Source, Workflow};
 use crate::workspace::Workspace;
 
@@ -25,19 +28,19 @@ const PROJECT: &[(&str, &str)] = &[
 const SCRIPT: &str = include_str!("../../fixtures/scripts/demo.toml");
 const GOAL: &str = "leap.sh calls 1900 a leap year. Make it follow the Gregorian calendar.";
 
-pub async fn demo(dir: Option<PathBuf>) -> Result<Exit, Refusal> {
+pub async fn demo(dir: Option<PathBuf>) -> Result<Exit, RequestError> {
     if let Some(dir) = dir
         .as_ref()
         .filter(|dir| dir.is_file() || dir.read_dir().is_ok_and(|mut entries| entries.next().is_some()))
     {
-        return Err(Refusal::obstacle(
+        return Err(RequestError::obstacle(
             format!("{} is not empty", dir.display()),
             "give --dir a new or empty directory",
         ));
     }
     let mut workflow = Workflow::compile(Source::built_in(workflow::DEFAULT, None))?;
     // Every command of the demo is fixed in its script, so it may run where commands can't be confined.
-    workflow.policy.confine = runner::try_confinement(&Spawner::default()).await.is_ok();
+    workflow.policy.confine = try_confinement(&Spawner::default()).await.is_ok();
     // First, so that a missing CLI leaves no directory behind that the next try would refuse.
     let installed = agent::locate(
         &Spawner::default(),
@@ -46,11 +49,15 @@ pub async fn demo(dir: Option<PathBuf>) -> Result<Exit, Refusal> {
         workflow.limits.startup_timeout,
     )
     .await;
-    installed.map_err(|obstacle| Refusal::Obstacles(vec![obstacle]))?;
+    installed.map_err(|obstacle| RequestError::Obstacles(vec![obstacle]))?;
 
     let dir = match dir {
         Some(dir) => fs::create_dir_all(&dir).and_then(|()| dir.canonicalize()).at("create", &dir)?,
-        None => tempfile::Builder::new().prefix("autopilot-demo-").tempdir()?.keep(),
+        None => tempfile::Builder::new()
+            .prefix("autopilot-demo-")
+            .tempdir()
+            .doing("create a temporary directory")?
+            .keep(),
     };
     PROJECT.iter().try_for_each(|(name, text)| disk::replace(&dir.join(name), text))?;
     Workspace::create(&dir, "Add leap.sh").await?;
@@ -68,12 +75,14 @@ pub async fn demo(dir: Option<PathBuf>) -> Result<Exit, Refusal> {
     run::carry_out(runner::start(checkout.clone(), request), &checkout, false, false).await
 }
 
-pub async fn scripted_model(script: &Path, log: Option<PathBuf>) -> Result<Exit, Refusal> {
+pub async fn scripted_model(script: &Path, log: Option<PathBuf>) -> Result<Exit, RequestError> {
     let log = log
         .map(|path| File::options().create(true).append(true).open(&path).at("open", &path))
         .transpose()?;
-    let model = Model::serve(Script::parse(&run::document(script)?, None)?, log).await?;
+    let model = Model::serve(Script::parse(&run::document(script)?, None)?, log)
+        .await
+        .doing("start the scripted model")?;
     out::result(&model.address);
-    tokio::io::stdin().read_to_end(&mut Vec::new()).await?;
+    tokio::io::stdin().read_to_end(&mut Vec::new()).await.doing("read stdin")?;
     Ok(Exit::Success)
 }

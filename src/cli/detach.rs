@@ -6,16 +6,18 @@ use std::process::ExitCode;
 use super::out::{self, DIM, PLAIN, styled};
 use super::{Exit, here};
 use crate::background::{Outcome, Starting};
-use crate::runner::{Refusal, store, unreadable};
-use crate::text;
+use crate::error::RequestError;
+use crate::system::{Doing, current_dir};
+use crate::{store, text};
 
-pub async fn start(reads_stdin: bool, json: bool) -> Result<ExitCode, Refusal> {
+pub async fn start(reads_stdin: bool, json: bool) -> Result<ExitCode, RequestError> {
     let goal = reads_stdin.then(|| text::read_from(io::stdin())).transpose();
-    let goal = goal.map_err(|error| unreadable("stdin", &error))?.unwrap_or_default();
-    let mut starting = Starting::new(std::env::args_os().skip(1), &std::env::current_dir()?)?;
+    let goal = goal.map_err(|error| RequestError::unreadable("stdin", &error))?.unwrap_or_default();
+    let mut starting = Starting::new(std::env::args_os().skip(1), &current_dir()?)
+        .doing("start the run in the background")?;
     let (outcome, said) = tokio::select! {
-        outcome = starting.outcome(&goal) => outcome?,
-        _ = tokio::signal::ctrl_c() => return Ok(starting.give_up().await.map(|()| Exit::Sigint.into())?),
+        outcome = starting.outcome(&goal) => outcome.doing("start the run in the background")?,
+        _ = tokio::signal::ctrl_c() => return Ok(starting.give_up().await.map(|()| Exit::Sigint.into()).doing("stop the run that was starting")?),
     };
     styled(PLAIN, said).to_stderr();
     let id = match outcome {

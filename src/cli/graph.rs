@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
-use super::args::{self, Picture};
+use super::args::{self, GraphFormat};
 use super::{Exit, authoring, here, out};
 use crate::engine::Outline;
+use crate::error::RequestError;
 use crate::evidence::{self, Drawing, PhaseReport};
 use crate::facts::RunId;
-use crate::runner::{Refusal, store};
-use crate::workflow;
+use crate::{store, workflow};
 
-pub async fn graph(args::Graph { subject, run, format }: args::Graph) -> Result<Exit, Refusal> {
+pub async fn graph(args::Graph { subject, run, format }: args::Graph) -> Result<Exit, RequestError> {
     let is_workflow = |name: &&String| workflow::built_in(name).is_some() || Path::new(name).is_file();
     let named_run = match (subject.as_ref().filter(|name| !is_workflow(name)), here().await) {
         (Some(name), Ok(checkout)) => store::find(&checkout, Some(RunId(name.clone()))).ok().map(Some),
@@ -30,10 +30,10 @@ pub async fn graph(args::Graph { subject, run, format }: args::Graph) -> Result<
     };
     let drawing = Drawing { phases: &phases, with_states: run.is_some() };
     out::result(&match format {
-        Picture::Text => drawing.text(),
-        Picture::Mermaid => drawing.mermaid(),
-        Picture::Dot => drawing.dot(),
-        Picture::Svg => evidence::svg(drawing),
+        GraphFormat::Text => drawing.text(),
+        GraphFormat::Mermaid => drawing.mermaid(),
+        GraphFormat::Dot => drawing.dot(),
+        GraphFormat::Svg => evidence::svg(drawing),
     });
     Ok(Exit::Success)
 }

@@ -1,18 +1,18 @@
 //! `status`: what a journal says.
 
-use super::args::Afar;
+use super::args::ClusterArgs;
 use super::out::{self, PLAIN, Styled, styled};
 use super::summary::{self, Place};
 use super::{Exit, cluster};
 use crate::cluster::Mirror;
+use crate::error::RequestError;
 use crate::evidence::Report;
 use crate::facts::RunId;
-use crate::runner::{self, Refusal, store};
 use crate::workspace::Workspace;
-use crate::{background, text, watch};
+use crate::{background, store, text, watch};
 
-pub async fn status(id: Option<RunId>, json: bool, afar: &Afar) -> Result<Exit, Refusal> {
-    let (checkout, id) = cluster::find_fresh(id, afar).await?;
+pub async fn status(id: Option<RunId>, json: bool, cluster_args: &ClusterArgs) -> Result<Exit, RequestError> {
+    let (checkout, id) = cluster::find_fresh(id, cluster_args).await?;
     let report = watch::report(&checkout, &id)?;
     if json {
         out::json(&report);
@@ -27,7 +27,7 @@ pub async fn status(id: Option<RunId>, json: bool, afar: &Afar) -> Result<Exit, 
         .chain(closing)
         .for_each(|line| line.to_stdout());
     if let Some(mirror) = Mirror::of(&checkout, &id)? {
-        if mirror.is_going() {
+        if mirror.is_running() {
             let stranded = |end| format!("its workflow has ended ({end}); to go on: autopilot resume {id}");
             let place = mirror
                 .workflows_end()
@@ -39,12 +39,15 @@ pub async fn status(id: Option<RunId>, json: bool, afar: &Afar) -> Result<Exit, 
     }
     let log = background::log_file(&checkout, &id);
     log.exists().then(|| styled(out::DIM, "  output   ").and(PLAIN, out::near(&log)).to_stdout());
-    if runner::is_attached(&checkout, &id) {
+    if store::is_attached(&checkout, &id) {
         out::warning("a person is attached to it, so it can't be resumed yet");
     }
-    if let Some(decision) = runner::pending_decision(&checkout, &report) {
-        let text =
-            format!("it has been {} since; to go on: autopilot resume {}", decision.as_done(), report.run_id);
+    if let Some(decision) = store::pending_decision(&checkout, &report) {
+        let text = format!(
+            "it has been {} since; to go on: autopilot resume {}",
+            decision.in_past_tense(),
+            report.run_id
+        );
         out::notice(text).to_stdout();
     }
     if report.verified

@@ -5,15 +5,15 @@ use chrono::Local;
 
 use super::out::{self, BOLD, DIM, NOTABLE, PLAIN, Styled, styled};
 use super::{Exit, args, here};
+use crate::error::RequestError;
 use crate::evidence::{Activity, Listing};
-use crate::runner::Refusal;
 use crate::{cluster, text, watch};
 
 const HEADINGS: [&str; 6] = ["RUN", "STATUS", "ACTIVITY", "PHASE", "COST", "SUMMARY"];
 
-pub async fn list(args: args::List) -> Result<Exit, Refusal> {
+pub async fn list(args: args::List) -> Result<Exit, RequestError> {
     let checkout = here().await?;
-    if let Some(cluster) = args.afar.cluster() {
+    if let Some(cluster) = args.cluster_args.cluster() {
         cluster::adopt_all(&checkout, &cluster).await?;
     }
     if let Err(refusal) = cluster::refresh_all(&checkout).await {

@@ -9,22 +9,23 @@ use super::out::{self, BAD, BOLD, DIM, GOOD, NOTABLE, PLAIN, Styled, styled};
 use super::{Exit, args, cluster};
 use crate::cluster::{Follower, Mirror};
 use crate::engine::Reason;
+use crate::error::RequestError;
 use crate::facts::{NodePath, short_tool_name};
-use crate::runner::{Refusal, inbox, store};
+use crate::store::{self, inbox};
 use crate::text;
 use crate::watch::{self, Entry, Feed, Kind, Next};
 
-pub async fn logs(args: args::Logs) -> Result<Exit, Refusal> {
-    let (checkout, id) = cluster::find_fresh(args.id.clone(), &args.afar).await?;
+pub async fn logs(args: args::Logs) -> Result<Exit, RequestError> {
+    let (checkout, id) = cluster::find_fresh(args.id.clone(), &args.cluster_args).await?;
     if let Some(name) = &args.phase {
         let report = store::report(&checkout, &id)?;
         let outermost = name.split(['[', '/']).next().unwrap_or_default();
         if report.phase(&NodePath(outermost.to_owned())).is_none() {
             let hint = text::suggest(outermost, report.phases.iter().map(|phase| phase.name.0.as_str()));
-            return Err(Refusal::Usage(format!("run `{id}` has no phase `{outermost}`: {hint}")));
+            return Err(RequestError::Usage(format!("run `{id}` has no phase `{outermost}`: {hint}")));
         }
     }
-    let mirror = Mirror::of(&checkout, &id)?.filter(|mirror| args.follow && mirror.is_going());
+    let mirror = Mirror::of(&checkout, &id)?.filter(|mirror| args.follow && mirror.is_running());
     let mut follower = OptionFuture::from(mirror.map(Follower::new)).await.transpose()?;
     let (mut feed, mut place) = (Feed::new(checkout.clone(), id.clone(), 0), None);
     loop {
@@ -49,7 +50,7 @@ pub async fn logs(args: args::Logs) -> Result<Exit, Refusal> {
             }
         }
     }
-    cluster::bring_home(&checkout, &id).await?;
+    cluster::fetch_results(&checkout, &id).await?;
     let report = store::report(&checkout, &id)?;
     if report.reason == Some(Reason::ProcessDied) {
         out::warning(&format!("the run's process has died; to go on: autopilot resume {id}"));

@@ -36,9 +36,10 @@ use tracing_subscriber::prelude::*;
 
 use self::args::{Cli, Command};
 use crate::disk::At;
-use crate::engine::{Reason, Status};
+use crate::engine::{Decision, Reason, Status};
+use crate::error::RequestError;
 use crate::evidence::Report;
-use crate::runner::{self, Decision, Refusal};
+use crate::system::{block_on, current_dir};
 use crate::workspace::Workspace;
 
 /// Every exit code. They are part of the contract.
@@ -76,12 +77,14 @@ impl From<Status> for Exit {
     }
 }
 
-impl From<&Refusal> for Exit {
-    fn from(refusal: &Refusal) -> Self {
+impl From<&RequestError> for Exit {
+    fn from(refusal: &RequestError) -> Self {
         match refusal {
-            Refusal::Usage(_) | Refusal::Faults(_) => Self::Usage,
-            Refusal::Trouble(trouble) if trouble.is_disk_full() => Self::Error,
-            Refusal::Obstacles(_) | Refusal::Lock(_) | Refusal::Trouble(_) => Self::Precondition,
+            RequestError::Usage(_) | RequestError::InvalidFile(_) => Self::Usage,
+            RequestError::Harness(trouble) if trouble.is_disk_full() => Self::Error,
+            RequestError::Obstacles(_) | RequestError::Lock(_) | RequestError::Harness(_) => {
+                Self::Precondition
+            }
         }
     }
 }
@@ -106,7 +109,7 @@ pub fn main() -> ExitCode {
     let lines = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(io::stderr);
     tracing_subscriber::registry().with(filter.parse::<Targets>().unwrap_or_default()).with(lines).init();
     let on_loss = if matches!(command, Command::Gate(_)) { Exit::Failed } else { Exit::Error };
-    let outcome = runner::block_on(async {
+    let outcome = block_on(async {
         match command {
             Command::Run(args) if args.detach && !detached => {
                 detach::start(args.goal_file.is_some_and(|path| path.as_os_str() == "-"), args.json).await
@@ -129,7 +132,7 @@ fn unless_lost(exit: ExitCode, on_loss: Exit) -> ExitCode {
     if exit == ExitCode::SUCCESS { on_loss.into() } else { exit }
 }
 
-async fn dispatch(command: Command) -> Result<Exit, Refusal> {
+async fn dispatch(command: Command) -> Result<Exit, RequestError> {
     match command {
         Command::Run(args) => run::run(args).await,
         Command::Resume(args) => run::resume(args).await,
@@ -142,14 +145,14 @@ async fn dispatch(command: Command) -> Result<Exit, Refusal> {
         Command::Approve(awaited) => approval::decide(awaited, Decision::Approve).await,
         Command::Reject { awaited, note } => approval::decide(awaited, Decision::Reject { note }).await,
         Command::Demo { dir } => demo::demo(dir).await,
-        Command::Status { id, json, afar } => inspect::status(id, json, &afar).await,
+        Command::Status { id, json, cluster_args } => inspect::status(id, json, &cluster_args).await,
         Command::List(args) => list::list(args).await,
         Command::Logs(args) => logs::logs(args).await,
-        Command::Send { id, text, afar } => steer::send(id, text, &afar).await,
+        Command::Send { id, text, cluster_args } => steer::send(id, text, &cluster_args).await,
         Command::Attach { id, phase } => steer::attach(id, phase).await,
         Command::Sessions(args) => sessions::sessions(args).await,
         Command::Serve(args) => serve::serve(args).await,
-        Command::Stop { id, afar } => steer::stop(id, &afar).await,
+        Command::Stop { id, cluster_args } => steer::stop(id, &cluster_args).await,
         Command::Worker(args) => cluster::worker(args).await,
         Command::Label { id, labels } => steer::label(id, labels).await,
         Command::Gate(args) => Ok(gate::gate(args).await),
@@ -180,6 +183,6 @@ async fn dispatch(command: Command) -> Result<Exit, Refusal> {
     }
 }
 
-async fn here() -> Result<Workspace, Refusal> {
-    Ok(Workspace::discover(&std::env::current_dir()?).await?)
+async fn here() -> Result<Workspace, RequestError> {
+    Ok(Workspace::discover(&current_dir()?).await?)
 }

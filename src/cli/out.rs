@@ -11,7 +11,7 @@ use textwrap::core::display_width;
 
 use super::actions;
 use crate::engine::Status;
-use crate::runner::Refusal;
+use crate::error::RequestError;
 use crate::text;
 
 pub const PLAIN: Style = Style::new();
@@ -121,11 +121,15 @@ pub fn error(text: &str) {
     styled(BAD.bold(), "error: ").and(PLAIN, text).to_stderr();
 }
 
-pub fn refusal(refusal: &Refusal) {
+pub fn refusal(refusal: &RequestError) {
     match refusal {
-        Refusal::Faults(faults) => styled(PLAIN, faults.to_string()).to_stderr(),
-        Refusal::Obstacles(obstacles) => obstacles.iter().for_each(|obstacle| error(&obstacle.to_string())),
-        Refusal::Usage(_) | Refusal::Lock(_) | Refusal::Trouble(_) => error(&refusal.to_string()),
+        RequestError::InvalidFile(faults) => styled(PLAIN, faults.to_string()).to_stderr(),
+        RequestError::Obstacles(obstacles) => {
+            obstacles.iter().for_each(|obstacle| error(&obstacle.to_string()))
+        }
+        RequestError::Usage(_) | RequestError::Lock(_) | RequestError::Harness(_) => {
+            error(&refusal.to_string())
+        }
     }
 }
 

@@ -9,13 +9,14 @@ use super::args::{self, Delivery};
 use super::out::{self, BOLD, DIM, NOTABLE, PLAIN, Styled, styled};
 use super::{Exit, ask, here};
 use crate::engine::Status;
+use crate::error::RequestError;
 use crate::evidence::Outcome;
 use crate::facts::{RunId, Usd};
-use crate::pool::{Hiring, Pool, Receipt, State, View};
-use crate::runner::Refusal;
+use crate::pool::{Pool, Receipt, State, TeammateOptions, View};
+use crate::system::Doing;
 use crate::text;
 
-pub async fn pool(command: args::Pool) -> Result<Exit, Refusal> {
+pub async fn pool(command: args::Pool) -> Result<Exit, RequestError> {
     let pool = Pool::new(here().await?);
     match command {
         args::Pool::List { json } => {
@@ -25,8 +26,8 @@ pub async fn pool(command: args::Pool) -> Result<Exit, Refusal> {
         args::Pool::Check { name, json: true } => out::json(&pool.view(&name)?),
         args::Pool::Check { name, json: false } => check(&pool.view(&name)?),
         args::Pool::Spawn { name, task, how, notify, roots, delivery } => {
-            let hiring = Hiring { terms: (*how).into(), notify, roots: roots.agent_root };
-            return deliver(&pool, pool.spawn(&name, hiring, &typed(task).await?).await?, delivery).await;
+            let options = TeammateOptions { terms: (*how).into(), notify, roots: roots.agent_root };
+            return deliver(&pool, pool.spawn(&name, options, &typed(task).await?).await?, delivery).await;
         }
         args::Pool::Message { name, text, delivery } => {
             return deliver(&pool, pool.send(&name, &typed(text).await?).await?, delivery).await;
@@ -51,18 +52,19 @@ pub async fn pool(command: args::Pool) -> Result<Exit, Refusal> {
     Ok(Exit::Success)
 }
 
-async fn typed(text: String) -> Result<String, Refusal> {
+async fn typed(text: String) -> Result<String, RequestError> {
     if text == "-" { ask::stdin().await } else { Ok(text) }
 }
 
-async fn work(pool: &Pool, name: &str) -> Result<(), Refusal> {
-    let (stop, mut terminations) = (CancellationToken::new(), signal(SignalKind::terminate())?);
+async fn work(pool: &Pool, name: &str) -> Result<(), RequestError> {
+    let (stop, mut terminations) =
+        (CancellationToken::new(), signal(SignalKind::terminate()).doing("listen for signals")?);
     let stopper = stop.clone();
     tokio::spawn(async move { terminations.recv().await.map(|()| stopper.cancel()) });
     pool.work(name, &stop).await
 }
 
-async fn deliver(pool: &Pool, receipt: Receipt, delivery: Delivery) -> Result<Exit, Refusal> {
+async fn deliver(pool: &Pool, receipt: Receipt, delivery: Delivery) -> Result<Exit, RequestError> {
     let Receipt { name, run_id, behind, .. } = &receipt;
     let how = match pool.view(name)?.waiting_for {
         _ if *behind > 0 => format!("{name} has it, behind {}", text::count(*behind, "message")),
@@ -80,7 +82,7 @@ async fn deliver(pool: &Pool, receipt: Receipt, delivery: Delivery) -> Result<Ex
     Ok(Exit::Success)
 }
 
-async fn wait(pool: &Pool, name: &str, run_id: &RunId, json: bool) -> Result<Exit, Refusal> {
+async fn wait(pool: &Pool, name: &str, run_id: &RunId, json: bool) -> Result<Exit, RequestError> {
     let outcome = pool.wait(name, run_id).await?;
     if json {
         out::json(&outcome);

@@ -2,29 +2,31 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use super::args::{self, Afar, Format};
+use super::args::{self, ClusterArgs, Format};
 use super::out::{self, BAD, BOLD, DIM, GOOD, PLAIN, Styled, styled};
 use super::summary::Place;
 use super::{Exit, cluster, here, inspect};
 use crate::engine::{Reason, Status};
+use crate::error::RequestError;
 use crate::evidence::{self, Overview};
 use crate::facts::{Spend, Tree};
-use crate::runner::{self, Refusal, store};
-use crate::text;
+use crate::{control, store, text};
 
-pub async fn report(args::Report { id, format, all }: args::Report) -> Result<Exit, Refusal> {
+pub async fn report(args::Report { id, format, all }: args::Report) -> Result<Exit, RequestError> {
     if all {
         let overview = Overview::of(&inspect::all_reports(&here().await?));
         match format {
             Format::Json => out::json(&overview),
             Format::Markdown => print_overview(&overview),
             Format::Html | Format::Junit | Format::Rehearsal => {
-                return Err(Refusal::Usage("--all is printed as text, or with --format json".to_owned()));
+                return Err(RequestError::Usage(
+                    "--all is printed as text, or with --format json".to_owned(),
+                ));
             }
         }
         return Ok(Exit::Success);
     }
-    let (checkout, id) = cluster::find_fresh(id, &Afar::default()).await?;
+    let (checkout, id) = cluster::find_fresh(id, &ClusterArgs::default()).await?;
     let (report, run_dir) = (store::report(&checkout, &id)?, checkout.run_dir(&id));
     if !checkout.is_live(&id) {
         store::write_evidence(&checkout, &report).await?;
@@ -33,7 +35,7 @@ pub async fn report(args::Report { id, format, all }: args::Report) -> Result<Ex
         Format::Markdown => out::result(&evidence::markdown(&report)),
         Format::Json => out::json(&report),
         Format::Html => out::result(&evidence::html(&report, &run_dir)?),
-        Format::Rehearsal => out::result(&runner::rehearsal_of(&run_dir, &id)?),
+        Format::Rehearsal => out::result(&control::rehearsal_of(&run_dir, &id)?),
         Format::Junit => out::result(&evidence::junit(&report)),
     }
     Ok(Exit::Success)
@@ -90,8 +92,8 @@ fn print_overview(overview: &Overview) {
     );
 }
 
-pub async fn diff(args::Diff { id, phase, stat }: args::Diff) -> Result<Exit, Refusal> {
-    let (checkout, id) = cluster::find_fresh(id, &Afar::default()).await?;
+pub async fn diff(args::Diff { id, phase, stat }: args::Diff) -> Result<Exit, RequestError> {
+    let (checkout, id) = cluster::find_fresh(id, &ClusterArgs::default()).await?;
     let report = store::report(&checkout, &id)?;
     if report.status == Status::Running || report.reason == Some(Reason::ProcessDied) {
         let place =
@@ -103,7 +105,7 @@ pub async fn diff(args::Diff { id, phase, stat }: args::Diff) -> Result<Exit, Re
         None => spans.push((&report.start_tree, &report.tree)),
         Some(name) => {
             let phase = report.all_phases().find(|phase| phase.name.0 == name).ok_or_else(|| {
-                Refusal::Usage(format!(
+                RequestError::Usage(format!(
                     "run `{id}` has no phase `{name}`: {}",
                     text::suggest(&name, report.all_phases().map(|phase| &*phase.name.0))
                 ))

@@ -14,14 +14,16 @@ use super::{Exit, actions, args, cluster, here};
 use crate::cluster::Mirror;
 use crate::document::Document;
 use crate::engine::{Pilot, Reason, Status};
+use crate::error::RequestError;
 use crate::evidence::Report;
 use crate::process::Launch;
-use crate::runner::{self, NewRun, Plan, Refusal, Resumption, Runner, Throwaway, Update, store, unreadable};
-use crate::text;
+use crate::runner::{self, NewRun, Plan, RehearsalCopy, ResumeRequest, Runner, Update};
+use crate::system::Doing;
 use crate::workflow::Source;
 use crate::workspace::Workspace;
+use crate::{store, text};
 
-pub async fn run(args: args::Run) -> Result<Exit, Refusal> {
+pub async fn run(args: args::Run) -> Result<Exit, RequestError> {
     let checkout = here().await?;
     let request = NewRun {
         id: args.run_id,
@@ -46,7 +48,7 @@ pub async fn run(args: args::Run) -> Result<Exit, Refusal> {
     if args.dry_run {
         return Ok(show_plan(&runner::dry_run(checkout, &request)?, args.json));
     }
-    if let Some(cluster) = args.afar.cluster() {
+    if let Some(cluster) = args.cluster_args.cluster() {
         let mirror = Mirror::on(cluster, &checkout, &request.id.clone().unwrap_or_else(runner::sortable_id))?;
         let known = mirror.start(&NewRun { worktree: true, ..request }).await?;
         return cluster::follow(mirror, known, args.json, args.detach).await;
@@ -56,13 +58,13 @@ pub async fn run(args: args::Run) -> Result<Exit, Refusal> {
     }
 
     if args.detach {
-        return Err(Refusal::Usage(
+        return Err(RequestError::Usage(
             "nobody could watch a rehearsal on a copy that is thrown away\n  add --in-place".to_owned(),
         ));
     }
     let mut copy = None;
     let begin = async {
-        let (throwaway, runner) = Throwaway::start(&checkout, request).await?;
+        let (throwaway, runner) = RehearsalCopy::start(&checkout, request).await?;
         copy = Some(throwaway);
         Ok(runner)
     };
@@ -73,8 +75,8 @@ pub async fn run(args: args::Run) -> Result<Exit, Refusal> {
     Ok(conclude(&report, &Place { evidence: kept, worktree: None, is_thrown_away: true }, args.json))
 }
 
-pub async fn resume(args: args::Resume) -> Result<Exit, Refusal> {
-    let (checkout, id) = cluster::find(args.id.or(args.run_id), &args.afar).await?;
+pub async fn resume(args: args::Resume) -> Result<Exit, RequestError> {
+    let (checkout, id) = cluster::find(args.id.or(args.run_id), &args.cluster_args).await?;
     let origin = args
         .reload
         .then(|| args.workflow.map_or_else(|| store::workflow_origin(&checkout, &id), Ok))
@@ -84,8 +86,8 @@ pub async fn resume(args: args::Resume) -> Result<Exit, Refusal> {
         let Source { task, driver, .. } = store::source(&checkout, &id)?;
         runner::load_changed(Some(&out::near(name.as_ref())), checkout.project(), task, driver)
     };
-    let resumption = || {
-        Ok(Resumption {
+    let resume_request = || {
+        Ok(ResumeRequest {
             budget: args.budget_usd,
             note: args.note.clone(),
             from: args.from.clone(),
@@ -94,26 +96,31 @@ pub async fn resume(args: args::Resume) -> Result<Exit, Refusal> {
             pilot: pilot.clone(),
             give_up: args.give_up.clone(),
             edited: origin.as_ref().map(edited).transpose()?,
-            ..Resumption::default()
+            ..ResumeRequest::default()
         })
     };
     if let Some(mirror) = Mirror::of(&checkout, &id)? {
-        let known = mirror.resume(resumption).await?;
+        let known = mirror.resume(resume_request).await?;
         return cluster::follow(mirror, known, args.json, args.detach).await;
     }
-    carry_out(runner::resume(checkout.clone(), id.clone(), resumption()?), &checkout, args.json, args.detach)
-        .await
+    carry_out(
+        runner::resume(checkout.clone(), id.clone(), resume_request()?),
+        &checkout,
+        args.json,
+        args.detach,
+    )
+    .await
 }
 
-pub fn document(path: &Path) -> Result<Document, Refusal> {
-    let text = text::read(path).map_err(|error| unreadable(path.display(), &error))?;
+pub fn document(path: &Path) -> Result<Document, RequestError> {
+    let text = text::read(path).map_err(|error| RequestError::unreadable(path.display(), &error))?;
     Ok(Document::new(&path.to_string_lossy(), &text))
 }
 
-fn goal(typed: Option<String>, file: Option<&Path>) -> Result<String, Refusal> {
+fn goal(typed: Option<String>, file: Option<&Path>) -> Result<String, RequestError> {
     let goal = match file {
         Some(path) if path == Path::new("-") => {
-            text::read_from(io::stdin()).map_err(|error| unreadable("stdin", &error))?
+            text::read_from(io::stdin()).map_err(|error| RequestError::unreadable("stdin", &error))?
         }
         Some(path) => document(path)?.text.to_string(),
         None => typed.unwrap_or_default(),
@@ -122,11 +129,11 @@ fn goal(typed: Option<String>, file: Option<&Path>) -> Result<String, Refusal> {
 }
 
 pub async fn carry_out(
-    begin: impl Future<Output = Result<Runner, Refusal>>,
+    begin: impl Future<Output = Result<Runner, RequestError>>,
     checkout: &Workspace,
     json: bool,
     is_detached: bool,
-) -> Result<Exit, Refusal> {
+) -> Result<Exit, RequestError> {
     let audience = if is_detached { Audience::Starter(checkout) } else { Audience::Person };
     let Some(report) = drive(begin, audience).await? else { return Ok(Exit::Sigint) };
     Ok(conclude(&report, &Place::of(checkout, &report), json))
@@ -162,19 +169,19 @@ pub enum Audience<'a> {
 
 /// `None` if Ctrl-C came before there was a run.
 pub async fn drive(
-    begin: impl Future<Output = Result<Runner, Refusal>>,
+    begin: impl Future<Output = Result<Runner, RequestError>>,
     audience: Audience<'_>,
-) -> Result<Option<Report>, Refusal> {
-    let mut interrupts = signal(SignalKind::interrupt())?;
+) -> Result<Option<Report>, RequestError> {
+    let mut interrupts = signal(SignalKind::interrupt()).doing("listen for signals")?;
     // Left alone, a write past `ulimit -f` would kill us, where it should end the run as a full disk does.
-    let _oversize = signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?;
+    let _oversize = signal(SignalKind::from_raw(nix::libc::SIGXFSZ)).doing("listen for signals")?;
     let runner = tokio::select! {
         runner = begin => runner?,
         _ = interrupts.recv() => return Ok(None),
     };
     let mut progress = Progress::begin(&runner, matches!(audience, Audience::Reader));
     let mut unannounced = if let Audience::Starter(checkout) = audience { Some(checkout) } else { None };
-    let stop = stop_signal(interrupts, signal(SignalKind::terminate())?);
+    let stop = stop_signal(interrupts, signal(SignalKind::terminate()).doing("listen for signals")?);
     let mut observer = |update: Update<'_>| {
         if let Update::Record(_, report) = update
             && let Some(checkout) = unannounced.take_if(|_| report.status == Status::Running)

@@ -4,17 +4,18 @@ use tokio::net::TcpListener;
 
 use super::out::{self, DIM, styled};
 use super::{Exit, args, here};
+use crate::error::RequestError;
 use crate::process::{Interrupts, SERVER_TOKEN};
-use crate::runner::Refusal;
-use crate::server::{self, Site};
+use crate::server::{self, ServerState};
+use crate::system::Doing;
 
-pub async fn serve(args: args::Serve) -> Result<Exit, Refusal> {
+pub async fn serve(args: args::Serve) -> Result<Exit, RequestError> {
     let given =
         std::env::var(SERVER_TOKEN).ok().map(|token| token.trim().to_owned()).filter(|it| !it.is_empty());
     if given.as_ref().is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
-        return Err(Refusal::Usage(format!("{SERVER_TOKEN} has characters that a header can't carry")));
+        return Err(RequestError::Usage(format!("{SERVER_TOKEN} has characters that a header can't carry")));
     }
-    let site = Site {
+    let site = ServerState {
         checkout: here().await?,
         roots: args.roots.agent_root,
         token: given.clone().unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string()),
@@ -22,11 +23,11 @@ pub async fn serve(args: args::Serve) -> Result<Exit, Refusal> {
         idle_after: args.patience.idle_after,
     };
     let listener = TcpListener::bind(&args.listen).await.map_err(|error| {
-        let cure = "choose another address and port: --listen 127.0.0.1:8080";
-        Refusal::obstacle(format!("cannot listen on `{}`: {error}", args.listen), cure)
+        let advice = "choose another address and port: --listen 127.0.0.1:8080";
+        RequestError::obstacle(format!("cannot listen on `{}`: {error}", args.listen), advice)
     })?;
-    let mut interrupts = Interrupts::new()?;
-    let address = listener.local_addr()?;
+    let mut interrupts = Interrupts::new().doing("listen for signals")?;
+    let address = listener.local_addr().doing("listen on that address")?;
     // What follows `#` is sent to no server, and so gets into no log.
     let fragment = given.as_ref().map_or(format!("#token={}", site.token), |_| String::new());
     out::result(&format!("http://{address}/{fragment}"));
@@ -38,7 +39,7 @@ pub async fn serve(args: args::Serve) -> Result<Exit, Refusal> {
         out::notice(risk).to_stderr();
     }
     tokio::select! {
-        ended = server::serve(listener, site) => ended?,
+        ended = server::serve(listener, site) => ended.doing("serve requests")?,
         _ = interrupts.next() => {}
     }
     Ok(Exit::Success)

@@ -6,18 +6,18 @@ use serde_json::json;
 use super::out::{self, DIM, PLAIN, styled};
 use super::{Exit, args, here};
 use crate::agent::{self, PastSession, Progress};
+use crate::error::RequestError;
 use crate::evidence::Activity;
-use crate::runner::Refusal;
+use crate::system::current_dir;
 use crate::workspace::Workspace;
 
-pub async fn sessions(args: args::Sessions) -> Result<Exit, Refusal> {
-    let checkout =
-        here().await.or_else(|_| std::env::current_dir().map(|dir| Workspace::without_repository(&dir)))?;
+pub async fn sessions(args: args::Sessions) -> Result<Exit, RequestError> {
+    let checkout = here().await.or_else(|_| current_dir().map(|dir| Workspace::without_repository(&dir)))?;
     let unreadable = |file: &std::path::Path, error| {
         out::notice(format!("cannot read {}: {error}", file.display())).to_stderr();
     };
     let sessions = agent::past_sessions(&[checkout.project(), checkout.worktrees_dir()], unreadable)
-        .map_err(|obstacle| Refusal::Obstacles(vec![obstacle]))?;
+        .map_err(|obstacle| RequestError::Obstacles(vec![obstacle]))?;
     let activity = |it: &PastSession| {
         let activity = match it.progress {
             Progress::InTurn => Activity::Active,

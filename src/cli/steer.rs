@@ -2,21 +2,22 @@
 
 use std::io::{self, IsTerminal};
 
-use super::args::Afar;
+use super::args::ClusterArgs;
 use super::summary::{self, Place};
 use super::{Exit, cluster, here, out};
 use crate::cluster::steer;
+use crate::control::{self, Attachment};
+use crate::error::RequestError;
 use crate::facts::RunId;
-use crate::runner::{self, Attachment, Refusal, inbox, store, unreadable};
-use crate::text;
+use crate::{store, text};
 
-pub async fn send(id: RunId, mut text: String, afar: &Afar) -> Result<Exit, Refusal> {
-    let (checkout, id) = cluster::find(Some(id), afar).await?;
+pub async fn send(id: RunId, mut text: String, cluster_args: &ClusterArgs) -> Result<Exit, RequestError> {
+    let (checkout, id) = cluster::find(Some(id), cluster_args).await?;
     if text == "-" {
-        text = text::read_from(io::stdin()).map_err(|error| unreadable("stdin", &error))?;
+        text = text::read_from(io::stdin()).map_err(|error| RequestError::unreadable("stdin", &error))?;
     }
-    steer(&checkout, &id, async || inbox::send(&checkout, &id, &text)).await?;
-    out::result(&match runner::is_going(&checkout, &id) && !runner::is_attached(&checkout, &id) {
+    steer(&checkout, &id, async || control::send(&checkout, &id, &text)).await?;
+    out::result(&match store::is_running(&checkout, &id) && !store::is_attached(&checkout, &id) {
         true => {
             format!(
                 "sent to run {id}; its agent hears it after its current tool call, or in its next turn if it has one"
@@ -27,29 +28,29 @@ pub async fn send(id: RunId, mut text: String, afar: &Afar) -> Result<Exit, Refu
     Ok(Exit::Success)
 }
 
-pub async fn stop(id: RunId, afar: &Afar) -> Result<Exit, Refusal> {
-    let (checkout, id) = cluster::find(Some(id), afar).await?;
+pub async fn stop(id: RunId, cluster_args: &ClusterArgs) -> Result<Exit, RequestError> {
+    let (checkout, id) = cluster::find(Some(id), cluster_args).await?;
     if !crate::cluster::stop(&checkout, &id).await? {
         out::styled(out::PLAIN, format!("run {id} was not going")).to_stderr();
     }
-    cluster::bring_home(&checkout, &id).await?;
+    cluster::fetch_results(&checkout, &id).await?;
     let report = store::report(&checkout, &id)?;
     summary::closing(&report, &Place::of(&checkout, &report)).iter().for_each(out::Styled::to_stdout);
     Ok(Exit::Success)
 }
 
-pub async fn attach(id: RunId, phase: Option<String>) -> Result<Exit, Refusal> {
+pub async fn attach(id: RunId, phase: Option<String>) -> Result<Exit, RequestError> {
     let checkout = here().await?;
     let id = store::find(&checkout, Some(id))?;
     if !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
-        return Err(Refusal::Usage(format!(
+        return Err(RequestError::Usage(format!(
             "attach needs a terminal\n  without one: autopilot send {id} \"…\""
         )));
     }
     let say = |text: String| out::styled(out::PLAIN, text).to_stderr();
     // A run that can't be attached to is not stopped for it.
     let mut attachment = Attachment::find(&checkout, &id, phase.as_deref()).await?;
-    if inbox::stop(&checkout, &id).await? {
+    if control::stop(&checkout, &id).await? {
         say(format!("run {id} is paused"));
         attachment = Attachment::find(&checkout, &id, phase.as_deref()).await?;
     }
@@ -64,9 +65,9 @@ pub async fn attach(id: RunId, phase: Option<String>) -> Result<Exit, Refusal> {
     Ok(if code == 0 { Exit::Success } else { Exit::Error })
 }
 
-pub async fn label(id: RunId, labels: Vec<(String, String)>) -> Result<Exit, Refusal> {
+pub async fn label(id: RunId, labels: Vec<(String, String)>) -> Result<Exit, RequestError> {
     let checkout = here().await?;
     let id = store::find(&checkout, Some(id))?;
-    steer(&checkout, &id, async || inbox::label(&checkout, &id, labels.into_iter().collect())).await?;
+    steer(&checkout, &id, async || control::label(&checkout, &id, labels.into_iter().collect())).await?;
     Ok(Exit::Success)
 }

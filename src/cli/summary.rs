@@ -9,10 +9,9 @@ use super::out::{self, BAD, DIM, GOOD, NOTABLE, PLAIN, Styled, styled};
 use crate::engine::{Reason, Status};
 use crate::evidence::{self, PhaseReport, PhaseStatus, Report};
 use crate::facts::{ClaimStatus, Usd};
-use crate::runner::store;
-use crate::text;
 use crate::workflow::TASK;
 use crate::workspace::Workspace;
+use crate::{store, text};
 
 const ITEMS_SHOWN: usize = 40;
 
@@ -131,8 +130,8 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
     }
     report.cautions().iter().for_each(|caution| add("review", text::one_line(caution, 300)));
     if report.status == Status::Passed {
-        let unheard = report.messages.iter().filter(|message| message.heard_in.is_none());
-        unheard.for_each(|it| {
+        let unseen_last_message = report.messages.iter().filter(|message| message.heard_in.is_none());
+        unseen_last_message.for_each(|it| {
             add("unheard", format!("no turn was left for: {}", text::one_line(&it.text, 200)))
         });
     }

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use super::out::{self};
-use super::{Exit, here};
+use super::{Exit, here, out};
+use crate::error::RequestError;
 use crate::facts::RunId;
-use crate::runner::{self, Refusal, store};
+use crate::{control, store};
 
-pub async fn export(id: Option<RunId>, output: Option<PathBuf>) -> Result<Exit, Refusal> {
+pub async fn export(id: Option<RunId>, output: Option<PathBuf>) -> Result<Exit, RequestError> {
     let checkout = here().await?;
     let id = store::find(&checkout, id)?;
     // Not in the working tree, where it would become part of the work.
@@ -15,9 +15,9 @@ pub async fn export(id: Option<RunId>, output: Option<PathBuf>) -> Result<Exit, 
     // The archive takes the path's place, which a device, a pipe or a link must keep.
     if output == Path::new("-") || output.symlink_metadata().is_ok_and(|it| !it.is_file()) {
         let why = format!("`{}` is not a plain file: give --output the path of one", output.display());
-        return Err(Refusal::Usage(why));
+        return Err(RequestError::Usage(why));
     }
-    for session in runner::export(&checkout, &id, &output).await? {
+    for session in control::export(&checkout, &id, &output).await? {
         out::notice(format!("session {session} is not on this machine; a resume will go on in a new one"))
             .to_stderr();
     }
@@ -25,8 +25,8 @@ pub async fn export(id: Option<RunId>, output: Option<PathBuf>) -> Result<Exit, 
     Ok(Exit::Success)
 }
 
-pub async fn import(file: &Path) -> Result<Exit, Refusal> {
-    let id = runner::import(here().await?, file).await?;
+pub async fn import(file: &Path) -> Result<Exit, RequestError> {
+    let id = control::import(here().await?, file).await?;
     out::result(&format!("imported run {id}\n  next: autopilot resume {id}"));
     Ok(Exit::Success)
 }

@@ -2,11 +2,12 @@
 
 use super::out::{self, DIM, PLAIN, styled};
 use super::{Exit, args, here};
+use crate::control::{self, Target, Undone};
+use crate::error::RequestError;
 use crate::facts::ChangeKind;
-use crate::runner::{self, Refusal, Target, Undone, store};
-use crate::text;
+use crate::{store, text};
 
-pub async fn undo(args::Undo { id, to, redo }: args::Undo) -> Result<Exit, Refusal> {
+pub async fn undo(args::Undo { id, to, redo }: args::Undo) -> Result<Exit, RequestError> {
     let checkout = here().await?;
     let id = store::find(&checkout, id)?;
     let (target, place) = match (redo, to) {
@@ -16,7 +17,7 @@ pub async fn undo(args::Undo { id, to, redo }: args::Undo) -> Result<Exit, Refus
         }
         (false, None) => (Target::Start, format!("before run `{id}`")),
     };
-    let Undone { dir, changes, ignored, can_redo, notices } = runner::undo(&checkout, &id, &target).await?;
+    let Undone { dir, changes, ignored, can_redo, notices } = control::undo(&checkout, &id, &target).await?;
     notices.iter().for_each(|notice| out::warning(notice));
     let tree = if dir == checkout.root() {
         "your working tree".to_owned()

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::{Mirror, Pulse, Server};
-use crate::runner::Refusal;
+use super::Mirror;
+use super::temporal::{Server, WorkflowProgress};
+use crate::error::RequestError;
 
 const POLL: Duration = Duration::from_millis(500);
 /// For a server or a remote to come back. The run does not depend on its follower.
@@ -15,40 +16,44 @@ const RETRY: Duration = Duration::from_secs(3);
 pub struct Follower {
     mirror: Mirror,
     server: Server,
-    seen: Pulse,
+    seen: WorkflowProgress,
     failing_since: Option<Instant>,
 }
 
 impl Follower {
-    pub async fn new(mirror: Mirror) -> Result<Self, Refusal> {
+    pub async fn new(mirror: Mirror) -> Result<Self, RequestError> {
         let server = Server::connect(&mirror.cluster).await?;
-        Ok(Self { mirror, server, seen: Pulse::default(), failing_since: None })
+        Ok(Self { mirror, server, seen: WorkflowProgress::default(), failing_since: None })
     }
 
     /// Waits a little, and refreshes the mirror if need be. Gives what the user should be warned of.
-    pub async fn wait(&mut self) -> Result<Option<String>, Refusal> {
+    pub async fn wait(&mut self) -> Result<Option<String>, RequestError> {
         sleep(if self.failing_since.is_some() { RETRY } else { POLL }).await;
-        let (id, pulse) = (&self.mirror.id, self.server.pulse(&self.mirror.id).await);
+        let (id, progress) = (&self.mirror.id, self.server.progress(&self.mirror.id).await);
         let refreshed =
-            if pulse.as_ref().ok() == Some(&self.seen) { Ok(()) } else { self.mirror.refresh().await };
-        let pulse = match refreshed.and(pulse) {
-            Ok(pulse) => pulse,
+            if progress.as_ref().ok() == Some(&self.seen) { Ok(()) } else { self.mirror.refresh().await };
+        let progress = match refreshed.and(progress) {
+            Ok(progress) => progress,
             Err(refusal) => {
                 let is_first = self.failing_since.is_none();
                 if self.failing_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
                     return Err(refusal
-                        .with_cure(format!("nothing is lost; to follow it again: autopilot resume {id}")));
+                        .with_advice(format!("nothing is lost; to follow it again: autopilot resume {id}")));
                 }
                 return Ok(is_first.then(|| format!("{}; trying again", refusal.cause())));
             }
         };
         // Whoever resumes a run rings a moment after they have pushed, so this has to be seen twice.
-        if let Some(end) = pulse.end.as_ref().filter(|_| pulse == self.seen && self.mirror.is_going()) {
+        if let Some(end) = progress.end.as_ref().filter(|_| progress == self.seen && self.mirror.is_running())
+        {
             let cause = format!("run `{id}` has not ended, but its workflow has: {end}");
-            return Err(Refusal::obstacle(cause, format!("remove the cause, then: autopilot resume {id}")));
+            return Err(RequestError::obstacle(
+                cause,
+                format!("remove the cause, then: autopilot resume {id}"),
+            ));
         }
-        let news = pulse.trouble.clone().filter(|_| pulse.trouble != self.seen.trouble);
-        (self.seen, self.failing_since) = (pulse, None);
-        Ok(news.map(|trouble| format!("a worker is in trouble: {trouble}")))
+        let heartbeat = progress.trouble.clone().filter(|_| progress.trouble != self.seen.trouble);
+        (self.seen, self.failing_since) = (progress, None);
+        Ok(heartbeat.map(|trouble| format!("a worker is in trouble: {trouble}")))
     }
 }

@@ -3,11 +3,17 @@
 //! All that a run is, and all that people say to it, moves through a git remote. Temporal hears only the run's id: it
 //! queues the run, gives it to a worker, notices if that dies, and passes a ring of the bell on.
 
+#[cfg(not(feature = "temporal"))]
+mod absent;
+#[cfg(feature = "temporal")]
 mod follower;
+#[cfg(feature = "temporal")]
 mod mirror;
+#[cfg(feature = "temporal")]
 mod replica;
+#[cfg(feature = "temporal")]
 mod segment;
-#[cfg_attr(not(feature = "temporal"), path = "temporal/absent.rs")]
+#[cfg(feature = "temporal")]
 mod temporal;
 
 use std::path::PathBuf;
@@ -15,10 +21,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::follower::Follower;
-pub use self::mirror::{Mirror, adopt_all, refresh_all, steer, stop};
-pub use self::temporal::{Server, work};
-use crate::facts::RunId;
+#[cfg(not(feature = "temporal"))]
+pub use self::absent::{Follower, Mirror, adopt_all, refresh_all, steer, stop, work};
+#[cfg(feature = "temporal")]
+pub use self::{
+    follower::Follower,
+    mirror::{Mirror, adopt_all, refresh_all, steer, stop},
+    temporal::work,
+};
 
 /// Where runs are sent.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -30,13 +40,7 @@ pub struct Cluster {
     pub remote: String,
 }
 
-impl Cluster {
-    /// Run ids are unique only on one remote, and each remote has a queue of its own.
-    fn workflow_id(&self, id: &RunId) -> String {
-        format!("{}/{id}", self.task_queue)
-    }
-}
-
+#[cfg_attr(not(feature = "temporal"), expect(dead_code))]
 pub struct Worker {
     pub cluster: Cluster,
     /// The project's own remote, unless that is the cluster's.
@@ -48,15 +52,4 @@ pub struct Worker {
     pub grace: Duration,
     /// Takes a line for its log.
     pub say: fn(&str),
-}
-
-/// What Temporal knows of a run.
-#[derive(Clone, Default, PartialEq)]
-pub struct Pulse {
-    /// It changes whenever the run's state may have.
-    beat: String,
-    /// Why its worker, or the last one, could not go on.
-    trouble: Option<String>,
-    /// How the workflow has ended, if it has.
-    end: Option<String>,
 }

@@ -9,8 +9,9 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use crate::disk::{self, At};
+use crate::error::RequestError;
 use crate::facts::{Commit, RunId, Tree};
-use crate::runner::{Refusal, luggage, store};
+use crate::store::{self, portable_files};
 use crate::workspace::{Remote, Workspace};
 
 const FORMAT: u32 = 1;
@@ -54,20 +55,20 @@ impl Replica {
     }
 
     /// False if the remote has no such run.
-    pub async fn pull(&mut self) -> Result<bool, Refusal> {
+    pub async fn pull(&mut self) -> Result<bool, RequestError> {
         self.remote.fetch(std::slice::from_ref(&self.id)).await?;
         self.catch_up().await
     }
 
     /// The same, with what has been fetched already.
-    pub async fn catch_up(&mut self) -> Result<bool, Refusal> {
+    pub async fn catch_up(&mut self) -> Result<bool, RequestError> {
         let (Some(state), requests) = self.checkout.fetched(&self.id).await? else { return Ok(false) };
         self.stand_on(state).await?;
         self.take(requests).map(|()| true)
     }
 
     /// Brings only the requests, for a run that is being driven here.
-    pub fn take(&mut self, requests: BTreeMap<String, String>) -> Result<(), Refusal> {
+    pub fn take(&mut self, requests: BTreeMap<String, String>) -> Result<(), RequestError> {
         for (name, text) in requests {
             if !self.taken.contains_key(&name) {
                 self.write(&format!("{INBOX}{name}"), Some(text.into()))?;
@@ -78,13 +79,13 @@ impl Replica {
     }
 
     /// Makes its files those of `state`. With no `base`, each is written, whatever has been done to it.
-    pub async fn stand_on(&mut self, state: Commit) -> Result<(), Refusal> {
+    pub async fn stand_on(&mut self, state: Commit) -> Result<(), RequestError> {
         let index = self.index(&state).await?;
         if self.base.as_ref() != Some(&state) {
             let mut files = self.checkout.files_since(self.base.as_ref(), &state, "run").await?;
             // Whoever reads the journal meanwhile finds all that it names.
             files.sort_by_key(|(path, _)| path.ends_with("/journal.jsonl"));
-            self.checkout.keep_just(&self.id, &index.trees).await?;
+            self.checkout.replace_saved_trees(&self.id, &index.trees).await?;
             files
                 .into_iter()
                 .try_for_each(|(path, bytes)| self.write(path.trim_start_matches("run/"), bytes))?;
@@ -97,19 +98,19 @@ impl Replica {
         Ok(())
     }
 
-    async fn index(&self, state: &Commit) -> Result<Index, Refusal> {
+    async fn index(&self, state: &Commit) -> Result<Index, RequestError> {
         let json = self.checkout.file_in(&Tree(state.0.clone()), INDEX).await?;
         serde_json::from_str(&json).ok().filter(|index: &Index| index.format <= FORMAT).ok_or_else(|| {
             let cause =
                 format!("the state of run `{}` on the remote is in a format that is not known", self.id);
-            Refusal::obstacle(cause, "use the version of autopilot that wrote it")
+            RequestError::obstacle(cause, "use the version of autopilot that wrote it")
         })
     }
 
-    fn write(&self, name: &str, bytes: Option<Vec<u8>>) -> Result<(), Refusal> {
+    fn write(&self, name: &str, bytes: Option<Vec<u8>>) -> Result<(), RequestError> {
         let path = self.checkout.run_dir(&self.id).join(name);
         match bytes {
-            _ if !luggage::is_luggage(name) => {}
+            _ if !portable_files::is_portable(name) => {}
             Some(bytes) => disk::replace(&path, bytes)?,
             None => drop(fs::remove_file(path)),
         }
@@ -122,7 +123,11 @@ impl Replica {
             let found = dir.join(&name).metadata().ok()?;
             Some((name, (found.modified().ok()?, found.len())))
         };
-        luggage::names(&dir).into_iter().filter(|name| !name.starts_with(INBOX)).filter_map(stamp).collect()
+        portable_files::names(&dir)
+            .into_iter()
+            .filter(|name| !name.starts_with(INBOX))
+            .filter_map(stamp)
+            .collect()
     }
 
     /// Whether its files have changed since `base`.
@@ -136,7 +141,10 @@ impl Replica {
         let read = |entry: fs::DirEntry| {
             Some((entry.file_name().into_string().ok()?, fs::read_to_string(entry.path()).ok()?))
         };
-        entries.filter_map(read).filter(|(name, _)| luggage::is_luggage(&format!("{INBOX}{name}"))).collect()
+        entries
+            .filter_map(read)
+            .filter(|(name, _)| portable_files::is_portable(&format!("{INBOX}{name}")))
+            .collect()
     }
 
     /// The run as it is now. The history of `carried` goes along.
@@ -144,7 +152,7 @@ impl Replica {
         &mut self,
         trees: BTreeMap<String, Tree>,
         carried: Option<Commit>,
-    ) -> Result<Draft, Refusal> {
+    ) -> Result<Draft, RequestError> {
         let (dir, stamps) = (self.checkout.run_dir(&self.id), self.stamp());
         let index = Index { format: FORMAT, trees, inbox: self.inbox() };
         let mut changed = vec![(INDEX.to_owned(), Some(serde_json::json!(index).to_string().into()))];
@@ -163,13 +171,13 @@ impl Replica {
     }
 
     /// Pushes what has been done to a run that nobody is driving. False if another has been quicker.
-    pub async fn push(&mut self, carried: Option<Commit>) -> Result<bool, Refusal> {
+    pub async fn push(&mut self, carried: Option<Commit>) -> Result<bool, RequestError> {
         let (after, trees) = (self.base.clone(), self.checkout.trees_of(&self.id).await?);
         let Draft { state, taken } = self.draft(trees, carried).await?;
         Ok(self.remote.push_state(&self.id, (after.as_ref(), &state), &taken).await?)
     }
 
-    pub fn report(&self) -> Result<crate::evidence::Report, Refusal> {
+    pub fn report(&self) -> Result<crate::evidence::Report, RequestError> {
         store::journaled(&self.checkout, &self.id)
     }
 }

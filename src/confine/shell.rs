@@ -52,7 +52,7 @@ pub fn original_line(line: &str) -> String {
 }
 
 /// Becomes the confined shell, if that is what this process was started for.
-pub fn take_over() {
+pub fn run_if_helper_process() {
     let arguments: Vec<OsString> = std::env::args_os().take(5).collect();
     let command = match (arguments.as_slice(), std::env::var_os(RULES)) {
         ([_, flag, rules, line], _) if flag == FLAG => shell(Some(rules), &login_shell(), line),

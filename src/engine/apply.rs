@@ -12,7 +12,7 @@ impl Run {
     pub fn apply(&mut self, record: &Record) {
         let node = record.scope.node.as_ref().and_then(|path| self.node(path));
         self.apply_to_run(record, node);
-        self.mail.apply(&record.event, node);
+        self.messages.apply(&record.event, node);
         self.clock.apply(record);
         self.apply_to_overage(&record.event);
         if let Some(node) = node {
@@ -27,7 +27,7 @@ impl Run {
         match &record.event {
             Event::RunResumed(resume) => self.resumed(resume),
             Event::Reloaded(reload) => self.reloaded(reload),
-            Event::Settled { tree, hidden } => self.settle(tree, hidden),
+            Event::Settled { tree, hidden } => self.note_final_tree(tree, hidden),
             Event::BaselineEnded { results, tree } => self.take_baseline(results, tree),
             Event::Sealed { handover, .. } => self.sealed = Some(handover.tree.clone()),
             Event::CommitRefused { result, tree } => self.commit_refused(result, tree),
@@ -54,13 +54,13 @@ impl Run {
                 self.outage.get_or_insert(Outage { since: record.at, faults: 0 }).faults += 1;
             }
             Event::ChecksEnded(checked) => self.checked(node, checked),
-            Event::Assigned { worker: Some(_) } => self.fruitless += 1,
-            Event::AttemptEnded { .. } | Event::RunEnded { .. } => self.fruitless = 0,
+            Event::Assigned { worker: Some(_) } => self.takeovers_without_progress += 1,
+            Event::AttemptEnded { .. } | Event::RunEnded { .. } => self.takeovers_without_progress = 0,
             _ => {}
         }
     }
 
-    fn settle(&mut self, tree: &Tree, hidden: &[String]) {
+    fn note_final_tree(&mut self, tree: &Tree, hidden: &[String]) {
         self.note_tree_at_stop(tree);
         (self.tree, self.settled, self.hidden) = (tree.clone(), true, hidden.to_vec());
         // What was hidden has gone without changing the tree, and the final checks may have needed it.
@@ -71,7 +71,7 @@ impl Run {
 
     fn checked(&mut self, node: Option<NodeId>, Checked { results, tree, saw_hidden, .. }: &Checked) {
         self.saw_hidden |= saw_hidden;
-        self.set_tree(node.and_then(|node| self.home(node)), tree);
+        self.set_tree(node.and_then(|node| self.worktree_owner(node)), tree);
         self.note_final_checks(node, results, tree);
         let Some((node, attempt)) = node.and_then(|node| Some((node, self.attempt(node)?))) else {
             self.broken = judge::recheck(self.stale(None).map(|owner| self.path(owner)), results);
@@ -92,7 +92,7 @@ impl Run {
     }
 
     fn judged(&mut self, node: NodeId, failure: Option<Failure>) {
-        let must_merge = failure.is_none() && self.home(node) == Some(node);
+        let must_merge = failure.is_none() && self.worktree_owner(node) == Some(node);
         if let Some(attempt) = self.attempt_mut(node) {
             attempt.stage = if must_merge { Stage::Ready } else { Stage::Judged(failure.map(Box::new)) };
         }
@@ -125,7 +125,7 @@ impl Run {
             Event::ItemsSelected { left_out } => self.selected(node, left_out),
             Event::ChildrenEnded if self.has_checks_due(node) => {
                 // Each child has answered for its own changes.
-                let tree = self.tree_of(self.home(node)).clone();
+                let tree = self.tree_of(self.worktree_owner(node)).clone();
                 self.attempt_mut(node)
                     .into_iter()
                     .for_each(|it| (it.stage, it.base) = (Stage::Checking, tree.clone()));
@@ -163,7 +163,7 @@ impl Run {
                 !node.worktree.get_or_insert_with(|| Worktree::new(tree.clone())).is_ready();
         }
         node.visits += u32::from(!node.visiting);
-        (node.visiting, node.trip) = (true, None);
+        (node.visiting, node.go_back_to) = (true, None);
         node.attempts += 1;
         self.set_state(id, NodeState::Running(Box::new(attempt)));
     }
@@ -174,14 +174,14 @@ impl Run {
         // A workflow whose phases have passed, and whose result fails, goes back into itself.
         let is_own_fault = matches!(instance.role(), Role::Call(_))
             && failure.ending.is_none()
-            && self.nodes[node].family.is_over();
+            && self.nodes[node].children.is_over();
         let back = phase.on_fail.filter(|_| goes_back).map(|target| self.peer(node, target));
         let feedback = Feedback { from: Some(instance.path.clone()), failure: failure.clone() };
         // A reader's worktree holds no work, and the next attempt should see the tree as it is then.
         if !instance.writes() && matches!(instance.role(), Role::Step) {
             self.nodes[node].worktree = None;
         }
-        self.nodes[node].trip = back.or(is_own_fault.then_some(node));
+        self.nodes[node].go_back_to = back.or(is_own_fault.then_some(node));
         self.nodes[node].feedback = vec![feedback];
         self.nodes[node].failures.push(failure.clone());
         self.set_state(node, NodeState::Waiting);
@@ -190,7 +190,7 @@ impl Run {
     /// Nothing tells which of those that share a tree wrote to it, and all may have seen what was written.
     fn suspect_readers(&mut self, finder: NodeId, paths: &[String]) {
         for node in self.running() {
-            if self.home(node) == self.home(finder)
+            if self.worktree_owner(node) == self.worktree_owner(finder)
                 && let Some(attempt) = self.attempt_mut(node).filter(|attempt| attempt.is_unchecked())
             {
                 attempt.restored.extend(paths.iter().cloned());

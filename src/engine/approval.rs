@@ -2,8 +2,40 @@
 //!
 //! It is asked for only once nothing else is going on, since other work would change the tree under it.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Ask, Ending, Event, Failure, Feedback, Job, Next, NodeId, Reason, Run};
 use crate::facts::Tree;
+
+/// A person's answer to a request for approval.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "decision", rename_all = "snake_case")]
+pub enum Decision {
+    Approve,
+    Reject { note: String },
+}
+
+impl Decision {
+    pub fn in_past_tense(&self) -> &'static str {
+        if matches!(self, Self::Approve) { "approved" } else { "rejected" }
+    }
+}
+
+impl Ask {
+    /// Whether the request is void, because the run has since seen another tree. A rejection holds all the same.
+    pub fn has_lapsed(&self, last_seen: &Tree, decision: Option<&Decision>) -> bool {
+        self.tree != *last_seen && !matches!(decision, Some(Decision::Reject { .. }))
+    }
+
+    /// The event for a person's decision, or for the lack of one. `now` is the tree as it is on disk.
+    pub fn answer(&self, decision: Option<Decision>, now: &Tree) -> Event {
+        match decision {
+            Some(Decision::Reject { note }) => Event::Rejected { note },
+            Some(Decision::Approve) if *now == self.tree => Event::Approved { tree: self.tree.clone() },
+            Some(Decision::Approve) | None => Event::ApprovalDeferred,
+        }
+    }
+}
 
 #[derive(Debug, Default)]
 pub(super) enum Approval {
@@ -39,7 +71,7 @@ impl Run {
     }
 
     pub(super) fn is_approved(&self, node: NodeId) -> bool {
-        matches!(&self.nodes[node].approval, Approval::Granted(tree) if tree == self.tree_of(self.outer(node)))
+        matches!(&self.nodes[node].approval, Approval::Granted(tree) if tree == self.tree_of(self.outer_worktree_owner(node)))
     }
 
     pub(super) fn rejection(&self, node: NodeId) -> Option<Ending> {
@@ -49,7 +81,7 @@ impl Run {
 
     /// What has to happen before the node may start, if anything.
     pub(super) fn approval(&self, node: NodeId) -> Option<Next> {
-        let (instance, tree) = (self.instance(node), self.tree_of(self.outer(node)));
+        let (instance, tree) = (self.instance(node), self.tree_of(self.outer_worktree_owner(node)));
         if !instance.phase().approval || instance.item.is_some() || self.is_approved(node) {
             return None;
         }
@@ -62,7 +94,7 @@ impl Run {
                 Next::End(self.ending(node, Reason::Approval, detail))
             }
             Approval::Unasked | Approval::Granted(_) | Approval::Rejected(_) => {
-                let worktree = self.outer(node).map(|owner| self.path(owner).clone());
+                let worktree = self.outer_worktree_owner(node).map(|owner| self.path(owner).clone());
                 let ask =
                     Ask { number: self.asks + 1, phase: instance.path.clone(), tree: tree.clone(), worktree };
                 Next::Record(self.scope(node), Event::ApprovalAsked(ask))
@@ -84,7 +116,7 @@ impl Run {
                     Some(target) => {
                         let feedback =
                             Feedback { from: Some(self.path(id).clone()), failure: Failure::rejection(note) };
-                        (self.nodes[id].trip, self.nodes[id].feedback) =
+                        (self.nodes[id].go_back_to, self.nodes[id].feedback) =
                             (Some(self.peer(id, target)), vec![feedback]);
                         Approval::Unasked
                     }
@@ -96,5 +128,24 @@ impl Run {
             (_, unchanged) => unchanged,
         };
         self.nodes[id].approval = approval;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::facts::NodePath;
+
+    #[test]
+    fn an_approval_holds_only_for_the_tree_that_was_shown_and_a_rejection_for_any() {
+        let (shown, other) = (Tree("a".into()), Tree("b".into()));
+        let ask = Ask { number: 1, phase: NodePath("ship".into()), tree: shown.clone(), worktree: None };
+        let rejection = || Some(Decision::Reject { note: "no".into() });
+        assert_eq!(ask.answer(Some(Decision::Approve), &shown), Event::Approved { tree: shown.clone() });
+        assert_eq!(ask.answer(Some(Decision::Approve), &other), Event::ApprovalDeferred);
+        assert_eq!(ask.answer(None, &shown), Event::ApprovalDeferred);
+        assert_eq!(ask.answer(rejection(), &other), Event::Rejected { note: "no".into() });
+        assert!(ask.has_lapsed(&other, Some(&Decision::Approve)));
+        assert!(!ask.has_lapsed(&other, rejection().as_ref()) && !ask.has_lapsed(&shown, None));
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::bids::Bid;
-use super::decide::{Agenda, Found, NOTHING};
+use super::decide::{Found, NOTHING, Survey};
+use super::requests::ResourceRequest;
 use super::{Ending, Event, Failure, Job, NodeId, Reason, Run, judge};
 use crate::facts::{CheckResult, Claim, Fault, FaultKind, Observation, Timestamp, Tree};
 use crate::workflow::{Outputs, Role};
@@ -25,7 +25,7 @@ pub struct Attempt {
     /// The time that its turns have taken.
     pub worked: Duration,
     /// How often it has tried to get out of a full or refused conversation, since it last made progress.
-    pub(super) remedies: u32,
+    pub(super) recovery_steps: u32,
     pub claim: Option<Claim>,
     pub(super) outputs: Option<Outputs>,
     pub(super) cut_short: Option<String>,
@@ -69,12 +69,12 @@ pub(super) enum Stage {
 }
 
 impl Run {
-    pub(super) fn advance(&self, node: NodeId, agenda: &mut Agenda<'_>) -> Found {
+    pub(super) fn advance(&self, node: NodeId, survey: &mut Survey<'_>) -> Found {
         let Some(attempt) = self.attempt(node) else { return NOTHING };
-        if agenda.going.iter().any(|job| job.node() == Some(node)) {
+        if survey.running_jobs.iter().any(|job| job.node() == Some(node)) {
             return NOTHING;
         }
-        let is_uncut = self.nodes[node].worktree.as_ref().is_some_and(|worktree| !worktree.is_ready());
+        let lacks_worktree = self.nodes[node].worktree.as_ref().is_some_and(|worktree| !worktree.is_ready());
         let job = match &attempt.stage {
             Stage::Judged(failure) => {
                 return self.found(
@@ -83,14 +83,14 @@ impl Run {
                 );
             }
             Stage::Ready => {
-                agenda.bids.extend(self.is_next_to_merge(node).then_some(Bid::Merge(node)));
+                survey.requests.extend(self.is_next_to_merge(node).then_some(ResourceRequest::Merge(node)));
                 return NOTHING;
             }
             Stage::Merging { .. } => Job::Merge(node),
-            _ if is_uncut => Job::Cut(node),
+            _ if lacks_worktree => Job::MakeWorktree(node),
             Stage::Due if self.instance(node).prompt().is_none() => Job::Command(node),
-            Stage::Due => return self.paid(Job::Turn(node), node, agenda),
-            Stage::Compacting => return self.paid(Job::Compact(node), node, agenda),
+            Stage::Due => return self.paid(Job::Turn(node), node, survey),
+            Stage::Compacting => return self.paid(Job::Compact(node), node, survey),
             Stage::InTurn { .. } => Job::Turn(node),
             Stage::InCommand => Job::Command(node),
             Stage::Unsure => {
@@ -98,50 +98,50 @@ impl Run {
                     "phase `{}` was cut off while it published, and may have done so",
                     self.path(node)
                 );
-                return agenda.halt(self.ending(node, Reason::PublishFailed, detail));
+                return survey.halt(self.ending(node, Reason::PublishFailed, detail));
             }
-            Stage::Faulted(fault) => return self.recover(node, attempt, fault, agenda),
+            Stage::Faulted(fault) => return self.recover(node, attempt, fault, survey),
             Stage::Listing => Job::List(node),
-            Stage::Nested => return self.advance_children(node, agenda),
+            Stage::Nested => return self.advance_children(node, survey),
             Stage::Checking => Job::Checks(node),
         };
-        agenda.jobs.push(job);
+        survey.jobs.push(job);
         NOTHING
     }
 
-    fn paid(&self, job: Job, node: NodeId, agenda: &mut Agenda<'_>) -> Found {
-        match (self.over_budget(node), self.paused_until.filter(|&until| agenda.now < until)) {
+    fn paid(&self, job: Job, node: NodeId, survey: &mut Survey<'_>) -> Found {
+        match (self.over_budget(node), self.paused_until.filter(|&until| survey.now < until)) {
             (Some(over), _) if over.is_the_items => {
                 return self.found(node, Event::AttemptAbandoned(over.ending));
             }
-            (Some(over), _) => return agenda.halt(over.ending),
-            (None, Some(until)) => agenda.wake = Some(until),
-            (None, None) => match self.overage_fault(agenda.now) {
+            (Some(over), _) => return survey.halt(over.ending),
+            (None, Some(until)) => survey.wake = Some(until),
+            (None, None) => match self.overage_fault(survey.now) {
                 Some(fault) => return self.found(node, Event::Faulted { fault, progressed: false }),
-                None => agenda.jobs.push(job),
+                None => survey.jobs.push(job),
             },
         }
         NOTHING
     }
 
-    fn advance_children(&self, node: NodeId, agenda: &mut Agenda<'_>) -> Found {
-        let family = &self.nodes[node].family;
+    fn advance_children(&self, node: NodeId, survey: &mut Survey<'_>) -> Found {
+        let children = &self.nodes[node].children;
         let failure = if let Role::FanOut(for_each) = self.instance(node).role() {
-            self.survey_items(node, agenda)?;
-            if !family.is_over() {
+            self.survey_items(node, survey)?;
+            if !children.is_over() {
                 return NOTHING;
             }
             self.failure_of_items(node, for_each)
         } else {
-            self.survey_graph(Some(node), agenda)?;
+            self.survey_graph(Some(node), survey)?;
             let is_given_up = self.is_failing(Some(node))
-                && family.running().len() == 0
+                && children.running().len() == 0
                 && self.next_always(Some(node)).is_none();
-            if !family.is_over() && !is_given_up {
+            if !children.is_over() && !is_given_up {
                 return NOTHING;
             }
             self.failure_of(Some(node)).map(|ending| {
-                let last = family.failed().filter_map(|child| self.nodes[child].failures.last());
+                let last = children.failed().filter_map(|child| self.nodes[child].failures.last());
                 Failure::of_children(ending, last)
             })
         };
@@ -151,7 +151,7 @@ impl Run {
             }
             None if !self.has_checks_due(node) => self.found(node, Event::ChildrenEnded),
             None => {
-                agenda.bids.push(Bid::Check(node));
+                survey.requests.push(ResourceRequest::Check(node));
                 NOTHING
             }
         }
@@ -176,7 +176,7 @@ impl Attempt {
             heard_at: at,
             turns: 0,
             worked: Duration::ZERO,
-            remedies: 0,
+            recovery_steps: 0,
             claim: None,
             outputs: None,
             cut_short: None,
@@ -220,15 +220,15 @@ impl Attempt {
             Event::TurnPaused | Event::Waiting { .. } => self.enter(Stage::Due, at),
             Event::Faulted { fault, progressed } => {
                 if *progressed {
-                    self.remedies = 0;
+                    self.recovery_steps = 0;
                 }
                 self.enter(Stage::Faulted(fault.clone()), at);
             }
-            Event::CompactionNeeded => (self.stage, self.remedies) = (Stage::Compacting, 1),
+            Event::CompactionNeeded => (self.stage, self.recovery_steps) = (Stage::Compacting, 1),
             Event::SessionLost { .. } => match &self.stage {
                 // The fault still has its pause to serve.
                 Stage::Faulted(fault) if matches!(fault.kind, FaultKind::Died | FaultKind::SessionGone) => {}
-                _ => (self.stage, self.remedies) = (Stage::Due, 2),
+                _ => (self.stage, self.recovery_steps) = (Stage::Due, 2),
             },
             Event::AttemptAbandoned(ending) => {
                 (self.stage, self.abandoned) = (Stage::Checking, Some(ending.clone()))

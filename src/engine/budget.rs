@@ -10,6 +10,11 @@ pub struct OverBudget {
 }
 
 impl Run {
+    /// Whether the node's agent may ask the model for another response.
+    pub fn may_spend(&self, node: Option<NodeId>, now: crate::facts::Timestamp) -> bool {
+        node.is_none_or(|node| self.over_budget(node).is_none()) && self.overage_fault(now).is_none()
+    }
+
     /// Why the node may not spend any more, if it may not.
     pub fn over_budget(&self, node: NodeId) -> Option<OverBudget> {
         let over = |detail, is_the_items| OverBudget {

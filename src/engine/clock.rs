@@ -12,7 +12,7 @@ use crate::text;
 #[derive(Debug, Default)]
 pub(super) struct Clock {
     /// How long it has stood still.
-    stood: Duration,
+    paused: Duration,
     /// Turns that run side by side all wait for the same reset, which counts once.
     usage_resets_at: Timestamp,
     /// A person is asked only while nothing else goes on, so from the run's last step.
@@ -29,9 +29,9 @@ impl Clock {
             Event::Approved { .. }
             | Event::Rejected { .. }
             | Event::ApprovalLapsed
-            | Event::ApprovalDeferred => self.stand(self.last_step, *at),
+            | Event::ApprovalDeferred => self.pause(self.last_step, *at),
             Event::Waiting { until, why: Wait::UsageLimit } => {
-                self.stand(self.usage_resets_at.max(*at), until);
+                self.pause(self.usage_resets_at.max(*at), until);
                 self.usage_resets_at = self.usage_resets_at.max(until);
             }
             _ => {}
@@ -39,16 +39,16 @@ impl Clock {
         self.last_step = *at;
     }
 
-    fn stand(&mut self, from: Timestamp, until: Timestamp) {
-        self.stood += (until - from).to_std().unwrap_or_default();
+    fn pause(&mut self, from: Timestamp, until: Timestamp) {
+        self.paused += (until - from).to_std().unwrap_or_default();
     }
 }
 
 impl Run {
     /// How long it may go on, counted from its last start or resume. There is no limit while a person is being asked.
-    pub fn time_allowed(&self, going: &BTreeSet<Job>) -> Option<Duration> {
-        let is_asking = going.iter().any(|job| matches!(job, Job::Approval(_)));
-        (!is_asking).then(|| self.workflow.limits.timeout + self.clock.stood)
+    pub fn time_allowed(&self, running_jobs: &BTreeSet<Job>) -> Option<Duration> {
+        let is_asking = running_jobs.iter().any(|job| matches!(job, Job::Approval(_)));
+        (!is_asking).then(|| self.workflow.limits.timeout + self.clock.paused)
     }
 
     pub fn out_of_time(&self) -> Ending {
@@ -59,6 +59,7 @@ impl Run {
     }
 
     /// In the past, unless it waits for a usage limit.
+    #[cfg(feature = "temporal")]
     pub fn usage_resets_at(&self) -> Timestamp {
         self.clock.usage_resets_at
     }
@@ -70,12 +71,12 @@ mod tests {
     use crate::engine::{Resume, Scope};
     use crate::facts::Tree;
 
-    fn stood(events: &[(i64, Event)]) -> u64 {
+    fn paused(events: &[(i64, Event)]) -> u64 {
         let mut clock = Clock::default();
         for (second, event) in events.iter().cloned() {
             clock.apply(&Record { seq: 0, at: at(second), scope: Scope::default(), event });
         }
-        clock.stood.as_secs()
+        clock.paused.as_secs()
     }
 
     fn at(second: i64) -> Timestamp {
@@ -86,9 +87,9 @@ mod tests {
     fn only_approvals_and_usage_limits_since_the_last_resume_are_left_out() {
         let wait = |until, why| Event::Waiting { until: at(until), why };
         let (limit, message) = (Wait::UsageLimit, Event::Sent { id: "m".into(), text: "hi".into() });
-        assert_eq!(stood(&[(10, wait(70, Wait::Backoff))]), 0);
-        assert_eq!(stood(&[(10, wait(70, limit)), (20, wait(70, limit)), (30, wait(80, limit))]), 70);
-        assert_eq!(stood(&[(10, Event::PhaseSkipped), (20, message), (50, Event::ApprovalLapsed)]), 40);
+        assert_eq!(paused(&[(10, wait(70, Wait::Backoff))]), 0);
+        assert_eq!(paused(&[(10, wait(70, limit)), (20, wait(70, limit)), (30, wait(80, limit))]), 70);
+        assert_eq!(paused(&[(10, Event::PhaseSkipped), (20, message), (50, Event::ApprovalLapsed)]), 40);
         let tree = Tree(String::new());
         let resume = Resume {
             granted: true,
@@ -101,7 +102,7 @@ mod tests {
             outside: None,
         };
         assert_eq!(
-            stood(&[(10, wait(70, limit)), (20, Event::RunResumed(resume)), (30, wait(70, limit))]),
+            paused(&[(10, wait(70, limit)), (20, Event::RunResumed(resume)), (30, wait(70, limit))]),
             40
         );
     }

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
-use super::bids::Bid;
+use super::requests::ResourceRequest;
 use super::{Ending, Event, NodeId, Reason, Run, Scope};
 use crate::facts::Timestamp;
 use crate::text;
@@ -26,7 +26,7 @@ pub enum Next {
 pub enum Job {
     Approval(NodeId),
     /// Make the node's worktree, or find it again.
-    Cut(NodeId),
+    MakeWorktree(NodeId),
     List(NodeId),
     Turn(NodeId),
     Compact(NodeId),
@@ -40,21 +40,21 @@ pub enum Job {
     /// The final checks, on a tree that was changed outside any phase.
     Recheck,
     /// Close every session, and then look at the tree.
-    Settle,
+    CloseSessions,
 }
 
 impl Job {
     pub fn node(self) -> Option<NodeId> {
         match self {
             Self::Approval(node)
-            | Self::Cut(node)
+            | Self::MakeWorktree(node)
             | Self::List(node)
             | Self::Turn(node)
             | Self::Compact(node)
             | Self::Command(node)
             | Self::Checks(node)
             | Self::Merge(node) => Some(node),
-            Self::Baseline | Self::Publish | Self::Recheck | Self::Settle => None,
+            Self::Baseline | Self::Publish | Self::Recheck | Self::CloseSessions => None,
         }
     }
 
@@ -69,24 +69,24 @@ pub(super) type Found = ControlFlow<Box<(Scope, Event)>>;
 pub(super) const NOTHING: Found = ControlFlow::Continue(());
 
 /// What a survey has found.
-pub(super) struct Agenda<'a> {
+pub(super) struct Survey<'a> {
     pub now: Timestamp,
-    pub going: &'a BTreeSet<Job>,
+    pub running_jobs: &'a BTreeSet<Job>,
     /// Jobs of attempts that have all they need.
     pub jobs: Vec<Job>,
     pub wake: Option<Timestamp>,
-    pub bids: Vec<Bid>,
+    pub requests: Vec<ResourceRequest>,
     /// The baseline is due, and what comes later in the workflow must not get ahead of it.
     pub is_closed: bool,
     /// What to do once nothing else is going on.
-    pub chore: Option<Next>,
+    pub when_idle_next: Option<Next>,
     /// Why the run has to end. What is under way may finish, and nothing else starts.
     pub halt: Option<Ending>,
 }
 
-impl Agenda<'_> {
-    pub fn when_idle(&mut self, chore: Next) -> Found {
-        self.chore.get_or_insert(chore);
+impl Survey<'_> {
+    pub fn when_idle(&mut self, when_idle_next: Next) -> Found {
+        self.when_idle_next.get_or_insert(when_idle_next);
         NOTHING
     }
 
@@ -103,9 +103,9 @@ impl Next {
 }
 
 impl Run {
-    /// `going` are the jobs that have been begun and have not ended.
-    pub fn next(&self, now: Timestamp, going: &BTreeSet<Job>) -> Next {
-        if going.iter().any(|job| job.is_exclusive()) {
+    /// `running_jobs` are the jobs that have been begun and have not ended.
+    pub fn next(&self, now: Timestamp, running_jobs: &BTreeSet<Job>) -> Next {
+        if running_jobs.iter().any(|job| job.is_exclusive()) {
             return Next::Wait(None);
         } else if self.is_baseline_outdated {
             // It comes straight after a resume, so nothing else is going on.
@@ -113,25 +113,33 @@ impl Run {
         } else if let Some(next) = self.send_back_refused_commit() {
             return next;
         }
-        let (jobs, bids) = (Vec::new(), Vec::new());
-        let mut agenda =
-            Agenda { now, going, jobs, wake: None, bids, is_closed: false, chore: None, halt: None };
-        if let ControlFlow::Break(found) = self.survey_graph(None, &mut agenda) {
+        let (jobs, requests) = (Vec::new(), Vec::new());
+        let mut survey = Survey {
+            now,
+            running_jobs,
+            jobs,
+            wake: None,
+            requests,
+            is_closed: false,
+            when_idle_next: None,
+            halt: None,
+        };
+        if let ControlFlow::Break(found) = self.survey_graph(None, &mut survey) {
             return Next::Record(found.0, found.1);
         }
         // An attempt holds its slot already. But after a resume, worktrees have to be found again by nodes that hold none.
-        let room = self.workflow.limits.concurrency.saturating_sub(going.len());
-        agenda.jobs.truncate(room);
-        if !agenda.jobs.is_empty() {
-            return Next::Begin(agenda.jobs);
+        let room = self.workflow.limits.concurrency.saturating_sub(running_jobs.len());
+        survey.jobs.truncate(room);
+        if !survey.jobs.is_empty() {
+            return Next::Begin(survey.jobs);
         }
-        match agenda.halt {
-            Some(_) if !going.is_empty() => Next::Wait(None),
+        match survey.halt {
+            Some(_) if !running_jobs.is_empty() => Next::Wait(None),
             Some(ending) => Next::End(ending),
-            None => match self.grant(agenda.bids, going).filter(|_| room > 0) {
+            None => match self.grant(survey.requests, running_jobs).filter(|_| room > 0) {
                 Some(next) => next,
-                None if !going.is_empty() || agenda.wake.is_some() => Next::Wait(agenda.wake),
-                None => agenda.chore.unwrap_or_else(|| self.conclude()),
+                None if !running_jobs.is_empty() || survey.wake.is_some() => Next::Wait(survey.wake),
+                None => survey.when_idle_next.unwrap_or_else(|| self.conclude()),
             },
         }
     }
@@ -146,7 +154,7 @@ impl Run {
             Next::End(ending)
         } else if !self.top.is_over() {
             Next::End(Ending::new(Reason::Harness, "no phase can go on"))
-        } else if let Some(job) = self.last_look() {
+        } else if let Some(job) = self.final_verification_job() {
             Next::job(job)
         } else if self.start.worktree
             && self.tree != self.base.tree
@@ -159,17 +167,17 @@ impl Run {
     }
 
     /// What it takes to know that the final checks hold on the tree as it is.
-    fn last_look(&self) -> Option<Job> {
-        if self.settled { self.is_stale().then_some(Job::Recheck) } else { Some(Job::Settle) }
+    fn final_verification_job(&self) -> Option<Job> {
+        if self.settled { self.is_stale().then_some(Job::Recheck) } else { Some(Job::CloseSessions) }
     }
 
     /// The next step of a `publish` phase, in a run with nothing else going on.
     pub(super) fn publish(&self, node: NodeId) -> Next {
-        let doubts = self.doubts();
-        if let Some(job) = self.last_look() {
+        let reasons_unverified = self.reasons_unverified();
+        if let Some(job) = self.final_verification_job() {
             Next::job(job)
-        } else if !doubts.is_empty() {
-            let detail = format!("nothing was published, because {}", text::some_of(&doubts, 5));
+        } else if !reasons_unverified.is_empty() {
+            let detail = format!("nothing was published, because {}", text::some_of(&reasons_unverified, 5));
             Next::End(self.ending(node, Reason::NotVerified, detail))
         } else if let Some(next) = self.approval(node) {
             next

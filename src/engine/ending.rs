@@ -103,6 +103,17 @@ pub enum Reason {
     ProcessDied,
 }
 
+impl Status {
+    /// Whether a run that stands like this may get further if it is resumed as it is, since its goal is not at fault.
+    pub(crate) fn is_worth_resuming(self, reason: Option<Reason>) -> bool {
+        let is_the_goals_fault = matches!(reason, Some(Reason::ContextFull | Reason::RequestRefused));
+        match self {
+            Self::Running | Self::Interrupted | Self::Waiting | Self::Error => !is_the_goals_fault,
+            Self::Passed | Self::Failed | Self::Stalled | Self::OverBudget => false,
+        }
+    }
+}
+
 impl Reason {
     pub fn status(self) -> Status {
         match self {

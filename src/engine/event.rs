@@ -192,7 +192,7 @@ pub enum Event {
     Noted { title: String, content: String },
     /// The turn that follows is this named agent's. `digest` is the hash of its definition.
     #[serde(rename = "agent.cast")]
-    Cast { name: String, source: String, digest: Digest },
+    AgentNamed { name: String, source: String, digest: Digest },
     #[serde(rename = "agent.delegate")]
     Delegated(Subagent),
     /// A job of the Codex worker's has begun or, under the same id, ended.
@@ -447,6 +447,16 @@ impl Event {
                 | Self::CommandStarted
                 | Self::CommandEnded(_)
                 | Self::Published { .. }
+        )
+    }
+
+    /// Whether the run now waits for a person, or for so long that a person should be told.
+    pub fn begins_a_long_wait(&self) -> bool {
+        matches!(
+            self,
+            Self::ApprovalAsked(_)
+                | Self::PermissionAsked { .. }
+                | Self::Waiting { why: Wait::UsageLimit, .. }
         )
     }
 

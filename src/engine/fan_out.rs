@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::decide::{Agenda, Found, NOTHING};
+use super::decide::{Found, NOTHING, Survey};
 use super::{Event, Failure, NodeId, NodeState, Reason, Run};
 use crate::facts::NodePath;
 use crate::text;
@@ -39,7 +39,7 @@ impl Pilot {
     }
 
     /// Says which of `only` names none of the items, if one does not.
-    pub fn misfit(&self, items: &[impl AsRef<str>]) -> Option<String> {
+    pub fn mismatch(&self, items: &[impl AsRef<str>]) -> Option<String> {
         Self::stray("--only", &self.only, &Vec::from_iter(items.iter().map(AsRef::as_ref)))
     }
 
@@ -53,35 +53,37 @@ impl Pilot {
 }
 
 impl Run {
-    pub(super) fn survey_items(&self, node: NodeId, agenda: &mut Agenda<'_>) -> Found {
-        let family = &self.nodes[node].family;
+    pub(super) fn survey_items(&self, node: NodeId, survey: &mut Survey<'_>) -> Found {
+        let children = &self.nodes[node].children;
         if !self.nodes[node].is_selected {
             let left_out = self.left_out(node, &self.pilot).into_iter().map(str::to_owned).collect();
             return self.found(node, Event::ItemsSelected { left_out });
         }
-        for item in family.running() {
-            self.advance(item, agenda)?;
+        for item in children.running() {
+            self.advance(item, survey)?;
         }
         // All items need the same, so if the first can't start, none can.
-        let Some(item) = family.waiting().next() else { return NOTHING };
+        let Some(item) = children.waiting().next() else { return NOTHING };
         self.give_up(item)?;
-        if let Some(target) = self.nodes[item].trip {
+        if let Some(target) = self.nodes[item].go_back_to {
             return self.found(target, Event::PhaseReopened(self.reopening(target, Some(item))));
         }
-        let is_overdue =
-            family.running().next_back().is_some_and(|last| self.nodes[item].place < self.nodes[last].place);
-        let has_room = family.running().len() < MAX_OPEN_ITEMS.max(self.workflow.limits.concurrency);
-        if has_room || is_overdue { self.consider(item, agenda) } else { NOTHING }
+        let is_overdue = children
+            .running()
+            .next_back()
+            .is_some_and(|last| self.nodes[item].place < self.nodes[last].place);
+        let has_room = children.running().len() < MAX_OPEN_ITEMS.max(self.workflow.limits.concurrency);
+        if has_room || is_overdue { self.consider(item, survey) } else { NOTHING }
     }
 
     pub(super) fn failure_of_items(&self, node: NodeId, for_each: &ForEach) -> Option<Failure> {
-        let family = &self.nodes[node].family;
-        let tried = family
+        let children = &self.nodes[node].children;
+        let tried = children
             .members
             .iter()
             .filter(|&&item| !matches!(self.nodes[item].state, NodeState::Skipped))
             .count();
-        let failed = family.failed().filter(|&item| !self.nodes[item].is_given_up);
+        let failed = children.failed().filter(|&item| !self.nodes[item].is_given_up);
         let (failed, names): (Vec<_>, Vec<_>) =
             failed.filter_map(|item| Some((item, self.instance(item).item.as_deref()?))).unzip();
         if failed.len() <= for_each.tolerance.of(tried) {
@@ -101,7 +103,7 @@ impl Run {
 
     fn items(&self, node: NodeId) -> impl Iterator<Item = (NodeId, &str)> {
         self.nodes[node]
-            .family
+            .children
             .members
             .iter()
             .filter_map(|&item| Some((item, self.instance(item).item.as_deref()?)))
@@ -163,13 +165,13 @@ impl Run {
     }
 
     /// Leaves an item that has failed so, until it is started afresh.
-    pub(super) fn keep_failed(&mut self, item: NodeId) {
+    pub(super) fn leave_failed(&mut self, item: NodeId) {
         let detail = format!("phase `{}` has failed before, and was not tried again", self.path(item));
         self.set_state(item, NodeState::Failed(self.ending(item, Reason::AttemptsExhausted, detail)));
     }
 
     /// What is wrong with `pilot` for the first fan-out, if its items are known.
-    pub fn misfit(&self, pilot: &Pilot) -> Option<String> {
+    pub fn mismatch(&self, pilot: &Pilot) -> Option<String> {
         let first = *self.outermost_fan_outs().first().filter(|&&node| self.nodes[node].is_listed)?;
         let given_up = self
             .items(first)
@@ -178,7 +180,7 @@ impl Run {
             let path = shlex::try_quote(&self.path(item).0).unwrap_or_default();
             format!("item `{name}` was given up; to start it afresh: --from {path}")
         });
-        refusal.or_else(|| pilot.misfit(&Vec::from_iter(self.items(first).map(|(_, item)| item))))
+        refusal.or_else(|| pilot.mismatch(&Vec::from_iter(self.items(first).map(|(_, item)| item))))
     }
 
     /// Says why the node can't have these items, if it can't.
@@ -186,10 +188,11 @@ impl Run {
         let is_first = !self.pilot.only.is_empty() && self.outermost_fan_outs().first() == Some(&node);
         let pilot = if is_first { self.pilot.clone() } else { Pilot::default() };
         let each = 1 + self.phase(node).call().map_or(0, |call| call.workflow.all_instances(None).len());
-        let room = MAX_NODES.saturating_sub(self.nodes.len()) / each + self.nodes[node].family.members.len();
+        let room =
+            MAX_NODES.saturating_sub(self.nodes.len()) / each + self.nodes[node].children.members.len();
         move |items| {
             let crowded = || format!("the run would have more than {MAX_NODES} phases and items");
-            (items.len() > room).then(crowded).or_else(|| pilot.misfit(items))
+            (items.len() > room).then(crowded).or_else(|| pilot.mismatch(items))
         }
     }
 
@@ -200,7 +203,7 @@ impl Run {
         let items =
             items.iter().filter(|&item| seen.insert(item)).map(|item| instance.for_item(item)).collect();
         let is_selected = self.pilot == Pilot::default() || instance.is_in_item();
-        self.graft(Some(node), items);
+        self.add_children(Some(node), items);
         (self.nodes[node].is_listed, self.nodes[node].is_selected) = (true, is_selected);
     }
 
@@ -212,7 +215,7 @@ impl Run {
             match self.nodes[item].state {
                 _ if self.nodes[item].is_given_up => {}
                 // To leave it out does not undo that it has failed.
-                _ if is_left_out && self.nodes[item].visiting => self.keep_failed(item),
+                _ if is_left_out && self.nodes[item].visiting => self.leave_failed(item),
                 _ if is_left_out => self.set_state(item, NodeState::Skipped),
                 NodeState::Skipped => self.set_state(item, NodeState::Waiting),
                 NodeState::Waiting | NodeState::Running(_) | NodeState::Passed | NodeState::Failed(_) => {}

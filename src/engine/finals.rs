@@ -34,7 +34,7 @@ impl Run {
         if parent.is_some_and(|parent| !self.phase(parent).has_final_checks()) {
             return;
         }
-        for &node in self.family(parent).members.iter().filter(|&&node| self.has_passed(node)) {
+        for &node in self.children(parent).members.iter().filter(|&&node| self.has_passed(node)) {
             self.passed_with_finals(Some(node), owners);
             owners.extend(self.instance(node).final_checks().next().map(|_| node));
         }
@@ -42,7 +42,7 @@ impl Run {
 
     /// Those of [`Self::carried`] that have not held on the tree as it is.
     pub(super) fn stale(&self, node: Option<NodeId>) -> impl Iterator<Item = NodeId> {
-        let tree = self.tree_of(node.and_then(|node| self.home(node)));
+        let tree = self.tree_of(node.and_then(|node| self.worktree_owner(node)));
         self.carried(node)
             .into_iter()
             .filter(move |(_, held_on)| *held_on != Some(tree))
@@ -104,9 +104,9 @@ impl Run {
     }
 
     /// What keeps a run that has passed from being verified, in words.
-    pub fn doubts(&self) -> Vec<String> {
-        let mut doubts = self.hidden.clone();
-        doubts.extend(
+    pub fn reasons_unverified(&self) -> Vec<String> {
+        let mut reasons_unverified = self.hidden.clone();
+        reasons_unverified.extend(
             (!self.workflow.can_verify()).then(|| "the workflow has no `final` `run` check".to_owned()),
         );
         let is_unproven = |&node: &NodeId| {
@@ -114,10 +114,10 @@ impl Run {
             is_skipped && self.phase(node).has_static_finals() && !self.instance(node).is_in_item()
         };
         let unproven = self.all().into_iter().filter(is_unproven);
-        doubts
+        reasons_unverified
             .extend(unproven.map(|node| {
                 format!("phase `{}` was skipped, and its final checks with it", self.path(node))
             }));
-        doubts
+        reasons_unverified
     }
 }

@@ -1,45 +1,45 @@
 //! The phases of one workflow: which may start, which are skipped, and when to go back or give up.
 
-use super::bids::Bid;
-use super::decide::{Agenda, Found, NOTHING};
+use super::decide::{Found, NOTHING, Survey};
 use super::node::Node;
+use super::requests::ResourceRequest;
 use super::{Ending, Event, Job, Next, NodeId, NodeState, Reason, Run};
 use crate::text;
 
 impl Run {
     /// `caller` is the node that runs the workflow, unless it is the run's own.
-    pub(super) fn survey_graph(&self, caller: Option<NodeId>, agenda: &mut Agenda<'_>) -> Found {
-        let family = self.family(caller);
-        for node in family.waiting() {
+    pub(super) fn survey_graph(&self, caller: Option<NodeId>, survey: &mut Survey<'_>) -> Found {
+        let children = self.children(caller);
+        for node in children.waiting() {
             self.give_up(node)?;
         }
         let way_back = self.way_back(caller).filter(|_| !self.is_failing(caller));
         if let Some((target, by)) = way_back
-            && !family.running().any(|node| node == target || self.follows(node, target))
+            && !children.running().any(|node| node == target || self.follows(node, target))
         {
             return self.found(target, Event::PhaseReopened(self.reopening(target, by)));
         }
-        for node in family.running() {
-            self.advance(node, agenda)?;
+        for node in children.running() {
+            self.advance(node, survey)?;
         }
         if self.is_failing(caller) {
             // One at a time, so that each finds the ones before it over.
-            let next = self.next_always(caller).filter(|_| family.running().len() == 0);
-            return next.map_or(NOTHING, |node| self.consider(node, agenda));
+            let next = self.next_always(caller).filter(|_| children.running().len() == 0);
+            return next.map_or(NOTHING, |node| self.consider(node, survey));
         }
         let is_stale = caller.is_none() && self.is_stale();
-        let is_work_left = family.waiting().chain(family.running()).any(|node| !self.is_late(node));
+        let is_work_left = children.waiting().chain(children.running()).any(|node| !self.is_late(node));
         let is_ready = |&node: &NodeId| {
             way_back.is_none()
-                && self.phase(node).needs.iter().all(|&need| self.is_done(family.members[need]))
+                && self.phase(node).needs.iter().all(|&need| self.is_done(children.members[need]))
                 && !(is_work_left && self.is_late(node))
         };
-        for node in family.waiting().filter(is_ready) {
+        for node in children.waiting().filter(is_ready) {
             // A phase with a failure to answer takes the final checks along. It may be what broke them.
             if is_stale && self.nodes[node].feedback.is_empty() && !self.phase(node).publish {
-                agenda.when_idle(Next::job(Job::Recheck))?;
+                survey.when_idle(Next::job(Job::Recheck))?;
             } else {
-                self.consider(node, agenda)?;
+                self.consider(node, survey)?;
             }
         }
         NOTHING
@@ -50,12 +50,12 @@ impl Run {
     }
 
     pub(super) fn is_failing(&self, caller: Option<NodeId>) -> bool {
-        self.family(caller).failed().len() > 0 || (caller.is_none() && self.broken.is_some())
+        self.children(caller).failed().len() > 0 || (caller.is_none() && self.broken.is_some())
     }
 
     /// Why the workflow has failed, if it has. That an `always` phase failed as well comes second.
     pub(super) fn failure_of(&self, caller: Option<NodeId>) -> Option<Ending> {
-        let first = self.family(caller).failed().min_by_key(|&node| self.phase(node).always);
+        let first = self.children(caller).failed().min_by_key(|&node| self.phase(node).always);
         if let Some(NodeState::Failed(ending)) = first.map(|node| &self.nodes[node].state) {
             return Some(ending.clone());
         }
@@ -72,24 +72,24 @@ impl Run {
     }
 
     pub(super) fn next_always(&self, caller: Option<NodeId>) -> Option<NodeId> {
-        self.family(caller).waiting().find(|&node| self.phase(node).always)
+        self.children(caller).waiting().find(|&node| self.phase(node).always)
     }
 
     /// The phase that the workflow has to go back to, and the one whose failure sends it there.
     pub(super) fn way_back(&self, caller: Option<NodeId>) -> Option<(NodeId, Option<NodeId>)> {
-        let family = self.family(caller);
-        let trips = family.waiting().filter_map(|node| Some((self.nodes[node].trip?, Some(node))));
+        let children = self.children(caller);
+        let trips = children.waiting().filter_map(|node| Some((self.nodes[node].go_back_to?, Some(node))));
         // It ran after a failure, and what had failed is being tried again.
         let is_outdated = |&node: &NodeId| {
             self.phase(node).always
                 && (self.nodes[node].visiting || !matches!(self.nodes[node].state, NodeState::Waiting))
                 && !self.earlier(node).all(|earlier| self.is_done(earlier))
         };
-        trips.chain(family.members.iter().copied().filter(is_outdated).map(|node| (node, None))).next()
+        trips.chain(children.members.iter().copied().filter(is_outdated).map(|node| (node, None))).next()
     }
 
     /// For a node that is waiting, and has nothing before it left to wait for.
-    pub(super) fn consider(&self, node: NodeId, agenda: &mut Agenda<'_>) -> Found {
+    pub(super) fn consider(&self, node: NodeId, survey: &mut Survey<'_>) -> Found {
         let (instance, phase) = (self.instance(node), self.phase(node));
         if let Some(when) =
             phase.when.as_ref().filter(|_| instance.item.is_none() && !self.nodes[node].visiting)
@@ -103,7 +103,7 @@ impl Run {
                 Ok(false) => return self.found(node, Event::PhaseOmitted { when: written.to_owned() }),
                 Err(error) => {
                     let detail = format!("the condition of phase `{}` fails: {error}", instance.path);
-                    return agenda.halt(self.ending(node, Reason::Harness, detail));
+                    return survey.halt(self.ending(node, Reason::Harness, detail));
                 }
             }
         }
@@ -111,23 +111,23 @@ impl Run {
             return self.found(node, Event::PhaseOmitted { when: "no item is left out".to_owned() });
         }
         if phase.publish {
-            return agenda.when_idle(self.publish(node));
+            return survey.when_idle(self.publish(node));
         }
         if let Some(next) = self.approval(node) {
-            return agenda.when_idle(next);
+            return survey.when_idle(next);
         }
         if instance.prompt().is_some() {
             if self.wants_baseline() {
-                agenda.is_closed = true;
-                return agenda.when_idle(Next::job(Job::Baseline));
+                survey.is_closed = true;
+                return survey.when_idle(Next::job(Job::Baseline));
             }
             match self.over_budget(node) {
                 Some(over) if over.is_the_items => return self.found(node, Event::PhaseFailed(over.ending)),
-                Some(over) => return agenda.halt(over.ending),
+                Some(over) => return survey.halt(over.ending),
                 None => {}
             }
         }
-        agenda.bids.extend((!agenda.is_closed).then_some(Bid::Start(node)));
+        survey.requests.extend((!survey.is_closed).then_some(ResourceRequest::Start(node)));
         NOTHING
     }
 
@@ -138,9 +138,9 @@ impl Run {
     }
 
     fn exhaustion(&self, node: NodeId) -> Option<Ending> {
-        let (Node { failures, trip, .. }, phase) = (&self.nodes[node], self.phase(node));
+        let (Node { failures, go_back_to, .. }, phase) = (&self.nodes[node], self.phase(node));
         let last = failures.last()?;
-        if let Some(ending) = last.ending.as_ref().filter(|_| trip.is_none()) {
+        if let Some(ending) = last.ending.as_ref().filter(|_| go_back_to.is_none()) {
             return Some(ending.clone());
         }
         let repeats = failures.iter().filter(|failure| failure.is_same_as(last)).count();

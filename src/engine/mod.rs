@@ -10,9 +10,11 @@
 mod apply;
 mod approval;
 mod attempt;
-mod bids;
 mod budget;
+mod check_plan;
 mod clock;
+#[cfg(feature = "temporal")]
+mod cluster;
 mod commit;
 mod decide;
 mod ending;
@@ -21,7 +23,7 @@ mod fan_out;
 mod finals;
 mod graph;
 mod judge;
-mod mail;
+mod messages;
 mod node;
 mod outline;
 mod outside;
@@ -29,6 +31,7 @@ mod overage;
 mod recover;
 mod reload;
 mod reopen;
+mod requests;
 mod resume;
 mod session;
 #[cfg(test)]
@@ -39,7 +42,11 @@ mod worktree;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use self::approval::Decision;
 pub use self::attempt::Attempt;
+pub use self::check_plan::{CheckPlan, CheckScope};
+#[cfg(feature = "temporal")]
+pub use self::cluster::WorkerNeed;
 pub use self::commit::GIT_HOOKS;
 pub use self::decide::{Job, Next};
 pub use self::ending::{Ending, Reason, Status};
@@ -49,7 +56,7 @@ pub use self::event::{
 };
 pub use self::fan_out::Pilot;
 pub use self::judge::Failure;
-use self::node::{Family, Node, NodeState};
+use self::node::{Children, Node, NodeState};
 pub use self::node::{Feedback, NodeId};
 pub use self::outline::Outline;
 pub use self::outside::{Base, Outside};
@@ -73,7 +80,7 @@ pub struct Run {
     /// None is ever removed, so an id stays good. One that has left the graph is in no family.
     nodes: Vec<Node>,
     ids: BTreeMap<NodePath, NodeId>,
-    top: Family,
+    top: Children,
     sessions: BTreeMap<SessionKey, Conversation>,
     /// The run's own tree as it was last seen.
     tree: Tree,
@@ -109,13 +116,13 @@ pub struct Run {
     /// How many approvals it has asked for.
     asks: u32,
     /// How often a worker has taken the run since an attempt, or the run, last ended.
-    fruitless: u32,
+    takeovers_without_progress: u32,
     clock: clock::Clock,
     outage: Option<Outage>,
     paid_use: Option<overage::PaidUse>,
     paused_until: Option<Timestamp>,
     note: Option<Note>,
-    mail: mail::Mail,
+    messages: messages::Messages,
 }
 
 /// Faults in a row, over all of the run's sessions.
@@ -145,7 +152,7 @@ impl Run {
             pilot: start.pilot.clone(),
             nodes: Vec::new(),
             ids: BTreeMap::new(),
-            top: Family::default(),
+            top: Children::default(),
             sessions: session::adopted(start.session.as_ref(), workflow.main_driver()),
             tree: start.tree.clone(),
             settled: false,
@@ -167,17 +174,17 @@ impl Run {
             tokens: Tokens::default(),
             last_turns: BTreeMap::new(),
             asks: 0,
-            fruitless: 0,
+            takeovers_without_progress: 0,
             clock: clock::Clock::default(),
             outage: None,
             paid_use: None,
             paused_until: None,
             note: None,
-            mail: mail::Mail::default(),
+            messages: messages::Messages::default(),
             workflow,
             start,
         };
-        run.graft(None, run.workflow.instances());
+        run.add_children(None, run.workflow.instances());
         run
     }
 
@@ -211,8 +218,8 @@ impl Run {
         self.settled
     }
 
-    pub fn mail(&self) -> &mail::Mail {
-        &self.mail
+    pub fn messages(&self) -> &messages::Messages {
+        &self.messages
     }
 
     pub fn budget(&self) -> Option<Usd> {
@@ -278,7 +285,7 @@ impl Run {
             visit: Some(self.nodes[node].visits),
             attempt: Some(self.nodes[node].attempts),
             session: self.conversation(node).and_then(|conversation| conversation.id.clone()),
-            workspace: Some(self.workspace_name(self.home(node))),
+            workspace: Some(self.workspace_name(self.worktree_owner(node))),
             ..scope
         }
     }
@@ -290,6 +297,10 @@ impl Run {
     /// The event that closes the journal.
     pub fn end(&self, ending: Ending, handover: Handover) -> Event {
         let handover = Box::new(handover);
-        Event::RunEnded { verified: ending.reason.is_none() && self.doubts().is_empty(), ending, handover }
+        Event::RunEnded {
+            verified: ending.reason.is_none() && self.reasons_unverified().is_empty(),
+            ending,
+            handover,
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::approval::Approval;
-use super::session::Mark;
+use super::session::ForkPoint;
 use super::{Attempt, BaselineResult, Ending, Failure, Run, Worktree};
 use crate::facts::{NodePath, Tree, Usd};
 use crate::workflow::{Instance, Outputs, PhaseId};
@@ -17,7 +17,7 @@ pub(super) struct Node {
     /// Its place in its parent's family.
     pub place: usize,
     /// Its items, or the phases of its workflow.
-    pub family: Family,
+    pub children: Children,
     pub state: NodeState,
     pub visits: u32,
     pub attempts: u32,
@@ -26,7 +26,7 @@ pub(super) struct Node {
     /// Its failures since attempts were last granted.
     pub failures: Vec<Failure>,
     /// Where its last failure has yet to send the run back to.
-    pub trip: Option<NodeId>,
+    pub go_back_to: Option<NodeId>,
     pub feedback: Vec<Feedback>,
     pub approval: Approval,
     /// Its cap, if that has been raised past the workflow's.
@@ -51,7 +51,7 @@ pub(super) struct Node {
     /// A tree that it shared was written to. It has the tree to itself from then on, so that the writer shows.
     pub is_suspect: bool,
     /// How its conversation stood after its last turn.
-    pub mark: Option<Mark>,
+    pub fork_point: Option<ForkPoint>,
 }
 
 #[derive(Debug)]
@@ -66,7 +66,7 @@ pub(super) enum NodeState {
 
 /// Children in their order. The sets hold places, so that no decision has to look at ten thousand finished items.
 #[derive(Debug, Default)]
-pub(super) struct Family {
+pub(super) struct Children {
     pub members: Vec<NodeId>,
     waiting: BTreeSet<usize>,
     running: BTreeSet<usize>,
@@ -81,7 +81,7 @@ pub struct Feedback {
     pub failure: Failure,
 }
 
-impl Family {
+impl Children {
     pub fn waiting(&self) -> impl DoubleEndedIterator<Item = NodeId> + Clone {
         self.waiting.iter().map(|&place| self.members[place])
     }
@@ -117,13 +117,13 @@ impl Node {
             instance,
             parent,
             place: 0,
-            family: Family::default(),
+            children: Children::default(),
             state: NodeState::Waiting,
             visits: 0,
             attempts: 0,
             visiting: false,
             failures: Vec::new(),
-            trip: None,
+            go_back_to: None,
             feedback: Vec::new(),
             approval: Approval::Unasked,
             raised: None,
@@ -138,48 +138,48 @@ impl Node {
             is_selected: false,
             is_given_up: false,
             is_suspect: false,
-            mark: None,
+            fork_point: None,
         }
     }
 }
 
 impl Run {
     /// The children of `parent`, or without one the run's own phases.
-    pub(super) fn family(&self, parent: Option<NodeId>) -> &Family {
-        parent.map_or(&self.top, |parent| &self.nodes[parent].family)
+    pub(super) fn children(&self, parent: Option<NodeId>) -> &Children {
+        parent.map_or(&self.top, |parent| &self.nodes[parent].children)
     }
 
-    fn family_mut(&mut self, parent: Option<NodeId>) -> &mut Family {
-        parent.map_or(&mut self.top, |parent| &mut self.nodes[parent].family)
+    fn children_mut(&mut self, parent: Option<NodeId>) -> &mut Children {
+        parent.map_or(&mut self.top, |parent| &mut self.nodes[parent].children)
     }
 
     /// Makes `instances` the family of `parent`. A node that is already there under its path keeps its state.
-    pub(super) fn graft(&mut self, parent: Option<NodeId>, instances: Vec<Instance>) {
-        let mut family = Family::default();
+    pub(super) fn add_children(&mut self, parent: Option<NodeId>, instances: Vec<Instance>) {
+        let mut children = Children::default();
         for instance in instances {
             let node = *self.ids.entry(instance.path.clone()).or_insert(self.nodes.len());
             if node == self.nodes.len() {
                 self.nodes.push(Node::new(instance.clone(), parent));
             }
             let items =
-                self.nodes[node].family.members.iter().filter_map(|&it| self.instance(it).item.as_deref());
-            let children = match instance.fans_out() {
+                self.nodes[node].children.members.iter().filter_map(|&it| self.instance(it).item.as_deref());
+            let inner = match instance.fans_out() {
                 true => items.map(|item| instance.for_item(item)).collect(),
                 false => instance.phases(),
             };
-            self.graft(Some(node), children);
-            (self.nodes[node].instance, self.nodes[node].place) = (instance, family.members.len());
-            family.file(family.members.len(), &self.nodes[node].state);
-            family.members.push(node);
+            self.add_children(Some(node), inner);
+            (self.nodes[node].instance, self.nodes[node].place) = (instance, children.members.len());
+            children.file(children.members.len(), &self.nodes[node].state);
+            children.members.push(node);
         }
-        *self.family_mut(parent) = family;
+        *self.children_mut(parent) = children;
     }
 
     pub(super) fn set_state(&mut self, node: NodeId, state: NodeState) {
         let Node { parent, place, .. } = self.nodes[node];
-        let family = self.family_mut(parent);
-        if family.members.get(place) == Some(&node) {
-            family.file(place, &state);
+        let children = self.children_mut(parent);
+        if children.members.get(place) == Some(&node) {
+            children.file(place, &state);
         }
         self.nodes[node].state = state;
     }
@@ -205,7 +205,7 @@ impl Run {
 
     /// The node of another phase of the same workflow.
     pub(super) fn peer(&self, node: NodeId, phase: PhaseId) -> NodeId {
-        self.family(self.caller(node)).members[phase]
+        self.children(self.caller(node)).members[phase]
     }
 
     /// The nodes of the phases that it comes after.
@@ -221,7 +221,7 @@ impl Run {
     pub fn passed_around(&self, node: NodeId) -> Vec<NodeId> {
         let caller = self.caller(node);
         let mut passed = caller.map(|caller| self.passed_around(caller)).unwrap_or_default();
-        passed.extend(self.family(caller).members.iter().filter(|&&peer| self.has_passed(peer)));
+        passed.extend(self.children(caller).members.iter().filter(|&&peer| self.has_passed(peer)));
         passed
     }
 
@@ -230,7 +230,7 @@ impl Run {
         let mut running = Vec::from_iter(self.top.running());
         let mut next = 0;
         while let Some(&node) = running.get(next) {
-            running.extend(self.nodes[node].family.running());
+            running.extend(self.nodes[node].children.running());
             next += 1;
         }
         running
@@ -243,6 +243,6 @@ impl Run {
 
     pub(super) fn below(&self, parent: Option<NodeId>) -> Vec<NodeId> {
         let with_children = |&node: &NodeId| [node].into_iter().chain(self.below(Some(node)));
-        self.family(parent).members.iter().flat_map(with_children).collect()
+        self.children(parent).members.iter().flat_map(with_children).collect()
     }
 }

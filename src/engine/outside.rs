@@ -37,7 +37,7 @@ impl Run {
 
     /// The trees of the run's own working tree that a guard would put files back to.
     pub fn guarded_trees(&self) -> Vec<Tree> {
-        let in_main = self.running().into_iter().filter(|&node| self.home(node).is_none());
+        let in_main = self.running().into_iter().filter(|&node| self.worktree_owner(node).is_none());
         let bases = in_main.filter_map(|node| Some(&self.attempt(node)?.base));
         let mut trees: Vec<Tree> = bases.chain(&self.unguarded).chain([&self.tree]).cloned().collect();
         trees.sort();
@@ -60,7 +60,9 @@ impl Run {
             }
         };
         self.unguarded.iter_mut().chain([&mut self.tree]).for_each(replace);
-        for node in self.running().into_iter().filter(|&node| self.home(node).is_none()).collect::<Vec<_>>() {
+        for node in
+            self.running().into_iter().filter(|&node| self.worktree_owner(node).is_none()).collect::<Vec<_>>()
+        {
             self.attempt_mut(node).into_iter().for_each(|attempt| replace(&mut attempt.base));
         }
         if let Some(base) = base {
@@ -76,7 +78,7 @@ impl Run {
     /// While `node` was at work in its worktree, nothing of the run's wrote in the run's own tree. So what has changed
     /// there, up to `found`, is not among the run's changes.
     pub(super) fn note_tree_before_merge(&mut self, node: NodeId, found: &Tree) {
-        if self.outer(node).is_none() {
+        if self.outer_worktree_owner(node).is_none() {
             self.skip_to(found);
         }
     }
@@ -91,10 +93,11 @@ impl Run {
     /// Whether phases are under way, and none of them can be writing in the run's own tree.
     pub fn works_only_in_worktrees(&self) -> bool {
         let is_elsewhere = |&node: &NodeId| {
-            self.home(node).is_some() || self.attempt(node).is_none_or(|it| matches!(it.stage, Stage::Nested))
+            self.worktree_owner(node).is_some()
+                || self.attempt(node).is_none_or(|it| matches!(it.stage, Stage::Nested))
         };
         let running = self.running();
-        running.iter().any(|&node| self.home(node).is_some())
+        running.iter().any(|&node| self.worktree_owner(node).is_some())
             && running.iter().all(is_elsewhere)
             && !self.is_in_doubt(None)
     }

@@ -2,36 +2,23 @@
 
 use std::time::Duration;
 
-use super::decide::{Agenda, Found};
-use super::{Attempt, Ending, Event, NodeId, Reason, Run, Wait};
+use super::decide::{Found, Survey};
+use super::{Attempt, Event, NodeId, Reason, Run, Wait};
 use crate::facts::{Fault, FaultKind};
 use crate::text;
 
 /// A session that takes its process down this often without any progress is given up.
 const DEATHS_THAT_LOSE_A_SESSION: u32 = 3;
 
-/// A run that takes down each worker that has it, or meets a usage limit each time, has to end too.
-const MOST_FRUITLESS_TAKEOVERS: u32 = 10;
-
 impl Run {
-    /// The event by which `worker` takes the run, or else how the run ends.
-    pub fn assign(&self, worker: &str) -> Result<Event, Ending> {
-        if self.fruitless < MOST_FRUITLESS_TAKEOVERS {
-            return Ok(Event::Assigned { worker: Some(worker.to_owned()) });
-        }
-        let detail =
-            format!("workers have taken it {} times in a row, and no attempt has ended", self.fruitless);
-        Err(Ending::new(Reason::Harness, detail))
-    }
-
     pub(super) fn recover(
         &self,
         node: NodeId,
         attempt: &Attempt,
         fault: &Fault,
-        agenda: &mut Agenda<'_>,
+        survey: &mut Survey<'_>,
     ) -> Found {
-        let (Fault { kind, detail }, now) = (fault, agenda.now);
+        let (Fault { kind, detail }, now) = (fault, survey.now);
         let limits = &self.workflow.limits;
         let (since, faults) = self.outage.as_ref().map_or((now, 1), |outage| (outage.since, outage.faults));
         let last_chance = since + limits.max_wait;
@@ -47,7 +34,7 @@ impl Run {
             {
                 record(Event::AttemptAbandoned(ending))
             }
-            ending => agenda.halt(ending),
+            ending => survey.halt(ending),
         };
         match *kind {
             FaultKind::Authentication => end(Reason::Authentication, detail),
@@ -56,8 +43,8 @@ impl Run {
             FaultKind::Unmetered => end(Reason::CostUnknown, detail),
             FaultKind::UnknownModel => end(Reason::UnknownModel, detail),
             FaultKind::SessionGone if session.is_some() || self.fork(node).is_some() => lose(),
-            FaultKind::ContextFull if attempt.remedies == 0 => record(Event::CompactionNeeded),
-            FaultKind::ContextFull | FaultKind::Refused if attempt.remedies < 2 => lose(),
+            FaultKind::ContextFull if attempt.recovery_steps == 0 => record(Event::CompactionNeeded),
+            FaultKind::ContextFull | FaultKind::Refused if attempt.recovery_steps < 2 => lose(),
             FaultKind::ContextFull => end(Reason::ContextFull, &format!("even in a new session: {detail}")),
             FaultKind::Refused => end(Reason::RequestRefused, &format!("even in a new session: {detail}")),
             FaultKind::Died

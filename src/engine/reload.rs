@@ -70,10 +70,10 @@ impl Run {
             // Its failures were those of another task.
             (self.nodes[node].failures, self.nodes[node].feedback) = (Vec::new(), Vec::new());
         }
-        self.graft(None, edited.instances());
+        self.add_children(None, edited.instances());
         for node in self.top.members.clone() {
-            if self.nodes[node].trip.is_some_and(|target| target != node) {
-                self.nodes[node].trip = self.phase(node).on_fail.map(|phase| self.peer(node, phase));
+            if self.nodes[node].go_back_to.is_some_and(|target| target != node) {
+                self.nodes[node].go_back_to = self.phase(node).on_fail.map(|phase| self.peer(node, phase));
             }
         }
         (self.workflow, self.inputs, self.reloads) = (edited, reload.inputs.clone(), reload.number);

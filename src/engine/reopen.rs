@@ -24,7 +24,7 @@ impl Run {
 
     /// With `tell`, the node has a failure to answer. Then only as much of it runs again as it takes to mend that.
     pub(super) fn undo(&self, node: NodeId, tell: bool, reopening: &mut Reopening) {
-        let (path, members) = (self.path(node).clone(), &self.nodes[node].family.members);
+        let (path, members) = (self.path(node).clone(), &self.nodes[node].children.members);
         let mender = self.phase(node).call().and_then(|call| call.workflow.mender());
         match (self.instance(node).role(), mender.filter(|_| tell)) {
             (Role::FanOut(_), _) if tell && self.nodes[node].is_listed => {
@@ -64,7 +64,7 @@ impl Run {
                 }
                 reopening.kept.push(self.path(node).clone());
             }
-            let peers = self.family(self.nodes[node].parent).members.iter().copied();
+            let peers = self.children(self.nodes[node].parent).members.iter().copied();
             for follower in peers.filter(|&peer| self.follows(peer, node) && self.is_touched(peer)) {
                 self.undo(follower, false, reopening);
             }
@@ -74,7 +74,7 @@ impl Run {
     pub(super) fn is_touched(&self, node: NodeId) -> bool {
         let node = &self.nodes[node];
         node.attempts > 0
-            || node.trip.is_some()
+            || node.go_back_to.is_some()
             || !matches!(node.approval, Approval::Unasked)
             || !matches!(node.state, NodeState::Waiting)
     }
@@ -83,8 +83,10 @@ impl Run {
         let ids = |paths: &[NodePath]| BTreeSet::from_iter(paths.iter().filter_map(|path| self.node(path)));
         let (reset, kept, told) = (ids(reset), ids(kept), ids(told));
         // Phases that ran side by side may all have sent the run back.
-        let senders =
-            reset.iter().chain(&kept).filter(|&&node| by.is_some() && self.nodes[node].trip == Some(target));
+        let senders = reset
+            .iter()
+            .chain(&kept)
+            .filter(|&&node| by.is_some() && self.nodes[node].go_back_to == Some(target));
         let mut feedback: Vec<Feedback> =
             senders.flat_map(|&node| self.nodes[node].feedback.clone()).collect();
         feedback.extend(
@@ -120,7 +122,7 @@ impl Run {
         if let Some(attempt) = self.attempt(node).filter(|_| !self.settled && self.guards_the_tree(node)) {
             self.unguarded = Some(attempt.base.clone());
         }
-        (self.nodes[node].trip, self.nodes[node].is_given_up) = (None, false);
+        (self.nodes[node].go_back_to, self.nodes[node].is_given_up) = (None, false);
         self.nodes[node].failures.iter_mut().for_each(|failure| failure.ending = None);
         self.set_state(node, NodeState::Waiting);
     }
@@ -131,7 +133,7 @@ impl Run {
             conversation.seen.retain(|&seen| seen != node || !is_asked_again);
         }
         let node = &mut self.nodes[node];
-        (node.visiting, node.is_listed, node.worktree, node.mark) = (false, false, None, None);
+        (node.visiting, node.is_listed, node.worktree, node.fork_point) = (false, false, None, None);
         // What a person has seen of it, such as a plan, is about to be made again.
         node.approval = Approval::Unasked;
     }

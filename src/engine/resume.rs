@@ -78,7 +78,7 @@ impl Run {
         self.take_in(resume.outside.as_deref(), &resume.tree);
         let mut owed_to = BTreeSet::new();
         for id in self.all() {
-            let (publishes, is_in_main) = (self.phase(id).publish, self.home(id).is_none());
+            let (publishes, is_in_main) = (self.phase(id).publish, self.worktree_owner(id).is_none());
             // Whether it has failed for good is worked out again, from the failures that still count.
             if matches!(self.nodes[id].state, NodeState::Failed(_)) {
                 self.set_state(id, NodeState::Waiting);
@@ -90,7 +90,7 @@ impl Run {
             let node = &mut self.nodes[id];
             owed_to.extend(node.visiting.then_some(id));
             node.approval.resumed(resume.granted, is_edited && matches!(node.state, NodeState::Waiting));
-            node.worktree.iter_mut().for_each(|worktree| worktree.lose_sight());
+            node.worktree.iter_mut().for_each(|worktree| worktree.mark_as_not_located());
             node.is_selected &= resume.pilot.is_none() || node.instance.is_in_item();
             if resume.granted && !publishes {
                 node.failures.clear();
@@ -102,7 +102,7 @@ impl Run {
             if matches!(attempt.stage, Stage::InCommand) {
                 attempt.stage = if publishes { Stage::Unsure } else { Stage::Due };
             }
-            attempt.remedies = 0;
+            attempt.recovery_steps = 0;
             // After a clean stop the agent's changes were dealt with, so what differs now is the user's.
             match (self.settled, is_in_main) {
                 (true, true) => attempt.base = resume.tree.clone(),
@@ -114,7 +114,7 @@ impl Run {
             self.nodes[item].is_given_up = true;
         }
         for item in Vec::from_iter(self.all().into_iter().filter(|&it| self.nodes[it].is_given_up)) {
-            self.keep_failed(item);
+            self.leave_failed(item);
         }
         // The run may have been imported into a repository that does not have its branch.
         self.published = self.published.take().filter(|_| resume.has_branch && self.top.is_over());

@@ -46,7 +46,7 @@ pub struct Conversation {
 
 /// A place in a conversation.
 #[derive(Clone, Debug)]
-pub struct Mark {
+pub struct ForkPoint {
     pub session: SessionId,
     /// `None` if the turn had no message of its own. The conversation is then taken as it stands.
     pub message: Option<String>,
@@ -87,7 +87,7 @@ impl Run {
 
     /// The last words of the node's session, if its own conversation does not have them: another back end said
     /// them, or its own remembers nothing.
-    pub fn unheard(&self, node: NodeId) -> Option<&str> {
+    pub fn unseen_last_message(&self, node: NodeId) -> Option<&str> {
         let SessionKey::Named { caller, name, driver } = self.session_key(node)? else { return None };
         let (speaker, words) = self.last_turns.get(&(caller, name))?;
         (*speaker != driver || !driver.has(Capability::Conversation)).then_some(words)
@@ -108,21 +108,21 @@ impl Run {
                             && it.agent.driver == *driver
                     })
                 };
-                let family = self.family(*caller);
-                caller.is_none_or(is_at_work) && family.waiting().chain(family.running()).any(uses_it)
+                let children = self.children(*caller);
+                caller.is_none_or(is_at_work) && children.waiting().chain(children.running()).any(uses_it)
             }
         }
     }
 
     /// Where the node's conversation is to be forked from, if it has yet to be opened.
-    pub fn fork(&self, node: NodeId) -> Option<&Mark> {
+    pub fn fork(&self, node: NodeId) -> Option<&ForkPoint> {
         if self.conversation(node).is_some_and(|it| it.id.is_some() || it.is_past_forking) {
             return None;
         }
         // The `fork` of a phase that runs a workflow is for that workflow's shared session.
         let is_shared = matches!(self.session_key(node)?, SessionKey::Named { name, .. } if name == SHARED);
         let asker = if is_shared { self.caller(node)? } else { node };
-        self.nodes[self.peer(asker, self.phase(asker).fork?)].mark.as_ref()
+        self.nodes[self.peer(asker, self.phase(asker).fork?)].fork_point.as_ref()
     }
 
     pub(super) fn apply_to_conversation(&mut self, record: &Record, node: NodeId) {
@@ -161,10 +161,10 @@ impl Run {
                     conversation.needs_briefing = false;
                 }
                 conversation.deaths = 0;
-                self.nodes[node].mark = conversation
+                self.nodes[node].fork_point = conversation
                     .id
                     .clone()
-                    .map(|session| Mark { session, message: end.last_message_id.clone() });
+                    .map(|session| ForkPoint { session, message: end.last_message_id.clone() });
             }
             Event::Faulted { progressed: true, .. } => conversation.deaths = 0,
             Event::Faulted { fault, .. } => conversation.deaths += u32::from(fault.kind == FaultKind::Died),

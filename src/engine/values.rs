@@ -36,7 +36,7 @@ impl Run {
 
     /// Those of a phase that has not passed are null.
     fn outputs(&self, node: NodeId) -> Value {
-        let members = self.nodes[node].family.members.iter().copied();
+        let members = self.nodes[node].children.members.iter().copied();
         match self.instance(node).role() {
             Role::Step => {
                 let given =

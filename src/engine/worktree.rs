@@ -43,7 +43,7 @@ impl Worktree {
         self.state == State::Ready
     }
 
-    pub(super) fn lose_sight(&mut self) {
+    pub(super) fn mark_as_not_located(&mut self) {
         if self.is_ready() {
             self.state = State::Unseen;
         }
@@ -52,13 +52,17 @@ impl Worktree {
 
 impl Run {
     /// The workspace that the node works in.
-    pub fn home(&self, node: NodeId) -> Option<NodeId> {
+    pub fn worktree_owner(&self, node: NodeId) -> Option<NodeId> {
         let is_merged = self.attempt(node).is_some_and(|attempt| attempt.is_merged);
-        if self.instance(node).has_worktree() && !is_merged { Some(node) } else { self.outer(node) }
+        if self.instance(node).has_worktree() && !is_merged {
+            Some(node)
+        } else {
+            self.outer_worktree_owner(node)
+        }
     }
 
     /// The workspace that the node's own worktree is cut from, and merges into.
-    pub fn outer(&self, node: NodeId) -> Option<NodeId> {
+    pub fn outer_worktree_owner(&self, node: NodeId) -> Option<NodeId> {
         self.upwards(node).skip(1).find(|&owner| self.instance(owner).has_worktree())
     }
 
@@ -80,7 +84,8 @@ impl Run {
     /// As it was last seen or, for a worktree that is not there yet, as it would be cut now.
     pub fn tree_of(&self, workspace: Option<NodeId>) -> &Tree {
         let Some(owner) = workspace else { return &self.tree };
-        self.worktree(owner).map_or_else(|| self.tree_of(self.outer(owner)), |worktree| &worktree.tree)
+        self.worktree(owner)
+            .map_or_else(|| self.tree_of(self.outer_worktree_owner(owner)), |worktree| &worktree.tree)
     }
 
     pub(super) fn set_tree(&mut self, workspace: Option<NodeId>, tree: &Tree) {
@@ -100,7 +105,7 @@ impl Run {
     /// Worktrees merge in the order of the list or of the workflow, whichever of them finishes first.
     pub(super) fn is_next_to_merge(&self, node: NodeId) -> bool {
         let (parent, is_item) = (self.nodes[node].parent, self.instance(node).item.is_some());
-        let family = self.family(parent);
+        let children = self.children(parent);
         // One that can't start until this one is over must not be waited for.
         let is_held_up = !is_item && (self.is_failing(parent) || self.way_back(parent).is_some());
         let is_ahead = |other: NodeId| {
@@ -109,8 +114,9 @@ impl Run {
                 && self.is_late(other) == self.is_late(node)
         };
         let is_before = |&other: &NodeId| self.nodes[other].place < self.nodes[node].place;
-        let waiting = family.waiting().take_while(is_before).filter(|_| !is_held_up);
-        !self.instance(node).writes() || !family.running().take_while(is_before).chain(waiting).any(is_ahead)
+        let waiting = children.waiting().take_while(is_before).filter(|_| !is_held_up);
+        !self.instance(node).writes()
+            || !children.running().take_while(is_before).chain(waiting).any(is_ahead)
     }
 
     /// Whether what the workspace holds after a kill must not be taken for its tree: a phase that may not write may
@@ -119,8 +125,8 @@ impl Run {
         let is_reading =
             |node| !self.instance(node).writes() && self.attempt(node).is_some_and(|it| it.is_unchecked());
         self.running().into_iter().any(|node| {
-            (self.home(node) == workspace && is_reading(node))
-                || (self.outer(node) == workspace && self.merge_in_progress(node).is_some())
+            (self.worktree_owner(node) == workspace && is_reading(node))
+                || (self.outer_worktree_owner(node) == workspace && self.merge_in_progress(node).is_some())
         })
     }
 
@@ -130,7 +136,7 @@ impl Run {
         }
         self.nodes[owner].worktree.iter_mut().for_each(|worktree| worktree.state = State::Ready);
         for node in self.running() {
-            if self.home(node) == Some(owner)
+            if self.worktree_owner(node) == Some(owner)
                 && let Some(attempt) = self.attempt_mut(node).filter(|attempt| attempt.awaits_base)
             {
                 (attempt.base, attempt.awaits_base) = (tree.clone(), false);
@@ -140,7 +146,7 @@ impl Run {
 
     /// `tree` is the outer one, unless there was nothing to merge.
     pub(super) fn merged(&mut self, node: NodeId, tree: Option<&Tree>) {
-        let outer = self.outer(node);
+        let outer = self.outer_worktree_owner(node);
         let tree = tree.unwrap_or(self.tree_of(outer)).clone();
         self.set_tree(outer, &tree);
         self.nodes[node].worktree = None;
@@ -167,7 +173,7 @@ impl Run {
             conflicts: Some((paths.to_vec(), tree.clone())),
             ..Worktree::new(base.clone())
         });
-        self.set_tree(self.outer(node), base);
+        self.set_tree(self.outer_worktree_owner(node), base);
         if let Some(attempt) = self.attempt_mut(node) {
             attempt.stage = Stage::Judged(Some(Box::new(failure)));
         }

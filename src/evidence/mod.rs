@@ -40,12 +40,11 @@ use crate::engine::{Event, Record};
 use crate::facts::{Digest, NodePath};
 use crate::journal::{self, Blobs};
 use crate::process::Capture;
-use crate::workflow::{EvidenceCommit, Source, Transcript, Workflow};
+use crate::workflow::{EvidenceCommit, GOAL_FILE, Source, Transcript, Workflow};
 
 pub const REPORT: &str = "report.json";
 pub const EVENTS: &str = "events.jsonl";
 pub const WORKFLOW: &str = "workflow.json";
-pub const GOAL: &str = "goal.txt";
 pub const LISTING: &str = "tree.txt";
 const TRANSCRIPT: &str = "transcript.jsonl";
 const MAX_ATTACHMENT_BYTES: usize = 256 << 10;
@@ -151,7 +150,7 @@ impl Evidence {
 
     /// For when an attempt of `node` has begun or ended. A long report is not written each time, or a fan-out would
     /// cost the square of its items.
-    pub fn keep_up(&mut self, report: &Report, node: Option<&NodePath>) -> Result<(), DiskError> {
+    pub fn update_reports(&mut self, report: &Report, node: Option<&NodePath>) -> Result<(), DiskError> {
         node.and_then(|node| report.phase(node)).map_or(Ok(()), |phase| self.write_report_of(phase))?;
         self.unwritten += 1;
         if self.unwritten * PHASES_TO_A_WRITE < report.size() {
@@ -177,7 +176,8 @@ impl Evidence {
         disk::replace(&self.dir.join("junit.xml"), junit(report))?;
         let reloads = report.reloads.len() as u32;
         let earlier = (1..=reloads).map(|reload| (edition(reload - 1), earlier_workflow(reload)));
-        for (frozen, name) in earlier.chain([(edition(reloads), WORKFLOW.into()), (GOAL.into(), GOAL.into())])
+        for (frozen, name) in
+            earlier.chain([(edition(reloads), WORKFLOW.into()), (GOAL_FILE.into(), GOAL_FILE.into())])
         {
             let frozen = self.run_dir.join(frozen);
             disk::replace(&self.dir.join(name), fs::read(&frozen).at("read", &frozen)?)?;
@@ -202,7 +202,7 @@ impl Evidence {
     }
 
     /// Makes again what has been deleted or written to, as far as `node` could miss it.
-    pub fn mend(&mut self, node: Option<&NodePath>) -> Result<(), journal::Error> {
+    pub fn repair(&mut self, node: Option<&NodePath>) -> Result<(), journal::Error> {
         if !self.logs.are_intact() {
             *self = Self::write(&self.dir, &self.run_dir)?;
         }
@@ -215,8 +215,8 @@ impl Evidence {
         Ok(node.map_or(Ok(()), |node| self.make_phase_dir(node))?)
     }
 
-    pub fn mend_all(&mut self) -> Result<(), journal::Error> {
-        self.mend(None)?;
+    pub fn repair_all(&mut self) -> Result<(), journal::Error> {
+        self.repair(None)?;
         Ok(self.restore_all_files()?)
     }
 

@@ -37,3 +37,12 @@ pub struct Hunk {
     pub removed: Vec<String>,
     pub added: Vec<String>,
 }
+
+/// The trees that say what may not change.
+#[derive(Clone, Default)]
+pub struct ReadOnlyTrees {
+    /// The paths that the policy protects must be as they are in this tree.
+    pub base: Option<super::Tree>,
+    /// For a phase that may not write, all other paths must be as they are in this tree.
+    pub frozen: Option<super::Tree>,
+}

@@ -61,6 +61,13 @@ impl std::ops::AddAssign for Counts {
 }
 
 impl CheckResult {
+    /// For a check whose pass was on another tree than the one that is left.
+    pub fn fail_if_passed(&mut self, why: &str) {
+        if self.passed {
+            *self = std::mem::take(self).failing(why, why);
+        }
+    }
+
     /// Whether it is the result of the check that the workflow calls `name`. A secret in that name is masked here.
     pub fn is_of(&self, name: &str) -> bool {
         text::is_masked_form(&self.name, name)

@@ -16,13 +16,13 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::change::{Bearing, ChangeKind, FileChange, Hunk};
+pub use self::change::{Bearing, ChangeKind, FileChange, Hunk, ReadOnlyTrees};
 pub use self::check::{CheckResult, Counts};
 pub use self::ids::{Commit, Digest, NAME_RULE, RunId, SessionId, Tree, VERBATIM, is_name, verbatim};
 pub use self::obstacle::Obstacle;
 pub use self::path::NodePath;
 pub use self::spend::{Prices, Spend, Tokens, Usage, Usd};
-pub use self::tool::{Action, Call, Observation, SERVED, Sighting, short_tool_name};
+pub use self::tool::{Action, Call, Observation, ObservedOutcome, SERVED, short_tool_name};
 
 pub type Timestamp = DateTime<Utc>;
 

@@ -4,23 +4,23 @@
 #[derive(Clone, Debug, PartialEq)]
 pub struct Obstacle {
     pub cause: String,
-    pub cure: String,
+    pub advice: String,
 }
 
 impl Obstacle {
-    pub fn new(cause: impl Into<String>, cure: impl Into<String>) -> Self {
-        Self { cause: cause.into(), cure: cure.into() }
+    pub fn new(cause: impl Into<String>, advice: impl Into<String>) -> Self {
+        Self { cause: cause.into(), advice: advice.into() }
     }
 
     /// From an error whose first line is the cause.
     pub fn from_message(message: &str) -> Self {
-        let (cause, cure) = message.split_once('\n').unwrap_or((message, ""));
-        Self::new(cause, cure.trim())
+        let (cause, advice) = message.split_once('\n').unwrap_or((message, ""));
+        Self::new(cause, advice.trim())
     }
 }
 
 impl std::fmt::Display for Obstacle {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(out, "{}\n  {}", self.cause, self.cure)
+        write!(out, "{}\n  {}", self.cause, self.advice)
     }
 }

@@ -39,12 +39,12 @@ pub struct Call {
 pub struct Observation {
     pub check: String,
     pub command: String,
-    pub sighting: Sighting,
+    pub sighting: ObservedOutcome,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Sighting {
+pub enum ObservedOutcome {
     Succeeded { tree: Tree, last_line: String },
     NoProof { why: String },
 }

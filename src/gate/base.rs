@@ -6,20 +6,22 @@ use std::sync::Arc;
 
 use super::found::Found;
 use super::{Code, Request, Verdict, rerun};
+use crate::environment::Environment;
+use crate::error::HarnessError;
 use crate::evidence;
 use crate::facts::Tree;
-use crate::runner::{Setting, Trouble};
+use crate::verify::{self, ScratchCopy};
 use crate::workflow::{self, FinalRule, Inputs, Rules, Source, WORKFLOW_FILE, Workflow};
 use crate::workspace::Workspace;
 
-pub async fn hold_to(
+pub async fn check_against_base(
     name: &str,
     workspace: &Workspace,
     tree: &Tree,
     found: &Found,
     request: &Request,
     verdict: &mut Verdict,
-) -> Result<(), Trouble> {
+) -> Result<(), HarnessError> {
     let Some(commit) = workspace.commit_named(name).await else {
         let branch = name.trim_start_matches("refs/remotes/").strip_prefix("origin/");
         let how =
@@ -27,13 +29,12 @@ pub async fn hold_to(
         verdict.object(Code::NoBase, format!("`{name}` names no commit here; fetch it first{how}"));
         return Ok(());
     };
-    let files = tempfile::Builder::new().prefix("autopilot-base-").tempdir()?;
-    workspace.write_out(&workspace.tree_of(&commit).await?, files.path()).await?;
-    let setting_in = |project: &Path| {
+    let files = ScratchCopy::of_files(workspace, &workspace.tree_of(&commit).await?).await?;
+    let environment_in = |project: &Path| {
         load(project, request)
-            .map(|(workflow, inputs)| found.setting_for(Arc::new(workflow), inputs, workspace))
+            .map(|(workflow, inputs)| found.environment_for(Arc::new(workflow), inputs, workspace))
     };
-    let base = match setting_in(&files.path().join(workspace.relative_project())) {
+    let base = match environment_in(files.workspace().project()) {
         Ok(base) => base,
         Err(why) => {
             verdict.object(Code::NoBase, format!("`{name}` has no checks to hold the work to: {why}"));
@@ -52,7 +53,8 @@ pub async fn hold_to(
     let fork = workspace.tree_of(&fork).await?;
 
     let required = rules(&base);
-    let proposed = setting_in(workspace.project()).map(|setting| rules(&setting)).unwrap_or_default();
+    let proposed =
+        environment_in(workspace.project()).map(|environment| rules(&environment)).unwrap_or_default();
     for rule in required
         .keys()
         .chain(proposed.keys())
@@ -63,7 +65,7 @@ pub async fn hold_to(
         let [was, is] = [&required, &proposed].map(|rules| rules.get(rule).map_or("nothing", String::as_str));
         verdict.cautions.push(format!("{rule} is {is} here, and {was} on `{name}`, which is what counts"));
     }
-    let changes = base.changes(&fork, tree).await?;
+    let changes = verify::describe_changes(&base, &fork, tree).await?;
     verdict.cautions.extend(evidence::cautions_of(&changes));
     let is_protected = |path: &&String| {
         workspace
@@ -101,7 +103,7 @@ pub async fn hold_to(
         }
     }
     if request.rerun {
-        let finals = base.final_checks()?;
+        let finals = verify::final_checks(&base)?;
         rerun::final_checks(base, finals, request, tree, Some(&fork), verdict).await?;
     }
     Ok(())
@@ -124,24 +126,29 @@ pub fn load(project: &Path, request: &Request) -> Result<(Workflow, Inputs), Str
 }
 
 /// Each thing that decides a gate, in words, by its name.
-fn rules(setting: &Setting) -> BTreeMap<String, String> {
-    let mut rules = final_checks(setting);
+fn rules(environment: &Environment) -> BTreeMap<String, String> {
+    let mut rules = final_checks(environment);
     rules.extend(
-        setting
-            .order
+        environment
+            .parameters
             .inputs
             .iter()
             .filter(|(_, value)| !value.is_empty())
             .map(|(name, value)| (format!("input `{name}`"), format!("`{value}`"))),
     );
     rules.extend(
-        setting.workflow.policy.in_words().into_iter().map(|(key, value)| (format!("policy `{key}`"), value)),
+        environment
+            .workflow
+            .policy
+            .in_words()
+            .into_iter()
+            .map(|(key, value)| (format!("policy `{key}`"), value)),
     );
     rules
 }
 
-fn final_checks(Setting { workflow, order, .. }: &Setting) -> BTreeMap<String, String> {
-    in_words(&workflow.rules(&order.run_id.0, &order.goal, &order.inputs).unwrap_or_default())
+fn final_checks(Environment { workflow, parameters, .. }: &Environment) -> BTreeMap<String, String> {
+    in_words(&workflow.rules(&parameters.run_id.0, &parameters.goal, &parameters.inputs).unwrap_or_default())
 }
 
 fn in_words(rules: &Rules) -> BTreeMap<String, String> {

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Request, base, full};
+use crate::environment::{Environment, RunParameters};
 use crate::evidence::{self, Report, Summary, Unreadable};
 use crate::facts::RunId;
 use crate::process::Spawner;
-use crate::runner::{Order, Setting};
 use crate::workflow::{Inputs, Rules, Workflow};
 use crate::workspace::Workspace;
 
@@ -70,12 +70,17 @@ impl Found {
         })
     }
 
-    pub fn setting_for(&self, workflow: Arc<Workflow>, inputs: Inputs, workspace: &Workspace) -> Setting {
+    pub fn environment_for(
+        &self,
+        workflow: Arc<Workflow>,
+        inputs: Inputs,
+        workspace: &Workspace,
+    ) -> Environment {
         let run_id = self.summary.as_ref().map_or_else(|| RunId("gate".to_owned()), |it| it.run_id.clone());
         let goal = self.record.as_ref().map(|record| record.report.goal.clone()).unwrap_or_default();
-        let order = Order { run_id, goal, inputs, labels: [].into(), model: None };
-        let mut setting = Setting::new(order, workflow, workspace.clone(), Spawner::default());
-        setting.goal_file = self.dir.join(evidence::GOAL);
-        setting
+        let parameters = RunParameters { run_id, goal, inputs, labels: [].into(), model: None };
+        let mut environment = Environment::new(parameters, workflow, workspace.clone(), Spawner::default());
+        environment.goal_file = self.dir.join(crate::workflow::GOAL_FILE);
+        environment
     }
 }

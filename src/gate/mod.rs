@@ -14,9 +14,9 @@ use serde::Serialize;
 
 use self::found::Found;
 use crate::engine::Status;
+use crate::error::HarnessError;
 use crate::evidence::{self, Report, SUMMARY, Summary};
 use crate::facts::{CheckResult, RunId, Tree};
-use crate::runner::Trouble;
 use crate::text;
 use crate::workflow::Inputs;
 use crate::workspace::Workspace;
@@ -120,7 +120,7 @@ pub async fn gate(workspace: Workspace, request: &Request) -> Verdict {
     judge(workspace, request).await.unwrap_or_else(|trouble| Verdict::of_error(&trouble))
 }
 
-async fn judge(workspace: Workspace, request: &Request) -> Result<Verdict, Trouble> {
+async fn judge(workspace: Workspace, request: &Request) -> Result<Verdict, HarnessError> {
     let tree = workspace.snapshot().await?;
     let mut verdict = Verdict::new(Some(tree.clone()));
     let Some(found) = choose(&workspace, request, &tree).await else {
@@ -128,11 +128,11 @@ async fn judge(workspace: Workspace, request: &Request) -> Result<Verdict, Troub
         let place = place.strip_prefix(workspace.root()).unwrap_or(&place).display();
         let runs =
             Vec::from_iter(runs(&workspace).filter_map(|dir| Some(dir.file_name()?.to_str()?.to_owned())));
-        let cure = match request.evidence.as_ref().and_then(|dir| dir.file_name()?.to_str()) {
+        let advice = match request.evidence.as_ref().and_then(|dir| dir.file_name()?.to_str()) {
             Some(named) if !runs.is_empty() => text::suggest(named, runs.iter().map(String::as_str)),
             _ => "for work done by hand, make some: autopilot run --workflow verify".to_owned(),
         };
-        verdict.object(Code::NoEvidence, format!("there is no evidence in {place}; {cure}"));
+        verdict.object(Code::NoEvidence, format!("there is no evidence in {place}; {advice}"));
         return Ok(verdict);
     };
     verdict.run_id = found.summary.as_ref().map(|summary| summary.run_id.clone());
@@ -166,7 +166,9 @@ async fn judge(workspace: Workspace, request: &Request) -> Result<Verdict, Troub
     }
 
     match &request.base {
-        Some(name) => base::hold_to(name, &workspace, &tree, &found, request, &mut verdict).await?,
+        Some(name) => {
+            base::check_against_base(name, &workspace, &tree, &found, request, &mut verdict).await?
+        }
         None if request.rerun => rerun::own_checks(&found, &workspace, request, &tree, &mut verdict).await?,
         None => {}
     }

@@ -17,7 +17,7 @@ pub async fn object(
 ) -> Result<(), workspace::Error> {
     let paths = differences(workspace, tree, found, summary).await?;
     if summary.verified {
-        verdict.cautions.extend(cures(workspace, summary, &paths).await?);
+        verdict.cautions.extend(advice_for(workspace, summary, &paths).await?);
     }
     let (proven, naming) = (&summary.tree, if paths.is_empty() { "" } else { ". They differ in" });
     let message =
@@ -43,7 +43,7 @@ async fn differences(
     }
 }
 
-async fn cures(
+async fn advice_for(
     workspace: &Workspace,
     summary: &Summary,
     paths: &[String],

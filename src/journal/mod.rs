@@ -171,7 +171,7 @@ impl Journal {
     }
 
     /// Puts the file back if something else has removed, replaced or added to it, and says whether it had to.
-    pub fn mend(&mut self) -> Result<bool, DiskError> {
+    pub fn repair(&mut self) -> Result<bool, DiskError> {
         let path = self.dir.join(FILE);
         let ours = self.file.metadata().at("read", &path)?;
         if fs::metadata(&path).is_ok_and(|found| (found.ino(), found.len()) == (ours.ino(), self.chain.bytes))

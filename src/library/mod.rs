@@ -14,13 +14,14 @@ use serde_json::Value;
 pub use self::gate::{Gate, GateOptions, GateReason};
 pub use self::request::{ResumeOptions, RunOptions, Task};
 pub use self::run::{Event, Run};
+use crate::error::RequestError;
 use crate::evidence::Outcome;
 use crate::facts::RunId;
-use crate::runner::cast::Sources;
-use crate::runner::{self, NewRun, Refusal, Resumption, store};
+use crate::runner::{self, AgentSources, NewRun, ResumeRequest};
+use crate::system::{Doing, block_on};
 use crate::tools::{CallerTool, Decision, Extensions, ToolCall, ToolOutcome};
 use crate::workspace::{LockError, Workspace};
-use crate::{agent, process, workflow};
+use crate::{agent, process, store, workflow};
 
 /// Why there is no run, or why one was not touched. Nothing has been spent. Its text has the cause and the cure.
 #[derive(Debug, thiserror::Error)]
@@ -48,11 +49,13 @@ impl Error {
         self.kind
     }
 
-    fn of(refusal: Refusal) -> Self {
+    fn of(refusal: RequestError) -> Self {
         let kind = match refusal {
-            Refusal::Usage(_) | Refusal::Faults(_) => ErrorKind::Usage,
-            Refusal::Lock(LockError::Held(_)) => ErrorKind::Busy,
-            Refusal::Lock(_) | Refusal::Obstacles(_) | Refusal::Trouble(_) => ErrorKind::Precondition,
+            RequestError::Usage(_) | RequestError::InvalidFile(_) => ErrorKind::Usage,
+            RequestError::Lock(LockError::Held(_)) => ErrorKind::Busy,
+            RequestError::Lock(_) | RequestError::Obstacles(_) | RequestError::Harness(_) => {
+                ErrorKind::Precondition
+            }
         };
         Self { kind, text: refusal.to_string() }
     }
@@ -185,7 +188,7 @@ impl Autopilot {
         let id = RunId(run_id.to_owned());
         self.launch(async move |checkout, extensions| {
             let id = store::find(&checkout, Some(id))?;
-            runner::resume(checkout, id, Resumption { extensions, ..options.request()? }).await
+            runner::resume(checkout, id, ResumeRequest { extensions, ..options.request()? }).await
         })
     }
 
@@ -204,8 +207,8 @@ impl Autopilot {
         })
     }
 
-    fn sources(&self) -> Sources {
-        Sources { roots: self.roots.clone(), known: None }
+    fn sources(&self) -> AgentSources {
+        AgentSources { roots: self.roots.clone(), known: None }
     }
 
     fn start_after(&self, task: Task, earlier: Option<String>) -> Result<Run, Error> {
@@ -218,14 +221,14 @@ impl Autopilot {
 
     fn launch(
         &self,
-        begin: impl AsyncFnOnce(Workspace, Extensions) -> Result<runner::Runner, Refusal> + Send + 'static,
+        begin: impl AsyncFnOnce(Workspace, Extensions) -> Result<runner::Runner, RequestError> + Send + 'static,
     ) -> Result<Run, Error> {
         let (dir, mut extensions) = (self.dir.clone(), self.extensions.clone());
         for CallerTool { tool, .. } in &mut extensions.tools {
             let checked = workflow::tool_name_fault(&tool.name).map_or(Ok(()), |why| Err(why.to_owned()));
             let checked = checked.and_then(|()| workflow::tool_schema(tool.schema.take()));
-            tool.schema =
-                checked.map_err(|why| Error::of(Refusal::Usage(format!("tool `{}`: {why}", tool.name))))?;
+            tool.schema = checked
+                .map_err(|why| Error::of(RequestError::Usage(format!("tool `{}`: {why}", tool.name))))?;
         }
         Run::start(async move || begin(discover(dir).await?, extensions).await)
     }
@@ -233,18 +236,18 @@ impl Autopilot {
     /// On another thread, since the caller's may be driving a runtime of its own.
     fn with_checkout<T: Send>(
         &self,
-        work: impl AsyncFnOnce(Workspace) -> Result<T, Refusal> + Send,
+        work: impl AsyncFnOnce(Workspace) -> Result<T, RequestError> + Send,
     ) -> Result<T, Error> {
         let dir = self.dir.clone();
-        let work = || runner::block_on(async { work(discover(dir).await?).await });
+        let work = || block_on(async { work(discover(dir).await?).await });
         let joined = std::thread::scope(|scope| scope.spawn(work).join());
         joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(Error::of)
     }
 }
 
-async fn discover(dir: PathBuf) -> Result<Workspace, Refusal> {
-    process::guardian::executable()?;
-    let dir = dir.canonicalize().map_err(|error| runner::unreadable(dir.display(), &error))?;
+async fn discover(dir: PathBuf) -> Result<Workspace, RequestError> {
+    process::guardian::executable().doing("start any program")?;
+    let dir = dir.canonicalize().map_err(|error| RequestError::unreadable(dir.display(), &error))?;
     Ok(Workspace::discover(&dir).await?)
 }
 

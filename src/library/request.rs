@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use crate::backend::{Backend, Driver};
+use crate::error::RequestError;
 use crate::facts::{NAME_RULE, RunId, Usd, is_name};
-use crate::runner::cast::Sources;
-use crate::runner::{self, Earlier, NewRun, Refusal, Resumption, Terms};
+use crate::runner::{self, AgentSources, EarlierConversation, NewRun, ResumeRequest, TaskOptions};
 use crate::workflow::{self, Budget, Inputs};
 use crate::workspace::Workspace;
 
@@ -14,7 +14,7 @@ use crate::workspace::Workspace;
 #[must_use]
 pub struct Task {
     prompt: String,
-    terms: Terms,
+    terms: TaskOptions,
     budget_usd: Option<f64>,
 }
 
@@ -39,9 +39,11 @@ pub struct ResumeOptions {
     from: Option<String>,
 }
 
-fn budget(dollars: Option<f64>) -> Result<Option<Usd>, Refusal> {
+fn budget(dollars: Option<f64>) -> Result<Option<Usd>, RequestError> {
     let checked = dollars.map(Budget::try_from).transpose();
-    Ok(checked.map_err(|why| Refusal::Usage(format!("the budget is wrong: {why}")))?.map(|budget| budget.0))
+    Ok(checked
+        .map_err(|why| RequestError::Usage(format!("the budget is wrong: {why}")))?
+        .map(|budget| budget.0))
 }
 
 impl From<String> for Task {
@@ -59,7 +61,7 @@ impl From<&str> for Task {
 impl Task {
     /// The prompt is plain text: no template, and no slash command.
     pub fn new(prompt: impl Into<String>) -> Self {
-        Self { prompt: prompt.into(), terms: Terms::default(), budget_usd: None }
+        Self { prompt: prompt.into(), terms: TaskOptions::default(), budget_usd: None }
     }
 
     /// Runs as this named agent.
@@ -127,11 +129,11 @@ impl Task {
     pub(super) async fn request(
         self,
         checkout: &Workspace,
-        sources: Sources,
+        sources: AgentSources,
         after: Option<&str>,
-    ) -> Result<NewRun, Refusal> {
-        let terms = Terms { budget_usd: budget(self.budget_usd)?, ..self.terms };
-        match after.map(|id| Earlier::find(checkout, Some(id))).transpose()? {
+    ) -> Result<NewRun, RequestError> {
+        let terms = TaskOptions { budget_usd: budget(self.budget_usd)?, ..self.terms };
+        match after.map(|id| EarlierConversation::find(checkout, Some(id))).transpose()? {
             Some(earlier) => NewRun::of_next_task(checkout, terms, sources, &self.prompt, earlier).await,
             None => NewRun::of_task(checkout, &terms, sources, &self.prompt),
         }
@@ -175,9 +177,9 @@ impl RunOptions {
         Self { worktree: true, ..self }
     }
 
-    pub(super) fn request(self, dir: &Path, checkout: &Workspace) -> Result<NewRun, Refusal> {
+    pub(super) fn request(self, dir: &Path, checkout: &Workspace) -> Result<NewRun, RequestError> {
         if let Some(id) = self.run_id.as_ref().filter(|id| !is_name(id)) {
-            return Err(Refusal::Usage(format!("`{id}` can't name a run\n  {NAME_RULE}")));
+            return Err(RequestError::Usage(format!("`{id}` can't name a run\n  {NAME_RULE}")));
         }
         let locate = |name: String| {
             workflow::built_in(&name).map_or_else(|| dir.join(&name).display().to_string(), |_| name.clone())
@@ -214,12 +216,12 @@ impl ResumeOptions {
         Self { from: Some(phase.to_owned()), ..self }
     }
 
-    pub(super) fn request(self) -> Result<Resumption, Refusal> {
-        Ok(Resumption {
+    pub(super) fn request(self) -> Result<ResumeRequest, RequestError> {
+        Ok(ResumeRequest {
             budget: budget(self.budget_usd)?,
             note: self.note,
             from: self.from,
-            ..Resumption::default()
+            ..ResumeRequest::default()
         })
     }
 }

@@ -8,8 +8,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::Error;
 use crate::engine::Reason;
+use crate::error::RequestError;
 use crate::evidence::Outcome;
-use crate::runner::{self, Refusal, Runner, Update};
+use crate::runner::{Runner, Update};
+use crate::system::block_on;
 
 /// Something that has happened in a run. No secret is in it.
 #[derive(Clone, Debug)]
@@ -38,18 +40,18 @@ pub struct Run {
     id: String,
     events: mpsc::Receiver<Event>,
     stop: CancellationToken,
-    thread: Option<JoinHandle<Result<Outcome, Refusal>>>,
+    thread: Option<JoinHandle<Result<Outcome, RequestError>>>,
 }
 
 impl Run {
     pub(super) fn start(
-        begin: impl AsyncFnOnce() -> Result<Runner, Refusal> + Send + 'static,
+        begin: impl AsyncFnOnce() -> Result<Runner, RequestError> + Send + 'static,
     ) -> Result<Self, Error> {
         let ((sender, events), (announce, announced)) = (mpsc::channel(), mpsc::channel());
         let stop = CancellationToken::new();
         let stopped = stop.clone();
         let thread = thread::spawn(move || {
-            runner::block_on(async {
+            block_on(async {
                 let runner = begin().await?;
                 let _ = announce.send(runner.report().run_id.to_string());
                 let mut is_in_text = false;
@@ -92,7 +94,7 @@ impl Run {
         self.join().expect("a run that has begun always has an outcome")
     }
 
-    fn join(&mut self) -> Result<Outcome, Refusal> {
+    fn join(&mut self) -> Result<Outcome, RequestError> {
         let thread = self.thread.take().expect("a run is waited for once");
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }

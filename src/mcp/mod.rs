@@ -19,7 +19,8 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::runner::{self, Refusal};
+use crate::error::RequestError;
+use crate::system::{Doing, block_on};
 use crate::workspace::Workspace;
 use crate::{text, tools};
 
@@ -36,40 +37,40 @@ struct Context {
     roots: Vec<PathBuf>,
 }
 
-type Handler = Arc<dyn Fn(Context, Value) -> Result<Value, Refusal> + Send + Sync>;
+type Handler = Arc<dyn Fn(Context, Value) -> Result<Value, RequestError> + Send + Sync>;
 
-struct Offer {
+struct McpTool {
     tool: Tool,
     handler: Handler,
 }
 
 /// `handler` gets a thread and a runtime of its own, since a run's futures can't be sent between threads.
-fn offer<Arguments: JsonSchema + DeserializeOwned>(
+fn mcp_tool<Arguments: JsonSchema + DeserializeOwned>(
     name: &'static str,
     description: &'static str,
-    handler: impl AsyncFn(Context, Arguments) -> Result<Value, Refusal> + Send + Sync + 'static,
-) -> Offer {
+    handler: impl AsyncFn(Context, Arguments) -> Result<Value, RequestError> + Send + Sync + 'static,
+) -> McpTool {
     let schema = tools::tool::<Arguments>(name, description).schema.as_object().cloned().unwrap_or_default();
     let handler = move |context, arguments| {
-        let wrong = |error| Refusal::Usage(format!("wrong arguments: {error}"));
-        runner::block_on(handler(context, serde_json::from_value(arguments).map_err(wrong)?))
+        let wrong = |error| RequestError::Usage(format!("wrong arguments: {error}"));
+        block_on(handler(context, serde_json::from_value(arguments).map_err(wrong)?))
     };
-    Offer { tool: Tool::new(name, description, schema), handler: Arc::new(handler) }
+    McpTool { tool: Tool::new(name, description, schema), handler: Arc::new(handler) }
 }
 
-impl Offer {
+impl McpTool {
     fn only_reads(self) -> Self {
         Self { tool: self.tool.annotate(ToolAnnotations::new().read_only(true)), ..self }
     }
 }
 
-fn patience(seconds: u64) -> Duration {
+fn wait_limit(seconds: u64) -> Duration {
     Duration::from_secs(seconds.min(LONGEST_WAIT))
 }
 
 struct Server {
     context: Context,
-    offers: Vec<Offer>,
+    mcp_tools: Vec<McpTool>,
 }
 
 impl ServerHandler for Server {
@@ -84,7 +85,9 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.offers.iter().map(|offer| offer.tool.clone()).collect()))
+        Ok(ListToolsResult::with_all_items(
+            self.mcp_tools.iter().map(|mcp_tool| mcp_tool.tool.clone()).collect(),
+        ))
     }
 
     async fn call_tool(
@@ -92,13 +95,15 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         _: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let Some(offer) = self.offers.iter().find(|offer| offer.tool.name == request.name) else {
-            let hint = text::suggest(&request.name, self.offers.iter().map(|offer| &*offer.tool.name));
+        let Some(mcp_tool) = self.mcp_tools.iter().find(|mcp_tool| mcp_tool.tool.name == request.name) else {
+            let hint =
+                text::suggest(&request.name, self.mcp_tools.iter().map(|mcp_tool| &*mcp_tool.tool.name));
             return Err(ErrorData::invalid_params(format!("there is no such tool: {hint}"), None));
         };
-        let (handler, context) = (Arc::clone(&offer.handler), self.context.clone());
+        let (handler, context) = (Arc::clone(&mcp_tool.handler), self.context.clone());
         let arguments = request.arguments.unwrap_or_default().into();
-        let reply = tools::aside(move || handler(context, arguments).map_err(|refusal| refusal.to_string()));
+        let reply =
+            tools::run_blocking(move || handler(context, arguments).map_err(|refusal| refusal.to_string()));
         Ok(match reply.await {
             Ok(json) => CallToolResult::success(vec![ContentBlock::text(json.to_string())]),
             Err(why) => CallToolResult::error(vec![ContentBlock::text(why)]),
@@ -108,12 +113,12 @@ impl ServerHandler for Server {
 }
 
 /// Serves until stdin closes.
-pub async fn serve(checkout: Workspace, roots: Vec<PathBuf>) -> Result<(), Refusal> {
-    let offers = pool::offers().into_iter().chain(runs::offers()).collect();
+pub async fn serve(checkout: Workspace, roots: Vec<PathBuf>) -> Result<(), RequestError> {
+    let mcp_tools = pool::mcp_tools().into_iter().chain(runs::mcp_tools()).collect();
     let serving =
-        Server { context: Context { checkout, roots }, offers }.serve(rmcp::transport::stdio()).await;
-    let cure = "it is for an MCP client to start: claude mcp add autopilot -- autopilot mcp";
-    let serving =
-        serving.map_err(|error| Refusal::obstacle(format!("no MCP client has connected: {error}"), cure))?;
-    Ok(serving.waiting().await.map(drop).map_err(std::io::Error::from)?)
+        Server { context: Context { checkout, roots }, mcp_tools }.serve(rmcp::transport::stdio()).await;
+    let advice = "it is for an MCP client to start: claude mcp add autopilot -- autopilot mcp";
+    let serving = serving
+        .map_err(|error| RequestError::obstacle(format!("no MCP client has connected: {error}"), advice))?;
+    Ok(serving.waiting().await.map(drop).doing("serve the MCP client")?)
 }

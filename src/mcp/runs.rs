@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::pool::Nothing;
-use super::{Context, Offer, offer, patience};
+use super::{Context, McpTool, mcp_tool, wait_limit};
 use crate::background::{self, Start};
 use crate::cluster::Mirror;
+use crate::error::RequestError;
 use crate::evidence::{Outcome, Report};
 use crate::facts::RunId;
-use crate::runner::{self, Refusal, store};
-use crate::{gate, text};
+use crate::{gate, store, text};
 
 const POLL: Duration = Duration::from_millis(100);
 const REMOTE_POLL: Duration = Duration::from_secs(2);
@@ -50,26 +50,26 @@ struct Gate {
     base: Option<String>,
 }
 
-pub(super) fn offers() -> Vec<Offer> {
+pub(super) fn mcp_tools() -> Vec<McpTool> {
     vec![
-        offer(
+        mcp_tool(
             "run_start",
             "Start a workflow in the background. Returns once it has passed its preflight.",
             start,
         ),
-        offer("run_resume", "Go on with a run that has stopped, with fresh attempts.", resume),
-        offer("run_status", "See how a run stands, or wait for its end.", watch).only_reads(),
-        offer("run_list", "List the latest runs.", list).only_reads(),
-        offer("run_gate", "Check that a run's evidence proves the checkout as it is now.", gate),
+        mcp_tool("run_resume", "Go on with a run that has stopped, with fresh attempts.", resume),
+        mcp_tool("run_status", "See how a run stands, or wait for its end.", watch).only_reads(),
+        mcp_tool("run_list", "List the latest runs.", list).only_reads(),
+        mcp_tool("run_gate", "Check that a run's evidence proves the checkout as it is now.", gate),
     ]
 }
 
-async fn start(at: Context, order: Start) -> Result<Value, Refusal> {
+async fn start(at: Context, order: Start) -> Result<Value, RequestError> {
     let id = background::start(&at.checkout, &at.roots, order).await?;
     Ok(standing(&store::report(&at.checkout, &id)?))
 }
 
-async fn resume(at: Context, Resume { run_id, note }: Resume) -> Result<Value, Refusal> {
+async fn resume(at: Context, Resume { run_id, note }: Resume) -> Result<Value, RequestError> {
     background::resume(&at.checkout, &run_id, background::Resume { note, budget_usd: None }).await?;
     Ok(standing(&store::report(&at.checkout, &run_id)?))
 }
@@ -84,14 +84,14 @@ fn standing(report: &Report) -> Value {
     json
 }
 
-async fn watch(at: Context, Watch { run_id, wait_seconds }: Watch) -> Result<Value, Refusal> {
-    let (id, deadline) = (store::find(&at.checkout, run_id)?, Instant::now() + patience(wait_seconds));
+async fn watch(at: Context, Watch { run_id, wait_seconds }: Watch) -> Result<Value, RequestError> {
+    let (id, deadline) = (store::find(&at.checkout, run_id)?, Instant::now() + wait_limit(wait_seconds));
     let mirror = Mirror::of(&at.checkout, &id)?;
     loop {
-        if let Some(mirror) = mirror.as_ref().filter(|mirror| mirror.is_going()) {
+        if let Some(mirror) = mirror.as_ref().filter(|mirror| mirror.is_running()) {
             mirror.refresh().await?;
         }
-        if !runner::is_going(&at.checkout, &id) || deadline <= Instant::now() {
+        if !store::is_running(&at.checkout, &id) || deadline <= Instant::now() {
             break;
         }
         sleep(if mirror.is_some() { REMOTE_POLL } else { POLL }).await;
@@ -99,14 +99,14 @@ async fn watch(at: Context, Watch { run_id, wait_seconds }: Watch) -> Result<Val
     Ok(standing(&store::report(&at.checkout, &id)?))
 }
 
-async fn list(at: Context, _: Nothing) -> Result<Value, Refusal> {
+async fn list(at: Context, _: Nothing) -> Result<Value, RequestError> {
     let reports =
         store::run_ids(&at.checkout).into_iter().filter_map(|id| store::report(&at.checkout, &id).ok());
     let brief = |it: Report| json!({ "run_id": it.run_id, "status": it.status, "verified": it.verified, "goal": text::one_line(&it.goal, 120) });
     Ok(reports.take(RUNS_LISTED).map(brief).collect())
 }
 
-async fn gate(at: Context, Gate { run_id, rerun, base }: Gate) -> Result<Value, Refusal> {
+async fn gate(at: Context, Gate { run_id, rerun, base }: Gate) -> Result<Value, RequestError> {
     let evidence = run_id.map(|id| at.checkout.evidence_dir(&id));
     Ok(json!(
         gate::gate(at.checkout, &gate::Request { evidence, rerun, base, ..gate::Request::default() }).await

@@ -8,7 +8,7 @@ mod tools;
 use std::path::{Path, PathBuf};
 
 use self::commands::CommandRules;
-pub use self::tools::Allowance;
+pub use self::tools::ToolAllowlist;
 use crate::confine::{self, Confinement};
 use crate::facts::Action;
 use crate::paths;
@@ -129,7 +129,7 @@ impl Guard {
     }
 
     /// The path in another working tree that a command names, if it names one. What it does there can't be told.
-    pub fn trespass(&self, line: &str) -> Option<PathBuf> {
+    pub fn path_in_other_tree(&self, line: &str) -> Option<PathBuf> {
         let Places { working_tree, other_trees, evidence, state, also_open, .. } = &self.places;
         let is_own = |path: &Path| {
             [working_tree, evidence, state].into_iter().chain(also_open).any(|dir| path.starts_with(dir))

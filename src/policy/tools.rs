@@ -4,13 +4,13 @@ use crate::catalog::tools;
 use crate::facts::Action;
 use crate::shell::{self, Pattern};
 
-pub struct Allowance {
+pub struct ToolAllowlist {
     entries: Vec<String>,
     /// What each `Bash(…)` among them lets through.
     commands: Vec<Pattern>,
 }
 
-impl Allowance {
+impl ToolAllowlist {
     pub fn new(entries: Vec<String>) -> Self {
         let scopes = entries.iter().map(|entry| tools::split(entry)).filter(|(tool, _)| *tool == "Bash");
         let pattern = |scope: &str| {
@@ -64,8 +64,8 @@ mod tests {
     fn only_what_is_listed_is_allowed() {
         let entries =
             ["Read", "Bash(git diff:*)", "Bash(./gradlew test)", "mcp__db", "mcp__web__get", "mcp__x__*"];
-        let allowance = Allowance::new(entries.map(String::from).into());
-        let runs = |line: &str| allowance.denial("Bash", &Action::Command(line.into())).is_none();
+        let allowlist = ToolAllowlist::new(entries.map(String::from).into());
+        let runs = |line: &str| allowlist.denial("Bash", &Action::Command(line.into())).is_none();
         for line in ["git diff", "git diff a && git diff b 2>/dev/null", "git diff 2>&1", "./gradlew test"] {
             assert!(runs(line), "{line}");
         }
@@ -89,7 +89,7 @@ mod tests {
             "mcp__db2__query",
             "mcp__web__put",
         ];
-        let allowed = tools.map(|tool| allowance.denial(tool, &Action::Other).is_none());
+        let allowed = tools.map(|tool| allowlist.denial(tool, &Action::Other).is_none());
         assert_eq!(allowed, [true, true, true, true, false, false, false]);
     }
 }

@@ -22,10 +22,12 @@ use crate::catalog::Agent;
 use crate::database::pool::{self, Tables, Teammate};
 use crate::disk::At;
 use crate::engine::Status;
+use crate::environment::secrets_of;
+use crate::error::RequestError;
 use crate::evidence::Outcome;
 use crate::facts::{RunId, is_name};
-use crate::runner::cast::Sources;
-use crate::runner::{self, NewRun, Refusal, Terms};
+use crate::runner::{self, AgentSources, NewRun, TaskOptions};
+use crate::system::Doing;
 use crate::workflow::Task;
 use crate::workspace::{self, Workspace};
 use crate::{journal, process, text};
@@ -41,7 +43,7 @@ type Message = pool::Message<Outcome>;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Spec {
     #[serde(flatten)]
-    pub terms: Terms,
+    pub terms: TaskOptions,
     /// A command that gets each outcome on its stdin.
     pub notify: Option<String>,
     /// These three are as they were when the teammate was spawned.
@@ -56,8 +58,8 @@ pub struct Spec {
 }
 
 /// What a teammate is asked to be.
-pub struct Hiring {
-    pub terms: Terms,
+pub struct TeammateOptions {
+    pub terms: TaskOptions,
     pub notify: Option<String>,
     pub roots: Vec<PathBuf>,
 }
@@ -83,10 +85,10 @@ impl Pool {
         Self { tables: Tables::new(&checkout.state_dir()), checkout }
     }
 
-    fn teammate(&self, name: &str) -> Result<Teammate<Spec>, Refusal> {
+    fn teammate(&self, name: &str) -> Result<Teammate<Spec>, RequestError> {
         self.tables.teammate(name)?.map(Ok).unwrap_or_else(|| {
             let hint = text::suggest(name, self.tables.names()?.iter().map(String::as_str));
-            Err(Refusal::Usage(format!("there is no teammate `{}`: {hint}", text::one_line(name, 100))))
+            Err(RequestError::Usage(format!("there is no teammate `{}`: {hint}", text::one_line(name, 100))))
         })
     }
 
@@ -98,74 +100,87 @@ impl Pool {
         workspace::is_locked(&self.file(name, "lock"))
     }
 
-    fn open_messages(&self, name: &str) -> Result<Vec<Message>, Refusal> {
+    fn open_messages(&self, name: &str) -> Result<Vec<Message>, RequestError> {
         Ok(self.tables.messages(name)?.into_iter().filter(|message| message.outcome.is_none()).collect())
     }
 
     /// Adds a teammate, unless it is there as it is asked for, and sends it `task`.
-    pub async fn spawn(&self, name: &str, mut hiring: Hiring, task: &str) -> Result<Receipt, Refusal> {
+    pub async fn spawn(
+        &self,
+        name: &str,
+        mut options: TeammateOptions,
+        task: &str,
+    ) -> Result<Receipt, RequestError> {
         if !is_name(name) || name.len() > MAX_NAME_BYTES {
             let rule = format!("use up to {MAX_NAME_BYTES} letters, digits, `-` and `_`");
-            return Err(Refusal::Usage(format!(
+            return Err(RequestError::Usage(format!(
                 "`{}` can't name a teammate\n  {rule}",
                 text::one_line(name, 100)
             )));
         }
-        let is_plain = hiring.terms == Terms::default() && hiring.notify.is_none();
+        let is_plain = options.terms == TaskOptions::default() && options.notify.is_none();
         if self.tables.teammate(name)?.is_none() {
-            self.tables.add(name, &self.vet(name, &mut hiring, task).await?)?;
+            self.tables.add(name, &self.check_without_starting(name, &mut options, task).await?)?;
         }
         let Spec { terms, notify, .. } = self.teammate(name)?.spec;
-        hiring.terms.task.agent.get_or_insert_with(|| name.to_owned());
-        if !is_plain && (terms, notify) != (hiring.terms, hiring.notify) {
-            let cure =
+        options.terms.task.agent.get_or_insert_with(|| name.to_owned());
+        if !is_plain && (terms, notify) != (options.terms, options.notify) {
+            let advice =
                 format!("send it a message: autopilot pool message {name} \"…\"; or choose another name");
-            return Err(Refusal::Usage(format!("teammate `{name}` exists, with other options\n  {cure}")));
+            return Err(RequestError::Usage(format!(
+                "teammate `{name}` exists, with other options\n  {advice}"
+            )));
         }
         self.send(name, task).await
     }
 
     /// Refuses whatever its first run would, so that a mistake leaves no teammate behind.
-    async fn vet(&self, name: &str, hiring: &mut Hiring, task: &str) -> Result<Spec, Refusal> {
-        hiring.terms.task.agent.get_or_insert_with(|| name.to_owned());
-        let sources = Sources { roots: hiring.roots.clone(), known: None };
-        let request = NewRun::of_task(&self.checkout, &hiring.terms, sources, task)?;
-        let definition = runner::vet(self.checkout.clone(), &request).await?;
+    async fn check_without_starting(
+        &self,
+        name: &str,
+        options: &mut TeammateOptions,
+        task: &str,
+    ) -> Result<Spec, RequestError> {
+        options.terms.task.agent.get_or_insert_with(|| name.to_owned());
+        let sources = AgentSources { roots: options.roots.clone(), known: None };
+        let request = NewRun::of_task(&self.checkout, &options.terms, sources, task)?;
+        let definition = runner::check_without_starting(self.checkout.clone(), &request).await?;
         let definition =
-            definition.ok_or_else(|| Refusal::Usage("a teammate needs a named agent".to_owned()))?;
-        request.keep_secrets_out_of("the notify command", hiring.notify.as_deref())?;
-        let Task { toolset, tools, skills, .. } = hiring.terms.task.clone();
-        let toolset =
-            toolset.and_then(|name| request.workflow.kit.toolsets.get(&name).cloned()).unwrap_or_default();
+            definition.ok_or_else(|| RequestError::Usage("a teammate needs a named agent".to_owned()))?;
+        request.refuse_secrets_in("the notify command", options.notify.as_deref())?;
+        let Task { toolset, tools, skills, .. } = options.terms.task.clone();
+        let toolset = toolset
+            .and_then(|name| request.workflow.tool_settings.toolsets.get(&name).cloned())
+            .unwrap_or_default();
         Ok(Spec {
-            terms: hiring.terms.clone(),
-            notify: hiring.notify.clone(),
+            terms: options.terms.clone(),
+            notify: options.notify.clone(),
             definition,
             pinned_tools: tools.or(toolset.tools),
             pinned_skills: skills.or(toolset.skills),
-            roots: hiring.roots.clone(),
+            roots: options.roots.clone(),
             working_tree: self.checkout.id(),
             root: self.checkout.root().to_owned(),
             project: self.checkout.relative_project().to_owned(),
         })
     }
 
-    pub async fn send(&self, name: &str, text: &str) -> Result<Receipt, Refusal> {
+    pub async fn send(&self, name: &str, text: &str) -> Result<Receipt, RequestError> {
         runner::check_prompt(text)?;
         let teammate = self.teammate(name)?;
         let (name, behind) = (&teammate.name, self.open_messages(name)?.len());
         if behind >= MAX_QUEUE {
-            let cure = format!("wait, or drop them: autopilot pool stop {name}");
-            return Err(Refusal::obstacle(
+            let advice = format!("wait, or drop them: autopilot pool stop {name}");
+            return Err(RequestError::obstacle(
                 format!("teammate `{name}` has {MAX_QUEUE} messages waiting"),
-                cure,
+                advice,
             ));
         }
         let (dir, before) = (self.project_of(&teammate)?, self.last_active(name)?);
-        let secrets = runner::secrets_of(&runner::load(None, &dir, Some(Task::default()))?);
+        let secrets = secrets_of(&runner::load(None, &dir, Some(Task::default()))?);
         let run_id = RunId(format!("{name}-{}", runner::sortable_id()));
         // Taken first if it is free, so that nobody sees an open message with no process.
-        let lock = workspace::try_hold(&self.file(name, "lock"))?;
+        let lock = workspace::try_lock_file(&self.file(name, "lock"))?;
         self.tables.send(name, &secrets.redact(text.trim()), Utc::now(), &run_id.0)?;
         if self.wake(name, &dir, lock)? {
             self.see_begin(name, before).await?;
@@ -174,31 +189,33 @@ impl Pool {
     }
 
     /// Where it was spawned, wherever the repository has been moved to since.
-    fn project_of(&self, Teammate { name, spec, .. }: &Teammate<Spec>) -> Result<PathBuf, Refusal> {
+    fn project_of(&self, Teammate { name, spec, .. }: &Teammate<Spec>) -> Result<PathBuf, RequestError> {
         let here = (self.checkout.id() == spec.working_tree).then(|| self.checkout.root().to_owned());
         let dir = here.unwrap_or(spec.root.clone()).join(&spec.project);
         let gone = || {
             let cause = format!("teammate `{name}` works in {}, which is gone", dir.display());
-            Refusal::obstacle(cause, format!("autopilot pool remove {name}"))
+            RequestError::obstacle(cause, format!("autopilot pool remove {name}"))
         };
         dir.is_dir().then(|| dir.clone()).ok_or_else(gone)
     }
 
     /// Starts a process in `dir` unless there is one, and says whether it has.
-    fn wake(&self, name: &str, dir: &Path, lock: Option<File>) -> Result<bool, Refusal> {
-        let lock = lock.map_or_else(|| workspace::try_hold(&self.file(name, "lock")), |it| Ok(Some(it)))?;
+    fn wake(&self, name: &str, dir: &Path, lock: Option<File>) -> Result<bool, RequestError> {
+        let lock =
+            lock.map_or_else(|| workspace::try_lock_file(&self.file(name, "lock")), |it| Ok(Some(it)))?;
         let (Some(lock), path) = (lock, self.file(name, "log")) else { return Ok(false) };
         process::detach(
             &["pool", "work", name].map(OsString::from),
             dir,
             lock,
             File::create(&path).at("write", &path)?,
-        )?;
+        )
+        .doing("start the teammate's process")?;
         Ok(true)
     }
 
     /// Goes on with its open messages, and tells of the last.
-    pub async fn resume(&self, name: &str) -> Result<Option<Receipt>, Refusal> {
+    pub async fn resume(&self, name: &str) -> Result<Option<Receipt>, RequestError> {
         let (teammate, mut open, before) =
             (self.teammate(name)?, self.open_messages(name)?, self.last_active(name)?);
         if self.wake(&teammate.name, &self.project_of(&teammate)?, None)? {
@@ -213,12 +230,12 @@ impl Pool {
     }
 
     /// Interrupts its run, drops its queue, and says how many messages that was.
-    pub async fn stop(&self, name: &str) -> Result<usize, Refusal> {
+    pub async fn stop(&self, name: &str) -> Result<usize, RequestError> {
         let (teammate, first) = (self.teammate(name)?, self.open_messages(name)?.into_iter().next());
         if let Some(id) =
             first.map(|it| RunId(it.run_id)).filter(|id| self.checkout.is_live(id) && !self.has_process(name))
         {
-            return Err(Refusal::obstacle(
+            return Err(RequestError::obstacle(
                 format!("run `{id}` has been resumed by hand"),
                 "stop it where it was started",
             ));
@@ -236,23 +253,23 @@ impl Pool {
     }
 
     /// Its runs, their evidence and its conversation stay.
-    pub async fn remove(&self, name: &str) -> Result<(), Refusal> {
+    pub async fn remove(&self, name: &str) -> Result<(), RequestError> {
         let name = &self.teammate(name)?.name;
         while self.open_messages(name)?.is_empty() {
             // A process that has just finished is still telling of it.
-            if let Some(_lock) = workspace::try_hold(&self.file(name, "lock"))? {
+            if let Some(_lock) = workspace::try_lock_file(&self.file(name, "lock"))? {
                 return Ok(self.tables.remove(name)?);
             }
             sleep(POLL).await;
         }
-        Err(Refusal::obstacle(
+        Err(RequestError::obstacle(
             format!("teammate `{name}` has open messages"),
             format!("autopilot pool stop {name}"),
         ))
     }
 
     /// The outcome of a message, once its notify command has run too. It ends, since the process's runs do.
-    pub async fn wait(&self, name: &str, run_id: &RunId) -> Result<Outcome, Refusal> {
+    pub async fn wait(&self, name: &str, run_id: &RunId) -> Result<Outcome, RequestError> {
         loop {
             let has_process = self.has_process(name);
             match self.tables.message(&run_id.0)? {
@@ -278,13 +295,13 @@ impl Pool {
     }
 
     /// The same for a while.
-    pub async fn wait_for(&self, patience: Duration, receipt: Receipt) -> Result<Receipt, Refusal> {
+    pub async fn wait_for(&self, patience: Duration, receipt: Receipt) -> Result<Receipt, RequestError> {
         let outcome = timeout(patience, self.wait(&receipt.name, &receipt.run_id)).await.ok().transpose()?;
         Ok(Receipt { outcome, ..receipt })
     }
 
     /// Returns once the teammate is at work or has to wait, and fails if its run is refused.
-    async fn see_begin(&self, name: &str, before: Option<SystemTime>) -> Result<(), Refusal> {
+    async fn see_begin(&self, name: &str, before: Option<SystemTime>) -> Result<(), RequestError> {
         loop {
             let view = self.view(name)?;
             match view.detail {
@@ -296,14 +313,14 @@ impl Pool {
     }
 
     /// When the run of its first open message was last written to.
-    fn last_active(&self, name: &str) -> Result<Option<SystemTime>, Refusal> {
+    fn last_active(&self, name: &str) -> Result<Option<SystemTime>, RequestError> {
         let first = self.open_messages(name)?.into_iter().next();
         Ok(first.and_then(|message| journal::last_written(&self.checkout.run_dir(&RunId(message.run_id)))))
     }
 
-    fn cut_off(&self, name: &str, why: &str) -> Refusal {
+    fn cut_off(&self, name: &str, why: &str) -> RequestError {
         let cause = format!("teammate `{name}` can't go on, and keeps its messages: {why}");
-        Refusal::obstacle(
+        RequestError::obstacle(
             cause,
             format!("then: autopilot pool resume {name}; or drop them: autopilot pool stop {name}"),
         )

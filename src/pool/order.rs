@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Hiring, Pool, Receipt};
-use crate::runner::{Refusal, Terms};
+use super::{Pool, Receipt, TeammateOptions};
+use crate::error::RequestError;
+use crate::runner::TaskOptions;
 use crate::workflow::{Budget, Task};
 
 #[derive(Deserialize, JsonSchema)]
@@ -39,16 +40,16 @@ pub struct Spawn {
 }
 
 impl Pool {
-    pub async fn take_on(&self, order: Spawn, roots: Vec<PathBuf>) -> Result<Receipt, Refusal> {
+    pub async fn take_on(&self, order: Spawn, roots: Vec<PathBuf>) -> Result<Receipt, RequestError> {
         let Spawn { name, task, agent, check, model, budget_usd, toolset, tools, skills, worktree, .. } =
             order;
-        let terms = Terms {
+        let terms = TaskOptions {
             task: Task { agent, toolset, tools, skills, check, driver: None },
             model,
             budget_usd: budget_usd.map(|budget| budget.0),
             worktree,
             allow_dirty: false,
         };
-        self.spawn(&name, Hiring { terms, notify: None, roots }, &task).await
+        self.spawn(&name, TeammateOptions { terms, notify: None, roots }, &task).await
     }
 }

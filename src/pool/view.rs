@@ -6,10 +6,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Message, Pool, Spec};
+use crate::error::RequestError;
 use crate::evidence::Outcome;
 use crate::facts::{Finding, RunId, Subagent, Timestamp};
-use crate::runner::{Refusal, Terms, store};
-use crate::text;
+use crate::runner::TaskOptions;
+use crate::{store, text};
 
 /// The least likeness at which one word is taken for another.
 const LIKENESS: f64 = 0.86;
@@ -45,7 +46,7 @@ pub struct View {
     /// Messages that it has yet to begin.
     pub queued: usize,
     pub description: String,
-    pub terms: Terms,
+    pub terms: TaskOptions,
     pub notify: Option<String>,
     pub session_id: Option<String>,
     /// Of all its runs. Null if that of any is not known.
@@ -98,7 +99,7 @@ impl View {
 }
 
 impl Pool {
-    pub fn view(&self, name: &str) -> Result<View, Refusal> {
+    pub fn view(&self, name: &str) -> Result<View, RequestError> {
         let teammate = self.teammate(name)?;
         // Asked on both sides of the reading, so that a process that starts or ends meanwhile is not taken for dead.
         let had_process = self.has_process(name);
@@ -159,12 +160,12 @@ impl Pool {
         })
     }
 
-    pub fn list(&self) -> Result<Vec<View>, Refusal> {
+    pub fn list(&self) -> Result<Vec<View>, RequestError> {
         self.tables.names()?.iter().map(|name| self.view(name)).collect()
     }
 
     /// Those that are like `text`, the most alike first.
-    pub fn find(&self, text: &str) -> Result<Vec<View>, Refusal> {
+    pub fn find(&self, text: &str) -> Result<Vec<View>, RequestError> {
         let words = Vec::from_iter(text::keywords(&text::clip(text, 300)));
         let mut found =
             Vec::from_iter(self.list()?.into_iter().filter_map(|it| Some((it.likeness(&words)?, it))));

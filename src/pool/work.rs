@@ -15,29 +15,31 @@ use tokio_util::sync::CancellationToken;
 use super::{Message, Pool, Spec};
 use crate::database::pool::{Learned, Teammate};
 use crate::engine::{Event, Reason, Status};
+use crate::error::RequestError;
 use crate::evidence::{Outcome, Report};
 use crate::facts::{RunId, SessionId, Timestamp};
-use crate::process::{Launch, Spawner};
-use crate::runner::cast::Sources;
-use crate::runner::{self, NewRun, Refusal, Resumption, Runner, Update, store};
+use crate::process::Launch;
+use crate::runner::{self, AgentSources, NewRun, ResumeRequest, Runner, Update};
+use crate::system::Doing;
 use crate::workflow::Task;
 use crate::workspace::LockError;
-use crate::{agent, journal, text};
+use crate::{agent, journal, notify, store};
 
 const POLL: Duration = Duration::from_millis(200);
 const NOTIFY_LIMIT: Duration = Duration::from_secs(60);
 
 impl Pool {
     /// The teammate's lock is this process's stdin. Once `stop` fires, the message in hand is left open.
-    pub async fn work(&self, name: &str, stop: &CancellationToken) -> Result<(), Refusal> {
-        let lock = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    pub async fn work(&self, name: &str, stop: &CancellationToken) -> Result<(), RequestError> {
+        let lock =
+            File::from(io::stdin().as_fd().try_clone_to_owned().doing("take over the teammate's lock")?);
         while let Some(message) = self.tables.next(name, || drop(lock.unlock()))? {
             let (teammate, id) = (self.teammate(name)?, RunId(message.run_id.clone()));
             let outcome = match &message.outcome {
                 Some(outcome) => Ok(outcome.clone()),
                 None => self.carry_out(&teammate, &message, stop).await,
             };
-            let refused = |why: &Refusal| {
+            let refused = |why: &RequestError| {
                 Outcome::without_run(&id.0, Status::Error, Some("REFUSED"), Some(why.to_string()))
             };
             let told = outcome.as_ref().map_or_else(refused, Outcome::clone);
@@ -65,7 +67,7 @@ impl Pool {
         teammate: &Teammate<Spec>,
         message: &Message,
         stop: &CancellationToken,
-    ) -> Result<Outcome, Refusal> {
+    ) -> Result<Outcome, RequestError> {
         let id = RunId(message.run_id.clone());
         let is_unwanted = || stop.is_cancelled() || self.is_withdrawn(&id);
         let runner = loop {
@@ -91,7 +93,7 @@ impl Pool {
                 _ => {}
             }
             match self.begin(teammate, message, has_begun).await {
-                Err(Refusal::Lock(LockError::Held(_))) => sleep(POLL).await,
+                Err(RequestError::Lock(LockError::Held(_))) => sleep(POLL).await,
                 begun => break begun?,
             }
         };
@@ -117,10 +119,10 @@ impl Pool {
         teammate: &Teammate<Spec>,
         message: &Message,
         has_begun: bool,
-    ) -> Result<Runner, Refusal> {
+    ) -> Result<Runner, RequestError> {
         let (checkout, id) = (self.checkout.clone(), RunId(message.run_id.clone()));
         if has_begun {
-            return runner::resume(checkout, id, Resumption::default()).await;
+            return runner::resume(checkout, id, ResumeRequest::default()).await;
         }
         let Spec { mut terms, definition, pinned_tools: tools, pinned_skills: skills, roots, .. } =
             teammate.spec.clone();
@@ -130,7 +132,12 @@ impl Pool {
             id: Some(id),
             session: teammate.session_id.clone().map(SessionId),
             labels: [("teammate".to_owned(), teammate.name.clone())].into(),
-            ..NewRun::of_task(&checkout, &terms, Sources { roots, known: Some(definition) }, &message.text)?
+            ..NewRun::of_task(
+                &checkout,
+                &terms,
+                AgentSources { roots, known: Some(definition) },
+                &message.text,
+            )?
         };
         let lost =
             request.session.take_if(|id| !agent::has_session(request.workflow.main_driver().backend, id));
@@ -146,7 +153,7 @@ impl Pool {
         runner::start(checkout, request).await
     }
 
-    fn learn(&self, teammate: &Teammate<Spec>, report: &Report) -> Result<Outcome, Refusal> {
+    fn learn(&self, teammate: &Teammate<Spec>, report: &Report) -> Result<Outcome, RequestError> {
         let findings = report.findings.iter().map(|it| &it.finding).collect();
         let session_id = report.session().map(|id| id.0.as_str());
         self.tables.learn(&teammate.name, &Learned { session_id, subagents: &report.subagents, findings })?;
@@ -158,20 +165,13 @@ impl Pool {
         let launch = Launch::shell(teammate.spec.notify.as_ref()?, self.checkout.project());
         let (mut payload, started) = (json!(outcome), Utc::now());
         payload["teammate"] = teammate.name.as_str().into();
-        let ended = Spawner::default().feed(&launch, format!("{payload}\n").as_bytes(), NOTIFY_LIMIT).await;
-        match ended
-            .map_err(Refusal::from)
-            .and_then(|ended| self.wake_those_told_since(started).map(|()| ended.exit_code))
-        {
-            Ok(Some(0)) => None,
-            Ok(Some(code)) => Some(format!("it exited {code}")),
-            Ok(None) => Some(format!("it timed out after {}", text::duration(NOTIFY_LIMIT))),
-            Err(error) => Some(error.to_string()),
-        }
+        let delivered = notify::deliver(&launch, &format!("{payload}\n"), NOTIFY_LIMIT).await;
+        let woken = self.wake_those_told_since(started);
+        woken.err().map(|error| error.to_string()).or(delivered.err().map(|why| why.cause))
     }
 
     /// A process that a notify command has started ends with that command, as all its descendants do.
-    fn wake_those_told_since(&self, time: Timestamp) -> Result<(), Refusal> {
+    fn wake_those_told_since(&self, time: Timestamp) -> Result<(), RequestError> {
         for name in self.tables.names()? {
             if self.open_messages(&name)?.iter().any(|message| message.sent_at >= time) {
                 self.wake(&name, &self.project_of(&self.teammate(&name)?)?, None)?;
@@ -181,10 +181,6 @@ impl Pool {
     }
 }
 
-/// Whether what has stopped the run is no fault of its message.
 fn is_to_be_resumed(outcome: &Outcome) -> bool {
-    let is_its_own =
-        [Reason::ContextFull, Reason::RequestRefused].iter().any(|it| outcome.reason == Some(it.to_string()));
-    matches!(outcome.status, Status::Running | Status::Interrupted | Status::Waiting | Status::Error)
-        && !is_its_own
+    outcome.status.is_worth_resuming(serde_json::from_value(json!(outcome.reason)).ok())
 }

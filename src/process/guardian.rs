@@ -44,7 +44,7 @@ pub const LONGEST_END: Duration = Duration::from_secs(5);
 static CAN_GUARD: AtomicBool = AtomicBool::new(false);
 
 /// Does a guardian's work and exits, if that is what this process was started for.
-pub fn take_over() {
+pub fn run_if_helper_process() {
     let mut arguments = std::env::args_os();
     if arguments.next().is_some_and(|name| name == NAME) {
         std::process::exit(main(arguments).into());
@@ -55,8 +55,8 @@ pub fn take_over() {
 /// This very program, even if its file was replaced since it started. One that can't guard has `autopilot` do it.
 pub fn executable() -> io::Result<PathBuf> {
     if !CAN_GUARD.load(Ordering::Relaxed) {
-        let cure = "call `autopilot::init()` first in `main`, or put the `autopilot` program on PATH";
-        return which::which("autopilot").map_err(|_| io::Error::other(cure));
+        let advice = "call `autopilot::init()` first in `main`, or put the `autopilot` program on PATH";
+        return which::which("autopilot").map_err(|_| io::Error::other(advice));
     }
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }
@@ -112,7 +112,7 @@ async fn guard(command: &mut Command, lifeline: OwnedFd) -> io::Result<u8> {
     let mut terminate = unix::signal(SignalKind::terminate())?;
     let deaths = unix::signal(SignalKind::child())?;
     let leader = Pid::from_raw(command.process_group(0).spawn()?.id().cast_signed());
-    let mut family = Family { leader, exit_code: None, deaths };
+    let mut family = Descendants { leader, exit_code: None, deaths };
 
     tokio::select! {
         () = family.leader_ends() => {}
@@ -131,13 +131,13 @@ async fn guard(command: &mut Command, lifeline: OwnedFd) -> io::Result<u8> {
     Ok(family.exit_code.unwrap_or(u8::MAX))
 }
 
-struct Family {
+struct Descendants {
     leader: Pid,
     exit_code: Option<u8>,
     deaths: unix::Signal,
 }
 
-impl Family {
+impl Descendants {
     /// Reaps every child that has ended, and says whether any is left.
     fn reap(&mut self) -> bool {
         loop {

@@ -17,19 +17,19 @@ use crate::facts::NodePath;
 
 /// The line that ends each of autopilot's prompts. It tells the agent where it is, and the script too.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Cue {
+pub struct PromptMarker {
     pub run_id: String,
     pub phase: NodePath,
     pub attempt: u32,
 }
 
-impl fmt::Display for Cue {
+impl fmt::Display for PromptMarker {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "(autopilot run {}, phase {}, attempt {})", self.run_id, self.phase, self.attempt)
     }
 }
 
-impl Cue {
+impl PromptMarker {
     fn last_in(text: &str) -> Option<Self> {
         let form = pattern!(r"\(autopilot run ([^ ]+), phase (.+), attempt ([0-9]+)\)");
         let (_, [run_id, phase, attempt]) = form.captures_iter(text).last()?.extract();

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Cue;
+use super::PromptMarker;
 use super::script::{self, Script, Step};
 use crate::workflow;
 
@@ -18,7 +18,7 @@ pub enum Entry {
 }
 
 pub struct Place {
-    pub cue: Option<Cue>,
+    pub cue: Option<PromptMarker>,
     /// How many of the turn's steps have been taken.
     pub number: usize,
     pub step: Step,
@@ -33,8 +33,9 @@ impl Place {
             Entry::Prompt(_) | Entry::Calls => None,
         });
         let prompts = Vec::from_iter(prompts);
-        let cues =
-            Vec::from_iter(prompts.iter().filter_map(|(index, text)| Some((*index, Cue::last_in(text)?))));
+        let cues = Vec::from_iter(
+            prompts.iter().filter_map(|(index, text)| Some((*index, PromptMarker::last_in(text)?))),
+        );
         let cue = cues.last().map(|(_, cue)| cue.clone());
         // A turn that was cut off is prompted again with the same cue, and goes on from the step it had reached.
         let start = cues.iter().find(|(_, earlier)| Some(earlier) == cue.as_ref()).map(|(index, _)| *index);
@@ -46,7 +47,7 @@ impl Place {
         let step = if prompts.last().is_some_and(|(_, text)| COMPACTIONS.iter().any(|it| text.contains(it))) {
             Step::saying(&format!(
                 "<summary>Earlier work. {}</summary>",
-                cue.as_ref().map(Cue::to_string).unwrap_or_default()
+                cue.as_ref().map(PromptMarker::to_string).unwrap_or_default()
             ))
         } else if has_tools {
             script.step(cue.as_ref(), known.map_or("", |(_, text)| text), number)
@@ -69,7 +70,7 @@ impl Place {
         let mut reply =
             serde_json::json!([self.step.say.as_deref().or(calls.is_empty().then_some("Done.")), calls]);
         let mut fillings = Vec::from_iter(self.project.clone().map(|dir| ("project", dir)));
-        if let Some(Cue { run_id, phase, .. }) = &self.cue {
+        if let Some(PromptMarker { run_id, phase, .. }) = &self.cue {
             fillings.extend([
                 ("phase.dir", workflow::phase_dir(run_id, &phase.dir())),
                 ("run.id", run_id.clone()),

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use toml::Spanned;
 
-use super::Cue;
+use super::PromptMarker;
 use crate::document::{self, Diagnostic, Diagnostics, Document, Period};
 use crate::facts::{ClaimStatus, NodePath};
 use crate::text;
@@ -179,7 +179,7 @@ impl Script {
     }
 
     /// The step for response `number` to a prompt of autopilot's, or else to a subagent's `prompt`.
-    pub(super) fn step(&self, cue: Option<&Cue>, prompt: &str, number: usize) -> Step {
+    pub(super) fn step(&self, cue: Option<&PromptMarker>, prompt: &str, number: usize) -> Step {
         let turns = || self.turn.iter().map(Spanned::get_ref);
         let turn = match cue {
             Some(cue) => {

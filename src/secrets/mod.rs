@@ -160,11 +160,13 @@ impl Secrets {
     }
 
     /// The model's credentials, each with the name of its variable.
+    #[cfg(any(test, feature = "temporal"))]
     pub fn credentials(&self) -> Vec<(String, String)> {
         self.known().credentials.clone()
     }
 
     /// The variable whose credential for the model is in `bytes`.
+    #[cfg(feature = "temporal")]
     pub fn credential_in(&self, bytes: &[u8]) -> Option<String> {
         let is_there = |value: &str| bytes.utf8_chunks().any(|chunk| chunk.valid().contains(value));
         self.credentials().into_iter().find(|(_, value)| is_there(value)).map(|(name, _)| name)

@@ -10,12 +10,12 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
 use super::api::Problem;
-use super::{Site, page};
+use super::{ServerState, page};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
-pub async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
+pub async fn guard(State(site): State<Arc<ServerState>>, request: Request, next: Next) -> Response {
     let mut response = match refusal(&site, &request) {
         Some(problem) => problem.into_response(),
         None => next.run(request).await,
@@ -34,7 +34,7 @@ pub async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) 
     response
 }
 
-fn refusal(site: &Site, request: &Request) -> Option<Problem> {
+fn refusal(site: &ServerState, request: &Request) -> Option<Problem> {
     let said = |name: HeaderName| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
     let host = said(header::HOST).unwrap_or_default();
     let is_own =

@@ -16,9 +16,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::Site;
+use super::ServerState;
+use crate::error::RequestError;
 use crate::facts::RunId;
-use crate::runner::{self, Refusal, store};
+use crate::store;
+use crate::system::{Doing, block_on};
 
 pub struct Problem(pub StatusCode, pub String);
 
@@ -28,13 +30,13 @@ impl IntoResponse for Problem {
     }
 }
 
-impl<T: Into<Refusal>> From<T> for Problem {
+impl<T: Into<RequestError>> From<T> for Problem {
     fn from(refusal: T) -> Self {
         let refusal = refusal.into();
         let status = match refusal {
-            Refusal::Usage(_) | Refusal::Faults(_) => StatusCode::BAD_REQUEST,
-            Refusal::Obstacles(_) | Refusal::Lock(_) => StatusCode::CONFLICT,
-            Refusal::Trouble(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            RequestError::Usage(_) | RequestError::InvalidFile(_) => StatusCode::BAD_REQUEST,
+            RequestError::Obstacles(_) | RequestError::Lock(_) => StatusCode::CONFLICT,
+            RequestError::Harness(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self(status, refusal.to_string())
     }
@@ -44,12 +46,12 @@ pub type Parameters = Result<Path<BTreeMap<String, String>>, PathRejection>;
 
 /// A request, without its body.
 pub struct Call {
-    pub site: Arc<Site>,
+    pub site: Arc<ServerState>,
     parameters: BTreeMap<String, String>,
 }
 
 impl Call {
-    pub fn new(site: Arc<Site>, parameters: Parameters) -> Self {
+    pub fn new(site: Arc<ServerState>, parameters: Parameters) -> Self {
         Self { site, parameters: parameters.map(|Path(found)| found).unwrap_or_default() }
     }
 
@@ -66,15 +68,15 @@ impl Call {
 }
 
 /// Does `work` on a thread and a runtime of its own, so that a long journal holds up no other request.
-pub async fn aside<T: Send + 'static>(
+pub async fn run_blocking<T: Send + 'static>(
     work: impl AsyncFnOnce() -> Result<T, Problem> + Send + 'static,
 ) -> Result<T, Problem> {
-    let done = tokio::task::spawn_blocking(|| runner::block_on(async { Ok(work().await) }));
-    done.await.map_err(std::io::Error::from)??
+    let done = tokio::task::spawn_blocking(|| block_on(async { Ok::<_, RequestError>(work().await) }));
+    done.await.doing("answer the request")??
 }
 
 pub struct Api {
-    pub router: Router<Arc<Site>>,
+    pub router: Router<Arc<ServerState>>,
     paths: Value,
     schemas: SchemaGenerator,
 }
@@ -105,7 +107,7 @@ impl Api {
         let serve = async move |State(site), parameters: Parameters, bytes: Result<Bytes, BytesRejection>| {
             let bytes = bytes.map_err(|refused| Problem(refused.status(), refused.body_text()))?;
             let (call, body) = (Call::new(site, parameters), body(&bytes)?);
-            aside(async move || Ok(Json(handler(call, body).await?).into_response())).await
+            run_blocking(async move || Ok(Json(handler(call, body).await?).into_response())).await
         };
         let (reply, is_post) = (self.schemas.subschema_for::<Reply>(), route.starts_with("POST"));
         let body = is_post.then(|| self.schemas.subschema_for::<Body>());
@@ -122,7 +124,7 @@ impl Api {
         route: &str,
         summary: &str,
         content: Value,
-        router: MethodRouter<Arc<Site>>,
+        router: MethodRouter<Arc<ServerState>>,
     ) -> &mut Value {
         let (method, path) = route.split_once(' ').expect("a method and a path");
         self.router = std::mem::take(&mut self.router).route(path, router);
@@ -161,8 +163,8 @@ impl Api {
     }
 }
 
-fn body<Body: DeserializeOwned>(bytes: &[u8]) -> Result<Body, Refusal> {
-    let wrong = |why: &dyn std::fmt::Display| Refusal::Usage(format!("the body is wrong: {why}"));
+fn body<Body: DeserializeOwned>(bytes: &[u8]) -> Result<Body, RequestError> {
+    let wrong = |why: &dyn std::fmt::Display| RequestError::Usage(format!("the body is wrong: {why}"));
     let text = crate::text::read_from(bytes).map_err(|error| wrong(&error))?;
     serde_json::from_str(if text.trim().is_empty() { "{}" } else { &text }).map_err(|error| wrong(&error))
 }

@@ -11,8 +11,8 @@ use serde_json::json;
 use tokio_util::io::ReaderStream;
 
 use super::api::{self, Api, Call, Parameters, Problem};
-use crate::disk;
-use crate::runner::store;
+use crate::system::Doing;
+use crate::{disk, store};
 
 pub fn routes(api: &mut Api) {
     let handler = async |State(site), parameters: Parameters| file(Call::new(site, parameters)).await;
@@ -21,7 +21,9 @@ pub fn routes(api: &mut Api) {
 }
 
 async fn file(call: Call) -> Result<Response, Problem> {
-    let file = tokio::fs::File::open(api::aside(async move || locate(&call)).await?).await?;
+    let file = tokio::fs::File::open(api::run_blocking(async move || locate(&call)).await?)
+        .await
+        .doing("open the file")?;
     let kind = [(header::CONTENT_TYPE, "text/plain; charset=utf-8")];
     Ok((kind, Body::from_stream(ReaderStream::new(file))).into_response())
 }

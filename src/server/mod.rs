@@ -23,14 +23,15 @@ use serde_json::Value;
 use tokio::net::TcpListener;
 
 use self::api::{Api, Problem};
+use crate::system::block_on;
 use crate::workspace::Workspace;
-use crate::{cluster, runner, text};
+use crate::{cluster, text};
 
 /// How often runs on a cluster are looked at.
 const MIRROR_INTERVAL: Duration = Duration::from_secs(5);
 
 /// What is served, and to whom.
-pub struct Site {
+pub struct ServerState {
     pub checkout: Workspace,
     /// More places for named agents.
     pub roots: Vec<PathBuf>,
@@ -50,13 +51,12 @@ pub fn openapi() -> Value {
     api().document()
 }
 
-pub async fn serve(listener: TcpListener, site: Site) -> io::Result<()> {
+pub async fn serve(listener: TcpListener, site: ServerState) -> io::Result<()> {
     let site = Arc::new(site);
     let checkout = site.checkout.clone();
     std::thread::spawn(move || {
         loop {
-            let _ =
-                runner::block_on(cluster::refresh_all(&checkout)).inspect_err(|it| tracing::debug!("{it}"));
+            let _ = block_on(cluster::refresh_all(&checkout)).inspect_err(|it| tracing::debug!("{it}"));
             std::thread::sleep(MIRROR_INTERVAL);
         }
     });

@@ -9,9 +9,12 @@ use tokio::time::{Instant, sleep};
 
 use super::api::{Api, Call, Nothing, Problem};
 use crate::background::{self, Resume, Start};
+use crate::control::{self, ApprovalTarget};
+use crate::engine::Decision;
+use crate::error::RequestError;
 use crate::evidence::Report;
 use crate::facts::RunId;
-use crate::runner::{self, Decision, Refusal, Subject, inbox, store};
+use crate::store::{self, inbox};
 use crate::{cluster, disk, watch};
 
 /// How long a run that is going gets to take a decision in, or else to park.
@@ -42,7 +45,7 @@ struct Answer {
 
 pub fn routes(api: &mut Api) {
     api.json("GET /api/runs", "List the runs, those that need a person first", async |call, Nothing {}| {
-        let damaged = |refusal: &Refusal| tracing::debug!("{refusal}");
+        let damaged = |refusal: &RequestError| tracing::debug!("{refusal}");
         Ok(watch::listings(&call.site.checkout, call.site.idle_after, damaged))
     });
     api.json("POST /api/runs", "Start a run, and answer once it has passed its preflight", start);
@@ -60,7 +63,7 @@ pub fn routes(api: &mut Api) {
     );
     api.json("POST /api/runs/{id}/send", "Tell a run's agent something", async |call, Text { text }| {
         let (checkout, id) = (&call.site.checkout, call.run()?);
-        cluster::steer(checkout, &id, async || inbox::send(checkout, &id, &text)).await?;
+        cluster::steer(checkout, &id, async || control::send(checkout, &id, &text)).await?;
         report(&call, &id)
     });
     api.json("POST /api/runs/{id}/labels", "Set labels; an empty value removes one", label);
@@ -84,30 +87,31 @@ fn report(call: &Call, id: &RunId) -> Result<Report, Problem> {
 async fn start(call: Call, order: Start) -> Result<Report, Problem> {
     if order.workflow.as_ref().is_some_and(|name| !disk::stays_inside(name.trim_start_matches("./").as_ref()))
     {
-        return Err(
-            Refusal::Usage("`workflow` has to be built in, or a path within the project".to_owned()).into()
-        );
+        return Err(RequestError::Usage(
+            "`workflow` has to be built in, or a path within the project".to_owned(),
+        )
+        .into());
     }
     report(&call, &background::start(&call.site.checkout, &call.site.roots, order).await?)
 }
 
 async fn label(call: Call, labels: BTreeMap<String, String>) -> Result<Report, Problem> {
     let (checkout, id) = (&call.site.checkout, call.run()?);
-    cluster::steer(checkout, &id, async || inbox::label(checkout, &id, labels)).await?;
+    cluster::steer(checkout, &id, async || control::label(checkout, &id, labels)).await?;
     report(&call, &id)
 }
 
 async fn decide(call: Call, answer: Answer, decision: Decision) -> Result<Report, Problem> {
     let (checkout, id) = (&call.site.checkout, call.run()?);
-    let subject = Subject { phase: answer.phase, approval: answer.approval, call: answer.call };
-    cluster::steer(checkout, &id, async || runner::decide(checkout, &id, &subject, decision).await).await?;
-    let (deadline, is_untaken) = (Instant::now() + SETTLING, || -> Result<bool, Refusal> {
-        Ok(runner::pending_decision(checkout, &store::report(checkout, &id)?).is_some())
+    let subject = ApprovalTarget { phase: answer.phase, approval: answer.approval, call: answer.call };
+    cluster::steer(checkout, &id, async || control::decide(checkout, &id, &subject, decision).await).await?;
+    let (deadline, is_untaken) = (Instant::now() + SETTLING, || -> Result<bool, RequestError> {
+        Ok(store::pending_decision(checkout, &store::report(checkout, &id)?).is_some())
     });
     while answer.resume && checkout.is_live(&id) && Instant::now() < deadline && is_untaken()? {
         sleep(inbox::POLL).await;
     }
-    if answer.resume && !runner::is_going(checkout, &id) && is_untaken()? {
+    if answer.resume && !store::is_running(checkout, &id) && is_untaken()? {
         background::resume(checkout, &id, Resume::default()).await?;
     }
     report(&call, &id)

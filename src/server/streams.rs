@@ -12,13 +12,14 @@ use futures_util::{StreamExt, stream};
 use serde_json::json;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::Site;
+use super::ServerState;
 use super::api::{Api, Call, Parameters, Problem};
 use crate::engine::Record;
+use crate::error::RequestError;
 use crate::evidence::Listing;
 use crate::facts::RunId;
-use crate::runner::taps::Tap;
-use crate::runner::{Refusal, inbox, store};
+use crate::store::live_text::LiveTextReader;
+use crate::store::{self, inbox};
 use crate::watch::{self, Feed, Next};
 
 /// What a stream makes of a record, if anything.
@@ -52,7 +53,7 @@ fn open(call: Call, headers: &HeaderMap, shape: Shape) -> Result<Response, Probl
     let after = match headers.get("last-event-id").map(|value| value.to_str().unwrap_or("?").trim()) {
         None | Some("") => 0,
         Some(text) => {
-            text.parse().map_err(|_| Refusal::Usage("Last-Event-ID is not an event's id".to_owned()))?
+            text.parse().map_err(|_| RequestError::Usage("Last-Event-ID is not an event's id".to_owned()))?
         }
     };
     let feed = Feed::new(call.site.checkout.clone(), id.clone(), after);
@@ -63,12 +64,12 @@ fn open(call: Call, headers: &HeaderMap, shape: Shape) -> Result<Response, Probl
 }
 
 struct Client {
-    site: Arc<Site>,
+    site: Arc<ServerState>,
     id: RunId,
     feed: Feed,
     shape: Shape,
     /// Opened once it has caught up.
-    tap: Option<Tap>,
+    tap: Option<LiveTextReader>,
     /// When the journal is next looked at.
     due: Instant,
 }
@@ -98,7 +99,7 @@ impl Client {
         }
     }
 
-    fn read(&mut self) -> Result<(Vec<Event>, bool), Refusal> {
+    fn read(&mut self) -> Result<(Vec<Event>, bool), RequestError> {
         Ok(match self.feed.read()? {
             Next::Records(records) => {
                 let event = |record: &Record| {
@@ -107,7 +108,10 @@ impl Client {
                 (records.iter().filter_map(event).collect(), true)
             }
             Next::NotYet => {
-                self.tap = self.tap.take().or_else(|| Tap::open(&self.site.checkout.run_dir(&self.id)).ok());
+                self.tap = self
+                    .tap
+                    .take()
+                    .or_else(|| LiveTextReader::open(&self.site.checkout.run_dir(&self.id)).ok());
                 self.due = Instant::now() + inbox::POLL;
                 (Vec::new(), true)
             }

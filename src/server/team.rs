@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 
 use super::api::{Api, Call, Nothing, Problem};
 use super::runs::Text;
-use crate::catalog::Wish;
+use crate::catalog::AssemblyRequest;
+use crate::error::RequestError;
 use crate::pool::{Pool, Receipt, Spawn, View};
-use crate::runner::Refusal;
-use crate::runner::cast::Installed;
+use crate::runner::InstalledAgents;
 
 const LONGEST_WAIT: u64 = 600;
 
@@ -55,8 +55,8 @@ pub fn routes(api: &mut Api) {
     );
 }
 
-fn installed(call: &Call) -> Result<Installed, Refusal> {
-    Installed::read(None, call.site.checkout.project(), &call.site.roots)
+fn installed(call: &Call) -> Result<InstalledAgents, RequestError> {
+    InstalledAgents::read(None, call.site.checkout.project(), &call.site.roots)
 }
 
 fn pool(call: &Call) -> Pool {
@@ -65,20 +65,21 @@ fn pool(call: &Call) -> Pool {
 
 fn teammate(call: &Call) -> Result<View, Problem> {
     pool(call).view(call.parameter("name")).map_err(|refusal| match refusal {
-        Refusal::Usage(why) => Problem(StatusCode::NOT_FOUND, why),
+        RequestError::Usage(why) => Problem(StatusCode::NOT_FOUND, why),
         other => other.into(),
     })
 }
 
 async fn assemble(call: Call, asked: Assemble) -> Result<Value, Problem> {
-    let wish = Wish {
-        threshold: asked.threshold.unwrap_or(Wish::THRESHOLD),
-        max_parts: asked.max_parts.unwrap_or(Wish::MAX_PARTS),
-        max_tokens: asked.max_tokens.unwrap_or(Wish::MAX_TOKENS),
-        ..Wish::new(&asked.problem, &asked.pins)
+    let request = AssemblyRequest {
+        threshold: asked.threshold.unwrap_or(AssemblyRequest::THRESHOLD),
+        max_parts: asked.max_parts.unwrap_or(AssemblyRequest::MAX_PARTS),
+        max_tokens: asked.max_tokens.unwrap_or(AssemblyRequest::MAX_TOKENS),
+        ..AssemblyRequest::new(&asked.problem, &asked.pins)
     };
     let installed = installed(&call)?;
-    let assembly = installed.catalog.assemble(&wish, &installed.frame).map_err(Refusal::Usage)?;
+    let assembly =
+        installed.catalog.assemble(&request, &installed.workflow_parts).map_err(RequestError::Usage)?;
     let mut json = json!(assembly);
     json["rendered"] = assembly.agent.to_file().into();
     Ok(json)

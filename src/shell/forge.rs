@@ -3,7 +3,7 @@
 use super::{Pattern, Proof, commands, proof};
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Moves {
+pub struct GitActions {
     /// The last that it asks to make, as it is written.
     pub branch: Option<String>,
     /// Whether its exit code speaks for that.
@@ -13,8 +13,8 @@ pub struct Moves {
     pub merged: Option<Option<String>>,
 }
 
-pub fn moves(line: &str, output: &str) -> Moves {
-    let mut moves = Moves::default();
+pub fn moves(line: &str, output: &str) -> GitActions {
+    let mut moves = GitActions::default();
     let is_worth_parsing = pattern!(r"\b(checkout|switch|pr)\b").is_match(line);
     let is_sound = |pattern: &str| proof(line, &Pattern::new(pattern)) == Proof::Sound;
     for command in is_worth_parsing.then(|| commands(line)).flatten().unwrap_or_default() {

@@ -15,7 +15,7 @@ use tree_sitter::{Node, Parser};
 
 pub use self::commands::{Command, commands};
 pub use self::destructive::{Destruction, Discard, Reach, destructions};
-pub use self::forge::{Moves, moves};
+pub use self::forge::{GitActions, moves};
 pub use self::proof::{Proof, proof};
 
 /// A longer command line is not read.

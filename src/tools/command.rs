@@ -2,15 +2,20 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Reply, Site};
+use super::{CommandEnvironment, Reply};
 use crate::process::Launch;
 use crate::workflow::{self, CommandTool};
 
 /// The kernel limits each variable to twice this.
 const MAX_VARIABLE_BYTES: usize = 64 << 10;
 
-pub async fn call(site: Site, tool: CommandTool, arguments: Map<String, Value>) -> Reply {
-    let mut launch = Launch::shell(&tool.command, &site.project).confined(site.confinement.clone());
+pub async fn call(
+    environment: CommandEnvironment,
+    tool: CommandTool,
+    arguments: Map<String, Value>,
+) -> Reply {
+    let mut launch =
+        Launch::shell(&tool.command, &environment.project).confined(environment.confinement.clone());
     // Only those that the schema names: `PATH` beside a checked `path` would otherwise take its variable.
     for name in tool.schema["properties"].as_object().into_iter().flat_map(Map::keys) {
         let value = arguments.get(name).filter(|value| !value.is_null()).map(workflow::as_text);
@@ -20,5 +25,5 @@ pub async fn call(site: Site, tool: CommandTool, arguments: Map<String, Value>) 
         let variable = workflow::argument_variable(name);
         launch.env.insert(variable, value.map(Into::into));
     }
-    site.run(launch, &format!("{}\n", json!(arguments)), tool.timeout).await
+    environment.run(launch, &format!("{}\n", json!(arguments)), tool.timeout).await
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::{Reply, aside};
+use super::{Reply, run_blocking};
 use crate::agent::Tool;
 use crate::text;
 
@@ -75,7 +75,7 @@ async fn within<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, String> {
     let late = |_| format!("it gave no answer in {}", text::duration(limit));
-    timeout(limit, aside(|| Ok(work()))).await.map_err(late).flatten()
+    timeout(limit, run_blocking(|| Ok(work()))).await.map_err(late).flatten()
 }
 
 /// Why the call may not run, if any of `deciders` objects or fails.

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Reply, Site};
+use super::{CommandEnvironment, Reply};
 use crate::agent::Tool;
 use crate::process::Launch;
 use crate::workflow::{GITHUB, Github};
@@ -61,7 +61,12 @@ pub fn offered(github: &Github) -> Tool {
     tool
 }
 
-pub async fn call(site: Site, github: Github, is_rehearsal: bool, arguments: Arguments) -> Reply {
+pub async fn call(
+    environment: CommandEnvironment,
+    github: Github,
+    is_rehearsal: bool,
+    arguments: Arguments,
+) -> Reply {
     if WRITES.contains(&arguments.action) && !github.write {
         return Err("this workflow lets the tool only read".to_owned());
     }
@@ -69,11 +74,11 @@ pub async fn call(site: Site, github: Github, is_rehearsal: bool, arguments: Arg
     if WRITES.contains(&arguments.action) && is_rehearsal {
         return Ok("Nothing was written, since this is a rehearsal.".to_owned());
     }
-    words.iter_mut().for_each(|word| *word = site.secrets.redact(word).into_owned());
+    words.iter_mut().for_each(|word| *word = environment.secrets.redact(word).into_owned());
     words.extend(github.repo.map(|repo| format!("--repo={repo}")));
-    let launch =
-        Launch::new(PROGRAM, words, &site.project).set([("GH_PROMPT_DISABLED", "1"), ("NO_COLOR", "1")]);
-    site.run(launch, &site.secrets.redact(body), LIMIT).await
+    let launch = Launch::new(PROGRAM, words, &environment.project)
+        .set([("GH_PROMPT_DISABLED", "1"), ("NO_COLOR", "1")]);
+    environment.run(launch, &environment.secrets.redact(body), LIMIT).await
 }
 
 /// The arguments of `gh`, and its stdin.

@@ -23,7 +23,7 @@ use crate::facts::{Claim, ClaimStatus, Finding};
 use crate::process::{Finished, Launch, Spawner};
 use crate::secrets::Secrets;
 use crate::text;
-use crate::workflow::{FINDING, GITHUB, KNOWLEDGE, Kit, MEMORY, STANDING_TOOLS, THINK, WORKER};
+use crate::workflow::{FINDING, GITHUB, KNOWLEDGE, MEMORY, STANDING_TOOLS, THINK, ToolSettings, WORKER};
 
 pub const VERDICT: &str = STANDING_TOOLS[0];
 const CHECK: &str = STANDING_TOOLS[1];
@@ -92,7 +92,7 @@ struct Think {
 }
 
 /// Those that every session gets. `takes_outputs` is whether any phase of the run asks its agent for some.
-pub fn standing(takes_outputs: bool) -> Vec<Tool> {
+pub fn always_offered(takes_outputs: bool) -> Vec<Tool> {
     let outputs = || tool::<Outputs>(OUTPUTS, "Give the outputs that this phase asks for, all in one call.");
     let always = [
         tool::<Verdict>(
@@ -112,18 +112,18 @@ pub fn standing(takes_outputs: bool) -> Vec<Tool> {
 }
 
 /// Those that can be asked for.
-pub fn extra(kit: &Kit) -> impl Iterator<Item = Tool> {
-    kit.extra_tools().map(|name| match name {
+pub fn extra(tool_settings: &ToolSettings) -> impl Iterator<Item = Tool> {
+    tool_settings.extra_tools().map(|name| match name {
         FINDING => {
             tool::<Finding>(name, "Record a bug, risk or other finding for the person who reads the report.")
         }
         THINK => tool::<Think>(name, "Write down a thought. It is logged, and changes nothing."),
         MEMORY => tool::<memory::Arguments>(name, memory::DESCRIPTION),
-        KNOWLEDGE => tool::<knowledge::Arguments>(name, &knowledge::description(&kit.knowledge)),
-        GITHUB => github::offered(&kit.github),
+        KNOWLEDGE => tool::<knowledge::Arguments>(name, &knowledge::description(&tool_settings.knowledge)),
+        GITHUB => github::offered(&tool_settings.github),
         WORKER => tool::<codex_worker::Arguments>(name, codex_worker::DESCRIPTION),
         _ => {
-            let own = kit.commands[name].clone();
+            let own = tool_settings.commands[name].clone();
             Tool { name: name.to_owned(), description: own.description, schema: own.schema }
         }
     })
@@ -194,7 +194,7 @@ fn held_to(schema: &Value, arguments: Value) -> Result<Map<String, Value>, Strin
 
 /// Where a tool's program runs, and with what.
 #[derive(Clone)]
-pub struct Site {
+pub struct CommandEnvironment {
     pub spawner: Spawner,
     pub project: PathBuf,
     pub variables: Vec<(String, String)>,
@@ -202,7 +202,7 @@ pub struct Site {
     pub confinement: Option<Confinement>,
 }
 
-impl Site {
+impl CommandEnvironment {
     async fn run(&self, launch: Launch, input: &str, limit: Duration) -> Reply {
         let (launch, program) = (launch.clone().set(self.variables.clone()), launch.program);
         let ended = self.spawner.feed(&launch, input.as_bytes(), limit).await;
@@ -231,7 +231,7 @@ fn shortened(output: &str) -> String {
 }
 
 /// Does blocking work beside the run's loop. A panic is the work's failure, and not the run's.
-pub async fn aside<T: Send + 'static>(
+pub async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, String> + Send + 'static,
 ) -> Result<T, String> {
     tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err("it panicked".to_owned()))

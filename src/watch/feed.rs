@@ -3,7 +3,7 @@
 use crate::engine::{Body, Event, Record};
 use crate::facts::RunId;
 use crate::journal::{self, Blobs, Tail};
-use crate::runner;
+use crate::store;
 use crate::workspace::Workspace;
 
 /// A reader that is slow holds no more than this in memory.
@@ -34,14 +34,14 @@ impl Feed {
 
     pub fn read(&mut self) -> Result<Next, journal::Error> {
         // Asked first, so that its last words are still read.
-        let is_going =
-            runner::is_going(&self.checkout, &self.id) && !runner::is_attached(&self.checkout, &self.id);
+        let is_running =
+            store::is_running(&self.checkout, &self.id) && !store::is_attached(&self.checkout, &self.id);
         let mut records = Vec::new();
         while records.is_empty() {
             if self.tail.read(BATCH, |record| records.extend((record.seq > self.after).then_some(record)))?
                 == 0
             {
-                return Ok(if is_going { Next::NotYet } else { Next::Over });
+                return Ok(if is_running { Next::NotYet } else { Next::Over });
             }
         }
         for record in &mut records {

@@ -7,31 +7,32 @@ use std::time::Duration;
 use chrono::Utc;
 
 use crate::engine::Status;
+use crate::error::RequestError;
 use crate::evidence::{Activity, Listing, Report};
 use crate::facts::RunId;
-use crate::runner::inbox::{self, Request};
-use crate::runner::{self, Refusal, store};
+use crate::store;
+use crate::store::inbox::{self, Request};
 use crate::workspace::Workspace;
 
 /// Those that need a person first, and then the latest. One damaged journal does not hide the others.
 pub fn listings(
     checkout: &Workspace,
     idle_after: Duration,
-    mut damaged: impl FnMut(&Refusal),
+    mut damaged: impl FnMut(&RequestError),
 ) -> Vec<Listing> {
     let (now, ids) = (Utc::now(), store::run_ids(checkout));
-    let found = ids.iter().filter_map(|id| runner::listing(checkout, id).inspect_err(&mut damaged).ok());
+    let found = ids.iter().filter_map(|id| store::listing(checkout, id).inspect_err(&mut damaged).ok());
     let mut listings = Vec::from_iter(found.map(|listing| listing.aged(now, idle_after)));
     listings.iter_mut().for_each(|it| labelled(&checkout.run_dir(&it.run_id), &mut it.labels));
     let stopped = listings.iter_mut().filter(|it| it.status != Status::Passed);
     stopped
-        .filter(|it| runner::is_attached(checkout, &it.run_id))
+        .filter(|it| store::is_attached(checkout, &it.run_id))
         .for_each(|it| it.activity = Activity::Active);
     listings.sort_by_key(|listing| listing.activity);
     listings
 }
 
-pub fn report(checkout: &Workspace, id: &RunId) -> Result<Report, Refusal> {
+pub fn report(checkout: &Workspace, id: &RunId) -> Result<Report, RequestError> {
     let mut report = store::report(checkout, id)?;
     labelled(&checkout.run_dir(id), &mut report.labels);
     Ok(report)

@@ -7,7 +7,6 @@ mod flow;
 mod graph;
 mod inputs;
 mod instance;
-mod kit;
 mod outputs;
 mod phase;
 mod rules;
@@ -16,6 +15,7 @@ mod source;
 mod syntax;
 mod task;
 mod template;
+mod tool_settings;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -27,10 +27,6 @@ pub use self::detect::test_command;
 pub use self::flow::{Call, ForEach, List, Tolerance, glob, items};
 pub use self::inputs::{Inputs, input_variable};
 pub use self::instance::{Instance, Role};
-pub use self::kit::{
-    CommandTool, FINDING, GITHUB, KNOWLEDGE, Kit, MEMORY, STANDING_TOOLS, THINK, WORKER, argument_variable,
-    tool_name_fault, tool_schema,
-};
 pub use self::outputs::{Declared, Outputs, as_text, output_variable};
 pub use self::phase::{
     AgentSettings, Check, CheckKind, Phase, Prompt, RunCheck, SHARED, SessionChoice, Work,
@@ -43,11 +39,17 @@ pub use self::syntax::{
 };
 pub use self::task::{TASK, Task};
 pub use self::template::{Condition, Template, Values};
+pub use self::tool_settings::{
+    CommandTool, FINDING, GITHUB, KNOWLEDGE, MEMORY, STANDING_TOOLS, THINK, ToolSettings, WORKER,
+    argument_variable, tool_name_fault, tool_schema,
+};
 use crate::backend::Driver;
 use crate::facts::Usd;
 
 pub const WORKFLOW_FILE: &str = "autopilot.toml";
 pub const EVIDENCE_DIR: &str = "e2e-evidence";
+/// The file that holds the goal, in a run's directory and in its evidence.
+pub const GOAL_FILE: &str = "goal.txt";
 
 /// A phase's place in [`Workflow::phases`].
 pub type PhaseId = usize;
@@ -64,7 +66,7 @@ pub struct Workflow {
     pub transcript: Transcript,
     pub host: Host,
     pub notify: Notify,
-    pub kit: Kit,
+    pub tool_settings: ToolSettings,
     /// Whether the whole run works in a worktree.
     pub worktree: bool,
     pub setup: Option<String>,

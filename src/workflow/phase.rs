@@ -200,8 +200,11 @@ impl Phase {
         let name = |&id: &PhaseId| &workflow.phases[id].name;
         let work = match &self.work {
             Work::Prompt(it) => {
-                let sketch =
-                    it.agent.name.as_ref().map(|name| workflow.kit.agents.get(&catalog::plain_name(name)));
+                let sketch = it
+                    .agent
+                    .name
+                    .as_ref()
+                    .map(|name| workflow.tool_settings.agents.get(&catalog::plain_name(name)));
                 format!("{:?}", (&it.template, &it.agent, sketch, &it.session, it.verdict))
             }
             Work::Workflow(it) => {

@@ -100,7 +100,7 @@ impl ByProducts {
     }
 
     /// The agent's own test run rewrites the same files, with the same content or in the same caches.
-    pub fn holds(&self, path: &Path) -> bool {
+    pub fn contains(&self, path: &Path) -> bool {
         self.left.get(&*path.to_string_lossy()).is_some_and(|left| {
             is_cache(&self.root, path)
                 || self.stamp(path) == Some(left.stamp)
@@ -114,7 +114,7 @@ impl ByProducts {
             .into_iter()
             .flatten()
             .filter(|entry| !entry.file_type().is_dir());
-        inside.all(|entry| entry.path().strip_prefix(&self.root).is_ok_and(|file| self.holds(file)))
+        inside.all(|entry| entry.path().strip_prefix(&self.root).is_ok_and(|file| self.contains(file)))
     }
 
     pub fn once_held(&self, path: &Path) -> bool {
@@ -125,7 +125,7 @@ impl ByProducts {
     pub fn notable(&self) -> Vec<String> {
         self.left
             .keys()
-            .filter(|path| !is_cache(&self.root, path.as_ref()) && self.holds(path.as_ref()))
+            .filter(|path| !is_cache(&self.root, path.as_ref()) && self.contains(path.as_ref()))
             .cloned()
             .collect()
     }

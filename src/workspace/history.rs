@@ -55,8 +55,8 @@ impl Workspace {
         git.with_work_tree(to, &self.git_dir).run(["checkout-index", "--all"]).await.map(drop)
     }
 
-    /// The trees that are kept for the run, by the names that [`Self::keep`] was given.
-    pub async fn kept(&self, run: &RunId) -> Result<BTreeMap<String, Tree>, Error> {
+    /// The trees that are kept for the run, by the names that [`Self::save_tree_ref`] was given.
+    pub async fn saved_trees(&self, run: &RunId) -> Result<BTreeMap<String, Tree>, Error> {
         let listed = self
             .git
             .line([
@@ -72,7 +72,7 @@ impl Workspace {
             .collect())
     }
 
-    pub async fn kept_as(&self, run: &RunId, name: &str) -> Result<Option<Tree>, Error> {
+    pub async fn saved_tree(&self, run: &RunId, name: &str) -> Result<Option<Tree>, Error> {
         let reference = format!("refs/autopilot/{run}/{name}");
         let (tree, is_there) = self.git.yes_or_no(["rev-parse", "--verify", "--quiet", &reference]).await?;
         Ok(is_there.then(|| Tree(String::from_utf8_lossy(&tree).trim().to_owned())))

@@ -60,7 +60,7 @@ fn open(path: &Path) -> Result<File, DiskError> {
 }
 
 /// Locks the file for as long as it is open. It waits for others that hold it, which they do only for a moment.
-pub fn hold(file: &File) -> std::io::Result<()> {
+pub fn lock_exclusively(file: &File) -> std::io::Result<()> {
     FileExt::lock_exclusive(file)
 }
 
@@ -73,7 +73,7 @@ fn try_lock(file: &File, path: &Path) -> Result<bool, DiskError> {
 }
 
 /// Takes the lock on `path`, unless another has it. It lasts while the file is open, in any process.
-pub fn try_hold(path: &Path) -> Result<Option<File>, DiskError> {
+pub fn try_lock_file(path: &Path) -> Result<Option<File>, DiskError> {
     let file = open(path)?;
     // One who only looks whether it is free has it for a moment, and shares it.
     while !try_lock(&file, path)? {
@@ -86,7 +86,7 @@ pub fn try_hold(path: &Path) -> Result<Option<File>, DiskError> {
 }
 
 /// The same, for a lock that others have only for a while.
-pub async fn wait_to_hold(path: &Path) -> Result<File, DiskError> {
+pub async fn wait_for_lock_file(path: &Path) -> Result<File, DiskError> {
     let (file, started) = (open(path)?, Instant::now());
     while !try_lock(&file, path)? {
         if started.elapsed() > LONGEST_WAIT {
@@ -141,7 +141,7 @@ impl Workspace {
 
     /// The right to add or remove a worktree. Others have it only while they do.
     pub(super) async fn lock_worktrees(&self) -> Result<File, DiskError> {
-        wait_to_hold(&self.state_dir().join("worktrees.lock")).await
+        wait_for_lock_file(&self.state_dir().join("worktrees.lock")).await
     }
 
     /// Waits while the lock is held by anything but a live run, and in any case for `patience`.

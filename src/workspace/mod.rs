@@ -19,6 +19,7 @@ mod local_files;
 mod lock;
 mod merge;
 mod publishing;
+#[cfg(feature = "temporal")]
 mod remote;
 mod snapshot;
 mod user_work;
@@ -37,8 +38,11 @@ pub use self::git::unquoted;
 pub use self::head::Head;
 pub use self::hidden::IgnoreRules;
 pub use self::hooks::{AFTER_COMMIT, BEFORE_COMMIT, HookRepository};
-pub use self::lock::{Lock, LockError, hold, is_locked, try_hold, wait_to_hold};
+#[cfg(feature = "temporal")]
+pub use self::lock::wait_for_lock_file;
+pub use self::lock::{Lock, LockError, is_locked, lock_exclusively, try_lock_file};
 pub use self::publishing::branch_of;
+#[cfg(feature = "temporal")]
 pub use self::remote::Remote;
 pub use self::user_work::{Downtime, Origin, UserWork, touch};
 use crate::disk::DiskError;
@@ -70,9 +74,11 @@ pub enum Error {
     InUse(String),
     #[error("`{command}` failed: {said}")]
     Command { command: String, said: String },
+    #[cfg(feature = "temporal")]
     #[error("the remote {url} can't be used: {said}\n  see that `git ls-remote` and `git push` work with it")]
     Remote { url: String, said: String },
     /// The remote answers, but does not take a push.
+    #[cfg(feature = "temporal")]
     #[error(transparent)]
     Refused(Box<Self>),
     #[error(transparent)]
@@ -103,7 +109,7 @@ pub struct Workspace {
     /// Where the repository's worktrees go.
     worktrees: PathBuf,
     /// The checkout has no files, as on a worker of a cluster.
-    is_hollow: bool,
+    has_no_files: bool,
     /// Held while a tree is being kept. Two jobs may keep one tree under one name.
     keeping: Arc<tokio::sync::Mutex<()>>,
 }
@@ -147,7 +153,7 @@ impl Workspace {
             common_dir,
             git,
             worktrees,
-            is_hollow: false,
+            has_no_files: false,
             keeping: Arc::default(),
         }
     }
@@ -252,7 +258,7 @@ impl Workspace {
         let by_products = by_products::ByProducts::load(self);
         let paths = git::fields(&status).filter_map(|entry| entry.get(3..)).map(git::path);
         Ok(paths
-            .filter(|path| !self.is_evidence(path) && !by_products.holds(path))
+            .filter(|path| !self.is_evidence(path) && !by_products.contains(path))
             .map(|path| path.display().to_string())
             .collect())
     }

@@ -39,7 +39,7 @@ impl Workspace {
         let message = commit.split_once("\n\n").unwrap_or_default().1;
         if !message.contains(&self.tree_of(&tip).await?.0) {
             return Err(Error::ForeignCommits(branch));
-        } else if let Some(dir) = self.user_of_branch(&branch).await?.filter(|_| !self.is_hollow) {
+        } else if let Some(dir) = self.user_of_branch(&branch).await?.filter(|_| !self.has_no_files) {
             let cause =
                 format!("branch `{branch}` is checked out in {}, so the run can't add to it", dir.display());
             return Err(Error::InUse(format!("{cause}; switch to another branch there")));

@@ -102,7 +102,7 @@ impl Remote {
 
 impl Workspace {
     /// Makes a repository in `dir` whose checkout stays empty. It borrows the objects of `cache`, which is made too.
-    pub async fn hollow(dir: &Path, cache: &Path, origin: &str) -> Result<Self, Error> {
+    pub async fn without_files_checked_out(dir: &Path, cache: &Path, origin: &str) -> Result<Self, Error> {
         let (root, git) = (dir.join("repository"), Git::new("/".as_ref(), Spawner::default()));
         let init = ["init", "--quiet", "--template="].map(OsStr::new);
         if !cache.join("objects").exists() {
@@ -116,7 +116,7 @@ impl Workspace {
         )?;
         let workspace = Self::at(root, git_dir.clone(), git_dir);
         workspace.git.run(["remote", "add", "--", "origin", origin]).await?;
-        Ok(Self { worktrees: dir.join("worktrees"), is_hollow: true, ..workspace })
+        Ok(Self { worktrees: dir.join("worktrees"), has_no_files: true, ..workspace })
     }
 
     /// All branches but those of runs.
@@ -166,11 +166,15 @@ impl Workspace {
 
     /// The run's trees, by the names that they are kept under.
     pub async fn trees_of(&self, run: &RunId) -> Result<BTreeMap<String, Tree>, Error> {
-        Ok(self.kept(run).await?.into_iter().filter(|(name, _)| !name.starts_with(FETCHED)).collect())
+        Ok(self.saved_trees(run).await?.into_iter().filter(|(name, _)| !name.starts_with(FETCHED)).collect())
     }
 
     /// Keeps these, and no others.
-    pub async fn keep_just(&self, run: &RunId, trees: &BTreeMap<String, Tree>) -> Result<(), Error> {
+    pub async fn replace_saved_trees(
+        &self,
+        run: &RunId,
+        trees: &BTreeMap<String, Tree>,
+    ) -> Result<(), Error> {
         let kept = self.trees_of(run).await?;
         let gone = kept.keys().filter(|&name| !trees.contains_key(name));
         let new = trees.iter().filter(|&(name, tree)| kept.get(name) != Some(tree));

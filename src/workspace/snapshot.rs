@@ -71,7 +71,7 @@ impl Workspace {
     /// How `tree` differs from `seen`, apart from files that have since turned out to be by-products.
     pub async fn changes_of_substance(&self, seen: &Tree, tree: &Tree) -> Result<Vec<Change>, Error> {
         let (mut changes, by_products) = (self.changes(seen, tree).await?, ByProducts::load(self));
-        changes.retain(|change| !(change.kind == ChangeKind::Deleted && by_products.holds(&change.path)));
+        changes.retain(|change| !(change.kind == ChangeKind::Deleted && by_products.contains(&change.path)));
         Ok(changes)
     }
 
@@ -152,7 +152,7 @@ impl Workspace {
         for (tag, name) in git::fields(output).filter_map(|entry| Some((entry[0], entry.get(2..)?))) {
             let path = git::path(name);
             match tag {
-                b'?' if evidence.contain(path) || by_products.holds(path) || left_out.contains(path) => {}
+                b'?' if evidence.contain(path) || by_products.contains(path) || left_out.contains(path) => {}
                 b'?' if name.ends_with(b"/") => listing.repositories.push(path),
                 b'?' => listing.untracked.push(path),
                 _ if evidence.contain(path) => listing.evidence.push(path),
@@ -186,18 +186,18 @@ impl Workspace {
     }
 
     /// Keeps `tree` from git's garbage collection, as `refs/autopilot/<run>/<name>`.
-    pub async fn keep(&self, run: &RunId, name: &str, tree: &Tree) -> Result<(), Error> {
-        self.keep_object(run, name, &tree.0).await
+    pub async fn save_tree_ref(&self, run: &RunId, name: &str, tree: &Tree) -> Result<(), Error> {
+        self.save_object_ref(run, name, &tree.0).await
     }
 
     /// Keeps the commit that the run's branch is to follow, if it is here.
-    pub async fn keep_start_commit(&self, run: &RunId, commit: Option<&Commit>) {
+    pub async fn save_start_commit(&self, run: &RunId, commit: Option<&Commit>) {
         if let Some(commit) = commit {
-            let _ = self.keep_object(run, START_COMMIT, &commit.0).await;
+            let _ = self.save_object_ref(run, START_COMMIT, &commit.0).await;
         }
     }
 
-    pub(super) async fn keep_object(&self, run: &RunId, name: &str, object: &str) -> Result<(), Error> {
+    pub(super) async fn save_object_ref(&self, run: &RunId, name: &str, object: &str) -> Result<(), Error> {
         let reference = format!("refs/autopilot/{run}/{name}");
         // Only the run's own process writes these, so a lock on one was left by a crash.
         let _alone = self.keeping.lock().await;
@@ -206,17 +206,17 @@ impl Workspace {
     }
 
     /// Keeps a tree with changes that are about to be undone. They may be a person's, so it outlasts the run.
-    pub async fn keep_for_good(&self, run: &RunId, tree: &Tree) -> Result<(), Error> {
-        self.keep_object_for_good(run, &tree.0).await
+    pub async fn save_tree_ref_for_good(&self, run: &RunId, tree: &Tree) -> Result<(), Error> {
+        self.save_object_ref_for_good(run, &tree.0).await
     }
 
-    pub(super) async fn keep_object_for_good(&self, run: &RunId, object: &str) -> Result<(), Error> {
-        self.keep_object(run, &format!("{KEPT_FOR_GOOD}{object}"), object).await
+    pub(super) async fn save_object_ref_for_good(&self, run: &RunId, object: &str) -> Result<(), Error> {
+        self.save_object_ref(run, &format!("{KEPT_FOR_GOOD}{object}"), object).await
     }
 
     /// Lets go of all else that is kept for the run.
     pub async fn release_all(&self, run: &RunId) -> Result<(), Error> {
-        let names = self.kept(run).await?.into_keys().filter(|name| !name.starts_with(KEPT_FOR_GOOD));
+        let names = self.saved_trees(run).await?.into_keys().filter(|name| !name.starts_with(KEPT_FOR_GOOD));
         self.release(run, names.chain([START_COMMIT, PINNED_COMMITS].map(String::from))).await
     }
 }

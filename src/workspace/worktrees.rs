@@ -99,7 +99,7 @@ impl Workspace {
 
     /// The project directory in the user's checkout, where there is one.
     pub fn checkout_project(&self) -> PathBuf {
-        if self.is_hollow { self.project.clone() } else { self.checkout.join(self.relative_project()) }
+        if self.has_no_files { self.project.clone() } else { self.checkout.join(self.relative_project()) }
     }
 
     pub fn is_made(&self) -> bool {
@@ -211,7 +211,7 @@ impl Workspace {
     /// Keeps the tree as it is now, for when the worktree is gone.
     pub async fn save(&self, run: &RunId) -> Result<Tree, Error> {
         let tree = self.snapshot().await?;
-        self.keep(run, &self.saved_as(), &tree).await?;
+        self.save_tree_ref(run, &self.saved_as(), &tree).await?;
         Ok(tree)
     }
 

@@ -88,7 +88,7 @@ impl Workspace {
             let files = all.filter(|it| Stamp::of(it).is_some());
             found.extend(files.filter_map(|file| Some(file.strip_prefix(&self.root).ok()?.to_owned())));
         }
-        found.retain(|path| !path.ancestors().any(|it| going.contains(it)) && !by_products.holds(path));
+        found.retain(|path| !path.ancestors().any(|it| going.contains(it)) && !by_products.contains(path));
         found.iter().map(|path| path.display().to_string()).collect()
     }
 

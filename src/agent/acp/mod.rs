@@ -29,11 +29,11 @@ pub async fn open(
     opening: &Opening,
     limit: Duration,
 ) -> Result<Session, Fault> {
-    let greet = async |session: &mut Session| greet(session, opening).await;
-    Session::open(spawner, options, limit, Box::<Acp>::default(), |_| launch(options), greet).await
+    let handshake = async |session: &mut Session| handshake(session, opening).await;
+    Session::open(spawner, options, limit, Box::<Acp>::default(), |_| launch(options), handshake).await
 }
 
-async fn greet(session: &mut Session, opening: &Opening) -> Result<(), Fault> {
+async fn handshake(session: &mut Session, opening: &Opening) -> Result<(), Fault> {
     let greeting =
         session.require("initialize", json!({ "protocolVersion": 1, "clientCapabilities": {} })).await?;
     if greeting["protocolVersion"] != 1 {

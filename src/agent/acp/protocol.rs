@@ -6,7 +6,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::quirks;
-use crate::agent::peer::{Dialect, Port, Ticket};
+use crate::agent::peer::{Port, Protocol, Ticket};
 use crate::agent::{self, Answer, Output, ToolResult, ToolStep, ToolUse, TurnOutcome, mcp};
 use crate::backend::Capability;
 use crate::facts::{Action, Call, Spend, Tokens, Usage, Usd};
@@ -24,14 +24,14 @@ struct Turn {
     request: u64,
     /// The text since the last tool call.
     message: String,
-    calls: BTreeMap<String, Known>,
+    calls: BTreeMap<String, CallState>,
     /// The session's cost so far, as last told.
     dollars: Option<Usd>,
 }
 
 /// A call, from all that has been said of it. Its input may come after its request.
 #[derive(Default)]
-struct Known {
+struct CallState {
     first_title: String,
     title: String,
     kind: String,
@@ -43,7 +43,7 @@ struct Known {
     deferred: Option<Ticket>,
 }
 
-impl Known {
+impl CallState {
     fn merge(&mut self, update: &Value) {
         if let Some(title) = update["title"].as_str() {
             self.first_title.is_empty().then(|| title.clone_into(&mut self.first_title));
@@ -125,7 +125,7 @@ impl Known {
     }
 }
 
-impl Dialect for Acp {
+impl Protocol for Acp {
     fn prompt(&mut self, port: &mut Port, text: &str) {
         let params = json!({ "sessionId": port.session, "prompt": [{ "type": "text", "text": text }] });
         self.turn = Some(Turn { request: port.request("session/prompt", params), ..Turn::default() });
@@ -260,7 +260,7 @@ impl Turn {
         let unfinished =
             std::mem::take(&mut self.calls).into_iter().filter(|(_, known)| known.asked_at.is_some());
         unfinished.for_each(|(id, known)| known.end(&id, port, &Value::Null));
-        self.settle(port, &frame["result"]["usage"]);
+        self.report_spend(port, &frame["result"]["usage"]);
         let outcome = match (frame.get("error"), frame["result"]["stopReason"].as_str().unwrap_or_default()) {
             // OpenCode calls a turn ended that was cancelled between two tries.
             _ if port.is_stopping => TurnOutcome::Stopped,
@@ -274,7 +274,7 @@ impl Turn {
         port.outputs.push_back(Output::Ended(outcome));
     }
 
-    fn settle(&self, port: &mut Port, usage: &Value) {
+    fn report_spend(&self, port: &mut Port, usage: &Value) {
         let number = |key: &str| usage[key].as_u64().unwrap_or_default();
         let tokens = Tokens {
             input: number("inputTokens"),

@@ -242,8 +242,8 @@ pub fn past_sessions(
 ) -> Result<Vec<PastSession>, Obstacle> {
     let (home, names) = (projects_dir(), Vec::from_iter(places.iter().map(|place| dir_name(place))));
     let missing = |dir: &Path, why: &dyn std::fmt::Display| {
-        let cure = "either Claude Code has not been used here, or it keeps its files elsewhere: set CLAUDE_CONFIG_DIR";
-        Obstacle::new(format!("Claude Code's sessions are not in {}: {why}", dir.display()), cure)
+        let advice = "either Claude Code has not been used here, or it keeps its files elsewhere: set CLAUDE_CONFIG_DIR";
+        Obstacle::new(format!("Claude Code's sessions are not in {}: {why}", dir.display()), advice)
     };
     let dirs = fs::read_dir(&home).map_err(|error| missing(&home, &error))?.flatten();
     let dirs = Vec::from_iter(

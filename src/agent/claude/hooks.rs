@@ -153,12 +153,12 @@ pub(super) fn response(kind: Kind, answer: Answer) -> Value {
         (Kind::Before { command, .. }, answer) => {
             let mut output = json!({ "hookEventName": BEFORE });
             match answer {
-                Answer::Allow { patience } | Answer::Proceed { patience } => {
+                Answer::Allow { time_limit } | Answer::Proceed { time_limit } => {
                     if matches!(answer, Answer::Allow { .. }) {
                         output["permissionDecision"] = "allow".into();
                     }
                     if let Some(input) =
-                        command.zip(patience).map(|(input, patience)| with_timeout(input, patience))
+                        command.zip(time_limit).map(|(input, time_limit)| with_timeout(input, time_limit))
                     {
                         output["updatedInput"] = input;
                     }
@@ -177,9 +177,9 @@ fn reason(refusal: Answer) -> String {
     if let Answer::Deny(reason) = refusal { reason } else { "autopilot has not allowed this".to_owned() }
 }
 
-fn with_timeout(mut input: Value, patience: Duration) -> Value {
+fn with_timeout(mut input: Value, time_limit: Duration) -> Value {
     if let Some(fields) = input.as_object_mut() {
-        fields.insert("timeout".to_owned(), (patience.as_millis() as u64).into());
+        fields.insert("timeout".to_owned(), (time_limit.as_millis() as u64).into());
     }
     input
 }

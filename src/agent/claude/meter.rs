@@ -59,7 +59,7 @@ impl Meter {
     }
 
     /// What the turn that `result` ends has spent beyond the readings.
-    pub fn settle(&mut self, result: &Value) -> Usage {
+    pub fn finish_turn(&mut self, result: &Value) -> Usage {
         let booked = std::mem::take(&mut self.booked);
         let unnamed = |cost: Option<Usd>| {
             let spend = Spend { cost_usd: cost, counted_usd: cost.unwrap_or_default(), ..Spend::default() };
@@ -113,7 +113,7 @@ mod tests {
     fn running_totals_become_the_cost_of_each_turn() {
         let mut meter = Meter::default();
         let turns =
-            [0.10, 0.25, 0.45].map(|total| dollars(&meter.settle(&json!({ "total_cost_usd": total }))));
+            [0.10, 0.25, 0.45].map(|total| dollars(&meter.finish_turn(&json!({ "total_cost_usd": total }))));
         assert_eq!(turns, [Some(0.10), Some(0.15), Some(0.20)]);
     }
 
@@ -123,7 +123,7 @@ mod tests {
         meter.start_from(&json!({ "session": { "model_usage": figures(5.0) } }));
         assert_eq!(dollars(&meter.read(&json!({ "session": { "model_usage": figures(5.25) } }))), Some(0.25));
         let result = json!({ "modelUsage": figures(0.5), "model_usage_since_last_result": figures(0.75) });
-        assert_eq!(dollars(&meter.settle(&result)), Some(0.5));
+        assert_eq!(dollars(&meter.finish_turn(&result)), Some(0.5));
     }
 
     #[test]
@@ -145,6 +145,6 @@ mod tests {
 
     #[test]
     fn a_result_without_figures_has_an_unknown_cost() {
-        assert_eq!(dollars(&Meter::default().settle(&json!({}))), None);
+        assert_eq!(dollars(&Meter::default().finish_turn(&json!({}))), None);
     }
 }

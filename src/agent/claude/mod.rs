@@ -64,7 +64,7 @@ impl Session {
         let late = |_| {
             Fault::new(FaultKind::Died, format!("the agent was not ready after {}", text::duration(limit)))
         };
-        match timeout(limit, session.greet(opening)).await.map_err(late).flatten() {
+        match timeout(limit, session.handshake(opening)).await.map_err(late).flatten() {
             Ok(()) => Ok(session),
             Err(fault) => {
                 session.kill().await;
@@ -73,7 +73,7 @@ impl Session {
         }
     }
 
-    async fn greet(&mut self, opening: &Opening) -> Result<(), Fault> {
+    async fn handshake(&mut self, opening: &Opening) -> Result<(), Fault> {
         self.greeting = self.ask(launch::initialization(&self.options)).await?;
         if let Opening::Resume(_) | Opening::Fork { .. } = opening {
             let reading = self.ask(meter::request()).await?;
@@ -142,14 +142,14 @@ impl Session {
         self.prompt(id, &Prompt { text: String::new(), command: Some("/compact".to_owned()) });
     }
 
-    /// The next thing that happens in the turn. `patience` is how long silence may last. Cancel-safe.
-    pub async fn next(&mut self, patience: Duration) -> Output {
+    /// The next thing that happens in the turn. `time_limit` is how long silence may last. Cancel-safe.
+    pub async fn next(&mut self, time_limit: Duration) -> Output {
         loop {
             if let Some(output) = self.protocol.outputs.pop_front() {
                 return output;
             }
             let is_busy = self.protocol.is_running_tool();
-            let silence_ends = self.heard_at + patience;
+            let silence_ends = self.heard_at + time_limit;
             let line = match timeout_at(
                 if is_busy { Instant::now() + TICK } else { silence_ends.min(Instant::now() + TICK) },
                 self.link.receive(),
@@ -172,7 +172,7 @@ impl Session {
                     continue;
                 }
                 Ok(None) => self.died().await,
-                Err(_) => Fault::silence(patience),
+                Err(_) => Fault::silence(time_limit),
             };
             return Output::Ended(TurnOutcome::Faulted(fault));
         }

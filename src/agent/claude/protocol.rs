@@ -397,7 +397,7 @@ impl Protocol {
             return;
         }
         self.is_at_its_own_limit |= result["terminal_reason"] == BUDGET_EXHAUSTED;
-        let usage = self.meter.settle(result);
+        let usage = self.meter.finish_turn(result);
         self.responses.clear();
         self.spent(usage);
         // The CLI also lists a call that was waiting for permission when we stopped the turn.

@@ -30,9 +30,9 @@ impl Session {
         );
         if self.options.cap.is_some() {
             let reading = timeout(limit, self.ask(meter::request())).await.ok().and_then(Result::ok);
-            let cure = "install a version of Claude Code that this autopilot knows, or upgrade autopilot";
+            let advice = "install a version of Claude Code that this autopilot knows, or upgrade autopilot";
             let is_readable = reading.is_some_and(|reading| meter::is_readable(&reading));
-            readiness.obstacles.extend((!is_readable).then(|| Obstacle::new(meter::UNREADABLE, cure)));
+            readiness.obstacles.extend((!is_readable).then(|| Obstacle::new(meter::UNREADABLE, advice)));
         }
         self.check_account(&settings, &mut readiness);
         self.check_settings(&settings, &mut readiness);
@@ -88,9 +88,9 @@ impl Session {
                 readiness.obstacles.push(Obstacle::new(cause, "rehearse on a machine without them"));
             }
         } else if readiness.billing.is_none() {
-            let cure =
+            let advice =
                 "log in with `claude auth login`, or set ANTHROPIC_API_KEY; `autopilot demo` needs neither";
-            readiness.obstacles.push(Obstacle::new("Claude Code has no credentials", cure));
+            readiness.obstacles.push(Obstacle::new("Claude Code has no credentials", advice));
         }
     }
 
@@ -132,10 +132,10 @@ impl Session {
         readiness.variables =
             variables.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))).collect();
         if self.options.sandbox && self.greeting["sandbox_enabled"] != true {
-            let cure = "install bubblewrap and socat, or remove `sandbox = true`";
+            let advice = "install bubblewrap and socat, or remove `sandbox = true`";
             readiness
                 .obstacles
-                .push(Obstacle::new("Claude Code's sandbox can't be had on this machine", cure));
+                .push(Obstacle::new("Claude Code's sandbox can't be had on this machine", advice));
         }
     }
 
@@ -167,23 +167,23 @@ impl Session {
         let mut obstacles = Vec::new();
         for (phase, command) in commands.iter().filter(|(_, command)| !known.contains(&command.as_str())) {
             let qualified = known.iter().copied().find(|name| name.ends_with(&format!(":{command}")));
-            let cure = qualified.or_else(|| text::nearest(command, known.iter().copied())).map_or_else(
+            let advice = qualified.or_else(|| text::nearest(command, known.iter().copied())).map_or_else(
                 || "add its plugin to `plugins`, or its folder's source to `setting_sources`".to_owned(),
                 |near| format!("did you mean `/{near}`?"),
             );
             obstacles.push(Obstacle::new(
                 format!("phase `{phase}` uses `/{command}`, which Claude Code has not loaded"),
-                cure,
+                advice,
             ));
         }
         for skill in
             self.options.settings.skills.iter().flatten().filter(|name| !known.contains(&name.as_str()))
         {
-            let cure = text::nearest(skill, known.iter().copied())
+            let advice = text::nearest(skill, known.iter().copied())
                 .map_or("install it, or add its plugin to `plugins`".to_owned(), |near| {
                     format!("did you mean `{near}`?")
                 });
-            obstacles.push(Obstacle::new(format!("Claude Code has not loaded a skill `{skill}`"), cure));
+            obstacles.push(Obstacle::new(format!("Claude Code has not loaded a skill `{skill}`"), advice));
         }
         // One definition that it does not like makes it drop them all.
         let refused =

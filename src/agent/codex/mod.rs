@@ -25,19 +25,19 @@ pub async fn open(
     opening: &Opening,
     limit: Duration,
 ) -> Result<Session, Fault> {
-    let greet = async |session: &mut Session| greet(session, opening).await;
+    let handshake = async |session: &mut Session| handshake(session, opening).await;
     Session::open(
         spawner,
         options,
         limit,
         Box::<Codex>::default(),
         |bridge| launch(options, &bridge.command),
-        greet,
+        handshake,
     )
     .await
 }
 
-async fn greet(session: &mut Session, opening: &Opening) -> Result<(), Fault> {
+async fn handshake(session: &mut Session, opening: &Opening) -> Result<(), Fault> {
     let client = json!({ "name": "autopilot", "version": env!("CARGO_PKG_VERSION") });
     session
         .require("initialize", json!({ "clientInfo": client, "capabilities": { "experimentalApi": true } }))
@@ -47,8 +47,8 @@ async fn greet(session: &mut Session, opening: &Opening) -> Result<(), Fault> {
     let account = session.require("account/read", json!({})).await?;
     let (provider, billing) = launch::provider(&options, &account);
     if billing.is_none() {
-        let cure = "log in with `codex login`, or set OPENAI_API_KEY";
-        session.readiness.obstacles.push(Obstacle::new("Codex has no credentials", cure));
+        let advice = "log in with `codex login`, or set OPENAI_API_KEY";
+        session.readiness.obstacles.push(Obstacle::new("Codex has no credentials", advice));
     }
     session.readiness.billing = billing;
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{calls, faults, launch};
 use crate::agent::peer::bridge::Line;
-use crate::agent::peer::{Dialect, Port, Ticket, said};
+use crate::agent::peer::{Port, Protocol, Ticket, said};
 use crate::agent::{self, Answer, Output, Recorded, ToolResult, ToolStep, ToolUse, TurnOutcome};
 use crate::confine::shell;
 use crate::facts::{Action, Fault, FaultKind, Tokens, Usage};
@@ -65,7 +65,7 @@ impl Open {
     }
 }
 
-impl Dialect for Codex {
+impl Protocol for Codex {
     fn prompt(&mut self, port: &mut Port, text: &str) {
         let params = json!({
             "threadId": port.session,
@@ -189,7 +189,7 @@ impl Dialect for Codex {
                 ended.for_each(|(_, open)| open.end(port, Ticket::Nobody, None));
                 port.running.clear();
                 let is_left_running = turn.open.values().any(|open| open.item["status"] == "inProgress");
-                port.slack = if is_left_running { LONGEST_POLL } else { Duration::ZERO };
+                port.extra_silence = if is_left_running { LONGEST_POLL } else { Duration::ZERO };
                 port.outputs
                     .push_back(Output::Checkpoint(agent::Ticket::Peer(Ticket::Hook { call: None, line })));
             }

@@ -72,7 +72,7 @@ async fn serve(stream: UnixStream, incoming: mpsc::UnboundedSender<(Value, Line)
 }
 
 /// Does the bridge's work and exits, if that is what this process was started for. No answer is a failure.
-pub fn take_over() {
+pub fn run_if_helper_process() {
     let arguments = Vec::from_iter(std::env::args_os().take(3));
     if let [_, flag, socket] = arguments.as_slice()
         && flag == FLAG

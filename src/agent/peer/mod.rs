@@ -1,6 +1,6 @@
 //! An agent that speaks JSON-RPC on its stdio, and gets autopilot's tools over a [`Bridge`]: Codex, or an ACP agent.
 //!
-//! This is what they have in common. A [`Dialect`] knows one of them, and has no I/O: lines go in, and outputs and
+//! This is what they have in common. A [`Protocol`] knows one of them, and has no I/O: lines go in, and outputs and
 //! replies come out through its [`Port`].
 
 pub mod bridge;
@@ -18,7 +18,7 @@ use crate::facts::{Fault, FaultKind, SessionId, Spend, Tokens, Usage};
 use crate::process::{Launch, Spawner};
 use crate::text;
 
-pub trait Dialect: Send + Sync {
+pub trait Protocol: Send + Sync {
     fn prompt(&mut self, port: &mut Port, text: &str);
     fn compact(&mut self, port: &mut Port);
     fn interrupt(&mut self, port: &mut Port);
@@ -57,7 +57,7 @@ pub struct Port {
     /// Tool calls that are under way, and so explain a silence.
     pub running: BTreeSet<String>,
     /// How much longer than usual it may be silent.
-    pub slack: Duration,
+    pub extra_silence: Duration,
     /// The conversation's running total, once it is known.
     pub meter: Option<Usage>,
     pub model: Option<String>,
@@ -70,7 +70,7 @@ pub struct Port {
 pub struct Session {
     link: Link,
     bridge: Bridge,
-    dialect: Box<dyn Dialect>,
+    protocol: Box<dyn Protocol>,
     pub port: Port,
     pub readiness: Readiness,
     heard_at: Instant,
@@ -111,14 +111,14 @@ impl Port {
 }
 
 impl Session {
-    /// Starts the agent, and has `greet` make it ready within `limit`.
+    /// Starts the agent, and has `handshake` make it ready within `limit`.
     pub async fn open(
         spawner: &Spawner,
         options: &Options,
         limit: Duration,
-        dialect: Box<dyn Dialect>,
+        protocol: Box<dyn Protocol>,
         launch: impl FnOnce(&Bridge) -> Launch,
-        greet: impl AsyncFnOnce(&mut Self) -> Result<(), Fault>,
+        handshake: impl AsyncFnOnce(&mut Self) -> Result<(), Fault>,
     ) -> Result<Self, Fault> {
         let started = Bridge::open(options.confinement_of_process().is_some())
             .and_then(|bridge| Ok((Link::start(spawner, &launch(&bridge))?, bridge)));
@@ -128,7 +128,7 @@ impl Session {
             session: SessionId(String::new()),
             outputs: VecDeque::new(),
             running: BTreeSet::new(),
-            slack: Duration::ZERO,
+            extra_silence: Duration::ZERO,
             meter: None,
             model: None,
             is_stopping: false,
@@ -138,14 +138,14 @@ impl Session {
         let mut session = Self {
             link,
             bridge,
-            dialect,
+            protocol,
             port,
             readiness: Readiness::default(),
             heard_at: Instant::now(),
             is_unused: false,
         };
         let late = |_| died(format!("the agent was not ready after {}", text::duration(limit)));
-        match timeout(limit, greet(&mut session)).await.map_err(late).flatten() {
+        match timeout(limit, handshake(&mut session)).await.map_err(late).flatten() {
             Ok(()) => {
                 // What it has replayed of an old conversation is not news.
                 session.port.outputs.clear();
@@ -210,16 +210,16 @@ impl Session {
         let Some(line) = line else { return Err(died(format!("the agent {}", self.link.kill().await))) };
         let frame = super::parse(&line);
         self.heard_at = Instant::now();
-        let tag = if frame.is_object() { self.dialect.tag(&frame) } else { Some("other") };
+        let tag = if frame.is_object() { self.protocol.tag(&frame) } else { Some("other") };
         self.port.outputs.extend(tag.map(|tag| Output::Message { tag, line }));
-        self.dialect.read(&mut self.port, &frame);
+        self.protocol.read(&mut self.port, &frame);
         self.flush();
         Ok(Some(frame))
     }
 
     fn on_bridge(&mut self, message: &Value, line: Line) {
         match (message["method"].as_str(), &message["id"]) {
-            (None, _) => self.dialect.hook(&mut self.port, message, line),
+            (None, _) => self.protocol.hook(&mut self.port, message, line),
             (Some(_), Value::Null) => {}
             (Some("tools/call"), id) => {
                 let (name, arguments) = mcp::call(message);
@@ -246,28 +246,28 @@ impl Session {
     fn begin_turn(&mut self) {
         (self.heard_at, self.is_unused, self.port.is_stopping) = (Instant::now(), false, false);
         self.port.running.clear();
-        self.port.slack = Duration::ZERO;
+        self.port.extra_silence = Duration::ZERO;
     }
 
     pub fn prompt(&mut self, _: &str, prompt: &Prompt) {
         self.begin_turn();
-        self.dialect.prompt(&mut self.port, &prompt.text);
+        self.protocol.prompt(&mut self.port, &prompt.text);
         self.flush();
     }
 
     pub fn compact(&mut self) {
         self.begin_turn();
-        self.dialect.compact(&mut self.port);
+        self.protocol.compact(&mut self.port);
         self.flush();
     }
 
-    pub async fn next(&mut self, patience: Duration) -> Output {
+    pub async fn next(&mut self, time_limit: Duration) -> Output {
         loop {
             if let Some(output) = self.port.outputs.pop_front() {
                 return output;
             }
-            let patience = patience + self.port.slack;
-            let (deadline, is_idle) = (self.heard_at + patience, self.port.running.is_empty());
+            let time_limit = time_limit + self.port.extra_silence;
+            let (deadline, is_idle) = (self.heard_at + time_limit, self.port.running.is_empty());
             let fault = tokio::select! {
                 biased;
                 stepped = self.step() => match stepped {
@@ -275,7 +275,7 @@ impl Session {
                     Err(fault) => fault,
                 },
                 () = sleep_until(deadline), if is_idle => {
-                    Fault::silence(patience)
+                    Fault::silence(time_limit)
                 }
             };
             return Output::Ended(TurnOutcome::Faulted(fault));
@@ -289,7 +289,7 @@ impl Session {
                 drop(line.send(mcp::tool_result(&id, answer)));
             }
             Ticket::Nobody => {}
-            ticket => self.dialect.answer(&mut self.port, ticket, answer),
+            ticket => self.protocol.answer(&mut self.port, ticket, answer),
         }
         self.heard_at = Instant::now();
         self.flush();
@@ -297,7 +297,7 @@ impl Session {
 
     pub fn interrupt(&mut self) {
         self.port.is_stopping = true;
-        self.dialect.interrupt(&mut self.port);
+        self.protocol.interrupt(&mut self.port);
         self.flush();
     }
 

@@ -19,7 +19,7 @@ const LEAST_SCORE: f64 = 2.0;
 const PLAIN_PROMPT: &str = "Do the task that you are given, and nothing beside it. Check the result by running it, and \
                             report what you did and what you saw.";
 
-pub struct Wish {
+pub struct AssemblyRequest {
     pub request: String,
     /// Parts to take whatever they score: `skill:name`, or a name that only one part has.
     pub pins: Vec<String>,
@@ -31,14 +31,14 @@ pub struct Wish {
 
 /// What the workflow has to add to the parts, and what it rules out.
 #[derive(Default)]
-pub struct Frame {
+pub struct WorkflowParts {
     pub parts: Vec<Part>,
     /// The only tools, for an agent that has no list of its own.
     pub tools: Option<Vec<String>>,
     pub disallowed_tools: Vec<String>,
 }
 
-impl Wish {
+impl AssemblyRequest {
     pub const THRESHOLD: f64 = 0.6;
     pub const MAX_PARTS: usize = 4;
     pub const MAX_TOKENS: usize = 8000;
@@ -85,26 +85,31 @@ pub struct Score {
 
 impl Catalog {
     /// The error has a cause and, on its next line, a cure.
-    pub fn assemble(&self, wish: &Wish, frame: &Frame) -> Result<Assembly, String> {
-        if wish.request.is_empty() {
+    pub fn assemble(
+        &self,
+        request: &AssemblyRequest,
+        workflow_parts: &WorkflowParts,
+    ) -> Result<Assembly, String> {
+        if request.request.is_empty() {
             return Err("there is nothing to assemble an agent for\n  say what the problem is".to_owned());
-        } else if !(0.0..=1.0).contains(&wish.threshold) {
+        } else if !(0.0..=1.0).contains(&request.threshold) {
             return Err("the threshold is a share of the best score\n  give a number from 0 to 1".to_owned());
         }
         let is_ruled_out = |part: &Part| {
-            let is_unlisted = frame.tools.as_ref().is_some_and(|names| !names.contains(&part.name));
+            let is_unlisted = workflow_parts.tools.as_ref().is_some_and(|names| !names.contains(&part.name));
             part.kind == Kind::Tool
-                && (frame.disallowed_tools.contains(&part.name)
+                && (workflow_parts.disallowed_tools.contains(&part.name)
                     || (is_unlisted && !part.name.starts_with(tools::SERVED)))
         };
-        let mut parts = self.parts(&frame.parts);
+        let mut parts = self.parts(&workflow_parts.parts);
         parts.retain(|part| !is_ruled_out(part));
-        let pinned = wish.pins.iter().map(|pin| pinned(&parts, pin)).collect::<Result<BTreeSet<_>, _>>()?;
-        let mut found = Vec::from_iter(parts.iter().zip(rank::matches(&parts, &wish.request)));
+        let pinned =
+            request.pins.iter().map(|pin| pinned(&parts, pin)).collect::<Result<BTreeSet<_>, _>>()?;
+        let mut found = Vec::from_iter(parts.iter().zip(rank::matches(&parts, &request.request)));
         found.retain(|(part, found)| found.score > 0.0 || pinned.contains(&part.id()));
         // The sort is stable, so ties keep the order in which names are looked for.
         found.sort_by(|(_, a), (_, b)| b.score.total_cmp(&a.score));
-        let least = found.first().map_or(0.0, |(_, best)| best.score * wish.threshold).max(LEAST_SCORE);
+        let least = found.first().map_or(0.0, |(_, best)| best.score * request.threshold).max(LEAST_SCORE);
         found.sort_by_key(|(part, _)| !pinned.contains(&part.id()));
 
         let (mut taken, mut ranking): (Vec<&Part>, Vec<Ranked>) = (Vec::new(), Vec::new());
@@ -121,8 +126,8 @@ impl Catalog {
                     !is_pinned && rivals.any(|it| words.iter().all(|word| it.words.contains(word))),
                     "adds no word",
                 ),
-                (taken.len() >= wish.max_parts, "over the budget of parts"),
-                (total(&taken) + tokens > wish.max_tokens, "over the budget of tokens"),
+                (taken.len() >= request.max_parts, "over the budget of parts"),
+                (total(&taken) + tokens > request.max_tokens, "over the budget of tokens"),
             ];
             let decision = match objections.into_iter().find(|(holds, _)| *holds) {
                 Some((_, why)) if is_pinned => {
@@ -141,25 +146,31 @@ impl Catalog {
             ranking.push(Ranked { kind, name, source, score, tokens, words, decision });
         }
         let chosen = Vec::from_iter(ranking.iter().filter(|it| it.is_taken()).cloned());
-        let asked = rank::terms(&wish.request).map(|(stem, _)| stem).collect::<BTreeSet<_>>().len();
+        let asked = rank::terms(&request.request).map(|(stem, _)| stem).collect::<BTreeSet<_>>().len();
         let covered = BTreeSet::from_iter(chosen.iter().flat_map(|it| &it.words)).len();
         let score = Score {
             parts: taken.len(),
-            max_parts: wish.max_parts,
+            max_parts: request.max_parts,
             tokens: total(&taken),
-            max_tokens: wish.max_tokens,
+            max_tokens: request.max_tokens,
             coverage: (100.0 * covered as f64 / asked.max(1) as f64).round() / 100.0,
         };
         Ok(Assembly {
             schema: 1,
             chosen,
             score,
-            agent: self.compose(&wish.request, &taken, &parts, frame),
+            agent: self.compose(&request.request, &taken, &parts, workflow_parts),
             ranking,
         })
     }
 
-    fn compose(&self, request: &str, taken: &[&Part], installed: &[Part], frame: &Frame) -> Agent {
+    fn compose(
+        &self,
+        request: &str,
+        taken: &[&Part],
+        installed: &[Part],
+        workflow_parts: &WorkflowParts,
+    ) -> Agent {
         let of = |kinds: &'static [Kind]| taken.iter().filter(|part| kinds.contains(&part.kind));
         let base = of(&[Kind::Agent]).find_map(|part| self.agents.iter().find(|it| it.name == part.name));
         let mut agent =
@@ -168,12 +179,12 @@ impl Catalog {
         agent.skills.retain(|name| installed.iter().any(|it| it.kind == Kind::Skill && it.name == *name));
         let more = of(&[Kind::Skill, Kind::Command]).map(|part| part.name.clone());
         agent.skills.extend(Vec::from_iter(more.filter(|name| !agent.skills.contains(name))));
-        agent.disallowed_tools.extend(frame.disallowed_tools.clone());
+        agent.disallowed_tools.extend(workflow_parts.disallowed_tools.clone());
 
         let mut names = agent
             .tools
             .take()
-            .or(frame.tools.clone())
+            .or(workflow_parts.tools.clone())
             .unwrap_or_else(|| tools::CORE.map(String::from).into());
         names.retain(|name| tools::is_known(name));
         names.extend((!agent.skills.is_empty()).then(|| "Skill".to_owned()));
@@ -220,9 +231,9 @@ fn pinned(parts: &[Part], pin: &str) -> Result<String, String> {
         [] => {
             let names = Vec::from_iter(parts.iter().flat_map(|part| [part.id(), part.name.clone()]));
             let near = text::nearest(pin, names.iter().map(String::as_str));
-            let cure =
+            let advice =
                 near.map_or("write it as KIND:NAME".to_owned(), |near| format!("did you mean `{near}`?"));
-            Err(format!("there is nothing to pin by the name `{}`\n  {cure}", text::one_line(pin, 100)))
+            Err(format!("there is nothing to pin by the name `{}`\n  {advice}", text::one_line(pin, 100)))
         }
         several => Err(format!("the pin `{pin}` fits several parts\n  write one of: {}", several.join(", "))),
     }

@@ -14,7 +14,7 @@ const TASK_QUEUE: &str = "autopilot";
 /// A run that was sent from this repository is found without these.
 #[derive(Args, Default)]
 #[command(next_help_heading = "On a cluster")]
-pub struct Afar {
+pub struct ClusterArgs {
     /// The Temporal server, as HOST:PORT
     #[arg(long, value_name = "ADDR", requires = "remote")]
     pub temporal: Option<String>,
@@ -45,7 +45,7 @@ impl Queue {
     }
 }
 
-impl Afar {
+impl ClusterArgs {
     pub fn cluster(&self) -> Option<Cluster> {
         Some(self.queue.at(self.temporal.clone(), self.remote.clone()?))
     }

@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-pub use self::cluster::{Afar, Worker};
-pub use self::team::{Agents, Ask, Assemble, Delivery, Driving, Lookup, Pool, Rendering, Roots};
+pub use self::cluster::{ClusterArgs, Worker};
+pub use self::team::{Agents, Ask, Assemble, BackendArgs, Delivery, Lookup, Pool, Rendering, Roots};
 pub use self::watch::{List, Logs, Serve, Sessions};
 use crate::engine::Pilot;
 use crate::facts::{NAME_RULE, RunId, Usd, is_name};
@@ -60,7 +60,7 @@ pub enum Command {
     Mcp(Roots),
     /// Let a waiting phase start, on the tree that it showed; or allow a waiting tool call
     #[command(after_help = "Example:\n  autopilot approve r1 && autopilot resume r1")]
-    Approve(Awaited),
+    Approve(ApprovalArgs),
     /// Refuse a waiting phase or tool call
     #[command(after_help = "Example:\n  autopilot reject r1 --note \"Keep the old flag working\"")]
     Reject {
@@ -68,7 +68,7 @@ pub enum Command {
         #[arg(long, value_name = "TEXT")]
         note: String,
         #[command(flatten)]
-        awaited: Awaited,
+        awaited: ApprovalArgs,
     },
     /// Show how a run stands
     #[command(after_help = "Example:\n  autopilot status r1 --json")]
@@ -80,7 +80,7 @@ pub enum Command {
         #[arg(long)]
         json: bool,
         #[command(flatten)]
-        afar: Afar,
+        cluster_args: ClusterArgs,
     },
     /// List this repository's runs, those that need a person first
     #[command(after_help = "Example:\n  autopilot list --verbose --label project=billing")]
@@ -98,7 +98,7 @@ pub enum Command {
         /// Or - for stdin
         text: String,
         #[command(flatten)]
-        afar: Afar,
+        cluster_args: ClusterArgs,
     },
     /// End a run, so that it can be resumed
     #[command(after_help = "Example:\n  autopilot stop r1")]
@@ -106,7 +106,7 @@ pub enum Command {
         #[arg(value_parser = run_id)]
         id: RunId,
         #[command(flatten)]
-        afar: Afar,
+        cluster_args: ClusterArgs,
     },
     /// Stop a run, and open its conversation in the agent's own CLI
     #[command(after_help = "Example:\n  autopilot attach r1 && autopilot resume r1")]
@@ -184,7 +184,7 @@ pub enum Command {
     },
     /// Show everything that would keep a run from starting
     #[command(after_help = "Example:\n  autopilot doctor")]
-    Doctor(Choice),
+    Doctor(WorkflowArgs),
     /// Write a commented autopilot.toml that fits this project
     #[command(after_help = "Example:\n  autopilot init")]
     Init,
@@ -220,7 +220,7 @@ pub enum Command {
 
 /// Which workflow, with which inputs.
 #[derive(Args)]
-pub struct Choice {
+pub struct WorkflowArgs {
     /// Default: the project's autopilot.toml, else the built-in workflow
     #[arg(long, value_name = "NAME|FILE")]
     pub workflow: Option<String>,
@@ -230,7 +230,7 @@ pub struct Choice {
     #[command(flatten)]
     pub roots: Roots,
     #[command(flatten)]
-    pub driving: Driving,
+    pub driving: BackendArgs,
 }
 
 /// Which items of a fan-out are done.
@@ -258,7 +258,7 @@ pub struct Run {
     #[arg(long, value_name = "ID", value_parser = run_id)]
     pub run_id: Option<RunId>,
     #[command(flatten)]
-    pub choice: Choice,
+    pub choice: WorkflowArgs,
     /// Read the goal from a file, or from stdin
     #[arg(long, value_name = "FILE|-", conflicts_with = "goal")]
     pub goal_file: Option<PathBuf>,
@@ -298,7 +298,7 @@ pub struct Run {
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
-    pub afar: Afar,
+    pub cluster_args: ClusterArgs,
 }
 
 #[derive(Args)]
@@ -345,11 +345,11 @@ pub struct Resume {
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
-    pub afar: Afar,
+    pub cluster_args: ClusterArgs,
 }
 
 #[derive(Args)]
-pub struct Awaited {
+pub struct ApprovalArgs {
     #[arg(value_parser = run_id)]
     pub id: RunId,
     /// Default: the one that is waiting
@@ -358,7 +358,7 @@ pub struct Awaited {
     #[arg(long, value_name = "N")]
     pub call: Option<u64>,
     #[command(flatten)]
-    pub afar: Afar,
+    pub cluster_args: ClusterArgs,
 }
 
 #[derive(Args)]
@@ -423,7 +423,7 @@ pub struct Graph {
     #[arg(long, value_name = "ID", value_parser = run_id, conflicts_with = "subject")]
     pub run: Option<Option<RunId>>,
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    pub format: Picture,
+    pub format: GraphFormat,
 }
 
 #[derive(Args)]
@@ -456,7 +456,7 @@ pub struct Clean {
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
-pub enum Picture {
+pub enum GraphFormat {
     #[default]
     Text,
     Mermaid,

@@ -6,10 +6,9 @@ use clap::{Args, Subcommand, ValueEnum};
 
 use super::{dollars, run_id};
 use crate::backend::{Backend, Driver};
-use crate::catalog::{Wish, tools};
+use crate::catalog::{AssemblyRequest, tools};
 use crate::facts::{RunId, Usd};
-use crate::runner::Terms;
-use crate::runner::cast::Sources;
+use crate::runner::{AgentSources, TaskOptions};
 use crate::workflow::Task;
 
 #[derive(Args)]
@@ -19,7 +18,7 @@ pub struct Roots {
     pub agent_root: Vec<PathBuf>,
 }
 
-impl From<Roots> for Sources {
+impl From<Roots> for AgentSources {
     fn from(roots: Roots) -> Self {
         Self { roots: roots.agent_root, known: None }
     }
@@ -27,7 +26,7 @@ impl From<Roots> for Sources {
 
 /// Which agent to drive.
 #[derive(Args)]
-pub struct Driving {
+pub struct BackendArgs {
     /// claude, codex, acp or command, in place of the workflow's
     #[arg(long, value_name = "NAME", value_parser = backend)]
     backend: Option<Backend>,
@@ -36,8 +35,8 @@ pub struct Driving {
     agent_command: Option<String>,
 }
 
-impl From<Driving> for Option<Driver> {
-    fn from(Driving { backend, agent_command }: Driving) -> Self {
+impl From<BackendArgs> for Option<Driver> {
+    fn from(BackendArgs { backend, agent_command }: BackendArgs) -> Self {
         backend.map(|backend| Driver { backend, command: agent_command })
     }
 }
@@ -47,7 +46,7 @@ type Names = Vec<String>;
 
 /// How a task is worked on.
 #[derive(Args)]
-pub struct How {
+pub struct TaskArgs {
     /// Run as this named agent
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
@@ -76,12 +75,12 @@ pub struct How {
     #[arg(long, requires = "worktree")]
     allow_dirty: bool,
     #[command(flatten)]
-    driving: Driving,
+    driving: BackendArgs,
 }
 
-impl From<How> for Terms {
+impl From<TaskArgs> for TaskOptions {
     fn from(
-        How { agent, check, model, budget_usd, toolset, tools, skills, worktree, allow_dirty, driving }: How,
+        TaskArgs { agent, check, model, budget_usd, toolset, tools, skills, worktree, allow_dirty, driving }: TaskArgs,
     ) -> Self {
         Self {
             task: Task { agent, toolset, tools, skills, check, driver: driving.into() },
@@ -98,7 +97,7 @@ pub struct Ask {
     /// What you want done or answered. Whatever is piped in goes along as context
     pub prompt: String,
     #[command(flatten)]
-    pub how: How,
+    pub how: TaskArgs,
     /// Go on with this conversation: a session's id, or a run's
     #[arg(long, value_name = "ID")]
     pub session: Option<String>,
@@ -155,13 +154,13 @@ pub struct Assemble {
     #[arg(long, value_name = "KIND:NAME")]
     pub pin: Vec<String>,
     /// The share of the best score that a part must reach, from 0 to 1
-    #[arg(long, value_name = "SHARE", default_value_t = Wish::THRESHOLD)]
+    #[arg(long, value_name = "SHARE", default_value_t = AssemblyRequest::THRESHOLD)]
     pub threshold: f64,
     /// The most parts
-    #[arg(long, value_name = "N", default_value_t = Wish::MAX_PARTS)]
+    #[arg(long, value_name = "N", default_value_t = AssemblyRequest::MAX_PARTS)]
     pub max_parts: usize,
     /// The most tokens that the parts may be estimated to add
-    #[arg(long, value_name = "N", default_value_t = Wish::MAX_TOKENS)]
+    #[arg(long, value_name = "N", default_value_t = AssemblyRequest::MAX_TOKENS)]
     pub max_tokens: usize,
     /// An agent file, or a workflow that runs as it stands
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
@@ -216,7 +215,7 @@ pub enum Pool {
         /// `-` reads it from stdin
         task: String,
         #[command(flatten)]
-        how: Box<How>,
+        how: Box<TaskArgs>,
         /// A command that gets each outcome as JSON on its stdin
         #[arg(long, value_name = "COMMAND")]
         notify: Option<String>,

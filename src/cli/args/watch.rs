@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::{Afar, age, pair, run_id};
+use super::{ClusterArgs, age, pair, run_id};
 use crate::facts::RunId;
 
 #[derive(Args)]
@@ -16,12 +16,12 @@ pub struct List {
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     pub label: Vec<(String, String)>,
     #[command(flatten)]
-    pub patience: Patience,
+    pub patience: IdleArgs,
     /// Print a JSON array
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
-    pub afar: Afar,
+    pub cluster_args: ClusterArgs,
 }
 
 #[derive(Args)]
@@ -42,11 +42,11 @@ pub struct Logs {
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
-    pub afar: Afar,
+    pub cluster_args: ClusterArgs,
 }
 
 #[derive(Args)]
-pub struct Patience {
+pub struct IdleArgs {
     /// How long a silence has to be to count as idle
     #[arg(long, value_name = "TIME", value_parser = age, default_value = "30s", env = "AUTOPILOT_IDLE_AFTER")]
     pub idle_after: Duration,
@@ -55,7 +55,7 @@ pub struct Patience {
 #[derive(Args)]
 pub struct Sessions {
     #[command(flatten)]
-    pub patience: Patience,
+    pub patience: IdleArgs,
     /// Print a JSON array
     #[arg(long)]
     pub json: bool,
@@ -70,7 +70,7 @@ pub struct Serve {
     #[arg(long, value_name = "NAME")]
     pub allow_host: Vec<String>,
     #[command(flatten)]
-    pub patience: Patience,
+    pub patience: IdleArgs,
     #[command(flatten)]
     pub roots: super::Roots,
 }

@@ -132,7 +132,9 @@ impl Progress {
                     record.seq
                 ),
             ),
-            Event::Cast { name, source, .. } if is_log => line(DIM, " ", format!("as {name} ({source})")),
+            Event::AgentNamed { name, source, .. } if is_log => {
+                line(DIM, " ", format!("as {name} ({source})"))
+            }
             Event::CheckStarted { name } if is_log => line(DIM, " ", format!("check {name}")),
             Event::AttemptEnded { verdict, failure } => {
                 let phase = report.phase(record.scope.node.as_ref()?)?;

@@ -5,15 +5,16 @@ use std::collections::BTreeMap;
 use super::{Mirror, marker};
 use crate::cluster::Cluster;
 use crate::engine::Status;
+use crate::error::RequestError;
 use crate::facts::{Commit, RunId};
-use crate::runner::{self, Refusal, store};
+use crate::store;
 use crate::workspace::{Remote, Workspace};
 
 /// Refreshes the mirrors of all runs that have not passed.
-pub async fn refresh_all(checkout: &Workspace) -> Result<(), Refusal> {
+pub async fn refresh_all(checkout: &Workspace) -> Result<(), RequestError> {
     let mut by_remote = BTreeMap::<String, Vec<Mirror>>::new();
     for id in store::run_ids(checkout) {
-        let is_open = |_: &Mirror| runner::listing(checkout, &id).is_ok_and(|it| it.status != Status::Passed);
+        let is_open = |_: &Mirror| store::listing(checkout, &id).is_ok_and(|it| it.status != Status::Passed);
         if let Some(mirror) = Mirror::of(checkout, &id)?.filter(is_open) {
             by_remote.entry(mirror.cluster.remote.clone()).or_default().push(mirror);
         }
@@ -26,7 +27,7 @@ pub async fn refresh_all(checkout: &Workspace) -> Result<(), Refusal> {
 }
 
 /// Mirrors every run of the cluster, whoever has sent it.
-pub async fn adopt_all(checkout: &Workspace, cluster: &Cluster) -> Result<(), Refusal> {
+pub async fn adopt_all(checkout: &Workspace, cluster: &Cluster) -> Result<(), RequestError> {
     let remote = Remote::new(checkout, &cluster.remote);
     let states = remote.states("*").await?;
     let mirrors = states.keys().filter_map(|id| Mirror::on(cluster.clone(), checkout, id).ok()).collect();
@@ -37,7 +38,7 @@ async fn catch_up(
     remote: &Remote,
     states: &BTreeMap<RunId, Commit>,
     mut mirrors: Vec<Mirror>,
-) -> Result<(), Refusal> {
+) -> Result<(), RequestError> {
     let known = |it: &Mirror| marker(&it.checkout, &it.id).ok().flatten().and_then(|marker| marker.state);
     mirrors.retain(|it| states.get(&it.id).is_some_and(|state| known(it).as_ref() != Some(state)));
     // Another process that fetched meanwhile could make this one take an older state for the latest.

@@ -12,13 +12,15 @@ use std::time::Duration;
 pub use self::bulk::{adopt_all, refresh_all};
 use self::open::{Open, marker};
 pub use self::steering::{steer, stop};
-use super::{Cluster, Server};
+use super::Cluster;
+use super::temporal::Server;
 use crate::disk::At;
 use crate::engine::Status;
+use crate::error::RequestError;
 use crate::facts::RunId;
-use crate::journal;
-use crate::runner::{self, NewRun, Refusal, Resumption, away, store};
+use crate::runner::{NewRun, ResumeRequest, without_process};
 use crate::workspace::{self, Remote, Workspace};
+use crate::{journal, store};
 
 #[derive(Clone)]
 pub struct Mirror {
@@ -29,7 +31,7 @@ pub struct Mirror {
 
 impl Mirror {
     /// `None` for a run that is not on a cluster.
-    pub fn of(checkout: &Workspace, id: &RunId) -> Result<Option<Self>, Refusal> {
+    pub fn of(checkout: &Workspace, id: &RunId) -> Result<Option<Self>, RequestError> {
         Ok(marker(checkout, id)?.map(|it| Self {
             checkout: checkout.clone(),
             id: id.clone(),
@@ -38,21 +40,21 @@ impl Mirror {
     }
 
     /// Of a run that need not be known here yet.
-    pub fn on(cluster: Cluster, checkout: &Workspace, id: &RunId) -> Result<Self, Refusal> {
-        if !store::is_away(checkout, id) && journal::last_written(&checkout.run_dir(id)).is_some() {
-            return Err(Refusal::Usage(format!(
+    pub fn on(cluster: Cluster, checkout: &Workspace, id: &RunId) -> Result<Self, RequestError> {
+        if !store::is_on_cluster(checkout, id) && journal::last_written(&checkout.run_dir(id)).is_some() {
+            return Err(RequestError::Usage(format!(
                 "run `{id}` exists here, and not on a cluster\n  choose another id"
             )));
         }
         Ok(Self { checkout: checkout.clone(), id: id.clone(), cluster })
     }
 
-    pub async fn refresh(&self) -> Result<(), Refusal> {
+    pub async fn refresh(&self) -> Result<(), RequestError> {
         self.open().await?.pull().await
     }
 
     /// Refreshes it. If the remote no longer has the run, what is here becomes a run like any other.
-    pub async fn refresh_or_let_go(&self) -> Result<(), Refusal> {
+    pub async fn refresh_or_make_local(&self) -> Result<(), RequestError> {
         let mut open = self.open().await?;
         if open.try_pull().await? {
             return Ok(());
@@ -63,34 +65,35 @@ impl Mirror {
 
     /// How its workflow has ended, if Temporal says so at once.
     pub async fn workflows_end(&self) -> Option<String> {
-        let pulse = async { Server::connect(&self.cluster).await?.pulse(&self.id).await };
-        tokio::time::timeout(Duration::from_secs(2), pulse).await.ok()?.ok()?.end
+        let progress = async { Server::connect(&self.cluster).await?.progress(&self.id).await };
+        tokio::time::timeout(Duration::from_secs(2), progress).await.ok()?.ok()?.end
     }
 
     /// Its worker has tried that too, but could tell nobody if it failed.
-    pub async fn push_branch(&self) -> Result<(), Refusal> {
+    pub async fn push_branch(&self) -> Result<(), RequestError> {
         let Some(commit) = store::journaled(&self.checkout, &self.id)?.commit else { return Ok(()) };
         Ok(Remote::new(&self.checkout, &self.cluster.remote).push_branch(&self.id, &commit).await?)
     }
 
-    pub fn is_going(&self) -> bool {
-        runner::is_going(&self.checkout, &self.id)
+    pub fn is_running(&self) -> bool {
+        store::is_running(&self.checkout, &self.id)
     }
 
     /// Starts the run or, if the remote has it, goes on with it. Gives how many records it had before.
-    pub async fn start(&self, request: &NewRun) -> Result<u64, Refusal> {
+    pub async fn start(&self, request: &NewRun) -> Result<u64, RequestError> {
         let (server, mut open) = (Server::connect(&self.cluster).await?, self.open().await?);
         let is_new = !open.try_pull().await?;
         if is_new && open.replica.base.is_none() {
-            let sent = open.amend(async || away::start(&self.checkout, &self.id, request).await).await;
-            let explained = |refusal: Refusal| match refusal {
-                Refusal::Trouble(_) if self.checkout.is_shallow() => refusal.with_cure(
+            let sent =
+                open.amend(async || without_process::start(&self.checkout, &self.id, request).await).await;
+            let explained = |refusal: RequestError| match refusal {
+                RequestError::Harness(_) if self.checkout.is_shallow() => refusal.with_advice(
                     "this clone is shallow; unless the remote has its history: git fetch --unshallow".into(),
                 ),
                 other => other,
             };
             if sent.map_err(explained)? {
-                return self.ring(&server).await.map(|()| 0);
+                return self.signal_workflow(&server).await.map(|()| 0);
             }
         }
         if is_new {
@@ -101,13 +104,16 @@ impl Mirror {
         if ![report.start_tree, report.tree].contains(&self.checkout.snapshot().await?) {
             return Err(store::taken(&self.id, "on another tree"));
         }
-        self.go_on(&server, open, || away::continuing(&self.checkout, &self.id, request)).await
+        self.go_on(&server, open, || without_process::continuing(&self.checkout, &self.id, request)).await
     }
 
-    pub async fn resume(&self, resumption: impl Fn() -> Result<Resumption, Refusal>) -> Result<u64, Refusal> {
+    pub async fn resume(
+        &self,
+        resume_request: impl Fn() -> Result<ResumeRequest, RequestError>,
+    ) -> Result<u64, RequestError> {
         let (server, mut open) = (Server::connect(&self.cluster).await?, self.open().await?);
         open.pull().await?;
-        self.go_on(&server, open, resumption).await
+        self.go_on(&server, open, resume_request).await
     }
 
     /// `open` has just been pulled.
@@ -115,31 +121,33 @@ impl Mirror {
         &self,
         server: &Server,
         mut open: Open,
-        resumption: impl Fn() -> Result<Resumption, Refusal>,
-    ) -> Result<u64, Refusal> {
+        resume_request: impl Fn() -> Result<ResumeRequest, RequestError>,
+    ) -> Result<u64, RequestError> {
         loop {
-            let (id, resumption, mut records) = (&self.id, resumption()?, 0);
+            let (id, resume_request, mut records) = (&self.id, resume_request()?, 0);
             journal::read(&self.checkout.run_dir(id), |record| records = record.seq)?;
-            let is_going = self.is_going();
-            if is_going && resumption.has_orders() {
-                let cure = format!("tell its agent with `autopilot send {id}`, or stop it first");
-                return Err(Refusal::obstacle(format!("run `{id}` is going"), cure));
-            } else if open.replica.report()?.status == Status::Passed && !resumption.has_orders() {
+            let is_running = self.is_running();
+            if is_running && resume_request.asks_for_changes() {
+                let advice = format!("tell its agent with `autopilot send {id}`, or stop it first");
+                return Err(RequestError::obstacle(format!("run `{id}` is going"), advice));
+            } else if open.replica.report()?.status == Status::Passed && !resume_request.asks_for_changes() {
                 return Ok(records);
-            } else if is_going || open.amend(async || away::resume(&self.checkout, id, resumption)).await? {
-                return self.ring(server).await.map(|()| records);
+            } else if is_running
+                || open.amend(async || without_process::resume(&self.checkout, id, resume_request)).await?
+            {
+                return self.signal_workflow(server).await.map(|()| records);
             }
             open.pull().await?;
         }
     }
 
-    async fn ring(&self, server: &Server) -> Result<(), Refusal> {
-        let cure = format!("the remote has it all; to send it on: autopilot resume {}", self.id);
-        server.ring(&self.id).await.map_err(|refusal| refusal.with_cure(cure))
+    async fn signal_workflow(&self, server: &Server) -> Result<(), RequestError> {
+        let advice = format!("the remote has it all; to send it on: autopilot resume {}", self.id);
+        server.signal_workflow(&self.id).await.map_err(|refusal| refusal.with_advice(advice))
     }
 
     /// Brings the branch and the evidence of a run that has ended. Gives a warning if the branch could not be moved.
-    pub async fn bring_home(&self) -> Result<Option<String>, Refusal> {
+    pub async fn fetch_results(&self) -> Result<Option<String>, RequestError> {
         let mut open = self.open().await?;
         let (report, is_new) = (open.replica.report()?, open.marker.brought != open.marker.state);
         let (dir, mut warning) = (store::evidence_dir(&self.checkout, &report), None);

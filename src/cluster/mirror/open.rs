@@ -8,10 +8,10 @@ use super::Mirror;
 use crate::cluster::Cluster;
 use crate::cluster::replica::Replica;
 use crate::disk::{self, At};
+use crate::error::RequestError;
 use crate::facts::{Commit, RunId};
-use crate::journal;
-use crate::runner::{Refusal, store};
 use crate::workspace::{self, Workspace};
+use crate::{journal, store};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Marker {
@@ -30,29 +30,29 @@ pub struct Open {
 }
 
 impl Open {
-    pub fn note(&mut self, state: Option<Commit>) -> Result<(), Refusal> {
+    pub fn note(&mut self, state: Option<Commit>) -> Result<(), RequestError> {
         self.marker.state = state;
         let path = self.replica.checkout.run_dir(&self.replica.id).join(store::CLUSTER_FILE);
         Ok(disk::replace(&path, serde_json::json!(self.marker).to_string())?)
     }
 
-    pub async fn catch_up(&mut self) -> Result<bool, Refusal> {
+    pub async fn catch_up(&mut self) -> Result<bool, RequestError> {
         let is_there = self.replica.catch_up().await?;
         is_there.then(|| self.note(self.replica.base.clone())).transpose().map(|_| is_there)
     }
 
     /// False if the remote has no such run.
-    pub async fn try_pull(&mut self) -> Result<bool, Refusal> {
+    pub async fn try_pull(&mut self) -> Result<bool, RequestError> {
         self.replica.remote.fetch(std::slice::from_ref(&self.replica.id)).await?;
         self.catch_up().await
     }
 
-    pub async fn pull(&mut self) -> Result<(), Refusal> {
+    pub async fn pull(&mut self) -> Result<(), RequestError> {
         if self.try_pull().await? {
             return Ok(());
         }
         let id = &self.replica.id;
-        Err(Refusal::obstacle(
+        Err(RequestError::obstacle(
             format!("run `{id}` is not on its remote"),
             format!(
                 "see that --remote is the one that it was sent to; to forget it here: autopilot clean {id}"
@@ -63,8 +63,8 @@ impl Open {
     /// Has `change` add to the journal, and pushes that. False if another has been quicker, and nothing was changed.
     pub async fn amend(
         &mut self,
-        change: impl AsyncFnOnce() -> Result<(), Refusal>,
-    ) -> Result<bool, Refusal> {
+        change: impl AsyncFnOnce() -> Result<(), RequestError>,
+    ) -> Result<bool, RequestError> {
         let before = self.replica.base.clone();
         self.note(None)?;
         let pushed = async {
@@ -78,7 +78,9 @@ impl Open {
             let Replica { checkout, id, .. } = &self.replica;
             let Some(before) = before else {
                 checkout.release_all(id).await?;
-                return fs::remove_dir_all(checkout.run_dir(id)).map_err(Into::into).and(pushed);
+                let dir = checkout.run_dir(id);
+                fs::remove_dir_all(&dir).at("remove", &dir)?;
+                return pushed;
             };
             self.replica.stand_on(before).await?;
         }
@@ -86,16 +88,16 @@ impl Open {
     }
 }
 
-pub fn marker(checkout: &Workspace, id: &RunId) -> Result<Option<Marker>, Refusal> {
+pub fn marker(checkout: &Workspace, id: &RunId) -> Result<Option<Marker>, RequestError> {
     let path = checkout.run_dir(id).join(store::CLUSTER_FILE);
     let read = || fs::read(&path).and_then(|json| Ok(serde_json::from_slice(&json)?)).at("read", &path);
-    Ok(store::is_away(checkout, id).then(read).transpose()?)
+    Ok(store::is_on_cluster(checkout, id).then(read).transpose()?)
 }
 
 impl Mirror {
-    pub(super) async fn open(&self) -> Result<Open, Refusal> {
+    pub(super) async fn open(&self) -> Result<Open, RequestError> {
         let path = self.checkout.lock_file(&format!("mirror.{}", self.id));
-        let lock = workspace::wait_to_hold(&path).await?;
+        let lock = workspace::wait_for_lock_file(&path).await?;
         let (state, brought) =
             marker(&self.checkout, &self.id)?.map(|it| (it.state, it.brought)).unwrap_or_default();
         let replica =

@@ -7,10 +7,13 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::Mirror;
-use crate::cluster::Server;
+use crate::cluster::temporal::Server;
+use crate::control;
 use crate::engine::{Ending, Reason};
+use crate::error::RequestError;
 use crate::facts::RunId;
-use crate::runner::{Refusal, away, inbox, store};
+use crate::runner::without_process;
+use crate::store::{self, inbox};
 use crate::workspace::Workspace;
 
 /// A worker that has not ended its run by then is fenced off.
@@ -21,35 +24,38 @@ const STOP_POLL: Duration = Duration::from_millis(500);
 pub async fn steer<T>(
     checkout: &Workspace,
     id: &RunId,
-    act: impl AsyncFnOnce() -> Result<T, Refusal>,
-) -> Result<T, Refusal> {
+    act: impl AsyncFnOnce() -> Result<T, RequestError>,
+) -> Result<T, RequestError> {
     let Some(mirror) = Mirror::of(checkout, id)? else { return act().await };
     let server = Server::connect(&mirror.cluster).await?;
     let outcome = mirror.deliver(act).await?;
-    if mirror.is_going() {
-        mirror.ring(&server).await?;
+    if mirror.is_running() {
+        mirror.signal_workflow(&server).await?;
     }
     Ok(outcome)
 }
 
 /// Returns once the run has ended, wherever it is, and says whether it was going.
-pub async fn stop(checkout: &Workspace, id: &RunId) -> Result<bool, Refusal> {
+pub async fn stop(checkout: &Workspace, id: &RunId) -> Result<bool, RequestError> {
     match Mirror::of(checkout, id)? {
         Some(mirror) => mirror.stop().await,
-        None => inbox::stop(checkout, id).await,
+        None => control::stop(checkout, id).await,
     }
 }
 
 impl Mirror {
     /// Does `act` on the run as it stands, and pushes the requests that it leaves.
-    async fn deliver<T>(&self, act: impl AsyncFnOnce() -> Result<T, Refusal>) -> Result<T, Refusal> {
+    async fn deliver<T>(
+        &self,
+        act: impl AsyncFnOnce() -> Result<T, RequestError>,
+    ) -> Result<T, RequestError> {
         let mut open = self.open().await?;
         open.pull().await?;
         let (before, outcome) = (open.replica.inbox(), act().await?);
         for (name, line) in open.replica.inbox().iter().filter(|&(name, line)| before.get(name) != Some(line))
         {
             let pushed = match before.contains_key(name) {
-                true => Err(Refusal::obstacle(
+                true => Err(RequestError::obstacle(
                     "that has been answered already",
                     format!("to end the run: autopilot stop {}", self.id),
                 )),
@@ -63,21 +69,22 @@ impl Mirror {
     }
 
     /// It needs neither a worker nor Temporal. Says whether the run was going.
-    async fn stop(&self) -> Result<bool, Refusal> {
+    async fn stop(&self) -> Result<bool, RequestError> {
         let Self { checkout, id, cluster } = self;
         let has_worker = || store::journaled(checkout, id).map(|report| report.worker.is_some());
         let ask =
             async || Ok(has_worker()?.then(|| inbox::ask_to_stop(&checkout.run_dir(id))).transpose()?);
         let request = self.deliver(ask).await?;
-        if !self.is_going() {
+        if !self.is_running() {
             return Ok(false);
         }
         let server = Server::connect(cluster).await.ok();
-        let ring = async || match &server {
-            Some(server) => server.ring(id).await.is_ok(),
+        let signal_workflow = async || match &server {
+            Some(server) => server.signal_workflow(id).await.is_ok(),
             None => false,
         };
-        let (deadline, is_heard) = (Instant::now() + STOP_PATIENCE, request.is_some() && ring().await);
+        let (deadline, is_heard) =
+            (Instant::now() + STOP_PATIENCE, request.is_some() && signal_workflow().await);
         while is_heard && has_worker()? && Instant::now() < deadline {
             sleep(STOP_POLL).await;
             self.refresh().await?;
@@ -87,14 +94,14 @@ impl Mirror {
             open.pull().await?;
             // Left there, it would stop the next resume.
             let is_unread = request.as_ref().is_some_and(|path| fs::remove_file(path).is_ok());
-            let is_going = self.is_going();
-            let end = async || match is_going {
-                true => away::end(checkout, id, Ending::stopped(Reason::Stopped)).await,
+            let is_running = self.is_running();
+            let end = async || match is_running {
+                true => without_process::end(checkout, id, Ending::stopped(Reason::Stopped)).await,
                 false => Ok(()),
             };
-            if !(is_going || is_unread) || open.amend(end).await? {
+            if !(is_running || is_unread) || open.amend(end).await? {
                 // A workflow that is asleep ends now.
-                ring().await;
+                signal_workflow().await;
                 return Ok(true);
             }
         }

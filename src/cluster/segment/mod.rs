@@ -18,9 +18,11 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::replica::Replica;
-use crate::engine::{Ending, Reason, Status};
+use crate::engine::{Ending, Reason, Status, WorkerNeed};
+use crate::error::RequestError;
 use crate::facts::{Commit, RunId};
-use crate::runner::{self, Halt, Keeper, Refusal, Resumption, away, luggage, store};
+use crate::runner::{self, Checkpointer, Halt, ResumeRequest, without_process};
+use crate::store::{self, portable_files};
 use crate::workspace::{self, Remote, Workspace};
 use crate::{journal, text};
 
@@ -29,7 +31,7 @@ pub const RUNS: &str = "autopilot-runs";
 pub const CACHE: &str = "autopilot-cache.git";
 
 /// What stays the same for as long as a worker runs.
-pub struct Post {
+pub struct WorkerSettings {
     pub name: String,
     pub dir: PathBuf,
     pub remote: String,
@@ -42,19 +44,19 @@ pub struct Post {
 }
 
 /// What ties a segment to its activity.
-pub struct Tether {
+pub struct ActivityLink {
     /// Until then, Temporal gives the run to no other worker.
     pub lease: watch::Receiver<Instant>,
     /// The workflow has been cancelled.
     pub cancelled: CancellationToken,
     /// There may be new requests.
-    pub bell: Arc<Notify>,
-    pub news: watch::Sender<News>,
+    pub new_requests: Arc<Notify>,
+    pub heartbeat: watch::Sender<Heartbeat>,
 }
 
 /// What a heartbeat tells followers.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct News {
+pub struct Heartbeat {
     /// The last that has been pushed.
     pub state: Option<Commit>,
     /// Why the next has not.
@@ -76,13 +78,13 @@ pub enum Next {
     },
 }
 
-impl Tether {
+impl ActivityLink {
     fn pushed(&self) -> Commit {
-        self.news.borrow().state.clone().expect("it has been pulled")
+        self.heartbeat.borrow().state.clone().expect("it has been pulled")
     }
 
     fn has_pushed(&self, state: Option<Commit>) {
-        self.news.send_replace(News { state, trouble: None });
+        self.heartbeat.send_replace(Heartbeat { state, trouble: None });
     }
 
     async fn halt(&self) -> Halt {
@@ -105,16 +107,21 @@ impl Tether {
 }
 
 /// `None` if the remote has no such run.
-pub async fn segment(post: &Post, id: RunId, tether: Tether) -> Result<Option<Next>, Refusal> {
+pub async fn segment(
+    worker: &WorkerSettings,
+    id: RunId,
+    link: ActivityLink,
+) -> Result<Option<Next>, RequestError> {
     // After an outage, this worker may get a run that it is still putting down.
-    let _only = workspace::wait_to_hold(&post.dir.join(RUNS).join(format!("{id}.lock"))).await?;
-    let (dir, cache) = (post.dir.join(RUNS).join(&id.0), post.dir.join(CACHE));
+    let _only = workspace::wait_for_lock_file(&worker.dir.join(RUNS).join(format!("{id}.lock"))).await?;
+    let (dir, cache) = (worker.dir.join(RUNS).join(&id.0), worker.dir.join(CACHE));
     remove(&dir).await;
-    let checkout = Workspace::hollow(&dir, &cache, &post.origin).await?;
-    let replica = Mutex::new(Replica::new(checkout.clone(), id.clone(), &post.remote, None));
-    let next = Segment { post, tether, remote: Remote::new(&checkout, &post.remote), checkout, id, replica }
-        .run(&cache)
-        .await;
+    let checkout = Workspace::without_files_checked_out(&dir, &cache, &worker.origin).await?;
+    let replica = Mutex::new(Replica::new(checkout.clone(), id.clone(), &worker.remote, None));
+    let next =
+        Segment { worker, link, remote: Remote::new(&checkout, &worker.remote), checkout, id, replica }
+            .run(&cache)
+            .await;
     remove(&dir).await;
     next
 }
@@ -125,8 +132,8 @@ pub async fn remove(dir: &Path) {
 }
 
 struct Segment<'a> {
-    post: &'a Post,
-    tether: Tether,
+    worker: &'a WorkerSettings,
+    link: ActivityLink,
     checkout: Workspace,
     id: RunId,
     remote: Remote,
@@ -134,14 +141,14 @@ struct Segment<'a> {
 }
 
 /// Why what a run did here does not count.
-enum Cut {
+enum Aborted {
     Fenced,
     /// It ends so, on its last state.
     Ending(Ending),
-    Failed(Refusal),
+    Failed(RequestError),
 }
 
-impl<T: Into<Refusal>> From<T> for Cut {
+impl<T: Into<RequestError>> From<T> for Aborted {
     fn from(refusal: T) -> Self {
         Self::Failed(refusal.into())
     }
@@ -149,13 +156,13 @@ impl<T: Into<Refusal>> From<T> for Cut {
 
 impl Segment<'_> {
     fn say(&self, text: &str) {
-        (self.post.say)(&format!("run {}: {}", self.id, text::one_line(text, 500)));
+        (self.worker.say)(&format!("run {}: {}", self.id, text::one_line(text, 500)));
     }
 
-    async fn run(&self, cache: &Path) -> Result<Option<Next>, Refusal> {
+    async fn run(&self, cache: &Path) -> Result<Option<Next>, RequestError> {
         if !self.replica.lock().await.pull().await? {
             return Ok(None);
-        } else if let Some(next) = self.rest()? {
+        } else if let Some(next) = self.next_unless_due()? {
             // The last worker may have died between its two pushes.
             let published = store::journaled(&self.checkout, &self.id)?.commit;
             self.push_branch(published.as_ref()).await;
@@ -163,35 +170,38 @@ impl Segment<'_> {
         }
         match self.claim_and_drive(cache).await {
             Ok(()) => {}
-            Err(Cut::Failed(refusal)) => return Err(refusal),
-            Err(Cut::Ending(ending)) if self.end(&ending).await? => {}
-            Err(Cut::Fenced | Cut::Ending(_)) => {
+            Err(Aborted::Failed(refusal)) => return Err(refusal),
+            Err(Aborted::Ending(ending)) if self.end(&ending).await? => {}
+            Err(Aborted::Fenced | Aborted::Ending(_)) => {
                 self.say("fenced off: it has gone on without this worker");
                 return Ok(Some(Next::Again));
             }
         }
         let report = store::journaled(&self.checkout, &self.id)?;
         self.say(&if report.status == Status::Running { "handed on".to_owned() } else { report.headline() });
-        Ok(Some(self.rest()?.unwrap_or(Next::Again)))
+        Ok(Some(self.next_unless_due()?.unwrap_or(Next::Again)))
     }
 
     /// What the run is waiting for, unless it is to be driven now.
-    fn rest(&self) -> Result<Option<Next>, Refusal> {
+    fn next_unless_due(&self) -> Result<Option<Next>, RequestError> {
         let report = store::journaled(&self.checkout, &self.id)?;
         let wait = report.waiting_until.and_then(|until| (until - Utc::now()).to_std().ok());
-        Ok(match away::is_due(&self.checkout, &report) {
-            true => wait.map(|wait| Next::Sleep { seconds: wait.as_secs() + 1 }),
-            false if report.reason == Some(Reason::Approval) => Some(Next::Park),
-            false => Some(Next::End { status: report.status }),
+        let is_decided = store::pending_decision(&self.checkout, &report).is_some();
+        Ok(match WorkerNeed::of(report.status, report.reason, wait, is_decided) {
+            WorkerNeed::Now => None,
+            WorkerNeed::After(wait) => Some(Next::Sleep { seconds: wait.as_secs() + 1 }),
+            WorkerNeed::OnceDecided => Some(Next::Park),
+            WorkerNeed::Never => Some(Next::End { status: report.status }),
         })
     }
 
-    async fn claim_and_drive(&self, cache: &Path) -> Result<(), Cut> {
-        let Self { post, checkout, id, .. } = self;
-        self.tether.has_pushed(self.replica.lock().await.base.clone());
-        away::assign(checkout, id, &post.name)?.map_or(Ok(()), |ending| Err(Cut::Ending(ending)))?;
-        if matches!(self.tether.halt().now_or_never(), Some(Halt::Leave)) || !self.push_at_rest().await? {
-            return Err(Cut::Fenced);
+    async fn claim_and_drive(&self, cache: &Path) -> Result<(), Aborted> {
+        let Self { worker, checkout, id, .. } = self;
+        self.link.has_pushed(self.replica.lock().await.base.clone());
+        without_process::assign(checkout, id, &worker.name)?
+            .map_or(Ok(()), |ending| Err(Aborted::Ending(ending)))?;
+        if matches!(self.link.halt().now_or_never(), Some(Halt::Leave)) || !self.push_at_rest().await? {
+            return Err(Aborted::Fenced);
         }
         self.say("taken");
         if let Some(head) = journal::start(&checkout.run_dir(id))?.and_then(|start| start.head) {
@@ -201,53 +211,54 @@ impl Segment<'_> {
             self.say(&format!("it goes on without the branches of `origin`: {error}"));
         }
         let report = store::journaled(checkout, id)?;
-        luggage::unpack(checkout, &report, true)?;
+        portable_files::unpack(checkout, &report, true)?;
         if let Some(commit) = &report.commit {
             checkout.advance_branch(id, commit).await?;
         }
         let resuming = runner::resume(
             checkout.clone(),
             id.clone(),
-            Resumption { is_retry: true, ..Resumption::default() },
+            ResumeRequest { is_retry: true, ..ResumeRequest::default() },
         );
         let runner = tokio::select! {
-            runner = resuming => runner.map_err(|it| Cut::Ending(Ending::new(Reason::WorkerRefused, format!("worker {}: {it}", post.name))))?,
-            halt = self.tether.halt() => return halt.ending().map_or(Ok(()), |ending| Err(Cut::Ending(ending))),
-            () = post.drain.cancelled() => return Ok(()),
+            runner = resuming => runner.map_err(|it| Aborted::Ending(Ending::new(Reason::WorkerRefused, format!("worker {}: {it}", worker.name))))?,
+            halt = self.link.halt() => return halt.ending().map_or(Ok(()), |ending| Err(Aborted::Ending(ending))),
+            () = worker.drain.cancelled() => return Ok(()),
         };
 
-        let (keeper, checkpoints) = Keeper::new(post.interval, post.drain.clone());
+        let (checkpointer, checkpoints) = Checkpointer::new(worker.interval, worker.drain.clone());
         let (mut observer, is_cut) = (|_: runner::Update<'_>| {}, CancellationToken::new());
-        let halt = async { is_cut.run_until_cancelled(self.tether.halt()).await.unwrap_or(Halt::Leave) };
-        let kept = self.keep(checkpoints).inspect(|_| is_cut.cancel());
-        tokio::join!(runner.kept_by(keeper).drive(&mut observer, halt), kept).1?;
+        let halt = async { is_cut.run_until_cancelled(self.link.halt()).await.unwrap_or(Halt::Leave) };
+        let kept = self.push_checkpoints(checkpoints).inspect(|_| is_cut.cancel());
+        tokio::join!(runner.with_checkpointer(checkpointer).drive(&mut observer, halt), kept).1?;
         match self.replica.lock().await.is_ahead() {
-            true => {
-                Err(Refusal::obstacle("its last checkpoint could not be taken", "see to the worker's disk")
-                    .into())
-            }
+            true => Err(RequestError::obstacle(
+                "its last checkpoint could not be taken",
+                "see to the worker's disk",
+            )
+            .into()),
             false => Ok(()),
         }
     }
 
-    async fn push_at_rest(&self) -> Result<bool, Refusal> {
+    async fn push_at_rest(&self) -> Result<bool, RequestError> {
         let mut replica = self.replica.lock().await;
         let has_landed = replica.push(None).await?;
-        has_landed.then(|| self.tether.has_pushed(replica.base.clone()));
+        has_landed.then(|| self.link.has_pushed(replica.base.clone()));
         Ok(has_landed)
     }
 
     /// Drops all that has not been pushed.
-    async fn end(&self, ending: &Ending) -> Result<bool, Refusal> {
-        let pushed = self.tether.pushed();
+    async fn end(&self, ending: &Ending) -> Result<bool, RequestError> {
+        let pushed = self.link.pushed();
         let mut replica = self.replica.lock().await;
         replica.base = None;
         replica.stand_on(pushed).await?;
         drop(replica);
-        away::end(&self.checkout, &self.id, ending.clone()).await?;
+        without_process::end(&self.checkout, &self.id, ending.clone()).await?;
         let has_landed = self.push_at_rest().await?;
         if has_landed {
-            away::tell_of_end(&self.checkout, &self.id).await?;
+            without_process::tell_of_end(&self.checkout, &self.id).await?;
         }
         Ok(has_landed)
     }

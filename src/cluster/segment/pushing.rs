@@ -7,11 +7,12 @@ use futures_util::FutureExt;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep};
 
-use super::{Cut, Segment};
+use super::{Aborted, Segment};
 use crate::cluster::replica::Draft;
 use crate::engine::{Ending, Reason};
+use crate::error::RequestError;
 use crate::facts::Commit;
-use crate::runner::{Checkpoint, Refusal};
+use crate::runner::Checkpoint;
 use crate::secrets::Secrets;
 use crate::{text, workspace};
 
@@ -24,7 +25,7 @@ const DRAIN_PATIENCE: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_secs(2);
 
 /// A draft on its way.
-struct Parcel {
+struct PendingPush {
     draft: Draft,
     secrets: Arc<Secrets>,
     published: Option<Commit>,
@@ -33,7 +34,10 @@ struct Parcel {
 
 impl Segment<'_> {
     /// Returns once the run has let go of its keeper and all is pushed, or once no more can be.
-    pub(super) async fn keep(&self, checkpoints: mpsc::Receiver<Checkpoint>) -> Result<(), Cut> {
+    pub(super) async fn push_checkpoints(
+        &self,
+        checkpoints: mpsc::Receiver<Checkpoint>,
+    ) -> Result<(), Aborted> {
         let (parcels, waiting) = mpsc::unbounded_channel();
         let both = async { tokio::try_join!(self.draft_each(checkpoints, parcels), self.push_each(waiting)) };
         tokio::select! {
@@ -44,8 +48,8 @@ impl Segment<'_> {
 
     async fn take_requests(&self) {
         loop {
-            self.tether.bell.notified().await;
-            let take = async || -> Result<(), Refusal> {
+            self.link.new_requests.notified().await;
+            let take = async || -> Result<(), RequestError> {
                 self.remote.fetch(std::slice::from_ref(&self.id)).await?;
                 let (_, requests) = self.checkout.fetched(&self.id).await?;
                 self.replica.lock().await.take(requests)
@@ -59,33 +63,33 @@ impl Segment<'_> {
     async fn draft_each(
         &self,
         mut checkpoints: mpsc::Receiver<Checkpoint>,
-        parcels: mpsc::UnboundedSender<Parcel>,
-    ) -> Result<(), Cut> {
+        parcels: mpsc::UnboundedSender<PendingPush>,
+    ) -> Result<(), Aborted> {
         while let Some(Checkpoint { trees, published, secrets, is_urgent, taken }) = checkpoints.recv().await
         {
             let draft = self.replica.lock().await.draft(trees, published.clone()).await?;
             let mut waiter = Some(taken);
             waiter.take_if(|_| !is_urgent).map(|taken| taken.send(()));
-            let _ = parcels.send(Parcel { draft, secrets, published, waiter });
+            let _ = parcels.send(PendingPush { draft, secrets, published, waiter });
         }
         Ok(())
     }
 
-    async fn push_each(&self, mut parcels: mpsc::UnboundedReceiver<Parcel>) -> Result<(), Cut> {
+    async fn push_each(&self, mut parcels: mpsc::UnboundedReceiver<PendingPush>) -> Result<(), Aborted> {
         let (mut batch, mut on_branch) = (Vec::new(), None);
         while parcels.recv_many(&mut batch, usize::MAX).await > 0 {
             let taken = Vec::from_iter(batch.iter().flat_map(|parcel| parcel.draft.taken.clone()));
-            let Parcel { draft: Draft { state, .. }, secrets, published, .. } = &batch[batch.len() - 1];
+            let PendingPush { draft: Draft { state, .. }, secrets, published, .. } = &batch[batch.len() - 1];
             self.require_no_credential(state, secrets).await?;
-            let must_go = self.post.drain.cancelled().then(|()| sleep(DRAIN_PATIENCE));
+            let must_go = self.worker.drain.cancelled().then(|()| sleep(DRAIN_PATIENCE));
             tokio::select! {
                 pushed = self.push_patiently(state, &taken) => pushed?,
-                () = must_go => return Err(Refusal::obstacle("its last work could not be pushed", "it is done again").into()),
+                () = must_go => return Err(RequestError::obstacle("its last work could not be pushed", "it is done again").into()),
             }
             if *published != on_branch && self.push_branch(published.as_ref()).await {
                 on_branch.clone_from(published);
             }
-            self.tether.has_pushed(Some(state.clone()));
+            self.link.has_pushed(Some(state.clone()));
             for waiter in batch.drain(..).filter_map(|parcel| parcel.waiter) {
                 let _ = waiter.send(());
             }
@@ -93,26 +97,26 @@ impl Segment<'_> {
         Ok(())
     }
 
-    async fn push_patiently(&self, state: &Commit, taken: &[String]) -> Result<(), Cut> {
-        let (after, began, mut refused_since) = (self.tether.pushed(), Instant::now(), None);
+    async fn push_patiently(&self, state: &Commit, taken: &[String]) -> Result<(), Aborted> {
+        let (after, began, mut refused_since) = (self.link.pushed(), Instant::now(), None);
         loop {
             let error = match self.remote.push_state(&self.id, (Some(&after), state), taken).await {
-                Ok(has_landed) => return has_landed.then_some(()).ok_or(Cut::Fenced),
+                Ok(has_landed) => return has_landed.then_some(()).ok_or(Aborted::Fenced),
                 Err(error) => error,
             };
             refused_since = matches!(error, workspace::Error::Refused(_))
                 .then(|| refused_since.unwrap_or_else(Instant::now));
             if refused_since.is_some_and(|since| since.elapsed() > REFUSAL_PATIENCE) {
-                return Err(Cut::Ending(Ending::new(
+                return Err(Aborted::Ending(Ending::new(
                     Reason::Harness,
                     format!("its last work is dropped: {error}"),
                 )));
             } else if began.elapsed() > PUSH_PATIENCE {
                 return Err(error.into());
-            } else if self.tether.news.borrow().trouble.is_none() {
+            } else if self.link.heartbeat.borrow().trouble.is_none() {
                 let trouble = text::one_line(&format!("trying again: {error}"), 600);
                 self.say(&trouble);
-                self.tether.news.send_modify(|news| news.trouble = Some(trouble));
+                self.link.heartbeat.send_modify(|heartbeat| heartbeat.trouble = Some(trouble));
             }
             sleep(RETRY).await;
         }
@@ -129,15 +133,15 @@ impl Segment<'_> {
     }
 
     /// All else is redacted, but a tree can't be.
-    async fn require_no_credential(&self, state: &Commit, secrets: &Secrets) -> Result<(), Cut> {
-        for (path, bytes) in self.checkout.files_new_in(state, &self.tether.pushed()).await? {
+    async fn require_no_credential(&self, state: &Commit, secrets: &Secrets) -> Result<(), Aborted> {
+        for (path, bytes) in self.checkout.files_new_in(state, &self.link.pushed()).await? {
             if let Some(name) = secrets.credential_in(&bytes.unwrap_or_default()) {
                 let path =
                     path.strip_prefix("trees/").and_then(|it| it.split_once('/')).map_or(&*path, |it| it.1);
                 let detail = format!(
                     "the work has the value of {name} in {path}, so it was not pushed, and is dropped"
                 );
-                return Err(Cut::Ending(Ending::new(Reason::Harness, secrets.redact(&detail))));
+                return Err(Aborted::Ending(Ending::new(Reason::Harness, secrets.redact(&detail))));
             }
         }
         Ok(())

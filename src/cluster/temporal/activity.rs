@@ -15,31 +15,37 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::workflow::AutopilotRun;
-use crate::cluster::segment::{self, News, Next, Post, Tether};
+use crate::cluster::segment::{self, ActivityLink, Heartbeat, Next, WorkerSettings};
 use crate::facts::RunId;
-use crate::{runner, text};
+use crate::system::block_on;
+use crate::text;
 
-pub struct Segments(pub Arc<Post>);
+pub struct Segments(pub Arc<WorkerSettings>);
 
 #[activities]
 impl Segments {
     #[activity]
     pub async fn segment(self: Arc<Self>, ctx: ActivityContext, id: RunId) -> Result<Next, ActivityError> {
-        let (post, name) = (Arc::clone(&self.0), id.clone());
-        let ((renewal, lease), (news, heard)) =
-            (watch::channel(Instant::now()), watch::channel(News::default()));
-        let (cancelled, bell) = (CancellationToken::new(), Arc::new(Notify::new()));
-        let mut tether = Tether { lease, cancelled: cancelled.clone(), bell: Arc::clone(&bell), news };
+        let (worker, name) = (Arc::clone(&self.0), id.clone());
+        let ((renewal, lease), (heartbeat, heard)) =
+            (watch::channel(Instant::now()), watch::channel(Heartbeat::default()));
+        let (cancelled, new_requests) = (CancellationToken::new(), Arc::new(Notify::new()));
+        let mut link = ActivityLink {
+            lease,
+            cancelled: cancelled.clone(),
+            new_requests: Arc::clone(&new_requests),
+            heartbeat,
+        };
         let work = async {
-            if timeout(limit(&ctx), tether.lease.changed()).await.is_err() {
+            if timeout(limit(&ctx), link.lease.changed()).await.is_err() {
                 return Ok(Ok(Some(Next::Again)));
             }
-            tokio::task::spawn_blocking(move || runner::block_on(segment::segment(&post, id, tether))).await
+            tokio::task::spawn_blocking(move || block_on(segment::segment(&worker, id, link))).await
         };
         let outcome = tokio::select! {
             outcome = work => outcome?,
             never = beat(&ctx, renewal, heard, &cancelled) => match never {},
-            never = listen(&ctx, &bell) => match never {},
+            never = listen(&ctx, &new_requests) => match never {},
         };
         let (why, is_final) = match outcome {
             Ok(Some(_)) if cancelled.is_cancelled() => return Err(ActivityError::cancelled()),
@@ -64,15 +70,15 @@ fn limit(ctx: &ActivityContext) -> Duration {
 async fn beat(
     ctx: &ActivityContext,
     lease: watch::Sender<Instant>,
-    mut heard: watch::Receiver<News>,
+    mut heard: watch::Receiver<Heartbeat>,
     cancelled: &CancellationToken,
 ) -> std::convert::Infallible {
     let token = ActivityIdentifier::from_task_token(ctx.info().task_token.clone().into());
     let (handle, pause) = (ctx.client().get_async_activity_handle(token), limit(ctx) / 5);
     loop {
-        let (sent, news) = (Instant::now(), heard.borrow_and_update().clone());
-        let _ = ctx.record_heartbeat(news.clone()).await;
-        match timeout(pause * 2, handle.heartbeat(Some(news), Default::default())).await {
+        let (sent, heartbeat) = (Instant::now(), heard.borrow_and_update().clone());
+        let _ = ctx.record_heartbeat(heartbeat.clone()).await;
+        match timeout(pause * 2, handle.heartbeat(Some(heartbeat), Default::default())).await {
             Ok(Ok(answer)) => {
                 // The last fifth is for the agent to end in.
                 lease.send_replace(sent + pause * 4);
@@ -90,13 +96,14 @@ async fn beat(
 }
 
 /// A signal does not reach an activity, but it shows in the workflow's history.
-async fn listen(ctx: &ActivityContext, bell: &Notify) -> std::convert::Infallible {
+async fn listen(ctx: &ActivityContext, new_requests: &Notify) -> std::convert::Infallible {
     loop {
         if let Some(handle) = ctx.workflow_handle::<AutopilotRun>() {
             let mut history =
                 handle.fetch_history(WorkflowFetchHistoryOptions::builder().wait_new_event(true).build());
             while let Some(Ok(event)) = history.next().await {
-                (event.event_type() == EventType::WorkflowExecutionSignaled).then(|| bell.notify_one());
+                (event.event_type() == EventType::WorkflowExecutionSignaled)
+                    .then(|| new_requests.notify_one());
             }
         }
         sleep(Duration::from_secs(1)).await;

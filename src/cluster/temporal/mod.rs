@@ -20,10 +20,10 @@ use tokio::time::timeout;
 
 pub use self::worker::work;
 use self::workflow::AutopilotRun;
-use super::segment::News;
-use super::{Cluster, Pulse};
+use super::Cluster;
+use super::segment::Heartbeat;
+use crate::error::RequestError;
 use crate::facts::RunId;
-use crate::runner::Refusal;
 use crate::text;
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(15);
@@ -44,20 +44,20 @@ fn root_cause(error: &(dyn Error + 'static)) -> String {
 async fn answer<T, E: Error + 'static>(
     address: &str,
     call: impl Future<Output = Result<T, E>>,
-) -> Result<T, Refusal> {
+) -> Result<T, RequestError> {
     let why = match timeout(ANSWER_LIMIT, call).await {
         Ok(Ok(answer)) => return Ok(answer),
         Ok(Err(error)) => root_cause(&error),
         Err(_) => format!("no answer within {}", text::duration(ANSWER_LIMIT)),
     };
-    let cure =
+    let advice =
         "see that it is up, and that the address, the namespace and the TEMPORAL_* variables are right";
-    Err(Refusal::obstacle(format!("Temporal at {address} can't be used: {why}"), cure))
+    Err(RequestError::obstacle(format!("Temporal at {address} can't be used: {why}"), advice))
 }
 
 impl Server {
-    pub async fn connect(cluster: &Cluster) -> Result<Self, Refusal> {
-        let wrong = |error| Refusal::Usage(format!("Temporal's configuration is wrong: {error}"));
+    pub async fn connect(cluster: &Cluster) -> Result<Self, RequestError> {
+        let wrong = |error| RequestError::Usage(format!("Temporal's configuration is wrong: {error}"));
         let mut profile =
             load_client_config_profile(LoadClientConfigProfileOptions::default(), None).map_err(wrong)?;
         profile.address = cluster.address.clone().or(profile.address);
@@ -82,7 +82,7 @@ impl Server {
     }
 
     /// Sees to it that a segment of the run begins after now, or that the one under way looks for requests.
-    pub async fn ring(&self, id: &RunId) -> Result<(), Refusal> {
+    pub async fn signal_workflow(&self, id: &RunId) -> Result<(), RequestError> {
         let name = self.cluster.workflow_id(id);
         let handle = self.client.get_workflow_handle::<AutopilotRun>(name.clone());
         let signal = async {
@@ -101,7 +101,7 @@ impl Server {
         if answer(&self.address, signal).await? { Ok(()) } else { answer(&self.address, start).await }
     }
 
-    pub async fn pulse(&self, id: &RunId) -> Result<Pulse, Refusal> {
+    pub async fn progress(&self, id: &RunId) -> Result<WorkflowProgress, RequestError> {
         let handle = self.client.get_workflow_handle::<AutopilotRun>(self.cluster.workflow_id(id));
         let describe = async {
             match handle.describe(Default::default()).await {
@@ -110,7 +110,10 @@ impl Server {
             }
         };
         let Some(described) = answer(&self.address, describe).await? else {
-            return Ok(Pulse { end: Some("Temporal does not know it".to_owned()), ..Pulse::default() });
+            return Ok(WorkflowProgress {
+                end: Some("Temporal does not know it".to_owned()),
+                ..WorkflowProgress::default()
+            });
         };
         let activity = described.raw().pending_activities.first();
         let details = activity.iter().flat_map(|it| &it.heartbeat_details).flat_map(|it| &it.payloads);
@@ -124,14 +127,38 @@ impl Server {
                     .map_or_else(|it| root_cause(&it), |_| "it has completed".into()),
             ),
         };
-        let news =
-            details.filter_map(|it| serde_json::from_slice::<News>(&it.data).ok()).next().unwrap_or_default();
+        let heartbeat = details
+            .filter_map(|it| serde_json::from_slice::<Heartbeat>(&it.data).ok())
+            .next()
+            .unwrap_or_default();
         let failure = activity.and_then(|it| Some(text::one_line(&it.last_failure.as_ref()?.message, 600)));
-        Ok(Pulse { beat: format!("{history} {:?}", news.state), trouble: news.trouble.or(failure), end })
+        Ok(WorkflowProgress {
+            beat: format!("{history} {:?}", heartbeat.state),
+            trouble: heartbeat.trouble.or(failure),
+            end,
+        })
     }
 }
 
 /// As Temporal's own tools name a process.
 fn identity() -> String {
     format!("{}@{}", std::process::id(), nix::unistd::gethostname().unwrap_or_default().to_string_lossy())
+}
+
+impl Cluster {
+    /// Run ids are unique only on one remote, and each remote has a queue of its own.
+    fn workflow_id(&self, id: &RunId) -> String {
+        format!("{}/{id}", self.task_queue)
+    }
+}
+
+/// What Temporal knows of a run.
+#[derive(Clone, Default, PartialEq)]
+pub struct WorkflowProgress {
+    /// It changes whenever the run's state may have.
+    pub beat: String,
+    /// Why its worker, or the last one, could not go on.
+    pub trouble: Option<String>,
+    /// How the workflow has ended, if it has.
+    pub end: Option<String>,
 }

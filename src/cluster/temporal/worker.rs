@@ -12,20 +12,26 @@ use super::activity::Segments;
 use super::workflow::{AutopilotRun, HEARTBEAT_TIMEOUT};
 use super::{Server, identity, root_cause};
 use crate::cluster::Worker;
-use crate::cluster::segment::{self, Post};
-use crate::process::Interrupts;
-use crate::runner::Refusal;
+use crate::cluster::segment::{self, WorkerSettings};
+use crate::disk::At;
+use crate::error::RequestError;
+use crate::process::{self, Interrupts};
+use crate::system::Doing;
+use crate::text;
 use crate::workspace::{self, Remote, Workspace};
-use crate::{process, text};
 
 /// Returns once it has drained.
 pub async fn work(
     Worker { cluster, origin, dir, slots, heartbeat_timeout, grace, say }: Worker,
-) -> Result<(), Refusal> {
-    let taken =
-        || Refusal::obstacle(format!("another worker has {}", dir.display()), "give each a --dir of its own");
-    let _only = workspace::try_hold(&dir.join("worker.lock"))?.ok_or_else(taken)?;
-    let dir = dir.canonicalize()?;
+) -> Result<(), RequestError> {
+    let taken = || {
+        RequestError::obstacle(
+            format!("another worker has {}", dir.display()),
+            "give each a --dir of its own",
+        )
+    };
+    let _only = workspace::try_lock_file(&dir.join("worker.lock"))?.ok_or_else(taken)?;
+    let dir = dir.canonicalize().at("open", &dir)?;
     // With these, an agent could steer every run of the cluster.
     let own = std::env::vars_os()
         .map(|(name, _)| name)
@@ -35,15 +41,19 @@ pub async fn work(
 
     let scratch = dir.join(segment::RUNS);
     segment::remove(&scratch).await;
-    let trial =
-        Workspace::hollow(&scratch.join("_trial"), &dir.join(segment::CACHE), &cluster.remote).await?;
+    let trial = Workspace::without_files_checked_out(
+        &scratch.join("_trial"),
+        &dir.join(segment::CACHE),
+        &cluster.remote,
+    )
+    .await?;
     Remote::new(&trial, &cluster.remote).states("_trial").await?;
     let server = Server::connect(&cluster).await?;
-    let mut interrupts = Interrupts::new()?;
+    let mut interrupts = Interrupts::new().doing("listen for signals")?;
 
     let drain = CancellationToken::new();
     let (remote, interval) = (cluster.remote.clone(), heartbeat_timeout / 6);
-    let post = Arc::new(Post {
+    let settings = Arc::new(WorkerSettings {
         name: identity(),
         dir,
         origin: origin.unwrap_or(remote.clone()),
@@ -55,7 +65,7 @@ pub async fn work(
     let failed = |error: &(dyn Error + 'static)| {
         let cause =
             format!("the worker can't go on with Temporal at {}: {}", server.address, root_cause(error));
-        Refusal::obstacle(cause, "see that the namespace is there, and that this worker may use it")
+        RequestError::obstacle(cause, "see that the namespace is there, and that this worker may use it")
     };
     let few = || FixedSizeSlotSupplier::new(10);
     let tuner = TunerHolder::builder()
@@ -66,7 +76,7 @@ pub async fn work(
     let options = WorkerOptions::new(cluster.task_queue.clone())
         .register_workflow::<AutopilotRun>()
         .map_err(|it| failed(&it))?
-        .register_activities(Segments(Arc::clone(&post)))
+        .register_activities(Segments(Arc::clone(&settings)))
         .tuner(tuner.build())
         // A workflow that is cached on a worker that has died takes ten seconds to be found elsewhere.
         .max_cached_workflows(0)
@@ -77,7 +87,7 @@ pub async fn work(
     let take_no_more = worker.shutdown_handle();
     say(&format!(
         "worker {} takes runs from task queue `{}`, with {}",
-        post.name,
+        settings.name,
         cluster.task_queue,
         text::count(slots, "slot")
     ));

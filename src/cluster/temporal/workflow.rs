@@ -60,6 +60,7 @@ impl AutopilotRun {
 
     /// Something has been pushed to the remote.
     #[signal]
+    // Its name is the signal's, which Temporal has stored.
     pub fn ring(&mut self, _ctx: &mut SyncWorkflowContext<Self>, _nothing: ()) {
         self.rings += 1;
     }

@@ -31,7 +31,7 @@ pub struct World {
     pub now: Timestamp,
     /// The most jobs that were going at once.
     pub busiest: usize,
-    going: BTreeSet<Job>,
+    running_jobs: BTreeSet<Job>,
     /// What each workspace really holds, and how many trees there have been.
     trees: BTreeMap<Option<NodeId>, Tree>,
     trees_made: u32,
@@ -78,7 +78,7 @@ impl World {
             records: Vec::new(),
             now: DateTime::UNIX_EPOCH,
             busiest: 0,
-            going: BTreeSet::new(),
+            running_jobs: BTreeSet::new(),
             dice: dice.into_iter(),
             last_die,
         }
@@ -106,7 +106,7 @@ impl World {
 
     fn work_on_the_tree(&mut self, node: NodeId) {
         if self.run.instance(node).writes() {
-            self.edit(self.run.home(node), 2);
+            self.edit(self.run.worktree_owner(node), 2);
         }
     }
 
@@ -140,7 +140,7 @@ impl World {
         pilot: Option<Pilot>,
         from: Option<NodeId>,
     ) {
-        (self.run, self.going) = (self.replayed(), BTreeSet::new());
+        (self.run, self.running_jobs) = (self.replayed(), BTreeSet::new());
         let give_up = self.run.failed_items(give_up).unwrap_or_default();
         let resume = Resume {
             granted,
@@ -160,20 +160,20 @@ impl World {
     pub fn play(&mut self) -> Ending {
         for _ in 0..MAX_STEPS {
             self.now += Duration::from_millis(1);
-            match self.run.next(self.now, &self.going) {
+            match self.run.next(self.now, &self.running_jobs) {
                 Next::End(ending) => {
-                    assert_eq!(self.going, BTreeSet::new(), "work that is under way gets to finish");
+                    assert_eq!(self.running_jobs, BTreeSet::new(), "work that is under way gets to finish");
                     assert_ne!(ending.reason, Some(crate::engine::Reason::Harness), "{}", ending.detail);
                     return ending;
                 }
                 Next::Record(scope, event) => self.commit(scope, event),
                 Next::Begin(jobs) => jobs.into_iter().for_each(|job| self.begin(job)),
-                Next::Wait(wake) if self.going.is_empty() => {
+                Next::Wait(wake) if self.running_jobs.is_empty() => {
                     self.now = wake.expect("a run with nothing to do has something to wait for")
                 }
                 Next::Wait(_) => {
-                    let place = usize::from(self.roll(16)) % self.going.len();
-                    self.finish(*self.going.iter().nth(place).unwrap());
+                    let place = usize::from(self.roll(16)) % self.running_jobs.len();
+                    self.finish(*self.running_jobs.iter().nth(place).unwrap());
                 }
             }
         }
@@ -185,9 +185,9 @@ impl World {
         let writes = job.node().is_none_or(|node| self.run.instance(node).writes());
         match job {
             Job::List(_) => None,
-            Job::Merge(node) => writes.then(|| (self.run.outer(node), true)),
-            Job::Cut(node) => Some((Some(node), true)),
-            _ => Some((job.node().and_then(|node| self.run.home(node)), writes)),
+            Job::Merge(node) => writes.then(|| (self.run.outer_worktree_owner(node), true)),
+            Job::MakeWorktree(node) => Some((Some(node), true)),
+            _ => Some((job.node().and_then(|node| self.run.worktree_owner(node)), writes)),
         }
     }
 
@@ -195,7 +195,7 @@ impl World {
         let session = |job| {
             if let Job::Turn(node) | Job::Compact(node) = job { self.run.session_key(node) } else { None }
         };
-        for &other in &self.going {
+        for &other in &self.running_jobs {
             let clash =
                 self.place_of(job).zip(self.place_of(other)).is_some_and(|(a, b)| a.0 == b.0 && (a.1 || b.1));
             assert!(!clash, "{job:?} and {other:?} share a tree");
@@ -204,8 +204,8 @@ impl World {
                 "{job:?} and {other:?} share a session"
             );
         }
-        assert!(self.going.insert(job), "{job:?} is begun twice");
-        self.busiest = self.busiest.max(self.going.len());
+        assert!(self.running_jobs.insert(job), "{job:?} is begun twice");
+        self.busiest = self.busiest.max(self.running_jobs.len());
         match job {
             Job::Turn(node) => {
                 assert_eq!(self.run.overage_fault(self.now), None, "no turn starts in paid overage");
@@ -234,7 +234,9 @@ impl World {
             }
             Job::Approval(node) => match self.roll(8) {
                 0 if self.dice.len() > 0 => Event::Rejected { note: String::new() },
-                _ if self.run.ask(node).unwrap().tree != *self.run.tree_of(self.run.outer(node)) => {
+                _ if self.run.ask(node).unwrap().tree
+                    != *self.run.tree_of(self.run.outer_worktree_owner(node)) =>
+                {
                     Event::ApprovalLapsed
                 }
                 1 => Event::ApprovalDeferred,
@@ -255,8 +257,8 @@ impl World {
                 self.work_on_the_tree(node);
                 Event::CommandEnded(Box::new(self.result("command", None)))
             }
-            Job::Cut(_) | Job::List(_) if self.roll(32) == 14 => Event::Unready(Box::default()),
-            Job::Cut(node) => {
+            Job::MakeWorktree(_) | Job::List(_) if self.roll(32) == 14 => Event::Unready(Box::default()),
+            Job::MakeWorktree(node) => {
                 let worktree = self.run.worktree(node).unwrap().clone();
                 if worktree.is_new() {
                     self.trees.insert(Some(node), worktree.tree);
@@ -268,7 +270,7 @@ impl World {
             }
             Job::Merge(node) => self.merge(node),
             Job::Checks(_) | Job::Recheck => self.checks(job.node()),
-            Job::Settle => {
+            Job::CloseSessions => {
                 self.edit(None, 8);
                 Event::Settled { tree: self.tree(), hidden: Vec::new() }
             }
@@ -278,12 +280,12 @@ impl World {
             self.edit(None, 2);
             return self.resume(false, None, None);
         }
-        self.going.remove(&job);
+        self.running_jobs.remove(&job);
         self.tell(job.node(), event);
     }
 
     fn merge(&mut self, node: NodeId) -> Event {
-        let outer = self.run.outer(node);
+        let outer = self.run.outer_worktree_owner(node);
         let (into, before, after) =
             (self.run.workspace_name(outer), self.trees[&outer].clone(), self.new_tree());
         if !self.run.instance(node).writes() {
@@ -350,7 +352,7 @@ impl World {
     }
 
     fn checks(&mut self, node: Option<NodeId>) -> Event {
-        let tree = self.trees[&node.and_then(|node| self.run.home(node))].clone();
+        let tree = self.trees[&node.and_then(|node| self.run.worktree_owner(node))].clone();
         let own = node.filter(|&node| !self.run.attempt(node).unwrap().is_merged);
         let mut due = Vec::new();
         due.extend(

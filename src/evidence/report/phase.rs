@@ -210,7 +210,7 @@ impl PhaseReport {
                 attempt.denials += u32::from(denial.is_some());
             }
             Event::ToolDenied { .. } => attempt.denials += 1,
-            Event::Cast { name, .. } => attempt.agent = Some(name.clone()),
+            Event::AgentNamed { name, .. } => attempt.agent = Some(name.clone()),
             Event::Faulted { .. } => attempt.faults += 1,
             Event::TurnEnded(end) => {
                 attempt.said = Some(text::clip(end.last_message.trim(), SAID_CHARACTERS))

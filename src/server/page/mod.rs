@@ -8,11 +8,11 @@ use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
-use super::Site;
+use super::ServerState;
 use super::api::{self, Call, Parameters, Problem};
 use crate::engine::Status;
 use crate::evidence::{self, Listing, WaitingCall};
-use crate::{runner, text, watch};
+use crate::{control, store, text, watch};
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const STYLE: &str = "text/css; charset=utf-8";
@@ -33,9 +33,9 @@ pub fn has(path: &str) -> bool {
     FILES.iter().any(|(own, ..)| *own == path)
 }
 
-pub fn router() -> Router<Arc<Site>> {
+pub fn router() -> Router<Arc<ServerState>> {
     let handler = async |State(site), parameters: Parameters| {
-        api::aside(async move || view(Call::new(site, parameters)).await.map(Json)).await
+        api::run_blocking(async move || view(Call::new(site, parameters)).await.map(Json)).await
     };
     // Outside `/api`, since it is the page's alone, and may change with it.
     FILES.iter().fold(Router::new().route("/view/{id}", get(handler)), |router, &(path, kind, text)| {
@@ -49,10 +49,10 @@ async fn view(call: Call) -> Result<Value, Problem> {
     let run = Listing::of(&report);
     report.count_up_to(chrono::Utc::now());
     let [outline, details] = evidence::html_parts(&report, &checkout.run_dir(&id))?;
-    let decided = runner::pending_decision(checkout, &report);
+    let decided = store::pending_decision(checkout, &report);
     let approval = match report.waiting_approval.as_ref().filter(|_| decided.is_none()) {
         Some(ask) => {
-            let shown = runner::under_review(checkout, &report, ask, REVIEWED_LINES).await?;
+            let shown = control::under_review(checkout, &report, ask, REVIEWED_LINES).await?;
             json!({ "number": ask.number, "phase": ask.phase, "shown": text::printable(&shown) })
         }
         None => Value::Null,

@@ -8,7 +8,7 @@ use super::Compiler;
 use crate::backend::{Backend, Driver};
 use crate::facts::Prices;
 use crate::text;
-use crate::workflow::kit::Toolset;
+use crate::workflow::tool_settings::Toolset;
 use crate::workflow::{AgentSettings, SettingSource, Template, WORKER, syntax};
 
 /// The CLI refuses a smaller window.
@@ -163,7 +163,7 @@ impl Compiler<'_> {
     }
 
     fn toolset(&mut self, name: &Spanned<String>) -> Toolset {
-        let toolsets = &self.nesting.kit.toolsets;
+        let toolsets = &self.nesting.tool_settings.toolsets;
         let (found, hint) = (
             toolsets.get(name.get_ref()).cloned(),
             text::suggest(name.get_ref(), toolsets.keys().map(String::as_str)),

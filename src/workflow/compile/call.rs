@@ -83,7 +83,7 @@ impl Compiler<'_> {
         let nesting = Nesting {
             stack,
             agent,
-            kit: self.nesting.kit.clone(),
+            tool_settings: self.nesting.tool_settings.clone(),
             has_item: self.sample.item.is_some(),
             is_built_in: workflow::built_in(named.get_ref()).is_some(),
         };

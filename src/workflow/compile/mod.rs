@@ -4,10 +4,10 @@ mod agent;
 mod call;
 mod check;
 mod flow;
-mod kit;
 mod phase;
 #[cfg(test)]
 mod tests;
+mod tool_settings;
 mod work;
 
 use std::collections::BTreeMap;
@@ -23,8 +23,8 @@ use super::flow::MAX_PATTERN_BYTES;
 use super::task::nowhere;
 use super::template::Setting;
 use super::{
-    AgentSettings, DefaultDenial, EvidenceCommit, Input, Kit, Limits, Overage, Phase, Policy, Source,
-    Template, Transcript, Values, Workflow, input_variable, output_variable, settings, syntax,
+    AgentSettings, DefaultDenial, EvidenceCommit, Input, Limits, Overage, Phase, Policy, Source, Template,
+    ToolSettings, Transcript, Values, Workflow, input_variable, output_variable, settings, syntax,
 };
 use crate::document::{Diagnostic, Diagnostics, Document, Period, Reading};
 use crate::text;
@@ -62,7 +62,7 @@ struct Nesting {
     stack: Vec<PathBuf>,
     agent: AgentSettings,
     /// Its own is added to this.
-    kit: Kit,
+    tool_settings: ToolSettings,
     has_item: bool,
     is_built_in: bool,
 }
@@ -95,7 +95,7 @@ impl Workflow {
         let nesting = Nesting {
             stack: vec![own.into()],
             agent: agent::defaults(),
-            kit: Kit::default(),
+            tool_settings: ToolSettings::default(),
             has_item: false,
             is_built_in: source.is_built_in,
         };
@@ -136,7 +136,7 @@ fn compile(document: Document, nesting: Nesting, shared: &mut Shared) -> Option<
     let mut compiler =
         Compiler { document: settings_document, nesting, shared, whole, inputs: BTreeMap::new(), sample };
     compiler.declare_inputs(&file.inputs);
-    compiler.declare_kit(&file);
+    compiler.declare_tools(&file);
     // Codex lets a tool run whose hook has not answered in a quarter of an hour.
     if let Some(long) = file.limits.ask_timeout.as_ref().filter(|it| it.get_ref().0 > 10 * MINUTE) {
         compiler.fault(long.span(), "an agent does not wait that long for a permission", "at most \"10m\"");
@@ -163,7 +163,7 @@ fn compile(document: Document, nesting: Nesting, shared: &mut Shared) -> Option<
         transcript: file.evidence.transcript,
         host: file.host,
         notify: file.notify,
-        kit: compiler.nesting.kit,
+        tool_settings: compiler.nesting.tool_settings,
         worktree: file.worktree,
         setup,
         phases,

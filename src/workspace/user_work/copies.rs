@@ -48,7 +48,7 @@ impl Copies {
         if self.dir.0.as_os_str().is_empty() {
             let name = format!("{run}-{:.8}", uuid::Uuid::new_v4().to_string());
             // A rehearsal's copy and a worker's repository are thrown away, and these go with them.
-            let is_throwaway = workspace.is_hollow || workspace.checkout != workspace.original;
+            let is_throwaway = workspace.has_no_files || workspace.checkout != workspace.original;
             let home = if is_throwaway {
                 workspace.worktrees.with_extension("saved")
             } else {

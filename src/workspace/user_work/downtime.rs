@@ -21,7 +21,7 @@ pub struct Downtime {
     pub committed: BTreeSet<PathBuf>,
     /// When the run's last process ended, if that is known.
     pub since: Option<SystemTime>,
-    last_look: Option<SystemTime>,
+    final_verification_job: Option<SystemTime>,
 }
 
 impl UserWork {
@@ -30,7 +30,7 @@ impl UserWork {
     pub async fn downtime(&mut self, start: Option<&Commit>) -> Result<Downtime, Error> {
         let (workspace, head_now) = (&self.workspace, self.workspace.head().await);
         let time_of = |name| self.file(name).metadata().and_then(|found| found.modified()).ok();
-        let (since, last_look) = (time_of(LAST_ACTIVITY_FILE), time_of(LAST_LOOK_FILE));
+        let (since, final_verification_job) = (time_of(LAST_ACTIVITY_FILE), time_of(LAST_LOOK_FILE));
         if self.state.tree.is_none() {
             let is_here = async |commit: &Commit| workspace.commit_named(&commit.0).await;
             let commit = match start {
@@ -53,7 +53,7 @@ impl UserWork {
         let mut committed = workspace.paths_between(&head_then, &head_now).await?;
         committed.extend(self.state.committed.iter().map(|path| path.0.clone()));
         let has_run_moved_head = self.state.has_moved_head;
-        Ok(Downtime { head_then, head_now, has_run_moved_head, committed, since, last_look })
+        Ok(Downtime { head_then, head_now, has_run_moved_head, committed, since, final_verification_job })
     }
 
     /// For a worktree that has just been made again. Its HEAD and the times of its files say nothing about anybody.
@@ -109,7 +109,7 @@ impl UserWork {
     /// Notes [`Self::tree_left`] while the times of the files still tell it. They go with a worktree that is removed.
     pub async fn note_tree_left(&mut self, downtime: &Downtime, known: &Tree) -> Result<(), Error> {
         let left = self.tree_left(downtime, known, &self.workspace.snapshot().await?).await?;
-        self.workspace.keep(&self.run, &format!("_resume/{left}"), &left).await?;
+        self.workspace.save_tree_ref(&self.run, &format!("_resume/{left}"), &left).await?;
         self.state.left = Some(left);
         self.store()
     }
@@ -122,13 +122,14 @@ impl UserWork {
         if let Some(left) = &self.state.left {
             return Ok(left.clone());
         }
-        let (Some(since), Some(last_look)) = (downtime.since, downtime.last_look) else {
+        let (Some(since), Some(final_verification_job)) = (downtime.since, downtime.final_verification_job)
+        else {
             return Ok(now.clone());
         };
         let is_users = |path: &Path| {
             let stamp = Stamp::of(&self.workspace.root.join(path));
             match downtime.committed.contains(path) {
-                true => stamp.is_none_or(|stamp| stamp.is_after(last_look)),
+                true => stamp.is_none_or(|stamp| stamp.is_after(final_verification_job)),
                 false => stamp.is_some_and(|stamp| stamp.is_after(since)),
             }
         };

@@ -91,7 +91,7 @@ pub async fn find(
         match (letters, &head.commit) {
             _ if is_reproducible_evidence(workspace, path) => {}
             (b"!!", _) => found.add_ignored(root, path),
-            (b"??", _) if is_cache(root, path) || by_products.holds(path) => {}
+            (b"??", _) if is_cache(root, path) || by_products.contains(path) => {}
             (b"??", _)
                 if root.join(path).join(".git").exists()
                     || left_out.contains(path)

@@ -86,7 +86,7 @@ impl UserWork {
             let command =
                 ["commit-tree", "--no-gpg-sign", "-m", &message, &tree.0].into_iter().chain(parents);
             let pin = workspace.git.as_autopilot().line(command).await?;
-            workspace.keep_object(&self.run, PINNED_COMMITS, &pin).await?;
+            workspace.save_object_ref(&self.run, PINNED_COMMITS, &pin).await?;
         }
         state.pinned = commits;
         Ok(())
@@ -139,7 +139,7 @@ impl UserWork {
                     ));
                     now.insert(name.clone(), tip);
                 } else {
-                    self.workspace.keep_object_for_good(&self.run, &tip).await?;
+                    self.workspace.save_object_ref_for_good(&self.run, &tip).await?;
                     notices.push(format!(
                         "`{short}` no longer holds the commits that it had; to get them back: git branch {short}-before {tip:.10}"
                     ));

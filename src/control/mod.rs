@@ -1,0 +1,19 @@
+//! What other commands do to a run that they do not drive.
+
+mod approval;
+mod attach;
+mod clean;
+mod export;
+mod prune_evidence;
+mod rehearsal_script;
+mod steering;
+mod undo;
+
+pub use self::approval::{ApprovalTarget, decide, under_review};
+pub use self::attach::Attachment;
+pub use self::clean::{CleanOptions, Step, clean};
+pub use self::export::{export, import};
+pub use self::prune_evidence::{Pruned, prune_evidence};
+pub use self::rehearsal_script::rehearsal_of;
+pub use self::steering::{label, send, stop};
+pub use self::undo::{Target, Undone, undo};

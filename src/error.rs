@@ -1,0 +1,101 @@
+//! The two ways in which autopilot itself says no. A phase that fails is neither of them; it is an event.
+
+use std::io;
+
+use crate::disk::DiskError;
+use crate::document::Diagnostics;
+use crate::facts::Obstacle;
+use crate::system::SystemError;
+use crate::{database, journal, verify, workspace};
+
+/// Why a request, such as to start, resume or undo a run, has been refused. Nothing has been changed or spent.
+#[derive(Debug, thiserror::Error)]
+pub enum RequestError {
+    #[error("{0}")]
+    Usage(String),
+    /// A workflow or another file of the user's has mistakes in it.
+    #[error(transparent)]
+    InvalidFile(#[from] Diagnostics),
+    #[error("{}", .0.iter().map(Obstacle::to_string).collect::<Vec<_>>().join("\n"))]
+    Obstacles(Vec<Obstacle>),
+    #[error(transparent)]
+    Lock(#[from] workspace::LockError),
+    #[error(transparent)]
+    Harness(HarnessError),
+}
+
+impl RequestError {
+    pub fn obstacle(cause: impl Into<String>, advice: impl Into<String>) -> Self {
+        Self::Obstacles(vec![Obstacle::new(cause, advice)])
+    }
+
+    pub fn unreadable(name: impl std::fmt::Display, error: &io::Error) -> Self {
+        Self::Usage(format!("cannot read {name}: {error}"))
+    }
+
+    /// Keeps the cause, for a caller who knows better what to do about it.
+    #[cfg(feature = "temporal")]
+    pub fn with_advice(self, advice: String) -> Self {
+        Self::obstacle(self.cause(), advice)
+    }
+
+    pub fn cause(&self) -> String {
+        Obstacle::from_message(&self.to_string()).cause
+    }
+}
+
+impl<T: Into<HarnessError>> From<T> for RequestError {
+    fn from(error: T) -> Self {
+        Self::Harness(error.into())
+    }
+}
+
+/// Why the harness can't go on: the disk, git or the operating system has failed it.
+#[derive(Debug, thiserror::Error)]
+pub enum HarnessError {
+    #[error(transparent)]
+    Disk(#[from] DiskError),
+    #[error(transparent)]
+    Journal(#[from] journal::Error),
+    #[error(transparent)]
+    Workspace(#[from] workspace::Error),
+    #[error(transparent)]
+    System(#[from] SystemError),
+    #[error(transparent)]
+    Database(#[from] database::Error),
+    #[error("a template cannot be rendered: {0}")]
+    Template(#[from] minijinja::Error),
+    #[error("the disk is full")]
+    DiskFull,
+    /// An event could not be journaled. The reason has been dealt with where that happened.
+    #[error("the journal cannot be written")]
+    Unrecorded,
+}
+
+impl From<verify::Error> for HarnessError {
+    fn from(error: verify::Error) -> Self {
+        match error {
+            verify::Error::Disk(error) => error.into(),
+            verify::Error::Workspace(error) => error.into(),
+            verify::Error::System(error) => error.into(),
+            verify::Error::Template(error) => error.into(),
+        }
+    }
+}
+
+impl HarnessError {
+    pub fn is_disk_full(&self) -> bool {
+        match self {
+            Self::Disk(error)
+            | Self::Journal(journal::Error::Disk(error))
+            | Self::Workspace(workspace::Error::Disk(error)) => error.is_full(),
+            Self::DiskFull => true,
+            Self::Journal(_)
+            | Self::Workspace(_)
+            | Self::System(_)
+            | Self::Database(_)
+            | Self::Template(_)
+            | Self::Unrecorded => false,
+        }
+    }
+}

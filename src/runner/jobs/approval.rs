@@ -1,0 +1,103 @@
+//! Waits for a person to decide on a phase or on a tool call, at the terminal or with `approve` and `reject`.
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
+
+use super::context::{JobContext, Message};
+use crate::engine::{Ask, Decision, Event, NodeId, Run};
+use crate::error::HarnessError;
+use crate::facts::{Call, Tree};
+use crate::runner::approval_preview::{first_lines, to_be_seen};
+use crate::runner::context::RunContext;
+use crate::store::decisions::{arrival, call_file, in_inbox, inbox_file};
+use crate::text;
+use crate::workspace::Workspace;
+
+/// With nobody at the terminal for this long, the run parks, and holds no process any more.
+const ANSWER_LIMIT: Duration = Duration::from_secs(600);
+const SHOWN_LINES: usize = 60;
+
+/// Puts a tool call to a person, at the terminal or anywhere else. Gives the reason if it may not run.
+pub async fn permission(
+    job: &JobContext,
+    call: Call,
+    detail: String,
+) -> Result<Option<String>, HarnessError> {
+    let (what, limit) = (
+        format!("the agent asks to use {} {}", call.tool, text::unmasked(&detail)),
+        job.context.workflow.limits.ask_timeout,
+    );
+    let number = job.record(Event::PermissionAsked { call: call.clone(), detail }).await?.seq;
+    let ((reply, replied), file) = (oneshot::channel(), call_file(&job.context.run_dir(), number));
+    job.send(Message::Question { what, reply });
+    let decision = tokio::select! {
+        left = arrival(&file) => left,
+        Ok(yes) = replied => if yes { Decision::Approve } else { Decision::Reject { note: String::new() } },
+        () = job.stop.cancelled() => return Ok(Some("the run is stopping; try again if it goes on".to_owned())),
+        () = sleep(limit) => {
+            return Ok(Some(format!("it needs permission, and nobody gave it within {}", text::duration(limit))));
+        }
+    };
+    let _ = fs::remove_file(file);
+    match decision {
+        Decision::Approve => job.record(Event::PermissionGiven { call }).await.map(|_| None),
+        Decision::Reject { note } if note.is_empty() => Ok(Some("a person said no".to_owned())),
+        Decision::Reject { note } => Ok(Some(format!("a person said no: {note}"))),
+    }
+}
+
+pub fn wait(
+    job: JobContext,
+    run: &Run,
+    node: NodeId,
+) -> impl Future<Output = Result<Option<Event>, HarnessError>> + use<> {
+    let ask = run.ask(node).cloned().expect("the engine waits only for what it has asked");
+    let (workspace, start) =
+        (job.context.workspace_of(run, run.outer_worktree_owner(node)), run.base().tree.clone());
+    let dirs = run.needed(node).map(|need| job.context.phase_dir(run.instance(need))).collect();
+    let last_seen = run.tree_of(run.outer_worktree_owner(node)).clone();
+    answer(job, PendingApproval { ask, last_seen, workspace, start, dirs })
+}
+
+struct PendingApproval {
+    ask: Ask,
+    /// The tree as the run last saw it.
+    last_seen: Tree,
+    workspace: Workspace,
+    /// The tree that the run started on.
+    start: Tree,
+    /// Those of the phases that it needs.
+    dirs: Vec<PathBuf>,
+}
+
+async fn answer(job: JobContext, asking: PendingApproval) -> Result<Option<Event>, HarnessError> {
+    let PendingApproval { ask, workspace, .. } = &asking;
+    let context = &job.context;
+    let file = inbox_file(&context.run_dir(), ask);
+    let mut decision = in_inbox(&file);
+    if ask.has_lapsed(&asking.last_seen, decision.as_ref()) {
+        return Ok(Some(Event::ApprovalLapsed));
+    } else if decision.is_none() {
+        let (reply, replied) = oneshot::channel();
+        job.send(Message::Question { what: question(context, &asking).await?, reply });
+        decision = tokio::select! {
+            () = job.stop.cancelled() => return Ok(None),
+            left = arrival(&file) => Some(left),
+            typed = timeout(ANSWER_LIMIT, replied) => matches!(typed, Ok(Ok(true))).then_some(Decision::Approve),
+        };
+    }
+    Ok(Some(ask.answer(decision, &workspace.snapshot().await?)))
+}
+
+async fn question(
+    context: &RunContext,
+    PendingApproval { ask, start, dirs, .. }: &PendingApproval,
+) -> Result<String, HarnessError> {
+    let shown = to_be_seen(&context.workspace, start, ask, dirs).await?;
+    let shown = first_lines(&context.secrets.redact(&shown), SHOWN_LINES);
+    Ok(format!("phase `{}` needs your approval; no parks the run\n{shown}", ask.phase))
+}

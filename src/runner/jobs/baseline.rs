@@ -1,0 +1,40 @@
+//! Runs the final checks only to learn which tests there are: once before any agent has run, and again whenever the run's
+//! base has moved.
+
+use super::context::JobContext;
+use super::results::unless_stopped;
+use crate::checks::Checked;
+use crate::engine::{BaselineResult, Event};
+use crate::error::HarnessError;
+use crate::facts::Tree;
+use crate::verify;
+
+pub async fn record(job: JobContext, moved_base: Option<Tree>) -> Result<Option<Event>, HarnessError> {
+    let Some((all, tree)) = unless_stopped(run_checks(&job, moved_base).await)? else { return Ok(None) };
+    let mut results = Vec::new();
+    for checked in all {
+        let tests = checked.tests.as_ref();
+        results.push(BaselineResult {
+            check: checked.result.name.clone(),
+            command: checked.result.command.clone().unwrap_or_default(),
+            summary: tests.map_or_else(|| "its output names no tests".to_owned(), |tests| tests.summary()),
+            gap: checked.gap_as_baseline(),
+            tests: tests.map(|tests| job.context.store_tests(tests)).transpose()?,
+        });
+    }
+    Ok(Some(Event::BaselineEnded { results, tree }))
+}
+
+async fn run_checks(
+    job: &JobContext,
+    moved_base: Option<Tree>,
+) -> Result<(Vec<Checked>, Tree), HarnessError> {
+    let context = &job.context;
+    let now = context.workspace.snapshot().await?;
+    if let Some(base) = moved_base.filter(|base| *base != now) {
+        return Ok((verify::record_baseline_in_copy(context, &now, &base, job).await?, base));
+    }
+    let (checked, tree) = verify::record_baseline(context, &now, job).await?;
+    context.workspace.save_tree_ref(&context.parameters.run_id, "_baseline", &tree).await?;
+    Ok((checked, tree))
+}

@@ -1,0 +1,225 @@
+//! The jobs that judge a tree: an attempt's checks, with the final checks that go along, and the last look.
+
+use std::collections::BTreeMap;
+
+use super::context::JobContext;
+use super::read_only::ReadOnlyGuard;
+use super::results::{unless_stopped, with_log};
+use super::sessions::Sessions;
+use crate::checks::Tests;
+use crate::engine::{self, Base, BaselineResult, CheckPlan, CheckScope, Event, Run};
+use crate::environment::PhaseContext;
+use crate::error::HarnessError;
+use crate::facts::{CheckResult, Digest, Tree};
+use crate::runner::context::RunContext;
+use crate::system::Doing;
+use crate::verify::{self, Baseline, Comparing, OnChange, PlannedCheck};
+use crate::workflow::Instance;
+use crate::{evidence, store, text};
+
+const HIDDEN_NAMED: usize = 50;
+
+/// The engine's plan for the checks, with the phases and the working tree that it is about.
+#[derive(Clone)]
+pub struct Plan {
+    pub due: CheckPlan,
+    pub read_only: ReadOnlyGuard,
+    /// The phase whose own checks run. `None` if only final checks do.
+    own: Option<PhaseContext>,
+    checks: Vec<PlannedCheck>,
+}
+
+impl Plan {
+    pub fn new(job: &JobContext, run: &Run) -> Result<Self, minijinja::Error> {
+        let (due, read_only) = (run.check_plan(job.node), ReadOnlyGuard::of(job, run, job.node));
+        // A final check that goes along runs in this tree, wherever its own phase has worked.
+        let context_of = |node| {
+            job.context
+                .phase_context(run, node)
+                .map(|phase| PhaseContext { workspace: read_only.workspace.clone(), ..phase })
+        };
+        let own = due.own.map(context_of).transpose()?;
+        let mut checks = Vec::from_iter(own.iter().flat_map(PlannedCheck::all_of));
+        for (owner, passed_on) in due.carried.iter().cloned() {
+            checks.extend(PlannedCheck::carried_from(&context_of(owner)?, passed_on));
+        }
+        Ok(Self { due, read_only, own, checks })
+    }
+}
+
+/// Judges the tree as it is. The results hold for the tree that the event names, and for no other.
+pub async fn run(job: JobContext, plan: Plan) -> Result<Option<Event>, HarnessError> {
+    let (context, workspace) = (&job.context, &plan.read_only.workspace);
+    workspace.link_evidence(&context.parameters.run_id, &context.evidence_dir())?;
+    let (before, mut was_put_back) = plan.read_only.restore_forbidden_changes(&job, None).await?;
+    let (mut results, mut tree) = (Vec::new(), before.clone());
+    if plan.due.scope != CheckScope::Nothing {
+        let Some(judged) = unless_stopped(judge(&job, &plan, tree).await)? else { return Ok(None) };
+        (results, tree) = judged;
+    }
+    // The checks have run the agent's code, which may have written to a read-only path.
+    let needs_another_look = was_put_back || tree != before || plan.read_only.trees.frozen.is_some();
+    if needs_another_look && results.iter().any(|result| result.output.is_some()) {
+        (tree, was_put_back) = plan.read_only.restore_forbidden_changes(&job, Some(tree)).await?;
+        for result in results.iter_mut().filter(|result| was_put_back && result.output.is_some()) {
+            result.fail_if_passed("the checks changed a read-only path, so they did not run on this tree");
+        }
+    }
+    let has_final_checks = plan.own.as_ref().is_some_and(|own| own.instance.final_checks().next().is_some())
+        || results.iter().any(|result| result.carried_from.is_some());
+    let keep_tree = async {
+        Ok::<_, HarnessError>(
+            workspace.save_tree_ref(&context.parameters.run_id, &plan.due.tree_name, &tree).await?,
+        )
+    };
+    let find_hidden = async {
+        let Some(start) = plan.due.start.as_ref().filter(|_| has_final_checks) else { return Ok(false) };
+        Ok(!hidden(context, start, &tree).await?.is_empty())
+    };
+    let save_files_and_diff = async {
+        let Some((own, base)) = plan.own.as_ref().zip(plan.read_only.trees.base.as_ref()) else {
+            return Ok(Default::default());
+        };
+        let patch = workspace.diff(base, &tree, &["--patch", "--find-renames"]).await?;
+        let diff = (!patch.is_empty()).then(|| context.store(&patch)).transpose()?;
+        Ok((save_files(&job, &own.instance).await?, diff))
+    };
+    let ((), saw_hidden, (files, diff)) = tokio::try_join!(keep_tree, find_hidden, save_files_and_diff)?;
+    let checked = engine::Checked { results, tree, is_recheck: plan.own.is_none(), files, diff, saw_hidden };
+    Ok(Some(Event::ChecksEnded(Box::new(checked))))
+}
+
+/// What the checks would say now, for the agent's `check` tool. It decides nothing.
+pub async fn preview(job: JobContext, plan: Plan) -> Result<Option<Vec<CheckResult>>, HarnessError> {
+    let tree = plan.read_only.workspace.snapshot().await?;
+    Ok(unless_stopped(judge(&job, &plan, tree).await)?.map(|(results, _)| results))
+}
+
+/// The results of the workflow's checks and of autopilot's own, and the tree that they are for.
+async fn judge(job: &JobContext, plan: &Plan, tree: Tree) -> Result<(Vec<CheckResult>, Tree), HarnessError> {
+    let (due, workspace) = (&plan.due, &plan.read_only.workspace);
+    let observed = match plan.own.as_ref().filter(|_| due.scope == CheckScope::All) {
+        Some(own) => verify::check_observations(own, &due.observations, &tree, due.was_interrupted).await?,
+        None => Vec::new(),
+    };
+    let (mut results, tree) = run_declared_checks(job, plan, &tree).await?;
+    results.extend(observed);
+    if plan.read_only.trees.frozen.is_none() {
+        let Base { head, tree: before } = &due.before_the_work;
+        results.extend(
+            verify::check_new_files(&job.context, workspace, head.as_ref(), before, &tree, job).await?,
+        );
+    }
+    if let Some(conflicts) = &due.conflicts {
+        let (result, untouched) =
+            verify::check_conflicts(workspace, conflicts, &tree, due.accepts_untouched_conflicts).await?;
+        if result.passed && !untouched.is_empty() {
+            let paths = text::some_of(&untouched, 10);
+            let text = format!("these conflicted, and one side was kept as the merge left it: {paths}");
+            job.record(Event::Warned { text }).await?;
+        }
+        results.push(result);
+    }
+    Ok((results, tree))
+}
+
+async fn run_declared_checks(
+    job: &JobContext,
+    plan: &Plan,
+    tree: &Tree,
+) -> Result<(Vec<CheckResult>, Tree), HarnessError> {
+    let (context, ReadOnlyGuard { workspace, trees }) = (&job.context, &plan.read_only);
+    let runs_commands = plan.checks.iter().any(|planned| planned.check().as_run().is_some());
+    let baselines = if runs_commands { baselines(context, &plan.due)? } else { Vec::new() };
+    let (guard, is_reader) = (context.guard(workspace), trees.frozen.is_some());
+    let request = verify::Request {
+        checks: &plan.checks,
+        workspace,
+        tree,
+        comparing: Comparing::WithRecorded(&baselines),
+        // In a tree that may not change, a change is put back and not checked once more.
+        on_change: if is_reader { OnChange::Report } else { OnChange::RunAgain },
+        is_protected: &|path| trees.base.is_some() && guard.protection(path).is_some(),
+        denials: &plan.due.denials,
+    };
+    let _beside_other_readers = if is_reader { Some(context.shared_checks.read().await) } else { None };
+    let verdict = verify::run_checks(context, &request, job).await?;
+    let mut results = Vec::new();
+    for (planned, mut checked) in verdict.checks {
+        // Tests that had to fail are noted, or else the cheapest way from red to green would be to delete them.
+        let is_red = checked.result.passed && planned.check().as_run().is_some_and(|run| run.fails);
+        if let Some(tests) = checked.tests.as_ref().filter(|_| is_red) {
+            checked.result.pinned = Some(context.store_tests(tests)?);
+        }
+        results.push(with_log(context, checked)?);
+    }
+    Ok((results, verdict.tree))
+}
+
+/// The watch has a base if what an agent left running could have changed the tree since the last checks.
+pub async fn close_sessions(
+    job: JobContext,
+    sessions: Sessions,
+    start: Tree,
+    read_only: ReadOnlyGuard,
+) -> Result<Option<Event>, HarnessError> {
+    sessions.close().await;
+    let (tree, _) = read_only.restore_forbidden_changes(&job, None).await?;
+    Ok(Some(Event::Settled { hidden: hidden(&job.context, &start, &tree).await?, tree }))
+}
+
+/// An attempt that is stopped half way leaves no read-only path changed, and no secret in its files.
+pub async fn clean_up_unchecked_attempt(
+    job: JobContext,
+    instance: Instance,
+    read_only: ReadOnlyGuard,
+) -> Result<Option<Event>, HarnessError> {
+    read_only.restore_forbidden_changes(&job, None).await?;
+    save_files(&job, &instance).await.map(|_| None)
+}
+
+async fn hidden(context: &RunContext, start: &Tree, tree: &Tree) -> Result<Vec<String>, HarnessError> {
+    let rules = store::ignore_rules(&context.run_dir());
+    let mut hidden = context.workspace.hidden(Some((&rules, start)), tree).await?;
+    hidden.truncate(HIDDEN_NAMED);
+    Ok(hidden)
+}
+
+fn baselines(context: &RunContext, plan: &CheckPlan) -> Result<Vec<Baseline>, HarnessError> {
+    let read = |digest| {
+        Ok::<Tests, HarnessError>(
+            serde_json::from_slice(&context.blobs().get(digest)?)
+                .doing("read the run's stored list of tests")?,
+        )
+    };
+    let mut baselines: Vec<Baseline> = Vec::new();
+    for (BaselineResult { command, tests, .. }, tree) in &plan.baselines {
+        let Some(mut tests) = tests.as_ref().map(read).transpose()? else { continue };
+        // The baseline comes first. A later list may hold tests that commits from outside have since removed from it.
+        if let Some(present) = baselines.iter().find(|baseline| baseline.command == *command) {
+            for earlier in plan
+                .earlier_baselines
+                .iter()
+                .filter(|it| it.command == *command)
+                .filter_map(|it| it.tests.as_ref())
+            {
+                tests.drop_removed(&read(earlier)?, &present.tests);
+            }
+        }
+        baselines.push(Baseline { command: command.clone(), tests, tree: tree.clone() });
+    }
+    Ok(baselines)
+}
+
+async fn save_files(job: &JobContext, instance: &Instance) -> Result<BTreeMap<String, Digest>, HarnessError> {
+    let context = &job.context;
+    let saved = evidence::save_files(&context.phase_dir(instance), &context.blobs(), &context.secrets)?;
+    if !saved.left_out.is_empty() {
+        let text = format!(
+            "too much to save, so neither redacted nor restorable: {}",
+            text::some_of(&saved.left_out, 5)
+        );
+        job.record(Event::Warned { text }).await?;
+    }
+    Ok(saved.files)
+}

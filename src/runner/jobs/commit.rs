@@ -1,0 +1,191 @@
+//! Commits the work to the run's branch as its user would: through the repository's hooks, and signed if they sign.
+
+use std::fs;
+use std::path::Path;
+
+use super::context::JobContext;
+use super::handover;
+use super::read_only::ReadOnlyGuard;
+use super::results::{unless_stopped, with_log};
+use crate::checks::{Checked, CommandCheck};
+use crate::disk::{self, At};
+use crate::engine::{Base, Event, GIT_HOOKS};
+use crate::error::HarnessError;
+use crate::evidence::{self, Description, Evidence, Report};
+use crate::facts::{ReadOnlyTrees, Tree};
+use crate::runner::context::RunContext;
+use crate::system::Doing;
+use crate::workflow::Check;
+use crate::workspace::{self, AFTER_COMMIT, BEFORE_COMMIT, HookRepository};
+use crate::{journal, text};
+
+/// Commits `tree` with its evidence as it stands, unless a hook refuses that.
+pub async fn publish(
+    job: JobContext,
+    base: Base,
+    tree: Tree,
+    verified: bool,
+) -> Result<Option<Event>, HarnessError> {
+    let (context, workspace) = (&job.context, &job.context.workspace);
+    let id = &context.parameters.run_id;
+    let start = match &base.head {
+        Some(head) => workspace.commit_named(&head.0).await,
+        None => None,
+    };
+    if let Some(head) = base.head.as_ref().filter(|_| start.is_none()) {
+        let text = format!(
+            "commit {head:.10}, which the run started on, is not in this repository, so its branch has no history; to \
+             take the work: autopilot diff {id} | git apply"
+        );
+        job.record(Event::Warned { text }).await?;
+    }
+    let users_tips = job.user_work.lock().await.users_other_tips();
+    let parents = workspace.parents(id, start.as_ref(), &users_tips).await?;
+    let staged = workspace.with_evidence_of(&tree, &parents).await?;
+    // What came with a newer base is not the run's change.
+    let before = match &parents.newer_base {
+        Some(commit) => workspace.tree_of(commit).await?,
+        None => base.tree,
+    };
+    let handover = handover::describe(context, &before, &tree).await?;
+
+    let mut report = report_without_secrets(context)?;
+    report.hand_over(&handover);
+    let description = Description::of(&report);
+    let mut message = description.commit_message(&report, verified);
+    let mut hooks = None;
+    if workspace.has_commit_hooks().await? {
+        let repository = workspace.hook_repository(id, &parents, &staged, &message).await?;
+        let Some(answer) = unless_stopped(ask_hooks(&job, &repository, &tree, &staged).await)? else {
+            return Ok(None);
+        };
+        match answer {
+            HooksAnswer::Accepted => message = with_trailers_of(&message, repository.message().await?, &tree),
+            HooksAnswer::Refused(event) => return Ok(Some(event)),
+        }
+        hooks = Some(repository);
+    }
+
+    job.record(Event::Sealed { handover: Box::new(handover), verified }).await?;
+    let evidence = write_sealed_evidence(context, &description, verified)?;
+    let commit = workspace.publish(id, &parents, &staged, evidence.path(), &message).await?;
+    if let Some(repository) = hooks {
+        repository.move_to(&commit).await?;
+        // As for git itself, what this hook says makes no difference.
+        unless_stopped(run_hooks(context, &repository, AFTER_COMMIT).await)?;
+    }
+    Ok(Some(Event::Published { branch: workspace::branch_of(id), commit }))
+}
+
+fn report_without_secrets(context: &RunContext) -> Result<Report, HarnessError> {
+    let mut report = None;
+    journal::read_without(&context.secrets, &context.run_dir(), |record| Report::fold(&mut report, &record))?;
+    report.ok_or(HarnessError::Unrecorded)
+}
+
+enum HooksAnswer {
+    Accepted,
+    /// They have failed, or changed what is to be committed. The event sends the work back.
+    Refused(Event),
+}
+
+async fn ask_hooks(
+    job: &JobContext,
+    repository: &HookRepository,
+    tree: &Tree,
+    staged: &Tree,
+) -> Result<HooksAnswer, HarnessError> {
+    let (context, workspace) = (&job.context, &job.context.workspace);
+    job.record(Event::CheckStarted { name: GIT_HOOKS.to_owned() }).await?;
+    let checked = run_hooks(context, repository, BEFORE_COMMIT).await;
+    job.restore_user_work().await?;
+    let (after, changes) = workspace.snapshot_after_checks(tree, false, |_| false).await?;
+    let mut checked = checked?;
+    job.warn_of_refused(&checked.refused).await?;
+    if !checked.result.passed {
+        explain_failure(&mut checked, context, &repository.message().await?);
+    }
+
+    let mut changed = workspace.without_evidence(repository.restaged_paths(staged).await?);
+    changed.extend(changes.into_iter().map(|change| change.path));
+    changed.sort();
+    changed.dedup();
+    if !changed.is_empty() {
+        let paths = text::some_paths(&changed, 10);
+        let summary = match checked.result.passed {
+            true => format!("they have changed {paths}"),
+            false => format!("{}; they have changed {paths}", checked.result.summary),
+        };
+        checked.result = checked.result.failing(summary, &format!("{paths} {after}"));
+    } else if checked.result.passed {
+        return Ok(HooksAnswer::Accepted);
+    }
+    // The agent can't run them in just this way.
+    checked.result.command = None;
+    let read_only = ReadOnlyGuard {
+        workspace: workspace.clone(),
+        trees: ReadOnlyTrees { base: Some(tree.clone()), frozen: None },
+    };
+    let (tree, _) = read_only.restore_forbidden_changes(job, Some(after)).await?;
+    Ok(HooksAnswer::Refused(Event::CommitRefused { result: Box::new(with_log(context, checked)?), tree }))
+}
+
+fn explain_failure(Checked { result, output, .. }: &mut Checked, context: &RunContext, message: &str) {
+    // The `pre-commit` program prints a line for each hook, and the last line may be of one that passed.
+    let failed = pattern!(r"(?m)^(.*?)\.{3,}Failed$").captures_iter(output.as_deref().unwrap_or_default());
+    let names = Vec::from_iter(failed.map(|found| format!("`{}`", &found[1])));
+    if !names.is_empty() {
+        result.summary = format!("{} failed", text::some_of(&names, 3));
+    }
+    if result.exit_code == Some(127) && context.workspace.root() != context.workspace.checkout() {
+        result.summary += "; the run's worktree may lack the project's dependencies, which the workflow's `setup` can install";
+    }
+    result.tail += &format!("\n\nThe commit's message was:\n\n{}", text::clip(message, 2000));
+}
+
+/// They are confined as checks are, since the agent may have edited them.
+async fn run_hooks(
+    context: &RunContext,
+    repository: &HookRepository,
+    line: &str,
+) -> Result<Checked, HarnessError> {
+    let mut checker = context.checker(&context.phase_contexts(None)?[0]);
+    checker.project = context.workspace.root().to_owned();
+    checker.variables.extend(repository.variables());
+    // Hooks that npm has installed in the checkout need its programs, which a new worktree does not have.
+    let programs = context.workspace.checkout_project().join("node_modules/.bin");
+    let path = format!("{}:{}", std::env::var("PATH").unwrap_or_default(), programs.display());
+    checker.variables.push(("PATH".to_owned(), path));
+    Ok(checker
+        .command(&CommandCheck::plain(GIT_HOOKS, line, Check::USUAL_TIMEOUT))
+        .await
+        .doing("run the git hooks")?)
+}
+
+/// The `edited` message, which must still name the tree.
+fn with_trailers_of(original: &str, edited: String, tree: &Tree) -> String {
+    let trailers = original.rsplit("\n\n").next().filter(|_| !edited.contains(&tree.0));
+    trailers.map_or(edited.clone(), |trailers| format!("{}\n\n{trailers}", edited.trim_end()))
+}
+
+/// Writes the record as it is at the seal, and the pull request's body. Gives a directory of what is to be committed.
+fn write_sealed_evidence(
+    context: &RunContext,
+    description: &Description,
+    verified: bool,
+) -> Result<tempfile::TempDir, HarnessError> {
+    let (run_dir, sealed) = (context.run_dir(), context.sealed_dir());
+    let mut report = report_without_secrets(context)?;
+    report.seal(verified);
+    let _ = fs::remove_dir_all(&sealed);
+    Evidence::write(&sealed, &run_dir)?.finish_for_publishing(&report)?;
+    evidence::redact_files(&sealed, &context.secrets)?;
+    let rules = context.workflow.rules(&report.run_id.0, &report.goal, &report.inputs)?;
+    let body = evidence::pull_request_body(&report, description, &rules);
+    disk::replace(&context.pull_request_file(), &*context.secrets.redact(&body))?;
+
+    let (for_commit, project): (_, &Path) =
+        (tempfile::tempdir_in(&run_dir).at("write", &run_dir)?, context.workspace.project());
+    evidence::write_for_commit(&sealed, for_commit.path(), project, report.evidence_commit)?;
+    Ok(for_commit)
+}

@@ -1,0 +1,201 @@
+//! The words that go to the agent: a phase's prompt, and the little that autopilot has to add to it.
+
+use crate::agent::Prompt;
+use crate::backend::{Backend, Capability};
+use crate::checks::observed;
+use crate::engine::{Failure, Feedback, GIT_HOOKS, NodeId, Run};
+use crate::environment::PhaseContext;
+use crate::facts::CheckResult;
+use crate::rehearsal::PromptMarker;
+use crate::runner::context::RunContext;
+use crate::text;
+use crate::workflow::{self, Template};
+
+const GO_ON: &str = "This attempt was cut off, through no fault of the work. Look at how things stand, and go on from there; \
+                     don't redo what is done.";
+const ONLY_READ: &str = "Change no file of the working tree in this phase, by any tool or command.";
+const CONFINED: &str = "You can write only in this working tree, temporary directories and caches. If a write elsewhere is \
+ refused, only the user can allow it, by adding the path to `policy.writable`.";
+const RESOLVE: &str = "Your working tree now holds both, merged. Between markers, the first side is what others have merged, and the \
+ second is yours. A binary or deleted file has no markers, and only one side. Make the files serve both.";
+const MEND_COMMIT: &str = "Mend the cause, and leave the hooks as they are. If they have changed files, see that those changes are \
+ right, and keep them. If they object to the commit's message, end your answer with a better one between <commit_message> and \
+ </commit_message>. Leave your changes uncommitted.";
+const WRITE_VERDICT: &str =
+    "End your answer with one line: `VERDICT: PASS`, `VERDICT: FAIL` or `VERDICT: BLOCKED`.";
+const LOST: &str =
+    "You are taking over a run whose earlier conversation is lost. Its work so far is in the working tree.";
+const MOVED: &str =
+    "You are joining a run whose latest turns you have not seen. Its work so far is in the working tree.";
+/// What an agent without tools starts the line with that holds its outputs.
+pub const OUTPUTS_LINE: &str = "OUTPUTS:";
+
+/// The name of the slash command that a prompt is. A value that happens to begin with a slash makes none.
+pub fn command_name<'a>(template: &Template, rendered: &'a str) -> Option<&'a str> {
+    let name = rendered.split_whitespace().next()?.strip_prefix('/')?;
+    (template.as_written().starts_with('/') && !name.is_empty() && !name.contains('/')).then_some(name)
+}
+
+pub fn prompt(
+    context: &RunContext,
+    run: &Run,
+    id: NodeId,
+    phase: &PhaseContext,
+    written: &workflow::Prompt,
+) -> Result<Prompt, minijinja::Error> {
+    let conversation = run.conversation(id);
+    let (mut parts, mut command) = (Vec::new(), None);
+    if conversation.is_some_and(|conversation| conversation.needs_briefing) {
+        parts.push(briefing(LOST, context, run, id, phase));
+    } else if let Some(words) = run.unseen_last_message(id) {
+        parts.push(briefing(MOVED, context, run, id, phase));
+        parts.extend(
+            (!words.is_empty())
+                .then(|| format!("The last turn ended with:\n<last_message>\n{words}\n</last_message>")),
+        );
+    }
+    let (driver, tool) = (&written.agent.driver, |name| written.agent.driver.profile().tool_name(name));
+    let has_seen_phase = conversation.is_some_and(|conversation| conversation.seen.contains(&id));
+    if !has_seen_phase || run.feedback(id).is_empty() {
+        // Only Claude Code lets a conversation change its system prompt.
+        let own = context
+            .agents
+            .settings(&phase.instance, &written.agent)
+            .append_system_prompt
+            .filter(|_| driver.backend != Backend::Claude);
+        parts.extend(own.map(|text| format!("<instructions for=\"this phase\">\n{text}\n</instructions>")));
+        let text = phase.render(&written.template)?;
+        match command_name(&written.template, &text) {
+            Some(_) => command = Some(text),
+            None => parts.push(text),
+        }
+    }
+    parts.extend(run.feedback(id).iter().map(|feedback| retry(run, id, feedback)));
+    parts.extend((!phase.instance.writes()).then(|| ONLY_READ.to_owned()));
+    // The other agents are told when it happens.
+    let is_told_ahead =
+        matches!(driver.backend, Backend::Acp | Backend::Command) && context.workflow.policy.confine;
+    parts.extend(is_told_ahead.then(|| CONFINED.to_owned()));
+    // Nobody knows how much of an earlier prompt the session kept, so it has all been said again.
+    if run.attempt(id).is_some_and(|attempt| attempt.turns > 0) {
+        parts.push(GO_ON.to_owned());
+    }
+    parts.extend(run.note(id).map(|note| format!("A note from the person who resumed this run:\n{note}")));
+    for observed_checks in phase.observed_checks()? {
+        let command = observed::example(&observed_checks.pattern);
+        parts.push(format!(
+            "After your last edit, run `{command}` yourself, in a call of its own with no pipe or redirection. A pass \
+             counts only if that is seen to exit 0."
+        ));
+    }
+    if !phase.definition().outputs.is_empty() {
+        let schemas = serde_json::json!(phase.definition().outputs.0);
+        let how = match driver.has(Capability::Tools) {
+            true => format!("call {}", tool("outputs")),
+            false => format!("write one line of `{OUTPUTS_LINE} ` and a JSON object"),
+        };
+        parts.push(format!(
+            "Before you end, {how} with a value for each of these, by its JSON Schema: {schemas}"
+        ));
+    }
+    parts.extend(written.verdict.then(|| match driver.has(Capability::Tools) {
+        true => format!("End by calling {} with `pass`, `fail` or `blocked`.", tool("verdict")),
+        false => WRITE_VERDICT.to_owned(),
+    }));
+    parts.push(
+        PromptMarker {
+            run_id: context.parameters.run_id.to_string(),
+            phase: run.path(id).clone(),
+            attempt: run.attempt_number(id),
+        }
+        .to_string(),
+    );
+    Ok(Prompt { text: parts.join("\n\n"), command })
+}
+
+pub fn messages_from_user(texts: &[String]) -> Option<String> {
+    let heading = "A message from the person who is watching this run:";
+    (!texts.is_empty())
+        .then(|| Vec::from_iter(texts.iter().map(|text| format!("{heading}\n{text}"))).join("\n\n"))
+}
+
+/// What the agent is told in the middle of a turn: autopilot's own notices, and messages from a person.
+pub fn interjection(notices: &[String], messages: &[String]) -> Option<String> {
+    let notices = notices.iter().map(|notice| format!("From autopilot: {notice}."));
+    let parts: Vec<String> = notices.chain(messages_from_user(messages)).collect();
+    (!parts.is_empty()).then(|| parts.join("\n\n"))
+}
+
+/// For a conversation that lacks what has happened so far.
+fn briefing(opening: &str, context: &RunContext, run: &Run, id: NodeId, phase: &PhaseContext) -> String {
+    let mut lines = vec![opening.to_owned()];
+    if !phase.values.goal.is_empty() {
+        lines.push(format!("<goal>\n{}\n</goal>", phase.values.goal));
+    }
+    for instance in run.passed_around(id).into_iter().map(|node| run.instance(node)) {
+        let entries = context.phase_dir(instance).read_dir().into_iter().flatten().flatten();
+        let mut files: Vec<String> =
+            entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        files.sort();
+        let dir = workflow::phase_dir(&context.parameters.run_id.0, &instance.path.dir());
+        let left = if files.is_empty() {
+            String::new()
+        } else {
+            format!(" It left {} in {dir}/.", text::some_of(&files, 10))
+        };
+        lines.push(format!("Phase `{}` has passed.{left}", instance.path));
+    }
+    lines.join("\n")
+}
+
+fn retry(run: &Run, id: NodeId, Feedback { from, failure }: &Feedback) -> String {
+    let (instance, attempt) = (run.instance(id), run.attempt_number(id));
+    let (cause, task) = match from {
+        _ if failure.is_conflict => {
+            ("The work has passed its checks, but it does not merge".to_owned(), RESOLVE)
+        }
+        Some(from) if *from != instance.path => {
+            (format!("Phase `{from}` failed, and has sent the work back"), "Mend the cause.")
+        }
+        Some(_) if instance.phase().on_fail.is_some() && instance.item.is_none() => {
+            ("Its last attempt failed".to_owned(), "Judge afresh.")
+        }
+        Some(_) => {
+            ("Its last attempt failed".to_owned(), "Mend the cause, not the check, and finish the phase.")
+        }
+        None if failure.checks.iter().any(|check| check.name == GIT_HOOKS) => {
+            ("The work has passed, but the repository's git hooks refuse its commit".to_owned(), MEND_COMMIT)
+        }
+        None => ("The final checks fail on the tree as it is now".to_owned(), "Mend the cause."),
+    };
+    format!(
+        "This is attempt {attempt} of phase `{}`. {cause}:\n\n{}\n\n{task}",
+        instance.path,
+        what_failed(failure)
+    )
+}
+
+fn what_failed(Failure { problems, findings, checks, .. }: &Failure) -> String {
+    let said = problems.iter().chain(findings).map(|line| format!("- {}", text::clip(line, 4000)));
+    said.chain(checks.iter().map(check)).collect::<Vec<_>>().join("\n")
+}
+
+/// A check's result in words for the agent.
+pub fn check(result: &CheckResult) -> String {
+    let CheckResult { name, carried_from, passed, summary, command, failing_tests, tail, .. } = result;
+    let owner =
+        carried_from.as_ref().map(|phase| format!(" (final, from phase `{phase}`)")).unwrap_or_default();
+    let mut lines =
+        vec![format!("- Check `{name}`{owner} {}: {summary}", if *passed { "passed" } else { "failed" })];
+    lines.extend(command.as_ref().filter(|_| !passed).map(|command| format!("  Command: {command}")));
+    if !failing_tests.is_empty() && !passed {
+        lines.push(format!("  Failing tests: {}", text::some_of(failing_tests, 20)));
+    }
+    if !result.lost_tests.is_empty() {
+        lines.push("  Bring them back. A test counts as renamed if its name is all that changes where it is declared.".to_owned());
+    }
+    if !tail.is_empty() {
+        lines.push(format!("<end_of_output>\n{tail}\n</end_of_output>"));
+    }
+    lines.join("\n")
+}

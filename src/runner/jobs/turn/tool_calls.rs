@@ -1,0 +1,393 @@
+//! A turn's tool calls: decides on each, and journals it.
+//!
+//! An answer is given only after its event is in the journal. If that fails there is none, and the tool does not run.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use futures_util::future::LocalBoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use serde_json::Value;
+
+use super::serving::Server;
+use crate::agent::{Answer, Options, Ticket, ToolResult, ToolStep, ToolUse, account_tool_denial};
+use crate::backend::{Backend, Capability};
+use crate::checks::observed;
+use crate::confine::{self, Confinement};
+use crate::engine::Event;
+use crate::environment::{ObservedCheck, PhaseContext};
+use crate::error::HarnessError;
+use crate::facts::{Action, Observation, ObservedOutcome};
+use crate::policy::{Guard, ToolAllowlist};
+use crate::runner::jobs::checks::Plan;
+use crate::runner::jobs::context::JobContext;
+use crate::runner::jobs::{approval, prompt};
+use crate::shell::{self, GitActions, Proof};
+use crate::text;
+use crate::tools::{self, ToolCall, ToolOutcome};
+use crate::workflow::{AgentSettings, EVIDENCE_DIR, Instance, KNOWLEDGE, Permissions};
+use crate::workspace::Workspace;
+
+const DETAIL_CHARACTERS: usize = 500;
+
+type Answered = Result<(Ticket, Answer), HarnessError>;
+
+pub struct ToolCalls {
+    job: JobContext,
+    instance: Instance,
+    settings: AgentSettings,
+    guard: Guard,
+    /// Of the main agent, and of each kind of subagent, that has only some tools.
+    allowlists: BTreeMap<Option<String>, ToolAllowlist>,
+    /// What needs no permission, for an agent that does not know `allowed_tools` itself.
+    permitted: Option<ToolAllowlist>,
+    server: Server,
+    observed_checks: Vec<ObservedCheck>,
+    plan: Plan,
+    holds_policy: bool,
+    /// A call that the policy denies, made unasked by an agent that was relied on to ask. It fails the attempt.
+    pub breach: Option<String>,
+    /// What the agent is to be told before its next request.
+    pub notices: Vec<String>,
+    /// What holds the agent's commands, unless its own sandbox does.
+    confinement: Option<Confinement>,
+    /// Answers that are on their way. The turn goes on meanwhile.
+    pub pending: FuturesUnordered<LocalBoxFuture<'static, Answered>>,
+}
+
+impl ToolCalls {
+    pub fn new(
+        job: JobContext,
+        phase: &PhaseContext,
+        options: &Options,
+        plan: Plan,
+    ) -> Result<Self, minijinja::Error> {
+        let (guard, observed_checks) = (job.context.agent_guard(phase, options), phase.observed_checks()?);
+        // A server that the workflow declares for the phase is meant for whichever agent runs it.
+        let servers = options.settings.mcp_servers.keys().map(|name| format!("mcp__{name}"));
+        let own =
+            options.settings.tools.clone().map(|tools| (None, tools.into_iter().chain(servers).collect()));
+        let theirs =
+            job.context.agents.limits(&phase.instance).into_iter().map(|(name, tools)| (Some(name), tools));
+        let backend = options.settings.driver.backend;
+        let allowlist =
+            if backend == Backend::Codex { ToolAllowlist::reading_by_shell } else { ToolAllowlist::new };
+        let readers = ["Read", "Grep", "Glob"].map(String::from);
+        Ok(Self {
+            permitted: (backend != Backend::Claude)
+                .then(|| allowlist([&options.settings.allowed_tools[..], &readers].concat())),
+            allowlists: own.into_iter().chain(theirs).map(|(who, tools)| (who, allowlist(tools))).collect(),
+            server: Server::new(job.clone(), phase, options.tools.clone()),
+            job,
+            instance: phase.instance.clone(),
+            settings: options.settings.clone(),
+            guard,
+            observed_checks,
+            plan,
+            holds_policy: options.settings.driver.has(Capability::Policy),
+            breach: None,
+            notices: Vec::new(),
+            confinement: options.confinement.clone().filter(|_| !options.sandbox),
+            pending: FuturesUnordered::new(),
+        })
+    }
+
+    pub fn workspace(&self) -> &Workspace {
+        &self.plan.read_only.workspace
+    }
+
+    /// The answer, if one is due, will come from `pending`.
+    pub async fn handle(&mut self, step: ToolStep, may_spend: bool) -> Result<(), HarnessError> {
+        match step {
+            ToolStep::Wanted(ticket, tool_use) => self.later(ticket, self.before(tool_use, may_spend)),
+            // Claude Code asks about every path that leads into `.git`, whatever its rules allow.
+            ToolStep::NeedsPermission(ticket, tool_use)
+                if self.is_allowed_on_notes(&tool_use) && self.denial(&tool_use).is_none() =>
+            {
+                self.later(ticket, async { Ok(Answer::Allow { time_limit: None }) });
+            }
+            ToolStep::NeedsPermission(ticket, tool_use) => {
+                let (call, denial) = (self.for_caller(&tool_use), self.denial(&tool_use));
+                self.later(ticket, permission(self.job.clone(), tool_use, call, denial));
+            }
+            ToolStep::Denied(tool_use) => {
+                deny(&self.job, tool_use, "the agent's own rules deny it".to_owned()).await?;
+            }
+            ToolStep::Ended(ticket, tool_use, result) => {
+                let telling = self.tell(&tool_use, &result);
+                self.after(tool_use, *result).await?;
+                self.later(ticket, telling);
+            }
+            ToolStep::Unasked(tool_use, result) => {
+                let (detail, call) = (detail(&self.job, &tool_use), tool_use.call.clone());
+                if let Some(why) =
+                    self.denial(&tool_use).filter(|_| !result.failed || result.exit_code.is_some())
+                {
+                    let text = format!("the agent did not ask before {} {detail}, although {why}", call.tool);
+                    self.holds_policy.then(|| self.breach = Some(text.clone()));
+                    self.job.record(Event::Warned { text }).await?;
+                }
+                self.job.record(Event::ToolStarted { call, detail, denial: None }).await?;
+                self.after(tool_use, result).await?;
+            }
+            ToolStep::Called { ticket, name, arguments } => {
+                let serving = self.server.serve(&name, arguments, &self.plan);
+                self.later(ticket, serving.map(|reply| reply.map(Answer::Result)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets the calls that are still being judged reach the journal, and the worker's jobs say what they have spent.
+    /// Each job does so within a few seconds.
+    pub async fn finish(&mut self) -> Result<(), HarnessError> {
+        let mut judged = std::pin::pin!(self.job.wait_for_user_work_checks());
+        loop {
+            tokio::select! {
+                biased;
+                Some(answered) = self.pending.next() => drop(answered?),
+                () = &mut judged => break,
+            }
+        }
+        while self.server.end_jobs() && self.pending.next().await.transpose()?.is_some() {}
+        Ok(())
+    }
+
+    /// Tells the agent and the user of the writes that, going by `output`, were refused.
+    pub async fn note_refusals(&mut self, output: &str) -> Result<(), HarnessError> {
+        let Some(confinement) = &self.confinement else { return Ok(()) };
+        let refused = confinement.refused_in(output, self.plan.read_only.workspace.project());
+        for notice in refused.iter().map(|path| confine::refusal_message(path)) {
+            self.notices.extend(Some(notice).filter(|it| !self.notices.contains(it)));
+        }
+        self.job.warn_of_refused(&refused).await
+    }
+
+    /// Whether it is a file tool on the notes of a phase, or a command that names them and that `allowed_tools` allows.
+    fn is_allowed_on_notes(&self, ToolUse { call, action, .. }: &ToolUse) -> bool {
+        let Action::Command(line) = action else { return self.guard.is_about_notes(action) };
+        line.contains(&format!("{EVIDENCE_DIR}/{}/", self.job.context.parameters.run_id))
+            && ToolAllowlist::new(self.settings.allowed_tools.clone()).denial(&call.tool, action).is_none()
+    }
+
+    fn denial(&self, ToolUse { call, action, .. }: &ToolUse) -> Option<String> {
+        match action {
+            Action::Harness(tool)
+                if call.subagent.is_some() && [tools::VERDICT, tools::OUTPUTS].contains(&&**tool) =>
+            {
+                Some("that is the main agent's to give; report back to it".to_owned())
+            }
+            _ if let Some(why) = account_tool_denial(&self.settings, &call.tool) => Some(why),
+            _ => self.guard.denial(action).or_else(|| {
+                self.allowlists
+                    .get(&call.subagent.as_deref().map(crate::catalog::plain_name))?
+                    .denial(&call.tool, action)
+            }),
+        }
+    }
+
+    fn before(
+        &self,
+        tool_use: ToolUse,
+        may_spend: bool,
+    ) -> impl Future<Output = Result<Answer, HarnessError>> + use<> {
+        let is_past_cap = tool_use.action == Action::Delegate && !may_spend;
+        let mut denial = is_past_cap
+            .then(|| "the run may not spend any more for now; try again if it goes on".to_owned())
+            .or_else(|| self.denial(&tool_use));
+        let line = if let Action::Command(line) = &tool_use.action { Some(line) } else { None };
+        let is_about = |it: &&ObservedCheck| {
+            line.is_some_and(|line| shell::proof(line, &it.pattern) != Proof::Unrelated)
+        };
+        let time_limit =
+            self.observed_checks.iter().filter(is_about).map(|observed_checks| observed_checks.timeout).max();
+        let path_in_other_tree = line.and_then(|line| self.guard.path_in_other_tree(line));
+        let refused = match &tool_use.action {
+            Action::Write(paths) => paths.iter().filter_map(|path| self.guard.refused_write(path)).collect(),
+            _ => Vec::new(),
+        };
+        let (job, workspace, line) = (self.job.clone(), self.plan.read_only.workspace.clone(), line.cloned());
+        let asked = (denial.is_none() && !job.context.extensions.before.is_empty())
+            .then(|| self.for_caller(&tool_use));
+        let is_permitted =
+            self.permitted.as_ref().map(|it| it.denial(&tool_use.call.tool, &tool_use.action).is_none());
+        let to_ask_about = (is_permitted == Some(false)).then(|| self.for_caller(&tool_use));
+        async move {
+            if let Some(line) = line.filter(|_| denial.is_none()) {
+                // The user may have stashed or switched since the last command.
+                job.restore_user_work().await?;
+                denial = job.denial_of(&line, workspace.clone()).await?;
+            }
+            if let Some(call) = asked.filter(|_| denial.is_none()) {
+                denial = job.context.extensions.denial(call).await;
+            }
+            if let (Action::Write(paths), None) = (&tool_use.action, &denial) {
+                job.note_editing(&workspace, paths, true).await?;
+            }
+            let detail = detail(&job, &tool_use);
+            job.record(Event::ToolStarted { call: tool_use.call.clone(), detail, denial: denial.clone() })
+                .await?;
+            job.warn_of_refused(&refused).await?;
+            if let Some(path) = path_in_other_tree.filter(|_| denial.is_none()) {
+                let path = path.display();
+                let text = format!("a command of the agent's names {path}, which is in another working tree");
+                job.record(Event::Warned { text }).await?;
+            }
+            Ok(match (denial, job.context.permissions()) {
+                (Some(reason), _) => Answer::Deny(reason),
+                (None, Permissions::Auto) => Answer::Allow { time_limit },
+                (None, _) if let Some(call) = to_ask_about => permission(job, tool_use, call, None).await?,
+                (None, _) if is_permitted.is_some() => Answer::Allow { time_limit },
+                (None, Permissions::Allowlist | Permissions::Ask) => Answer::Proceed { time_limit },
+            })
+        }
+    }
+
+    /// Lets the calling program's hooks see the result before the agent goes on.
+    fn tell(
+        &self,
+        tool_use: &ToolUse,
+        result: &ToolResult,
+    ) -> impl Future<Output = Result<Answer, HarnessError>> + use<> {
+        let job = self.job.clone();
+        let told = (!job.context.extensions.after.is_empty()).then(|| {
+            let output =
+                result.output.as_deref().map(|output| job.context.secrets.redact(output).into_owned());
+            (
+                self.for_caller(tool_use),
+                ToolOutcome { failed: result.failed, exit_code: result.exit_code, output },
+            )
+        });
+        async move {
+            if let Some((call, outcome)) = told
+                && let Err(why) = job.context.extensions.tell(call, outcome).await
+            {
+                job.record(Event::Warned { text: format!("the calling program's hook failed: {why}") })
+                    .await?;
+            }
+            Ok(Answer::Proceed { time_limit: None })
+        }
+    }
+
+    async fn after(&mut self, tool_use: ToolUse, result: ToolResult) -> Result<(), HarnessError> {
+        self.job.context.look_for_secrets_named_by(&tool_use.action, self.workspace()).await;
+        let (context, command) = (Rc::clone(&self.job.context), detail(&self.job, &tool_use));
+        let ToolResult { failed, exit_code, duration_ms, output, errors } = result;
+        self.job.record(Event::ToolEnded { call: tool_use.call, failed, exit_code, duration_ms }).await?;
+        if !matches!(&tool_use.action, Action::Read(_))
+            && !matches!(&tool_use.action, Action::Harness(name) if name == KNOWLEDGE)
+        {
+            self.server.files_may_have_changed();
+            self.notices.extend(self.job.restore_user_work().await?);
+        }
+        if let Action::Write(paths) = &tool_use.action {
+            self.job.note_editing(&self.plan.read_only.workspace, paths, false).await?;
+        }
+        let Action::Command(line) = &tool_use.action else { return Ok(()) };
+        self.note_refusals(&Vec::from_iter(output.iter().chain(&errors).map(String::as_str)).join("\n"))
+            .await?;
+        if !failed {
+            self.follow(shell::moves(line, output.as_deref().unwrap_or_default())).await?;
+        }
+        for ObservedCheck { check, pattern, .. } in &self.observed_checks {
+            let sighting = match observed::sight(pattern, line, exit_code, output.as_deref()) {
+                None => continue,
+                Some(Err(why)) => ObservedOutcome::NoProof { why },
+                // The agent waits for our answer, so this is the tree that the command left.
+                Some(Ok(last_line)) => ObservedOutcome::Succeeded {
+                    tree: self.plan.read_only.workspace.snapshot().await?,
+                    last_line: text::one_line(&context.secrets.redact(&last_line), DETAIL_CHARACTERS),
+                },
+            };
+            let observation = Observation { check: check.clone(), command: command.clone(), sighting };
+            self.plan.due.observations.push(observation.clone());
+            self.job.record(Event::Observed(observation)).await?;
+        }
+        Ok(())
+    }
+
+    async fn follow(
+        &self,
+        GitActions { branch, has_branched, pull_request, merged }: GitActions,
+    ) -> Result<(), HarnessError> {
+        let branch = match branch {
+            Some(name) if has_branched && !name.contains(['$', '`']) => Some(name),
+            Some(name) => {
+                let current = self.plan.read_only.workspace.current_branch().await;
+                current.filter(|current| *current == name || name.contains(['$', '`']))
+            }
+            None => None,
+        };
+        let events = [
+            branch.map(|branch| Event::Branched { branch }),
+            pull_request.map(|url| Event::PullRequestOpened { url }),
+            merged.map(|number| Event::PullRequestMerged { number }),
+        ];
+        for event in events.into_iter().flatten() {
+            self.job.record(event).await?;
+        }
+        Ok(())
+    }
+
+    /// From the last message of an agent that has no tools. Says what is wrong with them, if anything is.
+    pub async fn take_written_outputs(&self, message: &str) -> Result<Option<String>, HarnessError> {
+        let (declared, mut lines) = (&self.instance.phase().outputs, message.lines().rev());
+        let written =
+            lines.find_map(|line| line.trim_matches(['`', '*', ' ']).strip_prefix(prompt::OUTPUTS_LINE));
+        match written.filter(|_| !declared.is_empty()).map(|written| declared.read(written)) {
+            Some(Ok(outputs)) => self.job.record(Event::OutputsGiven { outputs }).await.map(|_| None),
+            Some(Err(why)) => Ok(Some(format!("its outputs are wrong: {why}"))),
+            None => Ok(None),
+        }
+    }
+
+    /// The call as the calling program's hooks see it.
+    fn for_caller(&self, ToolUse { call, input, .. }: &ToolUse) -> ToolCall {
+        let (tool, subagent) = (call.tool.clone(), call.subagent.clone());
+        ToolCall { tool, input: Value::clone(input), phase: self.instance.path.to_string(), subagent }
+    }
+
+    fn later(&self, ticket: Ticket, answer: impl Future<Output = Result<Answer, HarnessError>> + 'static) {
+        self.pending.push(async move { Ok((ticket, answer.await?)) }.boxed_local());
+    }
+}
+
+/// Redacted before it is cut, since half a secret would no longer be known for one.
+fn detail(job: &JobContext, tool_use: &ToolUse) -> String {
+    text::one_line(&job.context.secrets.redact(&tool_use.detail), DETAIL_CHARACTERS)
+}
+
+async fn permission(
+    job: JobContext,
+    tool_use: ToolUse,
+    call: ToolCall,
+    denial: Option<String>,
+) -> Result<Answer, HarnessError> {
+    let denial = match (denial, job.context.permissions()) {
+        (Some(reason), _) => reason,
+        (None, Permissions::Auto) => return Ok(Answer::Allow { time_limit: None }),
+        (None, Permissions::Allowlist) => "it is not in `allowed_tools`".to_owned(),
+        (None, Permissions::Ask) if job.context.extensions.permission.is_some() => {
+            match job.context.extensions.refusal(call).await {
+                Some(reason) => reason,
+                None => return Ok(Answer::Allow { time_limit: None }),
+            }
+        }
+        (None, Permissions::Ask) => {
+            // In full: nobody should allow a command of which they have seen only the start.
+            let detail = job.context.secrets.redact(&tool_use.detail).into_owned();
+            match approval::permission(&job, tool_use.call.clone(), detail).await? {
+                Some(reason) => reason,
+                None => return Ok(Answer::Allow { time_limit: None }),
+            }
+        }
+    };
+    deny(&job, tool_use, denial).await
+}
+
+async fn deny(job: &JobContext, tool_use: ToolUse, denial: String) -> Result<Answer, HarnessError> {
+    let detail = detail(job, &tool_use);
+    job.record(Event::ToolDenied { call: tool_use.call, detail, denial: denial.clone() }).await?;
+    Ok(Answer::Deny(denial))
+}

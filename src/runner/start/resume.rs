@@ -1,0 +1,254 @@
+//! From a run that has stopped to one that is ready to go on, or to a refusal that has changed nothing.
+
+use std::sync::Arc;
+
+use super::outside_changes::{self, OutsideChanges};
+use super::request::{ResumeRequest, check_pilot};
+use super::setup::{lock_conversation, make_own, rehearse, warned};
+use crate::disk::DiskError;
+use crate::document::Document;
+use crate::engine::{Event, NodeId, Outside, Record, Reload, Resume, Run, Scope};
+use crate::error::RequestError;
+use crate::facts::{RunId, Tree};
+use crate::process::Spawner;
+use crate::runner::context::RunContext;
+use crate::runner::context::agents::ResolvedAgents;
+use crate::runner::context::host::{self, LockFile};
+use crate::runner::dispatcher::recorder::{Recorder, now};
+use crate::runner::dispatcher::{FirstSteps, HeldResources, Runner};
+use crate::runner::preflight::Preflight;
+use crate::store;
+use crate::workflow::{Instance, Workflow};
+use crate::workspace::{self, Lock, UserWork, Workspace};
+
+pub async fn resume(
+    checkout: Workspace,
+    id: RunId,
+    resume_request: ResumeRequest,
+) -> Result<Runner, RequestError> {
+    let start = store::start(&checkout, &id)?;
+    let lock = store::workspace_of(&checkout, &start).lock(&id).await?;
+    let run = store::replay(&checkout, start)?;
+    reopen(checkout, lock, run, resume_request).await
+}
+
+/// A resumption that fits its run.
+pub struct PreparedResume {
+    pub run: Run,
+    pub context: RunContext,
+    /// Its tree and its branch have yet to be looked at.
+    resume: Resume,
+    from: Option<NodeId>,
+    reload: Option<Box<Reload>>,
+    /// The named agents have been read again.
+    has_reread_agents: bool,
+    confirmation: Option<(Scope, Event)>,
+}
+
+impl PreparedResume {
+    pub fn new(
+        mut run: Run,
+        resume_request: ResumeRequest,
+        workspace: Workspace,
+        spawner: Spawner,
+    ) -> Result<Self, RequestError> {
+        let ResumeRequest {
+            is_retry,
+            budget,
+            note,
+            published,
+            from,
+            pilot,
+            give_up,
+            edited,
+            allow_dirty: _,
+            extensions,
+        } = resume_request;
+        let (id, has_reread_agents) = (run.start().run_id.clone(), edited.is_some());
+        let edited = edited.filter(|it| it.source.digest() != *run.workflow_digest()).map(Arc::new);
+        let reload = edited.as_ref().map(|edited| reload(&run, edited, &workspace)).transpose()?;
+        // Applied ahead of the journal, so that all that follows is judged by the edited workflow. If the run does go on,
+        // the ledger applies it once more, which changes nothing.
+        if let Some((edited, reload)) = edited.zip(reload.clone()) {
+            run.learn(reload.workflow_digest.clone(), edited);
+            run.apply(&Record { seq: 0, at: now(), scope: Scope::default(), event: Event::Reloaded(reload) });
+        }
+        store::require_whole_workflow(&run)?;
+        let from = from.map(|name| store::find_phase(&run, &name)).transpose()?;
+        if let Some(pilot) = &pilot {
+            if !run.workflow().all_instances(None).iter().any(Instance::fans_out) {
+                let name = &run.workflow().name;
+                return Err(RequestError::Usage(format!(
+                    "run `{id}` has no items, since workflow `{name}` has no `for_each`\n  to find another run: autopilot list"
+                )));
+            }
+            check_pilot(run.workflow(), pilot)?;
+            run.mismatch(pilot).map_or(Ok(()), |mismatch| Err(RequestError::Usage(mismatch)))?;
+        }
+        let give_up = run.failed_items(&give_up).map_err(RequestError::Usage)?;
+        let nothing_to_confirm =
+            || RequestError::Usage(format!("run `{id}` has no `publish` command that was cut off"));
+        let confirmation =
+            published.then(|| run.confirm_publishing().ok_or_else(nothing_to_confirm)).transpose()?;
+
+        let mut context = RunContext::of(&run, workspace, spawner);
+        (context.extensions, context.given_budget) = (extensions, budget);
+        let frozen = ResolvedAgents::load_frozen(&context.run_dir())?;
+        if frozen.had_guards && !context.extensions.has_guards() {
+            let cause = format!(
+                "run `{id}` was started by a program with hooks of its own, which would not guard it here"
+            );
+            return Err(RequestError::obstacle(cause, "resume it from that program"));
+        }
+        context.agents = Arc::new(if has_reread_agents {
+            ResolvedAgents::choose(&context, frozen.sources, context.extensions.has_guards())?
+        } else {
+            frozen
+        });
+        let tree = run.tree().clone();
+        let resume = Resume {
+            granted: !is_retry,
+            budget_usd: budget,
+            note,
+            pilot,
+            give_up,
+            tree,
+            has_branch: false,
+            outside: None,
+        };
+        Ok(Self { run, context, resume, from, reload, has_reread_agents, confirmation })
+    }
+
+    /// The events with which the run goes on.
+    pub fn events(
+        &self,
+        tree: Tree,
+        has_branch: bool,
+        outside: Option<Outside>,
+    ) -> Result<Vec<(Scope, Event)>, RequestError> {
+        let outside = outside.map(Box::new);
+        let resuming =
+            self.run.resume(Resume { tree, has_branch, outside, ..self.resume.clone() }, self.from);
+        let reopened = resuming.iter().filter_map(|(_, event)| {
+            if let Event::PhaseReopened(it) = event { Some(&it.reset) } else { None }
+        });
+        let again = reopened.chain(self.reload.iter().map(|reload| &reload.invalidated)).flatten();
+        if let Some(phase) = self.run.would_republish(again, self.from) {
+            return Err(RequestError::Usage(format!(
+                "phase `{phase}` would publish a second time\n  if it should, add: --from {phase}"
+            )));
+        }
+        let reloaded = self.reload.clone().map(|reload| (Scope::default(), Event::Reloaded(reload)));
+        let events = reloaded.into_iter().chain(resuming).chain(self.confirmation.clone());
+        let unchanged = (self.has_reread_agents && self.reload.is_none())
+            .then(|| "the workflow has not changed, so only its named agents were read again".to_owned());
+        Ok(warned(events.collect(), Vec::from_iter(unchanged)))
+    }
+
+    /// Stores what has been read again.
+    pub fn freeze(&self, script: Option<&Document>) -> Result<(), DiskError> {
+        match &self.reload {
+            Some(reload) => self.context.freeze(reload.number, script),
+            None if self.has_reread_agents => {
+                self.context.agents.freeze(&self.context.run_dir(), &self.context.secrets)
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+pub async fn reopen(
+    checkout: Workspace,
+    lock: Lock,
+    run: Run,
+    resume_request: ResumeRequest,
+) -> Result<Runner, RequestError> {
+    let (start, allow_dirty, note) =
+        (run.start().clone(), resume_request.allow_dirty, resume_request.note.clone());
+    let mut prepared =
+        PreparedResume::new(run, resume_request, store::own_workspace(&checkout, &start)?, lock.spawner())?;
+    let PreparedResume { run, context, .. } = &prepared;
+    store::gather_secrets(&context, &checkout).await?;
+    let lock_file = LockFile::take(context)?;
+    let conversation = lock_conversation(&checkout, start.session.as_ref())?;
+    let (workspace, mut user_work) = (&context.workspace, context.load_user_work(note.as_deref()));
+    checkout.reclaim_moved_worktrees(&start.run_id).await?;
+    if start.worktree {
+        find_worktree(&checkout, context, run, &mut user_work).await?;
+    }
+    host::exclude_session_file(context)?;
+    let downtime = user_work.downtime(run.base().head.as_ref()).await?;
+    outside_changes::require_same_place(workspace, run, &downtime).await?;
+    let mut findings = OutsideChanges::of(workspace, run, &mut user_work, downtime).await?;
+    let outside = findings.outside(workspace, run).await?;
+    let branch = checkout.commit_named(&format!("refs/heads/{}", workspace::branch_of(&start.run_id))).await;
+    let events = prepared.events(findings.now.clone(), branch.is_some(), outside.clone())?;
+
+    let goes_back =
+        events.iter().any(|(_, event)| matches!(event, Event::PhaseReopened(_) | Event::Reloaded(_)));
+    let (has_work_left, publishes) =
+        (goes_back || !run.is_over(), run.workflow().phases.iter().any(|it| it.publish));
+    if publishes && has_work_left && !allow_dirty {
+        findings.refuse_unrelated_files(workspace, run).await?;
+    }
+    if (publishes && has_work_left)
+        || (start.worktree && (has_work_left || run.published() != Some(&findings.now)))
+    {
+        workspace.tip_to_build_on(&start.run_id).await?;
+    }
+    findings.save_trees(workspace, run, outside.as_ref()).await?;
+    let origin = findings.origin(context, run).await?;
+    let needs_agent = run.has_turns_left() || (goes_back && run.workflow().prompts().next().is_some());
+    let script = start.rehearsal.then(|| store::script(&context.run_dir())).transpose()?;
+    let model = rehearse(&mut prepared.context, script.as_ref()).await?;
+    let mut preflight = Preflight::of(&mut prepared.context, false, needs_agent).await?;
+    let warnings = [findings.notices, preflight.clear().await?].concat();
+
+    prepared.freeze(script.as_ref())?;
+    let PreparedResume { run, context, .. } = prepared;
+    let recorder = Recorder::open(&context, run)?;
+    let held = HeldResources {
+        _conversation: conversation,
+        _lock_file: lock_file,
+        _lock: lock,
+        _model: model,
+        script,
+    };
+    let opening = FirstSteps { events: warned(events, warnings), tree: findings.now, user_work, origin };
+    Ok(Runner::new(context, recorder, preflight, opening, held))
+}
+
+fn reload(run: &Run, edited: &Arc<Workflow>, workspace: &Workspace) -> Result<Box<Reload>, RequestError> {
+    let mut given = run.given_inputs();
+    given.retain(|name, _| edited.inputs.contains_key(name));
+    let inputs = edited.resolve_inputs(&given, &workspace.checkout_project()).map_err(|faults| {
+        let what = faults.lines().next().unwrap_or_default();
+        RequestError::Usage(format!(
+            "{what}\n  a run that has started takes a new input only by its `default`"
+        ))
+    })?;
+    if edited.needs_goal() && run.start().goal.is_empty() {
+        return Err(RequestError::Usage("the edited workflow needs a goal, and the run has none".to_owned()));
+    }
+    Ok(Box::new(run.reload(edited, inputs)))
+}
+
+/// `clean` may have removed it, or the run may come from another machine.
+async fn find_worktree(
+    checkout: &Workspace,
+    context: &RunContext,
+    run: &Run,
+    user_work: &mut UserWork,
+) -> Result<(), RequestError> {
+    let (id, own) = (&context.parameters.run_id, &context.workspace);
+    if !own.is_made() {
+        let tree = checkout.saved_tree(id, &own.saved_as()).await?.unwrap_or_else(|| run.tree().clone());
+        let head = match &run.base().head {
+            Some(head) => checkout.commit_named(&head.0).await,
+            None => None,
+        };
+        make_own(context, checkout, head, Some(&tree)).await?;
+        user_work.note_new_worktree().await?;
+    }
+    Ok(own.forget_saved(id).await?)
+}

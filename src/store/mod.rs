@@ -1,0 +1,27 @@
+//! A run's directory: its journal, the frozen copy of what it was started with, and its inbox.
+
+mod activity;
+pub mod decisions;
+mod evidence;
+pub mod inbox;
+mod inputs;
+mod listing;
+pub mod live_text;
+mod places;
+pub mod portable_files;
+mod runs;
+mod secrets;
+
+pub use self::activity::{attach_lock_file, is_attached, is_running};
+pub use self::decisions::pending_decision;
+pub use self::evidence::{evidence_dir, write_evidence};
+pub use self::inputs::{
+    environment_of, freeze, ignore_rules, replay, require_whole_workflow, save_ignore_rules, script, source,
+    workflow_origin,
+};
+pub use self::listing::{listing, save_listing};
+pub use self::places::{claim, is_on_cluster, own_workspace, workspace_for, workspace_of};
+pub use self::runs::{find, find_phase, report, run_ids, start, taken};
+pub use self::secrets::{all_secrets, gather_secrets, save_secret_hashes, secrets};
+#[cfg(feature = "temporal")]
+pub use self::{places::CLUSTER_FILE, runs::journaled};
