@@ -57,17 +57,17 @@ mod environment;
 mod error;
 mod evidence;
 mod facts;
-#[cfg(test)]
-mod fuzz;
 mod gate;
 mod journal;
 mod library;
 mod mcp;
+mod mcp_messages;
 mod notify;
 mod paths;
 mod policy;
 mod pool;
 mod process;
+mod ranking;
 mod rehearsal;
 mod runner;
 mod secrets;
@@ -75,6 +75,8 @@ mod server;
 mod shell;
 mod store;
 mod system;
+#[cfg(test)]
+mod tests;
 mod text;
 mod tools;
 mod verify;

@@ -1,8 +1,11 @@
-//! The few messages of MCP that serving tools takes.
+//! Answers the MCP requests of a run's agent. They come inside the agent's own protocol, so no MCP transport carries them.
 
+use rmcp::model::ListToolsResult;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Answer, Tool};
+use crate::mcp_messages;
 
 pub const SERVER: &str = "autopilot";
 /// The Codex worker has a server of its own, and so a name that says what it is.
@@ -27,18 +30,17 @@ pub fn call(message: &Value) -> (String, Value) {
 pub fn reply(message: &Value, server: &str, tools: &[Tool]) -> Value {
     let id = &message["id"];
     match message["method"].as_str().unwrap_or_default() {
-        "initialize" => result(
-            id,
-            &json!({
-                "protocolVersion": message["params"]["protocolVersion"],
-                "capabilities": { "tools": {} },
-                "serverInfo": { "name": server, "version": env!("CARGO_PKG_VERSION") },
-            }),
-        ),
-        "tools/list" => result(
-            id,
-            &json!({ "tools": tools.iter().filter(|it| it.server() == server).map(listing).collect::<Value>() }),
-        ),
+        "initialize" => {
+            let mut info = mcp_messages::server_info(server);
+            // The little that is served here is the same in every version.
+            info.protocol_version =
+                Deserialize::deserialize(&message["params"]["protocolVersion"]).unwrap_or_default();
+            result(id, &json!(info))
+        }
+        "tools/list" => {
+            let served = tools.iter().filter(|tool| tool.server() == server);
+            result(id, &json!(ListToolsResult::with_all_items(served.map(listing).collect())))
+        }
         method if method == "ping" || id.is_null() => result(id, &json!({})),
         _ => json!({ "jsonrpc": "2.0", "id": id, "error": { "code": -32601, "message": "unknown method" } }),
     }
@@ -50,9 +52,7 @@ pub fn tool_result(id: &Value, answer: Answer) -> Value {
     } else {
         Err("the tool is not available".to_owned())
     };
-    let is_error = outcome.is_err();
-    let (Ok(text) | Err(text)) = outcome;
-    result(id, &json!({ "content": [{ "type": "text", "text": text }], "isError": is_error }))
+    result(id, &json!(mcp_messages::tool_result(outcome)))
 }
 
 fn result(id: &Value, result: &Value) -> Value {
@@ -69,8 +69,8 @@ impl Tool {
     }
 }
 
-fn listing(tool: &Tool) -> Value {
+fn listing(tool: &Tool) -> rmcp::model::Tool {
     // Otherwise Claude sees only the name, and has to spend a turn on searching for the rest.
-    let meta = json!({ "anthropic/alwaysLoad": true });
-    json!({ "name": tool.name, "description": tool.description, "inputSchema": tool.schema, "_meta": meta })
+    let meta = serde_json::Map::from_iter([("anthropic/alwaysLoad".to_owned(), true.into())]);
+    mcp_messages::tool(&tool.name, &tool.description, &tool.schema).with_meta(meta.into())
 }

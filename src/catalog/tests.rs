@@ -196,9 +196,10 @@ fn assembly_keeps_to_its_pins_and_budgets() {
 
 #[test]
 fn fuzzed_agent_files() {
-    let heads =
-        crate::fuzz::files_in("src/catalog/roster").into_iter().map(|file| crate::text::clip(&file, 400));
-    crate::fuzz::fuzz(heads.collect(), |text| {
+    let heads = crate::tests::fuzz::files_in("src/catalog/roster")
+        .into_iter()
+        .map(|file| crate::text::clip(&file, 400));
+    crate::tests::fuzz::fuzz(heads.collect(), |text| {
         let _ =
             Page::parse(text).and_then(|page| Agent::read(&page, "a", Place::Project)).map(|it| it.to_file());
     });

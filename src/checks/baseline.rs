@@ -183,7 +183,7 @@ mod tests {
                 .filter(|line| !line.starts_with('_'))
                 .map(|line| format!("{line}\n"))
                 .collect::<String>();
-            Tests::in_output(&format!(
+            crate::checks::runners::read_tests(&format!(
                 "{listed}{} passed, {} failed in 0.1s",
                 count("PASSED"),
                 count("FAILED")

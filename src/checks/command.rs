@@ -8,8 +8,8 @@ use std::time::Duration;
 use regex::Regex;
 
 use super::baseline::NAMED_TESTS;
-use super::results::{self, Tests, junit, verbose};
-use super::{Checked, Checker, mask, passed};
+use super::results::{self, Tests, junit};
+use super::{Checked, Checker, mask, passed, runners};
 use crate::facts::CheckResult;
 use crate::process::{Finished, Launch};
 use crate::{confine, text};
@@ -71,10 +71,11 @@ impl Checker {
         // An `expect` was written for the output as its author knows it.
         let wants_names = check.read_tests && report.is_none() && check.expect.is_none();
         let typed = self.as_typed(check.command);
-        let verbose = verbose::command(typed, &self.project).filter(|_| wants_names);
+        let verbose = runners::with_all_tests_named(typed, &self.project).filter(|_| wants_names);
         let launch = Launch::shell(verbose.as_deref().unwrap_or(check.command), &self.project)
             .set(self.variables.iter().cloned());
-        let launch = launch.set(wants_names.then(verbose::variable)).confined(self.confinement.clone());
+        let launch =
+            launch.set(runners::variables().filter(|_| wants_names)).confined(self.confinement.clone());
         let Finished { exit_code, output, duration } = self.spawner.run(&launch, check.timeout).await?;
         let output = text::printable(&output);
         let is_expected = check.expect.is_none_or(|expect| expect.is_match(&output));
@@ -83,7 +84,7 @@ impl Checker {
 
         let (problem, tests) = match report.map(junit::Watch::read).transpose() {
             Ok(reported) => {
-                let tests = reported.or_else(|| Tests::in_output(&output).filter(|_| check.read_tests));
+                let tests = reported.or_else(|| runners::read_tests(&output).filter(|_| check.read_tests));
                 (problem(check, exit_code, is_expected, tests.as_ref()), tests)
             }
             Err(unread) => (problem(check, exit_code, true, None).or(Some(unread)), None),
@@ -127,7 +128,7 @@ impl Checker {
         tests: Option<&Tests>,
     ) -> CheckResult {
         let failing: Vec<_> = tests.into_iter().flat_map(Tests::failing).collect();
-        let output = if tests.is_some() { &results::without_passes(output) } else { output };
+        let output = if tests.is_some() { &runners::without_passes(output) } else { output };
         // Only a report ties each message to its test. In plain output they are somewhere in the text.
         let named = failing.iter().map(|test| format!("{} {}", test.name, test.message));
         let rest = failing.iter().all(|test| test.message.is_empty()).then(|| output.to_owned());

@@ -7,6 +7,7 @@ mod mask;
 pub mod observed;
 mod results;
 mod review;
+pub mod runners;
 
 use std::path::PathBuf;
 use std::sync::Arc;

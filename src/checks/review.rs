@@ -2,34 +2,9 @@
 
 use crate::facts::{Bearing, ChangeKind};
 
-/// Files that say which tests run, and how.
-const SETUP: &[&str] = &[
-    ".cargo/config",
-    ".config/nextest.toml",
-    ".mocharc",
-    "Cargo.toml",
-    "GNUmakefile",
-    "Justfile",
-    "Makefile",
-    "autopilot.toml",
-    "build.gradle",
-    "conftest.py",
-    "jest.config",
-    "jest.setup",
-    "justfile",
-    "makefile",
-    "noxfile.py",
-    "package.json",
-    "pom.xml",
-    "pyproject.toml",
-    "pytest.ini",
-    "setup.cfg",
-    "sitecustomize.py",
-    "tox.ini",
-    "vite.config",
-    "vitest.config",
-    "vitest.setup",
-];
+/// Files that say which tests run, and how, beside those of the runners that autopilot knows.
+const OTHER_SETUP_FILES: [&str; 6] =
+    [".mocharc", "Justfile", "autopilot.toml", "build.gradle", "justfile", "pom.xml"];
 
 /// `commands` are those of the final checks. A file that one of them names is part of the set-up.
 pub fn bearing(path: &str, kind: ChangeKind, commands: &[String]) -> Option<Bearing> {
@@ -40,7 +15,9 @@ pub fn bearing(path: &str, kind: ChangeKind, commands: &[String]) -> Option<Bear
         .flat_map(|command| command.split_whitespace())
         .any(|word| is_named(word.trim_matches(['\'', '"', ';'])));
     if in_command
-        || SETUP.iter().any(|name| is_named(name) || format!("/{stem}").ends_with(&format!("/{name}")))
+        || super::runners::setup_files()
+            .chain(OTHER_SETUP_FILES)
+            .any(|name| is_named(name) || format!("/{stem}").ends_with(&format!("/{name}")))
     {
         return Some(Bearing::TestSetup);
     }

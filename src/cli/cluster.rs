@@ -1,7 +1,5 @@
 //! `worker`, and what the other commands do for a run that is on a cluster.
 
-use std::error::Error;
-
 use chrono::Local;
 
 use super::args::{self, ClusterArgs};
@@ -12,14 +10,14 @@ use super::{Exit, here, run};
 use crate::cluster::{self, Follower, Mirror, Worker};
 use crate::engine::Record;
 use crate::error::RequestError;
-use crate::evidence::Report;
+use crate::evidence::{Report, wording};
 use crate::facts::RunId;
 use crate::journal::Tail;
 use crate::process::{Interrupt, Interrupts};
 use crate::runner::Update;
 use crate::system::Doing;
 use crate::workspace::Workspace;
-use crate::{background, store, watch};
+use crate::{background, store};
 
 pub async fn worker(args: args::Worker) -> Result<Exit, RequestError> {
     let say =
@@ -82,7 +80,7 @@ pub async fn follow(mirror: Mirror, known: u64, json: bool, is_detached: bool) -
     }
     let was_going = mirror.is_running();
     if was_going {
-        progress.print(&styled(DIM, format!("  {}", watch::assignment(report.worker.as_deref()))));
+        progress.print(&styled(DIM, format!("  {}", wording::assignment(report.worker.as_deref()))));
     }
     let following = async {
         let (mut tail, mut report) = (Tail::new(&checkout.run_dir(id)), None);

@@ -6,7 +6,7 @@ use super::summary::{self, Place};
 use super::{Exit, cluster};
 use crate::cluster::Mirror;
 use crate::error::RequestError;
-use crate::evidence::Report;
+use crate::evidence::{Report, wording};
 use crate::facts::RunId;
 use crate::workspace::Workspace;
 use crate::{background, store, text, watch};
@@ -32,7 +32,7 @@ pub async fn status(id: Option<RunId>, json: bool, cluster_args: &ClusterArgs) -
             let place = mirror
                 .workflows_end()
                 .await
-                .map_or_else(|| watch::assignment(report.worker.as_deref()), stranded);
+                .map_or_else(|| wording::assignment(report.worker.as_deref()), stranded);
             styled(out::DIM, "  cluster  ").and(PLAIN, place).to_stdout();
         }
         return Ok(Exit::Success);

@@ -30,7 +30,7 @@ mod undo;
 use std::io;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
@@ -96,14 +96,15 @@ impl From<Exit> for ExitCode {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command, trace, detached } = match Cli::try_parse() {
-        Ok(cli) => cli,
-        Err(mistake) if mistake.use_stderr() => mistake.exit(),
-        Err(help) => {
-            out::is_written(help.print());
-            return unless_lost(ExitCode::SUCCESS, Exit::Error);
-        }
-    };
+    let Cli { command, trace, detached } =
+        match args::command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
+            Ok(cli) => cli,
+            Err(mistake) if mistake.use_stderr() => mistake.exit(),
+            Err(help) => {
+                out::is_written(help.print());
+                return unless_lost(ExitCode::SUCCESS, Exit::Error);
+            }
+        };
     let level = ["warn", "debug", "trace"][usize::from(trace.min(2))];
     let filter = std::env::var("RUST_LOG").map_or(format!("autopilot={level}"), |own| format!("warn,{own}"));
     let lines = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(io::stderr);

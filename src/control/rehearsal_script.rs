@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::agent::{self, Recorded};
-use crate::engine::{Body, Event};
+use crate::engine::{AgentEvent, Body, Event};
 use crate::error::HarnessError;
 use crate::facts::{NodePath, RunId};
 use crate::journal::{self, Blobs};
@@ -44,7 +44,7 @@ struct Recording {
 pub fn rehearsal_of(run_dir: &Path, id: &RunId) -> Result<String, HarnessError> {
     let (mut recording, blobs) = (Recording::default(), Blobs::new(run_dir));
     journal::read(run_dir, |record| {
-        let (Event::Message { body, .. }, Some(attempt)) =
+        let (Event::Agent(AgentEvent::Message { body, .. }), Some(attempt)) =
             (record.event, record.scope.node.zip(record.scope.attempt))
         else {
             return;

@@ -22,6 +22,8 @@ use crate::text;
 
 /// Reading starts over after each wrong value, so their number is capped.
 const MAX_WRONG_VALUES: usize = 20;
+/// How deep the right place of a misplaced key is looked for.
+const DEEPEST_TABLE: usize = 4;
 
 /// A file's text, and the name under which messages point to it.
 #[derive(Clone, Debug)]
@@ -97,16 +99,25 @@ impl Document {
     }
 }
 
-/// Serde names what it expected by its type in Rust.
+/// Serde names what it found and what it expected by their types in Rust.
 fn in_plain_words(message: &str) -> String {
-    let types = [
-        ("f64", "a number, without quotes"),
-        ("a nonzero u32", "a whole number from 1"),
-        ("a sequence", "a list, in [brackets]"),
-    ];
-    types.iter().fold(message.to_owned(), |message, (rust, plain)| {
-        message.replace(&format!("expected {rust}"), &format!("expected {plain}"))
-    })
+    let Some((found, expected)) = message.rsplit_once(", expected ") else { return message.to_owned() };
+    let is_whole_number = pattern!(r"^(a nonzero )?[ui](8|16|32|64|size)$").is_match(expected);
+    let wanted = match expected {
+        "f64" => "a number, without quotes",
+        "a sequence" => "a list, in [brackets]",
+        "a boolean" => "true or false, without quotes",
+        "a string" | "path string" => "text, in quotes",
+        "a map" => "a table",
+        _ if expected.starts_with("struct ") => "a table",
+        _ if is_whole_number && expected.starts_with("a nonzero") => "a whole number from 1, without quotes",
+        _ if is_whole_number => "a whole number from 0, without quotes",
+        _ => expected,
+    };
+    match found.strip_prefix("unknown variant ") {
+        Some(word) => format!("{word} is not allowed here; it must be {wanted}"),
+        None => format!("it must be {wanted}"),
+    }
 }
 
 /// The JSON Schema of a document type, in draft 7, which editors know best.
@@ -147,10 +158,12 @@ impl<'a> Keys<'a> {
         for (mut key, mut value) in std::mem::take(table) {
             let name = key.get_ref().to_string();
             if !known.contains_key(&name) {
-                let message = format!("unknown key `{name}`");
-                self.faults.push(self.document.fault(key.span(), message, text::suggest(&name, names())));
-                let Some(meant) = text::nearest(&name, names()).filter(|meant| !present.contains(meant))
-                else {
+                let right_place = self.right_place_of(&name, schema);
+                let meant = text::nearest(&name, names())
+                    .filter(|meant| right_place.is_none() && !present.contains(meant));
+                let hint = right_place.unwrap_or_else(|| text::suggest(&name, names()));
+                self.faults.push(self.document.fault(key.span(), format!("unknown key `{name}`"), hint));
+                let Some(meant) = meant else {
                     self.dropped = true;
                     continue;
                 };
@@ -159,6 +172,47 @@ impl<'a> Keys<'a> {
             self.in_value(value.get_mut(), &known[key.get_ref().as_ref()]);
             table.insert(key, value);
         }
+    }
+
+    /// Says where the key `name` belongs, if it is one that only does not belong in a table of the kind `schema`.
+    fn right_place_of(&self, name: &str, schema: &'a Value) -> Option<String> {
+        let near = self.places_of(name, schema);
+        // A key inside a list of tables can't be written with dots.
+        if let Some(place) = near.iter().find(|place| !place.contains('[')) {
+            return Some(format!("write it as `{place}.{name}`"));
+        }
+        let tables =
+            Vec::from_iter(self.places_of(name, self.schema).into_iter().take(3).map(
+                |place| match &*place {
+                    "" => "at the top of the file, before any table".to_owned(),
+                    _ if place.ends_with("[]") => format!("under `[[{}]]`", place.replace("[]", "")),
+                    _ => format!("under `[{}]`", place.replace("[]", "")),
+                },
+            ));
+        (!tables.is_empty()).then(|| format!("it belongs {}", tables.join(", or ")))
+    }
+
+    /// The paths of the tables within `schema` that have the key `name`, the nearest first. A list is marked with `[]`.
+    fn places_of(&self, name: &str, schema: &'a Value) -> Vec<String> {
+        let (mut places, mut tables) = (Vec::new(), vec![(String::new(), schema)]);
+        for _ in 0..DEEPEST_TABLE {
+            tables.sort_by(|(a, _), (b, _)| a.cmp(b));
+            for (path, table) in std::mem::take(&mut tables) {
+                let Some(keys) = self.keyword(table, "properties").and_then(Value::as_object) else {
+                    tables.extend(
+                        self.keyword(table, "additionalProperties")
+                            .map(|entry| (format!("{path}.NAME"), entry)),
+                    );
+                    continue;
+                };
+                places.extend(keys.contains_key(name).then(|| path.trim_start_matches('.').to_owned()));
+                tables.extend(keys.iter().map(|(key, inner)| match self.keyword(inner, "items") {
+                    Some(item) => (format!("{path}.{key}[]"), item),
+                    None => (format!("{path}.{key}"), inner),
+                }));
+            }
+        }
+        places
     }
 
     /// Looks a keyword up through references and through the alternatives of an optional value.

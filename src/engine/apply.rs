@@ -2,8 +2,8 @@
 
 use super::attempt::Stage;
 use super::{
-    Attempt, Checked, Event, Failure, Feedback, NodeId, NodeState, Outage, Reason, Record, Run, Worktree,
-    judge,
+    Attempt, AttemptEvent, CheckEvent, Checked, CommitEvent, Event, Failure, Feedback, NodeId, NodeState,
+    Outage, PhaseEvent, Reason, Record, Run, RunEvent, SpendEvent, TurnEvent, Worktree, WorktreeEvent, judge,
 };
 use crate::facts::{FaultKind, Timestamp, Tree};
 use crate::workflow::{Role, Work};
@@ -14,6 +14,7 @@ impl Run {
         self.apply_to_run(record, node);
         self.messages.apply(&record.event, node);
         self.clock.apply(record);
+        self.paused_until = super::pause_after(self.paused_until, record);
         self.apply_to_overage(&record.event);
         if let Some(node) = node {
             self.apply_to_node(record, node);
@@ -23,25 +24,25 @@ impl Run {
         }
     }
 
+    #[deny(clippy::wildcard_enum_match_arm)]
     fn apply_to_run(&mut self, record: &Record, node: Option<NodeId>) {
         match &record.event {
-            Event::RunResumed(resume) => self.resumed(resume),
-            Event::Reloaded(reload) => self.reloaded(reload),
-            Event::Settled { tree, hidden } => self.note_final_tree(tree, hidden),
-            Event::BaselineEnded { results, tree } => self.take_baseline(results, tree),
-            Event::Sealed { handover, .. } => self.sealed = Some(handover.tree.clone()),
-            Event::CommitRefused { result, tree } => self.commit_refused(result, tree),
-            Event::Published { .. } => self.published = self.sealed.take(),
-            Event::Waiting { until, .. } => self.paused_until = self.paused_until.max(Some(*until)),
-            Event::Spent { usage, .. } => self.spend(node, usage.total()),
-            Event::TurnEnded(_) => {
+            Event::Run(RunEvent::Resumed(resume)) => self.resumed(resume),
+            Event::Run(RunEvent::Reloaded(reload)) => self.reloaded(reload),
+            Event::Run(RunEvent::Settled { tree, hidden }) => self.note_final_tree(tree, hidden),
+            Event::Run(RunEvent::BaselineEnded { results, tree }) => self.take_baseline(results, tree),
+            Event::Commit(CommitEvent::Sealed { handover, .. }) => self.sealed = Some(handover.tree.clone()),
+            Event::Commit(CommitEvent::RefusedByHooks { result, tree }) => self.commit_refused(result, tree),
+            Event::Commit(CommitEvent::Published { .. }) => self.published = self.sealed.take(),
+            Event::Spend(SpendEvent::Spent { usage, .. }) => self.spend(node, usage.total()),
+            Event::Turn(TurnEvent::Ended(_)) => {
                 self.outage = None;
                 if let Some((note, node)) = self.note.as_mut().zip(node) {
                     note.is_read = true;
                     note.owed_to.remove(&node);
                 }
             }
-            Event::Faulted { fault, progressed } => {
+            Event::Turn(TurnEvent::Faulted { fault, progressed }) => {
                 if *progressed {
                     // A process that dies after each step would otherwise never open the breaker.
                     let faults = self
@@ -53,10 +54,30 @@ impl Run {
                 }
                 self.outage.get_or_insert(Outage { since: record.at, faults: 0 }).faults += 1;
             }
-            Event::ChecksEnded(checked) => self.checked(node, checked),
-            Event::Assigned { worker: Some(_) } => self.takeovers_without_progress += 1,
-            Event::AttemptEnded { .. } | Event::RunEnded { .. } => self.takeovers_without_progress = 0,
-            _ => {}
+            Event::Check(CheckEvent::AllEnded(checked)) => self.checked(node, checked),
+            Event::Run(RunEvent::Assigned { worker: Some(_) }) => self.takeovers_without_progress += 1,
+            Event::Attempt(AttemptEvent::Ended { .. }) | Event::Run(RunEvent::Ended { .. }) => {
+                self.takeovers_without_progress = 0
+            }
+            Event::Run(RunEvent::Started(_) | RunEvent::Waiting { .. } | RunEvent::Assigned { .. })
+            | Event::Attempt(
+                AttemptEvent::Started { .. }
+                | AttemptEvent::StepFailed(_)
+                | AttemptEvent::OutputsGiven { .. }
+                | AttemptEvent::Abandoned(_),
+            )
+            | Event::Turn(TurnEvent::Started { .. } | TurnEvent::Paused)
+            | Event::Spend(SpendEvent::OverageBegan { .. } | SpendEvent::ModelChanged { .. })
+            | Event::Check(CheckEvent::Restored { .. } | CheckEvent::Started { .. })
+            | Event::Person(_)
+            | Event::Phase(_)
+            | Event::Worktree(_)
+            | Event::Approval(_)
+            | Event::Session(_)
+            | Event::Agent(_)
+            | Event::Tool(_)
+            | Event::Command(_)
+            | Event::Notice(_) => {}
         }
     }
 
@@ -98,10 +119,11 @@ impl Run {
         }
     }
 
+    #[deny(clippy::wildcard_enum_match_arm)]
     fn apply_to_node(&mut self, record: &Record, node: NodeId) {
         match &record.event {
-            Event::AttemptStarted { tree } => self.started(node, tree, record.at),
-            Event::AttemptEnded { failure: None, .. } => {
+            Event::Attempt(AttemptEvent::Started { tree }) => self.started(node, tree, record.at),
+            Event::Attempt(AttemptEvent::Ended { failure: None, .. }) => {
                 let outputs = self.attempt_mut(node).and_then(|attempt| attempt.outputs.take());
                 self.set_state(node, NodeState::Passed);
                 self.nodes[node].passed_on = Some(self.tree.clone());
@@ -110,38 +132,57 @@ impl Run {
                 (node.visiting, node.feedback, node.outputs) =
                     (false, Vec::new(), outputs.unwrap_or_default());
             }
-            Event::AttemptEnded { failure: Some(failure), .. } => self.failed(node, failure),
-            Event::PhaseOmitted { .. } => {
+            Event::Attempt(AttemptEvent::Ended { failure: Some(failure), .. }) => self.failed(node, failure),
+            Event::Phase(PhaseEvent::Skipped { .. }) => {
                 self.set_state(node, NodeState::Skipped);
                 self.nodes[node].feedback.clear();
             }
-            Event::PhaseFailed(ending) => self.set_state(node, NodeState::Failed(ending.clone())),
-            Event::PhaseReopened(reopening) => self.reopened(node, reopening),
-            Event::Unready(result) => {
+            Event::Phase(PhaseEvent::Failed(ending)) => {
+                self.set_state(node, NodeState::Failed(ending.clone()))
+            }
+            Event::Phase(PhaseEvent::Reopened(reopening)) => self.reopened(node, reopening),
+            Event::Attempt(AttemptEvent::StepFailed(result)) => {
                 let failure = Failure::of_check(*result.clone());
                 self.judged(node, Some(self.for_good(node, failure, Reason::ItemsFailed, "are not known:")));
             }
-            Event::ItemsListed { items } => self.listed(node, items),
-            Event::ItemsSelected { left_out } => self.selected(node, left_out),
-            Event::ChildrenEnded if self.has_checks_due(node) => {
+            Event::Phase(PhaseEvent::ItemsListed { items }) => self.listed(node, items),
+            Event::Phase(PhaseEvent::ItemsSelected { left_out }) => self.selected(node, left_out),
+            Event::Phase(PhaseEvent::ChildrenEnded) if self.has_checks_due(node) => {
                 // Each child has answered for its own changes.
                 let tree = self.tree_of(self.worktree_owner(node)).clone();
                 self.attempt_mut(node)
                     .into_iter()
                     .for_each(|it| (it.stage, it.base) = (Stage::Checking, tree.clone()));
             }
-            Event::ChildrenEnded => self.judged(node, None),
-            Event::WorktreeReady { tree } => self.worktree_ready(node, tree),
-            Event::MergeStarted { before, .. } => self.note_tree_before_merge(node, before),
-            Event::Merged { tree, .. } => self.merged(node, tree.as_ref()),
-            Event::Conflicted { paths, base, tree } => {
+            Event::Phase(PhaseEvent::ChildrenEnded) => self.judged(node, None),
+            Event::Worktree(WorktreeEvent::Ready { tree }) => self.worktree_ready(node, tree),
+            Event::Worktree(WorktreeEvent::MergeStarted { before, .. }) => {
+                self.note_tree_before_merge(node, before)
+            }
+            Event::Worktree(WorktreeEvent::Merged { tree, .. }) => self.merged(node, tree.as_ref()),
+            Event::Worktree(WorktreeEvent::Conflicted { paths, base, tree }) => {
                 self.note_tree_before_merge(node, base);
                 self.conflicted(node, paths, base, tree);
             }
-            Event::Restored { paths, .. } if !self.instance(node).writes() => {
+            Event::Check(CheckEvent::Restored { paths, .. }) if !self.instance(node).writes() => {
                 self.suspect_readers(node, paths)
             }
-            _ => {}
+            Event::Phase(PhaseEvent::AlreadyPassed)
+            | Event::Attempt(AttemptEvent::OutputsGiven { .. } | AttemptEvent::Abandoned(_))
+            | Event::Check(
+                CheckEvent::Restored { .. } | CheckEvent::Started { .. } | CheckEvent::AllEnded(_),
+            )
+            | Event::Run(_)
+            | Event::Commit(_)
+            | Event::Person(_)
+            | Event::Approval(_)
+            | Event::Session(_)
+            | Event::Turn(_)
+            | Event::Agent(_)
+            | Event::Spend(_)
+            | Event::Tool(_)
+            | Event::Command(_)
+            | Event::Notice(_) => {}
         }
     }
 

@@ -4,7 +4,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ask, Ending, Event, Failure, Feedback, Job, Next, NodeId, Reason, Run};
+use super::{
+    ApprovalEvent, Ask, AttemptEvent, Ending, Event, Failure, Feedback, Job, Next, NodeId, Reason, Run,
+};
 use crate::facts::Tree;
 
 /// A person's answer to a request for approval.
@@ -30,9 +32,11 @@ impl Ask {
     /// The event for a person's decision, or for the lack of one. `now` is the tree as it is on disk.
     pub fn answer(&self, decision: Option<Decision>, now: &Tree) -> Event {
         match decision {
-            Some(Decision::Reject { note }) => Event::Rejected { note },
-            Some(Decision::Approve) if *now == self.tree => Event::Approved { tree: self.tree.clone() },
-            Some(Decision::Approve) | None => Event::ApprovalDeferred,
+            Some(Decision::Reject { note }) => Event::Approval(ApprovalEvent::Rejected { note }),
+            Some(Decision::Approve) if *now == self.tree => {
+                Event::Approval(ApprovalEvent::Approved { tree: self.tree.clone() })
+            }
+            Some(Decision::Approve) | None => Event::Approval(ApprovalEvent::Deferred),
         }
     }
 }
@@ -97,37 +101,63 @@ impl Run {
                 let worktree = self.outer_worktree_owner(node).map(|owner| self.path(owner).clone());
                 let ask =
                     Ask { number: self.asks + 1, phase: instance.path.clone(), tree: tree.clone(), worktree };
-                Next::Record(self.scope(node), Event::ApprovalAsked(ask))
+                Next::Record(self.scope(node), Event::Approval(ApprovalEvent::Asked(ask)))
             }
         })
     }
 
+    #[deny(clippy::wildcard_enum_match_arm)]
     pub(super) fn apply_to_approval(&mut self, event: &Event, id: NodeId) {
-        let approval = match (event, std::mem::take(&mut self.nodes[id].approval)) {
-            (Event::ApprovalAsked(ask), _) => {
+        self.nodes[id].approval = match event {
+            Event::Approval(ApprovalEvent::Asked(ask)) => {
                 self.asks = ask.number;
                 Approval::Asked(ask.clone())
             }
-            (Event::ApprovalDeferred, Approval::Asked(ask)) => Approval::Deferred(ask),
-            (Event::Approved { tree }, _) => Approval::Granted(tree.clone()),
-            (Event::Rejected { note }, _) => {
-                match self.phase(id).on_fail.filter(|_| !self.is_failing(self.caller(id))) {
-                    // Each trip takes a person's word, so it uses no attempt.
-                    Some(target) => {
-                        let feedback =
-                            Feedback { from: Some(self.path(id).clone()), failure: Failure::rejection(note) };
-                        (self.nodes[id].go_back_to, self.nodes[id].feedback) =
-                            (Some(self.peer(id, target)), vec![feedback]);
-                        Approval::Unasked
-                    }
-                    None => Approval::Rejected(note.clone()),
-                }
+            Event::Approval(ApprovalEvent::Deferred) if let Some(ask) = self.ask(id) => {
+                Approval::Deferred(ask.clone())
             }
-            (Event::AttemptStarted { .. }, Approval::Granted(_)) => Approval::Used,
-            (Event::ApprovalLapsed | Event::AttemptEnded { failure: None, .. }, _) => Approval::Unasked,
-            (_, unchanged) => unchanged,
+            Event::Approval(ApprovalEvent::Approved { tree }) => Approval::Granted(tree.clone()),
+            Event::Approval(ApprovalEvent::Rejected { note }) => self.after_rejection(id, note),
+            Event::Attempt(AttemptEvent::Started { .. })
+                if matches!(self.nodes[id].approval, Approval::Granted(_)) =>
+            {
+                Approval::Used
+            }
+            Event::Approval(ApprovalEvent::Lapsed)
+            | Event::Attempt(AttemptEvent::Ended { failure: None, .. }) => Approval::Unasked,
+            Event::Approval(ApprovalEvent::Deferred)
+            | Event::Attempt(
+                AttemptEvent::Started { .. }
+                | AttemptEvent::StepFailed(_)
+                | AttemptEvent::OutputsGiven { .. }
+                | AttemptEvent::Abandoned(_)
+                | AttemptEvent::Ended { .. },
+            )
+            | Event::Run(_)
+            | Event::Commit(_)
+            | Event::Person(_)
+            | Event::Phase(_)
+            | Event::Worktree(_)
+            | Event::Session(_)
+            | Event::Turn(_)
+            | Event::Agent(_)
+            | Event::Spend(_)
+            | Event::Tool(_)
+            | Event::Command(_)
+            | Event::Check(_)
+            | Event::Notice(_) => return,
         };
-        self.nodes[id].approval = approval;
+    }
+
+    /// A phase with `on_fail` sends the work back. That takes a person's word each time, so it uses no attempt.
+    fn after_rejection(&mut self, id: NodeId, note: &str) -> Approval {
+        let Some(target) = self.phase(id).on_fail.filter(|_| !self.is_failing(self.caller(id))) else {
+            return Approval::Rejected(note.to_owned());
+        };
+        self.nodes[id].go_back_to = Some(self.peer(id, target));
+        self.nodes[id].feedback =
+            vec![Feedback { from: Some(self.path(id).clone()), failure: Failure::rejection(note) }];
+        Approval::Unasked
     }
 }
 
@@ -141,10 +171,16 @@ mod tests {
         let (shown, other) = (Tree("a".into()), Tree("b".into()));
         let ask = Ask { number: 1, phase: NodePath("ship".into()), tree: shown.clone(), worktree: None };
         let rejection = || Some(Decision::Reject { note: "no".into() });
-        assert_eq!(ask.answer(Some(Decision::Approve), &shown), Event::Approved { tree: shown.clone() });
-        assert_eq!(ask.answer(Some(Decision::Approve), &other), Event::ApprovalDeferred);
-        assert_eq!(ask.answer(None, &shown), Event::ApprovalDeferred);
-        assert_eq!(ask.answer(rejection(), &other), Event::Rejected { note: "no".into() });
+        assert_eq!(
+            ask.answer(Some(Decision::Approve), &shown),
+            Event::Approval(ApprovalEvent::Approved { tree: shown.clone() })
+        );
+        assert_eq!(ask.answer(Some(Decision::Approve), &other), Event::Approval(ApprovalEvent::Deferred));
+        assert_eq!(ask.answer(None, &shown), Event::Approval(ApprovalEvent::Deferred));
+        assert_eq!(
+            ask.answer(rejection(), &other),
+            Event::Approval(ApprovalEvent::Rejected { note: "no".into() })
+        );
         assert!(ask.has_lapsed(&other, Some(&Decision::Approve)));
         assert!(!ask.has_lapsed(&other, rejection().as_ref()) && !ask.has_lapsed(&shown, None));
     }

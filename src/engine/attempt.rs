@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use super::decide::{Found, NOTHING, Survey};
 use super::requests::ResourceRequest;
-use super::{Ending, Event, Failure, Job, NodeId, Reason, Run, judge};
+use super::{
+    AgentEvent, AttemptEvent, CheckEvent, CommandEvent, Ending, Event, Failure, Job, NodeId, PhaseEvent,
+    Reason, Run, RunEvent, SessionEvent, ToolEvent, TurnEvent, WorktreeEvent, judge,
+};
 use crate::facts::{CheckResult, Claim, Fault, FaultKind, Observation, Timestamp, Tree};
 use crate::workflow::{Outputs, Role};
 
@@ -79,7 +82,10 @@ impl Run {
             Stage::Judged(failure) => {
                 return self.found(
                     node,
-                    Event::AttemptEnded { verdict: attempt.claim.clone(), failure: failure.clone() },
+                    Event::Attempt(AttemptEvent::Ended {
+                        verdict: attempt.claim.clone(),
+                        failure: failure.clone(),
+                    }),
                 );
             }
             Stage::Ready => {
@@ -112,12 +118,14 @@ impl Run {
     fn paid(&self, job: Job, node: NodeId, survey: &mut Survey<'_>) -> Found {
         match (self.over_budget(node), self.paused_until.filter(|&until| survey.now < until)) {
             (Some(over), _) if over.is_the_items => {
-                return self.found(node, Event::AttemptAbandoned(over.ending));
+                return self.found(node, Event::Attempt(AttemptEvent::Abandoned(over.ending)));
             }
             (Some(over), _) => return survey.halt(over.ending),
             (None, Some(until)) => survey.wake = Some(until),
             (None, None) => match self.overage_fault(survey.now) {
-                Some(fault) => return self.found(node, Event::Faulted { fault, progressed: false }),
+                Some(fault) => {
+                    return self.found(node, Event::Turn(TurnEvent::Faulted { fault, progressed: false }));
+                }
                 None => survey.jobs.push(job),
             },
         }
@@ -146,10 +154,11 @@ impl Run {
             })
         };
         match failure {
-            Some(failure) => {
-                self.found(node, Event::AttemptEnded { verdict: None, failure: Some(Box::new(failure)) })
-            }
-            None if !self.has_checks_due(node) => self.found(node, Event::ChildrenEnded),
+            Some(failure) => self.found(
+                node,
+                Event::Attempt(AttemptEvent::Ended { verdict: None, failure: Some(Box::new(failure)) }),
+            ),
+            None if !self.has_checks_due(node) => self.found(node, Event::Phase(PhaseEvent::ChildrenEnded)),
             None => {
                 survey.requests.push(ResourceRequest::Check(node));
                 NOTHING
@@ -205,54 +214,109 @@ impl Attempt {
         !self.awaits_base && !matches!(self.stage, Listing | Nested | Ready | Merging { .. } | Judged(_))
     }
 
+    #[deny(clippy::wildcard_enum_match_arm)]
     pub(super) fn apply(&mut self, event: &Event, at: Timestamp) {
         self.heard_at = at;
         match event {
-            Event::TurnStarted { .. } => {
+            Event::Turn(TurnEvent::Started { .. }) => {
                 self.turns += 1;
                 self.enter(Stage::InTurn { since: at }, at);
             }
-            Event::TurnEnded(end) => {
+            Event::Turn(TurnEvent::Ended(end)) => {
                 self.cut_short.clone_from(&end.cut_short);
                 self.claim = judge::last_word(self.claim.take(), &end.last_message);
                 self.enter(Stage::Checking, at);
             }
-            Event::TurnPaused | Event::Waiting { .. } => self.enter(Stage::Due, at),
-            Event::Faulted { fault, progressed } => {
+            Event::Turn(TurnEvent::Paused) | Event::Run(RunEvent::Waiting { .. }) => {
+                self.enter(Stage::Due, at)
+            }
+            Event::Turn(TurnEvent::Faulted { fault, progressed }) => {
                 if *progressed {
                     self.recovery_steps = 0;
                 }
                 self.enter(Stage::Faulted(fault.clone()), at);
             }
-            Event::CompactionNeeded => (self.stage, self.recovery_steps) = (Stage::Compacting, 1),
-            Event::SessionLost { .. } => match &self.stage {
+            Event::Session(SessionEvent::CompactionNeeded) => {
+                (self.stage, self.recovery_steps) = (Stage::Compacting, 1)
+            }
+            Event::Session(SessionEvent::Lost { .. }) => match &self.stage {
                 // The fault still has its pause to serve.
                 Stage::Faulted(fault) if matches!(fault.kind, FaultKind::Died | FaultKind::SessionGone) => {}
                 _ => (self.stage, self.recovery_steps) = (Stage::Due, 2),
             },
-            Event::AttemptAbandoned(ending) => {
+            Event::Attempt(AttemptEvent::Abandoned(ending)) => {
                 (self.stage, self.abandoned) = (Stage::Checking, Some(ending.clone()))
             }
-            Event::Claimed(claim) => self.claim = Some(claim.clone()),
-            Event::OutputsGiven { outputs } => self.outputs = Some(outputs.clone()),
-            Event::Observed(observation) => self.observations.push(observation.clone()),
-            Event::ToolStarted { call, detail, denial: Some(denial) }
-            | Event::ToolDenied { call, detail, denial }
+            Event::Agent(AgentEvent::VerdictGiven(claim)) => self.claim = Some(claim.clone()),
+            Event::Attempt(AttemptEvent::OutputsGiven { outputs }) => self.outputs = Some(outputs.clone()),
+            Event::Tool(ToolEvent::Observed(observation)) => self.observations.push(observation.clone()),
+            Event::Tool(ToolEvent::Started { call, detail, denial: Some(denial) })
+            | Event::Tool(ToolEvent::Denied { call, detail, denial })
                 if self.denials.len() < DENIALS_KEPT =>
             {
                 self.denials.push(format!("{} ({denial})", format!("{} {detail}", call.tool).trim_end()));
             }
-            Event::CommandStarted => self.stage = Stage::InCommand,
-            Event::CommandEnded(result) => {
+            Event::Command(CommandEvent::Started) => self.stage = Stage::InCommand,
+            Event::Command(CommandEvent::Ended(result)) => {
                 (self.stage, self.command) = (Stage::Checking, Some(*result.clone()))
             }
-            Event::ItemsListed { .. } => self.stage = Stage::Nested,
-            Event::MergeStarted { before, after } => {
+            Event::Phase(PhaseEvent::ItemsListed { .. }) => self.stage = Stage::Nested,
+            Event::Worktree(WorktreeEvent::MergeStarted { before, after }) => {
                 self.stage = Stage::Merging { before: before.clone(), after: after.clone() }
             }
-            Event::Restored { paths, .. } => self.restored.extend(paths.iter().cloned()),
-            Event::CheckStarted { .. } if matches!(self.stage, Stage::Checking) => self.checks_begun = true,
-            _ => {}
+            Event::Check(CheckEvent::Restored { paths, .. }) => self.restored.extend(paths.iter().cloned()),
+            Event::Check(CheckEvent::Started { .. }) if matches!(self.stage, Stage::Checking) => {
+                self.checks_begun = true
+            }
+            Event::Run(
+                RunEvent::Started(_)
+                | RunEvent::Resumed(_)
+                | RunEvent::Reloaded(_)
+                | RunEvent::Ended { .. }
+                | RunEvent::Settled { .. }
+                | RunEvent::BaselineEnded { .. }
+                | RunEvent::Assigned { .. },
+            )
+            | Event::Phase(
+                PhaseEvent::AlreadyPassed
+                | PhaseEvent::Skipped { .. }
+                | PhaseEvent::Failed(_)
+                | PhaseEvent::Reopened(_)
+                | PhaseEvent::ItemsSelected { .. }
+                | PhaseEvent::ChildrenEnded,
+            )
+            | Event::Worktree(
+                WorktreeEvent::Ready { .. } | WorktreeEvent::Merged { .. } | WorktreeEvent::Conflicted { .. },
+            )
+            | Event::Attempt(
+                AttemptEvent::Started { .. } | AttemptEvent::StepFailed(_) | AttemptEvent::Ended { .. },
+            )
+            | Event::Session(SessionEvent::Opened { .. } | SessionEvent::Compacted)
+            | Event::Agent(
+                AgentEvent::Message { .. }
+                | AgentEvent::EvidenceNoted { .. }
+                | AgentEvent::Chosen { .. }
+                | AgentEvent::Delegated(_)
+                | AgentEvent::CodexJob(_)
+                | AgentEvent::Branched { .. }
+                | AgentEvent::PullRequestOpened { .. }
+                | AgentEvent::PullRequestMerged { .. }
+                | AgentEvent::FindingNoted(_)
+                | AgentEvent::Thought { .. },
+            )
+            | Event::Tool(
+                ToolEvent::Started { .. }
+                | ToolEvent::PermissionAsked { .. }
+                | ToolEvent::PermissionGiven { .. }
+                | ToolEvent::Denied { .. }
+                | ToolEvent::Ended { .. },
+            )
+            | Event::Check(CheckEvent::Started { .. } | CheckEvent::AllEnded(_))
+            | Event::Commit(_)
+            | Event::Person(_)
+            | Event::Approval(_)
+            | Event::Spend(_)
+            | Event::Notice(_) => {}
         }
     }
 

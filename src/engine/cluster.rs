@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{Ending, Event, Job, NodeId, Reason, Run, Status};
+use super::{
+    AttemptEvent, CommandEvent, Ending, Event, Job, NodeId, Reason, Run, RunEvent, Status, ToolEvent,
+    TurnEvent,
+};
 use crate::facts::Timestamp;
 
 /// A shorter wait is not worth giving a worker's slot up for.
@@ -40,7 +43,7 @@ impl Run {
     /// The event by which `worker` takes the run, or else how the run ends.
     pub fn assign(&self, worker: &str) -> Result<Event, Ending> {
         if self.takeovers_without_progress < MOST_TAKEOVERS_WITHOUT_PROGRESS {
-            return Ok(Event::Assigned { worker: Some(worker.to_owned()) });
+            return Ok(Event::Run(RunEvent::Assigned { worker: Some(worker.to_owned()) }));
         }
         let detail = format!(
             "workers have taken it {} times in a row, and no attempt has ended",
@@ -65,18 +68,24 @@ impl Run {
 
     /// Whether the run may not go on until `event` is safe on another machine.
     pub fn needs_checkpoint_after(&self, event: &Event, node: Option<NodeId>) -> bool {
-        let starts_publishing =
-            *event == Event::CommandStarted && node.is_some_and(|node| self.phase(node).publish);
-        starts_publishing
-            || matches!(
-                event,
-                Event::TurnEnded(_)
-                    | Event::CommandEnded(_)
-                    | Event::AttemptEnded { .. }
-                    | Event::PermissionAsked { .. }
-                    | Event::Assigned { .. }
-                    | Event::RunEnded { .. }
-            )
+        match event {
+            Event::Command(CommandEvent::Started) => node.is_some_and(|node| self.phase(node).publish),
+            Event::Command(CommandEvent::Ended(_)) => true,
+            Event::Run(event) => matches!(event, RunEvent::Assigned { .. } | RunEvent::Ended { .. }),
+            Event::Attempt(event) => matches!(event, AttemptEvent::Ended { .. }),
+            Event::Turn(event) => matches!(event, TurnEvent::Ended(_)),
+            Event::Tool(event) => matches!(event, ToolEvent::PermissionAsked { .. }),
+            Event::Commit(_)
+            | Event::Person(_)
+            | Event::Phase(_)
+            | Event::Worktree(_)
+            | Event::Approval(_)
+            | Event::Session(_)
+            | Event::Agent(_)
+            | Event::Spend(_)
+            | Event::Check(_)
+            | Event::Notice(_) => false,
+        }
     }
 }
 

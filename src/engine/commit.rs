@@ -1,6 +1,6 @@
 //! A commit that the repository's hooks have refused: who has to mend the work, and how the run ends if nobody can.
 
-use super::{Ending, Event, Failure, Next, NodeId, Reason, Run};
+use super::{Ending, Event, Failure, Next, NodeId, PhaseEvent, Reason, Run};
 use crate::facts::{CheckResult, Tree};
 
 /// The name of the check that the hooks are.
@@ -20,7 +20,10 @@ impl Run {
     /// The step that sends the work back after a refusal, if there is an agent to send it to.
     pub(super) fn send_back_refused_commit(&self) -> Option<Next> {
         let author = self.last_author().filter(|_| self.is_commit_refused)?;
-        Some(Next::Record(self.scope(author), Event::PhaseReopened(self.reopening(author, None))))
+        Some(Next::Record(
+            self.scope(author),
+            Event::Phase(PhaseEvent::Reopened(self.reopening(author, None))),
+        ))
     }
 
     pub(super) fn ending_for_refused_commit(&self) -> Option<Ending> {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::decide::{Found, NOTHING, Survey};
-use super::{Event, Failure, NodeId, NodeState, Reason, Run};
+use super::{Event, Failure, NodeId, NodeState, PhaseEvent, Reason, Run};
 use crate::facts::NodePath;
 use crate::text;
 use crate::workflow::{self, ForEach};
@@ -57,7 +57,7 @@ impl Run {
         let children = &self.nodes[node].children;
         if !self.nodes[node].is_selected {
             let left_out = self.left_out(node, &self.pilot).into_iter().map(str::to_owned).collect();
-            return self.found(node, Event::ItemsSelected { left_out });
+            return self.found(node, Event::Phase(PhaseEvent::ItemsSelected { left_out }));
         }
         for item in children.running() {
             self.advance(item, survey)?;
@@ -66,7 +66,8 @@ impl Run {
         let Some(item) = children.waiting().next() else { return NOTHING };
         self.give_up(item)?;
         if let Some(target) = self.nodes[item].go_back_to {
-            return self.found(target, Event::PhaseReopened(self.reopening(target, Some(item))));
+            return self
+                .found(target, Event::Phase(PhaseEvent::Reopened(self.reopening(target, Some(item)))));
         }
         let is_overdue = children
             .running()

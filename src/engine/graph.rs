@@ -3,7 +3,7 @@
 use super::decide::{Found, NOTHING, Survey};
 use super::node::Node;
 use super::requests::ResourceRequest;
-use super::{Ending, Event, Job, Next, NodeId, NodeState, Reason, Run};
+use super::{Ending, Event, Job, Next, NodeId, NodeState, PhaseEvent, Reason, Run};
 use crate::text;
 
 impl Run {
@@ -17,7 +17,7 @@ impl Run {
         if let Some((target, by)) = way_back
             && !children.running().any(|node| node == target || self.follows(node, target))
         {
-            return self.found(target, Event::PhaseReopened(self.reopening(target, by)));
+            return self.found(target, Event::Phase(PhaseEvent::Reopened(self.reopening(target, by))));
         }
         for node in children.running() {
             self.advance(node, survey)?;
@@ -100,7 +100,9 @@ impl Run {
                 .and_then(|values| when.holds(&values, &instance.workflow.inputs))
             {
                 Ok(true) => {}
-                Ok(false) => return self.found(node, Event::PhaseOmitted { when: written.to_owned() }),
+                Ok(false) => {
+                    return self.found(node, Event::Phase(PhaseEvent::Skipped { when: written.to_owned() }));
+                }
                 Err(error) => {
                     let detail = format!("the condition of phase `{}` fails: {error}", instance.path);
                     return survey.halt(self.ending(node, Reason::Harness, detail));
@@ -108,7 +110,8 @@ impl Run {
             }
         }
         if phase.is_late && instance.item.is_none() && self.nodes[node].attempts == 0 && self.is_partial() {
-            return self.found(node, Event::PhaseOmitted { when: "no item is left out".to_owned() });
+            return self
+                .found(node, Event::Phase(PhaseEvent::Skipped { when: "no item is left out".to_owned() }));
         }
         if phase.publish {
             return survey.when_idle(self.publish(node));
@@ -122,7 +125,9 @@ impl Run {
                 return survey.when_idle(Next::job(Job::Baseline));
             }
             match self.over_budget(node) {
-                Some(over) if over.is_the_items => return self.found(node, Event::PhaseFailed(over.ending)),
+                Some(over) if over.is_the_items => {
+                    return self.found(node, Event::Phase(PhaseEvent::Failed(over.ending)));
+                }
                 Some(over) => return survey.halt(over.ending),
                 None => {}
             }
@@ -134,7 +139,7 @@ impl Run {
     /// Finds the end that a waiting node's failures call for, if they call for one.
     pub(super) fn give_up(&self, node: NodeId) -> Found {
         let ending = self.rejection(node).or_else(|| self.exhaustion(node));
-        ending.map_or(NOTHING, |ending| self.found(node, Event::PhaseFailed(ending)))
+        ending.map_or(NOTHING, |ending| self.found(node, Event::Phase(PhaseEvent::Failed(ending))))
     }
 
     fn exhaustion(&self, node: NodeId) -> Option<Ending> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Event, NodeId};
+use super::{Event, NodeId, PersonEvent, RunEvent, TurnEvent};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Messages {
@@ -29,23 +29,46 @@ impl Messages {
         self.open.iter().filter(|it| it.carrier.is_none()).map(|it| (it.id.clone(), it.text.clone())).unzip()
     }
 
+    #[deny(clippy::wildcard_enum_match_arm)]
     pub(super) fn apply(&mut self, event: &Event, node: Option<NodeId>) {
         let messages = self.open.iter_mut();
         match event {
-            Event::Sent { id, text } => {
+            Event::Person(PersonEvent::MessageSent { id, text }) => {
                 self.received.insert(id.clone());
                 self.open.push(QueuedMessage { id: id.clone(), text: text.clone(), carrier: None });
             }
-            Event::Delivered { ids } => {
+            Event::Person(PersonEvent::MessagesDelivered { ids }) => {
                 messages.filter(|it| ids.contains(&it.id)).for_each(|it| it.carrier = node)
             }
-            Event::TurnEnded(_) => self.open.retain(|it| it.carrier != node),
+            Event::Turn(TurnEvent::Ended(_)) => self.open.retain(|it| it.carrier != node),
             // Nobody knows how much of a turn that was cut off the session has kept.
-            Event::TurnPaused | Event::Faulted { .. } => {
+            Event::Turn(TurnEvent::Paused) | Event::Turn(TurnEvent::Faulted { .. }) => {
                 messages.filter(|it| it.carrier == node).for_each(|it| it.carrier = None)
             }
-            Event::RunResumed(_) => messages.for_each(|it| it.carrier = None),
-            _ => {}
+            Event::Run(RunEvent::Resumed(_)) => messages.for_each(|it| it.carrier = None),
+            Event::Run(
+                RunEvent::Started(_)
+                | RunEvent::Reloaded(_)
+                | RunEvent::Ended { .. }
+                | RunEvent::Settled { .. }
+                | RunEvent::BaselineEnded { .. }
+                | RunEvent::Waiting { .. }
+                | RunEvent::Assigned { .. },
+            )
+            | Event::Person(PersonEvent::Labelled { .. } | PersonEvent::Attached { .. })
+            | Event::Turn(TurnEvent::Started { .. })
+            | Event::Commit(_)
+            | Event::Phase(_)
+            | Event::Worktree(_)
+            | Event::Approval(_)
+            | Event::Attempt(_)
+            | Event::Session(_)
+            | Event::Agent(_)
+            | Event::Spend(_)
+            | Event::Tool(_)
+            | Event::Command(_)
+            | Event::Check(_)
+            | Event::Notice(_) => {}
         }
     }
 }

@@ -45,14 +45,17 @@ use std::sync::Arc;
 pub use self::approval::Decision;
 pub use self::attempt::Attempt;
 pub use self::check_plan::{CheckPlan, CheckScope};
+pub use self::clock::pause_after;
 #[cfg(feature = "temporal")]
 pub use self::cluster::WorkerNeed;
 pub use self::commit::GIT_HOOKS;
 pub use self::decide::{Job, Next};
 pub use self::ending::{Ending, Reason, Status};
 pub use self::event::{
-    Ask, BaselineResult, Body, Checked, Event, FORMAT, Handover, Record, Reload, Reopening, Resume, Scope,
-    Start, TurnEnd, Wait,
+    AgentEvent, ApprovalEvent, Ask, AttemptEvent, BaselineResult, Body, CheckEvent, Checked, CommandEvent,
+    CommitEvent, Event, FORMAT, Handover, NoticeEvent, PersonEvent, PhaseEvent, Record, Reload, Reopening,
+    Resume, RunEvent, Scope, SessionEvent, SpendEvent, Start, ToolEvent, TurnEnd, TurnEvent, Wait,
+    WorktreeEvent,
 };
 pub use self::fan_out::Pilot;
 pub use self::judge::Failure;
@@ -297,10 +300,10 @@ impl Run {
     /// The event that closes the journal.
     pub fn end(&self, ending: Ending, handover: Handover) -> Event {
         let handover = Box::new(handover);
-        Event::RunEnded {
+        Event::Run(RunEvent::Ended {
             verified: ending.reason.is_none() && self.reasons_unverified().is_empty(),
             ending,
             handover,
-        }
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! A subscription that has reached its limit, and goes on at a price. By default the run waits for the reset instead.
 
-use super::{Event, Run};
+use super::{Event, Run, RunEvent, SpendEvent};
 use crate::facts::{Fault, FaultKind, Timestamp};
 use crate::workflow::Overage;
 
@@ -12,15 +12,39 @@ pub(super) struct PaidUse {
 }
 
 impl Run {
+    #[deny(clippy::wildcard_enum_match_arm)]
     pub(super) fn apply_to_overage(&mut self, event: &Event) {
-        match (event, &mut self.paid_use) {
-            (&Event::OverageBegan { resets_at }, _) => {
-                self.paid_use = Some(PaidUse { resets_at, is_waited_for: false })
+        match event {
+            Event::Spend(SpendEvent::OverageBegan { resets_at }) => {
+                self.paid_use = Some(PaidUse { resets_at: *resets_at, is_waited_for: false })
             }
-            (Event::Waiting { .. }, Some(paid_use)) => paid_use.is_waited_for = true,
+            Event::Run(RunEvent::Waiting { .. }) => {
+                self.paid_use.iter_mut().for_each(|paid_use| paid_use.is_waited_for = true)
+            }
             // The user may have changed the account.
-            (Event::RunResumed(_), _) => self.paid_use = None,
-            _ => {}
+            Event::Run(RunEvent::Resumed(_)) => self.paid_use = None,
+            Event::Run(
+                RunEvent::Started(_)
+                | RunEvent::Reloaded(_)
+                | RunEvent::Ended { .. }
+                | RunEvent::Settled { .. }
+                | RunEvent::BaselineEnded { .. }
+                | RunEvent::Assigned { .. },
+            )
+            | Event::Spend(SpendEvent::Spent { .. } | SpendEvent::ModelChanged { .. })
+            | Event::Commit(_)
+            | Event::Person(_)
+            | Event::Phase(_)
+            | Event::Worktree(_)
+            | Event::Approval(_)
+            | Event::Attempt(_)
+            | Event::Session(_)
+            | Event::Turn(_)
+            | Event::Agent(_)
+            | Event::Tool(_)
+            | Event::Command(_)
+            | Event::Check(_)
+            | Event::Notice(_) => {}
         }
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::decide::{Found, Survey};
-use super::{Attempt, Event, NodeId, Reason, Run, Wait};
+use super::{Attempt, AttemptEvent, Event, NodeId, Reason, Run, RunEvent, SessionEvent, Wait};
 use crate::facts::{Fault, FaultKind};
 use crate::text;
 
@@ -25,14 +25,14 @@ impl Run {
         let session = self.conversation(node).filter(|session| session.id.is_some());
 
         let record = |event| self.found(node, event);
-        let lose = || record(Event::SessionLost { why: detail.clone() });
+        let lose = || record(Event::Session(SessionEvent::Lost { why: detail.clone() }));
         let mut end = |reason, detail: &str| match self.ending(node, reason, detail.to_owned()) {
             // These are the faults of one conversation, and no reason for other items to stop.
             ending
                 if matches!(reason, Reason::ContextFull | Reason::RequestRefused)
                     && self.instance(node).is_in_item() =>
             {
-                record(Event::AttemptAbandoned(ending))
+                record(Event::Attempt(AttemptEvent::Abandoned(ending)))
             }
             ending => survey.halt(ending),
         };
@@ -43,7 +43,9 @@ impl Run {
             FaultKind::Unmetered => end(Reason::CostUnknown, detail),
             FaultKind::UnknownModel => end(Reason::UnknownModel, detail),
             FaultKind::SessionGone if session.is_some() || self.fork(node).is_some() => lose(),
-            FaultKind::ContextFull if attempt.recovery_steps == 0 => record(Event::CompactionNeeded),
+            FaultKind::ContextFull if attempt.recovery_steps == 0 => {
+                record(Event::Session(SessionEvent::CompactionNeeded))
+            }
             FaultKind::ContextFull | FaultKind::Refused if attempt.recovery_steps < 2 => lose(),
             FaultKind::ContextFull => end(Reason::ContextFull, &format!("even in a new session: {detail}")),
             FaultKind::Refused => end(Reason::RequestRefused, &format!("even in a new session: {detail}")),
@@ -59,10 +61,10 @@ impl Run {
                 end(Reason::UsageLimit, &(cause + &overage.unwrap_or_default()))
             }
             // The two clocks may disagree, so a reset that seems past is still waited for a little.
-            FaultKind::UsageLimit { resets_at } => record(Event::Waiting {
+            FaultKind::UsageLimit { resets_at } => record(Event::Run(RunEvent::Waiting {
                 until: resets_at.max(now + self.backoff(faults)),
                 why: Wait::UsageLimit,
-            }),
+            })),
             FaultKind::Unavailable | FaultKind::Silent | FaultKind::Died | FaultKind::SessionGone
                 if now >= last_chance =>
             {
@@ -75,7 +77,7 @@ impl Run {
                 } else {
                     (self.backoff(faults), Wait::Backoff)
                 };
-                record(Event::Waiting { until: last_chance.min(now + pause), why })
+                record(Event::Run(RunEvent::Waiting { until: last_chance.min(now + pause), why }))
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::attempt::Stage;
-use super::{Event, Job, Next, NodeId, Run, Scope, SessionKey};
+use super::{AttemptEvent, Event, Job, Next, NodeId, PhaseEvent, Run, Scope, SessionKey};
 use crate::workflow::{List, Role};
 
 /// A step that a node would take if it had what that needs.
@@ -56,7 +56,9 @@ impl Run {
         };
         Some(match requests.into_iter().find(fits)? {
             ResourceRequest::Start(node) => self.start_attempt(node),
-            ResourceRequest::Check(node) => Next::Record(self.scope(node), Event::ChildrenEnded),
+            ResourceRequest::Check(node) => {
+                Next::Record(self.scope(node), Event::Phase(PhaseEvent::ChildrenEnded))
+            }
             ResourceRequest::Merge(node) => Next::job(Job::Merge(node)),
         })
     }
@@ -71,7 +73,10 @@ impl Run {
             ..self.scope(node)
         };
         let unguarded = self.unguarded.as_ref().filter(|_| self.guards_the_tree(node));
-        Next::Record(scope, Event::AttemptStarted { tree: unguarded.unwrap_or(self.tree_of(home)).clone() })
+        Next::Record(
+            scope,
+            Event::Attempt(AttemptEvent::Started { tree: unguarded.unwrap_or(self.tree_of(home)).clone() }),
+        )
     }
 
     /// Whether its attempts look at the run's own tree as soon as their work is done.

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::attempt::Stage;
-use super::{Event, NodeId, NodeState, Note, Reopening, Resume, Run, Scope};
+use super::{
+    CommandEvent, Event, NodeId, NodeState, Note, PhaseEvent, Reopening, Resume, Run, RunEvent, Scope,
+};
 use crate::facts::{CheckResult, NodePath};
 
 impl Run {
@@ -48,15 +50,15 @@ impl Run {
             .iter()
             .copied()
             .filter(stays)
-            .map(|node| (self.scope(node), Event::PhaseSkipped));
+            .map(|node| (self.scope(node), Event::Phase(PhaseEvent::AlreadyPassed)));
         let skipped = Vec::from_iter(skipped);
         let reopened = reopenings.into_iter().map(|(node, reopening)| {
             (
                 Scope { node: Some(self.path(node).clone()), ..Scope::default() },
-                Event::PhaseReopened(reopening),
+                Event::Phase(PhaseEvent::Reopened(reopening)),
             )
         });
-        reopened.chain([(Scope::default(), Event::RunResumed(resume))]).chain(skipped).collect()
+        reopened.chain([(Scope::default(), Event::Run(RunEvent::Resumed(resume)))]).chain(skipped).collect()
     }
 
     /// The `publish` phase that would run a second time unasked, if all of `paths` ran again. To go back to it or
@@ -125,7 +127,7 @@ impl Run {
         self.pilot = resume.pilot.clone().unwrap_or(std::mem::take(&mut self.pilot));
         self.note =
             resume.note.clone().map(|text| Note { text, is_read: false, owed_to }).or(self.note.take());
-        (self.settled, self.broken, self.outage, self.paused_until) = (false, None, None, None);
+        (self.settled, self.broken, self.outage) = (false, None, None);
         self.is_commit_refused = false;
     }
 
@@ -138,6 +140,6 @@ impl Run {
         let summary = "it was cut off, and a person has said that it did its work".to_owned();
         let result =
             CheckResult { name: "command".to_owned(), passed: true, summary, ..CheckResult::default() };
-        Some((self.scope(node), Event::CommandEnded(Box::new(result))))
+        Some((self.scope(node), Event::Command(CommandEvent::Ended(Box::new(result)))))
     }
 }

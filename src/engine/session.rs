@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::attempt::Stage;
-use super::{Event, NodeId, Record, Run};
+use super::{Event, NodeId, Record, Run, SessionEvent, SpendEvent, TurnEvent};
 use crate::backend::{Capability, Driver};
 use crate::facts::{FaultKind, SessionId, Usage};
 use crate::text;
@@ -125,9 +125,12 @@ impl Run {
         self.nodes[self.peer(asker, self.phase(asker).fork?)].fork_point.as_ref()
     }
 
+    #[deny(clippy::wildcard_enum_match_arm)]
     pub(super) fn apply_to_conversation(&mut self, record: &Record, node: NodeId) {
         let Some(key) = self.session_key(node).filter(|_| !record.event.is_commentary()) else { return };
-        if let (Event::TurnEnded(end), SessionKey::Named { caller, name, driver }) = (&record.event, &key) {
+        if let (Event::Turn(TurnEvent::Ended(end)), SessionKey::Named { caller, name, driver }) =
+            (&record.event, &key)
+        {
             self.last_turns.insert(
                 (*caller, name.clone()),
                 (driver.clone(), text::clip(end.last_message.trim(), LAST_WORDS)),
@@ -136,25 +139,25 @@ impl Run {
         let conversation = self.sessions.entry(key).or_default();
         match &record.event {
             // The agent may move to a new id by itself, as it does on `/clear`.
-            Event::SessionOpened { resumed, forked_from } => {
+            Event::Session(SessionEvent::Opened { resumed, forked_from }) => {
                 conversation.id.clone_from(&record.scope.session);
                 if !resumed && forked_from.is_none() {
                     conversation.meter.get_or_insert_default();
                 }
             }
-            Event::SessionLost { .. } => {
+            Event::Session(SessionEvent::Lost { .. }) => {
                 // One that was killed before its first response has lost nothing but its id.
                 let is_past_forking =
                     conversation.is_past_forking || conversation.id.is_none() || conversation.has_spent;
                 *conversation =
                     Conversation { needs_briefing: true, is_past_forking, ..Conversation::default() }
             }
-            Event::SessionCompacted => conversation.seen.clear(),
-            Event::Spent { usage, meter: Some(meter) } => {
+            Event::Session(SessionEvent::Compacted) => conversation.seen.clear(),
+            Event::Spend(SpendEvent::Spent { usage, meter: Some(meter) }) => {
                 conversation.meter = Some(meter.clone());
                 conversation.has_spent |= !usage.0.is_empty();
             }
-            Event::TurnEnded(end) => {
+            Event::Turn(TurnEvent::Ended(end)) => {
                 // A command that failed to expand never reached the model.
                 if end.last_message_id.is_some() {
                     conversation.seen.insert(node);
@@ -166,9 +169,27 @@ impl Run {
                     .clone()
                     .map(|session| ForkPoint { session, message: end.last_message_id.clone() });
             }
-            Event::Faulted { progressed: true, .. } => conversation.deaths = 0,
-            Event::Faulted { fault, .. } => conversation.deaths += u32::from(fault.kind == FaultKind::Died),
-            _ => {}
+            Event::Turn(TurnEvent::Faulted { progressed: true, .. }) => conversation.deaths = 0,
+            Event::Turn(TurnEvent::Faulted { fault, .. }) => {
+                conversation.deaths += u32::from(fault.kind == FaultKind::Died)
+            }
+            Event::Session(SessionEvent::CompactionNeeded)
+            | Event::Turn(TurnEvent::Started { .. } | TurnEvent::Paused)
+            | Event::Spend(
+                SpendEvent::Spent { .. } | SpendEvent::OverageBegan { .. } | SpendEvent::ModelChanged { .. },
+            )
+            | Event::Run(_)
+            | Event::Commit(_)
+            | Event::Person(_)
+            | Event::Phase(_)
+            | Event::Worktree(_)
+            | Event::Approval(_)
+            | Event::Attempt(_)
+            | Event::Agent(_)
+            | Event::Tool(_)
+            | Event::Command(_)
+            | Event::Check(_)
+            | Event::Notice(_) => {}
         }
     }
 }

@@ -25,7 +25,7 @@ fn places(original: &Path, tree: &Path) -> BTreeMap<String, String> {
 impl Environment {
     /// Asks Python whether it imports from the user's directory, and if so lays out the script that redirects it.
     pub async fn redirect_imports(&mut self) -> Result<(), DiskError> {
-        let (original, dir) = (self.workspace.original(), self.workspace.state_dir().join("python"));
+        let (original, dir) = (self.workspace.original(), self.workspace.writable_state_dir().join("python"));
         let own = original.join(self.workspace.relative_project()).join(".venv/bin/python");
         for python in [which::which("python3").ok(), own.exists().then_some(own)].into_iter().flatten() {
             let launch = Launch::new(python, ["-B", "-c", SITECUSTOMIZE], Path::new("/"));

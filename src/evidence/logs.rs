@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{EVENTS, TRANSCRIPT};
 use crate::disk::{self, At, DiskError};
-use crate::engine::{Body, Event, Record};
+use crate::engine::{AgentEvent, Body, Event, Record, RunEvent, ToolEvent, TurnEvent};
 use crate::facts::{NodePath, RunId, SessionId};
 use crate::journal::Blobs;
 use crate::workflow::Transcript;
@@ -55,30 +55,63 @@ impl Logs {
     }
 
     /// Each record goes to one file. The conversation is in the transcript alone.
+    #[deny(clippy::wildcard_enum_match_arm)]
     pub fn add(&mut self, record: &Record, blobs: &Blobs) -> Result<(), DiskError> {
         if let Some(line) = self.run_id.as_ref().and_then(|id| hook_line(record, id)) {
             return self.hooks.append(&line);
         }
         match &record.event {
-            Event::Message { tag, body: Body::Text(line) } => self.message(record, tag, line),
-            Event::Message { tag, body: Body::Blob(digest) } => {
+            Event::Agent(AgentEvent::Message { tag, body: Body::Text(line) }) => {
+                self.message(record, tag, line)
+            }
+            Event::Agent(AgentEvent::Message { tag, body: Body::Blob(digest) }) => {
                 let bytes = blobs.get(digest).unwrap_or_else(|error| error.to_string().into_bytes());
                 self.message(record, tag, &String::from_utf8_lossy(&bytes))
             }
-            Event::TurnStarted { prompt, .. } => self.say(record, "prompt", "autopilot", prompt),
-            Event::Noted { title, content } => {
+            Event::Turn(TurnEvent::Started { prompt, .. }) => self.say(record, "prompt", "autopilot", prompt),
+            Event::Agent(AgentEvent::EvidenceNoted { title, content }) => {
                 self.say(record, "evidence", "agent", json!({ "title": title, "content": content }))
             }
-            Event::Thought { text } => self.say(record, "thought", "agent", text),
-            event => {
-                if let Event::RunStarted(start) = event {
-                    (self.run_id, self.transcript_policy) = (Some(start.run_id.clone()), start.transcript);
-                    let path = self.events.path.with_file_name(TRANSCRIPT);
-                    self.transcript =
-                        (start.transcript != Transcript::None).then(|| Log::create(path)).transpose()?;
-                }
+            Event::Agent(AgentEvent::Thought { text }) => self.say(record, "thought", "agent", text),
+            Event::Run(RunEvent::Started(start)) => {
+                (self.run_id, self.transcript_policy) = (Some(start.run_id.clone()), start.transcript);
+                let path = self.events.path.with_file_name(TRANSCRIPT);
+                self.transcript =
+                    (start.transcript != Transcript::None).then(|| Log::create(path)).transpose()?;
                 self.events.append(record)
             }
+            Event::Run(
+                RunEvent::Resumed(_)
+                | RunEvent::Reloaded(_)
+                | RunEvent::Ended { .. }
+                | RunEvent::Settled { .. }
+                | RunEvent::BaselineEnded { .. }
+                | RunEvent::Waiting { .. }
+                | RunEvent::Assigned { .. },
+            )
+            | Event::Turn(TurnEvent::Ended(_) | TurnEvent::Paused | TurnEvent::Faulted { .. })
+            | Event::Agent(
+                AgentEvent::Chosen { .. }
+                | AgentEvent::Delegated(_)
+                | AgentEvent::CodexJob(_)
+                | AgentEvent::Branched { .. }
+                | AgentEvent::PullRequestOpened { .. }
+                | AgentEvent::PullRequestMerged { .. }
+                | AgentEvent::FindingNoted(_)
+                | AgentEvent::VerdictGiven(_),
+            )
+            | Event::Commit(_)
+            | Event::Person(_)
+            | Event::Phase(_)
+            | Event::Worktree(_)
+            | Event::Approval(_)
+            | Event::Attempt(_)
+            | Event::Session(_)
+            | Event::Spend(_)
+            | Event::Tool(_)
+            | Event::Command(_)
+            | Event::Check(_)
+            | Event::Notice(_) => self.events.append(record),
         }
     }
 
@@ -105,18 +138,35 @@ impl Logs {
 }
 
 /// The record's line of `hooks.jsonl`, if it has one.
+#[deny(clippy::wildcard_enum_match_arm)]
 pub fn hook_line(record: &Record, run_id: &RunId) -> Option<Value> {
     let decided = |denial: Option<&String>| match denial {
         Some(reason) => json!({ "decision": "deny", "reason": reason }),
         None => json!({ "decision": "allow" }),
     };
     let (moment, call, more) = match &record.event {
-        Event::ToolStarted { call, denial, .. } => ("pre", call, decided(denial.as_ref())),
-        Event::ToolDenied { call, denial, .. } => ("pre", call, decided(Some(denial))),
-        Event::ToolEnded { call, failed, exit_code, duration_ms } => {
+        Event::Tool(ToolEvent::Started { call, denial, .. }) => ("pre", call, decided(denial.as_ref())),
+        Event::Tool(ToolEvent::Denied { call, denial, .. }) => ("pre", call, decided(Some(denial))),
+        Event::Tool(ToolEvent::Ended { call, failed, exit_code, duration_ms }) => {
             ("post", call, json!({ "exit_code": exit_code, "failed": failed, "duration_ms": duration_ms }))
         }
-        _ => return None,
+        Event::Tool(
+            ToolEvent::PermissionAsked { .. } | ToolEvent::PermissionGiven { .. } | ToolEvent::Observed(_),
+        )
+        | Event::Run(_)
+        | Event::Commit(_)
+        | Event::Person(_)
+        | Event::Phase(_)
+        | Event::Worktree(_)
+        | Event::Approval(_)
+        | Event::Attempt(_)
+        | Event::Session(_)
+        | Event::Turn(_)
+        | Event::Agent(_)
+        | Event::Spend(_)
+        | Event::Command(_)
+        | Event::Check(_)
+        | Event::Notice(_) => return None,
     };
     let mut line = json!({
         "ts": seconds(record),

@@ -14,6 +14,7 @@ mod page;
 mod pull_request;
 mod report;
 mod summary;
+pub mod wording;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -33,10 +34,10 @@ pub use self::outcome::{CheckOutcome, Outcome};
 pub use self::overview::Overview;
 pub use self::page::{STYLESHEET, html, html_parts, junit, svg};
 pub use self::pull_request::pull_request_body;
-pub use self::report::{PhaseReport, PhaseStatus, Report, WaitingCall, cautions_of, set_label, warning};
+pub use self::report::{PhaseReport, PhaseStatus, Report, WaitingCall, cautions_of, set_label};
 pub use self::summary::{SUMMARY, Summary, Unreadable, claim, read_summary};
 use crate::disk::{self, At, DiskError};
-use crate::engine::{Event, Record};
+use crate::engine::{AttemptEvent, CheckEvent, Event, Record};
 use crate::facts::{Digest, NodePath};
 use crate::journal::{self, Blobs};
 use crate::process::Capture;
@@ -119,14 +120,14 @@ impl Evidence {
         self.logs.add(record, &self.blobs)?;
         let node = record.scope.node.as_ref();
         match (&record.event, node) {
-            (Event::ChecksEnded(checked), Some(node)) if !checked.is_recheck => {
+            (Event::Check(CheckEvent::AllEnded(checked)), Some(node)) if !checked.is_recheck => {
                 self.files.entry(node.first_item()).or_default().insert(node.clone(), checked.files.clone());
             }
-            (Event::AttemptStarted { .. }, Some(node)) => {
+            (Event::Attempt(AttemptEvent::Started { .. }), Some(node)) => {
                 self.working.insert(node.clone());
                 self.make_phase_dir(node)?;
             }
-            (Event::AttemptEnded { .. }, Some(node)) => drop(self.working.remove(node)),
+            (Event::Attempt(AttemptEvent::Ended { .. }), Some(node)) => drop(self.working.remove(node)),
             _ => {}
         }
         for (path, digest) in report::attachments(record) {

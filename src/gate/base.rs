@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::found::Found;
 use super::{Code, Request, Verdict, rerun};
-use crate::environment::Environment;
+use crate::environment::{Environment, RunParameters};
 use crate::error::HarnessError;
 use crate::evidence;
 use crate::facts::Tree;
@@ -52,6 +52,16 @@ pub async fn check_against_base(
     };
     let fork = workspace.tree_of(&fork).await?;
 
+    let required_checks = match final_checks(&base) {
+        Ok(checks) => checks,
+        Err(error) => {
+            verdict.object(
+                Code::NoBase,
+                format!("a template in the workflow of `{name}` cannot be rendered: {error}"),
+            );
+            return Ok(());
+        }
+    };
     let required = rules(&base);
     let proposed =
         environment_in(workspace.project()).map(|environment| rules(&environment)).unwrap_or_default();
@@ -91,8 +101,7 @@ pub async fn check_against_base(
             BTreeSet::new()
         }
     };
-    for (rule, definition) in final_checks(&base).iter().filter(|(_, definition)| !held.contains(*definition))
-    {
+    for (rule, definition) in required_checks.iter().filter(|(_, definition)| !held.contains(*definition)) {
         if request.rerun {
             verdict.cautions.push(format!(
                 "the gate runs {rule} as `{name}` and --set define it, which is not how the run had it: {definition}"
@@ -127,7 +136,7 @@ pub fn load(project: &Path, request: &Request) -> Result<(Workflow, Inputs), Str
 
 /// Each thing that decides a gate, in words, by its name.
 fn rules(environment: &Environment) -> BTreeMap<String, String> {
-    let mut rules = final_checks(environment);
+    let mut rules = final_checks(environment).unwrap_or_default();
     rules.extend(
         environment
             .parameters
@@ -147,8 +156,9 @@ fn rules(environment: &Environment) -> BTreeMap<String, String> {
     rules
 }
 
-fn final_checks(Environment { workflow, parameters, .. }: &Environment) -> BTreeMap<String, String> {
-    in_words(&workflow.rules(&parameters.run_id.0, &parameters.goal, &parameters.inputs).unwrap_or_default())
+fn final_checks(environment: &Environment) -> Result<BTreeMap<String, String>, minijinja::Error> {
+    let RunParameters { run_id, goal, inputs, .. } = &environment.parameters;
+    Ok(in_words(&environment.workflow.rules(&run_id.0, goal, inputs)?))
 }
 
 fn in_words(rules: &Rules) -> BTreeMap<String, String> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::found::{Found, FullRecord};
-use crate::engine::{Event, FORMAT, Record};
+use crate::engine::{CommitEvent, Event, FORMAT, Record, RunEvent};
 use crate::evidence::{self, Report, Summary, Unreadable};
 use crate::workflow::Workflow;
 
@@ -99,12 +99,12 @@ fn records(json: &[u8]) -> Result<Vec<Record>, Unreadable> {
 /// The journal's format, and the report.
 fn fold(records: &[Record]) -> Option<(u32, Report)> {
     let (first, rest) = records.split_first()?;
-    let Event::RunStarted(start) = &first.event else { return None };
+    let Event::Run(RunEvent::Started(start)) = &first.event else { return None };
     let mut report = Report::new(start, first.at);
     rest.iter().for_each(|record| report.add(record));
     match records.last()?.event {
-        Event::Sealed { verified, .. } => report.seal(verified),
-        Event::RunEnded { .. } => {}
+        Event::Commit(CommitEvent::Sealed { verified, .. }) => report.seal(verified),
+        Event::Run(RunEvent::Ended { .. }) => {}
         _ => report.abandon(),
     }
     Some((start.format, report))

@@ -121,6 +121,7 @@ pub async fn gate(workspace: Workspace, request: &Request) -> Verdict {
 }
 
 async fn judge(workspace: Workspace, request: &Request) -> Result<Verdict, HarnessError> {
+    let workspace = workspace.with_writable_state()?;
     let tree = workspace.snapshot().await?;
     let mut verdict = Verdict::new(Some(tree.clone()));
     let Some(found) = choose(&workspace, request, &tree).await else {

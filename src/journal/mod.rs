@@ -18,7 +18,7 @@ use std::time::SystemTime;
 pub use self::blobs::Blobs;
 use self::line::Chain;
 use crate::disk::{self, At, DiskError};
-use crate::engine::{Body, Event, Record, Scope, Start};
+use crate::engine::{AgentEvent, Body, Event, Record, RunEvent, Scope, Start};
 use crate::facts::Timestamp;
 use crate::secrets::Secrets;
 
@@ -65,7 +65,7 @@ pub fn start(dir: &Path) -> Result<Option<Start>, Error> {
         read => drop(read.at("read", &path)?),
     }
     let mut take = |record: Record| {
-        if let Event::RunStarted(found) = record.event {
+        if let Event::Run(RunEvent::Started(found)) = record.event {
             start = Some(*found);
         }
     };
@@ -145,7 +145,7 @@ impl Journal {
     /// Returns the record as it was stored, which is what a replay will see.
     pub fn append(&mut self, at: Timestamp, scope: Scope, event: Event) -> Result<Record, DiskError> {
         let mut event = redact::event(event, &self.secrets);
-        if let Event::Message { body, .. } = &mut event
+        if let Event::Agent(AgentEvent::Message { body, .. }) = &mut event
             && let Body::Text(text) = body
             && text.len() > MAX_INLINE_BYTES
         {

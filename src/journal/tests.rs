@@ -8,14 +8,14 @@ use proptest::test_runner::RngSeed;
 
 use super::line::Chain;
 use super::{Blobs, Error, FILE, Journal, read};
-use crate::engine::{Body, Event, Record, Scope};
+use crate::engine::{AgentEvent, Body, Event, Record, Scope, TurnEvent};
 use crate::evidence::Report;
 use crate::secrets::Secrets;
 
 fn journal_of(texts: &[String]) -> (Vec<u8>, Vec<Record>) {
     let (mut bytes, mut chain, mut records) = (Vec::new(), Chain::default(), Vec::new());
     for text in texts {
-        let event = Event::Warned { text: text.clone() };
+        let event = Event::warning(text.clone());
         records.push(Record {
             seq: chain.records + 1,
             at: DateTime::UNIX_EPOCH,
@@ -87,16 +87,23 @@ fn appending_after_a_tear_goes_on_from_the_last_whole_record() {
     let dir = tempfile::tempdir().unwrap();
     let (bytes, mut records) = journal_of(&["a", "b"].map(String::from));
     fs::write(dir.path().join(FILE), &bytes[..bytes.len() - 9]).unwrap();
-    records[1] = open(dir.path()).append(DateTime::UNIX_EPOCH, Scope::default(), Event::TurnPaused).unwrap();
+    records[1] = open(dir.path())
+        .append(DateTime::UNIX_EPOCH, Scope::default(), Event::Turn(TurnEvent::Paused))
+        .unwrap();
     assert_eq!(recover(&fs::read(dir.path().join(FILE)).unwrap()).unwrap(), records);
 }
 
 #[test]
 fn a_large_message_becomes_a_blob_without_its_secrets() {
     let dir = tempfile::tempdir().unwrap();
-    let message = Event::Message { tag: "user".into(), body: Body::Text("x".repeat(50_000) + "hunter2") };
+    let message = Event::Agent(AgentEvent::Message {
+        tag: "user".into(),
+        body: Body::Text("x".repeat(50_000) + "hunter2"),
+    });
     let record = open(dir.path()).append(DateTime::UNIX_EPOCH, Scope::default(), message).unwrap();
-    let Event::Message { body: Body::Blob(digest), .. } = record.event else { panic!("it stayed inline") };
+    let Event::Agent(AgentEvent::Message { body: Body::Blob(digest), .. }) = record.event else {
+        panic!("it stayed inline")
+    };
     assert!(Blobs::new(dir.path()).get(&digest).unwrap().ends_with(b"xx[redacted]"));
 }
 

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+    CallToolRequestParams, CallToolResponse, ListToolsResult, PaginatedRequestParams, ServerConfig, Tool,
+    ToolAnnotations,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -22,7 +22,7 @@ use serde_json::Value;
 use crate::error::RequestError;
 use crate::system::{Doing, block_on};
 use crate::workspace::Workspace;
-use crate::{text, tools};
+use crate::{mcp_messages, text, tools};
 
 const INSTRUCTIONS: &str = "Hands work to background agents in this repository. For a question or a small job, use a \
     teammate (pool_*), which remembers earlier messages. For a change that must be proven by tests, start a run (run_*). \
@@ -50,12 +50,12 @@ fn mcp_tool<Arguments: JsonSchema + DeserializeOwned>(
     description: &'static str,
     handler: impl AsyncFn(Context, Arguments) -> Result<Value, RequestError> + Send + Sync + 'static,
 ) -> McpTool {
-    let schema = tools::tool::<Arguments>(name, description).schema.as_object().cloned().unwrap_or_default();
+    let schema = tools::tool::<Arguments>(name, description).schema;
     let handler = move |context, arguments| {
         let wrong = |error| RequestError::Usage(format!("wrong arguments: {error}"));
         block_on(handler(context, serde_json::from_value(arguments).map_err(wrong)?))
     };
-    McpTool { tool: Tool::new(name, description, schema), handler: Arc::new(handler) }
+    McpTool { tool: mcp_messages::tool(name, description, &schema), handler: Arc::new(handler) }
 }
 
 impl McpTool {
@@ -75,9 +75,7 @@ struct Server {
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new("autopilot", env!("CARGO_PKG_VERSION")))
-            .with_instructions(INSTRUCTIONS)
+        mcp_messages::server_info("autopilot").with_instructions(INSTRUCTIONS)
     }
 
     async fn list_tools(
@@ -104,11 +102,7 @@ impl ServerHandler for Server {
         let arguments = request.arguments.unwrap_or_default().into();
         let reply =
             tools::run_blocking(move || handler(context, arguments).map_err(|refusal| refusal.to_string()));
-        Ok(match reply.await {
-            Ok(json) => CallToolResult::success(vec![ContentBlock::text(json.to_string())]),
-            Err(why) => CallToolResult::error(vec![ContentBlock::text(why)]),
-        }
-        .into())
+        Ok(mcp_messages::tool_result(reply.await.map(|json| json.to_string())).into())
     }
 }
 

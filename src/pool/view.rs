@@ -12,9 +12,6 @@ use crate::facts::{Finding, RunId, Subagent, Timestamp};
 use crate::runner::TaskOptions;
 use crate::{store, text};
 
-/// The least likeness at which one word is taken for another.
-const LIKENESS: f64 = 0.86;
-
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "TeammateStatus")]
@@ -73,28 +70,17 @@ impl View {
         self.messages.iter().rev().find_map(|exchange| Some((exchange, exchange.outcome.as_ref()?)))
     }
 
-    /// How well each of `words` is found in what it is and has done, or `None` if most are not.
-    fn likeness(&self, words: &[String]) -> Option<f64> {
+    /// What it is called, what it is, and what it has done, the latest first.
+    fn texts_to_search(&self) -> [String; 3] {
         let said = self
             .messages
             .iter()
-            .flat_map(|it| [&it.text].into_iter().chain(it.outcome.as_ref().map(|it| &it.summary)));
-        let past = said.chain(self.findings.iter().map(|it| &it.title)).map(|text| (1.0, text));
-        let own = [(3.0, &self.name), (1.5, &self.description)]
-            .into_iter()
-            .chain(self.terms.task.agent.iter().map(|it| (2.0, it)));
-        let known = own
-            .chain(past)
-            .flat_map(|(weight, text)| text::keywords(&text::clip(text, 2000)).map(move |it| (weight, it)));
-        let known = Vec::from_iter(known);
-        let best = |word: &String| {
-            let alike = |it: &String| if it.contains(word) { 1.0 } else { strsim::jaro_winkler(word, it) };
-            let near =
-                known.iter().map(|(weight, it)| (weight, alike(it))).filter(|(_, alike)| *alike >= LIKENESS);
-            near.map(|(weight, alike)| weight * alike).max_by(f64::total_cmp)
-        };
-        let found = Vec::from_iter(words.iter().filter_map(best));
-        (!found.is_empty() && found.len() * 2 >= words.len()).then(|| found.iter().sum())
+            .rev()
+            .flat_map(|it| [Some(&it.text), it.outcome.as_ref().map(|it| &it.summary)]);
+        let past = self.findings.iter().map(|finding| &finding.title).chain(said.flatten());
+        let description =
+            format!("{} {}", self.terms.task.agent.as_deref().unwrap_or_default(), self.description);
+        [self.name.clone(), description, Vec::from_iter(past.map(|text| text::clip(text, 2000))).join("\n")]
     }
 }
 
@@ -166,10 +152,11 @@ impl Pool {
 
     /// Those that are like `text`, the most alike first.
     pub fn find(&self, text: &str) -> Result<Vec<View>, RequestError> {
-        let words = Vec::from_iter(text::keywords(&text::clip(text, 300)));
-        let mut found =
-            Vec::from_iter(self.list()?.into_iter().filter_map(|it| Some((it.likeness(&words)?, it))));
-        found.sort_by(|a, b| b.0.total_cmp(&a.0));
-        Ok(found.into_iter().map(|(_, view)| view).collect())
+        let views = self.list()?;
+        let texts = Vec::from_iter(views.iter().map(View::texts_to_search));
+        let documents = Vec::from_iter(texts.iter().map(|texts| texts.each_ref().map(String::as_str)));
+        let mut views = Vec::from_iter(views.into_iter().map(Some));
+        let found = crate::ranking::search(&documents, &text::clip(text, 300));
+        Ok(found.into_iter().filter_map(|index| views[index].take()).collect())
     }
 }

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Message, Pool, Spec};
 use crate::database::pool::{Learned, Teammate};
-use crate::engine::{Event, Reason, Status};
+use crate::engine::{AgentEvent, Event, Reason, SessionEvent, Status};
 use crate::error::RequestError;
 use crate::evidence::{Outcome, Report};
 use crate::facts::{RunId, SessionId, Timestamp};
@@ -105,7 +105,12 @@ impl Pool {
         };
         let mut observer = |update: Update<'_>| {
             if let Update::Record(record, report) = update
-                && matches!(record.event, Event::SessionOpened { .. } | Event::Delegated(_) | Event::Found(_))
+                && matches!(
+                    record.event,
+                    Event::Session(SessionEvent::Opened { .. })
+                        | Event::Agent(AgentEvent::Delegated(_))
+                        | Event::Agent(AgentEvent::FindingNoted(_))
+                )
             {
                 // It is all learned again at the end, where a failure is told of.
                 let _ = self.learn(teammate, report);

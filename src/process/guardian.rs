@@ -61,6 +61,17 @@ pub fn executable() -> io::Result<PathBuf> {
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }
 
+/// The command that starts a guardian. The program to guard, and its arguments, have yet to be added.
+pub(super) fn command() -> io::Result<tokio::process::Command> {
+    // The binary of the unit tests can't turn into a guardian, so there `env` just starts the program.
+    if cfg!(test) {
+        return Ok(tokio::process::Command::new("env"));
+    }
+    let mut command = tokio::process::Command::new(executable()?);
+    command.arg0(NAME);
+    Ok(command)
+}
+
 /// The same program, by a path that an agent can start it with. A confined agent may not look into this process.
 pub fn executable_for_agent(is_confined: bool) -> io::Result<String> {
     static INSTALLED_AT: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_exe().ok());

@@ -215,8 +215,8 @@ impl Spawner {
         let lock = self.lock.as_deref().map_or_else(|| File::open("/dev/null"), File::try_clone)?;
         inherited.push(FdMapping { parent_fd: OwnedFd::from(lock), child_fd: guardian::LOCK_FD });
 
-        let mut command = tokio::process::Command::new(guardian::executable()?);
-        command.arg0(guardian::NAME).arg(&launch.program).args(&launch.args).current_dir(&launch.dir);
+        let mut command = guardian::command()?;
+        command.arg(&launch.program).args(&launch.args).current_dir(&launch.dir);
         command
             .stdin(stdin)
             .stdout(stdout)

@@ -9,7 +9,7 @@ use super::places::claim;
 use super::runs::start;
 use crate::disk::{self, At, DiskError};
 use crate::document::Document;
-use crate::engine::{Event, Run, Start};
+use crate::engine::{Event, Run, RunEvent, Start};
 use crate::environment::{Environment, RunParameters};
 use crate::error::RequestError;
 use crate::facts::{Digest, RunId};
@@ -70,7 +70,7 @@ pub fn replay(checkout: &Workspace, start: Start) -> Result<Run, RequestError> {
     let mut run = Run::new(Arc::new(load_frozen(checkout, &dir, 0, &digest)?), start);
     let mut outcome = Ok(());
     journal::read(&dir, |record| {
-        if let Event::Reloaded(reload) = &record.event {
+        if let Event::Run(RunEvent::Reloaded(reload)) = &record.event {
             match load_frozen(checkout, &dir, reload.number, &reload.workflow_digest) {
                 Ok(workflow) => run.learn(reload.workflow_digest.clone(), Arc::new(workflow)),
                 Err(refusal) => outcome = Err(refusal),

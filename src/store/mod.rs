@@ -20,8 +20,8 @@ pub use self::inputs::{
     workflow_origin,
 };
 pub use self::listing::{listing, save_listing};
-pub use self::places::{claim, is_on_cluster, own_workspace, workspace_for, workspace_of};
-pub use self::runs::{find, find_phase, report, run_ids, start, taken};
-pub use self::secrets::{all_secrets, gather_secrets, save_secret_hashes, secrets};
 #[cfg(feature = "temporal")]
-pub use self::{places::CLUSTER_FILE, runs::journaled};
+pub use self::places::CLUSTER_FILE;
+pub use self::places::{claim, is_on_cluster, own_workspace, workspace_for, workspace_of};
+pub use self::runs::{find, find_phase, journaled, report, run_ids, start, taken};
+pub use self::secrets::{all_secrets, gather_secrets, save_secret_hashes, secrets};

@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::agent;
-use crate::engine::{Body, Event, Record, Status};
-use crate::evidence;
-use crate::facts::{Call, CheckResult, NodePath, Timestamp};
+use crate::engine::{AgentEvent, Body, Event, Record};
+use crate::evidence::wording::{self, Tone, View};
+use crate::facts::{NodePath, Timestamp};
 
 #[derive(Serialize, JsonSchema)]
 pub struct Entry {
@@ -34,68 +34,37 @@ pub enum Kind {
 }
 
 /// `record` has its message in it, as a [`Feed`](super::Feed) gives it.
-pub fn entries(Record { seq, at, scope, event }: &Record) -> impl Iterator<Item = Entry> {
-    parts(event).into_iter().map(|(kind, tool, text)| Entry {
-        seq: *seq,
-        at: *at,
-        phase: scope.node.clone(),
-        attempt: scope.attempt,
+pub fn entries(record: &Record) -> impl Iterator<Item = Entry> {
+    let entry = |kind, tool, text| Entry {
+        seq: record.seq,
+        at: record.at,
+        phase: record.scope.node.clone(),
+        attempt: record.scope.attempt,
         kind,
         tool,
         text,
-    })
-}
-
-pub fn assignment(worker: Option<&str>) -> String {
-    worker.map_or("it waits for a worker".to_owned(), |name| format!("worker {name} has it"))
-}
-
-fn parts(event: &Event) -> Vec<(Kind, Option<String>, String)> {
-    let one = |kind, text: String| vec![(kind, None, text)];
-    let of = |call: &Call, kind, text: String| vec![(kind, Some(call.tool.clone()), text)];
-    let check = |result: &CheckResult| {
-        let kind = if result.passed { Kind::Passed } else { Kind::Failed };
-        (kind, None, format!("check `{}`: {}", result.name, result.summary))
     };
-    match event {
-        Event::TurnStarted { prompt, .. } => one(Kind::Prompt, prompt.clone()),
-        Event::Sent { text, .. } => one(Kind::Message, text.clone()),
-        Event::Message { body: Body::Text(line), .. } => {
-            agent::said(line).into_iter().map(|text| (Kind::Said, None, text)).collect()
+    let said = if let Event::Agent(AgentEvent::Message { body: Body::Text(line), .. }) = &record.event {
+        agent::said(line)
+    } else {
+        Vec::new()
+    };
+    let said = said.into_iter().map(move |text| entry(Kind::Said, None, text));
+    said.chain(
+        wording::lines(record, View::Conversation)
+            .map(move |line| entry(kind_of(line.tone), line.tool, line.text)),
+    )
+}
+
+fn kind_of(tone: Tone) -> Kind {
+    match tone {
+        Tone::Prompt => Kind::Prompt,
+        Tone::FromPerson | Tone::Approved => Kind::Message,
+        Tone::Call => Kind::Call,
+        Tone::Passed => Kind::Passed,
+        Tone::Failed | Tone::Denied => Kind::Failed,
+        Tone::Start | Tone::Detail | Tone::Skipped | Tone::Warning | Tone::Question | Tone::GoingBack => {
+            Kind::Note
         }
-        Event::ToolStarted { call, detail, denial: None } => of(call, Kind::Call, detail.clone()),
-        Event::ToolStarted { call, detail, denial: Some(denial) }
-        | Event::ToolDenied { call, detail, denial } => {
-            of(call, Kind::Failed, format!("{detail}: denied: {denial}"))
-        }
-        Event::ToolEnded { call, failed: true, exit_code, .. } => {
-            of(call, Kind::Failed, exit_code.map_or("failed".to_owned(), |code| format!("exit {code}")))
-        }
-        Event::CommandStarted => one(Kind::Call, "the phase's command".to_owned()),
-        Event::CommandEnded(result) | Event::Unready(result) => vec![check(result)],
-        Event::ChecksEnded(checked) => checked.results.iter().map(check).collect(),
-        Event::AttemptEnded { failure: None, .. } => one(Kind::Passed, "the attempt has passed".to_owned()),
-        Event::AttemptEnded { failure: Some(failure), .. } => {
-            one(Kind::Failed, format!("the attempt has failed: {}", failure.summary))
-        }
-        Event::PermissionAsked { call, detail } => {
-            of(call, Kind::Note, format!("waits for permission: {detail}"))
-        }
-        Event::PermissionGiven { call } => of(call, Kind::Message, "allowed".to_owned()),
-        Event::ApprovalAsked(_) => one(Kind::Note, "waiting for approval".to_owned()),
-        Event::Approved { .. } => one(Kind::Message, "approved".to_owned()),
-        Event::Rejected { note } => one(Kind::Message, format!("rejected: {note}")),
-        Event::Faulted { fault, .. } => one(Kind::Note, fault.detail.clone()),
-        Event::Assigned { worker } => one(Kind::Note, assignment(worker.as_deref())),
-        Event::RunResumed(_) => one(Kind::Note, "the run goes on".to_owned()),
-        Event::RunEnded { ending, .. } => match ending.reason {
-            None => one(Kind::Passed, "the run has passed".to_owned()),
-            Some(reason) => {
-                let is_pause = matches!(ending.status(), Status::Waiting | Status::Interrupted);
-                let kind = if is_pause { Kind::Note } else { Kind::Failed };
-                one(kind, format!("the run is {} ({reason}): {}", ending.status(), ending.detail))
-            }
-        },
-        event => evidence::warning(event).map(|text| one(Kind::Note, text)).unwrap_or_default(),
     }
 }

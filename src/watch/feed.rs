@@ -1,6 +1,6 @@
 //! A run's records as they come: first those that are there, and then each new one, until the run is not going.
 
-use crate::engine::{Body, Event, Record};
+use crate::engine::{AgentEvent, Body, Event, Record};
 use crate::facts::RunId;
 use crate::journal::{self, Blobs, Tail};
 use crate::store;
@@ -45,7 +45,7 @@ impl Feed {
             }
         }
         for record in &mut records {
-            if let Event::Message { body, .. } = &mut record.event
+            if let Event::Agent(AgentEvent::Message { body, .. }) = &mut record.event
                 && let Body::Blob(digest) = body
                 && let Ok(bytes) = self.blobs.get(digest)
             {

@@ -4,6 +4,6 @@ mod conversation;
 mod feed;
 mod runs;
 
-pub use self::conversation::{Entry, Kind, assignment, entries};
+pub use self::conversation::{Entry, Kind, entries};
 pub use self::feed::{Feed, Next};
 pub use self::runs::{listings, report};

@@ -2,93 +2,17 @@
 
 use std::path::Path;
 
-use walkdir::WalkDir;
-
 use super::WORKFLOW_FILE;
 use crate::text;
 
-/// What the project's own workflow says, else the first of Cargo, npm, Go, pytest and Make that the project is set up for.
+/// What the project's own workflow says, else the command of the first runner that the project is set up for.
 pub fn test_command(project: &Path) -> Option<String> {
-    let project = Project(project);
-    let cargo = || {
-        let is_workspace = project
-            .read("Cargo.toml")?
-            .parse::<toml::Table>()
-            .is_ok_and(|manifest| manifest.contains_key("workspace"));
-        Some(if is_workspace { "cargo test --workspace" } else { "cargo test" })
-    };
-    let go = || project.has("go.mod").then_some("go test ./...");
-    let found =
-        cargo().or_else(|| project.npm()).or_else(go).or_else(|| project.pytest()).or_else(|| project.make());
-    project.declared().or(found.map(Into::into))
+    declared(project).or_else(|| crate::checks::runners::detect_command(project).map(Into::into))
 }
 
-#[derive(Clone, Copy)]
-struct Project<'a>(&'a Path);
-
-impl Project<'_> {
-    fn has(self, name: &str) -> bool {
-        self.0.join(name).exists()
-    }
-
-    fn read(self, name: &str) -> Option<String> {
-        text::read(&self.0.join(name)).ok()
-    }
-
-    fn declared(self) -> Option<String> {
-        let workflow: toml::Value = toml::from_str(&self.read(WORKFLOW_FILE)?).ok()?;
-        Some(workflow.get("inputs")?.get("test")?.get("default")?.as_str()?.to_owned())
-    }
-
-    fn npm(self) -> Option<&'static str> {
-        let package: serde_json::Value = serde_json::from_str(&self.read("package.json")?).ok()?;
-        // What `npm init` writes always fails.
-        package["scripts"]["test"].as_str().filter(|script| !script.contains("no test specified"))?;
-        let by_lock_file = [("pnpm-lock.yaml", "pnpm test"), ("yarn.lock", "yarn test")];
-        Some(by_lock_file.iter().find(|(file, _)| self.has(file)).map_or("npm test", |(_, command)| command))
-    }
-
-    fn pytest(self) -> Option<&'static str> {
-        let names_pytest = |name| self.read(name).is_some_and(|text| text.contains("pytest"));
-        let has_tests = |dir| {
-            let tree = WalkDir::new(self.0.join(dir)).max_depth(if dir == "." { 1 } else { 3 });
-            let mut names = tree.into_iter().flatten().map(|entry| entry.file_name().to_owned());
-            names.any(|name| {
-                let stem = name.to_str().and_then(|name| name.strip_suffix(".py"));
-                stem.is_some_and(|stem| {
-                    stem.starts_with("test_") || stem.ends_with("_test") || stem == "conftest"
-                })
-            })
-        };
-        let found = self.has("pytest.ini")
-            || ["pyproject.toml", "setup.cfg", "tox.ini"].into_iter().any(names_pytest)
-            || [".", "tests", "test"].into_iter().any(has_tests);
-        // `python -m` also puts the project itself on the module path, which a bare `pytest` does not.
-        found.then(|| match () {
-            () if self.has("uv.lock") => "uv run pytest",
-            () if self.has("poetry.lock") => "poetry run pytest",
-            () if self.has(".venv/bin/python") => ".venv/bin/python -m pytest",
-            () => "python3 -m pytest",
-        })
-    }
-
-    fn make(self) -> Option<&'static str> {
-        let makefile =
-            ["GNUmakefile", "makefile", "Makefile"].into_iter().find_map(|name| self.read(name))?;
-        let has_target = |target: &str| {
-            let rules = makefile
-                .lines()
-                .filter(|line| !line.starts_with(['\t', '#']))
-                .filter_map(|l| l.split_once(':'));
-            let mut targets =
-                rules.filter(|(_, rest)| !rest.starts_with('=')).flat_map(|(left, _)| left.split(' '));
-            targets.any(|name| name == target)
-        };
-        [("test", "make test"), ("check", "make check")]
-            .into_iter()
-            .find(|(name, _)| has_target(name))
-            .map(|(_, c)| c)
-    }
+fn declared(project: &Path) -> Option<String> {
+    let workflow: toml::Value = toml::from_str(&text::read(&project.join(WORKFLOW_FILE)).ok()?).ok()?;
+    Some(workflow.get("inputs")?.get("test")?.get("default")?.as_str()?.to_owned())
 }
 
 #[cfg(test)]

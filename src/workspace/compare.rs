@@ -71,32 +71,7 @@ impl Workspace {
 
     pub async fn hunks(&self, from: &Tree, to: &Tree) -> Result<Vec<Hunk>, Error> {
         let patch = self.diff(from, to, &["--patch", "--unified=0", "--find-renames"]).await?;
-        let (mut hunks, mut path, mut in_header) = (Vec::<Hunk>::new(), "", false);
-        let patch = String::from_utf8_lossy(&patch);
-        for line in patch.lines() {
-            match (line.split_at_checked(1), hunks.last_mut()) {
-                (Some(("d", _)), _) => in_header = true,
-                (Some(("@", rest)), _) => {
-                    let line = rest
-                        .trim_start_matches(['@', ' ', '-'])
-                        .split([',', ' '])
-                        .next()
-                        .and_then(|line| line.parse().ok());
-                    hunks.push(Hunk {
-                        path: path.to_owned(),
-                        line: line.unwrap_or_default(),
-                        removed: Vec::new(),
-                        added: Vec::new(),
-                    });
-                    in_header = false;
-                }
-                _ if in_header => path = line.strip_prefix("--- a/").unwrap_or(path).trim_end(),
-                (Some(("-", text)), Some(hunk)) => hunk.removed.push(text.to_owned()),
-                (Some(("+", text)), Some(hunk)) => hunk.added.push(text.to_owned()),
-                _ => {}
-            }
-        }
-        Ok(hunks)
+        Ok(super::patch::hunks(&String::from_utf8_lossy(&patch)))
     }
 
     pub async fn changed_submodules(&self, from: &Tree, to: &Tree) -> Result<Vec<String>, Error> {

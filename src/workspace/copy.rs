@@ -20,11 +20,11 @@ impl Workspace {
     pub async fn copy(&self, to: &Path) -> Result<Self, Error> {
         let clone =
             ["clone", "--quiet", "--shared", "--no-checkout", "--origin=origin", "."].map(OsString::from);
-        self.git.run(clone.into_iter().chain([to.into()])).await?;
+        Git::new(&self.root, Spawner::default()).run(clone.into_iter().chain([to.into()])).await?;
         let root = to.canonicalize().at("open", to)?;
         let (git, git_dir) = (Git::new(&root, Spawner::default()), root.join(".git"));
         // Git does not share the objects of a shallow repository, and would leave out those that no commit has.
-        let objects = self.common_dir.join("objects");
+        let objects = self.objects_dir();
         crate::disk::replace(
             &git_dir.join("objects/info/alternates"),
             objects.as_os_str().as_encoded_bytes(),

@@ -71,6 +71,10 @@ impl Git {
         git
     }
 
+    pub fn with_objects_in(&self, dir: &Path) -> Self {
+        self.with([("GIT_OBJECT_DIRECTORY", dir)])
+    }
+
     /// For asking where the user's hooks are.
     pub fn with_hooks(&self) -> Self {
         let mut git = self.clone();

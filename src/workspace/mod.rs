@@ -18,7 +18,9 @@ mod left_out;
 mod local_files;
 mod lock;
 mod merge;
+mod patch;
 mod publishing;
+mod read_only_git;
 #[cfg(feature = "temporal")]
 mod remote;
 mod snapshot;
@@ -108,6 +110,8 @@ pub struct Workspace {
     original: PathBuf,
     /// Where the repository's worktrees go.
     worktrees: PathBuf,
+    /// Takes all that would be written to a git directory that is read-only.
+    stand_in: Option<Arc<tempfile::TempDir>>,
     /// The checkout has no files, as on a worker of a cluster.
     has_no_files: bool,
     /// Held while a tree is being kept. Two jobs may keep one tree under one name.
@@ -148,6 +152,7 @@ impl Workspace {
             checkout,
             original,
             evidence: EVIDENCE_DIR.into(),
+            stand_in: None,
             root,
             git_dir,
             common_dir,
@@ -243,7 +248,7 @@ impl Workspace {
 
     /// State that belongs to this working tree, whichever run uses it.
     fn own_dir(&self) -> PathBuf {
-        self.state_dir().join("trees").join(self.id())
+        self.writable_state_dir().join("trees").join(self.id())
     }
 
     /// For what can be made again from this working tree's files.

@@ -267,3 +267,34 @@ fn a_by_product_that_has_been_committed_is_no_longer_named_as_one() {
     site.sh("git add -A && git commit -qm all");
     site.autopilot("resume").exits(0).never_says(caution);
 }
+
+#[test]
+fn a_template_of_the_base_that_cannot_be_rendered_fails_the_gate() {
+    let workflow = |path: &str| {
+        format!(
+            "inputs.n.default = '1'\n[[phase]]\nname = 'a'\ncheck = [{{ run = 'true', final = true }}, {{ file = '{path}', final = true }}]"
+        )
+    };
+    let site = Site::new(&workflow("{% if inputs.n == \"2\" %}{{ 1 // 0 }}{% endif %}README.md"));
+    site.sh("git switch -qc work; $AUTOPILOT run --run-id r1; $AUTOPILOT gate --base main");
+    assert_eq!(
+        site.autopilot("gate --base main --set n=2 --json").exits(1).json()["reasons"][0]["code"],
+        "NO_BASE"
+    );
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_gate_needs_to_write_nothing_to_the_git_directory() {
+    let site = Site::calc();
+    site.sh(&format!(
+        "git switch -qc work; {FIX}; $AUTOPILOT run --workflow verify --set test='node --test'"
+    ));
+    let read_only = "mount --bind .git .git; mount -o remount,bind,ro .git";
+    let gate = format!(
+        "unshare --map-root-user --mount bash -ec '{read_only}; $AUTOPILOT gate --rerun --base main --json'"
+    );
+    site.in_clone("", &format!("git branch main origin/main; {gate}")).exits(0);
+    let stale = site.spawn_sh(&format!("cd ../clone; touch new; {gate}")).wait().exits(1).json();
+    assert_eq!(json!([stale["reasons"][0]["code"], stale["reasons"][0]["paths"]]), json!(["STALE", ["new"]]));
+}

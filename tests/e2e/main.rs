@@ -32,6 +32,7 @@ mod jobs;
 mod library;
 mod manual;
 mod mcp;
+mod messages;
 mod money;
 mod overwriting;
 mod pool;

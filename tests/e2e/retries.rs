@@ -175,3 +175,13 @@ fn a_command_that_fails_fails_its_attempt_and_keeps_its_log() {
     assert_eq!(site.read("e2e-evidence/r1/work/attempt-1/command.log"), "no disk\n");
     assert_eq!(json!([site.has("ran"), site.phase("next")["status"]]), json!([false, "pending"]));
 }
+
+#[test]
+fn a_note_for_a_run_that_has_passed_is_refused_unless_a_phase_runs_again() {
+    let site = Site::new(&crate::site::shell_agent("", "cat >> $SITE/prompts", ""));
+    site.run().exits(0);
+    site.autopilot("resume --note canary").exits(2);
+    assert_eq!(site.events("run.resume").len(), 0);
+    site.autopilot("resume --note canary --from work").exits(0);
+    assert_has(&site.read("../prompts"), "canary");
+}

@@ -529,14 +529,21 @@ impl Outcome {
     }
 }
 
+/// How wide a column is makes no difference.
+fn has(text: &str, part: &str) -> bool {
+    static SPACES: std::sync::LazyLock<regex::Regex> =
+        std::sync::LazyLock::new(|| regex::Regex::new("  +").unwrap());
+    text.contains(part) || SPACES.replace_all(text, " ").contains(&*SPACES.replace_all(part, " "))
+}
+
 #[track_caller]
 pub fn assert_has(text: &str, part: &str) {
-    assert!(text.contains(part), "{part:?} is not in:\n{text:.6000}");
+    assert!(has(text, part), "{part:?} is not in:\n{text:.6000}");
 }
 
 #[track_caller]
 pub fn assert_lacks(text: &str, part: &str) {
-    assert!(!text.contains(part), "{part:?} is in:\n{text:.6000}");
+    assert!(!has(text, part), "{part:?} is in:\n{text:.6000}");
 }
 
 /// One prompt phase, `work`, proven by the project's tests. `more` follows its prompt.

@@ -11,8 +11,14 @@ pub fn commands(site: &Site) -> Vec<(String, String)> {
     let (mut found, mut ahead) = (Vec::new(), vec![String::new()]);
     while let Some(command) = ahead.pop() {
         let help = site.autopilot(&format!("{command} --help")).exits(0).stdout;
-        let lines =
-            help.split("Commands:\n").nth(1).unwrap_or_default().split("\n\n").next().unwrap().lines();
+        let is_list_of_commands = |block: &&str| {
+            let heading = block.lines().next().unwrap_or_default();
+            heading == "Commands:"
+                || (command.is_empty()
+                    && heading.ends_with(':')
+                    && !["Options:", "Examples:"].contains(&heading))
+        };
+        let lines = help.split("\n\n").filter(is_list_of_commands).flat_map(|block| block.lines().skip(1));
         let names =
             lines.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next());
         ahead.extend(names.filter(|&name| name != "help").map(|name| format!("{command} {name}")));

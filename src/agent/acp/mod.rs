@@ -2,6 +2,7 @@
 
 mod protocol;
 mod quirks;
+mod wire;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,7 +11,9 @@ use serde_json::{Value, json};
 
 use self::protocol::Acp;
 pub use self::quirks::is_unpriced;
-use super::peer::{Session, all_expanded, died, expanded, said};
+use self::wire::{Greeting, OpenedSession, Update};
+use super::peer::rpc::{self, RpcError};
+use super::peer::{Session, all_expanded, died, expanded};
 use super::{Opening, Options, mcp};
 use crate::facts::{Fault, FaultKind, Usage};
 use crate::process::{Launch, Spawner};
@@ -34,21 +37,21 @@ pub async fn open(
 }
 
 async fn handshake(session: &mut Session, opening: &Opening) -> Result<(), Fault> {
-    let greeting =
+    let greeting: Greeting =
         session.require("initialize", json!({ "protocolVersion": 1, "clientCapabilities": {} })).await?;
-    if greeting["protocolVersion"] != 1 {
+    if greeting.protocol_version != 1 {
         return Err(died(format!(
             "the agent speaks ACP version {}, and autopilot version 1",
-            greeting["protocolVersion"]
+            greeting.protocol_version
         )));
     }
-    let (options, can) = (session.options().clone(), &greeting["agentCapabilities"]);
+    let options = session.options().clone();
     let mut params = json!({ "cwd": options.dir, "mcpServers": servers(&options, session.bridge()) });
     let (method, kind) = match opening {
         Opening::Resume(id) => {
             params["sessionId"] = json!(id);
             // To load is to have the whole conversation sent again.
-            let method = if can["sessionCapabilities"]["resume"].is_object() {
+            let method = if greeting.agent_capabilities.session_capabilities.resume.is_object() {
                 "session/resume"
             } else {
                 "session/load"
@@ -57,18 +60,16 @@ async fn handshake(session: &mut Session, opening: &Opening) -> Result<(), Fault
         }
         Opening::New(_) | Opening::Fork { .. } => ("session/new", FaultKind::Died),
     };
-    let opened = session.ask(method, params.clone()).await?.map_err(|error| {
-        let kind = if error["code"] == quirks::NEEDS_LOGIN { FaultKind::Authentication } else { kind };
-        Fault::new(kind, format!("the agent refused `{method}`: {}", said(&error)))
+    let opened: OpenedSession = session.ask(method, params).await?.map_err(|error| {
+        let kind = if error.code == Some(quirks::NEEDS_LOGIN) { FaultKind::Authentication } else { kind };
+        Fault::new(kind, format!("the agent refused `{method}`: {}", error.words()))
     })?;
-    session.adopt(params.get("sessionId").unwrap_or(&opened["sessionId"]))?;
+    session.adopt(if let Opening::Resume(id) = opening { &id.0 } else { &opened.session_id })?;
     session.is_unused = method == "session/new";
     session.port.meter = session.is_unused.then(Usage::default);
 
-    let choice =
-        opened["configOptions"].as_array().into_iter().flatten().find(|option| option["category"] == "model");
-    let current =
-        choice.map_or(&opened["models"]["currentModelId"], |option| &option["currentValue"]).as_str();
+    let choice = opened.config_options.iter().find(|option| option.category == "model");
+    let current = choice.map_or(&opened.models.current_model_id, |option| &option.current_value).as_deref();
     let wanted = options
         .settings
         .model
@@ -79,17 +80,17 @@ async fn handshake(session: &mut Session, opening: &Opening) -> Result<(), Fault
         let (method, params) = match choice {
             Some(option) => (
                 "session/set_config_option",
-                json!({ "sessionId": session.id(), "configId": option["id"], "value": model }),
+                json!({ "sessionId": session.id(), "configId": option.id, "value": model }),
             ),
             None => ("session/set_model", json!({ "sessionId": session.id(), "modelId": model })),
         };
-        let refused = |error| {
+        let refused = |error: RpcError| {
             Fault::new(
                 FaultKind::UnknownModel,
-                format!("the agent refused model `{model}`: {}", said(&error)),
+                format!("the agent refused model `{model}`: {}", error.words()),
             )
         };
-        session.ask(method, params).await?.map_err(refused)?;
+        session.ask::<Value>(method, params).await?.map_err(refused)?;
     }
     session.port.model = wanted.cloned().or(current.map(str::to_owned));
     session.readiness.model.clone_from(&session.port.model);
@@ -126,8 +127,5 @@ fn servers(options: &Options, bridge: &[String]) -> Value {
 
 /// From a line that a journal has kept.
 pub fn said_in(line: &Value) -> Option<String> {
-    line["content"]["text"]
-        .as_str()
-        .filter(|_| line["sessionUpdate"] == "agent_message_chunk")
-        .map(str::to_owned)
+    if let Update::AgentMessageChunk { content } = rpc::read(line) { content.text } else { None }
 }

@@ -6,6 +6,8 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::quirks;
+use super::wire::{PermissionRequest, PromptResult, SessionUpdate, TokenCounts, ToolCall, Update};
+use crate::agent::peer::rpc::{self, Frame};
 use crate::agent::peer::{Port, Protocol, Ticket};
 use crate::agent::{self, Answer, Output, ToolResult, ToolStep, ToolUse, TurnOutcome, mcp};
 use crate::backend::Capability;
@@ -44,24 +46,21 @@ struct CallState {
 }
 
 impl CallState {
-    fn merge(&mut self, update: &Value) {
-        if let Some(title) = update["title"].as_str() {
-            self.first_title.is_empty().then(|| title.clone_into(&mut self.first_title));
-            title.clone_into(&mut self.title);
+    fn merge(&mut self, update: &ToolCall) {
+        if let Some(title) = &update.title {
+            if self.first_title.is_empty() {
+                self.first_title.clone_from(title);
+            }
+            self.title.clone_from(title);
         }
-        update["kind"]
-            .as_str()
-            .filter(|_| matches!(&*self.kind, "" | "other"))
-            .inspect(|kind| self.kind = (*kind).to_owned());
-        update["rawInput"]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .for_each(|(key, value)| self.input[key] = value.clone());
-        let places = ["locations", "content"]
-            .into_iter()
-            .flat_map(|list| update[list].as_array().into_iter().flatten());
-        self.paths.extend(places.filter_map(|place| Some(place["path"].as_str()?.to_owned())));
+        if let Some(kind) = update.kind.as_ref().filter(|_| matches!(&*self.kind, "" | "other")) {
+            self.kind.clone_from(kind);
+        }
+        for (key, value) in update.raw_input.as_object().into_iter().flatten() {
+            self.input[key] = value.clone();
+        }
+        let parts = update.locations.iter().chain(update.content.iter().flatten());
+        self.paths.extend(parts.filter_map(|part| part.path.clone()));
     }
 
     fn tool_use(&self, id: &str, port: &Port) -> ToolUse {
@@ -103,14 +102,14 @@ impl CallState {
         });
     }
 
-    fn end(self, id: &str, port: &mut Port, update: &Value) {
-        let exit_code = quirks::exit_code(port.options.settings.driver.profile(), &update["rawOutput"]);
+    fn end(self, id: &str, port: &mut Port, update: &ToolCall) {
+        let exit_code = quirks::exit_code(port.options.settings.driver.profile(), &update.raw_output);
         let result = ToolResult {
-            failed: update["status"] != "completed" || exit_code.is_some_and(|code| code != 0),
+            failed: update.status != "completed" || exit_code.is_some_and(|code| code != 0),
             exit_code,
             duration_ms: self.asked_at.map(|since| since.elapsed().as_millis() as u64),
-            output: update["rawOutput"]["output"].as_str().map(str::to_owned),
-            errors: update["content"][0]["content"]["text"].as_str().map(str::to_owned),
+            output: update.raw_output["output"].as_str().map(str::to_owned),
+            errors: update.content.iter().flatten().next().and_then(|part| part.content.text.clone()),
         };
         let tool_use = self.tool_use(id, port);
         port.running.remove(id);
@@ -145,45 +144,30 @@ impl Protocol for Acp {
     }
 
     /// A command's output is sent again each time that it grows, so only a call's first and last words are kept.
-    fn tag(&self, frame: &Value) -> Option<&'static str> {
-        let update = &frame["params"]["update"];
-        match update["sessionUpdate"].as_str() {
-            Some("tool_call_update")
-                if update["status"] == "in_progress" && update.get("content").is_some() =>
-            {
-                None
+    fn tag(&self, frame: &Frame) -> Option<&'static str> {
+        match rpc::read::<SessionUpdate>(&frame.params).update {
+            Update::ToolCallUpdate(call) if call.status == "in_progress" && call.content.is_some() => None,
+            Update::AgentMessageChunk { .. } | Update::AvailableCommandsUpdate => None,
+            Update::ToolCall(_) | Update::ToolCallUpdate(_) | Update::AgentThoughtChunk | Update::Plan => {
+                Some("assistant")
             }
-            Some("agent_message_chunk" | "available_commands_update") => None,
-            Some("tool_call" | "tool_call_update" | "agent_thought_chunk" | "plan") => Some("assistant"),
-            None if frame["method"].is_null() => Some("result"),
-            _ => Some("system"),
+            Update::Usage { .. } | Update::Other => {
+                Some(if frame.method.is_none() { "result" } else { "system" })
+            }
         }
     }
 
-    fn read(&mut self, port: &mut Port, frame: &Value) {
-        let (method, params, id) = (frame["method"].as_str(), &frame["params"], &frame["id"]);
-        match (method, &mut self.turn) {
-            (Some("session/request_permission"), Some(turn)) => {
-                let call = params["toolCall"]["toolCallId"].as_str().unwrap_or_default().to_owned();
-                let known = turn.calls.entry(call.clone()).or_default();
-                known.merge(&params["toolCall"]);
-                let ticket = Ticket::Permission {
-                    id: id.clone(),
-                    call: call.clone(),
-                    options: params["options"].clone(),
-                };
-                // OpenCode may ask to read before it has said what.
-                if known.first_title == "read" && known.paths.is_empty() && known.input.is_null() {
-                    known.deferred = Some(ticket);
-                } else {
-                    known.ask(&call, port, ticket);
+    fn read(&mut self, port: &mut Port, frame: &Frame) {
+        match (frame.method.as_deref(), &mut self.turn) {
+            (Some("session/request_permission"), Some(turn)) => turn.on_permission_request(port, frame),
+            _ if frame.is_request() => port.refuse(&frame.id),
+            (Some("session/update"), Some(turn)) => {
+                let SessionUpdate { session_id, update } = rpc::read(&frame.params);
+                if session_id == port.session.0 {
+                    turn.on_update(port, update);
                 }
             }
-            (Some(_), _) if !id.is_null() => port.refuse(id),
-            (Some("session/update"), Some(turn)) if params["sessionId"] == port.session.0 => {
-                turn.on_update(port, &params["update"])
-            }
-            (None, Some(turn)) if *id == turn.request => {
+            (None, Some(turn)) if frame.answers(turn.request) => {
                 self.turn.take().into_iter().for_each(|turn| turn.end(port, frame))
             }
             _ => {}
@@ -191,7 +175,7 @@ impl Protocol for Acp {
     }
 
     fn answer(&mut self, port: &mut Port, ticket: Ticket, answer: Answer) {
-        let Ticket::Permission { id, call, options } = ticket else { return };
+        let Ticket::Permission { id, call, allow, deny } = ticket else { return };
         let is_allowed = matches!(answer, Answer::Allow { .. });
         if !is_allowed {
             port.running.remove(&call);
@@ -201,46 +185,66 @@ impl Protocol for Acp {
                 .into_iter()
                 .for_each(|it| it.is_denied = true);
         }
-        // Never one that holds for later calls too, which would then pass unseen.
-        let kind = if is_allowed { "allow_once" } else { "reject_once" };
-        let chosen = options.as_array().into_iter().flatten().find(|option| option["kind"] == kind);
-        let outcome = chosen.map_or(
-            json!({ "outcome": "cancelled" }),
-            |it| json!({ "outcome": "selected", "optionId": it["optionId"] }),
-        );
+        let outcome = match if is_allowed { allow } else { deny } {
+            Some(option) => json!({ "outcome": "selected", "optionId": option }),
+            None => json!({ "outcome": "cancelled" }),
+        };
         port.respond(&id, json!({ "outcome": outcome }));
     }
 }
 
 impl Turn {
-    fn on_update(&mut self, port: &mut Port, update: &Value) {
-        match update["sessionUpdate"].as_str().unwrap_or_default() {
-            "agent_message_chunk" => {
-                let text = update["content"]["text"].as_str().unwrap_or_default();
-                self.message += text;
-                port.outputs.push_back(Output::Delta(text.to_owned()));
+    fn on_permission_request(&mut self, port: &mut Port, frame: &Frame) {
+        let PermissionRequest { tool_call, options } = rpc::read(&frame.params);
+        let (id, call) =
+            (&tool_call.tool_call_id, self.calls.entry(tool_call.tool_call_id.clone()).or_default());
+        call.merge(&tool_call);
+        // Never an option that holds for later calls too, which would then pass unseen.
+        let [allow, deny] = ["allow_once", "reject_once"].map(|kind| {
+            options.iter().find(|option| option.kind == kind).map(|option| option.option_id.clone())
+        });
+        let ticket = Ticket::Permission { id: frame.id.clone(), call: id.clone(), allow, deny };
+        // OpenCode may ask to read before it has said what.
+        if call.first_title == "read" && call.paths.is_empty() && call.input.is_null() {
+            call.deferred = Some(ticket);
+        } else {
+            call.ask(id, port, ticket);
+        }
+    }
+
+    fn on_update(&mut self, port: &mut Port, update: Update) {
+        match update {
+            Update::AgentMessageChunk { content } => {
+                let text = content.text.unwrap_or_default();
+                self.message += &text;
+                port.outputs.push_back(Output::Delta(text));
             }
-            kind @ ("tool_call" | "tool_call_update") => {
-                let id = update["toolCallId"].as_str().unwrap_or_default();
-                if kind == "tool_call" {
-                    self.end_message(port);
-                } else if !self.calls.contains_key(id) {
-                    return;
-                }
-                let known = self.calls.entry(id.to_owned()).or_default();
-                known.merge(update);
-                known.deferred.take().into_iter().for_each(|ticket| known.ask(id, port, ticket));
-                match update["status"].as_str() {
-                    Some("completed" | "failed") => {
-                        self.calls.remove(id).into_iter().for_each(|it| it.end(id, port, update))
-                    }
-                    Some("in_progress") if !known.is_denied => drop(port.running.insert(id.to_owned())),
-                    _ => {}
-                }
+            Update::ToolCall(call) => {
+                self.end_message(port);
+                self.on_tool_call(port, &call);
             }
-            "usage_update" if update["cost"]["currency"] == "USD" => {
-                self.dollars = update["cost"]["amount"].as_f64().map(Usd::from)
+            Update::ToolCallUpdate(call) if self.calls.contains_key(&call.tool_call_id) => {
+                self.on_tool_call(port, &call)
             }
+            Update::Usage { cost: Some(cost) } if cost.currency == "USD" => {
+                self.dollars = cost.amount.map(Usd::from)
+            }
+            _ => {}
+        }
+    }
+
+    fn on_tool_call(&mut self, port: &mut Port, update: &ToolCall) {
+        let id = &update.tool_call_id;
+        let call = self.calls.entry(id.clone()).or_default();
+        call.merge(update);
+        if let Some(ticket) = call.deferred.take() {
+            call.ask(id, port, ticket);
+        }
+        match update.status.as_str() {
+            "completed" | "failed" => {
+                self.calls.remove(id).into_iter().for_each(|call| call.end(id, port, update))
+            }
+            "in_progress" if !call.is_denied => drop(port.running.insert(id.clone())),
             _ => {}
         }
     }
@@ -255,13 +259,14 @@ impl Turn {
         text
     }
 
-    fn end(mut self, port: &mut Port, frame: &Value) {
+    fn end(mut self, port: &mut Port, frame: &Frame) {
         let last_message = self.end_message(port);
         let unfinished =
             std::mem::take(&mut self.calls).into_iter().filter(|(_, known)| known.asked_at.is_some());
-        unfinished.for_each(|(id, known)| known.end(&id, port, &Value::Null));
-        self.report_spend(port, &frame["result"]["usage"]);
-        let outcome = match (frame.get("error"), frame["result"]["stopReason"].as_str().unwrap_or_default()) {
+        unfinished.for_each(|(id, known)| known.end(&id, port, &ToolCall::default()));
+        let PromptResult { stop_reason, usage } = rpc::read(&frame.result);
+        self.report_spend(port, usage);
+        let outcome = match (&frame.error, stop_reason.as_str()) {
             // OpenCode calls a turn ended that was cancelled between two tries.
             _ if port.is_stopping => TurnOutcome::Stopped,
             (Some(error), _) => TurnOutcome::Faulted(quirks::fault(error)),
@@ -274,14 +279,13 @@ impl Turn {
         port.outputs.push_back(Output::Ended(outcome));
     }
 
-    fn report_spend(&self, port: &mut Port, usage: &Value) {
-        let number = |key: &str| usage[key].as_u64().unwrap_or_default();
-        let tokens = Tokens {
-            input: number("inputTokens"),
-            output: number("outputTokens"),
-            cache_read: number("cachedReadTokens"),
-            cache_write: number("cachedWriteTokens"),
-        };
+    fn report_spend(&self, port: &mut Port, usage: Option<TokenCounts>) {
+        let tokens = usage.as_ref().map_or_else(Tokens::default, |usage| Tokens {
+            input: usage.input_tokens,
+            output: usage.output_tokens,
+            cache_read: usage.cached_read_tokens,
+            cache_write: usage.cached_write_tokens,
+        });
         let (mut spend, mut meter) = (Spend { cost_usd: None, tokens, ..Spend::default() }, None);
         // For a model that it has no price for, OpenCode says that it costs nothing.
         match self.dollars.filter(|&total| total > Usd::default()) {
@@ -299,7 +303,7 @@ impl Turn {
                 (spend.cost_usd, spend.counted_usd, meter) = (gain, gain.unwrap_or_default(), Some(total));
             }
             None if tokens.total() == 0 && self.dollars.is_some() => return,
-            None if port.options.settings.driver.has(Capability::Tokens) && usage.is_object() => {
+            None if port.options.settings.driver.has(Capability::Tokens) && usage.is_some() => {
                 spend = port.priced(tokens)
             }
             None if self.dollars.is_some() => {

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::agent::peer::{fault_of_status, said};
+use crate::agent::peer::fault_of_status;
+use crate::agent::peer::rpc::RpcError;
 use crate::agent::{Options, mcp};
 use crate::backend::Profile;
 use crate::facts::{Fault, FaultKind};
@@ -97,13 +98,13 @@ pub fn exit_code(profile: Profile, output: &Value) -> Option<i32> {
     code.as_i64()?.try_into().ok()
 }
 
-pub fn fault(error: &Value) -> Fault {
-    let kind = match (error["code"].as_i64(), error["data"]["errorName"].as_str()) {
+pub fn fault(error: &RpcError) -> Fault {
+    let kind = match (error.code, error.data["errorName"].as_str()) {
         (Some(NEEDS_LOGIN), _) | (_, Some("ProviderAuthError")) => FaultKind::Authentication,
         (_, Some("ContextOverflowError")) => FaultKind::ContextFull,
         // OpenCode itself retries whatever is worth it, and passes on only the API's words for the rest.
         (_, Some("APIError"))
-            if pattern!(r"(?i)\b401\b|api.?key|unauthori[sz]ed|authenticat").is_match(&said(error)) =>
+            if pattern!(r"(?i)\b401\b|api.?key|unauthori[sz]ed|authenticat").is_match(&error.words()) =>
         {
             FaultKind::Authentication
         }
@@ -111,5 +112,5 @@ pub fn fault(error: &Value) -> Fault {
         // Gemini CLI gives the HTTP status.
         (code, None) => fault_of_status(code.and_then(|code| code.try_into().ok())),
     };
-    Fault::new(kind, said(error))
+    Fault::new(kind, error.words())
 }

@@ -2,15 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
-
+use super::wire::{HookInput, ToolInput};
+use crate::agent::peer::rpc;
 use crate::agent::{ToolUse, mcp};
 use crate::facts::{Action, Call};
 
-pub fn tool_use(hook: &Value, project: &Path) -> ToolUse {
-    let (input, cwd) = (&hook["tool_input"], hook["cwd"].as_str().map_or(project, Path::new));
-    let (name, text) =
-        (hook["tool_name"].as_str().unwrap_or_default(), input["command"].as_str().unwrap_or_default());
+pub fn tool_use(hook: &HookInput, project: &Path) -> ToolUse {
+    let (input, cwd) = (&hook.tool_input, hook.cwd.as_deref().map_or(project, Path::new));
+    let ToolInput { command, path } = rpc::read(input);
+    let (name, text) = (hook.tool_name.as_str(), command.as_str());
     let shown = |path: &PathBuf| path.strip_prefix(project).unwrap_or(path).display().to_string();
     let (tool, action, detail) = match name {
         "Bash" => ("Bash", Action::Command(text.to_owned()), text.to_owned()),
@@ -24,7 +24,7 @@ pub fn tool_use(hook: &Value, project: &Path) -> ToolUse {
             (if only_adds { "Write" } else { "Edit" }, Action::Write(paths), detail)
         }
         "view_image" => {
-            let path = cwd.join(input["path"].as_str().unwrap_or_default());
+            let path = cwd.join(path);
             ("Read", Action::Read(path.clone()), shown(&path))
         }
         _ if name.contains("request_user_input") => (name, Action::Question, String::new()),
@@ -34,10 +34,6 @@ pub fn tool_use(hook: &Value, project: &Path) -> ToolUse {
             crate::agent::gist(input),
         ),
     };
-    let call = Call {
-        tool: tool.to_owned(),
-        tool_use_id: hook["tool_use_id"].as_str().unwrap_or_default().to_owned(),
-        subagent: None,
-    };
+    let call = Call { tool: tool.to_owned(), tool_use_id: hook.tool_use_id.clone(), subagent: None };
     ToolUse { call, action, detail, input: Box::new(input.clone()) }
 }

@@ -3,12 +3,13 @@
 use chrono::DateTime;
 use serde_json::Value;
 
-use crate::agent::peer::{fault_of_status, said};
+use super::wire::{RateLimits, TurnError};
+use crate::agent::peer::fault_of_status;
 use crate::facts::{Fault, FaultKind, Timestamp};
 
 /// `limits` is the last word on the account's usage limits.
-pub fn fault(error: &Value, limits: &Value) -> Fault {
-    let info = &error["codexErrorInfo"];
+pub fn fault(error: &TurnError, limits: &RateLimits) -> Fault {
+    let info = &error.codex_error_info;
     let kind = match info.as_str() {
         Some("contextWindowExceeded") => FaultKind::ContextFull,
         Some("unauthorized") => FaultKind::Authentication,
@@ -22,25 +23,19 @@ pub fn fault(error: &Value, limits: &Value) -> Fault {
             FaultKind::Refused
         }
         // A 400 has no code of its own, and is passed on as the API's JSON. A stream that broke off has words.
-        Some("other")
-            if serde_json::from_str::<Value>(error["message"].as_str().unwrap_or_default()).is_ok() =>
-        {
-            FaultKind::Refused
-        }
+        Some("other") if serde_json::from_str::<Value>(&error.message).is_ok() => FaultKind::Refused,
         _ => fault_of_status(info.as_object().and_then(|it| it.values().next()?["httpStatusCode"].as_u64())),
     };
-    Fault::new(kind, said(error))
+    Fault::new(kind, crate::text::one_line(&error.message, 1000))
 }
 
 /// When the last of the account's limits that have been reached resets.
-fn full_until(limits: &Value) -> Option<Timestamp> {
-    let windows = ["primary", "secondary"].map(|window| &limits[window]);
-    let full = windows.into_iter().filter(|window| window["usedPercent"].as_f64() >= Some(100.0));
-    full.filter_map(|window| DateTime::from_timestamp(window["resetsAt"].as_i64()?, 0)).max()
+fn full_until(limits: &RateLimits) -> Option<Timestamp> {
+    let full = limits.primary.iter().chain(&limits.secondary).filter(|window| window.used_percent >= 100.0);
+    full.filter_map(|window| DateTime::from_timestamp(window.resets_at?, 0)).max()
 }
 
 /// The same, if the account has credits that pay for its use until then.
-pub fn paid_until(limits: &Value) -> Option<Timestamp> {
-    full_until(limits)
-        .filter(|_| limits["credits"]["hasCredits"] == true && limits["credits"]["unlimited"] != true)
+pub fn paid_until(limits: &RateLimits) -> Option<Timestamp> {
+    full_until(limits).filter(|_| limits.credits.has_credits && !limits.credits.unlimited)
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::wire::AccountStatus;
 use crate::agent::peer::{all_expanded, expanded};
 use crate::agent::{Isolation, Options, account_tools, mcp};
 use crate::disk::{At, DiskError};
@@ -106,20 +107,20 @@ pub fn prepare_home(home: &Path) -> Result<(), DiskError> {
 }
 
 /// A provider to use in place of Codex's own choice, and who pays. The server takes no key from the environment by itself.
-pub fn provider(options: &Options, account: &Value) -> (Option<Value>, Option<String>) {
+pub fn provider(options: &Options, status: &AccountStatus) -> (Option<Value>, Option<String>) {
     let variable = |name: &str| {
         options.settings.env.get(name).cloned().or(std::env::var(name).ok()).filter(|it| !it.is_empty())
     };
     let own = |url: String| json!({ "name": PROVIDER, "base_url": url, "wire_api": "responses", "request_max_retries": 1, "stream_max_retries": 1 });
     match (
         &options.scripted_model,
-        account["account"]["type"].as_str(),
+        status.account.kind.as_deref(),
         KEYS.into_iter().find(|key| variable(key).is_some()),
     ) {
         (Some(address), ..) => {
             (Some(own(format!("{address}/v1"))), Some("nobody (a scripted model)".to_owned()))
         }
-        _ if account["requiresOpenaiAuth"] == false => {
+        _ if status.requires_openai_auth == Some(false) => {
             (None, Some("the provider in its configuration".to_owned()))
         }
         (_, Some("chatgpt"), _) => (None, Some("its ChatGPT login".to_owned())),

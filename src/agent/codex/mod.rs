@@ -4,6 +4,7 @@ mod calls;
 mod faults;
 mod launch;
 mod protocol;
+mod wire;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -14,7 +15,8 @@ use walkdir::WalkDir;
 pub use self::launch::{launch, prepare_home};
 use self::protocol::Codex;
 pub use self::protocol::recorded;
-use super::peer::{Session, died, said};
+use self::wire::{AccountStatus, HookLists, OpenedThread};
+use super::peer::{Session, died};
 use super::{Opening, Options};
 use crate::facts::{Fault, FaultKind, Obstacle, SessionId, Usage};
 use crate::process::Spawner;
@@ -40,11 +42,14 @@ pub async fn open(
 async fn handshake(session: &mut Session, opening: &Opening) -> Result<(), Fault> {
     let client = json!({ "name": "autopilot", "version": env!("CARGO_PKG_VERSION") });
     session
-        .require("initialize", json!({ "clientInfo": client, "capabilities": { "experimentalApi": true } }))
+        .require::<Value>(
+            "initialize",
+            json!({ "clientInfo": client, "capabilities": { "experimentalApi": true } }),
+        )
         .await?;
     session.port.notify("initialized", Value::Null);
     let options = session.options().clone();
-    let account = session.require("account/read", json!({})).await?;
+    let account: AccountStatus = session.require("account/read", json!({})).await?;
     let (provider, billing) = launch::provider(&options, &account);
     if billing.is_none() {
         let advice = "log in with `codex login`, or set OPENAI_API_KEY";
@@ -53,15 +58,10 @@ async fn handshake(session: &mut Session, opening: &Opening) -> Result<(), Fault
     session.readiness.billing = billing;
 
     // A hook that is not trusted is skipped without a word, and a resume forgets that it was.
-    let hooks = session.require("hooks/list", json!({ "cwds": [options.dir] })).await?;
-    let ours = hooks["data"][0]["hooks"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter(|hook| hook["source"] == "sessionFlags");
-    let trust = ours.map(|hook| {
-        (hook["key"].as_str().unwrap_or_default(), json!({ "trusted_hash": hook["currentHash"] }))
-    });
+    let lists: HookLists = session.require("hooks/list", json!({ "cwds": [options.dir] })).await?;
+    let ours =
+        lists.data.iter().take(1).flat_map(|list| &list.hooks).filter(|hook| hook.source == "sessionFlags");
+    let trust = ours.map(|hook| (hook.key.as_str(), json!({ "trusted_hash": hook.current_hash })));
     let trust = Vec::from_iter(trust);
     if trust.len() != launch::HOOKS.len() {
         return Err(died(
@@ -82,23 +82,23 @@ async fn handshake(session: &mut Session, opening: &Opening) -> Result<(), Fault
             "thread/fork"
         }
     };
-    let thread = session.ask(method, params).await?.map_err(|error| {
+    let opened: OpenedThread = session.ask(method, params).await?.map_err(|error| {
         // One code stands for both this and a thread that another process still has.
-        let is_gone = pattern!("no rollout found|invalid (thread|session) id").is_match(&said(&error));
+        let is_gone = pattern!("no rollout found|invalid (thread|session) id").is_match(&error.words());
         Fault::new(
             if is_gone { FaultKind::SessionGone } else { FaultKind::Died },
-            format!("Codex: {}", said(&error)),
+            format!("Codex: {}", error.words()),
         )
     })?;
-    session.adopt(&thread["thread"]["id"])?;
-    session.readiness.model = thread["model"].as_str().map(str::to_owned);
+    session.adopt(&opened.thread.id)?;
+    session.readiness.model = opened.model;
     session.port.model = session.readiness.model.clone();
     session.is_unused = matches!(opening, Opening::New(_));
     if session.is_unused {
         session.port.meter = Some(Usage::default());
     } else {
         // The thread's total follows the answer, so it has come by the time that another request is answered.
-        session.require("account/read", json!({})).await?;
+        session.require::<AccountStatus>("account/read", json!({})).await?;
     }
     Ok(())
 }

@@ -5,9 +5,11 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use super::wire::{HookInput, Item, Notification, RateLimits, TokenCounts};
 use super::{calls, faults, launch};
 use crate::agent::peer::bridge::Line;
-use crate::agent::peer::{Port, Protocol, Ticket, said};
+use crate::agent::peer::rpc::{self, Frame};
+use crate::agent::peer::{Port, Protocol, Ticket};
 use crate::agent::{self, Answer, Output, Recorded, ToolResult, ToolStep, ToolUse, TurnOutcome};
 use crate::confine::shell;
 use crate::facts::{Action, Fault, FaultKind, Tokens, Usage};
@@ -20,7 +22,7 @@ const LONGEST_POLL: Duration = Duration::from_secs(300);
 #[derive(Default)]
 pub struct Codex {
     turn: Option<Turn>,
-    limits: Value,
+    limits: RateLimits,
 }
 
 #[derive(Default)]
@@ -44,17 +46,16 @@ struct Open {
     tool_use: ToolUse,
     since: Instant,
     /// Its item, as far as it has come.
-    item: Value,
+    item: Item,
 }
 
 impl Open {
     fn end(self, port: &mut Port, ticket: Ticket, output: Option<String>) {
-        let exit_code = self.item["exitCode"].as_i64().and_then(|code| code.try_into().ok());
-        let errors = self.item["output"].as_str().map(str::to_owned);
+        let Item { exit_code, aggregated_output: errors, status, .. } = self.item;
         let is_hooked = matches!(ticket, Ticket::Hook { .. });
         // A sandboxed command that fails at once has no item.
         let is_lost = !is_hooked || self.tool_use.call.tool == "Bash";
-        let failed = self.item["status"].as_str().map_or(is_lost, |status| status != "completed");
+        let failed = status.map_or(is_lost, |status| status != "completed");
         let duration_ms = Some(self.since.elapsed().as_millis() as u64);
         port.running.remove(&self.tool_use.call.tool_use_id);
         port.tool(ToolStep::Ended(
@@ -88,55 +89,50 @@ impl Protocol for Codex {
         }
     }
 
-    fn tag(&self, frame: &Value) -> Option<&'static str> {
-        match frame["method"].as_str()? {
-            "item/completed" if frame["params"]["item"]["type"] == "userMessage" => Some("user"),
-            "item/completed" => Some("assistant"),
-            "turn/completed" => Some("result"),
-            "error" | "warning" | "configWarning" | "turn/started" | "thread/tokenUsage/updated" => {
+    fn tag(&self, frame: &Frame) -> Option<&'static str> {
+        match (frame.method.as_deref()?, Notification::of(frame).0) {
+            (_, Notification::ItemCompleted(item)) => {
+                Some(if item.kind == "userMessage" { "user" } else { "assistant" })
+            }
+            ("turn/completed", _) => Some("result"),
+            ("error" | "warning" | "configWarning" | "turn/started" | "thread/tokenUsage/updated", _) => {
                 Some("system")
             }
             _ => None,
         }
     }
 
-    fn read(&mut self, port: &mut Port, frame: &Value) {
-        let (method, params) = (frame["method"].as_str().unwrap_or_default(), &frame["params"]);
-        if !method.is_empty() && !frame["id"].is_null() {
-            return port.refuse(&frame["id"]);
+    fn read(&mut self, port: &mut Port, frame: &Frame) {
+        if frame.is_request() {
+            return port.refuse(&frame.id);
         }
-        match (method, &mut self.turn) {
-            ("account/rateLimits/updated", _) => {
-                let known =
-                    faults::paid_until(&std::mem::replace(&mut self.limits, params["rateLimits"].clone()));
-                port.outputs.extend(
-                    faults::paid_until(&self.limits)
-                        .filter(|&it| Some(it) != known)
-                        .map(|it| Output::Overage(Some(it))),
-                );
+        if let Some(error) = &frame.error
+            && self.turn.as_ref().is_some_and(|turn| frame.answers(turn.request))
+        {
+            return self.end(port, TurnOutcome::Faulted(Fault::new(FaultKind::Refused, error.words())));
+        }
+        let (notification, thread) = Notification::of(frame);
+        // A reviewer has a thread of its own. Ours has no id yet while it is being opened.
+        let is_of_another_thread =
+            !port.session.0.is_empty() && thread.is_some_and(|id| id != port.session.0);
+        match (notification, &mut self.turn) {
+            (Notification::RateLimits(limits), _) => {
+                let known = faults::paid_until(&std::mem::replace(&mut self.limits, limits));
+                let new = faults::paid_until(&self.limits).filter(|&until| Some(until) != known);
+                port.outputs.extend(new.map(|until| Output::Overage(Some(until))));
             }
-            // Another thread's, such as a reviewer's. Ours has no id yet while it is being opened.
-            _ if !port.session.0.is_empty()
-                && params["threadId"].as_str().is_some_and(|id| id != port.session.0) => {}
-            ("thread/tokenUsage/updated", _) => {
-                read_meter(port, &params["tokenUsage"]["total"], self.turn.is_some())
-            }
-            (_, None) => {}
-            ("", Some(turn)) if frame["id"] == turn.request && frame.get("error").is_some() => {
-                self.end(port, TurnOutcome::Faulted(Fault::new(FaultKind::Refused, said(&frame["error"]))));
-            }
-            ("turn/started", Some(turn)) => {
-                turn.id = params["turn"]["id"].as_str().map(str::to_owned);
+            _ if is_of_another_thread => {}
+            (Notification::TokenTotal(total), _) => read_meter(port, &total, self.turn.is_some()),
+            (Notification::Other, _) | (_, None) => {}
+            (Notification::TurnStarted(started), Some(turn)) => {
+                turn.id = started.id;
                 port.is_stopping.then(|| self.interrupt(port));
             }
-            ("item/agentMessage/delta", _) => {
-                port.outputs.extend(params["delta"].as_str().map(|it| Output::Delta(it.into())))
-            }
-            ("item/started" | "item/completed", Some(turn)) => {
-                turn.on_item(port, &params["item"], method == "item/completed")
-            }
-            ("error", Some(turn)) if params["willRetry"] == true => {
-                let fault = faults::fault(&params["error"], &self.limits);
+            (Notification::TextDelta(text), _) => port.outputs.push_back(Output::Delta(text)),
+            (Notification::ItemStarted(item), Some(turn)) => turn.on_item(port, item, false),
+            (Notification::ItemCompleted(item), Some(turn)) => turn.on_item(port, item, true),
+            (Notification::Retrying(error), Some(turn)) => {
+                let fault = faults::fault(&error, &self.limits);
                 turn.refusals += u32::from(fault.kind == FaultKind::Authentication);
                 // Once may be a login that is being renewed. After that, a bad key must not be slow to fail.
                 if turn.refusals == 2 && turn.fault.replace(fault).is_none() {
@@ -144,31 +140,31 @@ impl Protocol for Codex {
                 }
                 port.outputs.push_back(Output::Responding);
             }
-            ("turn/completed", Some(turn)) => {
-                let outcome = match (turn.fault.take(), params["turn"]["status"].as_str()) {
-                    (_, Some("completed")) => TurnOutcome::Finished {
+            (Notification::TurnCompleted(completed), Some(turn)) => {
+                let outcome = match turn.fault.take() {
+                    _ if completed.status == "completed" => TurnOutcome::Finished {
                         cut_short: None,
                         last_message: std::mem::take(&mut turn.last_message),
                         last_message_id: turn.id.clone(),
                     },
-                    (Some(fault), _) => TurnOutcome::Faulted(fault),
-                    _ if port.is_stopping => TurnOutcome::Stopped,
-                    _ => TurnOutcome::Faulted(faults::fault(&params["turn"]["error"], &self.limits)),
+                    Some(fault) => TurnOutcome::Faulted(fault),
+                    None if port.is_stopping => TurnOutcome::Stopped,
+                    None => TurnOutcome::Faulted(faults::fault(&completed.error, &self.limits)),
                 };
                 self.end(port, outcome);
             }
-            _ => {}
         }
     }
 
     fn hook(&mut self, port: &mut Port, input: &Value, line: Line) {
         let Some(turn) = &mut self.turn else { return };
-        let id = input["tool_use_id"].as_str().unwrap_or_default().to_owned();
-        match input["hook_event_name"].as_str().unwrap_or_default() {
+        let input: &HookInput = &rpc::read(input);
+        let id = input.tool_use_id.clone();
+        match input.hook_event_name.as_str() {
             launch::BEFORE => {
                 let tool_use = || calls::tool_use(input, &port.options.dir);
                 let (open, wanted) =
-                    (Open { tool_use: tool_use(), since: Instant::now(), item: Value::Null }, tool_use());
+                    (Open { tool_use: tool_use(), since: Instant::now(), item: Item::default() }, tool_use());
                 turn.open.insert(id.clone(), open);
                 port.running.insert(id.clone());
                 (turn.latest_call, turn.has_called) = (id.clone(), true);
@@ -179,8 +175,7 @@ impl Protocol for Codex {
             }
             launch::AFTER if let Some(open) = turn.open.remove(&id) => {
                 // A command that ran on while other calls were made shows nothing of the tree as it is now.
-                let output =
-                    input["tool_response"].as_str().filter(|_| turn.latest_call == id).map(str::to_owned);
+                let output = input.tool_response.clone().filter(|_| turn.latest_call == id);
                 open.end(port, Ticket::Hook { call: None, line }, output);
             }
             launch::BEFORE_REQUEST if turn.has_called => {
@@ -188,7 +183,8 @@ impl Protocol for Codex {
                 let ended = turn.open.extract_if(.., |_, open| open.tool_use.call.tool != "Bash");
                 ended.for_each(|(_, open)| open.end(port, Ticket::Nobody, None));
                 port.running.clear();
-                let is_left_running = turn.open.values().any(|open| open.item["status"] == "inProgress");
+                let is_left_running =
+                    turn.open.values().any(|open| open.item.status.as_deref() == Some("inProgress"));
                 port.extra_silence = if is_left_running { LONGEST_POLL } else { Duration::ZERO };
                 port.outputs
                     .push_back(Output::Checkpoint(agent::Ticket::Peer(Ticket::Hook { call: None, line })));
@@ -254,17 +250,16 @@ impl Codex {
 }
 
 impl Turn {
-    fn on_item(&mut self, port: &mut Port, item: &Value, is_done: bool) {
-        let id = item["id"].as_str().unwrap_or_default();
-        match (item["type"].as_str().unwrap_or_default(), self.open.get_mut(id)) {
+    fn on_item(&mut self, port: &mut Port, item: Item, is_done: bool) {
+        match (item.kind.as_str(), self.open.get_mut(&item.id)) {
             ("agentMessage", _) if is_done => {
-                item["text"].as_str().unwrap_or_default().clone_into(&mut self.last_message);
+                self.last_message = item.text;
                 port.outputs.push_back(Output::Written);
             }
             ("contextCompaction", _) if is_done => port.outputs.push_back(Output::Compacted),
             (_, Some(open)) => {
-                open.item = json!({ "status": item["status"], "exitCode": item["exitCode"], "output": item["aggregatedOutput"] });
-                is_done.then(|| port.running.remove(id));
+                is_done.then(|| port.running.remove(&item.id));
+                open.item = item;
             }
             _ => {}
         }
@@ -272,11 +267,10 @@ impl Turn {
 }
 
 /// Outside a turn it only tells where a resumed thread stands.
-fn read_meter(port: &mut Port, total: &Value, is_spent: bool) {
-    let number = |key: &str| total[key].as_u64().unwrap_or_default();
-    let (cache_read, cache_write) = (number("cachedInputTokens"), number("cacheWriteInputTokens"));
-    let input = number("inputTokens").saturating_sub(cache_read).saturating_sub(cache_write);
-    let tokens = Tokens { input, output: number("outputTokens"), cache_read, cache_write };
+fn read_meter(port: &mut Port, total: &TokenCounts, is_spent: bool) {
+    let (cache_read, cache_write) = (total.cached_input_tokens, total.cache_write_input_tokens);
+    let input = total.input_tokens.saturating_sub(cache_read).saturating_sub(cache_write);
+    let tokens = Tokens { input, output: total.output_tokens, cache_read, cache_write };
     let total = Usage([(TOTAL.to_owned(), port.priced(tokens))].into());
     let gain = total.since(&port.meter.replace(total.clone()).unwrap_or_default()).total().tokens;
     if is_spent && gain.total() > 0 {
@@ -286,31 +280,24 @@ fn read_meter(port: &mut Port, total: &Value, is_spent: bool) {
 }
 
 /// What the model did, from a line that a journal has kept. Edits of files that exist are not among it.
-pub fn recorded(frame: &Value) -> Vec<Recorded> {
-    let (item, text) =
-        (&frame["params"]["item"], |value: &Value| value.as_str().unwrap_or_default().to_owned());
-    let called = |tool: String, input: Value| Recorded::Called {
+pub fn recorded(line: &Value) -> Vec<Recorded> {
+    let (Notification::ItemCompleted(item), _) = Notification::of(&rpc::read(line)) else {
+        return Vec::new();
+    };
+    let called = |tool: String, input: &Value| Recorded::Called {
         within: None,
-        id: text(&item["id"]),
+        id: item.id.clone(),
         tool,
         input: input.as_object().cloned().unwrap_or_default(),
     };
-    match item["type"].as_str().filter(|_| frame["method"] == "item/completed") {
-        Some("agentMessage") => vec![Recorded::Said { within: None, text: text(&item["text"]) }],
-        Some("commandExecution") => {
-            let command = shlex::split(&text(&item["command"])).and_then(|mut words| words.pop());
+    match item.kind.as_str() {
+        "agentMessage" => vec![Recorded::Said { within: None, text: item.text }],
+        "commandExecution" => {
+            let command = shlex::split(&item.command).and_then(|mut words| words.pop());
             let command = command.as_deref().map(shell::original_line);
-            vec![
-                Recorded::Directory(text(&item["cwd"])),
-                called("Bash".into(), json!({ "command": command })),
-            ]
+            vec![Recorded::Directory(item.cwd.clone()), called("Bash".into(), &json!({ "command": command }))]
         }
-        Some("mcpToolCall") => {
-            vec![called(
-                format!("mcp__{}__{}", text(&item["server"]), text(&item["tool"])),
-                item["arguments"].clone(),
-            )]
-        }
+        "mcpToolCall" => vec![called(format!("mcp__{}__{}", item.server, item.tool), &item.arguments)],
         _ => Vec::new(),
     }
 }

@@ -4,14 +4,17 @@
 //! replies come out through its [`Port`].
 
 pub mod bridge;
+pub mod rpc;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use self::bridge::{Bridge, Line};
+use self::rpc::{Frame, RpcError};
 use super::link::Link;
 use super::{Answer, Options, Output, Prompt, Readiness, ToolStep, TurnOutcome, mcp};
 use crate::facts::{Fault, FaultKind, SessionId, Spend, Tokens, Usage};
@@ -23,11 +26,11 @@ pub trait Protocol: Send + Sync {
     fn compact(&mut self, port: &mut Port);
     fn interrupt(&mut self, port: &mut Port);
     /// A notification, a request, or the answer to a request of the turn's.
-    fn read(&mut self, port: &mut Port, frame: &Value);
+    fn read(&mut self, port: &mut Port, frame: &Frame);
     fn hook(&mut self, _port: &mut Port, _input: &Value, _line: Line) {}
     fn answer(&mut self, port: &mut Port, ticket: Ticket, answer: Answer);
     /// Whether the frame is worth keeping, and as what.
-    fn tag(&self, frame: &Value) -> Option<&'static str>;
+    fn tag(&self, frame: &Frame) -> Option<&'static str>;
 }
 
 #[derive(Debug)]
@@ -44,7 +47,9 @@ pub enum Ticket {
     Permission {
         id: Value,
         call: String,
-        options: Value,
+        /// The ids of the options that allow and that deny just this call.
+        allow: Option<Value>,
+        deny: Option<Value>,
     },
     /// The agent is not waiting.
     Nobody,
@@ -164,29 +169,35 @@ impl Session {
     }
 
     /// A request outside a turn. The inner error is the agent's own.
-    pub async fn ask(&mut self, method: &str, params: Value) -> Result<Result<Value, Value>, Fault> {
-        let id = self.port.request(method, params);
+    pub async fn ask<T: DeserializeOwned + Default>(
+        &mut self,
+        method: &str,
+        params: Value,
+    ) -> Result<Result<T, RpcError>, Fault> {
+        let request = self.port.request(method, params);
         loop {
-            if let Some(mut frame) =
-                self.step().await?.filter(|frame| frame["id"] == id && frame["method"].is_null())
-            {
-                return Ok(frame.get("error").cloned().map_or_else(|| Ok(frame["result"].take()), Err));
+            if let Some(frame) = self.step().await?.filter(|frame| frame.answers(request)) {
+                return Ok(frame.error.map_or_else(|| Ok(rpc::read(&frame.result)), Err));
             }
         }
     }
 
     /// The same, for a request that it can't do without.
-    pub async fn require(&mut self, method: &str, params: Value) -> Result<Value, Fault> {
+    pub async fn require<T: DeserializeOwned + Default>(
+        &mut self,
+        method: &str,
+        params: Value,
+    ) -> Result<T, Fault> {
         self.ask(method, params)
             .await?
-            .map_err(|error| died(format!("the agent refused `{method}`: {}", said(&error))))
+            .map_err(|error| died(format!("the agent refused `{method}`: {}", error.words())))
     }
 
     /// Takes the id that the agent has given its conversation.
-    pub fn adopt(&mut self, id: &Value) -> Result<(), Fault> {
-        let sound = SessionId::try_from(id.as_str().unwrap_or_default().to_owned());
+    pub fn adopt(&mut self, id: &str) -> Result<(), Fault> {
+        let sound = SessionId::try_from(id.to_owned());
         self.port.session =
-            sound.map_err(|_| died(format!("the agent's session id {id} is not a plain name")))?;
+            sound.map_err(|_| died(format!("the agent's session id {id:?} is not a plain name")))?;
         Ok(())
     }
 
@@ -195,7 +206,7 @@ impl Session {
     }
 
     /// Takes in one line, and gives it back if it is the agent's own. Cancel-safe.
-    async fn step(&mut self) -> Result<Option<Value>, Fault> {
+    async fn step(&mut self) -> Result<Option<Frame>, Fault> {
         self.flush();
         // Its own lines first: it writes what a call has done or cost before it starts the hook that follows.
         let line = tokio::select! {
@@ -208,9 +219,10 @@ impl Session {
             }
         };
         let Some(line) = line else { return Err(died(format!("the agent {}", self.link.kill().await))) };
-        let frame = super::parse(&line);
+        let json = super::parse(&line);
+        let frame: Frame = rpc::read(&json);
         self.heard_at = Instant::now();
-        let tag = if frame.is_object() { self.protocol.tag(&frame) } else { Some("other") };
+        let tag = if json.is_object() { self.protocol.tag(&frame) } else { Some("other") };
         self.port.outputs.extend(tag.map(|tag| Output::Message { tag, line }));
         self.protocol.read(&mut self.port, &frame);
         self.flush();
@@ -312,11 +324,6 @@ impl Session {
 
 pub fn died(detail: String) -> Fault {
     Fault::new(FaultKind::Died, detail)
-}
-
-/// An error's own words.
-pub fn said(error: &Value) -> String {
-    text::one_line(error["message"].as_str().unwrap_or_default(), 1000)
 }
 
 /// Fills in `${NAME}` from the environment, as Claude Code does by itself.

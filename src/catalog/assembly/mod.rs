@@ -3,7 +3,6 @@
 //! No model, network, clock or chance has a part in it.
 
 mod part;
-mod rank;
 
 use std::collections::BTreeSet;
 
@@ -11,7 +10,7 @@ use serde::Serialize;
 
 pub use self::part::{Kind, Part};
 use super::{Agent, Catalog, Place, tools};
-use crate::text;
+use crate::{ranking, text};
 
 /// What a part must score in any case: about one rare word in its name, or two in its description.
 const LEAST_SCORE: f64 = 2.0;
@@ -105,7 +104,8 @@ impl Catalog {
         parts.retain(|part| !is_ruled_out(part));
         let pinned =
             request.pins.iter().map(|pin| pinned(&parts, pin)).collect::<Result<BTreeSet<_>, _>>()?;
-        let mut found = Vec::from_iter(parts.iter().zip(rank::matches(&parts, &request.request)));
+        let documents = Vec::from_iter(parts.iter().map(|part| [&*part.name, &part.description, &part.text]));
+        let mut found = Vec::from_iter(parts.iter().zip(ranking::matches(&documents, &request.request)));
         found.retain(|(part, found)| found.score > 0.0 || pinned.contains(&part.id()));
         // The sort is stable, so ties keep the order in which names are looked for.
         found.sort_by(|(_, a), (_, b)| b.score.total_cmp(&a.score));
@@ -113,7 +113,7 @@ impl Catalog {
         found.sort_by_key(|(part, _)| !pinned.contains(&part.id()));
 
         let (mut taken, mut ranking): (Vec<&Part>, Vec<Ranked>) = (Vec::new(), Vec::new());
-        for (part, rank::Match { score, words }) in found {
+        for (part, ranking::Match { score, words }) in found {
             let (is_pinned, tokens) = (pinned.contains(&part.id()), part.tokens());
             // A server has little but its name, so it can't score as a described part does.
             let is_named =
@@ -146,7 +146,7 @@ impl Catalog {
             ranking.push(Ranked { kind, name, source, score, tokens, words, decision });
         }
         let chosen = Vec::from_iter(ranking.iter().filter(|it| it.is_taken()).cloned());
-        let asked = rank::terms(&request.request).map(|(stem, _)| stem).collect::<BTreeSet<_>>().len();
+        let asked = ranking::terms(&request.request).map(|(stem, _)| stem).collect::<BTreeSet<_>>().len();
         let covered = BTreeSet::from_iter(chosen.iter().flat_map(|it| &it.words)).len();
         let score = Score {
             parts: taken.len(),

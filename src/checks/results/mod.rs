@@ -1,14 +1,9 @@
 //! Single tests and their outcomes, as test runners report them.
 
-mod cargo;
 mod coverage;
-mod go;
-mod javascript;
 pub mod junit;
-mod pytest;
 #[cfg(test)]
 mod tests;
-pub mod verbose;
 
 use std::collections::BTreeSet;
 
@@ -17,6 +12,9 @@ use serde::{Deserialize, Serialize};
 pub use self::coverage::coverage;
 use crate::facts::Counts;
 use crate::text;
+
+/// The name of the runner whose cases are whole packages, and not tests.
+pub(super) const BY_PACKAGE: &str = "go test, by package";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Test {
@@ -46,21 +44,14 @@ pub struct Tests {
 }
 
 impl Test {
-    fn new(name: impl Into<String>, outcome: Outcome) -> Self {
+    pub(super) fn new(name: impl Into<String>, outcome: Outcome) -> Self {
         Self { name: name.into(), outcome, message: String::new() }
     }
 }
 
 impl Tests {
-    /// Reads the plain output of every runner that shows in it.
-    pub fn in_output(output: &str) -> Option<Self> {
-        let readers =
-            [cargo::read, pytest::read, javascript::jest, javascript::vitest, javascript::node, go::read];
-        readers.into_iter().filter_map(|read| read(output)).reduce(Self::join)
-    }
-
     /// For a runner that names every test.
-    fn counted(runner: &str, cases: Vec<Test>) -> Self {
+    pub(super) fn counted(runner: &str, cases: Vec<Test>) -> Self {
         let count = |outcomes: &[Outcome]| {
             cases.iter().filter(|test| outcomes.contains(&test.outcome)).count() as u64
         };
@@ -73,7 +64,11 @@ impl Tests {
     }
 
     /// For a runner whose `summaries` say `3 passed, 1 failed`, in whatever order. `None` if there are none.
-    fn summed<'a>(runner: &str, summaries: impl Iterator<Item = &'a str>, cases: Vec<Test>) -> Option<Self> {
+    pub(super) fn summed<'a>(
+        runner: &str,
+        summaries: impl Iterator<Item = &'a str>,
+        cases: Vec<Test>,
+    ) -> Option<Self> {
         let mut counts = None;
         for summary in summaries {
             let counts: &mut Counts = counts.get_or_insert_default();
@@ -93,7 +88,7 @@ impl Tests {
         Some(Self { runner: runner.to_owned(), counts: counts?, cases })
     }
 
-    fn join(mut self, other: Self) -> Self {
+    pub(super) fn join(mut self, other: Self) -> Self {
         self.counts += other.counts;
         self.runner += &format!(", {}", other.runner);
         self.cases.extend(other.cases);
@@ -136,7 +131,7 @@ impl Tests {
 
     /// `12 tests run: 11 passed, 1 failed`.
     pub fn summary(&self) -> String {
-        let unit = if self.runner == go::BY_PACKAGE { "package" } else { "test" };
+        let unit = if self.runner == BY_PACKAGE { "package" } else { "test" };
         let mut summary = format!("{} run: {} passed", text::count(self.ran(), unit), self.counts.passed);
         for (count, word) in [(self.counts.failed, "failed"), (self.counts.skipped, "skipped")] {
             if count > 0 {
@@ -145,23 +140,4 @@ impl Tests {
         }
         summary
     }
-}
-
-/// The output without the lines that only say that a test has passed, so that its end shows what went wrong.
-pub fn without_passes(output: &str) -> String {
-    let pass = pattern!(
-        r"^(?:test .* \.\.\. ok$|test result: ok\.|running \d+ tests?$|\s*(?:Running|Doc-tests) |\S+::.* PASSED|\s*[✓✔√] |\s*(?:--- )?PASS\b|=== (?:RUN|PAUSE|CONT) |ok\s)"
-    );
-    let mut in_passed_block = false;
-    let is_kept = |line: &&str| {
-        // TAP follows each `ok` with a block of details.
-        let is_tap_pass = pattern!(r"^\s*ok \d+ ").is_match(line);
-        let is_dropped = in_passed_block && pattern!(r"^\s+(?:---|\.\.\.|\w+: .*)$").is_match(line);
-        in_passed_block = is_tap_pass || is_dropped;
-        !(in_passed_block
-            || line.trim().is_empty()
-            || line.trim_start().starts_with("# Subtest:")
-            || pass.is_match(line))
-    };
-    output.lines().filter(is_kept).collect::<Vec<_>>().join("\n")
 }

@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use super::{Outcome, Tests, coverage, junit, verbose, without_passes};
+use super::{Outcome, coverage, junit};
+use crate::checks::Tests;
+use crate::checks::runners::{self, without_passes};
 use crate::text;
 
 fn recorded(name: &str) -> String {
@@ -14,7 +16,7 @@ fn recorded(name: &str) -> String {
 
 /// The summary, and then each case by its outcome's mark and its name.
 fn gist(name: &str) -> String {
-    let tests = Tests::in_output(&recorded(name)).unwrap_or_else(|| panic!("{name} is not known"));
+    let tests = runners::read_tests(&recorded(name)).unwrap_or_else(|| panic!("{name} is not known"));
     let mark = |outcome| match outcome {
         Outcome::Passed => '+',
         Outcome::Failed => '-',
@@ -126,7 +128,7 @@ fn a_test_that_prints_keeps_its_name() {
         ("t.py::test_a hi\nthere\nPASSED\n1 passed in 0.1s", "t.py::test_a"),
         ("ok 1 - /abs/test/plain.js\n# pass 1\n# fail 0\n# cancelled 0\n# skipped 0\n# todo 0", "plain.js"),
     ] {
-        let tests = Tests::in_output(output).unwrap();
+        let tests = runners::read_tests(output).unwrap();
         assert_eq!(
             (tests.ran(), tests.cases[0].name.as_str(), tests.cases[0].outcome),
             (1, name, Outcome::Passed)
@@ -137,7 +139,7 @@ fn a_test_that_prints_keeps_its_name() {
 #[test]
 fn other_output_is_not_taken_for_a_runners() {
     assert!(
-        Tests::in_output("3 passed, 0 failed\nok\nFAIL something\n Finished in 0.3s\n12 files in 0.20s")
+        runners::read_tests("3 passed, 0 failed\nok\nFAIL something\n Finished in 0.3s\n12 files in 0.20s")
             .is_none()
     );
 }
@@ -156,7 +158,7 @@ fn only_a_plain_call_of_a_runner_is_made_verbose() {
         ("npm test", "node", None),
         ("echo jest", "", None),
     ] {
-        assert_eq!(verbose::command(line, &fixtures.join(project)).as_deref(), expected);
+        assert_eq!(runners::with_all_tests_named(line, &fixtures.join(project)).as_deref(), expected);
     }
 }
 
@@ -179,8 +181,8 @@ fn real_junit_reports_are_counted_by_case() {
 
 #[test]
 fn fuzzed_output_and_junit() {
-    crate::fuzz::fuzz(crate::fuzz::files_in("fixtures/runners/output"), |text| {
-        Tests::in_output(text).map(|tests| (tests.summary(), tests.has_broken()));
+    crate::tests::fuzz::fuzz(crate::tests::fuzz::files_in("fixtures/runners/output"), |text| {
+        runners::read_tests(text).map(|tests| (tests.summary(), tests.has_broken()));
         let _ = (without_passes(text), coverage::coverage(text), junit::parse(text.as_bytes()));
         crate::checks::mask::stable(text, Path::new("/project"));
     });

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod cluster;
+mod overview;
 mod team;
 mod watch;
 
@@ -11,6 +12,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 pub use self::cluster::{ClusterArgs, Worker};
+pub use self::overview::command;
 pub use self::team::{Agents, Ask, Assemble, BackendArgs, Delivery, Lookup, Pool, Rendering, Roots};
 pub use self::watch::{List, Logs, Serve, Sessions};
 use crate::engine::Pilot;

@@ -10,10 +10,10 @@ use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressState, P
 use tokio::io::{AsyncBufReadExt, BufReader, Lines, Stdin};
 use tokio::sync::{mpsc, oneshot};
 
-use super::wait_reason;
 use crate::cli::out::{BOLD, DIM, NOTABLE, PLAIN, Styled, styled};
 use crate::cli::summary;
-use crate::engine::{Event, Record};
+use crate::engine::{AgentEvent, AttemptEvent, Event, Record};
+use crate::evidence::wording::{self, View};
 use crate::evidence::{PhaseStatus, Report};
 use crate::facts::{Timestamp, short_tool_name};
 use crate::text;
@@ -67,22 +67,14 @@ impl Live {
     }
 
     pub fn follow(&self, record: &Record, report: &Report) {
-        let doing = match &record.event {
-            Event::Message { .. } => return,
-            Event::ToolStarted { call, detail, .. } => {
-                Some(format!("{} {detail}", short_tool_name(&call.tool)))
-            }
-            Event::TurnStarted { .. } | Event::ToolEnded { .. } => Some("thinking".to_owned()),
-            Event::AttemptStarted { .. } => Some("starting".to_owned()),
-            Event::TurnEnded(_) | Event::CommandEnded(_) => Some("checking".to_owned()),
-            Event::CheckStarted { name } => Some(format!("check {name}")),
-            Event::Waiting { why, .. } => Some(wait_reason(*why).to_owned()),
-            _ => None,
-        };
-        if let Some(doing) = doing {
-            self.activity.set_message(text::one_line(&doing, 200));
+        if let Event::Agent(AgentEvent::Message { .. }) = record.event {
+            return;
         }
-        if let Event::AttemptStarted { .. } = record.event {
+        for line in wording::lines(record, View::StatusLine) {
+            let tool = line.tool.as_deref().map(short_tool_name).unwrap_or_default();
+            self.activity.set_message(text::one_line(&format!("{tool} {}", line.text), 200));
+        }
+        if let Event::Attempt(AttemptEvent::Started { .. }) = record.event {
             self.writing.set_message("");
         }
         if let Some((node, attempt)) = record.scope.node.as_ref().zip(record.scope.attempt) {

@@ -8,7 +8,10 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use self::world::{TURN_DOLLARS, World};
-use super::{Base, Event, NodeId, NodeState, Outside, Pilot, Reason, Record, Wait};
+use super::{
+    AttemptEvent, Base, CommandEvent, Event, NodeId, NodeState, Outside, PhaseEvent, Pilot, Reason, Record,
+    RunEvent, TurnEvent, Wait, WorktreeEvent,
+};
 use crate::evidence::PhaseStatus;
 use crate::facts::{ClaimStatus, NodePath, Tree};
 
@@ -149,11 +152,11 @@ proptest! {
             prop_assume!(world.play().reason.is_none());
         }
         prop_assert_eq!(unproven(&world), None);
-        let is_start = |event: &Event| matches!(event, Event::AttemptStarted { .. });
-        let is_end = |event: &Event| matches!(event, Event::AttemptEnded { .. } | Event::PhaseOmitted { .. });
+        let is_start = |event: &Event| matches!(event, Event::Attempt(AttemptEvent::Started { .. }));
+        let is_end = |event: &Event| matches!(event, Event::Attempt(AttemptEvent::Ended { .. }) | Event::Phase(PhaseEvent::Skipped { .. }));
         prop_assert!(world.run.top.members.iter().all(|&node| world.run.is_done(node)));
         for node in contributors(&world) {
-            let Event::AttemptEnded { verdict, failure: None } = &last(&world, node, is_end).event else { panic!("{node} failed") };
+            let Event::Attempt(AttemptEvent::Ended { verdict, failure: None }) = &last(&world, node, is_end).event else { panic!("{node} failed") };
             let wants_verdict = world.run.instance(node).prompt().is_some_and(|prompt| prompt.verdict);
             prop_assert!(verdict.as_ref().map_or(!wants_verdict, |claim| claim.status == ClaimStatus::Pass));
             prop_assert!(world.run.needed(node).all(|need| last(&world, need, is_end).seq < last(&world, node, is_start).seq));
@@ -170,11 +173,11 @@ proptest! {
         for Record { scope, event, .. } in &world.records {
             let attempt = (scope.node.clone(), scope.attempt);
             match event {
-                Event::CommandStarted if scope.node == Some(NodePath("ship".into())) => prop_assert!(finished.insert((None, None))),
-                Event::TurnStarted { .. } | Event::CommandStarted => prop_assert!(!finished.contains(&attempt)),
-                Event::TurnEnded(_) | Event::CommandEnded(_) => prop_assert!(finished.insert(attempt)),
-                Event::Merged { .. } => prop_assert!(merged.insert(attempt)),
-                Event::AttemptEnded { failure: Some(_), .. } => *failures.entry(attempt.0.unwrap()).or_default() += 1,
+                Event::Command(CommandEvent::Started) if scope.node == Some(NodePath("ship".into())) => prop_assert!(finished.insert((None, None))),
+                Event::Turn(TurnEvent::Started { .. }) | Event::Command(CommandEvent::Started) => prop_assert!(!finished.contains(&attempt)),
+                Event::Turn(TurnEvent::Ended(_)) | Event::Command(CommandEvent::Ended(_)) => prop_assert!(finished.insert(attempt)),
+                Event::Worktree(WorktreeEvent::Merged { .. }) => prop_assert!(merged.insert(attempt)),
+                Event::Attempt(AttemptEvent::Ended { failure: Some(_), .. }) => *failures.entry(attempt.0.unwrap()).or_default() += 1,
                 _ => {}
             }
         }
@@ -191,8 +194,8 @@ proptest! {
         for Record { scope, event, .. } in &world.records {
             let Some(node) = scope.node.as_ref().and_then(|path| world.run.node(path)) else { continue };
             match (event, &world.run.instance(node).item) {
-                (Event::AttemptStarted { .. }, None) => drop(last_merged.remove(&Some(node))),
-                (Event::Merged { tree: Some(_), .. }, Some(item)) => {
+                (Event::Attempt(AttemptEvent::Started { .. }), None) => drop(last_merged.remove(&Some(node))),
+                (Event::Worktree(WorktreeEvent::Merged { tree: Some(_), .. }), Some(item)) => {
                     prop_assert!(last_merged.insert(world.run.nodes[node].parent, item) < Some(item))
                 }
                 _ => {}
@@ -242,7 +245,7 @@ fn pauses_double_from_a_second_until_the_breaker_opens_and_max_wait_ends_them() 
     let mut world = world("limits.max_wait = '3m'\nphase = [{ name = 'a', prompt = 'x' }]", 24);
     assert_eq!(world.play().reason, Some(Reason::AgentUnavailable));
     let pause = |record: &Record| match record.event {
-        Event::Waiting { until, why } => Some(((until - record.at).as_seconds_f64(), why)),
+        Event::Run(RunEvent::Waiting { until, why }) => Some(((until - record.at).as_seconds_f64(), why)),
         _ => None,
     };
     let pauses: Vec<(f64, Wait)> = world.records.iter().filter_map(pause).collect();

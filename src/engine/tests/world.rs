@@ -9,8 +9,9 @@ use std::time::Duration;
 use chrono::DateTime;
 
 use crate::engine::{
-    Checked, Ending, Event, FORMAT, Handover, Job, Next, NodeId, Outline, Pilot, Record, Resume, Run, Scope,
-    Start, TurnEnd,
+    AgentEvent, ApprovalEvent, AttemptEvent, CheckEvent, Checked, CommandEvent, CommitEvent, Ending, Event,
+    FORMAT, Handover, Job, Next, NodeId, Outline, PhaseEvent, Pilot, Record, Resume, Run, RunEvent, Scope,
+    SessionEvent, SpendEvent, Start, TurnEnd, TurnEvent, WorktreeEvent,
 };
 use crate::evidence::Report;
 use crate::facts::{
@@ -210,10 +211,16 @@ impl World {
             Job::Turn(node) => {
                 assert_eq!(self.run.overage_fault(self.now), None, "no turn starts in paid overage");
                 let scope = Scope { session: Some(SessionId("s".into())), ..self.run.scope(node) };
-                self.commit(scope, Event::SessionOpened { resumed: false, forked_from: None });
-                self.tell(Some(node), Event::TurnStarted { prompt_id: String::new(), prompt: String::new() });
+                self.commit(
+                    scope,
+                    Event::Session(SessionEvent::Opened { resumed: false, forked_from: None }),
+                );
+                self.tell(
+                    Some(node),
+                    Event::Turn(TurnEvent::Started { prompt_id: String::new(), prompt: String::new() }),
+                );
             }
-            Job::Command(node) => self.tell(Some(node), Event::CommandStarted),
+            Job::Command(node) => self.tell(Some(node), Event::Command(CommandEvent::Started)),
             _ => {}
         }
     }
@@ -224,55 +231,60 @@ impl World {
                 if self.roll(32) == 9 {
                     let resets_at =
                         Some(self.now + std::time::Duration::from_secs(self.roll(3) as u64 * 400));
-                    self.tell(Some(node), Event::OverageBegan { resets_at });
+                    self.tell(Some(node), Event::Spend(SpendEvent::OverageBegan { resets_at }));
                 }
                 self.turn(node)
             }
-            Job::Compact(_) if self.roll(2) == 0 => Event::TurnPaused,
-            Job::Compact(_) => {
-                Event::Faulted { fault: Fault::new(FaultKind::ContextFull, ""), progressed: false }
-            }
+            Job::Compact(_) if self.roll(2) == 0 => Event::Turn(TurnEvent::Paused),
+            Job::Compact(_) => Event::Turn(TurnEvent::Faulted {
+                fault: Fault::new(FaultKind::ContextFull, ""),
+                progressed: false,
+            }),
             Job::Approval(node) => match self.roll(8) {
-                0 if self.dice.len() > 0 => Event::Rejected { note: String::new() },
+                0 if self.dice.len() > 0 => Event::Approval(ApprovalEvent::Rejected { note: String::new() }),
                 _ if self.run.ask(node).unwrap().tree
                     != *self.run.tree_of(self.run.outer_worktree_owner(node)) =>
                 {
-                    Event::ApprovalLapsed
+                    Event::Approval(ApprovalEvent::Lapsed)
                 }
-                1 => Event::ApprovalDeferred,
-                _ => Event::Approved { tree: self.run.ask(node).unwrap().tree.clone() },
+                1 => Event::Approval(ApprovalEvent::Deferred),
+                _ => Event::Approval(ApprovalEvent::Approved {
+                    tree: self.run.ask(node).unwrap().tree.clone(),
+                }),
             },
-            Job::Baseline => Event::BaselineEnded { results: Vec::new(), tree: self.tree() },
+            Job::Baseline => Event::Run(RunEvent::BaselineEnded { results: Vec::new(), tree: self.tree() }),
             Job::Publish if self.roll(4) == 3 => {
                 let result = CheckResult::default().failing("refused", &self.roll(3).to_string());
-                Event::CommitRefused { result: Box::new(result), tree: self.tree() }
+                Event::Commit(CommitEvent::RefusedByHooks { result: Box::new(result), tree: self.tree() })
             }
             Job::Publish => {
                 assert_eq!(super::unproven(self), None, "only a verified tree is published");
                 let handover = Box::new(Handover::bare(self.tree()));
-                self.tell(None, Event::Sealed { handover, verified: true });
-                Event::Published { branch: String::new(), commit: Commit("0".into()) }
+                self.tell(None, Event::Commit(CommitEvent::Sealed { handover, verified: true }));
+                Event::Commit(CommitEvent::Published { branch: String::new(), commit: Commit("0".into()) })
             }
             Job::Command(node) => {
                 self.work_on_the_tree(node);
-                Event::CommandEnded(Box::new(self.result("command", None)))
+                Event::Command(CommandEvent::Ended(Box::new(self.result("command", None))))
             }
-            Job::MakeWorktree(_) | Job::List(_) if self.roll(32) == 14 => Event::Unready(Box::default()),
+            Job::MakeWorktree(_) | Job::List(_) if self.roll(32) == 14 => {
+                Event::Attempt(AttemptEvent::StepFailed(Box::default()))
+            }
             Job::MakeWorktree(node) => {
                 let worktree = self.run.worktree(node).unwrap().clone();
                 if worktree.is_new() {
                     self.trees.insert(Some(node), worktree.tree);
                 }
-                Event::WorktreeReady { tree: self.trees[&Some(node)].clone() }
+                Event::Worktree(WorktreeEvent::Ready { tree: self.trees[&Some(node)].clone() })
             }
-            Job::List(_) => {
-                Event::ItemsListed { items: (0..(self.roll(5) + 3) % 5).map(|n| n.to_string()).collect() }
-            }
+            Job::List(_) => Event::Phase(PhaseEvent::ItemsListed {
+                items: (0..(self.roll(5) + 3) % 5).map(|n| n.to_string()).collect(),
+            }),
             Job::Merge(node) => self.merge(node),
             Job::Checks(_) | Job::Recheck => self.checks(job.node()),
             Job::CloseSessions => {
                 self.edit(None, 8);
-                Event::Settled { tree: self.tree(), hidden: Vec::new() }
+                Event::Run(RunEvent::Settled { tree: self.tree(), hidden: Vec::new() })
             }
         };
         // A crash loses the outcome of every job, and the user may edit the tree before resuming.
@@ -289,16 +301,23 @@ impl World {
         let (into, before, after) =
             (self.run.workspace_name(outer), self.trees[&outer].clone(), self.new_tree());
         if !self.run.instance(node).writes() {
-            return Event::Merged { into, tree: None };
+            return Event::Worktree(WorktreeEvent::Merged { into, tree: None });
         }
         if self.run.merge_in_progress(node).is_none() {
             if before != self.run.worktree(node).unwrap().base && self.roll(4) == 3 {
-                return Event::Conflicted { paths: vec!["a".into()], base: before, tree: after };
+                return Event::Worktree(WorktreeEvent::Conflicted {
+                    paths: vec!["a".into()],
+                    base: before,
+                    tree: after,
+                });
             }
-            self.tell(Some(node), Event::MergeStarted { before, after: after.clone() });
+            self.tell(
+                Some(node),
+                Event::Worktree(WorktreeEvent::MergeStarted { before, after: after.clone() }),
+            );
         }
         self.trees.insert(outer, after.clone());
-        Event::Merged { into, tree: Some(after) }
+        Event::Worktree(WorktreeEvent::Merged { into, tree: Some(after) })
     }
 
     fn turn(&mut self, node: NodeId) -> Event {
@@ -307,7 +326,10 @@ impl World {
             counted_usd: TURN_DOLLARS.into(),
             ..Spend::default()
         };
-        self.tell(Some(node), Event::Spent { usage: Usage([("m".to_owned(), spend)].into()), meter: None });
+        self.tell(
+            Some(node),
+            Event::Spend(SpendEvent::Spent { usage: Usage([("m".to_owned(), spend)].into()), meter: None }),
+        );
         self.work_on_the_tree(node);
         let kind = match self.roll(64) {
             24 => FaultKind::Unavailable,
@@ -327,16 +349,20 @@ impl World {
                 if said != 19 {
                     self.tell(
                         Some(node),
-                        Event::Claimed(Claim { status, summary: said.to_string(), findings: Vec::new() }),
+                        Event::Agent(AgentEvent::VerdictGiven(Claim {
+                            status,
+                            summary: said.to_string(),
+                            findings: Vec::new(),
+                        })),
                     );
                 }
-                return Event::TurnEnded(TurnEnd {
+                return Event::Turn(TurnEvent::Ended(TurnEnd {
                     cut_short: (said == 23).then(String::new),
                     ..TurnEnd::default()
-                });
+                }));
             }
         };
-        Event::Faulted { fault: Fault::new(kind, ""), progressed: false }
+        Event::Turn(TurnEvent::Faulted { fault: Fault::new(kind, ""), progressed: false })
     }
 
     fn result(&mut self, name: &str, carried_from: Option<NodePath>) -> CheckResult {
@@ -371,20 +397,20 @@ impl World {
         let results =
             due.into_iter().skip(forgotten).map(|(name, owner)| self.result(&name, owner)).collect();
         let saw_hidden = self.roll(8) == 7;
-        Event::ChecksEnded(Box::new(Checked {
+        Event::Check(CheckEvent::AllEnded(Box::new(Checked {
             results,
             tree,
             is_recheck: own.is_none(),
             files: [].into(),
             diff: None,
             saw_hidden,
-        }))
+        })))
     }
 
     /// From the records alone: did this check hold, on `tree` if one is given?
     pub fn held(&self, path: &NodePath, check: &str, tree: Option<&Tree>) -> bool {
         self.records.iter().any(|record| {
-            let Event::ChecksEnded(checked) = &record.event else { return false };
+            let Event::Check(CheckEvent::AllEnded(checked)) = &record.event else { return false };
             let is_it = |it: &CheckResult| {
                 it.name == check && it.carried_from.as_ref().or(record.scope.node.as_ref()) == Some(path)
             };

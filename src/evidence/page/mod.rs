@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Drawing, PhaseReport, Report};
-use crate::engine::Event;
+use crate::engine::{CheckEvent, Event, ToolEvent};
 use crate::facts::{Digest, Usd};
 use crate::journal::{self, Blobs};
 use crate::text;
@@ -135,6 +135,7 @@ fn make_printable(value: &mut Value) {
     }
 }
 
+#[deny(clippy::wildcard_enum_match_arm)]
 fn details(run_dir: &Path) -> Result<BTreeMap<(String, u32), Details>, journal::Error> {
     let mut all: BTreeMap<(String, u32), Details> = BTreeMap::new();
     let lines_of = |digest: &Digest| {
@@ -154,7 +155,7 @@ fn details(run_dir: &Path) -> Result<BTreeMap<(String, u32), Details>, journal::
         let Some((node, attempt)) = record.scope.node.zip(record.scope.attempt) else { return };
         let Details { calls, diff } = all.entry((node.0, attempt)).or_default();
         match record.event {
-            Event::ToolStarted { call, detail, denial } => {
+            Event::Tool(ToolEvent::Started { call, detail, denial }) => {
                 let tool = call
                     .subagent
                     .map_or(call.tool.clone(), |subagent| format!("{subagent}: {}", call.tool))
@@ -170,20 +171,40 @@ fn details(run_dir: &Path) -> Result<BTreeMap<(String, u32), Details>, journal::
                     duration_ms: None,
                 });
             }
-            Event::ToolDenied { call, denial, .. } => {
+            Event::Tool(ToolEvent::Denied { call, denial, .. }) => {
                 calls
                     .iter_mut()
                     .rfind(|known| known.id == call.tool_use_id)
                     .into_iter()
                     .for_each(|known| known.denial = Some(denial.clone()));
             }
-            Event::ToolEnded { call, failed, exit_code, duration_ms } => {
+            Event::Tool(ToolEvent::Ended { call, failed, exit_code, duration_ms }) => {
                 if let Some(known) = calls.iter_mut().rfind(|known| known.id == call.tool_use_id) {
                     (known.failed, known.exit_code, known.duration_ms) = (failed, exit_code, duration_ms);
                 }
             }
-            Event::ChecksEnded(checked) => diff.extend(checked.diff.iter().flat_map(lines_of)),
-            _ => {}
+            Event::Check(CheckEvent::AllEnded(checked)) => {
+                diff.extend(checked.diff.iter().flat_map(lines_of))
+            }
+            Event::Tool(
+                ToolEvent::PermissionAsked { .. }
+                | ToolEvent::PermissionGiven { .. }
+                | ToolEvent::Observed(_),
+            )
+            | Event::Check(CheckEvent::Restored { .. } | CheckEvent::Started { .. })
+            | Event::Run(_)
+            | Event::Commit(_)
+            | Event::Person(_)
+            | Event::Phase(_)
+            | Event::Worktree(_)
+            | Event::Approval(_)
+            | Event::Attempt(_)
+            | Event::Session(_)
+            | Event::Turn(_)
+            | Event::Agent(_)
+            | Event::Spend(_)
+            | Event::Command(_)
+            | Event::Notice(_) => {}
         }
     })?;
     Ok(all)

@@ -5,11 +5,14 @@ use std::path::Path;
 
 use super::{CheckReport, FindingReport, NO_AGENT, PhaseReport, PhaseStatus, ReloadReport, Report, SCHEMA};
 use crate::engine::{
-    Checked, Ending, Event, Handover, MAIN_WORKSPACE, Reason, Record, Reload, Reopening, Start, Status,
+    AgentEvent, ApprovalEvent, AttemptEvent, CheckEvent, Checked, CommandEvent, CommitEvent, Ending, Event,
+    Handover, MAIN_WORKSPACE, PhaseEvent, Reason, Record, Reload, Reopening, RunEvent, SpendEvent, Start,
+    Status, ToolEvent, TurnEvent, WorktreeEvent,
 };
 use crate::evidence::description::commit_message_in;
+use crate::evidence::wording::{self, View};
 use crate::facts::{CheckResult, Digest, Finding, NodePath, Spend, Timestamp, Tree, Usage};
-use crate::{journal, text};
+use crate::journal;
 
 impl Report {
     pub fn new(start: &Start, at: Timestamp) -> Self {
@@ -85,7 +88,7 @@ impl Report {
     pub fn fold(report: &mut Option<Self>, record: &Record) {
         match (&mut *report, &record.event) {
             (Some(report), _) => report.add(record),
-            (None, Event::RunStarted(start)) => *report = Some(Self::new(start, record.at)),
+            (None, Event::Run(RunEvent::Started(start))) => *report = Some(Self::new(start, record.at)),
             (None, _) => {}
         }
     }
@@ -125,15 +128,16 @@ impl Report {
         // These are the first after a stop, and the time that has passed was not the run's.
         let is_first = matches!(
             record.event,
-            Event::RunResumed(_)
-                | Event::Assigned { worker: Some(_) }
-                | Event::Reloaded(_)
-                | Event::PhaseReopened(Reopening { by: None, .. })
+            Event::Run(RunEvent::Resumed(_))
+                | Event::Run(RunEvent::Assigned { worker: Some(_) })
+                | Event::Run(RunEvent::Reloaded(_))
+                | Event::Phase(PhaseEvent::Reopened(Reopening { by: None, .. }))
         );
         if !is_first {
             self.count_up_to(record.at);
         }
         self.updated_at = record.at;
+        self.waiting_until = crate::engine::pause_after(self.waiting_until, record);
         self.add_to_run(record);
         self.add_to_activity(record);
         if let Some(path) = &record.scope.node {
@@ -141,19 +145,45 @@ impl Report {
         }
     }
 
+    #[deny(clippy::wildcard_enum_match_arm)]
     fn add_to_phase(&mut self, record: &Record, path: &NodePath) {
         let Some(place) = self.places.get(path).cloned() else { return };
         let Some(phase) = find(&mut self.phases, Some(&place)) else { return };
         phase.add(record, self.duration_ms);
         match &record.event {
-            Event::AttemptStarted { .. } => drop(self.running.insert(path.clone())),
-            Event::AttemptEnded { .. } => drop(self.running.remove(path)),
-            Event::ItemsListed { .. } => note_places(&phase.children, &place, &mut self.places),
-            Event::Spent { usage, .. } => self.for_each_parent(&place, |phase| {
+            Event::Attempt(AttemptEvent::Started { .. }) => drop(self.running.insert(path.clone())),
+            Event::Attempt(AttemptEvent::Ended { .. }) => drop(self.running.remove(path)),
+            Event::Phase(PhaseEvent::ItemsListed { .. }) => {
+                note_places(&phase.children, &place, &mut self.places)
+            }
+            Event::Spend(SpendEvent::Spent { usage, .. }) => self.for_each_parent(&place, |phase| {
                 phase.spend += usage.total();
                 phase.history.last_mut().into_iter().for_each(|attempt| attempt.spend += usage.total());
             }),
-            _ => {}
+            Event::Phase(
+                PhaseEvent::AlreadyPassed
+                | PhaseEvent::Skipped { .. }
+                | PhaseEvent::Failed(_)
+                | PhaseEvent::Reopened(_)
+                | PhaseEvent::ItemsSelected { .. }
+                | PhaseEvent::ChildrenEnded,
+            )
+            | Event::Attempt(
+                AttemptEvent::StepFailed(_) | AttemptEvent::OutputsGiven { .. } | AttemptEvent::Abandoned(_),
+            )
+            | Event::Spend(SpendEvent::OverageBegan { .. } | SpendEvent::ModelChanged { .. })
+            | Event::Run(_)
+            | Event::Commit(_)
+            | Event::Person(_)
+            | Event::Worktree(_)
+            | Event::Approval(_)
+            | Event::Session(_)
+            | Event::Turn(_)
+            | Event::Agent(_)
+            | Event::Tool(_)
+            | Event::Command(_)
+            | Event::Check(_)
+            | Event::Notice(_) => {}
         }
         // The attempt of a parent ends on the tree that its children have left in its workspace.
         if let Some((workspace, tree)) = tree_seen(record) {
@@ -186,11 +216,13 @@ impl Report {
         self.reloads.push(ReloadReport { at, before, invalidated, removed });
     }
 
+    #[deny(clippy::wildcard_enum_match_arm)]
     fn add_to_run(&mut self, record: &Record) {
         let place = record.scope.node.as_ref().map(|node| format!("{node}: ")).unwrap_or_default();
-        self.warnings.extend(warning(&record.event).map(|text| format!("{place}{text}")));
+        self.warnings
+            .extend(wording::lines(record, View::Warnings).map(|line| format!("{place}{}", line.text)));
         match &record.event {
-            Event::RunResumed(resume) => {
+            Event::Run(RunEvent::Resumed(resume)) => {
                 (self.status, self.reason, self.detail, self.stopped_in) =
                     (Status::Running, None, None, None);
                 (self.verified, self.conclusion, self.tree) = (false, None, resume.tree.clone());
@@ -203,34 +235,34 @@ impl Report {
                     self.phase_mut(path).into_iter().for_each(|item| item.given_up = true);
                 }
             }
-            Event::RunEnded { ending, verified, handover } => {
+            Event::Run(RunEvent::Ended { ending, verified, handover }) => {
                 self.verified = *verified;
                 self.hand_over(handover);
                 self.end(ending);
             }
-            Event::ApprovalAsked(ask) => self.waiting_approval = Some(ask.clone()),
-            Event::Approved { .. }
-            | Event::Rejected { .. }
-            | Event::ApprovalLapsed
-            | Event::AttemptStarted { .. } => self.waiting_approval = None,
-            Event::Sealed { handover, .. } => self.hand_over(handover),
-            Event::Settled { hidden, .. } => self.hidden.clone_from(hidden),
-            Event::BaselineEnded { results, .. } => self.baseline.clone_from(results),
-            Event::Published { branch, commit } => {
+            Event::Approval(ApprovalEvent::Asked(ask)) => self.waiting_approval = Some(ask.clone()),
+            Event::Approval(ApprovalEvent::Approved { .. })
+            | Event::Approval(ApprovalEvent::Rejected { .. })
+            | Event::Approval(ApprovalEvent::Lapsed)
+            | Event::Attempt(AttemptEvent::Started { .. }) => self.waiting_approval = None,
+            Event::Commit(CommitEvent::Sealed { handover, .. }) => self.hand_over(handover),
+            Event::Run(RunEvent::Settled { hidden, .. }) => self.hidden.clone_from(hidden),
+            Event::Run(RunEvent::BaselineEnded { results, .. }) => self.baseline.clone_from(results),
+            Event::Commit(CommitEvent::Published { branch, commit }) => {
                 (self.branch, self.commit) = (Some(branch.clone()), Some(commit.clone()));
                 self.published_tree = Some(self.tree.clone());
             }
-            Event::ToolStarted { call, .. } => *self.tools.entry(call.tool.clone()).or_default() += 1,
-            Event::Waiting { until, .. } => self.waiting_until = Some(*until),
-            Event::TurnStarted { .. } => self.waiting_until = None,
-            Event::Spent { usage, .. } => {
+            Event::Tool(ToolEvent::Started { call, .. }) => {
+                *self.tools.entry(call.tool.clone()).or_default() += 1
+            }
+            Event::Spend(SpendEvent::Spent { usage, .. }) => {
                 self.models += usage;
                 self.spend += usage.total();
                 let attempt = record.scope.node.as_ref().and_then(|path| self.phase(path)?.history.last());
                 let agent = attempt.and_then(|attempt| attempt.agent.clone()).unwrap_or(NO_AGENT.to_owned());
                 *self.agents.0.entry(agent).or_default() += usage.total();
             }
-            Event::TurnEnded(end) => {
+            Event::Turn(TurnEvent::Ended(end)) => {
                 self.last_message.clone_from(&end.last_message);
                 // An item knows only its own part of the change.
                 let is_of_all = record.scope.node.as_ref().is_some_and(|node| node.first_item().is_none());
@@ -238,30 +270,79 @@ impl Report {
                     self.commit_message = Some(message.to_owned());
                 }
             }
-            Event::CommitRefused { tree, .. } => self.tree = tree.clone(),
-            Event::Worked(job) => match self.codex_jobs.iter_mut().rfind(|begun| begun.id == job.id) {
-                Some(begun) => begun.clone_from(job),
-                None => self.codex_jobs.push(*job.clone()),
-            },
-            Event::Found(finding) => self.found(finding, record.scope.node.as_ref()),
-            Event::Delegated(subagent) if self.subagents.iter().all(|known| known.id != subagent.id) => {
+            Event::Commit(CommitEvent::RefusedByHooks { tree, .. }) => self.tree = tree.clone(),
+            Event::Agent(AgentEvent::CodexJob(job)) => {
+                match self.codex_jobs.iter_mut().rfind(|begun| begun.id == job.id) {
+                    Some(begun) => begun.clone_from(job),
+                    None => self.codex_jobs.push(*job.clone()),
+                }
+            }
+            Event::Agent(AgentEvent::FindingNoted(finding)) => {
+                self.found(finding, record.scope.node.as_ref())
+            }
+            Event::Agent(AgentEvent::Delegated(subagent))
+                if self.subagents.iter().all(|known| known.id != subagent.id) =>
+            {
                 self.subagents.push(subagent.clone());
             }
-            Event::Reloaded(reload) => self.reload(reload, record.at),
-            Event::PhaseReopened(Reopening { by, reset, kept, .. }) => {
+            Event::Run(RunEvent::Reloaded(reload)) => self.reload(reload, record.at),
+            Event::Phase(PhaseEvent::Reopened(Reopening { by, reset, kept, .. })) => {
                 for node in reset.iter().chain(kept).filter(|&node| Some(node) != by.as_ref()) {
                     self.running.remove(node);
                     self.phase_mut(node).into_iter().for_each(PhaseReport::reopen);
                 }
             }
-            Event::ChecksEnded(checked) if record.scope.node.is_none() => {
+            Event::Check(CheckEvent::AllEnded(checked)) if record.scope.node.is_none() => {
                 for (index, result) in checked.results.iter().enumerate() {
                     self.rechecked(check(record, index, result));
                 }
             }
-            _ => {}
+            Event::Run(RunEvent::Started(_) | RunEvent::Waiting { .. } | RunEvent::Assigned { .. })
+            | Event::Phase(
+                PhaseEvent::AlreadyPassed
+                | PhaseEvent::Skipped { .. }
+                | PhaseEvent::Failed(_)
+                | PhaseEvent::ItemsListed { .. }
+                | PhaseEvent::ItemsSelected { .. }
+                | PhaseEvent::ChildrenEnded,
+            )
+            | Event::Approval(ApprovalEvent::Deferred)
+            | Event::Attempt(
+                AttemptEvent::StepFailed(_)
+                | AttemptEvent::OutputsGiven { .. }
+                | AttemptEvent::Abandoned(_)
+                | AttemptEvent::Ended { .. },
+            )
+            | Event::Turn(TurnEvent::Started { .. } | TurnEvent::Paused | TurnEvent::Faulted { .. })
+            | Event::Agent(
+                AgentEvent::Message { .. }
+                | AgentEvent::EvidenceNoted { .. }
+                | AgentEvent::Chosen { .. }
+                | AgentEvent::Delegated(_)
+                | AgentEvent::Branched { .. }
+                | AgentEvent::PullRequestOpened { .. }
+                | AgentEvent::PullRequestMerged { .. }
+                | AgentEvent::Thought { .. }
+                | AgentEvent::VerdictGiven(_),
+            )
+            | Event::Spend(SpendEvent::OverageBegan { .. } | SpendEvent::ModelChanged { .. })
+            | Event::Tool(
+                ToolEvent::PermissionAsked { .. }
+                | ToolEvent::PermissionGiven { .. }
+                | ToolEvent::Denied { .. }
+                | ToolEvent::Ended { .. }
+                | ToolEvent::Observed(_),
+            )
+            | Event::Check(
+                CheckEvent::Restored { .. } | CheckEvent::Started { .. } | CheckEvent::AllEnded(_),
+            )
+            | Event::Person(_)
+            | Event::Worktree(_)
+            | Event::Session(_)
+            | Event::Command(_)
+            | Event::Notice(_) => {}
         }
-        if let Event::ChecksEnded(checked) = &record.event {
+        if let Event::Check(CheckEvent::AllEnded(checked)) = &record.event {
             self.note_results(record.scope.node.as_ref(), checked);
         }
         if let Some((MAIN_WORKSPACE, tree)) = tree_seen(record) {
@@ -345,39 +426,33 @@ fn note_places(phases: &[PhaseReport], parent: &[usize], places: &mut BTreeMap<N
 }
 
 /// The workspace that the record tells the tree of, and that tree.
+#[deny(clippy::wildcard_enum_match_arm)]
 fn tree_seen(record: &Record) -> Option<(&str, &Tree)> {
     match &record.event {
-        Event::ChecksEnded(checked) => {
+        Event::Check(CheckEvent::AllEnded(checked)) => {
             Some((record.scope.workspace.as_deref().unwrap_or(MAIN_WORKSPACE), &checked.tree))
         }
-        Event::Merged { into, tree } => Some((into, tree.as_ref()?)),
-        _ => None,
+        Event::Worktree(WorktreeEvent::Merged { into, tree }) => Some((into, tree.as_ref()?)),
+        Event::Worktree(
+            WorktreeEvent::Ready { .. }
+            | WorktreeEvent::MergeStarted { .. }
+            | WorktreeEvent::Conflicted { .. },
+        )
+        | Event::Check(CheckEvent::Restored { .. } | CheckEvent::Started { .. })
+        | Event::Run(_)
+        | Event::Commit(_)
+        | Event::Person(_)
+        | Event::Phase(_)
+        | Event::Approval(_)
+        | Event::Attempt(_)
+        | Event::Session(_)
+        | Event::Turn(_)
+        | Event::Agent(_)
+        | Event::Spend(_)
+        | Event::Tool(_)
+        | Event::Command(_)
+        | Event::Notice(_) => None,
     }
-}
-
-/// What a reader should be told of an event, if anything.
-pub fn warning(event: &Event) -> Option<String> {
-    Some(match event {
-        Event::Warned { text } => text.clone(),
-        Event::ModelChanged { from, to } => format!("the model changed from {from} to {to}"),
-        Event::SessionLost { why } => format!("going on in a new session, briefed from the journal: {why}"),
-        Event::Rejected { note } => format!("a person rejected it: {note}"),
-        Event::Attached { session } => format!("a person worked by hand in session {session}"),
-        Event::CommitRefused { result, .. } => {
-            format!("the git hooks refused the commit: {}", result.summary)
-        }
-        Event::OverageBegan { .. } => {
-            "the subscription has reached its limit, and has moved into paid overage".to_owned()
-        }
-        Event::SessionCompacted => "the conversation was compacted".to_owned(),
-        Event::Restored { paths, kept } => {
-            format!(
-                "read-only paths were put back: {}; `git show {kept:.12}:PATH` has what was written",
-                text::some_of(paths, 10)
-            )
-        }
-        _ => return None,
-    })
 }
 
 pub(super) fn check(record: &Record, index: usize, result: &CheckResult) -> CheckReport {
@@ -388,6 +463,7 @@ pub(super) fn check(record: &Record, index: usize, result: &CheckResult) -> Chec
 }
 
 /// The blobs that a record brings, by their path in the evidence.
+#[deny(clippy::wildcard_enum_match_arm)]
 pub fn attachments(record: &Record) -> Vec<(String, &Digest)> {
     let of_attempt = |name| {
         format!(
@@ -397,24 +473,53 @@ pub fn attachments(record: &Record) -> Vec<(String, &Digest)> {
         )
     };
     let (results, other): (&[CheckResult], Vec<(String, Option<&Digest>)>) = match &record.event {
-        Event::CommandEnded(result) | Event::Unready(result) => (std::slice::from_ref(&**result), Vec::new()),
-        Event::ChecksEnded(checked) => {
+        Event::Command(CommandEvent::Ended(result)) | Event::Attempt(AttemptEvent::StepFailed(result)) => {
+            (std::slice::from_ref(&**result), Vec::new())
+        }
+        Event::Check(CheckEvent::AllEnded(checked)) => {
             (&checked.results, vec![(of_attempt("changes.diff"), checked.diff.as_ref())])
         }
-        Event::BaselineEnded { results, .. } => (
+        Event::Run(RunEvent::BaselineEnded { results, .. }) => (
             &[],
             (1..)
                 .zip(results)
                 .map(|(number, it)| (format!("baseline-{number}.json"), it.tests.as_ref()))
                 .collect(),
         ),
-        Event::CommitRefused { result, .. } => {
+        Event::Commit(CommitEvent::RefusedByHooks { result, .. }) => {
             (&[], vec![(format!("git-hooks-{}.log", record.seq), result.output.as_ref())])
         }
-        Event::RunEnded { handover, .. } | Event::Sealed { handover, .. } => {
+        Event::Run(RunEvent::Ended { handover, .. })
+        | Event::Commit(CommitEvent::Sealed { handover, .. }) => {
             (&[], vec![(crate::evidence::LISTING.to_owned(), handover.listing.as_ref())])
         }
-        _ => return Vec::new(),
+        Event::Run(
+            RunEvent::Started(_)
+            | RunEvent::Resumed(_)
+            | RunEvent::Reloaded(_)
+            | RunEvent::Settled { .. }
+            | RunEvent::Waiting { .. }
+            | RunEvent::Assigned { .. },
+        )
+        | Event::Commit(CommitEvent::Published { .. })
+        | Event::Attempt(
+            AttemptEvent::Started { .. }
+            | AttemptEvent::OutputsGiven { .. }
+            | AttemptEvent::Abandoned(_)
+            | AttemptEvent::Ended { .. },
+        )
+        | Event::Command(CommandEvent::Started)
+        | Event::Check(CheckEvent::Restored { .. } | CheckEvent::Started { .. })
+        | Event::Person(_)
+        | Event::Phase(_)
+        | Event::Worktree(_)
+        | Event::Approval(_)
+        | Event::Session(_)
+        | Event::Turn(_)
+        | Event::Agent(_)
+        | Event::Spend(_)
+        | Event::Tool(_)
+        | Event::Notice(_) => return Vec::new(),
     };
     let logs = results
         .iter()
@@ -423,15 +528,35 @@ pub fn attachments(record: &Record) -> Vec<(String, &Digest)> {
     logs.chain(other).filter_map(|(path, digest)| Some((path, digest?))).collect()
 }
 
+#[deny(clippy::wildcard_enum_match_arm)]
 fn log_path(record: &Record, index: usize, result: &CheckResult) -> String {
     let words = result.name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let words = words.collect::<Vec<_>>().join("-");
     let file = match &record.event {
-        Event::CommandEnded(_) | Event::Unready(_) => words,
-        Event::ChecksEnded(checked) if checked.is_recheck && record.scope.node.is_some() => {
+        Event::Command(CommandEvent::Ended(_)) | Event::Attempt(AttemptEvent::StepFailed(_)) => words,
+        Event::Check(CheckEvent::AllEnded(checked)) if checked.is_recheck && record.scope.node.is_some() => {
             format!("merged-{}-{words:.40}", index + 1)
         }
-        _ => format!("{}-{words:.40}", index + 1),
+        Event::Attempt(
+            AttemptEvent::Started { .. }
+            | AttemptEvent::OutputsGiven { .. }
+            | AttemptEvent::Abandoned(_)
+            | AttemptEvent::Ended { .. },
+        )
+        | Event::Command(CommandEvent::Started)
+        | Event::Check(CheckEvent::Restored { .. } | CheckEvent::Started { .. } | CheckEvent::AllEnded(_))
+        | Event::Run(_)
+        | Event::Commit(_)
+        | Event::Person(_)
+        | Event::Phase(_)
+        | Event::Worktree(_)
+        | Event::Approval(_)
+        | Event::Session(_)
+        | Event::Turn(_)
+        | Event::Agent(_)
+        | Event::Spend(_)
+        | Event::Tool(_)
+        | Event::Notice(_) => format!("{}-{words:.40}", index + 1),
     };
     match (record.scope.node.as_ref().map(NodePath::dir), result.carried_from.as_ref().map(NodePath::dir)) {
         (Some(node), _) => format!("{node}/attempt-{}/{file}.log", record.scope.attempt.unwrap_or_default()),

@@ -15,7 +15,6 @@ use serde::Serialize;
 
 pub use self::activity::set_label;
 pub(super) use self::fold::attachments;
-pub use self::fold::warning;
 use crate::engine::{Ask, BaselineResult, Outline, Reason, Status};
 use crate::facts::{
     Bearing, CheckResult, Claim, Commit, Digest, FileChange, Finding, Job, NodePath, PullRequest, RunId,
@@ -421,20 +420,8 @@ impl Report {
 
 impl ReloadReport {
     pub fn in_words(&self) -> String {
-        let names = |paths: &[NodePath]| text::some_of(&Vec::from_iter(paths.iter().map(|path| &path.0)), 20);
-        let effect = match self.invalidated.is_empty() {
-            true => "invalidates no phase".to_owned(),
-            false => format!("invalidates {}", names(&self.invalidated)),
-        };
-        let removed = if self.removed.is_empty() {
-            String::new()
-        } else {
-            format!(" and removes {}", names(&self.removed))
-        };
-        format!(
-            "the workflow was edited and reloaded, which {effect}{removed}; {} has it as it was",
-            self.before
-        )
+        let what = crate::evidence::wording::reload(&self.invalidated, &self.removed);
+        format!("{what}; the earlier version is in {}", self.before)
     }
 }
 

@@ -2,7 +2,10 @@
 
 use super::fold::check;
 use super::{AttemptReport, PhaseReport, PhaseStatus};
-use crate::engine::{Checked, Event, Outline, Reason, Record};
+use crate::engine::{
+    AgentEvent, ApprovalEvent, AttemptEvent, CheckEvent, Checked, CommandEvent, Event, Outline, PhaseEvent,
+    Reason, Record, SessionEvent, ToolEvent, TurnEvent,
+};
 use crate::facts::{NodePath, Spend, Tree};
 use crate::text;
 
@@ -173,53 +176,76 @@ impl PhaseReport {
     }
 
     /// `offset_ms` is how long the run has been going.
+    #[deny(clippy::wildcard_enum_match_arm)]
     pub(super) fn add(&mut self, record: &Record, offset_ms: u64) {
         match &record.event {
-            Event::AttemptStarted { tree } => {
+            Event::Attempt(AttemptEvent::Started { tree }) => {
                 (self.status, self.detail, self.reason) = (PhaseStatus::Running, None, None);
                 self.attempts += 1;
                 self.history.push(AttemptReport::new(record, tree, offset_ms));
             }
-            Event::ApprovalAsked(_) => (self.status, self.detail) = (PhaseStatus::Waiting, None),
-            Event::Approved { tree } => {
+            Event::Approval(ApprovalEvent::Asked(_)) => {
+                (self.status, self.detail) = (PhaseStatus::Waiting, None)
+            }
+            Event::Approval(ApprovalEvent::Approved { tree }) => {
                 (self.status, self.approved_tree) = (PhaseStatus::Pending, Some(tree.clone()))
             }
-            Event::Rejected { .. } | Event::ApprovalLapsed => self.status = PhaseStatus::Pending,
-            Event::PhaseOmitted { when } => self.skip(&format!("`{when}` does not hold")),
-            Event::PhaseFailed(ending) => {
+            Event::Approval(ApprovalEvent::Rejected { .. }) | Event::Approval(ApprovalEvent::Lapsed) => {
+                self.status = PhaseStatus::Pending
+            }
+            Event::Phase(PhaseEvent::Skipped { when }) => self.skip(&format!("`{when}` does not hold")),
+            Event::Phase(PhaseEvent::Failed(ending)) => {
                 let is_stalled = ending.reason == Some(Reason::StalledSameBlocker);
                 self.status = if is_stalled { PhaseStatus::Stalled } else { PhaseStatus::Failed };
                 (self.detail, self.reason) = (Some(ending.detail.clone()), ending.reason);
             }
-            Event::ItemsListed { items } => self.list(items),
-            Event::ItemsSelected { left_out } => self.select(left_out),
-            Event::OutputsGiven { outputs } => self.outputs.clone_from(outputs),
-            _ => self.add_to_attempt(record),
+            Event::Phase(PhaseEvent::ItemsListed { items }) => self.list(items),
+            Event::Phase(PhaseEvent::ItemsSelected { left_out }) => self.select(left_out),
+            Event::Attempt(AttemptEvent::OutputsGiven { outputs }) => self.outputs.clone_from(outputs),
+            Event::Phase(PhaseEvent::AlreadyPassed | PhaseEvent::Reopened(_) | PhaseEvent::ChildrenEnded)
+            | Event::Approval(ApprovalEvent::Deferred)
+            | Event::Attempt(
+                AttemptEvent::StepFailed(_) | AttemptEvent::Abandoned(_) | AttemptEvent::Ended { .. },
+            )
+            | Event::Run(_)
+            | Event::Commit(_)
+            | Event::Person(_)
+            | Event::Worktree(_)
+            | Event::Session(_)
+            | Event::Turn(_)
+            | Event::Agent(_)
+            | Event::Spend(_)
+            | Event::Tool(_)
+            | Event::Command(_)
+            | Event::Check(_)
+            | Event::Notice(_) => self.add_to_attempt(record),
         }
     }
 
+    #[deny(clippy::wildcard_enum_match_arm)]
     fn add_to_attempt(&mut self, record: &Record) {
         let Some(attempt) = self.history.last_mut() else { return };
         match &record.event {
-            Event::TurnStarted { .. } | Event::SessionOpened { .. } => {
+            Event::Turn(TurnEvent::Started { .. }) | Event::Session(SessionEvent::Opened { .. }) => {
                 (self.session_id, attempt.session_id) =
                     (record.scope.session.clone(), record.scope.session.clone());
             }
-            Event::ToolStarted { denial, .. } => {
+            Event::Tool(ToolEvent::Started { denial, .. }) => {
                 attempt.tool_calls += 1;
                 attempt.denials += u32::from(denial.is_some());
             }
-            Event::ToolDenied { .. } => attempt.denials += 1,
-            Event::AgentNamed { name, .. } => attempt.agent = Some(name.clone()),
-            Event::Faulted { .. } => attempt.faults += 1,
-            Event::TurnEnded(end) => {
+            Event::Tool(ToolEvent::Denied { .. }) => attempt.denials += 1,
+            Event::Agent(AgentEvent::Chosen { name, .. }) => attempt.agent = Some(name.clone()),
+            Event::Turn(TurnEvent::Faulted { .. }) => attempt.faults += 1,
+            Event::Turn(TurnEvent::Ended(end)) => {
                 attempt.said = Some(text::clip(end.last_message.trim(), SAID_CHARACTERS))
             }
-            Event::CommandEnded(result) | Event::Unready(result) => {
+            Event::Command(CommandEvent::Ended(result))
+            | Event::Attempt(AttemptEvent::StepFailed(result)) => {
                 attempt.checks.push(check(record, 0, result));
                 self.checks.clone_from(&attempt.checks);
             }
-            Event::ChecksEnded(checked) => {
+            Event::Check(CheckEvent::AllEnded(checked)) => {
                 let Checked { results, tree, is_recheck, .. } = &**checked;
                 attempt.tree = attempt.tree.take().filter(|_| *is_recheck).or(Some(tree.clone()));
                 attempt
@@ -227,13 +253,47 @@ impl PhaseReport {
                     .extend(results.iter().enumerate().map(|(index, result)| check(record, index, result)));
                 self.checks.clone_from(&attempt.checks);
             }
-            Event::AttemptEnded { verdict, failure } => {
+            Event::Attempt(AttemptEvent::Ended { verdict, failure }) => {
                 attempt.verdict.clone_from(verdict);
                 (attempt.failure, attempt.fingerprint) =
                     failure.as_ref().map(|it| (it.summary.clone(), it.fingerprint.clone())).unzip();
                 self.set_status(if failure.is_some() { PhaseStatus::Failed } else { PhaseStatus::Passed });
             }
-            _ => {}
+            Event::Attempt(
+                AttemptEvent::Started { .. } | AttemptEvent::OutputsGiven { .. } | AttemptEvent::Abandoned(_),
+            )
+            | Event::Session(
+                SessionEvent::CompactionNeeded | SessionEvent::Compacted | SessionEvent::Lost { .. },
+            )
+            | Event::Turn(TurnEvent::Paused)
+            | Event::Agent(
+                AgentEvent::Message { .. }
+                | AgentEvent::EvidenceNoted { .. }
+                | AgentEvent::Delegated(_)
+                | AgentEvent::CodexJob(_)
+                | AgentEvent::Branched { .. }
+                | AgentEvent::PullRequestOpened { .. }
+                | AgentEvent::PullRequestMerged { .. }
+                | AgentEvent::FindingNoted(_)
+                | AgentEvent::Thought { .. }
+                | AgentEvent::VerdictGiven(_),
+            )
+            | Event::Tool(
+                ToolEvent::PermissionAsked { .. }
+                | ToolEvent::PermissionGiven { .. }
+                | ToolEvent::Ended { .. }
+                | ToolEvent::Observed(_),
+            )
+            | Event::Command(CommandEvent::Started)
+            | Event::Check(CheckEvent::Restored { .. } | CheckEvent::Started { .. })
+            | Event::Run(_)
+            | Event::Commit(_)
+            | Event::Person(_)
+            | Event::Phase(_)
+            | Event::Worktree(_)
+            | Event::Approval(_)
+            | Event::Spend(_)
+            | Event::Notice(_) => {}
         }
     }
 }

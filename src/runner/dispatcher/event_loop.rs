@@ -19,7 +19,7 @@ use super::halt::Halt;
 use super::recorder::{Recorder, now};
 use super::update::Update;
 use crate::document::Document;
-use crate::engine::{Ending, Event, Handover, Job, Next, NodeId, Reason, Scope};
+use crate::engine::{Ending, Event, Handover, Job, Next, NodeId, PersonEvent, Reason, RunEvent, Scope};
 use crate::error::HarnessError;
 use crate::facts::{Timestamp, Tree};
 use crate::runner::context::RunContext;
@@ -63,7 +63,7 @@ impl EventLoop<'_> {
         match saved {
             Ok(notices) => {
                 for text in notices {
-                    self.commit(Scope::default(), Event::Warned { text });
+                    self.commit(Scope::default(), Event::warning(text));
                 }
             }
             Err(error) => self.recorder.stop_for(error.into()),
@@ -135,11 +135,10 @@ impl EventLoop<'_> {
                     must_stop |= now() < until;
                     None
                 }
-                Request::Send { id, text } => {
-                    (!self.recorder.run.messages().has(&id)).then_some(Event::Sent { id, text })
-                }
-                Request::Attach { session } => Some(Event::Attached { session }),
-                Request::Label { key, value } => Some(Event::Labelled { key, value }),
+                Request::Send { id, text } => (!self.recorder.run.messages().has(&id))
+                    .then_some(Event::Person(PersonEvent::MessageSent { id, text })),
+                Request::Attach { session } => Some(Event::Person(PersonEvent::Attached { session })),
+                Request::Label { key, value } => Some(Event::Person(PersonEvent::Labelled { key, value })),
             };
             if event.is_none_or(|event| self.commit(Scope::default(), event)) {
                 let _ = std::fs::remove_file(path);
@@ -222,7 +221,9 @@ impl EventLoop<'_> {
             }
             Message::TakeMessages { node, reply } => {
                 let (ids, texts) = self.recorder.run.messages().waiting();
-                if !ids.is_empty() && self.commit(self.scope(node), Event::Delivered { ids }) {
+                if !ids.is_empty()
+                    && self.commit(self.scope(node), Event::Person(PersonEvent::MessagesDelivered { ids }))
+                {
                     let _ = reply.send(texts);
                 }
             }
@@ -246,7 +247,7 @@ impl EventLoop<'_> {
                 self.recorder.stop_for(error.into());
             }
             let text = "the journal had been removed or written to, and has been put back".to_owned();
-            self.commit(self.scope(job.node()), Event::Warned { text });
+            self.commit(self.scope(job.node()), Event::warning(text));
         }
         match outcome {
             Ok(Some(event)) => drop(self.commit(self.scope(job.node()), event)),
@@ -302,7 +303,7 @@ impl EventLoop<'_> {
             tracing::warn!("the notes on the user's work could not be closed: {error}");
         }
         let Some(ending) = ending else {
-            self.commit(Scope::default(), Event::Assigned { worker: None });
+            self.commit(Scope::default(), Event::Run(RunEvent::Assigned { worker: None }));
             return;
         };
         let (start, tree) = (&self.recorder.run.base().tree, self.recorder.run.tree());

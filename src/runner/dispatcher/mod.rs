@@ -32,7 +32,7 @@ use super::jobs::sessions::Sessions;
 use super::preflight::Preflight;
 use crate::backend::Capability;
 use crate::document::Document;
-use crate::engine::{Event, Reason, Scope, Status};
+use crate::engine::{Event, Reason, RunEvent, Scope, Status};
 use crate::evidence::Report;
 use crate::facts::{Tree, Usd};
 use crate::rehearsal::Model;
@@ -97,7 +97,7 @@ impl Runner {
     /// The cap on spend that it goes on with, unless the cost of none of its agents is known.
     pub fn budget(&self) -> Option<Usd> {
         let raised = self.opening.events.iter().find_map(|(_, event)| {
-            if let Event::RunResumed(resume) = event { resume.budget_usd } else { None }
+            if let Event::Run(RunEvent::Resumed(resume)) = event { resume.budget_usd } else { None }
         });
         let mut agents = self.context.workflow.prompts().map(|prompt| &prompt.agent);
         let is_held = agents.any(|agent| agent.driver.has(Capability::Dollars) || agent.prices.is_some());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use chrono::{SubsecRound, Utc};
 
-use crate::engine::{Event, Record, Run, Scope, Start};
+use crate::engine::{AttemptEvent, CommandEvent, Event, Record, Run, RunEvent, Scope, Start, TurnEvent};
 use crate::error::HarnessError;
 use crate::evidence::{self, Evidence, InProject, Report};
 use crate::facts::Timestamp;
@@ -33,8 +33,11 @@ impl Recorder {
         // First, so that a log that can't be written leaves no run behind.
         HookLog::open(context)?;
         let mut journal = Journal::open(&context.run_dir(), Arc::clone(&context.secrets), drop)?;
-        let record = journal.append(now(), Scope::default(), Event::RunStarted(Box::new(start)))?;
-        let Event::RunStarted(start) = record.event else { unreachable!("redaction keeps an event's kind") };
+        let record =
+            journal.append(now(), Scope::default(), Event::Run(RunEvent::Started(Box::new(start))))?;
+        let Event::Run(RunEvent::Started(start)) = record.event else {
+            unreachable!("redaction keeps an event's kind")
+        };
         let report = Report::new(&start, record.at);
         Self::new(context, Run::new(Arc::clone(&context.workflow), *start), report, journal)
     }
@@ -96,6 +99,7 @@ impl Recorder {
         })
     }
 
+    #[deny(clippy::wildcard_enum_match_arm)]
     fn update_evidence(&mut self, record: &Record) -> Result<(), HarnessError> {
         let node = record.scope.node.as_ref();
         self.evidence.add(record)?;
@@ -105,24 +109,46 @@ impl Recorder {
             log.append(&format!("{line}\n"))?;
         }
         match record.event {
-            Event::TurnEnded(_) | Event::CommandEnded(_) => {
+            Event::Turn(TurnEvent::Ended(_)) | Event::Command(CommandEvent::Ended(_)) => {
                 self.in_project.collect()?;
                 self.evidence.repair(node)?;
             }
-            Event::AttemptStarted { .. } | Event::AttemptEnded { .. } => {
+            Event::Attempt(AttemptEvent::Started { .. }) | Event::Attempt(AttemptEvent::Ended { .. }) => {
                 self.in_project.collect()?;
                 self.evidence.repair(node)?;
                 self.evidence.update_reports(&self.report, node)?;
             }
-            Event::RunResumed(_) => self.evidence.write_reports(&self.report)?,
-            Event::BaselineEnded { .. } => {}
-            Event::RunEnded { .. } => {
+            Event::Run(RunEvent::Resumed(_)) => self.evidence.write_reports(&self.report)?,
+            Event::Run(RunEvent::BaselineEnded { .. }) => {}
+            Event::Run(RunEvent::Ended { .. }) => {
                 self.in_project.collect()?;
                 self.evidence.repair_all()?;
                 self.evidence.finish(&self.report)?;
                 return Ok(self.in_project.finish(self.report.evidence_commit, false)?);
             }
-            _ => return Ok(()),
+            Event::Run(
+                RunEvent::Started(_)
+                | RunEvent::Reloaded(_)
+                | RunEvent::Settled { .. }
+                | RunEvent::Waiting { .. }
+                | RunEvent::Assigned { .. },
+            )
+            | Event::Attempt(
+                AttemptEvent::StepFailed(_) | AttemptEvent::OutputsGiven { .. } | AttemptEvent::Abandoned(_),
+            )
+            | Event::Turn(TurnEvent::Started { .. } | TurnEvent::Paused | TurnEvent::Faulted { .. })
+            | Event::Command(CommandEvent::Started)
+            | Event::Commit(_)
+            | Event::Person(_)
+            | Event::Phase(_)
+            | Event::Worktree(_)
+            | Event::Approval(_)
+            | Event::Session(_)
+            | Event::Agent(_)
+            | Event::Spend(_)
+            | Event::Tool(_)
+            | Event::Check(_)
+            | Event::Notice(_) => return Ok(()),
         }
         Ok(self.in_project.link()?)
     }

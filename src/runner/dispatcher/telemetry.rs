@@ -12,7 +12,9 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
 
-use crate::engine::{Event, Record};
+use crate::engine::{
+    AttemptEvent, CommandEvent, Event, PhaseEvent, Record, RunEvent, SpendEvent, ToolEvent, TurnEvent,
+};
 use crate::evidence::Report;
 use crate::facts::{NodePath, Usage};
 
@@ -74,12 +76,13 @@ impl Traces {
         })
     }
 
+    #[deny(clippy::wildcard_enum_match_arm)]
     pub fn add(&mut self, Record { at, scope, event, .. }: &Record, report: &Report) {
         let at = SystemTime::from(*at);
         self.span(&Key::Run, at, report);
-        if let Event::Assigned { worker: None } = event {
+        if let Event::Run(RunEvent::Assigned { worker: None }) = event {
             self.end_all(at, None);
-        } else if let Event::RunEnded { ending, verified, .. } = event {
+        } else if let Event::Run(RunEvent::Ended { ending, verified, .. }) = event {
             self.set(
                 &Key::Run,
                 [
@@ -97,8 +100,10 @@ impl Traces {
         let Some(node) = &scope.node else { return };
         let (attempt, tool) = (Key::Attempt(node.clone()), |id: &String| Key::Tool(node.clone(), id.clone()));
         match event {
-            Event::AttemptStarted { .. } | Event::CommandStarted => drop(self.span(&attempt, at, report)),
-            Event::TurnStarted { prompt, .. } => {
+            Event::Attempt(AttemptEvent::Started { .. }) | Event::Command(CommandEvent::Started) => {
+                drop(self.span(&attempt, at, report))
+            }
+            Event::Turn(TurnEvent::Started { prompt, .. }) => {
                 self.span(&attempt, at, report);
                 self.set(&attempt, [KeyValue::new("gen_ai.operation.name", "invoke_agent")]);
                 self.set(
@@ -107,27 +112,29 @@ impl Traces {
                 );
                 self.content(&attempt, "gen_ai.prompt", prompt);
             }
-            Event::TurnEnded(end) => self.content(&attempt, "gen_ai.completion", &end.last_message),
-            Event::Spent { usage, .. } => {
+            Event::Turn(TurnEvent::Ended(end)) => {
+                self.content(&attempt, "gen_ai.completion", &end.last_message)
+            }
+            Event::Spend(SpendEvent::Spent { usage, .. }) => {
                 self.span(&attempt, at, report);
                 *self.spent.entry(node.clone()).or_default() += usage;
             }
-            Event::ToolStarted { call, detail, denial } => {
+            Event::Tool(ToolEvent::Started { call, detail, denial }) => {
                 let key = tool(&call.tool_use_id);
                 self.span(&key, at, report).span().update_name(format!("execute_tool {}", call.tool));
                 self.set(&key, [KeyValue::new("gen_ai.tool.name", call.tool.clone())]);
                 self.content(&key, "gen_ai.tool.call.arguments", detail);
                 denial.iter().for_each(|_| self.end(&key, at, Some("denied".to_owned())));
             }
-            Event::ToolDenied { call, .. } => {
+            Event::Tool(ToolEvent::Denied { call, .. }) => {
                 self.end(&tool(&call.tool_use_id), at, Some("denied".to_owned()))
             }
-            Event::ToolEnded { call, failed, exit_code, .. } => {
+            Event::Tool(ToolEvent::Ended { call, failed, exit_code, .. }) => {
                 let key = tool(&call.tool_use_id);
                 self.set(&key, exit_code.map(|code| KeyValue::new("process.exit.code", i64::from(code))));
                 self.end(&key, at, failed.then(|| "failed".to_owned()));
             }
-            Event::AttemptEnded { failure, .. } => {
+            Event::Attempt(AttemptEvent::Ended { failure, .. }) => {
                 self.span(&attempt, at, report);
                 let is_own = |key: &&Key| matches!(key, Key::Tool(owner, _) if owner == node);
                 for key in Vec::from_iter(self.open.keys().filter(is_own).cloned()) {
@@ -136,10 +143,37 @@ impl Traces {
                 self.end(&attempt, at, failure.as_ref().map(|_| "failed".to_owned()));
                 failure.is_none().then(|| self.end(&Key::Phase(node.clone()), at, None));
             }
-            Event::PhaseFailed(ending) => {
+            Event::Phase(PhaseEvent::Failed(ending)) => {
                 self.end(&Key::Phase(node.clone()), at, ending.reason.map(|it| it.to_string()))
             }
-            _ => {}
+            Event::Phase(
+                PhaseEvent::AlreadyPassed
+                | PhaseEvent::Skipped { .. }
+                | PhaseEvent::Reopened(_)
+                | PhaseEvent::ItemsListed { .. }
+                | PhaseEvent::ItemsSelected { .. }
+                | PhaseEvent::ChildrenEnded,
+            )
+            | Event::Attempt(
+                AttemptEvent::StepFailed(_) | AttemptEvent::OutputsGiven { .. } | AttemptEvent::Abandoned(_),
+            )
+            | Event::Turn(TurnEvent::Paused | TurnEvent::Faulted { .. })
+            | Event::Spend(SpendEvent::OverageBegan { .. } | SpendEvent::ModelChanged { .. })
+            | Event::Tool(
+                ToolEvent::PermissionAsked { .. }
+                | ToolEvent::PermissionGiven { .. }
+                | ToolEvent::Observed(_),
+            )
+            | Event::Command(CommandEvent::Ended(_))
+            | Event::Run(_)
+            | Event::Commit(_)
+            | Event::Person(_)
+            | Event::Worktree(_)
+            | Event::Approval(_)
+            | Event::Session(_)
+            | Event::Agent(_)
+            | Event::Check(_)
+            | Event::Notice(_) => {}
         }
     }
 

@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 use super::context::{JobContext, Message};
-use crate::engine::{Ask, Decision, Event, NodeId, Run};
+use crate::engine::{ApprovalEvent, Ask, Decision, Event, NodeId, Run, ToolEvent};
 use crate::error::HarnessError;
 use crate::facts::{Call, Tree};
 use crate::runner::approval_preview::{first_lines, to_be_seen};
@@ -31,7 +31,8 @@ pub async fn permission(
         format!("the agent asks to use {} {}", call.tool, text::unmasked(&detail)),
         job.context.workflow.limits.ask_timeout,
     );
-    let number = job.record(Event::PermissionAsked { call: call.clone(), detail }).await?.seq;
+    let number =
+        job.record(Event::Tool(ToolEvent::PermissionAsked { call: call.clone(), detail })).await?.seq;
     let ((reply, replied), file) = (oneshot::channel(), call_file(&job.context.run_dir(), number));
     job.send(Message::Question { what, reply });
     let decision = tokio::select! {
@@ -44,7 +45,7 @@ pub async fn permission(
     };
     let _ = fs::remove_file(file);
     match decision {
-        Decision::Approve => job.record(Event::PermissionGiven { call }).await.map(|_| None),
+        Decision::Approve => job.record(Event::Tool(ToolEvent::PermissionGiven { call })).await.map(|_| None),
         Decision::Reject { note } if note.is_empty() => Ok(Some("a person said no".to_owned())),
         Decision::Reject { note } => Ok(Some(format!("a person said no: {note}"))),
     }
@@ -80,7 +81,7 @@ async fn answer(job: JobContext, asking: PendingApproval) -> Result<Option<Event
     let file = inbox_file(&context.run_dir(), ask);
     let mut decision = in_inbox(&file);
     if ask.has_lapsed(&asking.last_seen, decision.as_ref()) {
-        return Ok(Some(Event::ApprovalLapsed));
+        return Ok(Some(Event::Approval(ApprovalEvent::Lapsed)));
     } else if decision.is_none() {
         let (reply, replied) = oneshot::channel();
         job.send(Message::Question { what: question(context, &asking).await?, reply });

@@ -4,7 +4,7 @@
 use super::context::JobContext;
 use super::results::unless_stopped;
 use crate::checks::Checked;
-use crate::engine::{BaselineResult, Event};
+use crate::engine::{BaselineResult, Event, RunEvent};
 use crate::error::HarnessError;
 use crate::facts::Tree;
 use crate::verify;
@@ -22,7 +22,7 @@ pub async fn record(job: JobContext, moved_base: Option<Tree>) -> Result<Option<
             tests: tests.map(|tests| job.context.store_tests(tests)).transpose()?,
         });
     }
-    Ok(Some(Event::BaselineEnded { results, tree }))
+    Ok(Some(Event::Run(RunEvent::BaselineEnded { results, tree })))
 }
 
 async fn run_checks(

@@ -7,7 +7,7 @@ use super::read_only::ReadOnlyGuard;
 use super::results::{unless_stopped, with_log};
 use super::sessions::Sessions;
 use crate::checks::Tests;
-use crate::engine::{self, Base, BaselineResult, CheckPlan, CheckScope, Event, Run};
+use crate::engine::{self, Base, BaselineResult, CheckEvent, CheckPlan, CheckScope, Event, Run, RunEvent};
 use crate::environment::PhaseContext;
 use crate::error::HarnessError;
 use crate::facts::{CheckResult, Digest, Tree};
@@ -86,7 +86,7 @@ pub async fn run(job: JobContext, plan: Plan) -> Result<Option<Event>, HarnessEr
     };
     let ((), saw_hidden, (files, diff)) = tokio::try_join!(keep_tree, find_hidden, save_files_and_diff)?;
     let checked = engine::Checked { results, tree, is_recheck: plan.own.is_none(), files, diff, saw_hidden };
-    Ok(Some(Event::ChecksEnded(Box::new(checked))))
+    Ok(Some(Event::Check(CheckEvent::AllEnded(Box::new(checked)))))
 }
 
 /// What the checks would say now, for the agent's `check` tool. It decides nothing.
@@ -116,7 +116,7 @@ async fn judge(job: &JobContext, plan: &Plan, tree: Tree) -> Result<(Vec<CheckRe
         if result.passed && !untouched.is_empty() {
             let paths = text::some_of(&untouched, 10);
             let text = format!("these conflicted, and one side was kept as the merge left it: {paths}");
-            job.record(Event::Warned { text }).await?;
+            job.record(Event::warning(text)).await?;
         }
         results.push(result);
     }
@@ -165,7 +165,7 @@ pub async fn close_sessions(
 ) -> Result<Option<Event>, HarnessError> {
     sessions.close().await;
     let (tree, _) = read_only.restore_forbidden_changes(&job, None).await?;
-    Ok(Some(Event::Settled { hidden: hidden(&job.context, &start, &tree).await?, tree }))
+    Ok(Some(Event::Run(RunEvent::Settled { hidden: hidden(&job.context, &start, &tree).await?, tree })))
 }
 
 /// An attempt that is stopped half way leaves no read-only path changed, and no secret in its files.
@@ -219,7 +219,7 @@ async fn save_files(job: &JobContext, instance: &Instance) -> Result<BTreeMap<St
             "too much to save, so neither redacted nor restorable: {}",
             text::some_of(&saved.left_out, 5)
         );
-        job.record(Event::Warned { text }).await?;
+        job.record(Event::warning(text)).await?;
     }
     Ok(saved.files)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::context::JobContext;
 use super::results::{unless_stopped, with_log};
 use crate::checks::{Checked, Checker, CommandCheck};
-use crate::engine::{Event, NodeId, Run};
+use crate::engine::{AttemptEvent, CommandEvent, Event, NodeId, PhaseEvent, Run};
 use crate::environment::PhaseContext;
 use crate::error::HarnessError;
 use crate::facts::Tree;
@@ -35,7 +35,7 @@ pub async fn run(job: JobContext, phase: PhaseContext) -> Result<Option<Event>, 
     checker
         .variables
         .extend(file.iter().map(|it| ("AUTOPILOT_OUTPUTS".to_owned(), it.path().display().to_string())));
-    job.record(Event::CommandStarted).await?;
+    job.record(Event::Command(CommandEvent::Started)).await?;
     let ended = checker
         .command(&CommandCheck::plain("command", command, timeout))
         .await
@@ -50,13 +50,15 @@ pub async fn run(job: JobContext, phase: PhaseContext) -> Result<Option<Event>, 
             .map_err(|error| error.to_string())
             .and_then(|it| definition.outputs.read(&it))
         {
-            Ok(outputs) => job.record(Event::OutputsGiven { outputs }).await.map(|_| ())?,
+            Ok(outputs) => {
+                job.record(Event::Attempt(AttemptEvent::OutputsGiven { outputs })).await.map(|_| ())?
+            }
             Err(why) => {
                 result = result.failing(format!("what it wrote to $AUTOPILOT_OUTPUTS is wrong: {why}"), &why)
             }
         }
     }
-    Ok(Some(Event::CommandEnded(Box::new(result))))
+    Ok(Some(Event::Command(CommandEvent::Ended(Box::new(result)))))
 }
 
 /// Makes a worktree that holds `tree` fit to work in. None of that is work: its new files are by-products, and the
@@ -88,11 +90,11 @@ pub fn list(
         };
         let items = found.and_then(workflow::items).and_then(|items| judge(&items).map_or(Ok(items), Err));
         if items.as_ref().is_ok_and(Vec::is_empty) {
-            job.record(Event::Warned { text: "`for_each` has found no items".to_owned() }).await?;
+            job.record(Event::warning("`for_each` has found no items".to_owned())).await?;
         }
         Ok(Some(match items {
-            Ok(items) => Event::ItemsListed { items },
-            Err(why) => Event::unready("for_each", &why),
+            Ok(items) => Event::Phase(PhaseEvent::ItemsListed { items }),
+            Err(why) => Event::step_failed("for_each", &why),
         }))
     }
 }

@@ -9,7 +9,7 @@ use super::read_only::ReadOnlyGuard;
 use super::results::{unless_stopped, with_log};
 use crate::checks::{Checked, CommandCheck};
 use crate::disk::{self, At};
-use crate::engine::{Base, Event, GIT_HOOKS};
+use crate::engine::{Base, CheckEvent, CommitEvent, Event, GIT_HOOKS};
 use crate::error::HarnessError;
 use crate::evidence::{self, Description, Evidence, Report};
 use crate::facts::{ReadOnlyTrees, Tree};
@@ -37,7 +37,7 @@ pub async fn publish(
             "commit {head:.10}, which the run started on, is not in this repository, so its branch has no history; to \
              take the work: autopilot diff {id} | git apply"
         );
-        job.record(Event::Warned { text }).await?;
+        job.record(Event::warning(text)).await?;
     }
     let users_tips = job.user_work.lock().await.users_other_tips();
     let parents = workspace.parents(id, start.as_ref(), &users_tips).await?;
@@ -66,7 +66,7 @@ pub async fn publish(
         hooks = Some(repository);
     }
 
-    job.record(Event::Sealed { handover: Box::new(handover), verified }).await?;
+    job.record(Event::Commit(CommitEvent::Sealed { handover: Box::new(handover), verified })).await?;
     let evidence = write_sealed_evidence(context, &description, verified)?;
     let commit = workspace.publish(id, &parents, &staged, evidence.path(), &message).await?;
     if let Some(repository) = hooks {
@@ -74,7 +74,7 @@ pub async fn publish(
         // As for git itself, what this hook says makes no difference.
         unless_stopped(run_hooks(context, &repository, AFTER_COMMIT).await)?;
     }
-    Ok(Some(Event::Published { branch: workspace::branch_of(id), commit }))
+    Ok(Some(Event::Commit(CommitEvent::Published { branch: workspace::branch_of(id), commit })))
 }
 
 fn report_without_secrets(context: &RunContext) -> Result<Report, HarnessError> {
@@ -96,7 +96,7 @@ async fn ask_hooks(
     staged: &Tree,
 ) -> Result<HooksAnswer, HarnessError> {
     let (context, workspace) = (&job.context, &job.context.workspace);
-    job.record(Event::CheckStarted { name: GIT_HOOKS.to_owned() }).await?;
+    job.record(Event::Check(CheckEvent::Started { name: GIT_HOOKS.to_owned() })).await?;
     let checked = run_hooks(context, repository, BEFORE_COMMIT).await;
     job.restore_user_work().await?;
     let (after, changes) = workspace.snapshot_after_checks(tree, false, |_| false).await?;
@@ -127,7 +127,10 @@ async fn ask_hooks(
         trees: ReadOnlyTrees { base: Some(tree.clone()), frozen: None },
     };
     let (tree, _) = read_only.restore_forbidden_changes(job, Some(after)).await?;
-    Ok(HooksAnswer::Refused(Event::CommitRefused { result: Box::new(with_log(context, checked)?), tree }))
+    Ok(HooksAnswer::Refused(Event::Commit(CommitEvent::RefusedByHooks {
+        result: Box::new(with_log(context, checked)?),
+        tree,
+    })))
 }
 
 fn explain_failure(Checked { result, output, .. }: &mut Checked, context: &RunContext, message: &str) {

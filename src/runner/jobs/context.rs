@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::results::refuse_if_full;
 use crate::agent::Session;
 use crate::checks::Checked;
-use crate::engine::{Event, NodeId};
+use crate::engine::{CheckEvent, Event, NodeId};
 use crate::error::HarnessError;
 use crate::facts::SessionId;
 use crate::runner::context::RunContext;
@@ -105,7 +105,7 @@ impl JobContext {
         for path in paths {
             let is_new = self.context.told_refusals.lock().is_ok_and(|mut told| told.insert(path.clone()));
             if is_new {
-                self.record(Event::Warned { text: confine::refusal_message(path) }).await?;
+                self.record(Event::warning(confine::refusal_message(path))).await?;
             }
         }
         Ok(())
@@ -116,7 +116,7 @@ impl verify::Observer for JobContext {
     type Error = HarnessError;
 
     async fn before_command(&self, check: &str) -> Result<(), HarnessError> {
-        self.record(Event::CheckStarted { name: check.to_owned() }).await.map(drop)
+        self.record(Event::Check(CheckEvent::Started { name: check.to_owned() })).await.map(drop)
     }
 
     async fn after_check(&self, checked: &Checked) -> Result<(), HarnessError> {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::context::JobContext;
-use crate::engine::{Event, NodeId, Run};
+use crate::engine::{CheckEvent, Event, NodeId, Run};
 use crate::error::HarnessError;
 use crate::facts::{ReadOnlyTrees, Tree};
 use crate::verify;
@@ -65,7 +65,7 @@ impl ReadOnlyGuard {
             workspace.require_idle().await?;
             workspace.save_tree_ref_for_good(&job.context.parameters.run_id, &tree).await?;
             let paths = paths.iter().map(|path| path.display().to_string()).collect();
-            job.record(Event::Restored { paths, kept: tree.clone() }).await?;
+            job.record(Event::Check(CheckEvent::Restored { paths, kept: tree.clone() })).await?;
             match workspace.update(&tree, &wanted).await {
                 Err(Error::Changed(_)) if tries < MOST_TRIES => tree = workspace.snapshot().await?,
                 Err(error) => return Err(error.into()),

@@ -66,7 +66,7 @@ impl JobContext {
         let user_work = Arc::clone(&self.user_work);
         let notices = in_own_task(async move { user_work.lock().await.restore_lost().await }).await?;
         for text in &notices {
-            self.record(Event::Warned { text: text.clone() }).await?;
+            self.record(Event::warning(text.clone())).await?;
         }
         Ok(notices)
     }

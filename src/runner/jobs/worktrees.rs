@@ -5,7 +5,7 @@ use super::context::JobContext;
 use super::read_only::{MOST_TRIES, ReadOnlyGuard};
 use super::results::{unless_stopped, with_log};
 use super::sessions::Sessions;
-use crate::engine::{Event, NodeId, Run, Worktree};
+use crate::engine::{AttemptEvent, CheckEvent, Event, NodeId, Run, Worktree, WorktreeEvent};
 use crate::environment::PhaseContext;
 use crate::error::HarnessError;
 use crate::facts::{ReadOnlyTrees, Tree};
@@ -36,12 +36,14 @@ pub fn make(
         } else {
             let tree = fill(&job, own, &worktree).await?;
             if let Some(setup) = context.setup(&phase, &phase.definition().setup) {
-                job.record(Event::CheckStarted { name: "setup".to_owned() }).await?;
+                job.record(Event::Check(CheckEvent::Started { name: "setup".to_owned() })).await?;
                 let ended = command::set_up(&context.checker(&phase), &phase, setup, &tree).await;
                 let Some(checked) = unless_stopped(ended)? else { return Ok(None) };
                 context.look_for_secrets_in(own).await?;
                 if !checked.result.passed {
-                    return Ok(Some(Event::Unready(Box::new(with_log(context, checked)?))));
+                    return Ok(Some(Event::Attempt(AttemptEvent::StepFailed(Box::new(with_log(
+                        context, checked,
+                    )?)))));
                 }
             }
             own.mark_as_made()?;
@@ -49,7 +51,7 @@ pub fn make(
         };
         own.link_evidence(id, &context.evidence_dir())?;
         own.forget_saved(id).await?;
-        Ok(Some(Event::WorktreeReady { tree }))
+        Ok(Some(Event::Worktree(WorktreeEvent::Ready { tree })))
     }
 }
 
@@ -120,9 +122,9 @@ pub fn merge(
         if own.is_made() {
             save_unmerged_changes(&job, &own, &merging.worktree.tree).await?;
         }
-        job.record(Event::Merged { into, tree }).await?;
+        job.record(Event::Worktree(WorktreeEvent::Merged { into, tree })).await?;
         if let Err(error) = own.discard().await {
-            job.record(Event::Warned { text: format!("its worktree is left: {error}") }).await?;
+            job.record(Event::warning(format!("its worktree is left: {error}"))).await?;
         }
         Ok(None)
     }
@@ -153,13 +155,21 @@ impl PendingMerge {
             outer.save_tree_ref(id, &self.name, &merge.tree).await?;
             outer.save_tree_ref(id, &format!("_base/{before}"), &before).await?;
             if !merge.conflicts.is_empty() {
-                return Ok(Err(Event::Conflicted { paths: merge.conflicts, base: before, tree: merge.tree }));
+                return Ok(Err(Event::Worktree(WorktreeEvent::Conflicted {
+                    paths: merge.conflicts,
+                    base: before,
+                    tree: merge.tree,
+                })));
             }
             let unseen = outer.in_the_way(&outer.changes(&before, &merge.tree).await?);
             if !unseen.is_empty() {
                 return Ok(Err(unmergeable("would overwrite files that git ignores there", &unseen)));
             }
-            job.record(Event::MergeStarted { before: before.clone(), after: merge.tree.clone() }).await?;
+            job.record(Event::Worktree(WorktreeEvent::MergeStarted {
+                before: before.clone(),
+                after: merge.tree.clone(),
+            }))
+            .await?;
             tries += 1;
             match outer.update(&before, &merge.tree).await {
                 Ok(()) if before == merge.tree => return Ok(Ok(before)),
@@ -183,7 +193,7 @@ impl PendingMerge {
             let text = format!(
                 "while it worked in its worktree, something changed the tree that it merges into: {paths}"
             );
-            job.record(Event::Warned { text }).await?;
+            job.record(Event::warning(text)).await?;
             if self.outer.workspace.root() == job.context.workspace.root() {
                 let paths = strays.into_iter().map(|change| change.path).collect();
                 job.user_work.lock().await.adopt(&paths).await?;
@@ -194,7 +204,7 @@ impl PendingMerge {
 }
 
 fn unmergeable(harm: &str, paths: &[String]) -> Event {
-    Event::unready("merge", &format!("it {harm}: {}", text::some_of(paths, 10)))
+    Event::step_failed("merge", &format!("it {harm}: {}", text::some_of(paths, 10)))
 }
 
 /// Only what was checked is merged. A person, or a process that the agent left, may have written more.
@@ -218,7 +228,7 @@ async fn warn_of_kept(
         job.context.workspace.save_tree_ref_for_good(&job.context.parameters.run_id, tree).await?;
         let text =
             format!("these {what}: {}; `git show {tree:.12}:PATH` has them", text::some_of(&paths, 10));
-        job.record(Event::Warned { text }).await?;
+        job.record(Event::warning(text)).await?;
     }
     Ok(())
 }

@@ -10,7 +10,7 @@ use super::request::NewRun;
 use super::resume;
 use super::setup::{lock_conversation, make_own, rehearse, warned};
 use crate::disk::At;
-use crate::engine::{Event, Scope, Start};
+use crate::engine::{Event, RunEvent, Scope, Start};
 use crate::error::RequestError;
 use crate::evidence::{InProject, Report};
 use crate::facts::Commit;
@@ -132,7 +132,10 @@ fn inherited_baseline(context: &RunContext, earlier: &Report) -> Result<Option<E
     for digest in earlier.baseline.iter().filter_map(|result| result.tests.as_ref()) {
         context.blobs().put_durably(&theirs.get(digest)?, &context.secrets)?;
     }
-    Ok(Some(Event::BaselineEnded { results: earlier.baseline.clone(), tree: earlier.start_tree.clone() }))
+    Ok(Some(Event::Run(RunEvent::BaselineEnded {
+        results: earlier.baseline.clone(),
+        tree: earlier.start_tree.clone(),
+    })))
 }
 
 /// From HEAD, since the branch is made for others to see. Says what is left behind, if anything is.

@@ -7,7 +7,9 @@ use super::request::{ResumeRequest, check_pilot};
 use super::setup::{lock_conversation, make_own, rehearse, warned};
 use crate::disk::DiskError;
 use crate::document::Document;
-use crate::engine::{Event, NodeId, Outside, Record, Reload, Resume, Run, Scope};
+use crate::engine::{
+    Event, NodeId, Outside, PhaseEvent, Record, Reload, Resume, Run, RunEvent, Scope, Status,
+};
 use crate::error::RequestError;
 use crate::facts::{RunId, Tree};
 use crate::process::Spawner;
@@ -71,7 +73,12 @@ impl PreparedResume {
         // the ledger applies it once more, which changes nothing.
         if let Some((edited, reload)) = edited.zip(reload.clone()) {
             run.learn(reload.workflow_digest.clone(), edited);
-            run.apply(&Record { seq: 0, at: now(), scope: Scope::default(), event: Event::Reloaded(reload) });
+            run.apply(&Record {
+                seq: 0,
+                at: now(),
+                scope: Scope::default(),
+                event: Event::Run(RunEvent::Reloaded(reload)),
+            });
         }
         store::require_whole_workflow(&run)?;
         let from = from.map(|name| store::find_phase(&run, &name)).transpose()?;
@@ -130,7 +137,7 @@ impl PreparedResume {
         let resuming =
             self.run.resume(Resume { tree, has_branch, outside, ..self.resume.clone() }, self.from);
         let reopened = resuming.iter().filter_map(|(_, event)| {
-            if let Event::PhaseReopened(it) = event { Some(&it.reset) } else { None }
+            if let Event::Phase(PhaseEvent::Reopened(it)) = event { Some(&it.reset) } else { None }
         });
         let again = reopened.chain(self.reload.iter().map(|reload| &reload.invalidated)).flatten();
         if let Some(phase) = self.run.would_republish(again, self.from) {
@@ -138,7 +145,19 @@ impl PreparedResume {
                 "phase `{phase}` would publish a second time\n  if it should, add: --from {phase}"
             )));
         }
-        let reloaded = self.reload.clone().map(|reload| (Scope::default(), Event::Reloaded(reload)));
+        let goes_back = self.reload.is_some()
+            || resuming.iter().any(|(_, event)| matches!(event, Event::Phase(PhaseEvent::Reopened(_))));
+        let id = &self.run.start().run_id;
+        if self.resume.note.is_some()
+            && !goes_back
+            && store::journaled(&self.context.workspace, id)?.status == Status::Passed
+        {
+            return Err(RequestError::Usage(format!(
+                "run `{id}` has passed, so no agent would read the note\n  to run a phase again with the note, add: --from PHASE"
+            )));
+        }
+        let reloaded =
+            self.reload.clone().map(|reload| (Scope::default(), Event::Run(RunEvent::Reloaded(reload))));
         let events = reloaded.into_iter().chain(resuming).chain(self.confirmation.clone());
         let unchanged = (self.has_reread_agents && self.reload.is_none())
             .then(|| "the workflow has not changed, so only its named agents were read again".to_owned());
@@ -184,8 +203,9 @@ pub async fn reopen(
     let branch = checkout.commit_named(&format!("refs/heads/{}", workspace::branch_of(&start.run_id))).await;
     let events = prepared.events(findings.now.clone(), branch.is_some(), outside.clone())?;
 
-    let goes_back =
-        events.iter().any(|(_, event)| matches!(event, Event::PhaseReopened(_) | Event::Reloaded(_)));
+    let goes_back = events.iter().any(|(_, event)| {
+        matches!(event, Event::Phase(PhaseEvent::Reopened(_)) | Event::Run(RunEvent::Reloaded(_)))
+    });
     let (has_work_left, publishes) =
         (goes_back || !run.is_over(), run.workflow().phases.iter().any(|it| it.publish));
     if publishes && has_work_left && !allow_dirty {

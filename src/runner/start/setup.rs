@@ -23,7 +23,7 @@ pub fn lock_conversation(checkout: &Workspace, id: Option<&SessionId>) -> Result
 }
 
 pub fn warned(mut events: Vec<(Scope, Event)>, warnings: Vec<String>) -> Vec<(Scope, Event)> {
-    events.extend(warnings.into_iter().map(|text| (Scope::default(), Event::Warned { text })));
+    events.extend(warnings.into_iter().map(|text| (Scope::default(), Event::warning(text))));
     events
 }
 

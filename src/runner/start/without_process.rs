@@ -8,7 +8,7 @@ use super::new_run;
 use super::request::{NewRun, ResumeRequest};
 use super::resume::PreparedResume;
 use super::setup::warned;
-use crate::engine::{Ending, Event, Handover, Run, Scope};
+use crate::engine::{Ending, Event, Handover, PhaseEvent, Run, RunEvent, Scope};
 use crate::error::RequestError;
 use crate::facts::RunId;
 use crate::journal::Journal;
@@ -73,7 +73,10 @@ pub async fn start(checkout: &Workspace, id: &RunId, request: &NewRun) -> Result
     }
     let start = request.freeze(&context, checkout.commit_named("HEAD").await, tree).await?;
     warnings.extend(new_run::move_old_evidence_aside(&context)?);
-    append(&context, warned(vec![(Scope::default(), Event::RunStarted(Box::new(start)))], warnings))
+    append(
+        &context,
+        warned(vec![(Scope::default(), Event::Run(RunEvent::Started(Box::new(start))))], warnings),
+    )
 }
 
 /// How `request` goes on with the run that has its id.
@@ -89,7 +92,7 @@ pub fn resume(checkout: &Workspace, id: &RunId, resume_request: ResumeRequest) -
     let prepared = PreparedResume::new(run, resume_request, context.workspace.clone(), Spawner::default())?;
     let mut events = prepared.events(tree, has_branch, None)?;
     // The worker resumes it once more, and tells of these then.
-    events.retain(|(_, event)| *event != Event::PhaseSkipped);
+    events.retain(|(_, event)| *event != Event::Phase(PhaseEvent::AlreadyPassed));
     prepared.freeze(script.as_ref())?;
     append(&prepared.context, events)
 }

@@ -329,7 +329,8 @@ impl Compiler<'_> {
             self.fault(text.span(), "this command is too long", hint);
         }
         // Braces alone are no fault: `docker ps --format '{{.ID}}'` is a fine command.
-        let ours = command.split("{{").skip(1).filter_map(|rest| rest.split("}}").next()).find_map(|name| {
+        let ours = pattern!(r"(?s)\{\{(.*?)\}\}").captures_iter(command).find_map(|placeholder| {
+            let (before, name) = (&command[..placeholder.get(0)?.start()], &placeholder[1]);
             let variable = match name.trim() {
                 "goal" => "AUTOPILOT_GOAL_FILE".to_owned(),
                 "run.id" => "AUTOPILOT_RUN_ID".to_owned(),
@@ -341,10 +342,17 @@ impl Compiler<'_> {
                     None => input_variable(other.strip_prefix("inputs.")?),
                 },
             };
-            Some(format!("in place of `{{{{{name}}}}}`, use \"${variable}\""))
+            // The shell would take a whole command line in one variable for the name of a program.
+            let is_a_command = pattern!(r"(?:^|[;&|(!\n]|\b(?:then|do|else))\s*$").is_match(before);
+            let replacement = match name.trim() {
+                "goal" => format!("\"$(cat \"${variable}\")\""),
+                name if is_a_command && name.starts_with("inputs.") => format!("eval \"${variable}\""),
+                _ => format!("\"${variable}\""),
+            };
+            Some(format!("in place of `{{{{{name}}}}}`, use {replacement}"))
         });
         if let Some(hint) = ours {
-            self.fault(text.span(), "a command is never a template", hint);
+            self.fault(text.span(), "`{{ … }}` is not filled in within a command", hint);
         } else if command.is_empty() {
             self.fault(text.span(), "this command is empty", "it would always succeed");
         }

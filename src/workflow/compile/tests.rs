@@ -35,7 +35,7 @@ fn faults_of_every_kind_come_together_and_none_causes_another() {
         faults(text),
         [
             "1: unknown key `limts` | did you mean `limits`?",
-            "2: `attempts` has a wrong value | invalid value: integer `0`, expected a whole number from 1",
+            "2: `attempts` has a wrong value | it must be a whole number from 1, without quotes",
             "3: `timeout` has a wrong value | expected a length of time, such as \"90s\", \"10m\" or \"4h\"",
             "6: unknown key `promt` | did you mean `prompt`?",
             "6: unknown template name `inputs.tset` | did you mean `inputs.test`?",
@@ -70,7 +70,7 @@ fn what_would_be_ignored_or_would_always_pass_is_refused() {
         ("prompt = '{% if goal %}'", "wrong template"),
         ("prompt = '{{ goal | shout }}'", "wrong template"),
         ("prompt = '{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}'", "fuel"),
-        ("prompt = 'x'\nagent.backend = 'other'", "expected one of `claude`"),
+        ("prompt = 'x'\nagent.backend = 'other'", "it must be one of `claude`"),
         ("prompt = 'x'\nagent.auto_compact_window = 5", "too small"),
         ("prompt = 'x'\nescalate = { model = 'opus' }", "missing field `attempt`"),
         ("run = 'x'\n[policy]\nread_only = ['../up']", "must lie in the project"),
@@ -240,5 +240,65 @@ fn the_shannon_workflow_has_the_default_prompts_where_the_plugin_has_no_command(
         ours.prompts().zip(theirs.prompts()).map(|(a, b)| (a.template.as_written(), b.template.as_written()))
     {
         assert!(theirs.starts_with("/shannon:") || ours == theirs, "{theirs}");
+    }
+}
+
+#[test]
+fn a_key_in_the_wrong_table_is_told_its_place() {
+    for (text, hint) in [
+        (phase("prompt = 'Go.'\nmodel = 'opus'"), "write it as `agent.model`"),
+        (phase("run = 'true'\nread_only = ['tests']"), "it belongs under `[policy]`"),
+        (phase("run = 'true'\nfinal = true"), "it belongs under `[[phase.check]]`"),
+        (
+            format!("[limits]\nworktree = true\n{}", phase("run = 'true'")),
+            "it belongs at the top of the file",
+        ),
+    ] {
+        assert!(faults(&text)[0].contains(hint), "{:?}", faults(&text));
+    }
+}
+
+#[test]
+fn no_wrong_value_of_any_key_is_described_by_a_type_of_rusts() {
+    let schema = Workflow::json_schema();
+    let keys_of =
+        |table: &serde_json::Value| Vec::from_iter(table["properties"].as_object().unwrap().keys().cloned());
+    let mut texts = Vec::new();
+    for (header, table) in [
+        ("", ""),
+        ("[limits]", "Limits"),
+        ("[policy]", "Policy"),
+        ("[agent]", "Agent"),
+        ("[inputs.a]", "Input"),
+        ("[evidence]", "Evidence"),
+        ("[[phase]]", "Phase"),
+        ("[[phase]]\n[[phase.check]]", "Check"),
+    ] {
+        for key in keys_of(if table.is_empty() { &schema } else { &schema["definitions"][table] }) {
+            texts.extend(["'x'", "-1", "[1]", "{ a = 1 }"].map(|value| format!("{header}\n{key} = {value}")));
+        }
+    }
+    let rust = pattern!(r"\b(struct|enum|variant|sequence|map|[uif](8|16|32|64|size)|Spanned)\b");
+    for text in texts {
+        let message = compile(&text).err().unwrap_or_default();
+        assert!(!rust.is_match(&message), "{message}");
+    }
+}
+
+#[test]
+fn the_advice_for_a_template_in_a_command_works_in_a_shell() {
+    for (command, expected) in [
+        ("{{ inputs.test }}", "a b\n"),
+        ("true && {{inputs.test}}", "a b\n"),
+        ("echo {{ inputs.test }}", "echo a b\n"),
+    ] {
+        let fault =
+            faults(&format!("inputs.test.default = 'x'\n{}", phase(&format!("run = '{command}'")))).remove(0);
+        let (_, [placeholder, advice]) =
+            pattern!("in place of `(.*)`, use (.*)").captures(&fault).unwrap().extract();
+        let mut shell = std::process::Command::new("sh");
+        let shell =
+            shell.args(["-c", &command.replace(placeholder, advice)]).env("AUTOPILOT_INPUT_TEST", "echo a b");
+        assert_eq!(shell.output().unwrap().stdout, expected.as_bytes());
     }
 }

@@ -110,7 +110,7 @@ pub struct Escalate {
 
 /// A test of the work: one of `run`, `file` and `observed`.
 #[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a table, such as `{ run = \"cargo test\" }`")]
 pub struct Check {
     /// Shown in reports. Default: made from what it checks.
     #[schemars(with = "Option<String>")]

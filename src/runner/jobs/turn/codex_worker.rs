@@ -15,7 +15,7 @@ use crate::agent::{
 };
 use crate::backend::{Backend, Driver};
 use crate::disk::DiskError;
-use crate::engine::Event;
+use crate::engine::{AgentEvent, Event, SpendEvent, ToolEvent};
 use crate::environment::{PhaseContext, locate_in_checkout};
 use crate::error::HarnessError;
 use crate::facts::{Action, Call, Digest, FaultKind, Job};
@@ -81,7 +81,7 @@ pub async fn run(
         Ok(mut session) => {
             record.thread_id = Some(session.id().clone());
             // So that the evidence has it even if the run is killed.
-            job.record(Event::Worked(Box::new(record.clone()))).await?;
+            job.record(Event::Agent(AgentEvent::CodexJob(Box::new(record.clone())))).await?;
             session.prompt("", &Prompt { text: arguments.prompt.clone(), command: None });
             let failure = follow(&job, &guard, &mut session, &mut record, cut_off).await?;
             // Before the reply, so that nothing of it is still at work when the agent looks.
@@ -92,7 +92,7 @@ pub async fn run(
     };
     record.failure = failure.map(|why| text::one_line(&context.secrets.redact(&why), 1000));
     record.duration_ms = started.elapsed().as_millis() as u64;
-    job.record(Event::Worked(Box::new(record.clone()))).await?;
+    job.record(Event::Agent(AgentEvent::CodexJob(Box::new(record.clone())))).await?;
     let Job { final_message, thread_id, commands, tokens, duration_ms, failure, .. } = record;
     let reply = json!({
         "final_message": final_message, "thread_id": thread_id, "commands": commands,
@@ -197,19 +197,29 @@ async fn follow(
                 if matches!(tool_use.action, Action::Command(_)) && record.commands.len() < MAX_COMMANDS {
                     record.commands.push(detail.clone());
                 }
-                job.record(Event::ToolStarted { call: own(tool_use.call), detail, denial: denial.clone() })
-                    .await?;
+                job.record(Event::Tool(ToolEvent::Started {
+                    call: own(tool_use.call),
+                    detail,
+                    denial: denial.clone(),
+                }))
+                .await?;
                 session.answer(ticket, denial.map_or(Answer::Allow { time_limit: None }, Answer::Deny));
             }
             Output::Tool(ToolStep::Ended(ticket, tool_use, result)) => {
                 let agent::ToolResult { failed, exit_code, duration_ms, .. } = *result;
-                job.record(Event::ToolEnded { call: own(tool_use.call), failed, exit_code, duration_ms })
-                    .await?;
+                job.record(Event::Tool(ToolEvent::Ended {
+                    call: own(tool_use.call),
+                    failed,
+                    exit_code,
+                    duration_ms,
+                }))
+                .await?;
                 session.answer(ticket, Answer::Proceed { time_limit: None });
             }
             Output::Spent { usage, .. } => {
                 record.tokens += usage.total().tokens;
-                may_spend = job.record(Event::Spent { usage, meter: None }).await?.may_spend;
+                may_spend =
+                    job.record(Event::Spend(SpendEvent::Spent { usage, meter: None })).await?.may_spend;
             }
             Output::Checkpoint(ticket) => {
                 session.answer(

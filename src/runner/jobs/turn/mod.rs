@@ -17,7 +17,7 @@ use super::prompt;
 use super::sessions::Sessions;
 use crate::agent::{Answer, Cap, Opening, Options, Output, Prompt, Session, TurnOutcome};
 use crate::backend::{Backend, Capability};
-use crate::engine::{Body, Event, NodeId, Run, TurnEnd};
+use crate::engine::{AgentEvent, Body, Event, NodeId, Run, SessionEvent, SpendEvent, TurnEnd, TurnEvent};
 use crate::error::HarnessError;
 use crate::facts::{Digest, Fault, FaultKind, SessionId, Usage};
 use crate::runner::context::host;
@@ -79,10 +79,12 @@ pub fn take(
         prompt: (!compact).then(|| prompt::prompt(context, run, id, &phase, written)).transpose()?,
         journaled: conversation.and_then(|conversation| conversation.meter.clone()),
         is_shared: key.is_shared(),
-        named_agent: context.agents.agent(&phase.instance).map(|agent| Event::AgentNamed {
-            name: agent.name.clone(),
-            source: agent.source.to_string(),
-            digest: Digest::of(agent.to_file()),
+        named_agent: context.agents.agent(&phase.instance).map(|agent| {
+            Event::Agent(AgentEvent::Chosen {
+                name: agent.name.clone(),
+                source: agent.source.to_string(),
+                digest: Digest::of(agent.to_file()),
+            })
         }),
         options,
         opening,
@@ -102,7 +104,9 @@ async fn converse(
     }
     let session = match job.stop.run_until_cancelled(open(&job, &plan, warm)).await.transpose()? {
         Some(Ok(session)) => session,
-        Some(Err(fault)) => return Ok(Ok(Some(Event::Faulted { fault, progressed: false })).into()),
+        Some(Err(fault)) => {
+            return Ok(Ok(Some(Event::Turn(TurnEvent::Faulted { fault, progressed: false }))).into());
+        }
         None => return Ok(Ok(None).into()),
     };
     let mut turn = Turn {
@@ -157,14 +161,17 @@ async fn open(
         Opening::Fork { from, .. } => (false, Some(from.clone())),
     };
     let has_a_past = resumed || forked_from.is_some();
-    announce(job, plan, session.id(), Event::SessionOpened { resumed, forked_from }).await?;
+    announce(job, plan, session.id(), Event::Session(SessionEvent::Opened { resumed, forked_from })).await?;
     // A process that was ended in mid-turn may have saved more spend than it had the time to report. But what a
     // conversation had spent before it became this one is not this one's.
     let journaled = plan.journaled.as_ref();
     session.recall_meter(journaled);
     if let Some(meter) = session.meter().cloned().filter(|meter| has_a_past && journaled != Some(meter)) {
-        job.record(Event::Spent { usage: meter.since(journaled.unwrap_or(&meter)), meter: Some(meter) })
-            .await?;
+        job.record(Event::Spend(SpendEvent::Spent {
+            usage: meter.since(journaled.unwrap_or(&meter)),
+            meter: Some(meter),
+        }))
+        .await?;
     }
     Ok(Ok(session))
 }
@@ -194,7 +201,7 @@ impl Turn {
     /// The event that ends the turn, and whether the process is fit for another.
     async fn run(&mut self, plan: &TurnPlan) -> Result<(Option<Event>, bool), HarnessError> {
         if let Some((from, to)) = plan.escalated_from.clone().zip(plan.options.settings.model.clone()) {
-            self.job.record(Event::ModelChanged { from, to }).await?;
+            self.job.record(Event::Spend(SpendEvent::ModelChanged { from, to })).await?;
         }
         let prompt_id = uuid::Uuid::new_v4().to_string();
         match &plan.prompt {
@@ -205,7 +212,9 @@ impl Turn {
                     &Prompt { text: messages_from_user.unwrap_or_default() + text, command: command.clone() };
                 let whole =
                     prompt.command.iter().chain([&prompt.text]).cloned().collect::<Vec<_>>().join("\n\n");
-                self.job.record(Event::TurnStarted { prompt_id: prompt_id.clone(), prompt: whole }).await?;
+                self.job
+                    .record(Event::Turn(TurnEvent::Started { prompt_id: prompt_id.clone(), prompt: whole }))
+                    .await?;
                 self.session.prompt(&prompt_id, prompt);
             }
             None => self.session.compact(&prompt_id),
@@ -219,18 +228,18 @@ impl Turn {
             && !self.session.is_at_its_own_limit();
         let is_late =
             plan.time.is_some_and(|(_, left)| started.elapsed() >= left) && !self.job.stop.is_cancelled();
-        let faulted = |fault| Some(Event::Faulted { fault, progressed: self.progressed });
+        let faulted = |fault| Some(Event::Turn(TurnEvent::Faulted { fault, progressed: self.progressed }));
         let event = match (ended.unwrap_or(TurnOutcome::Stopped), &plan.prompt) {
             (TurnOutcome::Faulted(fault), _) => faulted(fault),
             (TurnOutcome::Stopped, _) if is_late => {
                 let (limit, _) = plan.time.unwrap_or_default();
-                Some(Event::TurnEnded(TurnEnd {
+                Some(Event::Turn(TurnEvent::Ended(TurnEnd {
                     cut_short: Some(format!("it ran past the phase's {}", text::duration(limit))),
                     ..TurnEnd::default()
-                }))
+                })))
             }
-            (TurnOutcome::Stopped, _) => Some(Event::TurnPaused),
-            (TurnOutcome::Finished { .. }, None) if self.compacted => Some(Event::TurnPaused),
+            (TurnOutcome::Stopped, _) => Some(Event::Turn(TurnEvent::Paused)),
+            (TurnOutcome::Finished { .. }, None) if self.compacted => Some(Event::Turn(TurnEvent::Paused)),
             (TurnOutcome::Finished { cut_short, .. }, None) => faulted(Fault::new(
                 FaultKind::ContextFull,
                 format!("the context is full, and compacting failed: {}", cut_short.unwrap_or_default()),
@@ -241,7 +250,7 @@ impl Turn {
                     cut_short = cut_short.or(self.tool_calls.take_written_outputs(&last_message).await?);
                 }
                 let cut_short = self.tool_calls.breach.take().or(cut_short);
-                Some(Event::TurnEnded(TurnEnd { cut_short, last_message, last_message_id }))
+                Some(Event::Turn(TurnEvent::Ended(TurnEnd { cut_short, last_message, last_message_id })))
             }
         };
         Ok((event, is_fit))
@@ -295,22 +304,22 @@ impl Turn {
                 if plan.options.settings.driver.backend == Backend::Command {
                     self.tool_calls.note_refusals(&line).await?;
                 }
-                Event::Message { tag: tag.to_owned(), body: Body::Text(line) }
+                Event::Agent(AgentEvent::Message { tag: tag.to_owned(), body: Body::Text(line) })
             }
-            Output::Spent { usage, meter } => Event::Spent { usage, meter },
-            Output::ModelChanged { from, to } => Event::ModelChanged { from, to },
-            Output::Overage(resets_at) => Event::OverageBegan { resets_at },
-            Output::Warning(text) => Event::Warned { text },
+            Output::Spent { usage, meter } => Event::Spend(SpendEvent::Spent { usage, meter }),
+            Output::ModelChanged { from, to } => Event::Spend(SpendEvent::ModelChanged { from, to }),
+            Output::Overage(resets_at) => Event::Spend(SpendEvent::OverageBegan { resets_at }),
+            Output::Warning(text) => Event::warning(text),
             Output::Compacted => {
                 self.compacted = true;
-                Event::SessionCompacted
+                Event::Session(SessionEvent::Compacted)
             }
             Output::Moved(id) => {
                 return announce(
                     &self.job,
                     plan,
                     &id,
-                    Event::SessionOpened { resumed: false, forked_from: None },
+                    Event::Session(SessionEvent::Opened { resumed: false, forked_from: None }),
                 )
                 .await;
             }
@@ -327,7 +336,7 @@ impl Turn {
                 self.show_the_rest();
                 return Ok(());
             }
-            Output::Delegated(subagent) => Event::Delegated(subagent),
+            Output::Delegated(subagent) => Event::Agent(AgentEvent::Delegated(subagent)),
             Output::Checkpoint(ticket) => {
                 self.progressed = true;
                 let mut words = None;

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::agent::Tool;
 use crate::database::{Knowledge, Memory};
-use crate::engine::Event;
+use crate::engine::{AgentEvent, AttemptEvent, Event};
 use crate::environment::PhaseContext;
 use crate::error::HarnessError;
 use crate::facts::CheckResult;
@@ -74,12 +74,14 @@ impl Server {
             (&self.job.context, &self.phase.instance.workflow.tool_settings, self.environment.clone());
         match tools::request(&self.offered, name, arguments) {
             Err(why) => reply(async { Err(why) }),
-            Ok(Request::Verdict(claim)) => self.record(Event::Claimed(claim)),
-            Ok(Request::Evidence { title, content }) => self.record(Event::Noted { title, content }),
-            Ok(Request::Finding(finding)) => self.record(Event::Found(finding)),
-            Ok(Request::Think(text)) => self.record(Event::Thought { text }),
+            Ok(Request::Verdict(claim)) => self.record(Event::Agent(AgentEvent::VerdictGiven(claim))),
+            Ok(Request::Evidence { title, content }) => {
+                self.record(Event::Agent(AgentEvent::EvidenceNoted { title, content }))
+            }
+            Ok(Request::Finding(finding)) => self.record(Event::Agent(AgentEvent::FindingNoted(finding))),
+            Ok(Request::Think(text)) => self.record(Event::Agent(AgentEvent::Thought { text })),
             Ok(Request::Outputs(given)) => match self.phase.instance.phase().outputs.accept(given) {
-                Ok(outputs) => self.record(Event::OutputsGiven { outputs }),
+                Ok(outputs) => self.record(Event::Attempt(AttemptEvent::OutputsGiven { outputs })),
                 Err(why) => reply(async move { Err(format!("{why}; call again with all of them")) }),
             },
             Ok(Request::Check) => checks::preview(self.job.clone(), plan.clone())

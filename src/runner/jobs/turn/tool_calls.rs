@@ -15,7 +15,7 @@ use crate::agent::{Answer, Options, Ticket, ToolResult, ToolStep, ToolUse, accou
 use crate::backend::{Backend, Capability};
 use crate::checks::observed;
 use crate::confine::{self, Confinement};
-use crate::engine::Event;
+use crate::engine::{AgentEvent, AttemptEvent, Event, ToolEvent};
 use crate::environment::{ObservedCheck, PhaseContext};
 use crate::error::HarnessError;
 use crate::facts::{Action, Observation, ObservedOutcome};
@@ -126,9 +126,9 @@ impl ToolCalls {
                 {
                     let text = format!("the agent did not ask before {} {detail}, although {why}", call.tool);
                     self.holds_policy.then(|| self.breach = Some(text.clone()));
-                    self.job.record(Event::Warned { text }).await?;
+                    self.job.record(Event::warning(text)).await?;
                 }
-                self.job.record(Event::ToolStarted { call, detail, denial: None }).await?;
+                self.job.record(Event::Tool(ToolEvent::Started { call, detail, denial: None })).await?;
                 self.after(tool_use, result).await?;
             }
             ToolStep::Called { ticket, name, arguments } => {
@@ -226,13 +226,17 @@ impl ToolCalls {
                 job.note_editing(&workspace, paths, true).await?;
             }
             let detail = detail(&job, &tool_use);
-            job.record(Event::ToolStarted { call: tool_use.call.clone(), detail, denial: denial.clone() })
-                .await?;
+            job.record(Event::Tool(ToolEvent::Started {
+                call: tool_use.call.clone(),
+                detail,
+                denial: denial.clone(),
+            }))
+            .await?;
             job.warn_of_refused(&refused).await?;
             if let Some(path) = path_in_other_tree.filter(|_| denial.is_none()) {
                 let path = path.display();
                 let text = format!("a command of the agent's names {path}, which is in another working tree");
-                job.record(Event::Warned { text }).await?;
+                job.record(Event::warning(text)).await?;
             }
             Ok(match (denial, job.context.permissions()) {
                 (Some(reason), _) => Answer::Deny(reason),
@@ -263,8 +267,7 @@ impl ToolCalls {
             if let Some((call, outcome)) = told
                 && let Err(why) = job.context.extensions.tell(call, outcome).await
             {
-                job.record(Event::Warned { text: format!("the calling program's hook failed: {why}") })
-                    .await?;
+                job.record(Event::warning(format!("the calling program's hook failed: {why}"))).await?;
             }
             Ok(Answer::Proceed { time_limit: None })
         }
@@ -274,7 +277,9 @@ impl ToolCalls {
         self.job.context.look_for_secrets_named_by(&tool_use.action, self.workspace()).await;
         let (context, command) = (Rc::clone(&self.job.context), detail(&self.job, &tool_use));
         let ToolResult { failed, exit_code, duration_ms, output, errors } = result;
-        self.job.record(Event::ToolEnded { call: tool_use.call, failed, exit_code, duration_ms }).await?;
+        self.job
+            .record(Event::Tool(ToolEvent::Ended { call: tool_use.call, failed, exit_code, duration_ms }))
+            .await?;
         if !matches!(&tool_use.action, Action::Read(_))
             && !matches!(&tool_use.action, Action::Harness(name) if name == KNOWLEDGE)
         {
@@ -302,7 +307,7 @@ impl ToolCalls {
             };
             let observation = Observation { check: check.clone(), command: command.clone(), sighting };
             self.plan.due.observations.push(observation.clone());
-            self.job.record(Event::Observed(observation)).await?;
+            self.job.record(Event::Tool(ToolEvent::Observed(observation))).await?;
         }
         Ok(())
     }
@@ -320,9 +325,9 @@ impl ToolCalls {
             None => None,
         };
         let events = [
-            branch.map(|branch| Event::Branched { branch }),
-            pull_request.map(|url| Event::PullRequestOpened { url }),
-            merged.map(|number| Event::PullRequestMerged { number }),
+            branch.map(|branch| Event::Agent(AgentEvent::Branched { branch })),
+            pull_request.map(|url| Event::Agent(AgentEvent::PullRequestOpened { url })),
+            merged.map(|number| Event::Agent(AgentEvent::PullRequestMerged { number })),
         ];
         for event in events.into_iter().flatten() {
             self.job.record(event).await?;
@@ -336,7 +341,9 @@ impl ToolCalls {
         let written =
             lines.find_map(|line| line.trim_matches(['`', '*', ' ']).strip_prefix(prompt::OUTPUTS_LINE));
         match written.filter(|_| !declared.is_empty()).map(|written| declared.read(written)) {
-            Some(Ok(outputs)) => self.job.record(Event::OutputsGiven { outputs }).await.map(|_| None),
+            Some(Ok(outputs)) => {
+                self.job.record(Event::Attempt(AttemptEvent::OutputsGiven { outputs })).await.map(|_| None)
+            }
             Some(Err(why)) => Ok(Some(format!("its outputs are wrong: {why}"))),
             None => Ok(None),
         }
@@ -388,6 +395,7 @@ async fn permission(
 
 async fn deny(job: &JobContext, tool_use: ToolUse, denial: String) -> Result<Answer, HarnessError> {
     let detail = detail(job, &tool_use);
-    job.record(Event::ToolDenied { call: tool_use.call, detail, denial: denial.clone() }).await?;
+    job.record(Event::Tool(ToolEvent::Denied { call: tool_use.call, detail, denial: denial.clone() }))
+        .await?;
     Ok(Answer::Deny(denial))
 }

@@ -88,7 +88,7 @@ pub fn fuzz(samples: Vec<String>, parse: impl Fn(&str)) {
 #[test]
 fn shell_lines() {
     use crate::shell::{Pattern, commands, moves, proof};
-    let lines = include_str!("../fixtures/ordinary-commands.txt").lines().map(str::to_owned);
+    let lines = include_str!("../../fixtures/ordinary-commands.txt").lines().map(str::to_owned);
     fuzz(lines.collect(), |line| {
         assert!(commands(line).iter().flatten().all(|command| !command.words.is_empty()));
         proof(line, &Pattern::new("cargo *"));

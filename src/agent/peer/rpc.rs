@@ -1,0 +1,59 @@
+//! The frames of JSON-RPC, and reading an agent's JSON into types.
+//!
+//! Agents add and change fields from one version to the next. So unknown fields are ignored, and a field that is missing,
+//! or has another type than it once had, takes its default.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use crate::text;
+
+/// A request, a notification, or the answer to a request.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Frame {
+    /// Null in a notification.
+    pub id: Value,
+    /// `None` in an answer.
+    pub method: Option<String>,
+    pub params: Value,
+    pub result: Value,
+    pub error: Option<RpcError>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct RpcError {
+    #[serde(deserialize_with = "or_default")]
+    pub code: Option<i64>,
+    #[serde(deserialize_with = "or_default")]
+    pub message: String,
+    pub data: Value,
+}
+
+impl Frame {
+    pub fn is_request(&self) -> bool {
+        self.method.is_some() && !self.id.is_null()
+    }
+
+    pub fn answers(&self, request: u64) -> bool {
+        self.method.is_none() && self.id == request
+    }
+}
+
+impl RpcError {
+    pub fn words(&self) -> String {
+        text::one_line(&self.message, 1000)
+    }
+}
+
+/// Reads `json`, or gives the default if it has another shape.
+pub fn read<T: DeserializeOwned + Default>(json: &Value) -> T {
+    T::deserialize(json).unwrap_or_default()
+}
+
+/// For `deserialize_with`, so that one field that is null, or of another type, does not spoil the others.
+pub fn or_default<'de, T: DeserializeOwned + Default, D: Deserializer<'de>>(json: D) -> Result<T, D::Error> {
+    Ok(read(&Value::deserialize(json)?))
+}
