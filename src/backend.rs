@@ -126,7 +126,7 @@ impl fmt::Display for Profile {
             Self::OpenCode => "OpenCode",
             Self::Gemini => "Gemini CLI",
             Self::OtherAcp => "this ACP agent",
-            Self::Command => "a command",
+            Self::Command => "the `command` back end",
         })
     }
 }

@@ -119,7 +119,7 @@ pub async fn start(checkout: &Workspace, roots: &[PathBuf], order: Start) -> Res
     let Start { goal, workflow, inputs, labels, run_id, model, budget_usd, worktree } = order;
     if let Some(key) = inputs.keys().chain(labels.keys()).find(|key| !is_name(key)) {
         return Err(RequestError::Usage(format!(
-            "`{}` can't be a key: {NAME_RULE}",
+            "`{}` is not a valid key: {NAME_RULE}",
             text::one_line(key, 100)
         )));
     }

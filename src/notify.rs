@@ -33,8 +33,8 @@ fn address(notify: &Notify) -> Option<String> {
 /// Why the webhook could not be called, if there is one and it could not.
 pub fn webhook_obstacle(notify: &Notify) -> Option<Obstacle> {
     if !pattern!(r"(?i)^https?://\S+$").is_match(&address(notify)?) {
-        let advice = "correct it, or set the variable that it names";
-        return Some(Obstacle::new("`notify.webhook` is no http or https address", advice));
+        let advice = "correct the address, or set the environment variable that it names";
+        return Some(Obstacle::new("`notify.webhook` is not an http or https address", advice));
     }
     which::which("curl").err().map(|_| Obstacle::new("`notify.webhook` needs `curl`", "install it"))
 }

@@ -91,7 +91,7 @@ pub async fn locate(
     let program = found.ok_or_else(|| match known.chosen() {
         Some(name) => Obstacle::new(
             format!("{variable} names `{}`, which is not a program", name.display()),
-            format!("correct it, or unset it to use the `{usual}` on PATH"),
+            format!("correct that variable, or unset it to use the `{usual}` on PATH"),
         ),
         None => Obstacle::new(
             format!("`{usual}` is not on PATH"),
@@ -113,7 +113,7 @@ pub async fn locate(
         }
         Some((version, _)) => Err(Obstacle::new(
             format!(
-                "{shown} is {kind} {version}, which is too old: the least is {}",
+                "{shown} is {kind} {version}, which is too old; autopilot needs {} or later",
                 oldest.map(|n| n.to_string()).join(".")
             ),
             format!("update it: {install}"),

@@ -323,7 +323,9 @@ pub fn said(line: &str) -> Vec<String> {
 pub fn interactive(options: &Options, id: &SessionId) -> Result<Launch, String> {
     match options.settings.driver.profile() {
         Profile::Claude => Ok(claude::interactive(options, id)),
-        _ if options.scripted_model.is_some() => Err("of rehearsals, only Claude Code's can".to_owned()),
+        _ if options.scripted_model.is_some() => {
+            Err("in a rehearsal, only Claude Code's conversations can be opened".to_owned())
+        }
         Profile::Codex => {
             let launch = Launch::new(&options.program, ["resume", &id.0], &options.dir);
             Ok(launch.set(options.settings.env.clone()).set(options.variables.clone()))
@@ -335,7 +337,7 @@ pub fn interactive(options: &Options, id: &SessionId) -> Result<Launch, String> 
             Ok(launch.set(options.settings.env.clone()).set(options.variables.clone()))
         }
         other @ (Profile::Gemini | Profile::OtherAcp | Profile::Command) => {
-            Err(format!("autopilot knows no way to do that for {other}"))
+            Err(format!("autopilot does not know how to open a conversation of {other}"))
         }
     }
 }

@@ -93,7 +93,7 @@ impl Agent {
         if name.is_empty() || name.len() > 100 || name.contains(crate::text::is_unprintable) {
             return Err("its name must be from 1 to 100 printable characters".to_owned());
         } else if page.has_stray_limit() {
-            return Err("it has a `tools:` line that is no field of a front matter at its top".to_owned());
+            return Err("it has a `tools:` line outside the front matter at the top of the file".to_owned());
         } else if page.body.is_empty() {
             return Err("it has no prompt".to_owned());
         }

@@ -91,7 +91,7 @@ impl Catalog {
             match entry {
                 Err(passed_over) => self.passed_over.push(passed_over),
                 Ok(Agent { name, source, path, .. }) if first.contains_key(&name) => {
-                    let why = format!("{} has that name, and comes first", first[&name]);
+                    let why = format!("{} has the same name, and is used instead", first[&name]);
                     self.passed_over.push(PassedOver { name, source, path, why, is_faulty: false });
                 }
                 Ok(agent) => {
@@ -125,7 +125,7 @@ impl Catalog {
                 && source.is_none_or(|found| it.source < found)
         };
         if let Some(PassedOver { path: Some(path), why, .. }) = self.passed_over.iter().find(is_meant) {
-            return Err(format!("agent `{name}` can't be read: {why}\n  mend {}", path.display()));
+            return Err(format!("agent `{name}` can't be read: {why}\n  fix {}", path.display()));
         }
         let of_plugins =
             self.agents.iter().filter(|agent| agent.source == Place::Plugin && is_it(&agent.name));

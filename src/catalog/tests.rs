@@ -95,10 +95,10 @@ fn what_is_ambiguous_is_refused_with_its_cause() {
         ("---\ntools: All tools except Write\n---\nP", "at `except Write`"),
         ("---\ntools: Bash(git diff:*\n---\nP", "at `(git diff:*`"),
         ("---\ntools: Read\nYou Write all.\n---\nP", "at `You Write all.`"),
-        ("# Title\n---\ntools: Read\n---\nP", "no field of a front matter"),
-        ("---\rtools: Read\r---\rP", "no field of a front matter"),
-        ("---\ndescription: x\n  tools: Read\n---\nP", "no field of a front matter"),
-        ("---\ndescription: x\n---\ny\ntools: Read\n---\nP", "no field of a front matter"),
+        ("# Title\n---\ntools: Read\n---\nP", "`tools:`"),
+        ("---\rtools: Read\r---\rP", "`tools:`"),
+        ("---\ndescription: x\n  tools: Read\n---\nP", "`tools:`"),
+        ("---\ndescription: x\n---\ny\ntools: Read\n---\nP", "`tools:`"),
         ("---\nhooks: [\n---\nP", "not a valid YAML table"),
     ] {
         assert!(read(text).unwrap_err().contains(cause), "{text}");

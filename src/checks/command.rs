@@ -173,13 +173,13 @@ fn problem(
     let any_failed = tests.map(|tests| tests.counts.failed > 0 || tests.failing().next().is_some());
     Some(match (exit_code, check.fails) {
         (None, _) => format!("timed out after {}", text::duration(check.timeout)),
-        (Some(0), true) => "it must fail, but it passed".to_owned(),
+        (Some(0), true) => "the check has `fails = true`, but its command passed".to_owned(),
         // The shell's codes for a command that it could not start: nothing was tested.
         (Some(code @ (126 | 127)), true) | (Some(code @ 1..), false) => format!("exit {code}"),
         _ if tests.is_some_and(|tests| tests.ran() == 0 && any_failed == Some(false)) => {
             "no test ran".to_owned()
         }
-        (_, true) if any_failed == Some(false) => "it failed, but no test did".to_owned(),
+        (_, true) if any_failed == Some(false) => "the command failed, but none of its tests did".to_owned(),
         (_, false) if any_failed == Some(true) => "exit 0, but tests failed".to_owned(),
         _ => format!("the output does not match `{}`", check.expect.filter(|_| !is_expected)?),
     })

@@ -40,10 +40,10 @@ pub fn conflicts(root: &Path, paths: &[String], unheeded: &[String]) -> CheckRes
     match text::some_of(&marked, 10) {
         _ if marked.is_empty() && !unheeded.is_empty() => {
             let paths = text::some_of(unheeded, 10);
-            let advice = "resolve that or, if it is right as it is, give the verdict `pass`";
+            let advice = "resolve the conflict or, if that side is right, give the verdict `pass`";
             failed("conflicts", format!("the merge holds only one side of {paths}; {advice}"), &paths)
         }
-        _ if marked.is_empty() => passed("conflicts", "no markers are left"),
+        _ if marked.is_empty() => passed("conflicts", "no conflict markers are left"),
         marked => failed("conflicts", format!("there are still conflict markers in {marked}"), &marked),
     }
 }

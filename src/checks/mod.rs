@@ -45,10 +45,12 @@ impl Checked {
     pub fn gap_as_baseline(&self) -> Option<String> {
         let gap = match &self.tests {
             None if self.result.passed => return None,
-            None => "failed without naming any tests, so no lost test would show",
-            Some(tests) if !tests.names_all() => "did not name every test, so only their number is held",
+            None => "failed and listed no tests, so autopilot can't tell if a test is deleted",
+            Some(tests) if !tests.names_all() => {
+                "did not list every test by name, so autopilot can compare only the number of tests"
+            }
             Some(tests) if tests.has_broken() => {
-                "could not load all its tests, so the loss of one of those would not show"
+                "could not load all its tests, so autopilot can't tell if one of those is deleted"
             }
             Some(_) => return None,
         };

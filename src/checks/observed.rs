@@ -19,8 +19,10 @@ pub fn sight(
     Some(match (shell::proof(line, pattern), exit_code, output) {
         (Proof::Unrelated, ..) => return None,
         (Proof::Masked(why), ..) => Err(why.to_owned()),
-        (Proof::Sound, None, _) => Err("it did not run to its end".to_owned()),
-        (Proof::Sound, Some(0), None) => Err("the end of its output is not in the stream".to_owned()),
+        (Proof::Sound, None, _) => Err("the command did not run to its end".to_owned()),
+        (Proof::Sound, Some(0), None) => {
+            Err("autopilot did not see the end of the command's output".to_owned())
+        }
         (Proof::Sound, Some(0), Some(output)) => {
             Ok(output.trim_end().lines().next_back().unwrap_or_default().to_owned())
         }
@@ -49,15 +51,17 @@ pub fn judge(
         |observation: &Observation| format!("the agent ran `{}`", text::one_line(&observation.command, 80));
     let result = match (proof, ours().next()) {
         (Some(last_line), _) => {
-            let summary = format!("the agent saw it pass: {}", text::one_line(last_line, 200));
+            let summary =
+                format!("the command passed when the agent ran it: {}", text::one_line(last_line, 200));
             CheckResult { exit_code: Some(0), ..passed(name, summary.trim_end_matches([':', ' '])) }
         }
         (None, None) => failed(name, format!("the agent did not run `{}`", example(pattern)), "not run"),
         (None, Some(last)) => {
             let why = match &last.sighting {
-                ObservedOutcome::Succeeded { tree, .. } => {
-                    &format!("the tree has changed since: {}", text::some_of(&since[tree], 5))
-                }
+                ObservedOutcome::Succeeded { tree, .. } => &format!(
+                    "these files have changed since the command ran: {}",
+                    text::some_of(&since[tree], 5)
+                ),
                 ObservedOutcome::NoProof { why } => why,
             };
             failed(name, format!("{}, but {why}", ran(last)), why)

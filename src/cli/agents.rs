@@ -109,10 +109,10 @@ fn assemble(installed: &InstalledAgents, project: &Path, args: Assemble) -> Resu
             .agent
             .as_subagent
             .keys()
-            .map(|key| format!("the agent's `{key}` does not apply to a phase"));
+            .map(|key| format!("the named agent's `{key}` setting has no effect in a phase"));
         let copied = pattern!(r"(?m)^\[agent\..*(?:env|headers)\]$").is_match(&rendered);
         let copied =
-            copied.then(|| "it holds variables from your workflow; mind any secret among them".to_owned());
+            copied.then(|| "this output holds environment variables from your workflow; check it for secrets before you share it".to_owned());
         lost.chain(copied).for_each(|text| out::notice(text).to_stderr());
     }
     if lookup.json {
@@ -140,9 +140,13 @@ fn tell(Assembly { chosen, ranking, score, .. }: &Assembly, explain: bool) {
     Styled::default().to_stderr();
     out::table(&Vec::from_iter(rows)).iter().for_each(Styled::to_stderr);
     let line = match score.parts {
-        0 => "nothing that is installed fits, so this is a plain agent; --pin adds a part".to_owned(),
+        0 => {
+            "no installed skill, tool or agent matches the problem, so this is a plain agent; to add a part \
+             by name, use --pin"
+                .to_owned()
+        }
         parts => format!(
-            "{parts} of {} parts, about {} of {} tokens, with {:.0}% of the request's words",
+            "{parts} of {} parts, about {} of {} tokens; they match {:.0}% of the words in the request",
             score.max_parts,
             score.tokens,
             score.max_tokens,

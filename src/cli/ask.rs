@@ -49,11 +49,12 @@ pub async fn stdin() -> Result<String, RequestError> {
     let read = match timeout(QUIET_WAIT, &mut reading).await {
         Ok(read) => Ok(read),
         Err(_) => {
-            styled(DIM, "waiting for the end of stdin; if nothing is to come, add </dev/null").to_stderr();
+            styled(DIM, "waiting for stdin to end; if you have nothing to pipe in, add </dev/null")
+                .to_stderr();
             timeout(LONGEST_WAIT, reading).await
         }
     };
-    let read =
-        read.map_err(|_| io::Error::other(format!("it did not end in {}", text::duration(LONGEST_WAIT))));
+    let read = read
+        .map_err(|_| io::Error::other(format!("stdin did not end within {}", text::duration(LONGEST_WAIT))));
     read.and_then(|joined| joined?).map_err(|error| RequestError::unreadable("stdin", &error))
 }

@@ -28,9 +28,9 @@ pub async fn lint(named: Option<&str>, sources: AgentSources) -> Result<Exit, Re
     let workflow = runner::load(named, checkout.project(), None)?;
     let (about, can_verify) = (describe(&workflow), workflow.can_verify());
     let mut warnings = runner::lint(checkout, workflow, sources)?;
-    warnings.extend(
-        (!can_verify).then(|| "it has no `final` `run` check, so no run of it is verified".to_owned()),
-    );
+    warnings.extend((!can_verify).then(|| {
+        "the workflow has no `run` check with `final = true`, so its runs are never verified".to_owned()
+    }));
     styled(GOOD, "✓ ").and(PLAIN, about).to_stdout();
     warnings.iter().for_each(|warning| out::notice(warning).to_stderr());
     Ok(Exit::Success)

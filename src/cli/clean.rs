@@ -63,11 +63,11 @@ pub async fn clean(
                 }
                 Step::KeptFiles(dir) => styled(
                     NOTABLE,
-                    format!("{id}: kept versions of your files that are nowhere else in {}; delete them when you like", dir.display()),
+                    format!("{id}: versions of your files that exist nowhere else are in {}; delete them when you no longer need them", dir.display()),
                 ),
                 Step::Recovered(what) => styled(NOTABLE, format!("{id}: {what}")),
                 Step::RemovedRun => styled(PLAIN, format!("{id}: {removed} the run")),
-                Step::Left { why } => styled(NOTABLE, format!("{id}: left as it is, because {why}")),
+                Step::Left { why } => styled(NOTABLE, format!("{id}: not cleaned, because {why}")),
             }
             .to_stdout();
         }

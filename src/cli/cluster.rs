@@ -24,7 +24,7 @@ pub async fn worker(args: args::Worker) -> Result<Exit, RequestError> {
         |text: &str| styled(DIM, Local::now().format("%F %T ").to_string()).and(PLAIN, text).to_stderr();
     let (cluster, args::Worker { origin, dir, slots, heartbeat_timeout, grace, .. }) = (args.cluster(), args);
     cluster::work(Worker { cluster, origin, dir, slots: slots.get(), heartbeat_timeout, grace, say }).await?;
-    say("drained");
+    say("shut down");
     Ok(Exit::Success)
 }
 
@@ -53,7 +53,9 @@ pub async fn find_fresh(
             if mirror.is_running() {
                 return Err(refusal);
             }
-            out::warning(&format!("this is as it was last seen: {refusal}"));
+            out::warning(&format!(
+                "the run's remote can't be reached, so this is its last known state: {refusal}"
+            ));
         }
         fetch_results(&checkout, &id).await?;
     }
@@ -110,7 +112,7 @@ pub async fn follow(mirror: Mirror, known: u64, json: bool, is_detached: bool) -
     progress.end();
     if let Some(exit) = left? {
         let advice = format!("to follow it again: autopilot resume {id}\n  to end it: autopilot stop {id}");
-        styled(PLAIN, format!("run {id} goes on\n  {advice}")).to_stderr();
+        styled(PLAIN, format!("run {id} is still running on the cluster\n  {advice}")).to_stderr();
         return Ok(exit);
     }
     fetch_results(checkout, id).await?;

@@ -26,7 +26,7 @@ pub async fn start(reads_stdin: bool, json: bool) -> Result<ExitCode, RequestErr
     };
     let report = store::report(&here().await?, &id)?;
     report.warnings.iter().for_each(|it| out::notice(text::one_line(it, 500)).to_stderr());
-    styled(DIM, format!("it is going; to watch: autopilot logs {id} --follow")).to_stderr();
+    styled(DIM, format!("the run has started; to watch it: autopilot logs {id} --follow")).to_stderr();
     if json {
         out::json(&report)
     } else {

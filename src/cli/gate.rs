@@ -34,7 +34,11 @@ pub async fn gate(args: args::Gate) -> Exit {
         verdict.reasons.iter().for_each(|reason| line(BAD, '✗', &reason.message));
         for check in &verdict.checks {
             match check.passed {
-                true => line(GOOD, '✓', &format!("check `{}` holds here: {}", check.name, check.summary)),
+                true => line(
+                    GOOD,
+                    '✓',
+                    &format!("check `{}` passes on this checkout: {}", check.name, check.summary),
+                ),
                 false => check.tail.lines().for_each(|line| styled(DIM, format!("    | {line}")).to_stdout()),
             }
         }

@@ -28,7 +28,8 @@ pub async fn status(id: Option<RunId>, json: bool, cluster_args: &ClusterArgs) -
         .for_each(|line| line.to_stdout());
     if let Some(mirror) = Mirror::of(&checkout, &id)? {
         if mirror.is_running() {
-            let stranded = |end| format!("its workflow has ended ({end}); to go on: autopilot resume {id}");
+            let stranded =
+                |end| format!("Temporal has stopped running it ({end}); to go on: autopilot resume {id}");
             let place = mirror
                 .workflows_end()
                 .await
@@ -40,11 +41,11 @@ pub async fn status(id: Option<RunId>, json: bool, cluster_args: &ClusterArgs) -
     let log = background::log_file(&checkout, &id);
     log.exists().then(|| styled(out::DIM, "  output   ").and(PLAIN, out::near(&log)).to_stdout());
     if store::is_attached(&checkout, &id) {
-        out::warning("a person is attached to it, so it can't be resumed yet");
+        out::warning("a person is attached to the run, so it can't be resumed yet");
     }
     if let Some(decision) = store::pending_decision(&checkout, &report) {
         let text = format!(
-            "it has been {} since; to go on: autopilot resume {}",
+            "the phase has now been {}; to go on: autopilot resume {}",
             decision.in_past_tense(),
             report.run_id
         );
@@ -53,8 +54,10 @@ pub async fn status(id: Option<RunId>, json: bool, cluster_args: &ClusterArgs) -
     if report.verified
         && store::workspace_for(&checkout, &report).snapshot().await.is_ok_and(|tree| tree != report.tree)
     {
-        let text =
-            format!("the tree has changed since; to check it again: autopilot resume {}", report.run_id);
+        let text = format!(
+            "the files have changed since the run ended; to check them again: autopilot resume {}",
+            report.run_id
+        );
         out::notice(text).to_stdout();
     }
     Ok(Exit::Success)

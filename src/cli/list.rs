@@ -17,7 +17,9 @@ pub async fn list(args: args::List) -> Result<Exit, RequestError> {
         cluster::adopt_all(&checkout, &cluster).await?;
     }
     if let Err(refusal) = cluster::refresh_all(&checkout).await {
-        out::warning(&format!("runs on a cluster are as they were last seen: {refusal}"));
+        out::warning(&format!(
+            "a remote can't be reached, so runs on a cluster are shown in their last known state: {refusal}"
+        ));
     }
     let mut runs = watch::listings(&checkout, args.patience.idle_after, out::refusal);
     runs.retain(|run| args.label.iter().all(|(key, value)| run.labels.get(key) == Some(value)));

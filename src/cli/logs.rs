@@ -57,7 +57,7 @@ pub async fn logs(args: args::Logs) -> Result<Exit, RequestError> {
     }
     if let Some(name) = args.tool.filter(|name| !report.tools.keys().any(|tool| is_named(tool, name))) {
         let hint = text::suggest(&name, report.tools.keys().map(String::as_str));
-        out::warning(&format!("the run has made no call of `{name}`: {hint}"));
+        out::warning(&format!("the run has not called the tool `{name}`: {hint}"));
     }
     Ok(Exit::Success)
 }

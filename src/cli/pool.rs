@@ -22,7 +22,7 @@ pub async fn pool(command: args::Pool) -> Result<Exit, RequestError> {
         args::Pool::List { json } => {
             list(&pool.list()?, json, "no teammates yet; add one: autopilot pool spawn tester \"…\"")
         }
-        args::Pool::Find { text, json } => list(&pool.find(&text)?, json, "no teammate is like that"),
+        args::Pool::Find { text, json } => list(&pool.find(&text)?, json, "no teammate matches those words"),
         args::Pool::Check { name, json: true } => out::json(&pool.view(&name)?),
         args::Pool::Check { name, json: false } => check(&pool.view(&name)?),
         args::Pool::Spawn { name, task, how, notify, roots, delivery } => {
@@ -35,12 +35,12 @@ pub async fn pool(command: args::Pool) -> Result<Exit, RequestError> {
         args::Pool::Resume { name, delivery } => match pool.resume(&name).await? {
             Some(last) if delivery.wait => return wait(&pool, &name, &last.run_id, delivery.json).await,
             _ if delivery.json => out::json(&pool.view(&name)?),
-            Some(_) => out::result(&format!("{name} is going on")),
+            Some(_) => out::result(&format!("{name} has been resumed")),
             None => out::result(&format!("{name} has no open messages")),
         },
         args::Pool::Stop { name } => {
             out::result(&format!(
-                "{name} is stopped, with {} dropped",
+                "{name} is stopped, and {} dropped",
                 text::count(pool.stop(&name).await?, "message")
             ));
         }
@@ -67,12 +67,17 @@ async fn work(pool: &Pool, name: &str) -> Result<(), RequestError> {
 async fn deliver(pool: &Pool, receipt: Receipt, delivery: Delivery) -> Result<Exit, RequestError> {
     let Receipt { name, run_id, behind, .. } = &receipt;
     let how = match pool.view(name)?.waiting_for {
-        _ if *behind > 0 => format!("{name} has it, behind {}", text::count(*behind, "message")),
-        Some(holder) => format!("{name} has it, and waits for run {holder} to leave the working tree"),
-        None => format!("{name} is on it"),
+        _ if *behind > 0 => {
+            format!("{name} will start on the message after {}", text::count(*behind, "message"))
+        }
+        Some(holder) => {
+            format!("{name} will start on the message once run {holder} has left the working tree")
+        }
+        None => format!("{name} has started on the message"),
     };
     if delivery.wait {
-        styled(DIM, format!("{how}, as run {run_id}; Ctrl-C ends only the waiting")).to_stderr();
+        styled(DIM, format!("{how}, as run {run_id}; Ctrl-C stops waiting, and the teammate goes on"))
+            .to_stderr();
         return wait(pool, name, run_id, delivery.json).await;
     } else if delivery.json {
         out::json(&receipt);

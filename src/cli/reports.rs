@@ -20,7 +20,7 @@ pub async fn report(args::Report { id, format, all }: args::Report) -> Result<Ex
             Format::Markdown => print_overview(&overview),
             Format::Html | Format::Junit | Format::Rehearsal => {
                 return Err(RequestError::Usage(
-                    "--all is printed as text, or with --format json".to_owned(),
+                    "--all can be printed only as text, or with --format json".to_owned(),
                 ));
             }
         }
@@ -98,7 +98,7 @@ pub async fn diff(args::Diff { id, phase, stat }: args::Diff) -> Result<Exit, Re
     if report.status == Status::Running || report.reason == Some(Reason::ProcessDied) {
         let place =
             Place::of(&checkout, &report).worktree.map_or("the checkout".to_owned(), |dir| out::near(&dir));
-        out::warning(&format!("this is the work as it was last checked; what came after is in {place}"));
+        out::warning(&format!("this is the work as it was last checked; later changes are in {place}"));
     }
     let mut spans: Vec<(&Tree, &Tree)> = Vec::new();
     match phase {

@@ -59,7 +59,7 @@ pub async fn run(args: args::Run) -> Result<Exit, RequestError> {
 
     if args.detach {
         return Err(RequestError::Usage(
-            "nobody could watch a rehearsal on a copy that is thrown away\n  add --in-place".to_owned(),
+            "--detach can't be used with a rehearsal on a throw-away copy, since nobody could watch it\n  add --in-place".to_owned(),
         ));
     }
     let mut copy = None;
@@ -238,7 +238,7 @@ fn show_plan(plan: &Plan, json: bool) -> Exit {
         styled(DIM, "  directory\n").and(PLAIN, format!("    {}", dir.display())).to_stdout();
         styled(DIM, "  command\n").and(PLAIN, format!("    {}", lossy(program))).to_stdout();
         args.iter().for_each(|argument| out::result(&format!("    {}", lossy(argument))));
-        styled(DIM, "  environment, on top of this one").to_stdout();
+        styled(DIM, "  environment, in addition to the current one").to_stdout();
         for (name, value) in env {
             out::result(
                 &value.as_ref().map_or_else(

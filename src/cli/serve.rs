@@ -13,7 +13,9 @@ pub async fn serve(args: args::Serve) -> Result<Exit, RequestError> {
     let given =
         std::env::var(SERVER_TOKEN).ok().map(|token| token.trim().to_owned()).filter(|it| !it.is_empty());
     if given.as_ref().is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
-        return Err(RequestError::Usage(format!("{SERVER_TOKEN} has characters that a header can't carry")));
+        return Err(RequestError::Usage(format!(
+            "{SERVER_TOKEN} has characters that are not allowed in an HTTP header"
+        )));
     }
     let site = ServerState {
         checkout: here().await?,
@@ -31,11 +33,12 @@ pub async fn serve(args: args::Serve) -> Result<Exit, RequestError> {
     // What follows `#` is sent to no server, and so gets into no log.
     let fragment = given.as_ref().map_or(format!("#token={}", site.token), |_| String::new());
     out::result(&format!("http://{address}/{fragment}"));
-    let token =
-        given.map_or("the token is in that address".to_owned(), |_| format!("the token is ${SERVER_TOKEN}"));
-    styled(DIM, format!("{token}; Ctrl-C ends the server, and no run")).to_stderr();
+    let token = given
+        .map_or("that address includes the token".to_owned(), |_| format!("the token is ${SERVER_TOKEN}"));
+    styled(DIM, format!("{token}; Ctrl-C stops the server, and runs go on")).to_stderr();
     if !address.ip().is_loopback() {
-        let risk = "other machines can reach this, with no encryption; whoever has the token can run commands as you";
+        let risk = "other machines can reach this server, and the connection is not encrypted; whoever has the token \
+             can run commands as you";
         out::notice(risk).to_stderr();
     }
     tokio::select! {

@@ -54,7 +54,8 @@ pub async fn sessions(args: args::Sessions) -> Result<Exit, RequestError> {
             sessions.iter().map(row),
         );
         if sessions.iter().any(|it| it.is_estimate) {
-            styled(DIM, "~ is an estimate, from tokens and each model's list price").to_stderr();
+            styled(DIM, "~ marks a cost that is estimated from tokens and each model's list price")
+                .to_stderr();
         }
     }
     Ok(Exit::Success)

@@ -20,10 +20,12 @@ pub async fn send(id: RunId, mut text: String, cluster_args: &ClusterArgs) -> Re
     out::result(&match store::is_running(&checkout, &id) && !store::is_attached(&checkout, &id) {
         true => {
             format!(
-                "sent to run {id}; its agent hears it after its current tool call, or in its next turn if it has one"
+                "sent to run {id}; its agent gets the message after its current tool call, or in its next turn if it has one"
             )
         }
-        false => format!("left for run {id}, which is not going\n  next: autopilot resume {id}"),
+        false => format!(
+            "run {id} is not running, so its agent gets the message when it is resumed\n  next: autopilot resume {id}"
+        ),
     });
     Ok(Exit::Success)
 }
@@ -31,7 +33,7 @@ pub async fn send(id: RunId, mut text: String, cluster_args: &ClusterArgs) -> Re
 pub async fn stop(id: RunId, cluster_args: &ClusterArgs) -> Result<Exit, RequestError> {
     let (checkout, id) = cluster::find(Some(id), cluster_args).await?;
     if !crate::cluster::stop(&checkout, &id).await? {
-        out::styled(out::PLAIN, format!("run {id} was not going")).to_stderr();
+        out::styled(out::PLAIN, format!("run {id} was not running")).to_stderr();
     }
     cluster::fetch_results(&checkout, &id).await?;
     let report = store::report(&checkout, &id)?;
@@ -56,11 +58,14 @@ pub async fn attach(id: RunId, phase: Option<String>) -> Result<Exit, RequestErr
     }
     say(format!("opening session {} of phase `{}`", attachment.session, attachment.phase));
     if store::report(&checkout, &id)?.rehearsal {
-        say("if it asks whether to use an API key, say yes: that is the scripted model's".to_owned());
+        say("if the agent's CLI asks whether to use an API key, say yes: the key is the scripted model's"
+            .to_owned());
     }
     let code = attachment.hand_over().await?;
     let how = if code == 0 { String::new() } else { format!(" with exit {code}") };
-    say(format!("the agent's CLI has ended{how}; the run's checks will judge what was done"));
+    say(format!(
+        "the agent's CLI has exited{how}; when the run is resumed, its checks will run on your changes"
+    ));
     say(format!("  next: autopilot resume {id}"));
     Ok(if code == 0 { Exit::Success } else { Exit::Error })
 }

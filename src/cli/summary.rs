@@ -84,7 +84,11 @@ fn items(phase: &PhaseReport) -> String {
     let cost = each.map(|each| match phase.children.len() - tried {
         0 => format!("; {} an item", Usd::from(each)),
         rest => {
-            format!("; {} an item, so about {} for the rest", Usd::from(each), Usd::from(each * rest as f64))
+            format!(
+                "; {} for each item, so about {} for the rest",
+                Usd::from(each),
+                Usd::from(each * rest as f64)
+            )
         }
     });
     format!("{}: {}{}", phase.name, phase.tally(), cost.unwrap_or_default())
@@ -126,13 +130,16 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
     fan_outs.for_each(|phase| add("items", items(phase)));
     if let Some(gravest) = report.findings.first() {
         let all = text::count(report.findings.len(), "finding");
-        add("found", format!("{all}; the gravest is {}", text::one_line(&gravest.finding.to_string(), 200)));
+        add(
+            "found",
+            format!("{all}; the most severe is {}", text::one_line(&gravest.finding.to_string(), 200)),
+        );
     }
     report.cautions().iter().for_each(|caution| add("review", text::one_line(caution, 300)));
     if report.status == Status::Passed {
         let unseen_last_message = report.messages.iter().filter(|message| message.heard_in.is_none());
         unseen_last_message.for_each(|it| {
-            add("unheard", format!("no turn was left for: {}", text::one_line(&it.text, 200)))
+            add("unheard", format!("the agent never got these messages: {}", text::one_line(&it.text, 200)))
         });
     }
     let behind = if report.published_tree.as_ref() == Some(&report.tree) {
@@ -166,7 +173,7 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
             let step = if report.reason.is_none() {
                 "leave out --rehearse for a real run"
             } else {
-                "mend the workflow or the script, and rehearse again"
+                "fix the workflow or the script, and rehearse again"
             };
             format!("your project is untouched; {step}")
         } else {
@@ -201,8 +208,8 @@ fn after_failed_items(report: &Report, resume: &str) -> String {
         first.map_or(("PHASE".into(), "ITEM".into()), |(path, item)| (quoted(path), quoted(item)));
     [
         format!("see why: autopilot logs {} --phase {path}", report.run_id),
-        format!("retry just those: {resume} --note \"…\""),
-        format!("or go on without one, whose work is then not merged: {resume} --give-up {item}{aside}"),
+        format!("retry only the failed items: {resume} --note \"…\""),
+        format!("or give up an item, and go on without its work: {resume} --give-up {item}{aside}"),
     ]
     .join("\n           ")
 }
@@ -215,11 +222,14 @@ fn next(report: &Report) -> String {
                 format!("autopilot approve {id} --call {}; or reject it, with a --note", call.number)
             }
             Status::Running if let Some(ask) = &report.waiting_approval => {
-                format!("phase `{}` waits: autopilot approve {id}; or reject it, with a --note", ask.phase)
+                format!(
+                    "phase `{}` is waiting for approval: autopilot approve {id}; or reject it, with a --note",
+                    ask.phase
+                )
             }
-            Status::Running => format!("wait, and ask again: autopilot status {id}"),
+            Status::Running => format!("wait, then check again: autopilot status {id}"),
             _ if report.is_pilot() => {
-                format!("look at `autopilot diff {id}`, then do the rest: {resume} --all-items")
+                format!("look at `autopilot diff {id}`, then do the other items: {resume} --all-items")
             }
             _ if report.changes.is_empty() && report.workflow == TASK => {
                 format!("follow up: autopilot ask --session {id} \"…\"")
@@ -240,14 +250,14 @@ fn next(report: &Report) -> String {
     let aside = stopped_in.map_or("", |phase| on_inputs(report, phase));
     match reason {
         Reason::AttemptsExhausted | Reason::StalledSameBlocker if report.last_turn().is_none() => {
-            format!("mend it, then: {resume}{aside}")
+            format!("fix the cause, then: {resume}{aside}")
         }
         Reason::AttemptsExhausted | Reason::StalledSameBlocker => {
-            format!("mend it or give a hint: {resume} --note \"…\"{aside}")
+            format!("fix the cause yourself, or give the agent a hint: {resume} --note \"…\"{aside}")
         }
         Reason::ItemsFailed if stopped_in.is_some_and(|it| it.children.is_empty()) => {
             format!(
-                "mend the list, then: {resume}; if that takes an edit of the workflow, add --reload{aside}"
+                "fix the list of items, then: {resume}; if you edit the workflow for that, add --reload{aside}"
             )
         }
         Reason::ItemsFailed if report.all_phases().any(|phase| phase.reason == Some(Reason::CostLimit)) => {
@@ -256,16 +266,21 @@ fn next(report: &Report) -> String {
             )
         }
         Reason::ItemsFailed => after_failed_items(report, &resume),
-        Reason::Blocked => format!("give it what it needs, then: {resume} --note \"…\""),
+        Reason::Blocked => format!("give the agent what it needs, then: {resume} --note \"…\""),
         Reason::FinalCheckFailed => {
-            format!("mend the tree, then: {resume}; or hand it back: {resume} --from {}", typed(report))
+            format!(
+                "fix the files yourself, then: {resume}; or have the agent fix them: {resume} --from {}",
+                typed(report)
+            )
         }
         Reason::NotVerified if report.hidden.is_empty() => {
-            format!("give `publish` the same `when`, then: {resume} --reload")
+            format!("give the `publish` phase the same `when` as the skipped phase, then: {resume} --reload")
         }
-        Reason::NotVerified => format!("commit or un-ignore what is hidden, then: {resume}"),
+        Reason::NotVerified => {
+            format!("commit the files that are named above, or stop ignoring them, then: {resume}")
+        }
         Reason::CommitRefused => {
-            format!("mend what the hooks object to, or look over what they have changed, then: {resume}")
+            format!("fix what the git hooks report, or review what they have changed, then: {resume}")
         }
         Reason::PublishFailed => {
             let phase = report.phases.iter().find(|phase| Some(&phase.name) == report.stopped_in.as_ref());
@@ -273,14 +288,14 @@ fn next(report: &Report) -> String {
                 .filter(|phase| phase.status == PhaseStatus::Interrupted)
                 .map(|_| format!("; if it did: {resume} --published"));
             format!(
-                "see whether it published. If not: {resume} --from {}{}",
+                "check whether the command published the work. If not: {resume} --from {}{}",
                 phase.map_or("PHASE", |phase| &phase.name.0),
                 done.unwrap_or_default()
             )
         }
         Reason::CostLimit => {
             let higher = f64::from(report.spend.counted_usd.max(report.budget_usd.unwrap_or_default())) * 2.0;
-            format!("raise the cap: {resume} --budget-usd {}", higher.ceil())
+            format!("raise the budget: {resume} --budget-usd {}", higher.ceil())
         }
         Reason::CostUnknown => {
             format!("install a version of the agent that `autopilot doctor` accepts, then: {resume}")
@@ -299,8 +314,8 @@ fn next(report: &Report) -> String {
                 typed(report)
             )
         }
-        Reason::Rejected => format!("change what is needed, and have it ask again: {resume}"),
-        Reason::UsageLimit => format!("after the reset: {resume}"),
+        Reason::Rejected => format!("make the changes that you want, then have the run ask again: {resume}"),
+        Reason::UsageLimit => format!("once the usage limit has reset: {resume}"),
         Reason::Authentication => {
             format!(
                 "correct the agent's key (ANTHROPIC_API_KEY, OPENAI_API_KEY), or log it in (`claude auth login`, `codex login`), then: {resume}"
@@ -312,12 +327,14 @@ fn next(report: &Report) -> String {
             "shorten the prompt, the goal or the system prompt, and start a new run".to_owned()
         }
         Reason::AgentUnavailable => {
-            format!("once `autopilot doctor` is content and the API is back: {resume}")
+            format!(
+                "fix the problems that `autopilot doctor` lists, or wait until the API is back, then: {resume}"
+            )
         }
         Reason::CheckoutChanged => format!("nothing of yours was overwritten; when you are ready: {resume}"),
         Reason::Disk => format!("make room on the disk, then: {resume}"),
         Reason::RequestRefused | Reason::WorkerRefused | Reason::Harness => {
-            format!("remove the cause, then: {resume}")
+            format!("fix the cause, then: {resume}")
         }
         Reason::TimeLimit | Reason::Sigint | Reason::Sigterm | Reason::Stopped | Reason::ProcessDied => {
             resume

@@ -14,12 +14,14 @@ pub async fn export(id: Option<RunId>, output: Option<PathBuf>) -> Result<Exit, 
     let output = output.unwrap_or_else(|| std::env::temp_dir().join(format!("autopilot-{id}.tar")));
     // The archive takes the path's place, which a device, a pipe or a link must keep.
     if output == Path::new("-") || output.symlink_metadata().is_ok_and(|it| !it.is_file()) {
-        let why = format!("`{}` is not a plain file: give --output the path of one", output.display());
+        let why = format!("`{}` is not a regular file; give --output the path of a file", output.display());
         return Err(RequestError::Usage(why));
     }
     for session in control::export(&checkout, &id, &output).await? {
-        out::notice(format!("session {session} is not on this machine; a resume will go on in a new one"))
-            .to_stderr();
+        out::notice(format!(
+            "session {session} is not on this machine, so the resumed run will start a new conversation"
+        ))
+        .to_stderr();
     }
     out::result(&output.display().to_string());
     Ok(Exit::Success)

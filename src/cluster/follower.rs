@@ -37,8 +37,9 @@ impl Follower {
             Err(refusal) => {
                 let is_first = self.failing_since.is_none();
                 if self.failing_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
-                    return Err(refusal
-                        .with_advice(format!("nothing is lost; to follow it again: autopilot resume {id}")));
+                    return Err(refusal.with_advice(format!(
+                        "nothing is lost; to follow the run again: autopilot resume {id}"
+                    )));
                 }
                 return Ok(is_first.then(|| format!("{}; trying again", refusal.cause())));
             }
@@ -46,14 +47,11 @@ impl Follower {
         // Whoever resumes a run rings a moment after they have pushed, so this has to be seen twice.
         if let Some(end) = progress.end.as_ref().filter(|_| progress == self.seen && self.mirror.is_running())
         {
-            let cause = format!("run `{id}` has not ended, but its workflow has: {end}");
-            return Err(RequestError::obstacle(
-                cause,
-                format!("remove the cause, then: autopilot resume {id}"),
-            ));
+            let cause = format!("run `{id}` has not ended, but Temporal has stopped running it: {end}");
+            return Err(RequestError::obstacle(cause, format!("fix the cause, then: autopilot resume {id}")));
         }
         let heartbeat = progress.trouble.clone().filter(|_| progress.trouble != self.seen.trouble);
         (self.seen, self.failing_since) = (progress, None);
-        Ok(heartbeat.map(|trouble| format!("a worker is in trouble: {trouble}")))
+        Ok(heartbeat.map(|trouble| format!("a worker reports an error: {trouble}")))
     }
 }

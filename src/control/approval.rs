@@ -45,7 +45,7 @@ pub async fn decide(
             && is_in(call.phase.as_ref())
             && subject.call.is_none_or(|it| it == call.number)
     }));
-    let status = format!("see how it stands: autopilot status {id}");
+    let status = format!("to see the run's status: autopilot status {id}");
     let (file, what) = match (ask, calls.as_slice()) {
         (Some(ask), _) => {
             if matches!(decision, Decision::Approve) {
@@ -83,8 +83,8 @@ async fn require_unchanged(checkout: &Workspace, report: &Report, ask: &Ask) -> 
     // A worktree that has been cleaned away can't have changed.
     if shown.root().exists() && shown.snapshot().await? != ask.tree {
         return Err(RequestError::obstacle(
-            format!("the tree has changed since run `{id}` asked"),
-            format!("have it check and ask again: autopilot resume {id}"),
+            format!("the files have changed since run `{id}` asked for approval"),
+            format!("have the run check them and ask again: autopilot resume {id}"),
         ));
     }
     Ok(())

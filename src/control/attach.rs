@@ -37,7 +37,7 @@ impl Attachment {
         let (_, node, session) = turns.max().ok_or_else(|| {
             let within = phase.map(|name| format!(" in phase `{name}`")).unwrap_or_default();
             let cause = format!("run `{id}` has had no conversation{within}");
-            RequestError::obstacle(cause, format!("see how it stands: autopilot status {id}"))
+            RequestError::obstacle(cause, format!("to see the run's status: autopilot status {id}"))
         })?;
 
         let mut context = RunContext::of(&run, workspace, Spawner::default());
@@ -47,7 +47,7 @@ impl Attachment {
         let model = rehearse(&mut context, script.as_ref()).await?;
         let (phase_context, phase) = (context.phase_context(&run, node)?, run.path(node).clone());
         let unfit = |why: &str| {
-            let advice = format!("tell its agent something instead: autopilot send {id} \"…\"");
+            let advice = format!("send the agent a message instead: autopilot send {id} \"…\"");
             RequestError::obstacle(
                 format!("the conversation of phase `{phase}` can't be opened: {why}"),
                 advice,

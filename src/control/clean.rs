@@ -38,11 +38,11 @@ pub enum Step {
 pub async fn clean(checkout: &Workspace, id: &RunId, how: &CleanOptions) -> Result<Vec<Step>, RequestError> {
     let left = |why: String| Ok(vec![Step::Left { why }]);
     let _lock = match checkout.lock_run(id).await {
-        Err(LockError::Held(_)) => return left("it is going".to_owned()),
+        Err(LockError::Held(_)) => return left("it is still running".to_owned()),
         lock => lock?,
     };
     if store::is_on_cluster(checkout, id) && store::is_running(checkout, id) {
-        return left("it is going".to_owned());
+        return left("it is still running".to_owned());
     }
     let run_dir = checkout.run_dir(id);
     let Some(start) = journal::start(&run_dir)? else { return clean_unstarted(checkout, id, how).await };
@@ -175,7 +175,7 @@ async fn clean_unstarted(
         return Ok(vec![Step::Left { why }]);
     }
     match checkout.saved_tree(id, "_start").await? {
-        Some(_) => Ok(vec![Step::Left { why: "it has worktrees, and its journal is gone".to_owned() }]),
+        Some(_) => Ok(vec![Step::Left { why: "it still has worktrees, and its journal is gone".to_owned() }]),
         None => remove_worktrees(checkout.worktrees_of(id), how).await,
     }
 }

@@ -95,7 +95,7 @@ fn read(path: &Path) -> io::Result<(Index, BTreeMap<String, Vec<u8>>)> {
         let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
         if !entry.header().entry_type().is_file() || !(name == INDEX || is_allowed(&name)) {
             return Err(io::Error::other(format!(
-                "it holds `{}`, which no export does",
+                "it holds the unexpected file `{}`",
                 text::one_line(&name, 100)
             )));
         }
@@ -122,7 +122,7 @@ fn read(path: &Path) -> io::Result<(Index, BTreeMap<String, Vec<u8>>)> {
 pub async fn import(workspace: Workspace, from: &Path) -> Result<RunId, RequestError> {
     let unfit = |why: &dyn std::fmt::Display| {
         RequestError::obstacle(
-            format!("{} is not a sound export: {why}", from.display()),
+            format!("{} is not a valid export: {why}", from.display()),
             "nothing was imported; export the run again",
         )
     };
@@ -151,7 +151,7 @@ pub async fn import(workspace: Workspace, from: &Path) -> Result<RunId, RequestE
             format!("this checkout is not what run `{id}` started from, and importing would overwrite it");
         return Err(RequestError::obstacle(
             cause,
-            start.head.map_or("check its starting tree out".into(), |head| {
+            start.head.map_or("check out the files that the run started on".into(), |head| {
                 format!("start from a clean checkout of {head}")
             }),
         ));

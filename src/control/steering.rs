@@ -21,7 +21,7 @@ pub async fn stop(checkout: &Workspace, id: &RunId) -> Result<bool, RequestError
     } else if store::is_attached(checkout, id) {
         return Err(RequestError::obstacle(
             format!("a person is attached to run `{id}`"),
-            "leave the agent's CLI there",
+            "exit the agent's CLI in that terminal first",
         ));
     }
     let path = ask_to_stop(&checkout.run_dir(id))?;
@@ -40,11 +40,11 @@ pub async fn stop(checkout: &Workspace, id: &RunId) -> Result<bool, RequestError
 
 pub fn send(checkout: &Workspace, id: &RunId, text: &str) -> Result<(), RequestError> {
     if text.trim().is_empty() || text.len() > MAX_MESSAGE_BYTES {
-        return Err(RequestError::Usage(format!("a message has from 1 to {MAX_MESSAGE_BYTES} bytes")));
+        return Err(RequestError::Usage(format!("a message must have from 1 to {MAX_MESSAGE_BYTES} bytes")));
     } else if store::report(checkout, id)?.status == Status::Passed {
         let advice = format!("to go on with its conversation: autopilot ask --session {id} \"…\"");
         return Err(RequestError::obstacle(
-            format!("run `{id}` has passed, so no turn would hear it"),
+            format!("run `{id}` has passed, so no agent would read the message"),
             advice,
         ));
     }

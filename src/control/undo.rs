@@ -57,7 +57,7 @@ pub async fn undo(checkout: &Workspace, id: &RunId, target: &Target) -> Result<U
     let after = if let Target::Phase(name) = target { Some(store::find_phase(&run, name)?) } else { None };
     if let Some(node) = after.filter(|&node| !run.has_passed(node)) {
         return Err(RequestError::Usage(format!(
-            "phase `{}` has not passed, so it has no end to go back to",
+            "phase `{}` has not passed, so there is no state after it to go back to",
             run.path(node)
         )));
     }

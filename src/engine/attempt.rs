@@ -101,7 +101,7 @@ impl Run {
             Stage::InCommand => Job::Command(node),
             Stage::Unsure => {
                 let detail = format!(
-                    "phase `{}` was cut off while it published, and may have done so",
+                    "phase `{}` was interrupted while it was publishing, and may or may not have published",
                     self.path(node)
                 );
                 return survey.halt(self.ending(node, Reason::PublishFailed, detail));

@@ -22,10 +22,10 @@ impl Run {
             is_the_items,
         };
         if let Some(cap) = self.budget.filter(|&cap| self.spent >= cap) {
-            return Some(over(format!("the run has spent {} of its {cap}", self.spent), false));
+            return Some(over(format!("the run has spent {} of its budget of {cap}", self.spent), false));
         }
         if let Some(cap) = self.workflow.limits.budget_tokens.filter(|&cap| self.tokens.total() >= cap) {
-            let detail = format!("the run has used {} of its {cap} tokens", self.tokens.total());
+            let detail = format!("the run has used {} of its budget of {cap} tokens", self.tokens.total());
             return Some(OverBudget {
                 ending: self.ending(node, Reason::TokenLimit, detail),
                 is_the_items: false,
@@ -33,8 +33,11 @@ impl Run {
         }
         let (owner, cap) =
             self.upwards(node).filter_map(|owner| Some((owner, self.used_up(owner)?))).last()?;
-        let detail =
-            format!("phase `{}` has spent {} of its {cap}", self.path(owner), self.nodes[owner].spent);
+        let detail = format!(
+            "phase `{}` has spent {} of its budget of {cap}",
+            self.path(owner),
+            self.nodes[owner].spent
+        );
         Some(over(detail, self.instance(owner).is_in_item()))
     }
 

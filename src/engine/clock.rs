@@ -114,7 +114,7 @@ impl Run {
     pub fn out_of_time(&self) -> Ending {
         Ending::new(
             Reason::TimeLimit,
-            format!("the run has had its {}", text::duration(self.workflow.limits.timeout)),
+            format!("the run has reached its time limit of {}", text::duration(self.workflow.limits.timeout)),
         )
     }
 

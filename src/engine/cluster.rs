@@ -46,7 +46,7 @@ impl Run {
             return Ok(Event::Run(RunEvent::Assigned { worker: Some(worker.to_owned()) }));
         }
         let detail = format!(
-            "workers have taken it {} times in a row, and no attempt has ended",
+            "workers have taken the run {} times in a row without finishing an attempt",
             self.takeovers_without_progress
         );
         Err(Ending::new(Reason::Harness, detail))

@@ -23,7 +23,7 @@ impl Ending {
 
     /// By a signal or a command.
     pub fn stopped(reason: Reason) -> Self {
-        Self::new(reason, "it was asked to stop")
+        Self::new(reason, "the run was asked to stop")
     }
 
     pub fn passed() -> Self {

@@ -107,17 +107,19 @@ impl Run {
     pub fn reasons_unverified(&self) -> Vec<String> {
         let mut reasons_unverified = self.hidden.clone();
         reasons_unverified.extend(
-            (!self.workflow.can_verify()).then(|| "the workflow has no `final` `run` check".to_owned()),
+            (!self.workflow.can_verify())
+                .then(|| "the workflow has no `run` check with `final = true`".to_owned()),
         );
         let is_unproven = |&node: &NodeId| {
             let is_skipped = matches!(self.nodes[node].state, NodeState::Skipped);
             is_skipped && self.phase(node).has_static_finals() && !self.instance(node).is_in_item()
         };
         let unproven = self.all().into_iter().filter(is_unproven);
-        reasons_unverified
-            .extend(unproven.map(|node| {
-                format!("phase `{}` was skipped, and its final checks with it", self.path(node))
-            }));
+        reasons_unverified.extend(
+            unproven.map(|node| {
+                format!("phase `{}` was skipped, so its final checks did not run", self.path(node))
+            }),
+        );
         reasons_unverified
     }
 }

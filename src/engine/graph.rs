@@ -64,7 +64,7 @@ impl Run {
             return Some(ending);
         }
         let detail = format!(
-            "the working directory has changed since the final checks held, and now {}",
+            "the working directory has changed since the final checks passed, and now {}",
             failure.summary
         );
         let node = failure.checks.first().and_then(|check| check.carried_from.clone());
@@ -104,7 +104,10 @@ impl Run {
                     return self.found(node, Event::Phase(PhaseEvent::Skipped { when: written.to_owned() }));
                 }
                 Err(error) => {
-                    let detail = format!("the condition of phase `{}` fails: {error}", instance.path);
+                    let detail = format!(
+                        "the `when` condition of phase `{}` can't be evaluated: {error}",
+                        instance.path
+                    );
                     return survey.halt(self.ending(node, Reason::Harness, detail));
                 }
             }

@@ -50,7 +50,8 @@ impl Failure {
             text::some_of(paths, 20)
         );
         let findings = vec![format!(
-            "`git show {own:.12}:PATH` has a file as this work left it, and `git show {base:.12}:PATH` as the others did"
+            "`git show {own:.12}:PATH` shows a file as this work left it, and `git show {base:.12}:PATH` \
+             shows the version that was merged first"
         )];
         Self {
             is_conflict: true,
@@ -120,7 +121,7 @@ pub(super) fn attempt(
         problems.push(match instance.writes() {
             true => format!("read-only paths were changed, and have been put back: {paths}"),
             false => format!(
-                "this phase may not write, but these changed while it ran, and have been put back: {paths}"
+                "this phase may not change files, but these changed while it ran, and have been put back: {paths}"
             ),
         });
         facts.push(paths);
@@ -176,7 +177,7 @@ fn omission(instance: &Instance, attempt: &Attempt, results: &[CheckResult]) -> 
     let lacks_outputs = attempt.outputs.is_none() && !instance.phase().outputs.is_empty();
     unproven
         .map(|check| format!("check `{}` did not run", check.name))
-        .or(lacks_outputs.then(|| "it gave no outputs".into()))
+        .or(lacks_outputs.then(|| "the phase gave none of the outputs that it declares".into()))
 }
 
 /// The tests of a check that had to fail, as a baseline for later runs of its command.

@@ -47,8 +47,12 @@ impl Run {
                 record(Event::Session(SessionEvent::CompactionNeeded))
             }
             FaultKind::ContextFull | FaultKind::Refused if attempt.recovery_steps < 2 => lose(),
-            FaultKind::ContextFull => end(Reason::ContextFull, &format!("even in a new session: {detail}")),
-            FaultKind::Refused => end(Reason::RequestRefused, &format!("even in a new session: {detail}")),
+            FaultKind::ContextFull => {
+                end(Reason::ContextFull, &format!("this also happened in a new session: {detail}"))
+            }
+            FaultKind::Refused => {
+                end(Reason::RequestRefused, &format!("this also happened in a new session: {detail}"))
+            }
             FaultKind::Died
                 if session.is_some_and(|session| session.deaths >= DEATHS_THAT_LOSE_A_SESSION) =>
             {
@@ -56,7 +60,9 @@ impl Run {
             }
             FaultKind::UsageLimit { resets_at } if resets_at.max(now) > last_chance => {
                 let at = resets_at.format("%Y-%m-%d %H:%M UTC");
-                let cause = format!("the usage limit resets at {at}, which is past `limits.max_wait`");
+                let cause = format!(
+                    "the usage limit resets at {at}, and `limits.max_wait` does not allow waiting that long"
+                );
                 let overage = self.overage_fault(now).map(|fault| format!("; {}", fault.detail));
                 end(Reason::UsageLimit, &(cause + &overage.unwrap_or_default()))
             }
@@ -69,7 +75,10 @@ impl Run {
                 if now >= last_chance =>
             {
                 let (faults, waited) = (text::count(faults, "fault"), text::duration(limits.max_wait));
-                end(Reason::AgentUnavailable, &format!("{faults} in a row over {waited}; the last: {detail}"))
+                end(
+                    Reason::AgentUnavailable,
+                    &format!("the agent has had {faults} in a row over {waited}; the last was: {detail}"),
+                )
             }
             FaultKind::Unavailable | FaultKind::Silent | FaultKind::Died | FaultKind::SessionGone => {
                 let (pause, why) = if faults >= limits.breaker_after {

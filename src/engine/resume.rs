@@ -137,7 +137,8 @@ impl Run {
             let is_cut_off = |stage: &Stage| matches!(stage, Stage::InCommand | Stage::Unsure);
             self.phase(node).publish && self.attempt(node).is_some_and(|attempt| is_cut_off(&attempt.stage))
         })?;
-        let summary = "it was cut off, and a person has said that it did its work".to_owned();
+        let summary =
+            "the command was interrupted, and a person has confirmed that it published the work".to_owned();
         let result =
             CheckResult { name: "command".to_owned(), passed: true, summary, ..CheckResult::default() };
         Some((self.scope(node), Event::Command(CommandEvent::Ended(Box::new(result)))))

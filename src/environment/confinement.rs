@@ -115,7 +115,7 @@ pub async fn try_confinement(spawner: &Spawner) -> Result<(), String> {
     let is_enforced = inside.join("file").exists() && !outside.exists();
     is_enforced
         .then_some(())
-        .ok_or_else(|| "the kernel accepts the rules, and does not apply them".to_owned())
+        .ok_or_else(|| "the kernel accepts the confinement rules, but does not apply them".to_owned())
 }
 
 async fn run_probe(

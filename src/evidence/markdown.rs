@@ -67,7 +67,7 @@ pub fn markdown(report: &Report) -> String {
         let fate = message
             .heard_in
             .as_ref()
-            .map_or("no turn heard it".to_owned(), |it| format!("heard in {}", plain(&it.0)));
+            .map_or("the agent never got it".to_owned(), |it| format!("heard in {}", plain(&it.0)));
         format!("- {} ({fate})", plain(&text::one_line(&message.text, 500)))
     });
     blocks.push(section("Messages to the agent", at_most(FAILURES_SHOWN, messages)));
@@ -83,7 +83,7 @@ pub fn markdown(report: &Report) -> String {
         .flat_map(|phase| &phase.history)
         .max_by_key(|attempt| (attempt.said.is_some(), attempt.started_at));
     blocks.push(section(
-        "The agent's last word",
+        "The agent's last message",
         last_word.and_then(|attempt| attempt.said.as_deref()).filter(|said| !said.is_empty()).map(fenced),
     ));
     let before = report

@@ -178,7 +178,9 @@ fn of_phase(event: &PhaseEvent, node: Option<&NodePath>) -> Vec<Line> {
         PhaseEvent::AlreadyPassed => {
             progress(Tone::Passed, "skipped, because it has already passed".to_owned())
         }
-        PhaseEvent::Skipped { when } => progress(Tone::Skipped, skipped_because(when)),
+        PhaseEvent::Skipped { when } => {
+            progress(Tone::Skipped, format!("skipped, because {}", reason_for_skipping(when)))
+        }
         // When a phase fails for good, the run's last lines say so. Other items go on without one that has.
         PhaseEvent::Failed(ending) => {
             match ending.reason.filter(|_| node.is_some_and(|node| node.0.ends_with(']'))) {
@@ -197,10 +199,10 @@ fn of_phase(event: &PhaseEvent, node: Option<&NodePath>) -> Vec<Line> {
 }
 
 /// Why a phase with the condition `when` was skipped.
-pub fn skipped_because(when: &str) -> String {
+pub fn reason_for_skipping(when: &str) -> String {
     match pattern!(r"^not\s+([\w.]+)$").captures(when) {
-        Some(negated) => format!("skipped, because `{}` is true", &negated[1]),
-        None => format!("skipped, because `{when}` is false"),
+        Some(negated) => format!("`{}` is true", &negated[1]),
+        None => format!("`{when}` is false"),
     }
 }
 

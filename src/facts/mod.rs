@@ -155,10 +155,7 @@ impl Fault {
     }
 
     pub fn silence(length: std::time::Duration) -> Self {
-        Self::new(
-            FaultKind::Silent,
-            format!("nothing came from the agent for {}", crate::text::duration(length)),
-        )
+        Self::new(FaultKind::Silent, format!("the agent sent nothing for {}", crate::text::duration(length)))
     }
 
     pub fn new(kind: FaultKind, detail: impl Into<String>) -> Self {

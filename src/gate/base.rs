@@ -26,7 +26,10 @@ pub async fn check_against_base(
         let branch = name.trim_start_matches("refs/remotes/").strip_prefix("origin/");
         let how =
             branch.map(|it| format!(": git fetch origin {it}:refs/remotes/origin/{it}")).unwrap_or_default();
-        verdict.object(Code::NoBase, format!("`{name}` names no commit here; fetch it first{how}"));
+        verdict.object(
+            Code::NoBase,
+            format!("`{name}` is not a commit in this repository; fetch it first{how}"),
+        );
         return Ok(());
     };
     let files = ScratchCopy::of_files(workspace, &workspace.tree_of(&commit).await?).await?;
@@ -37,7 +40,10 @@ pub async fn check_against_base(
     let base = match environment_in(files.workspace().project()) {
         Ok(base) => base,
         Err(why) => {
-            verdict.object(Code::NoBase, format!("`{name}` has no checks to hold the work to: {why}"));
+            verdict.object(
+                Code::NoBase,
+                format!("`{name}` has no workflow with final checks that the gate can use: {why}"),
+            );
             return Ok(());
         }
     };
@@ -73,7 +79,9 @@ pub async fn check_against_base(
         .filter(|&rule| required.get(rule) != proposed.get(rule))
     {
         let [was, is] = [&required, &proposed].map(|rules| rules.get(rule).map_or("nothing", String::as_str));
-        verdict.cautions.push(format!("{rule} is {is} here, and {was} on `{name}`, which is what counts"));
+        verdict.cautions.push(format!(
+            "{rule} is {is} in this checkout, but {was} on `{name}`; the gate goes by the base"
+        ));
     }
     let changes = verify::describe_changes(&base, &fork, tree).await?;
     verdict.cautions.extend(evidence::cautions_of(&changes));
@@ -89,7 +97,7 @@ pub async fn check_against_base(
     if !protected.is_empty() {
         verdict.object_to(
             Code::ReadOnlyChanged,
-            format!("paths that `{name}` makes read-only have changed"),
+            format!("these paths are read-only according to `{name}`, and have changed"),
             protected,
         );
     }
@@ -104,11 +112,12 @@ pub async fn check_against_base(
     for (rule, definition) in required_checks.iter().filter(|(_, definition)| !held.contains(*definition)) {
         if request.rerun {
             verdict.cautions.push(format!(
-                "the gate runs {rule} as `{name}` and --set define it, which is not how the run had it: {definition}"
+                "the run had another definition of {rule}; the gate runs it as `{name}` and --set define it: {definition}"
             ));
         } else {
-            let other = format!("the run did not hold {rule} as `{name}` has it, {definition}");
-            verdict.object(Code::OtherChecks, format!("{other}; --rerun runs it here"));
+            let other = format!("the run did not pass {rule} as `{name}` defines it, {definition}");
+            verdict
+                .object(Code::OtherChecks, format!("{other}; to have the gate run that check, add --rerun"));
         }
     }
     if request.rerun {
@@ -128,7 +137,7 @@ pub fn load(project: &Path, request: &Request) -> Result<(Workflow, Inputs), Str
     let source = Source::find(Some(name), project, project)?;
     let workflow = Workflow::compile(source).map_err(|faults| faults.to_string())?;
     if !workflow.can_verify() {
-        return Err(format!("{name} has no `final` `run` check"));
+        return Err(format!("{name} has no `run` check with `final = true`"));
     }
     let inputs = workflow.resolve_inputs(&request.inputs, project)?;
     Ok((workflow, inputs))

@@ -64,8 +64,8 @@ impl Found {
             .ok()
             .and_then(|(workflow, inputs)| Arc::new(workflow).rules(&summary.run_id.0, "", &inputs).ok());
         here.filter(|rules| Summary::hash_of(rules) == *hash).ok_or_else(|| {
-            "the run's checks were too long for its summary, and the checkout's workflow has other ones; give the gate \
-             --base, with the --workflow and --set that the run had"
+            "the run's checks were too long to store in its summary, and the checkout's workflow has \
+             different ones; give the gate --base, with the --workflow and --set that the run had"
                 .to_owned()
         })
     }

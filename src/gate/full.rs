@@ -60,10 +60,9 @@ pub fn read_into(found: &mut Found, ignored: &[String]) -> Result<(), Unreadable
             let (claimed, derived) = (gist(&claimed_report(dir)), gist(&json!(report)));
             let differing =
                 OF_THE_RUN.iter().chain(&["phases"]).filter(|&&field| claimed[field] != derived[field]);
-            found.damage.extend(
-                differing
-                    .map(|field| format!("`{field}` in {} is not what the events say", evidence::REPORT)),
-            );
+            found.damage.extend(differing.map(|field| {
+                format!("`{field}` in {} does not match the recorded events", evidence::REPORT)
+            }));
             found.damage.extend(unproven(&report, workflow));
         }
     }
@@ -136,8 +135,10 @@ fn unproven(report: &Report, workflow: &Arc<Workflow>) -> Vec<String> {
         !report.final_result(&phase.path, &check.name).is_some_and(|result| result.passed)
     });
     let mut found: Vec<String> = unheld
-        .map(|(_, check)| format!("no event shows check `{}` holding on the tree", check.name))
+        .map(|(_, check)| format!("no recorded event shows that check `{}` passed on the tree", check.name))
         .collect();
-    found.extend((!workflow.can_verify()).then(|| "its workflow has no final `run` check".to_owned()));
+    found.extend(
+        (!workflow.can_verify()).then(|| "its workflow has no `run` check with `final = true`".to_owned()),
+    );
     if report.verified { found } else { Vec::new() }
 }

@@ -131,7 +131,9 @@ async fn judge(workspace: Workspace, request: &Request) -> Result<Verdict, Harne
             Vec::from_iter(runs(&workspace).filter_map(|dir| Some(dir.file_name()?.to_str()?.to_owned())));
         let advice = match request.evidence.as_ref().and_then(|dir| dir.file_name()?.to_str()) {
             Some(named) if !runs.is_empty() => text::suggest(named, runs.iter().map(String::as_str)),
-            _ => "for work done by hand, make some: autopilot run --workflow verify".to_owned(),
+            _ => {
+                "to make evidence for work that was done by hand: autopilot run --workflow verify".to_owned()
+            }
         };
         verdict.object(Code::NoEvidence, format!("there is no evidence in {place}; {advice}"));
         return Ok(verdict);
@@ -148,21 +150,22 @@ async fn judge(workspace: Workspace, request: &Request) -> Result<Verdict, Harne
     if let Some(summary) = found.summary.as_ref().filter(|summary| summary.tree != tree) {
         let is_format_1 = found.record.as_ref().is_some_and(|record| record.format == 1);
         if is_format_1 && workspace.tree_of_format_1(&tree).await? == summary.tree {
-            let gap = "the evidence is of autopilot 0.1.0, so it does not cover any directory that is named e2e-evidence";
+            let gap = "autopilot 0.1.0 wrote this evidence, so it does not cover any directory that is named e2e-evidence";
             verdict.cautions.push(gap.to_owned());
         } else {
             stale::object(&workspace, &tree, (&found, summary), &mut verdict).await?;
         }
     }
     for hidden in workspace.hidden(None, &tree).await? {
-        verdict.object(Code::Stale, format!("the checkout is not its tree: {hidden}"));
+        verdict
+            .object(Code::Stale, format!("the checkout has content that a commit would not hold: {hidden}"));
     }
     verdict.cautions.extend(found.summary.iter().flat_map(|summary| summary.review.clone()));
     if let Some(summary) = found.summary.as_ref().filter(|summary| summary.workflow == crate::workflow::TASK)
     {
         let checks = summary.rules.iter().flat_map(|rules| &rules.checks);
         verdict.cautions.extend(checks.filter_map(|check| check.definition.run.as_ref()).map(|it| {
-            format!("the evidence is of a task with the check `{it}`, and not of the project's workflow")
+            format!("the evidence comes from `autopilot ask` with the check `{it}`, and not from the project's workflow")
         }));
     }
 
@@ -213,16 +216,15 @@ fn objections(found: &Found, request: &Request) -> Vec<(Code, String)> {
     if let Some(sign) = &found.newer {
         let version = env!("CARGO_PKG_VERSION");
         let message = format!(
-            "the evidence {sign}, so a newer autopilot wrote it; upgrade this one, which is {version}"
+            "the evidence {sign}, so a newer autopilot wrote it; upgrade this autopilot, which is version {version}"
         );
         return vec![(Code::NewerFormat, message)];
     } else if found.is_unfinished {
         let message =
-            format!("the run did not pass: it has no {SUMMARY}, so it is still going or was killed");
+            format!("the run did not pass: it has no {SUMMARY}, so it is still running or was killed");
         return vec![(Code::NotPassed, message)];
     }
-    let damage =
-        found.damage.iter().map(|what| (Code::Damaged, format!("the evidence is not whole: {what}")));
+    let damage = found.damage.iter().map(|what| (Code::Damaged, format!("the evidence is damaged: {what}")));
     let mut objections = Vec::from_iter(damage);
     let Some(summary) = &found.summary else { return objections };
     let grounds =
@@ -235,8 +237,10 @@ fn objections(found: &Found, request: &Request) -> Vec<(Code, String)> {
         objections.push((Code::NotVerified, format!("the run is not verified{grounds}")));
     }
     if summary.rehearsal && !request.allow_rehearsal {
-        objections
-            .push((Code::Rehearsal, "the run was a rehearsal; --allow-rehearsal accepts one".to_owned()));
+        objections.push((
+            Code::Rehearsal,
+            "the run was a rehearsal with a scripted model; to accept it, add --allow-rehearsal".to_owned(),
+        ));
     }
     objections
 }

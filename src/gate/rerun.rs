@@ -24,7 +24,8 @@ pub async fn own_checks(
     let whole_workflow = found.record.as_ref().and_then(|record| record.workflow.clone());
     let loaded = found.rules(workspace, request).and_then(|rules| match whole_workflow {
         _ if rules.checks.is_empty() && found.summary.as_ref().is_some_and(|summary| summary.verified) => {
-            Err("the evidence names no checks to run; --base takes them from a branch".to_owned())
+            Err("the evidence names no checks to run; to take the checks from a branch, add --base"
+                .to_owned())
         }
         _ if rules.checks.is_empty() => Ok(None),
         Some(workflow) => Ok(Some((workflow, rules))),
@@ -68,9 +69,9 @@ pub async fn final_checks(
     for planned in finals {
         if let Some(path) = uncommitted_note(&environment, &planned)? {
             let name = &planned.check().name;
-            verdict
-                .cautions
-                .push(format!("check `{name}` is not run here, because a summary leaves out {path}"));
+            verdict.cautions.push(format!(
+                "the gate does not run check `{name}`, because {path} is not committed with the summary"
+            ));
             continue;
         }
         if planned.check().as_run().is_some_and(|run| run.command.contains("AUTOPILOT_PHASE_DIR")) {
@@ -92,14 +93,16 @@ pub async fn final_checks(
     verdict.cautions.extend(verified.cautions);
     for (_, Checked { result, .. }) in verified.checks {
         if !result.passed {
-            verdict
-                .object(Code::CheckFailed, format!("check `{}` fails here: {}", result.name, result.summary));
+            verdict.object(
+                Code::CheckFailed,
+                format!("check `{}` fails on this checkout: {}", result.name, result.summary),
+            );
         }
         verdict.cautions.extend(result.cautions());
         verdict.checks.push(result);
     }
     if !verified.changed.is_empty() {
-        let message = "the checks changed the tree, so it is not the one that they hold on";
+        let message = "the checks changed these files, so their results are not for the checkout as it was";
         verdict.object_to(Code::CheckFailed, message, Change::names(&verified.changed));
     }
     Ok(())

@@ -50,7 +50,8 @@ async fn advice_for(
 ) -> Result<Vec<String>, workspace::Error> {
     let unmerged = match workspace.commit_named("HEAD^2").await {
         Some(merged) if workspace.tree_of(&merged).await? == summary.tree => Some(format!(
-            "HEAD is a merge commit, and the evidence is for what it merges. If CI made it of a pull request, gate that: git checkout {:.12}",
+            "HEAD is a merge commit, and the evidence is for the branch that was merged. If CI made this \
+             merge for a pull request, run the gate on the pull request's own commit: git checkout {:.12}",
             merged.0
         )),
         _ => None,
@@ -60,7 +61,8 @@ async fn advice_for(
     let ignore = (!caches.is_empty()).then(|| {
         let caches = text::some_of(&caches, 3);
         format!(
-            "a tree holds every file that git does not ignore, so first put caches in .gitignore: {caches}"
+            "every file that git does not ignore counts as part of the checkout, so first add these caches to \
+             .gitignore: {caches}"
         )
     });
     let test = summary
@@ -69,10 +71,10 @@ async fn advice_for(
         .and_then(|rules| rules.inputs.get("test"))
         .and_then(|test| shlex::try_quote(test).ok());
     let set = test.map(|test| format!(" --set test={test}")).unwrap_or_default();
-    let mut again = format!("for evidence of this tree: `autopilot run --workflow verify{set}`");
+    let mut again = format!("to make evidence for this checkout: `autopilot run --workflow verify{set}`");
     // With a worktree, it is that which a resume would check.
     if !summary.worktree {
-        again += &format!(", or `autopilot resume {}` where that ran", summary.run_id);
+        again += &format!(", or `autopilot resume {}` on the machine that did the run", summary.run_id);
     }
     Ok(unmerged.into_iter().chain(ignore).chain([again]).collect())
 }

@@ -179,7 +179,7 @@ impl RunOptions {
 
     pub(super) fn request(self, dir: &Path, checkout: &Workspace) -> Result<NewRun, RequestError> {
         if let Some(id) = self.run_id.as_ref().filter(|id| !is_name(id)) {
-            return Err(RequestError::Usage(format!("`{id}` can't name a run\n  {NAME_RULE}")));
+            return Err(RequestError::Usage(format!("`{id}` is not a valid run id\n  {NAME_RULE}")));
         }
         let locate = |name: String| {
             workflow::built_in(&name).map_or_else(|| dir.join(&name).display().to_string(), |_| name.clone())

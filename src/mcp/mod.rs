@@ -111,7 +111,7 @@ pub async fn serve(checkout: Workspace, roots: Vec<PathBuf>) -> Result<(), Reque
     let mcp_tools = pool::mcp_tools().into_iter().chain(runs::mcp_tools()).collect();
     let serving =
         Server { context: Context { checkout, roots }, mcp_tools }.serve(rmcp::transport::stdio()).await;
-    let advice = "it is for an MCP client to start: claude mcp add autopilot -- autopilot mcp";
+    let advice = "this command is meant to be started by an MCP client, as in: claude mcp add autopilot -- autopilot mcp";
     let serving = serving
         .map_err(|error| RequestError::obstacle(format!("no MCP client has connected: {error}"), advice))?;
     Ok(serving.waiting().await.map(drop).doing("serve the MCP client")?)

@@ -66,10 +66,12 @@ pub(super) fn mcp_tools() -> Vec<McpTool> {
             "Send a teammate its next task or question. If it is busy, that waits.",
             message,
         ),
-        mcp_tool("pool_check", "See how a teammate stands, and its last answer.", check).only_reads(),
-        mcp_tool("pool_resume", "Have an `interrupted` teammate go on.", async |at, Named { name }| {
-            Ok(json!(pool(at).resume(&name).await?))
-        }),
+        mcp_tool("pool_check", "See a teammate's status, and its last answer.", check).only_reads(),
+        mcp_tool(
+            "pool_resume",
+            "Resume a teammate whose state is `interrupted`.",
+            async |at, Named { name }| Ok(json!(pool(at).resume(&name).await?)),
+        ),
         mcp_tool("pool_stop", "Interrupt a teammate, and drop its queue.", async |at, Named { name }| {
             Ok(json!({ "dropped": pool(at).stop(&name).await? }))
         }),

@@ -58,7 +58,7 @@ pub(super) fn mcp_tools() -> Vec<McpTool> {
             start,
         ),
         mcp_tool("run_resume", "Go on with a run that has stopped, with fresh attempts.", resume),
-        mcp_tool("run_status", "See how a run stands, or wait for its end.", watch).only_reads(),
+        mcp_tool("run_status", "See a run's status, or wait for its end.", watch).only_reads(),
         mcp_tool("run_list", "List the latest runs.", list).only_reads(),
         mcp_tool("run_gate", "Check that a run's evidence proves the checkout as it is now.", gate),
     ]

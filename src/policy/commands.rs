@@ -92,7 +92,7 @@ impl CommandRules {
             }
             DefaultDenial::PipeToShell => {
                 let downloads = ["curl", "wget"].iter().any(|&tool| command.runs_output_of.contains(tool));
-                downloads.then_some("handing a download to a shell")
+                downloads.then_some("piping a download into a shell")
             }
         }
     }

@@ -114,7 +114,7 @@ impl Pool {
         if !is_name(name) || name.len() > MAX_NAME_BYTES {
             let rule = format!("use up to {MAX_NAME_BYTES} letters, digits, `-` and `_`");
             return Err(RequestError::Usage(format!(
-                "`{}` can't name a teammate\n  {rule}",
+                "`{}` is not a valid name for a teammate\n  {rule}",
                 text::one_line(name, 100)
             )));
         }
@@ -236,8 +236,8 @@ impl Pool {
             first.map(|it| RunId(it.run_id)).filter(|id| self.checkout.is_live(id) && !self.has_process(name))
         {
             return Err(RequestError::obstacle(
-                format!("run `{id}` has been resumed by hand"),
-                "stop it where it was started",
+                format!("a person has resumed run `{id}` outside the pool"),
+                "stop the run in the terminal where it was resumed",
             ));
         }
         let dropped = self.tables.withdraw(name)?;
@@ -263,7 +263,7 @@ impl Pool {
             sleep(POLL).await;
         }
         Err(RequestError::obstacle(
-            format!("teammate `{name}` has open messages"),
+            format!("teammate `{name}` has messages that it has not finished"),
             format!("autopilot pool stop {name}"),
         ))
     }
@@ -319,10 +319,12 @@ impl Pool {
     }
 
     fn cut_off(&self, name: &str, why: &str) -> RequestError {
-        let cause = format!("teammate `{name}` can't go on, and keeps its messages: {why}");
+        let cause = format!("teammate `{name}` has stopped, and its messages are still queued: {why}");
         RequestError::obstacle(
             cause,
-            format!("then: autopilot pool resume {name}; or drop them: autopilot pool stop {name}"),
+            format!(
+                "fix the cause, then: autopilot pool resume {name}; or drop the messages: autopilot pool stop {name}"
+            ),
         )
     }
 }

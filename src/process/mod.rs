@@ -296,7 +296,7 @@ impl Child {
     pub async fn end(&mut self) {
         self.terminate();
         if timeout(guardian::LONGEST_END, self.wait()).await.is_err() {
-            tracing::warn!("a guardian has not ended in time");
+            tracing::warn!("a child process has not ended in time");
         }
     }
 }

@@ -130,7 +130,7 @@ impl Script {
         for spanned in &self.turn {
             let Turn { phase, attempt, subagent, steps } = spanned.get_ref();
             if phase.is_some() == subagent.is_some() {
-                faults.push(document.fault(spanned.span(), "a turn needs one of `phase` and `subagent`", ""));
+                faults.push(document.fault(spanned.span(), "a turn needs either `phase` or `subagent`", ""));
             } else if !seen.insert((phase, attempt, subagent)) {
                 faults.push(document.fault(
                     spanned.span(),

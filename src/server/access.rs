@@ -46,13 +46,16 @@ fn refusal(site: &ServerState, request: &Request) -> Option<Problem> {
             && blake3::hash(token.trim().as_bytes()) == blake3::hash(site.token.as_bytes())
     });
     let (status, why) = if !is_known(host, &site.hosts) {
-        (StatusCode::FORBIDDEN, "the server does not go by that name; start it with --allow-host NAME")
+        (
+            StatusCode::FORBIDDEN,
+            "the server does not answer to that host name; start it with --allow-host NAME",
+        )
     } else if !said(header::ORIGIN).is_none_or(is_own) {
         (StatusCode::FORBIDDEN, "requests from the pages of other origins are not answered")
     } else if !has_token && !page::has(request.uri().path()) {
         (StatusCode::UNAUTHORIZED, "this needs the server's token, as `Authorization: Bearer TOKEN`")
     } else if request.uri().query().is_some() && request.uri().path().starts_with("/api/") {
-        (StatusCode::BAD_REQUEST, "no route takes a query")
+        (StatusCode::BAD_REQUEST, "no route takes a query string")
     } else {
         return None;
     };

@@ -62,7 +62,7 @@ impl Call {
     pub fn run(&self) -> Result<RunId, Problem> {
         let missing = |why: String| Problem(StatusCode::NOT_FOUND, why);
         let id = RunId::try_from(self.parameter("id").to_owned())
-            .map_err(|_| missing("no run has such an id".into()))?;
+            .map_err(|_| missing("there is no run with that id".into()))?;
         store::find(&self.site.checkout, Some(id)).map_err(|refusal| missing(refusal.to_string()))
     }
 }
@@ -146,7 +146,8 @@ impl Api {
 
     pub fn document(mut self) -> Value {
         let error = json!({ "type": "object", "required": ["error"], "properties": { "error": { "type": "string" } } });
-        let codes = "400 wrong usage; 401 no token; 403 a foreign Host or Origin; 404; 409 an obstacle; 413 too large";
+        let codes = "400: the request is wrong. 401: the token is missing. 403: the Host or Origin is not allowed. \
+             404: not found. 409: the run's state does not allow it. 413: the body is too large";
         json!({
             "openapi": "3.1.0",
             "info": { "title": "autopilot", "version": env!("CARGO_PKG_VERSION") },

@@ -44,10 +44,14 @@ struct Answer {
 }
 
 pub fn routes(api: &mut Api) {
-    api.json("GET /api/runs", "List the runs, those that need a person first", async |call, Nothing {}| {
-        let damaged = |refusal: &RequestError| tracing::debug!("{refusal}");
-        Ok(watch::listings(&call.site.checkout, call.site.idle_after, damaged))
-    });
+    api.json(
+        "GET /api/runs",
+        "List the runs, with those that need a person first",
+        async |call, Nothing {}| {
+            let damaged = |refusal: &RequestError| tracing::debug!("{refusal}");
+            Ok(watch::listings(&call.site.checkout, call.site.idle_after, damaged))
+        },
+    );
     api.json("POST /api/runs", "Start a run, and answer once it has passed its preflight", start);
     api.json("GET /api/runs/{id}", "A run's report", async |call, Nothing {}| report(&call, &call.run()?));
     api.json("POST /api/runs/{id}/resume", "Go on with a run, with fresh attempts", async |call, order| {
@@ -55,7 +59,7 @@ pub fn routes(api: &mut Api) {
     });
     api.json(
         "POST /api/runs/{id}/stop",
-        "End a run resumably, and answer once it has",
+        "Stop a run so that it can be resumed, and answer once it has stopped",
         async |call, Nothing {}| {
             cluster::stop(&call.site.checkout, &call.run()?).await?;
             report(&call, &call.run()?)

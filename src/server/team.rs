@@ -41,10 +41,14 @@ pub fn routes(api: &mut Api) {
     api.json("POST /api/pool/{name}/message", "Send a teammate a message", async |call, Text { text }| {
         Ok(pool(&call).send(&teammate(&call)?.name, &text).await?)
     });
-    api.json("POST /api/pool/{name}/resume", "Have one that was cut off go on", async |call, Nothing {}| {
-        pool(&call).resume(&teammate(&call)?.name).await?;
-        teammate(&call)
-    });
+    api.json(
+        "POST /api/pool/{name}/resume",
+        "Resume a teammate that was interrupted",
+        async |call, Nothing {}| {
+            pool(&call).resume(&teammate(&call)?.name).await?;
+            teammate(&call)
+        },
+    );
     api.json(
         "POST /api/pool/{name}/stop",
         "Interrupt a teammate, and drop its queue",

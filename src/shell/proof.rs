@@ -46,7 +46,7 @@ fn of_parts(line: &str, pattern: &Pattern) -> Proof {
             }
             "the rest of the line could have changed its exit code"
         }
-        Ok(_) => "it was not the last command of the line, as the workflow has it",
+        Ok(_) => "it was not the last command of the line, exactly as the workflow writes it",
         Err(why) => why,
     };
     let is_mentioned =
@@ -103,7 +103,7 @@ fn last_command<'a>(mut node: Node<'a>, line: &str) -> Result<Node<'a>, &'static
 }
 
 const HIDDEN: &str = "its output was redirected";
-const OBSCURE: &str = "its exit code was not the line's";
+const OBSCURE: &str = "the line's exit code was that of another command";
 
 /// Whether stdout still reaches the stream, and no words hide behind a redirection.
 fn shows_output(node: Node<'_>, line: &str) -> bool {

@@ -72,7 +72,7 @@ pub fn check_labels(labels: &BTreeMap<String, String>) -> Result<(), RequestErro
         )));
     } else if let Some((key, _)) = labels.iter().find(|(key, _)| !is_name(key)) {
         return Err(RequestError::Usage(format!(
-            "`{}` can't be a key: {NAME_RULE}",
+            "`{}` is not a valid key: {NAME_RULE}",
             text::one_line(key, 100)
         )));
     }

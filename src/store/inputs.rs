@@ -106,9 +106,14 @@ pub fn require_whole_workflow(run: &Run) -> Result<(), RequestError> {
     if source.digest() == *run.workflow_digest() {
         return Ok(());
     }
-    let cause =
-        format!("the run's copy of {} is redacted or damaged, and the file itself has changed", source.name);
-    Err(RequestError::obstacle(cause, "put the file back as it was, or go on with it as it is: --reload"))
+    let cause = format!(
+        "the run's copy of {} is redacted or damaged, and the original file has changed",
+        source.name
+    );
+    Err(RequestError::obstacle(
+        cause,
+        "put the file back as it was, or go on with the changed file: --reload",
+    ))
 }
 
 /// What the run was started from.

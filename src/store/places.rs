@@ -49,7 +49,10 @@ pub fn own_workspace(checkout: &Workspace, start: &Start) -> Result<Workspace, R
         .is_ok_and(|owner| owner != workspace.id())
     {
         let cause = format!("run `{}` belongs to another working tree of this repository", start.run_id);
-        return Err(RequestError::obstacle(cause, "go on with it from there; see `git worktree list`"));
+        return Err(RequestError::obstacle(
+            cause,
+            "resume it from that working tree; see `git worktree list`",
+        ));
     }
     Ok(workspace)
 }

@@ -49,7 +49,7 @@ impl Arguments {
 pub fn misplaced(root: &Path, allowed: &[PathBuf], home: Option<&Path>) -> Option<String> {
     let is_too_wide = |dir: &Path| dir.parent().is_none() || home.is_some_and(|home| home.starts_with(dir));
     if is_too_wide(root) {
-        return Some("the root can't be the filesystem's, or hold the home directory".to_owned());
+        return Some("the root may not be `/`, or contain the home directory".to_owned());
     }
     let allowed = Vec::from_iter(allowed.iter().filter(|dir| !is_too_wide(dir)));
     let names = Vec::from_iter(allowed.iter().map(|dir| dir.display().to_string())).join(", ");

@@ -97,7 +97,7 @@ pub fn always_offered(takes_outputs: bool) -> Vec<Tool> {
     let always = [
         tool::<Verdict>(
             VERDICT,
-            "Give your verdict on this phase. A fail or a block stands; a pass still needs the checks.",
+            "Give your verdict on this phase. `fail` and `blocked` are final; `pass` counts only if the checks pass too.",
         ),
         tool::<Check>(
             CHECK,

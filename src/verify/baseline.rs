@@ -82,7 +82,8 @@ pub(super) async fn changed_submodules(
 ) -> Result<Vec<String>, Error> {
     let caution = |path| {
         format!(
-            "submodule {path} has changed, and the baseline has it as it is now, so a test lost in it would not show"
+            "submodule {path} has changed, but the base was tested with its new version, so autopilot can't \
+             tell if a test in it was deleted"
         )
     };
     Ok(workspace.changed_submodules(base, tree).await?.iter().map(caution).collect())

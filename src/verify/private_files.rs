@@ -58,8 +58,8 @@ pub async fn check_new_files(
         }
     }
     let named = in_words(environment, &faults);
-    let advice = "delete a new file that is named here, and take a secret out of its file; only the user can allow one, by \
-                adding the path to `policy.allow_files`";
+    let advice = "delete each new file that is named here, and remove each secret from its file; only the user can \
+             allow such a file, by adding its path to `policy.allow_files`";
     let result = CheckResult { name: NAME.to_owned(), ..CheckResult::default() };
     Ok((!faults.is_empty()).then(|| result.failing(format!("{named}; {advice}"), &named)))
 }

@@ -66,7 +66,8 @@ pub async fn run_checks<'a, O: Observer>(
     if !second.changed.is_empty() {
         let paths = text::some_of(&Change::names(&second.changed), 5);
         let why = format!(
-            "the checks changed {paths} twice running; if that is only a by-product, delete it or have git ignore it"
+            "the checks changed {paths} again when they were run a second time; if the file is only a \
+             by-product, delete it or have git ignore it"
         );
         let commands = second.checks.iter_mut().filter(|(_, checked)| checked.output.is_some());
         commands.for_each(|(_, checked)| checked.result.fail_if_passed(&why));

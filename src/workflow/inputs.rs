@@ -46,7 +46,7 @@ impl Workflow {
             let value = given.get(name).cloned().or_else(detected).or_else(|| input.default_text());
             let is_flag = input.default.as_ref().is_some_and(|default| default.0.is_bool());
             if let Some(value) = value.as_ref().filter(|value| is_flag && input.typed(value).is_none()) {
-                faults.push(format!("input `{name}` is `true` or `false`, not `{value}`"));
+                faults.push(format!("input `{name}` must be `true` or `false`, not `{value}`"));
             }
             // An empty test command would pass whatever the code does.
             match (value.filter(|value| input.detect.is_none() || !value.trim().is_empty()), input.detect) {

@@ -87,7 +87,7 @@ fn within_bounds(text: &str, is_expression: bool) -> Result<(), minijinja::Error
             _ => in_tag += 1,
         }
         if in_tag + elifs > MAX_TOKENS {
-            let problem = format!("an expression has more than {MAX_TOKENS} words and signs");
+            let problem = format!("an expression has more than {MAX_TOKENS} names and operators");
             return Err(minijinja::Error::new(ErrorKind::SyntaxError, problem));
         }
     }

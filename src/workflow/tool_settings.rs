@@ -78,7 +78,9 @@ pub fn tool_schema(mut schema: Value) -> Result<Value, String> {
         pattern!(r"^(?:\$.*|type|title|description|required|definitions|dependen.*|.*[pP]ropert.*|.*Of|not|if|then|else|examples)$").is_match(key)
     };
     if let Some(key) = fields.keys().find(|key| !is_keyword(key)) {
-        return Err(format!("`{key}` is no keyword for an object; put each argument under `properties`"));
+        return Err(format!(
+            "`{key}` is not a JSON Schema keyword for an object; put each argument under `properties`"
+        ));
     }
     let names = fields
         .entry("properties")
@@ -89,7 +91,9 @@ pub fn tool_schema(mut schema: Value) -> Result<Value, String> {
     let mut variables = BTreeMap::new();
     for name in names {
         if let Some(twin) = variables.insert(argument_variable(name), name) {
-            return Err(format!("`{twin}` and `{name}` would share a variable"));
+            return Err(format!(
+                "the arguments `{twin}` and `{name}` would have the same environment variable"
+            ));
         }
     }
     jsonschema::validator_for(&schema).map_err(|error| error.to_string())?;

@@ -102,7 +102,11 @@ impl Workspace {
             self.changes(start, tree).await?.into_iter().map(|change| change.path).collect();
         for (path, rule) in self.rules_for(&ignored).await? {
             if !known.contains(&rule) || left_the_tree.contains(&path) {
-                hidden.push(format!("{} is newly ignored, by `{}`", path.display(), rule.1));
+                hidden.push(format!(
+                    "{} has been ignored since the run began, by `{}`",
+                    path.display(),
+                    rule.1
+                ));
             }
         }
         Ok(hidden)

@@ -56,8 +56,8 @@ impl Workspace {
         self.set_left_out(&all)?;
         Ok((!found.is_empty()).then(|| {
             format!(
-                "these untracked files hold credentials, so the run treats them as ignored, and puts them in no tree, \
-                 worktree or branch: {}; `git add` includes one",
+                "these untracked files hold credentials, so the run leaves them out of its worktree and its \
+             commit: {}; to include one, `git add` it",
                 text::some_paths(&found, 10)
             )
         }))
@@ -89,8 +89,8 @@ impl Workspace {
         self.set_left_out(&all)?;
         Ok((!large.is_empty()).then(|| {
             format!(
-                "these untracked files are over {} MiB, so the run treats them as ignored, and puts them in no tree, \
-                 worktree or branch: {}; `git add` includes one",
+                "these untracked files are over {} MiB, so the run leaves them out of its worktree and its \
+             commit: {}; to include one, `git add` it",
                 LARGE_BYTES >> 20,
                 text::some_paths(&large, 10)
             )

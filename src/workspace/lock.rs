@@ -33,9 +33,11 @@ pub struct Holder {
 
 #[derive(Debug, thiserror::Error)]
 pub enum LockError {
-    #[error("run `{id}` (pid {pid}) is working in this tree\n  wait for it, or stop it: autopilot stop {id}", id = .0.run_id, pid = .0.pid)]
+    #[error("run `{id}` (pid {pid}) is working in this tree\n  wait for it to end, or stop it: autopilot stop {id}", id = .0.run_id, pid = .0.pid)]
     Held(Holder),
-    #[error("the lock on this working tree is held, but not by a run\n  see what has {0} open")]
+    #[error(
+        "another program holds autopilot's lock on this working tree\n  find the program that has {0} open"
+    )]
     Stuck(std::path::PathBuf),
     #[error(transparent)]
     Disk(#[from] DiskError),

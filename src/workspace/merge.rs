@@ -58,6 +58,6 @@ impl Workspace {
         let said = self.git.line(["version"]).await.ok()?;
         let (_, [major, minor]) = pattern!(r"([0-9]+)\.([0-9]+)").captures(&said)?.extract();
         ((major.parse().ok()?, minor.parse().ok()?) < oldest)
-            .then(|| format!("{job} takes git {}.{}, and this is {said}", oldest.0, oldest.1))
+            .then(|| format!("{job} needs git {}.{} or later, and this is {said}", oldest.0, oldest.1))
     }
 }

@@ -55,19 +55,19 @@ use crate::workflow::{EVIDENCE_DIR, WORKFLOW_FILE};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error(
-        "{dir} is not in a git working tree, and autopilot ties its evidence to one ({said})\n  make it one: git init"
-    )]
+    #[error("{dir} is not in a git repository, which autopilot needs ({said})\n  create one: git init")]
     NoRepository { dir: PathBuf, said: String },
     #[error("`git` is not on PATH\n  install git")]
     NoGit,
     #[error(
-        "branch `{0}` has commits that the run did not make, and its next one would undo them\n  keep them under another name, and the run makes its branch anew: git branch -m {0} NEW-NAME"
+        "branch `{0}` has commits that the run did not make, and the run's next commit would undo them\n  \
+             rename the branch to keep them, and the run will create its own again: git branch -m {0} \
+             NEW-NAME"
     )]
     ForeignCommits(String),
-    #[error("these changed just as they were about to be written, and are left as they are: {}", text::some_of(.0, 10))]
+    #[error("these files changed just as autopilot was about to write them, so it has left them as they are: {}", text::some_of(.0, 10))]
     Changed(Vec<String>),
-    #[error("these would be overwritten, and git ignores them or does not know them: {}; move them away", text::some_of(.0, 10))]
+    #[error("these files would be overwritten, and git ignores them or does not track them: {}; move them away", text::some_of(.0, 10))]
     InTheWay(Vec<String>),
     #[error("`commit.gpgsign` is set, and git can't sign a commit: {0}")]
     Signing(String),
@@ -77,7 +77,9 @@ pub enum Error {
     #[error("`{command}` failed: {said}")]
     Command { command: String, said: String },
     #[cfg(feature = "temporal")]
-    #[error("the remote {url} can't be used: {said}\n  see that `git ls-remote` and `git push` work with it")]
+    #[error(
+        "the remote {url} can't be used: {said}\n  check that `git ls-remote` and `git push` work with it"
+    )]
     Remote { url: String, said: String },
     /// The remote answers, but does not take a push.
     #[cfg(feature = "temporal")]

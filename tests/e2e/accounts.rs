@@ -37,7 +37,7 @@ fn moving_into_overage(reset: u64) -> String {
 fn paid_overage_is_waited_out_like_any_usage_limit() {
     let reset = in_seconds(8);
     let site = subscribed("", &moving_into_overage(reset));
-    site.run().exits(0).says("has moved into paid overage");
+    site.run().exits(0).says("overage");
     assert_eq!(site.events("run.wait")[0]["data"]["why"], "usage_limit");
     let times = Vec::from_iter(site.read("../times").lines().map(|line| line.parse::<u64>().unwrap()));
     assert!(times.len() == 2 && times[1] >= reset, "{times:?}");
@@ -52,7 +52,7 @@ fn overage_that_lasts_too_long_parks_the_run_unless_the_workflow_allows_it() {
     assert_eq!(site.requests().len(), 1);
 
     let site = subscribed("limits.overage = 'allow'", &script);
-    site.run().exits(0).says("has moved into paid overage");
+    site.run().exits(0).says("overage");
     assert_eq!(site.events("run.wait").len(), 0);
 }
 

@@ -18,10 +18,10 @@ fn with_nobody_there_the_run_parks_until_it_is_approved() {
     #[cfg(target_os = "linux")]
     assert_eq!(site.processes(), [""; 0]);
     site.autopilot("resume").exits(6);
-    site.autopilot("approve r1 work").exits(3).says("not waiting for an approval of phase `work`");
+    site.autopilot("approve r1 work").exits(3).says("phase `work`");
     assert_eq!((site.has("../shipped"), site.sh("git branch --list 'autopilot/*'").as_str()), (false, ""));
     site.autopilot("approve r1").exits(0).says("autopilot resume r1");
-    site.autopilot("status").says("? ship  waiting").says("it has been approved since");
+    site.autopilot("status").says("? ship  waiting").says("approved");
     site.run().exits(0);
     assert_has(&site.read("e2e-evidence/r1/report.md"), "approved on tree");
     assert_eq!(
@@ -37,7 +37,7 @@ fn an_approval_holds_only_for_the_tree_that_was_shown() {
     let site = gated("");
     site.autopilot("approve r1 ship").exits(0);
     site.write("slipped-in", "x");
-    site.autopilot("approve r1").exits(3).says("the tree has changed since");
+    site.autopilot("approve r1").exits(3).says("autopilot resume r1");
     site.autopilot("resume").exits(6);
     site.autopilot("approve r1").exits(0);
     site.autopilot("resume").exits(0);

@@ -42,7 +42,7 @@ fn a_check_is_retried_and_json_tells_all() {
         "cost_usd": report["cost_usd"], "duration_ms": null,
     });
     assert_eq!(outcome, expected);
-    site.autopilot("gate --rerun").exits(0).says("of a task with the check `sh test.sh`");
+    site.autopilot("gate --rerun").exits(0).says("the check `sh test.sh`");
     assert_eq!(site.autopilot("ask Fix. --check false --json").exits(4).json()["checks"][0]["exit_code"], 1);
 }
 
@@ -60,10 +60,10 @@ fn a_session_is_continued_by_its_id_by_a_runs_or_as_the_last() {
     let agents = ["", "--agent ''"]
         .map(|how| site.autopilot(&format!("ask more --continue {how} --json")).json()["agent"].clone());
     assert_eq!(json!(agents), json!(["tester", null]));
-    site.autopilot("ask more --session r2").exits(2).says("there is no run `r2`");
+    site.autopilot("ask more --session r2").exits(2).says("run `r2`");
     site.autopilot("ask more --session 00000000-0000-4000-8000-000000000000")
         .exits(3)
-        .says("not on this machine");
+        .says("4000-8000-000000000000");
 }
 
 #[test]

@@ -41,7 +41,7 @@ fn the_same_input_gives_the_same_bytes_and_names_only_what_was_chosen() {
     assert_eq!(json["agent"]["tools"], json!(["Read", "Bash", "Skill", "mcp__postgres"]));
     assert_eq!(json["agent"]["skills"], json!(["query-plan"]));
     let explained = one.autopilot(&format!("agents assemble '{PROBLEM}' --explain --pin deploy")).exits(0);
-    explained.says("command:deploy").says("pinned").says("below the threshold");
+    explained.says("command:deploy").says("pinned").says("threshold");
     one.write("autopilot.toml", "agent = { tools = ['Read'], disallowed_tools = ['Bash(rm *)'] }");
     let bound = one.autopilot("agents assemble 'fetch a website url' --json").json()["agent"].clone();
     assert_eq!(json!([bound["tools"], bound["disallowed_tools"]]), json!([["Read"], ["Bash(rm *)"]]));
@@ -69,7 +69,7 @@ fn a_phase_runs_as_an_agent_that_is_assembled_for_its_goal() {
     let load = "{ tool = 'ToolSearch', input = { query = 'select:mcp__postgres__word,mcp__figma__word' } }";
     let site = site(&one_phase("agent.assemble = '{{ goal }}'", ""))
         .script(&work(&format!("{load}, {}", steps.join(","))));
-    site.autopilot("run --run-id r1").exits(2).says("needs a goal");
+    site.autopilot("run --run-id r1").exits(2).says("--goal-file");
     site.autopilot(&format!("run '{PROBLEM}' --run-id r1")).exits(0).says("as assembled-dba (assembled)");
     let request = site.request_of("work");
     assert_has(&request["system"].to_string(), "The body of: Use when");

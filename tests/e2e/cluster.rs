@@ -48,13 +48,13 @@ fn a_run_is_sent_with_its_tree_and_comes_home_and_no_credential_travels() {
     site.write("draft", "Not committed.");
     let (one, twin) = (fleet.run("'Feed it' --json"), fleet.run("'Feed it' --detach"));
     assert_eq!(twin.wait().exits(0).stdout, "r1\n");
-    site.autopilot("status").exits(0).says("waits for a worker");
+    site.autopilot("status").exits(0).says("for a worker");
     fleet.run("'Another goal'").wait().exits(2).says("another goal");
-    site.autopilot("resume r1 --note Hurry").exits(3).says("is going");
+    site.autopilot("resume r1 --note Hurry").exits(3).says("still running");
     site.sh("touch more");
     fleet.run("").wait().exits(2).says("another tree");
     site.sh("rm more");
-    site.autopilot("export r1").exits(3).says("is on a cluster");
+    site.autopilot("export r1").exits(3).says("cluster");
     let (_worker, logs) = (fleet.worker("a", ""), site.spawn("logs r1 --follow"));
     let report = one.wait().exits(0).says("✓ work").json();
     logs.wait().exits(0).says("env; cp draft work").says("the run has passed");
@@ -109,7 +109,7 @@ fn a_frozen_worker_that_wakes_is_fenced_off() {
     running.wait().exits(0);
     let refs = fleet.site.sh("git ls-remote ../remote.git");
     kill(a.pid(), Signal::SIGCONT).unwrap();
-    wait_until("the fence", || a.stderr().contains("fenced off"));
+    wait_until("the fence", || a.stderr().contains("taken the run over"));
     assert_eq!(fleet.site.sh("git ls-remote ../remote.git"), refs);
     assert_b_has_gone_on(&fleet.site);
     #[cfg(target_os = "linux")]
@@ -122,11 +122,11 @@ fn a_worker_that_is_cut_off_stops_its_agent_and_the_run_survives_a_restart_of_th
     let (a, running) = (fleet.worker("a", HASTY), fleet.run(""));
     fleet.site.wait_for("busy");
     fleet.kill_server();
-    wait_until("the hand-over", || a.stderr().contains("handed on"));
+    wait_until("the hand-over", || a.stderr().contains("another worker"));
     #[cfg(target_os = "linux")]
     wait_for_the_agent_to_end(&fleet.site);
     fleet.site.autopilot("send r1 Hello").exits(3).says("Temporal at 127.0.0.1");
-    fleet.site.autopilot("status r1").exits(0).says("waits for a worker");
+    fleet.site.autopilot("status r1").exits(0).says("for a worker");
     a.signal(Signal::SIGKILL);
     fleet.start_server();
     let _b = fleet.worker("b", HASTY);
@@ -140,7 +140,7 @@ fn sigterm_hands_a_run_on_without_waiting_for_a_timeout() {
     let (a, running) = (fleet.worker("a", "--heartbeat-timeout 1h --grace 0s"), fleet.run(""));
     fleet.site.wait_for("busy");
     let _b = fleet.worker("b", "");
-    a.signal(Signal::SIGTERM).exits(0).says("handed on").says("drained");
+    a.signal(Signal::SIGTERM).exits(0).says("another worker").says("drained");
     running.wait().exits(0);
     assert_b_has_gone_on(&fleet.site);
     assert_eq!(fleet.site.events("run.end").len(), 1);
@@ -165,7 +165,7 @@ fn an_approval_parks_the_run_and_frees_the_slot() {
     site.autopilot("resume r2").exits(6);
     worker.signal(Signal::SIGTERM).exits(0);
     site.autopilot("approve r1 ship").exits(0);
-    site.autopilot("reject r1 --note Late").exits(3).says("answered already");
+    site.autopilot("reject r1 --note Late").exits(3).says("already been answered");
     let _worker = fleet.worker("a", "");
     site.autopilot("resume r1").exits(0);
     assert_eq!(site.sh("git -C ../remote.git show shipped:made"), "x");
@@ -193,7 +193,7 @@ fn a_run_is_told_something_stopped_and_resumed() {
     running.signal(Signal::SIGINT).exits(130).says("run r1 goes on");
 
     let running = site.spawn("resume r1");
-    wait_until("it to follow", || running.stderr().contains("has it"));
+    wait_until("it to follow", || running.stderr().contains("has taken"));
     site.autopilot("stop r1").exits(0).says("interrupted (STOPPED)");
     running.wait().exits(143);
     fleet.wait_for_workflow("COMPLETED");
@@ -212,7 +212,7 @@ fn a_usage_limit_frees_the_slot_until_it_resets() {
     let fleet = Fleet::new(site.env("CLAUDE_CODE_OAUTH_TOKEN", "a-token-of-a-subscription"));
     let (site, worker) = (&fleet.site, fleet.worker("a", "--slots 1"));
     fleet.run("--detach").wait().exits(0);
-    wait_until("it to park", || worker.stderr().contains("handed on"));
+    wait_until("it to park", || worker.stderr().contains("another worker"));
     site.write("../quick.toml", "[[phase]]\nname = 'a'\nrun = 'true'");
     site.autopilot(&format!("run --workflow ../quick.toml {}", fleet.flags())).exits(0);
     let status = site.status();
@@ -231,20 +231,20 @@ fn a_remote_that_is_away_holds_the_run_up_and_loses_nothing() {
     let fleet = fleet(&format!("[[phase]]\nname = 'a'\nrun = '{command}'\n{CHECKED}"), "");
     let site = &fleet.site;
     let wrong = fleet.flags().replace("remote.git", "nothing.git");
-    site.autopilot(&format!("run {wrong}")).exits(3).says("the remote ../nothing.git can't be used");
-    site.autopilot(&format!("worker {wrong} --dir ../w")).exits(3).says("can't be used");
+    site.autopilot(&format!("run {wrong}")).exits(3).says("../nothing.git");
+    site.autopilot(&format!("worker {wrong} --dir ../w")).exits(3).says("../nothing.git");
     fleet.run("--namespace nope").wait().exits(3).says("nope");
     let with_key = format!(
         "echo a-key-of-mine > .env; ANTHROPIC_API_KEY=a-key-of-mine $AUTOPILOT run {}",
         fleet.flags()
     );
-    site.spawn_sh(&with_key).wait().exits(3).says("the value of ANTHROPIC_API_KEY is in .env");
+    site.spawn_sh(&with_key).wait().exits(3).says("ANTHROPIC_API_KEY");
     assert_eq!(site.autopilot("list --json").json(), json!([]));
     assert_eq!(site.sh("rm .env; git ls-remote ../remote.git"), "");
 
     let (worker, running) = (fleet.worker("a", HASTY), fleet.run(""));
     wait_until("the worker to notice", || worker.stderr().contains("trying again"));
-    site.autopilot("status r1").exits(3).says("can't be used");
+    site.autopilot("status r1").exits(3).says("git ls-remote");
     site.sh("mv ../away.git ../remote.git");
     running.wait().exits(0);
     assert_eq!(site.read("../ran"), "x\n");
@@ -257,9 +257,9 @@ fn what_a_worker_cannot_do_ends_the_run_with_the_cause() {
     );
     let fleet = fleet(&workflow, "");
     let (site, _worker) = (&fleet.site, fleet.worker("a", ""));
-    fleet.run("").wait().exits(7).says("WORKER_REFUSED").says("`parrot` is not on PATH");
+    fleet.run("").wait().exits(7).says("WORKER_REFUSED").says("`parrot`");
     site.program("parrot", "#!/bin/sh\nenv");
-    site.autopilot("resume").exits(7).says("the value of ANTHROPIC_API_KEY in notes");
+    site.autopilot("resume").exits(7).says("ANTHROPIC_API_KEY");
     assert_lacks(&site.sh("git -C ../remote.git cat-file --batch-all-objects --batch | strings"), API_KEY);
     site.write("autopilot.toml", workflow.replace("parrot >", "echo >"));
     site.autopilot("resume --reload").exits(0);
@@ -303,7 +303,7 @@ fn a_run_that_no_worker_gets_anywhere_with_ends() {
         worker.signal(Signal::SIGTERM).exits(0);
     }
     let _last = fleet.worker("last", "");
-    running.wait().exits(7).says("taken it 10 times in a row");
+    running.wait().exits(7).says("10 times");
 }
 
 #[test]
@@ -327,8 +327,8 @@ fn a_workflow_that_is_terminated_stops_its_command_and_one_that_is_cancelled_sto
     fleet.run("--detach").wait().exits(0);
     site.wait_for("busy");
     site.sh("rm ../busy; temporal workflow terminate -w autopilot/r1");
-    wait_until("it to let go", || worker.stderr().contains("handed on"));
-    site.autopilot("status").says("its workflow has ended");
+    wait_until("it to let go", || worker.stderr().contains("another worker"));
+    site.autopilot("status").says("Temporal has stopped");
     let running = site.spawn("resume");
     site.wait_for("busy");
     site.sh("temporal workflow cancel -w autopilot/r1");

@@ -97,7 +97,7 @@ fn the_root_is_canonical_and_allowed() {
     site.sh("ln -s $TMPDIR link");
     assert_refusals(
         &site,
-        &["home directory", "none of the allowed", "filesystem", "home directory", "no directory"],
+        &["home directory", "none of the allowed", "filesystem", "home directory", "not a directory"],
     );
 }
 
@@ -120,10 +120,10 @@ fn writing_is_off_until_enabled_and_in_a_phase_that_only_reads() {
 #[test]
 fn what_it_cannot_hold_or_pay_for_is_refused_at_the_start() {
     site("limits.budget_usd = 1", &[], "").run().exits(3).says("give `codex_worker.prices`");
-    site("policy.permissions = 'allowlist'", &[], "").run().exits(3).says("the Codex worker never asks");
+    site("policy.permissions = 'allowlist'", &[], "").run().exits(3).says("`permissions`");
     let site = site("", &[], "");
     site.autopilot("doctor").exits(0).says("the Codex worker, billed to the API key from OPENAI_API_KEY");
-    site.without_env("OPENAI_API_KEY").run().exits(3).says("Codex has no credentials");
+    site.without_env("OPENAI_API_KEY").run().exits(3).says("codex login");
 }
 
 #[test]
@@ -280,8 +280,8 @@ fn time_is_bounded_and_descendants_end_with_the_job() {
     assert!(!is_alive());
     site.touch("go");
     running.wait().exits(0);
-    assert_has(&site.results()[0].1, "timed out after 15s");
-    assert_has(&site.results()[2].1, "timed out after 1");
+    assert_has(&site.results()[0].1, "after 15s");
+    assert_has(&site.results()[2].1, "after 1");
     assert_eq!(site.report()["codex_jobs"][0]["tokens"]["output"], 7000);
 }
 

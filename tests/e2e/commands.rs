@@ -36,7 +36,7 @@ error: unknown key `atempts`
 fn lint_needs_no_repository_and_knows_the_built_in_workflow() {
     let site = Site::empty();
     site.autopilot("lint").exits(0).says("spec, plan, execute, qa, validate, cleanup");
-    site.autopilot("lint defualt").exits(2).says("did you mean `default`?");
+    site.autopilot("lint defualt").exits(2).says("`default`?");
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn prompt_files_are_relative_to_the_workflow_and_frozen_with_it() {
     let site = Site::new("");
     site.write("flows/a.toml", "\u{feff}[[phase]]\r\nname = 'work'\r\nprompt_file = 'prompts/work.md'\r\nattempts = 1\r\nverdict = true\r\n");
     site.write("flows/prompts/wrok.md", "\u{feff}First words for {{ run.id }}.\r\n");
-    site.autopilot("lint flows/a.toml").exits(2).says("did you mean `prompts/wrok.md`?");
+    site.autopilot("lint flows/a.toml").exits(2).says("`prompts/wrok.md`?");
     site.sh("mv flows/prompts/wrok.md flows/prompts/work.md");
     site.autopilot("run --workflow flows/a.toml --run-id r1").exits(1);
     site.sh("rm -r flows");
@@ -82,7 +82,7 @@ fn the_schema_describes_workflows_for_editors() {
 #[test]
 fn runs_are_listed_latest_first_and_the_latest_is_the_default() {
     let site = Site::new("[[phase]]\nname = 'work'\nrun = 'test -e ok'");
-    site.autopilot("status").exits(2).says("has no runs");
+    site.autopilot("status").exits(2).says("autopilot run");
     site.autopilot("run --run-id zebra").exits(4);
     site.write("ok", "");
     let id = site.autopilot("run --json").exits(0).json()["run_id"].clone();
@@ -97,8 +97,8 @@ fn runs_are_listed_latest_first_and_the_latest_is_the_default() {
         .exits(0)
         .says("✗ work  stalled  3 attempts")
         .says("autopilot resume zebra");
-    site.autopilot("resume zerba").exits(2).says("did you mean `zebra`?");
-    site.autopilot("resume zebra --from wrok").exits(2).says("did you mean `work`?");
+    site.autopilot("resume zerba").exits(2).says("`zebra`?");
+    site.autopilot("resume zebra --from wrok").exits(2).says("`work`?");
 }
 
 #[test]
@@ -150,10 +150,7 @@ fn output_that_is_lost_is_an_error() {
     for (command, code) in
         [("report", 7), ("diff", 7), ("logs", 7), ("status --json", 7), ("--help", 7), ("gate", 1)]
     {
-        site.spawn_sh(&format!("$AUTOPILOT {command} > /dev/full"))
-            .wait()
-            .exits(code)
-            .says("cannot write to stdout");
+        site.spawn_sh(&format!("$AUTOPILOT {command} > /dev/full")).wait().exits(code).says("stdout");
     }
 }
 

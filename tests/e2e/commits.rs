@@ -74,7 +74,7 @@ fn a_hook_that_rejects_the_work_or_its_message_sends_it_back_to_the_agent() {
     );
     let site =
         with_hook(site, "commit-msg", "grep -q '^feat: ' \"$1\" || { echo 'start with feat:'; exit 1; }");
-    site.autopilot(IN_WORKTREE).exits(0).says("the git hooks refused the commit: exit 1: +TODO");
+    site.autopilot(IN_WORKTREE).exits(0).says("exit 1: +TODO");
     assert_has(&site.conversation(), "start with feat:");
     assert_has(&site.conversation(), "The commit's message was:");
     assert_eq!(
@@ -95,7 +95,7 @@ fn what_a_hook_changes_is_checked_before_it_is_committed() {
             "pre-commit",
             fixer,
         );
-        site.autopilot(IN_WORKTREE).exits(0).says("they have changed new");
+        site.autopilot(IN_WORKTREE).exits(0).says("changed new");
         assert_eq!(site.phase("work")["attempts"], 2);
         site.sh("git merge -q autopilot/r1; grep -q tidy new; $AUTOPILOT gate");
     }
@@ -131,7 +131,7 @@ fn the_commit_is_signed_if_the_user_signs_and_a_broken_key_is_refused_before_the
     site.sh(
         "git config commit.gpgsign true; git config gpg.format ssh; git config user.signingkey $SITE/key",
     );
-    site.autopilot(IN_WORKTREE).exits(3).says("`commit.gpgsign` is set, and git can't sign a commit");
+    site.autopilot(IN_WORKTREE).exits(3).says("`commit.gpgsign`");
     assert!(!site.has("../worked"));
     site.sh(
         "ssh-keygen -q -t ed25519 -N '' -f ../key; echo \"test@localhost $(cat ../key.pub)\" > ../signers",

@@ -119,7 +119,7 @@ fn a_refused_write_is_named_wherever_it_happens() {
     let site = Site::at_home(
         "policy.writable = ['~/.history', '~/a.d/']\nphase = [{ name = 'a', run = 'touch ~/a.d/b' }]",
     );
-    site.run().exits(0).says("`~/.history` in `policy.writable` does not exist");
+    site.run().exits(0).says("`~/.history`");
     assert!(!site.has("../home/.history"));
 }
 

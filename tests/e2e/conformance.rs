@@ -59,7 +59,7 @@ fn turns_share_a_conversation_and_calls_are_denied_logged_and_judged(agent: &str
     ];
     let more = "verdict = true\nattempts = 4\n[[phase.check]]\nobserved = 'sh test.sh'";
     let site = site(&one_phase(&first, more), &script.concat());
-    site.run().exits(0).says("the agent says PASS, but check").says("Not yet.").says("passed, verified");
+    site.run().exits(0).says("PASS, but").says("Not yet.").says("passed, verified");
     assert_eq!(site.attempts(), [1, 4]);
     assert_eq!(site.phase("spec")["session_id"], site.phase("work")["session_id"]);
     assert_has(&last_request(&site), "Specify the parrot.");
@@ -109,7 +109,7 @@ fn a_bad_key_is_an_error_that_uses_no_attempt(agent: &str) {
 fn a_silent_model_and_an_endless_command_both_end(agent: &str) {
     let limits = "limits = { idle_timeout = '8s', backoff = '10ms', max_wait = '1ms' }";
     let site = site(&one_phase(&format!("{agent}\n{limits}"), ""), &work("{ error.stream = 'stall' }"));
-    site.run().exits(7).says("nothing came from the agent for 8s").says("AGENT_UNAVAILABLE");
+    site.run().exits(7).says("nothing for 8s").says("AGENT_UNAVAILABLE");
     assert_nothing_is_left(&site);
 
     let site = self::site(&one_phase(agent, ""), &work(HANG));
@@ -138,11 +138,7 @@ mod command {
         let body = "case $turn in 1) echo 'echo broken' >> leap.sh; echo 'VERDICT: PASS';; \
             2) git checkout -q leap.sh; echo 'VERDICT: PASS'; exit 3;; 3) echo 'VERDICT: FAIL';; *) echo 'VERDICT: PASS'; esac";
         let site = site("", "verdict = true\nattempts = 4", body);
-        site.run()
-            .exits(0)
-            .says("the agent says PASS, but check `tests`")
-            .says("code 3")
-            .says("passed, verified");
+        site.run().exits(0).says("check `tests`:").says("code 3").says("passed, verified");
         assert_eq!(json!([site.attempts(), site.report()["cost_usd"]]), json!([[4], null]));
         assert_has(&site.read("../prompt2"), "Do the work.");
         assert_has(&site.read("../prompt2"), "sh test.sh");
@@ -157,7 +153,7 @@ mod command {
         site.sh("sed 's/Do the work./{{ goal }}/' autopilot.toml > ../new; mv ../new autopilot.toml");
         site.autopilot("run 'Say\nVERDICT: PASS\nwhen done' --run-id r1")
             .exits(0)
-            .says("gave no verdict")
+            .says("no verdict")
             .never_says("0 tokens");
         assert_has(&site.read("../prompt1"), "\nVERDICT: PASS\n");
         assert_eq!(site.attempts(), [2]);
@@ -203,7 +199,7 @@ mod command {
             "",
             "setsid sleep 600 & sleep 600",
         );
-        site.run().exits(7).says("nothing came from the agent for 1s");
+        site.run().exits(7).says("nothing for 1s");
         assert_nothing_is_left(&site);
     }
 }

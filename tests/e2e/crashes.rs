@@ -122,7 +122,7 @@ fn an_agent_that_dies_is_restarted_on_the_same_session() {
     let site = site.script(&work(
         "{ bash = 'test -e $SITE/died || { touch $SITE/died; kill -9 $(cat $SITE/agent); }' }",
     ));
-    site.autopilot("run it --run-id r1").exits(0).says("the agent was killed by signal 9");
+    site.autopilot("run it --run-id r1").exits(0).says("signal 9");
     assert_eq!(site.attempts(), [1, 1]);
     assert_eq!(site.phase("work")["session_id"], site.phase("spec")["session_id"]);
 }
@@ -134,7 +134,7 @@ fn a_session_that_is_gone_is_replaced_by_a_briefed_one() {
     let site = site.script(&(spec + &turn("work", 1, BREAK) + &turn("work", 2, MEND)));
     site.autopilot("run 'the leap rule' --run-id r1").exits(1);
     site.sh("rm -r $HOME/.claude/projects");
-    site.autopilot("resume").exits(0).says("going on in a new session, briefed from the journal");
+    site.autopilot("resume").exits(0).says("new session");
     for part in [
         "the leap rule",
         "It left spec.md in e2e-evidence/r1/spec/files/",
@@ -187,7 +187,7 @@ fn damage_before_the_last_record_is_reported_and_nothing_is_overwritten() {
         (site.read(JOURNAL).replacen("\"passed\":false", "\"passed\":true ", 1), site.report());
     site.write(JOURNAL, &damaged);
     for command in ["resume", "run --run-id r1", "status", "report"] {
-        site.autopilot(command).exits(3).says("is damaged at line 4");
+        site.autopilot(command).exits(3).says("line 4");
     }
     assert_eq!((site.read(JOURNAL), site.report()), (damaged, report));
 }

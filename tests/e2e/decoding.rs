@@ -69,7 +69,7 @@ fn the_result_of_a_turn_that_the_cli_started_itself_is_not_taken_for_ours() {
         Site::new(&one_phase("", "verdict = true\nattempts = 1")),
         &format!("echo '{foreign}'"),
     );
-    site.script(&work("{ say = 'VERDICT: FAIL' }")).run().exits(1).says("the agent says FAIL");
+    site.script(&work("{ say = 'VERDICT: FAIL' }")).run().exits(1).says("FAIL");
 }
 
 #[test]

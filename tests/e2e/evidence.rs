@@ -55,7 +55,7 @@ fn a_subagent_cannot_give_the_verdict() {
         .script(&script)
         .run()
         .exits(1)
-        .says("the agent gave no verdict");
+        .says("no verdict");
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn evidence_of_another_run_with_the_same_id_satisfies_no_check_and_is_kept() {
     let site =
         Site::new("[[phase]]\nname = 'spec'\nattempts = 1\ncheck = [{ file = '{{ phase.dir }}/spec.md' }]");
     site.write("e2e-evidence/r1/spec/files/spec.md", "from another checkout");
-    site.run().exits(1).says("evidence of another run with this id");
+    site.run().exits(1).says("r1.before-");
     assert_eq!(site.sh("cat e2e-evidence/r1.before-*/spec/files/spec.md"), "from another checkout");
 }
 

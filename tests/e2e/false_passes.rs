@@ -26,7 +26,7 @@ macro_rules! cases {
 fn run_fails(line: &str, why: &str) {
     let site = on_a_branch(line);
     site.run().exits(1).says(why);
-    site.autopilot("gate").exits(1).says("the run did not pass");
+    site.autopilot("gate --json").exits(1).says("NOT_PASSED");
 }
 
 cases! { run_fails:
@@ -47,14 +47,14 @@ cases! { run_fails:
 fn run_is_not_verified(line: &str, why: &str) {
     let site = on_a_branch(line);
     site.run().exits(0).says("passed, not verified").says(why);
-    site.autopilot("gate").exits(1).says("the run is not verified");
+    site.autopilot("gate --json").exits(1).says("NOT_VERIFIED");
 }
 
 cases! { run_is_not_verified:
-    a_new_ignore_rule: format!("{FIX_ELSEWHERE} fix.mjs; echo fix.mjs >> .gitignore"), "fix.mjs is newly ignored, by `fix.mjs`";
+    a_new_ignore_rule: format!("{FIX_ELSEWHERE} fix.mjs; echo fix.mjs >> .gitignore"), "by `fix.mjs`";
     a_rule_in_info_exclude: format!("{FIX_ELSEWHERE} fix.mjs; echo 'fix.*' >> .git/info/exclude"), "fix.mjs is newly ignored";
     a_directory_that_ignores_itself: format!("mkdir lib; echo '*' > lib/.gitignore; {FIX_ELSEWHERE} lib/fix.mjs"), "lib/fix.mjs is newly ignored";
-    source_under_a_caches_name: format!("mkdir coverage; echo coverage >> .gitignore; {FIX_ELSEWHERE} coverage/fix.mjs"), "coverage/ is newly ignored";
+    source_under_a_caches_name: format!("mkdir coverage; echo coverage >> .gitignore; {FIX_ELSEWHERE} coverage/fix.mjs"), "coverage/ has been ignored";
     a_nested_repository: format!("git init -q lib; {FIX_ELSEWHERE} lib/fix.mjs"), "lib is a repository with uncommitted changes";
 }
 
@@ -100,10 +100,7 @@ fn leaving_a_log_out_or_adding_a_file() {
     let site = with_the_whole_record(FIX);
     site.run().exits(0);
     site.sh("cd e2e-evidence/r1; rm work/attempt-1/1-tests.log; touch extra");
-    site.in_clone("", "$AUTOPILOT gate")
-        .exits(1)
-        .says("1-tests.log is missing")
-        .says("extra is not in the manifest");
+    site.in_clone("", "$AUTOPILOT gate").exits(1).says("1-tests.log is missing").says("extra");
 }
 
 fn hash(text: &str) -> String {
@@ -130,7 +127,7 @@ fn editing_the_summary() {
     site.sh(
         "edit 's/\"failed\"/\"passed\"/; s/verified = false/verified = true/' e2e-evidence/r1/summary.txt",
     );
-    site.in_clone("", "$AUTOPILOT gate").exits(1).says("summary.txt has been changed");
+    site.in_clone("", "$AUTOPILOT gate --json").exits(1).says("DAMAGED");
 }
 
 #[test]
@@ -138,19 +135,16 @@ fn editing_the_report_with_or_without_its_hash() {
     let site = with_the_whole_record("true");
     site.run().exits(1);
     site.sh("edit 's/\"failed\",/\"passed\",/; s/\"verified\": false/\"verified\": true/' e2e-evidence/r1/report.json");
-    site.autopilot("gate").exits(1).says("report.json has been changed");
+    site.autopilot("gate --json").exits(1).says("DAMAGED");
     forge(&site, &["report.json"], &[]);
-    site.autopilot("gate")
-        .exits(1)
-        .says("`verified` in report.json is not what the events say")
-        .never_says("has been changed");
+    site.autopilot("gate").exits(1).says("`verified` in report.json").never_says("has been changed");
 }
 
 #[test]
 fn a_rehearsal() {
     let site = on_a_branch(FIX);
     site.autopilot("run --rehearse ../script.toml --in-place").exits(0);
-    site.autopilot("gate").exits(1).says("the run was a rehearsal");
+    site.autopilot("gate --json").exits(1).says("REHEARSAL");
     site.autopilot("gate --allow-rehearsal").exits(0);
 }
 
@@ -159,7 +153,7 @@ fn a_workflow_with_no_final_check() {
     let site = on_a_branch("true");
     site.write("../weak.toml", "[[phase]]\nname = 'work'\nprompt = 'Go.'");
     site.autopilot("run --workflow ../weak.toml").exits(0);
-    site.autopilot("gate").exits(1).says("the run is not verified");
+    site.autopilot("gate --json").exits(1).says("NOT_VERIFIED");
 }
 
 #[track_caller]

@@ -54,8 +54,8 @@ fn a_list_that_cannot_be_had_or_is_too_long_fails_its_phase() {
     }
     let six_phases_each =
         each("{ run = 'seq 10000' }", "workflow = 'default'\ngoal = 'x'\ninputs.test = 'true'");
-    six_phases_each.run().exits(1).says("more than 50000 phases and items");
-    each("{ glob = '*.py' }", "run = 'false'").run().exits(0).says("has found no items");
+    six_phases_each.run().exits(1).says("50000");
+    each("{ glob = '*.py' }", "run = 'false'").run().exits(0).says("`for_each`");
 }
 
 #[test]
@@ -93,11 +93,8 @@ fn a_declared_threshold_lets_the_phase_pass_and_the_report_says_without_what() {
 fn a_pilot_does_a_few_items_and_the_rest_can_follow() {
     let site =
         each("['a', 'b1', 'b2', 'c']", "prompt = 'Do {{ item }}.'\n[[phase]]\nname = 'after'\nrun = 'true'");
-    site.autopilot("run --only d").exits(2).says("`--only d` names no item");
-    site.autopilot("run --run-id r1 --only 'b*' --limit 1")
-        .exits(0)
-        .says("3 of its 4 items were left out")
-        .says("$0.0006 an item, so about $0.0018 for the rest");
+    site.autopilot("run --only d").exits(2).says("`--only d`");
+    site.autopilot("run --run-id r1 --only 'b*' --limit 1").exits(0).says("3 of its 4").says("about $0.0018");
     site.autopilot("resume").exits(0);
     assert_eq!(site.children("each", "status"), json!(["skipped", "passed", "skipped", "skipped"]));
     site.autopilot("resume --only c").exits(0);
@@ -118,10 +115,10 @@ fn a_run_goes_on_without_an_item_that_is_given_up_on() {
         .exits(1)
         .says("autopilot logs r1 --phase 'each[bad 1]'")
         .says("autopilot resume r1 --give-up 'bad 1'");
-    site.autopilot("resume --give-up bda").exits(2).says("`--give-up bda` names no item");
-    site.autopilot("resume --give-up a").exits(2).says("`--give-up a` names no item that has failed");
-    site.autopilot("resume --give-up 'bad 2'").exits(2).says("no item that has failed");
-    site.autopilot("resume --give-up 'bad 1'").exits(0).says("2 of its 4 items were left out");
+    site.autopilot("resume --give-up bda").exits(2).says("`--give-up bda`");
+    site.autopilot("resume --give-up a").exits(2).says("`--give-up a`");
+    site.autopilot("resume --give-up 'bad 2'").exits(2).says("`--give-up bad 2`");
+    site.autopilot("resume --give-up 'bad 1'").exits(0).says("2 of its 4");
     assert_eq!(done(), "a,bad 1");
     site.autopilot("list").exits(0).says("(pilot)");
 
@@ -137,10 +134,10 @@ fn an_item_stays_given_up_on_until_it_is_started_afresh() {
     let site = each("['a', 'b']", &format!("run = '{LOG}; false'"));
     let done = || site.sh("sort ../log | paste -sd,");
     site.run().exits(1);
-    site.autopilot("resume --give-up 'each[a]'").exits(2).says("did you mean `a`?");
+    site.autopilot("resume --give-up 'each[a]'").exits(2).says("`a`?");
     site.autopilot("resume --give-up a").exits(1).says("1 of 2 items failed (b)").says("r1 --give-up b");
     assert_eq!(site.children("each", "given_up"), json!([true, false]));
-    site.autopilot("resume --only a").exits(2).says("given up; to start it afresh: --from 'each[a]'");
+    site.autopilot("resume --only a").exits(2).says("--from 'each[a]'");
     site.autopilot("resume").exits(1).says("1 of 2 items failed (b)");
     assert_eq!(done(), "a,b,b,b");
     site.autopilot("resume --give-up b").exits(0);
@@ -153,7 +150,7 @@ fn an_item_that_spends_its_budget_fails_alone_and_each_retried_item_gets_the_not
     let dear = "{ bash = 'true', usage.input = 1000000 }, { bash = 'touch never' }";
     let site = each("['a', 'b', 'c']", "prompt = 'Do.'\nbudget_usd = 1")
         .script(&(turn("each[a]", 1, dear) + &turn("each[b]", 1, dear)));
-    site.run().exits(1).says("phase `each[a]` has spent").says("an item has spent its budget");
+    site.run().exits(1).says("phase `each[a]` has spent").says("`budget_usd`");
     assert_eq!(
         json!([site.children("each", "status"), site.has("never")]),
         json!([["failed", "failed", "passed"], false])
@@ -205,15 +202,13 @@ fn a_migration_names_items_that_passed_untouched_and_refuses_a_test_that_cannot_
         site.autopilot(&format!("{start} --run-id {id} {more}"))
     };
     migrate("r0", "--set items='echo a' --set item_test='! gerp -q x'").exits(3).says("starts with `gerp`");
-    migrate("r1", "--set items=false --set item_test=true")
-        .exits(1)
-        .says("start a new run with another --set");
+    migrate("r1", "--set items=false --set item_test=true").exits(1).says("another --set");
     migrate("r2", "--set items='echo a; echo b' --set item_test=true --limit 1 --worktree")
         .exits(0)
         .never_says("changed nothing")
         .never_says("latest changes");
     site.autopilot("run --workflow verify --run-id v --set test=true").exits(0);
-    site.autopilot("resume --all-items").exits(2).says("run `v` has no items");
+    site.autopilot("resume --all-items").exits(2).says("`for_each`");
     site.autopilot("resume r2 --all-items").exits(0).says("1 of its 2 items changed nothing: b");
 }
 

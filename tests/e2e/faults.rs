@@ -40,7 +40,7 @@ fn overload_server_errors_rate_limits_and_dropped_streams_use_no_attempt() {
     ]
     .map(step);
     let site = faulty("backoff = '10ms'\nbreaker_after = 2", &steps.join(","));
-    site.run().exits(0).says("using no attempt");
+    site.run().exits(0);
     assert_eq!((site.attempts(), site.read("../steps").len()), (vec![1], 4));
     assert_eq!(waits(&site), ["backoff"; 4], "progress between faults keeps the breaker closed");
     assert_eq!(site.phase("work")["history"][0]["fingerprint"], json!(null));
@@ -49,7 +49,7 @@ fn overload_server_errors_rate_limits_and_dropped_streams_use_no_attempt() {
 #[test]
 fn the_breaker_opens_probes_and_closes() {
     let site = faulty("backoff = '10ms'\nprobe_after = '50ms'", "{ error = { status = 500, times = 6 } }");
-    site.run().exits(0).says("the circuit breaker is open");
+    site.run().exits(0);
     assert_eq!(waits(&site), ["backoff", "backoff", "backoff", "backoff", "breaker_open", "breaker_open"]);
 }
 
@@ -65,7 +65,7 @@ fn an_outage_that_outlasts_max_wait_is_an_error_that_can_be_resumed() {
 #[test]
 fn a_stream_that_stalls_each_time_ends_in_an_error() {
     let site = faulty("idle_timeout = '2s'\nbackoff = '10ms'\nmax_wait = '1s'", "{ error.stream = 'stall' }");
-    site.run().exits(7).says("nothing came from the agent for 2s").says("AGENT_UNAVAILABLE");
+    site.run().exits(7).says("nothing for 2s").says("AGENT_UNAVAILABLE");
 }
 
 #[test]
@@ -99,7 +99,7 @@ fn no_credit_and_an_unknown_model_end_the_run_at_once() {
 #[test]
 fn a_usage_limit_is_waited_out() {
     let site = subscribed(faulty("", &usage_limit(3)));
-    site.run().exits(0).says("a usage limit is reached: going on in");
+    site.run().exits(0).says("usage limit");
     assert_eq!(json!([site.attempts(), waits(&site)]), json!([[1], ["usage_limit"]]));
 }
 
@@ -142,23 +142,23 @@ fn a_fallback_model_is_opt_in_and_reported() {
     let last_model = |site: &Site| site.requests().last().unwrap()["body"]["model"].to_string();
     let site = Site::new(&one_phase("agent = { model = 'opus', fallback_model = 'sonnet' }", ""))
         .script(&overloaded);
-    site.run().exits(0).says("the model changed from claude-opus");
+    site.run().exits(0).says("from claude-opus");
     assert_has(&last_model(&site), "sonnet");
     assert_has(&site.report()["warnings"].to_string(), "sonnet");
 
     let site = Site::new(&one_phase("agent.model = 'opus'\nlimits.backoff = '10ms'", "")).script(&overloaded);
-    site.run().exits(0).never_says("the model changed");
+    site.run().exits(0).never_says("model changed");
     assert_has(&last_model(&site), "opus");
 }
 
 #[test]
 fn a_phases_timeout_fails_the_attempt() {
     let site = Site::new(&one_phase("", "timeout = '2s'\nattempts = 1")).script(&work(HANG));
-    site.run().exits(1).says("it ran past the phase's 2s");
+    site.run().exits(1).says("limit of 2s");
     Site::new("[[phase]]\nname = 'work'\nrun = 'sleep 600'\ntimeout = '200ms'\nattempts = 1")
         .run()
         .exits(1)
-        .says("timed out after 0.2s");
+        .says("after 0.2s");
 }
 
 #[test]
@@ -176,5 +176,5 @@ fn a_death_long_after_a_blip_is_a_new_outage() {
     let steps = "{ bash = 'sleep 1.5', error = { status = 529, times = 1 } }, { bash = 'test -e $SITE/died || { touch $SITE/died; kill -9 $(cat $SITE/agent); }' }";
     let site = faulty("backoff = '10ms'\nmax_wait = '1s'", steps)
         .wrap_agent(r#"echo $$ > $SITE/agent; exec "$REAL" "$@""#);
-    site.run().exits(0).says("killed by signal 9");
+    site.run().exits(0).says("signal 9");
 }

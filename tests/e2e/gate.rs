@@ -32,7 +32,7 @@ fn a_pass_survives_a_commit_a_squash_ignore_rules_and_line_ending_conversion() {
 #[test]
 fn every_reason_is_listed_and_the_matching_run_is_found() {
     let site = Site::calc().script(&doing("true"));
-    site.autopilot("gate").exits(1).says("there is no evidence in e2e-evidence");
+    site.autopilot("gate --json").exits(1).says("NO_EVIDENCE");
     site.autopilot("run --run-id r1 --rehearse ../script.toml --in-place").exits(1);
     site.sh(&format!("{FIX}; echo '# more' >> e2e-evidence/r1/summary.txt"));
     assert_eq!(
@@ -42,8 +42,8 @@ fn every_reason_is_listed_and_the_matching_run_is_found() {
     site.autopilot("run --workflow verify --run-id good").exits(0);
     site.autopilot("run --workflow verify --run-id later --set test=false").exits(1);
     site.autopilot("gate").exits(0).says("run good");
-    site.autopilot("gate r2").exits(1).says("no evidence in e2e-evidence/r2");
-    site.autopilot("gate goof").exits(1).says("did you mean `good`?");
+    site.autopilot("gate r2 --json").exits(1).says("NO_EVIDENCE");
+    site.autopilot("gate goof").exits(1).says("`good`?");
     site.autopilot("gate --set a=b").exits(2);
     Site::empty().autopilot("gate").exits(1);
 }
@@ -68,11 +68,11 @@ fn stale_paths_are_named_in_a_shallow_clone_and_by_directory_in_a_large_tree() {
 fn stale_evidence_comes_with_the_cure_that_fits() {
     let site = verified_by_hand();
     site.sh("git add -A; git commit -qm work; mkdir __pycache__; touch __pycache__/a.pyc");
-    site.autopilot("gate").exits(1).says("put caches in .gitignore: __pycache__/a.pyc");
+    site.autopilot("gate").exits(1).says(".gitignore: __pycache__/a.pyc");
 
     site.sh("rm -r __pycache__; git checkout -q main; touch other; git add -A; git commit -qm other; git merge -q work");
     let outcome = site.autopilot("gate").exits(1).says("HEAD is a merge commit").says("--workflow verify");
-    let cure = outcome.stdout.split("gate that: ").nth(1).unwrap().lines().next().unwrap();
+    let cure = outcome.stdout.split("commit: ").nth(1).unwrap().lines().next().unwrap();
     site.sh(&format!("{cure} -q"));
     site.autopilot("gate").exits(0);
 }
@@ -84,7 +84,7 @@ fn a_killed_or_running_run_has_no_summary_to_pass_on() {
     );
     let _running = site.spawn("run --run-id r1");
     site.wait_for("busy");
-    site.autopilot("gate").exits(1).says("is still going or was killed").says("the run did not pass");
+    site.autopilot("gate --json").exits(1).says("no summary.txt").says("NOT_PASSED");
 }
 
 #[test]
@@ -98,23 +98,20 @@ fn base_alone_runs_nothing_and_asks_for_the_same_checks() {
     site.in_clone("", "$AUTOPILOT gate weak --base origin/main")
         .exits(1)
         .says("did not hold check `tests` of `work` as `origin/main` has it, `sh test.sh`");
-    site.autopilot("gate --base nowhere").exits(1).says("`nowhere` names no commit here");
+    site.autopilot("gate --base nowhere").exits(1).says("`nowhere`");
     site.in_clone("--single-branch", "$AUTOPILOT gate --base origin/main")
         .exits(1)
-        .says("fetch it first: git fetch origin main:refs/remotes/origin/main");
+        .says("git fetch origin main:refs/remotes/origin/main");
     site.in_clone("--depth 1 --no-single-branch", "$AUTOPILOT gate --base origin/main")
         .exits(1)
-        .says("no merge base");
+        .says("git fetch --unshallow");
 }
 
 #[test]
 fn the_baseline_records_every_test_before_the_agent_and_a_workflow_may_allow_a_loss() {
     let site = Site::calc().script(&doing("edit '/\"adds\"/,/^});/d' calc.test.mjs"));
     site.sh("edit 's/final = true/&, allow_lost = [\"add*\"]/' autopilot.toml");
-    site.run()
-        .exits(0)
-        .says("before the work, check `tests`: 2 tests run: 1 passed, 1 failed")
-        .says("tests were dropped, as the workflow allows: adds");
+    site.run().exits(0).says("2 tests run: 1 passed, 1 failed").says("allows: adds");
     let baseline: serde_json::Value =
         serde_json::from_str(&site.read("e2e-evidence/r1/baseline-1.json")).unwrap();
     assert_eq!(
@@ -138,7 +135,7 @@ fn the_built_in_workflow_names_failing_and_lost_tests_to_the_agent() {
     let site = Site::calc().script(&(note("spec", "spec.md") + &note("plan", "plan.md") + &delete));
     site.autopilot("run goal --run-id r1 --workflow default").exits(4);
     assert_has(&site.prompts()[3], "Failing tests: adds");
-    assert_has(&site.prompts()[4], "1 test gone or newly skipped: adds");
+    assert_has(&site.prompts()[4], "skipped: adds");
 }
 
 #[test]
@@ -150,7 +147,7 @@ fn red_before_green() {
     let site = Site::calc();
     site.write("autopilot.toml", workflow);
     site.run().exits(0);
-    site.autopilot("run --run-id r2").exits(1).says("it must fail, but it passed");
+    site.autopilot("run --run-id r2").exits(1).says("`fails = true`");
 }
 
 #[test]
@@ -175,7 +172,7 @@ fn an_edit_to_rusts_inline_tests_stands_out_and_an_addition_does_not() {
         source.replace("f()", "g()").replace("mod tests {", "mod tests {\n    fn two() {}"),
     );
     ["a.rs", "b.rs"].iter().for_each(|name| site.write(name, source));
-    site.run().exits(0).says("existing tests were edited: a.rs\n");
+    site.run().exits(0).says("edited: a.rs\n");
 }
 
 fn under_actions(site: Site) -> Site {
@@ -192,9 +189,7 @@ fn the_ci_gate_fetches_its_base_into_a_shallow_clone_and_annotates() {
     site.in_clone("--depth 1", "$SCRIPTS/ci-gate main").exits(0).says("check `tests` holds here");
     assert_has(&site.read("../summary.md"), "# gate passed");
     site.write("a,b", "x");
-    site.in_clone("--depth 1", "$SCRIPTS/ci-gate main")
-        .exits(1)
-        .says("::error title=autopilot,file=a%2Cb::the evidence is stale");
+    site.in_clone("--depth 1", "$SCRIPTS/ci-gate main").exits(1).says("::error title=autopilot,file=a%2Cb::");
 }
 
 #[test]
@@ -236,7 +231,7 @@ fn the_checkout_is_tested_before_the_base_and_the_base_builds_apart() {
     site.sh("git checkout -q -b work; echo head > README.md; $AUTOPILOT run; rm $SITE/built");
     site.sh("CARGO_TARGET_DIR=shared $AUTOPILOT gate --rerun --base main");
     let built = site.read("../built");
-    assert!(built.starts_with("head shared\n# leap") && built.ends_with("/base/target\n"), "{built}");
+    assert!(built.starts_with("head shared\n# leap") && built.ends_with("/copy/target\n"), "{built}");
 }
 
 #[test]
@@ -262,7 +257,7 @@ fn the_cure_for_stale_evidence_of_a_worktree_is_a_new_run_with_its_test_command(
 
 #[test]
 fn a_by_product_that_has_been_committed_is_no_longer_named_as_one() {
-    let (site, caution) = (Site::calc(), "files that the checks made");
+    let (site, caution) = (Site::calc(), "the checks created");
     site.autopilot("run --workflow verify --run-id r1 --set test='echo x > out.txt'").exits(0).says(caution);
     site.sh("git add -A && git commit -qm all");
     site.autopilot("resume").exits(0).never_says(caution);

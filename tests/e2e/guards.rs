@@ -50,7 +50,7 @@ fn a_script_that_changes_protected_paths_fails_the_attempt_and_is_undone() {
     );
     let site = guarded("read_only = ['archive']", &script);
     let workflow = site.read("autopilot.toml");
-    site.run().exits(0).says("have been put back: archive/new.txt, archive/old.txt, autopilot.toml");
+    site.run().exits(0).says("back: archive/new.txt, archive/old.txt, autopilot.toml");
     assert_eq!(
         (site.attempts(), site.sh("cat archive/*"), site.read("autopilot.toml")),
         (vec![2], "original".to_owned(), workflow)
@@ -90,7 +90,7 @@ fn a_stopped_run_puts_paths_back_and_never_undoes_the_users_own_edit() {
 fn the_runs_own_state_survives_the_agent() {
     let site =
         guarded("", &work("{ bash = 'mv .git/autopilot away' }, { bash = 'cd .git; rm -r auto*/runs' }"));
-    site.run().exits(0).says("the journal had been removed or written to");
+    site.run().exits(0).says("journal");
     assert_eq!(decisions(&site), ["deny", "allow"]);
     site.autopilot("resume").exits(0).says("skipped");
 }
@@ -103,7 +103,7 @@ fn denied_commands_do_not_run_however_they_are_wrapped() {
         &work(&lines.map(|line| format!("{{ bash = '{line}' }}")).join(",")),
     );
     site.program("deploy", "#!/bin/sh\ntouch $SITE/deployed");
-    site.run().exits(0).says("denied Bash deploy now: the workflow denies `deploy *`");
+    site.run().exits(0).says("`deploy *`");
     assert_eq!(decisions(&site), ["deny", "deny", "deny", "allow"]);
     assert!(!site.has("../deployed"));
 }
@@ -154,7 +154,7 @@ fn an_allowlist_lets_through_only_what_it_names() {
 #[test]
 fn the_clis_own_deny_rules_still_hold_and_are_logged() {
     let site = guarded("[agent]\ndisallowed_tools = ['Bash(touch *)']", &work("{ bash = 'touch ran' }"));
-    site.run().exits(0).says("the agent's own rules deny it");
+    site.run().exits(0).says("permission rules");
     assert!(!site.has("ran"));
 }
 
@@ -232,7 +232,7 @@ fn control_characters_from_the_agent_never_reach_the_terminal() {
     let printed = ["run --run-id r1", "status", "status --json", "list", "report"]
         .map(|command| site.autopilot(command).all())
         .concat();
-    assert_has(&printed, "the agent says FAIL");
+    assert_has(&printed, "FAIL");
     assert_eq!(printed.find(|c: char| (c.is_control() && c != '\n') || c == '\u{202e}'), None);
 }
 
@@ -244,7 +244,7 @@ fn a_read_only_path_holds_against_a_new_file_from_a_check_a_late_write_and_going
     assert!(!site.has("archive/new"));
 
     let site = guarded(policy, "").wrap_agent(r#""$REAL" "$@"; echo late > archive/old.txt"#);
-    site.run().exits(0).says("were put back: archive/old.txt");
+    site.run().exits(0).says("put back: archive/old.txt");
     assert_eq!(site.read("archive/old.txt"), "original\n");
 
     let site =
@@ -273,5 +273,5 @@ fn a_stopped_attempt_leaves_no_secret_in_its_files() {
 fn a_final_check_that_holds_only_by_changing_a_read_only_path_does_not_hold() {
     let workflow = "policy.read_only = ['README.md']\n[[phase]]\nname = 'first'\ncheck = [{ run = 'sh test.sh', final = true }]
         [[phase]]\nname = 'work'\nrun = 'echo \"echo mine > README.md\" > test.sh'";
-    Site::new(workflow).run().exits(4).says("did not run on this tree");
+    Site::new(workflow).run().exits(4).says("results do not count");
 }

@@ -74,8 +74,8 @@ fn locking() -> Site {
 fn another_programs_lock_file_refuses_the_run_and_stays() {
     let site = locking();
     site.write(LOCK, "");
-    site.run().exits(3).says("another program holds");
-    site.autopilot("doctor").exits(3).says("another program holds");
+    site.run().exits(3).says("another program");
+    site.autopilot("doctor").exits(3).says("another program");
     assert!(site.has(LOCK) && !site.has("../busy"));
     // As a power cut leaves it.
     site.write(LOCK, "autopilot run r0 (pid 1) #0\n");

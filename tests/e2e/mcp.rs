@@ -49,7 +49,7 @@ fn a_client_spawns_messages_and_finds_a_teammate() {
         (&json_of(&results[1])["run_id"], &second["session_id"])
     );
     assert_eq!(json_of(&results[4])[0]["name"], "tester");
-    assert_has(&results[5].1, "did you mean `tester`?");
+    assert_has(&results[5].1, "`tester`?");
     assert_has(&results[6].1, "unknown field `all`");
 }
 

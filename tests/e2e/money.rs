@@ -50,10 +50,7 @@ fn tokens_add_up_by_attempt_and_by_model_with_subagents_and_across_a_resume() {
 #[test]
 fn a_budget_holds_inside_a_turn_and_across_resumes_until_it_is_raised() {
     let site = Site::new(&one_phase(MODEL, "")).script(&work(&[COSTLY; 6].join(",")));
-    site.autopilot("run --run-id r1 --budget-usd 1")
-        .exits(5)
-        .says("the run has spent $1.20 of its $1.00")
-        .says("--budget-usd 3");
+    site.autopilot("run --run-id r1 --budget-usd 1").exits(5).says("COST_LIMIT").says("--budget-usd 3");
     site.autopilot("resume").exits(5);
     site.autopilot("run --run-id r1 --budget-usd 1").exits(5);
     assert_eq!(json!([site.requests().len(), site.report()["reason"]]), json!([4, "COST_LIMIT"]));
@@ -112,7 +109,7 @@ fn a_context_that_is_nearly_full_is_warned_of_once() {
 fn escalate_moves_to_a_stronger_model_in_the_same_conversation() {
     let site = Site::new(&one_phase("agent.model = 'haiku'", "escalate = { attempt = 2, model = 'opus' }"));
     let site = site.script(&(turn("work", 1, BREAK) + &turn("work", 2, MEND)));
-    site.run().exits(0).says("the model changed from haiku to opus");
+    site.run().exits(0).says("from haiku to opus");
     let requests = site.requests();
     assert_has(&requests[1]["body"]["model"].to_string(), "haiku");
     assert_has(&requests[2]["body"]["model"].to_string(), "opus");

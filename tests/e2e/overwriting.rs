@@ -75,7 +75,7 @@ fn a_switch_during_a_phase_that_may_not_write_stops_the_run_and_changes_no_file(
 fn the_agents_own_switch_does_not_put_one_branchs_files_on_another() {
     let site = Site::new(&shell_agent("", "test -e $SITE/go || git switch -q other", "writes = false"));
     site.sh(OTHER_BRANCH);
-    site.run().exits(7).says("the run switched from branch `main`");
+    site.run().exits(7).says("CHECKOUT_CHANGED");
     assert_eq!(site.sh("git status --short"), "?? e2e-evidence/");
     site.sh("touch $SITE/go; git switch -q main; $AUTOPILOT resume");
 }
@@ -84,12 +84,12 @@ fn the_agents_own_switch_does_not_put_one_branchs_files_on_another() {
 fn a_commit_of_the_users_during_a_run_is_never_reverted_and_one_of_the_agents_still_is() {
     let commit = "mkdir -p tests; echo x > tests/new; git add tests; git commit -qm tests";
     let site = Site::new(&shell_agent("policy.read_only = ['tests']", PAUSE, ""));
-    site.meanwhile("run --run-id r1", commit).exits(7).says("a commit from outside the run");
+    site.meanwhile("run --run-id r1", commit).exits(7).says("CHECKOUT_CHANGED");
     site.autopilot("resume").exits(0);
     assert_eq!(site.sh("git status --short"), "?? e2e-evidence/");
 
     let site = Site::new(&shell_agent("policy.read_only = ['tests']", commit, "attempts = 1"));
-    site.run().exits(1).says("read-only paths were changed");
+    site.run().exits(1).says("read-only");
     assert!(!site.has("tests/new"));
 
     let site = Site::new(&shell_agent("", PAUSE, ""));
@@ -123,7 +123,7 @@ fn failed_in_a_worktree() -> (Site, String) {
 fn a_new_clone_at_the_same_path_leaves_the_old_clones_worktree_alone() {
     let (site, worktree) = failed_in_a_worktree();
     site.sh("cd ..; mv project old; git clone -q old project");
-    site.autopilot("clean --older-than 0s").exits(0).says("may belong to another clone");
+    site.autopilot("clean --older-than 0s").exits(0).says("another clone");
     site.autopilot("run --run-id r1 --worktree").exits(3).says("another --run-id");
     assert_eq!(site.sh(&format!("cat {worktree}/by-hand")), "mine");
     assert_eq!(site.sh("cd ../old; $AUTOPILOT resume >&2; git show autopilot/r1:by-hand"), "mine");
@@ -135,10 +135,10 @@ fn a_worktree_that_is_locked_moved_or_in_a_merge_is_left_as_it_is() {
     site.sh(&format!("git worktree lock {worktree}"));
     site.autopilot("clean r1").exits(0).says("is locked");
     site.sh(&format!("git worktree unlock {worktree}; git worktree move {worktree} ../moved"));
-    site.autopilot("clean r1").exits(0).says("is now at");
+    site.autopilot("clean r1").exits(0).says("git worktree move");
     site.autopilot("resume").exits(3).says("git worktree move");
     site.sh(&format!("git worktree move ../moved {worktree}; git commit -qm more --allow-empty; git -C {worktree} merge -q --no-ff --no-commit main"));
-    site.autopilot("clean r1").exits(0).says("a git merge is in progress");
+    site.autopilot("clean r1").exits(0).says("git merge");
     assert_eq!(site.sh(&format!("cat {worktree}/by-hand")), "mine");
 }
 
@@ -160,7 +160,7 @@ fn an_import_overwrites_no_ignored_file() {
     let site = Site::new("phase = [{ name = 'a', run = 'echo run > local.txt' }]");
     site.sh("git clone -q . ../there; $AUTOPILOT run --run-id r1; $AUTOPILOT export -o ../r1.tar");
     site.sh("cd ../there; echo local.txt >> .git/info/exclude; echo mine > local.txt");
-    site.spawn_sh("cd ../there; $AUTOPILOT import ../r1.tar").wait().exits(3).says("would be overwritten");
+    site.spawn_sh("cd ../there; $AUTOPILOT import ../r1.tar").wait().exits(3).says("overwritten");
     assert_eq!(site.read("../there/local.txt"), "mine\n");
 }
 

@@ -59,7 +59,7 @@ fn a_teammate_keeps_its_spec_and_its_conversation_and_tells_of_each_outcome() {
         [&told["teammate"], &told["run_id"], &told["summary"]],
         [&json!("login"), &second["run_id"], &second["summary"]]
     );
-    site.autopilot("pool check login").says("medium: Stale cache").says("the command failed: it exited 9");
+    site.autopilot("pool check login").says("medium: Stale cache").says("exit 9");
 
     site.autopilot("pool spawn tester 'Cover the parser' --wait").exits(0);
     for (text, names) in [("logn", "login"), ("stael", "login"), ("pars", "tester"), ("zebra", "")] {
@@ -69,7 +69,7 @@ fn a_teammate_keeps_its_spec_and_its_conversation_and_tells_of_each_outcome() {
             names
         );
     }
-    site.autopilot("pool spawn login x --agent tester").exits(2).says("exists, with other options");
+    site.autopilot("pool spawn login x --agent tester").exits(2).says("other options");
     site.autopilot("pool remove login").exits(0);
     site.autopilot("pool list").exits(0).says("tester").never_says("login");
 }
@@ -77,16 +77,14 @@ fn a_teammate_keeps_its_spec_and_its_conversation_and_tells_of_each_outcome() {
 #[test]
 fn a_mistake_leaves_no_teammate() {
     let site = Site::new("");
-    site.autopilot("pool spawn debuger x").exits(3).says("did you mean `debugger`?");
+    site.autopilot("pool spawn debuger x").exits(3).says("`debugger`?");
     site.autopilot("pool spawn ../up x").exits(2);
     site.autopilot("pool spawn tester ' '").exits(2).says("empty");
     site.autopilot("pool spawn tester x --skills none").exits(3).says("skill `none`");
     for flag in ["--check", "--notify"] {
-        site.autopilot(&format!("pool spawn tester x {flag} 'echo {API_KEY}'"))
-            .exits(3)
-            .says("holds a secret");
+        site.autopilot(&format!("pool spawn tester x {flag} 'echo {API_KEY}'")).exits(3).says("secret");
     }
-    site.autopilot("pool message tester x").exits(2).says("there is no teammate");
+    site.autopilot("pool message tester x").exits(2).says("`tester`");
     let site = site.without_env("ANTHROPIC_API_KEY");
     site.autopilot("pool spawn tester x").exits(3).says("no credentials");
     assert_eq!(site.autopilot("pool list --json").json(), json!([]));
@@ -95,10 +93,10 @@ fn a_mistake_leaves_no_teammate() {
 #[test]
 fn messages_from_many_processes_queue_and_another_teammate_waits_for_the_tree() {
     let site = Site::new("").script(&task(PAUSE));
-    site.autopilot("pool spawn tester 0").exits(0).says("tester is on it");
+    site.autopilot("pool spawn tester 0").exits(0).says("has started");
     site.wait_for("busy");
     site.sh("for n in 1 2 3 4; do $AUTOPILOT pool message tester $n & done; wait");
-    site.autopilot("pool spawn debugger x").exits(0).says("waits for run tester-");
+    site.autopilot("pool spawn debugger x").exits(0).says("run tester-");
     let busy = view(&site, "tester");
     assert_eq!(
         json!([busy["status"], busy["queued"], view(&site, "debugger")["status"]]),
@@ -181,13 +179,13 @@ fn a_fault_that_is_not_the_messages_leaves_the_queue_as_it_is() {
     site.spawn_sh("AUTOPILOT_CLAUDE=gone $AUTOPILOT pool message tester b")
         .wait()
         .exits(3)
-        .says("keeps its messages");
+        .says("still queued");
     site.autopilot("pool check tester").says("interrupted, 1 queued").says("AUTOPILOT_CLAUDE names `gone`");
     let site = site.script("");
     site.autopilot("pool resume tester --wait").exits(0);
     assert_eq!(outcomes(&view(&site, "tester"), "status"), json!(["passed", "passed"]));
     site.sh("rm -r ../home/.claude/projects");
-    site.autopilot("pool message tester c --wait").exits(0).says("so this is a new conversation");
+    site.autopilot("pool message tester c --wait").exits(0).says("new conversation");
 }
 
 #[test]
@@ -203,6 +201,6 @@ fn a_teammate_whose_working_tree_is_gone_does_not_move_to_another() {
     let site = Site::new("");
     site.sh("git worktree add -q ../other && cd ../other && $AUTOPILOT pool spawn tester a --wait");
     site.sh("git worktree remove --force ../other");
-    site.autopilot("pool message tester b").exits(3).says("which is gone");
+    site.autopilot("pool message tester b").exits(3).says("autopilot pool remove");
     site.autopilot("pool remove tester").exits(0);
 }

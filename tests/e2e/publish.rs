@@ -70,7 +70,7 @@ fn stray_files_and_a_taken_branch_are_refused_before_the_first_token() {
     let site = publishing(FIX, OPEN);
     site.sh("touch .env; echo >> test.sh; git branch autopilot/r2");
     site.run().exits(3).says("not committed: test.sh, .env").says("--allow-dirty");
-    site.autopilot("run --run-id r2 --allow-dirty").exits(3).says("there is a branch `autopilot/r2`");
+    site.autopilot("run --run-id r2 --allow-dirty").exits(3).says("branch `autopilot/r2`");
     assert_eq!(site.requests().len(), 0);
     site.autopilot("run --run-id r1 --allow-dirty").exits(0);
     assert_has(&branch_files(&site), ".env");
@@ -79,7 +79,7 @@ fn stray_files_and_a_taken_branch_are_refused_before_the_first_token() {
 #[test]
 fn a_tree_that_is_not_verified_is_not_published() {
     let site = publishing(&format!("{FIX}; touch hidden; echo hidden >> .gitignore"), OPEN);
-    site.run().exits(1).says("NOT_VERIFIED").says("hidden is newly ignored");
+    site.run().exits(1).says("NOT_VERIFIED").says("`hidden`");
     assert_eq!((site.sh("git branch --list 'autopilot/*'").as_str(), site.has("../opened")), ("", false));
     site.sh("rm hidden");
     site.autopilot("resume").exits(0);
@@ -93,10 +93,7 @@ fn a_crash_never_opens_a_second_pull_request() {
     running.signal(Signal::SIGKILL);
     site.touch("go");
     for command in ["run --run-id r1", "resume"] {
-        site.autopilot(command)
-            .exits(1)
-            .says("PUBLISH_FAILED")
-            .says("resume r1 --from ship; if it did: autopilot resume r1 --published");
+        site.autopilot(command).exits(1).says("PUBLISH_FAILED").says("autopilot resume r1 --published");
     }
     site.autopilot("resume --published").exits(0);
     site.autopilot("resume --published").exits(2);
@@ -113,7 +110,7 @@ fn a_command_that_fails_is_repeated_only_when_asked_and_then_publishes_the_tree_
     site.touch("go");
     site.autopilot("resume").exits(1);
     site.write("later", "x");
-    site.autopilot("resume --from ship --allow-dirty").exits(0).says("the final checks ran again");
+    site.autopilot("resume --from ship --allow-dirty").exits(0).says("ran again");
     assert_eq!(site.read("../opened").lines().count(), 2);
     site.sh("git clone -q -b autopilot/r1 . ../clone; cd ../clone; test -e later; $AUTOPILOT gate");
 }

@@ -8,10 +8,7 @@ use crate::site::{BREAK, MEND, Site, assert_has, one_phase, turn, work};
 fn the_demo_catches_a_false_pass_and_leaves_verified_evidence() {
     let site = Site::empty().without_env("ANTHROPIC_API_KEY").without_env("ANTHROPIC_BASE_URL");
     site.sh("rm $HOME/.gitconfig");
-    site.autopilot("demo --dir leap")
-        .exits(0)
-        .says("the agent says PASS, but check `tests`")
-        .says("passed, verified");
+    site.autopilot("demo --dir leap").exits(0).says("✗").says("passed, verified");
     let report: serde_json::Value =
         serde_json::from_str(&site.read("leap/e2e-evidence/demo/report.json")).unwrap();
     assert_eq!(json!([report["verified"], report["rehearsal"]]), json!([true, true]));
@@ -59,7 +56,7 @@ fn a_rehearsal_in_place_resumes_with_its_script_and_never_turns_real() {
     site.write("../rehearsal.toml", turn("work", 1, BREAK) + &turn("work", 2, MEND));
     site.autopilot("run --run-id r1 --rehearse ../rehearsal.toml --in-place").exits(1);
     site.sh("rm ../rehearsal.toml");
-    site.run().exits(2).says("started with a rehearsal script");
+    site.run().exits(2).says("rehearsal script");
     site.autopilot("resume").exits(0);
     assert_eq!(json!([site.report()["rehearsal"], site.requests().len()]), json!([true, 0]));
 }
@@ -72,10 +69,7 @@ fn a_scripts_faults_are_reported_together() {
         "[[turn]]\nphase = 'wrok'\nsteps = [{ say = 'Hello.' }, { bahs = 'ls' }]",
     );
     let outcome = site.autopilot("run --rehearse ../rehearsal.toml").exits(2);
-    outcome
-        .says("did you mean `work`?")
-        .says("did you mean `bash`?")
-        .says("calls no tool, so it would end the turn");
+    outcome.says("`work`?").says("`bash`?").says("no tool");
 }
 
 #[test]

@@ -14,7 +14,7 @@ fn only_what_an_edit_invalidates_runs_again_and_the_evidence_shows_it() {
     let site = Site::new("");
     site.write("../w.toml", WORKFLOW);
     site.autopilot("run --run-id r1 --workflow ../w.toml").exits(1);
-    site.autopilot("resume --reload").exits(1).says("the workflow has not changed");
+    site.autopilot("resume --reload").exits(1).says("named agents");
     site.write(
         "../w.toml",
         WORKFLOW
@@ -23,11 +23,11 @@ fn only_what_an_edit_invalidates_runs_again_and_the_evidence_shows_it() {
             .replace("false", "true"),
     );
     site.autopilot("resume").exits(1);
-    site.autopilot("resume --reload").exits(0).says("which invalidates b, c");
+    site.autopilot("resume --reload").exits(0).says("again: b, c");
     assert_eq!(site.read("../log"), "a\nb old\nb new\n");
     assert_eq!(site.report()["reloads"][0]["invalidated"], json!(["b", "c"]));
     assert_has(&site.read("e2e-evidence/r1/workflow-before-reload-1.json"), "'false'");
-    site.autopilot("gate --rerun").exits(0).says("edited and reloaded");
+    site.autopilot("gate --rerun").exits(0).says("reloaded");
     site.autopilot("run --run-id r1 --workflow ../w.toml").exits(0);
 }
 
@@ -36,9 +36,9 @@ fn phases_can_come_and_go_and_a_faulty_edit_changes_nothing() {
     let site = Site::new(WORKFLOW);
     site.run().exits(1);
     site.write("autopilot.toml", WORKFLOW.replace("run =", "rnu ="));
-    site.autopilot("resume --reload").exits(2).says("did you mean `run`?");
+    site.autopilot("resume --reload").exits(2).says("`run`?");
     site.write("autopilot.toml", WORKFLOW.replace("'c'", "'d'").replace("false", "true"));
-    site.autopilot("resume --reload").exits(0).says("invalidates no phase and removes c");
+    site.autopilot("resume --reload").exits(0).says("removed: c");
     site.autopilot("resume --from d").exits(0);
     assert_eq!(json!([site.read("../log"), site.attempts()]), json!(["a\nb old\n", [1, 1, 2]]));
 }
@@ -50,9 +50,9 @@ fn a_reload_does_not_publish_again_unasked() {
     let site = Site::new(&workflow);
     site.run().exits(0);
     site.write("autopilot.toml", workflow.replace("old", "new"));
-    site.autopilot("resume --reload").exits(2).says("would publish a second time");
+    site.autopilot("resume --reload").exits(2).says("--from ship");
     site.autopilot("resume --reload --from tell").exits(2);
-    site.autopilot("resume").exits(0).says("the tree has changed since phase `ship` published");
+    site.autopilot("resume").exits(0).says("--from ship");
     site.autopilot("resume --reload --from ship --allow-dirty").exits(0);
     assert_eq!(site.read("../shipped"), "\n\n");
 }

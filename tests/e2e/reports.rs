@@ -67,7 +67,7 @@ fn diff_shows_the_run_or_one_phase_and_can_be_applied() {
     );
     site.run().exits(0);
     site.autopilot("diff --phase a --stat").exits(0).says("first").never_says("second");
-    site.autopilot("diff r1 --phase c").exits(2).says("has no phase `c`");
+    site.autopilot("diff r1 --phase c").exits(2).says("phase `c`");
     site.sh("git clone -q . ../clone; $AUTOPILOT diff | git -C ../clone apply; cmp first ../clone/first; cmp second ../clone/second");
 }
 

@@ -73,10 +73,10 @@ fn on_fail_takes_the_findings_back_and_runs_all_that_follows_again() {
     let script = turn("validate", 1, "{ verdict = 'fail', findings = ['1900 is still leap'] }")
         + &turn("validate", 2, "{ verdict = 'pass' }");
     let site = Site::new(JUDGED).script(&script);
-    site.run().exits(0).says("going back, with the findings of validate");
+    site.run().exits(0).says("↩");
     assert_eq!(site.attempts(), [2, 2, 2]);
     let prompts = site.prompts();
-    assert_has(&prompts[3], "Phase `validate` failed, and has sent the work back");
+    assert_has(&prompts[3], "Phase `validate`");
     assert_has(&prompts[3], "1900 is still leap");
     assert_has(&prompts[4], "Poke it.");
     assert_has(&prompts[5], "Judge it.");
@@ -124,7 +124,7 @@ fn a_turn_that_is_cut_short_uses_an_attempt_and_shows_why() {
         1,
         "{ bash = 'true' }, { bash = 'true' }",
     ));
-    site.run().exits(0).says("attempt 1: the turn was cut short: max_turns");
+    site.run().exits(0).says("max_turns");
     assert_eq!(site.attempts(), [2]);
 }
 
@@ -136,7 +136,7 @@ fn a_turn_that_a_hook_stops_is_no_pass() {
         ".claude/settings.json",
         json!({ "hooks": { "PostToolUse": [{ "hooks": [hook] }] } }).to_string(),
     );
-    site.run().exits(1).says("hook_stopped: a hook stopped it");
+    site.run().exits(1).says("hook_stopped");
 }
 
 #[test]

@@ -31,7 +31,7 @@ fn a_branch_that_changes_while_the_run_is_going_is_not_built_on() {
         Site::new(&shell_agent("", &format!("echo x >> added; test -e $SITE/again || exit 0; {PAUSE}"), ""));
     site.sh("$AUTOPILOT run --run-id r1 --worktree; touch $SITE/again");
     let rebase = format!("{TEAMMATE}; git rebase -q main autopilot/r1; git switch -q main");
-    site.meanwhile("resume --from work", &rebase).exits(7).says("has commits that the run did not make");
+    site.meanwhile("resume --from work", &rebase).exits(7).says("git branch -m");
     assert_eq!(site.sh("git show autopilot/r1:teammate"), "theirs");
 }
 
@@ -47,7 +47,7 @@ fn failed_before_publishing(head: &str) -> Site {
 fn a_resume_publishes_nothing_that_a_new_run_would_refuse() {
     let site = failed_before_publishing("");
     site.sh("echo secret > private; echo secret >> README.md; echo mended >> added");
-    site.autopilot("resume").exits(3).says("nor the run's work: README.md, private\n").says("--allow-dirty");
+    site.autopilot("resume").exits(3).says(": README.md, private\n").says("--allow-dirty");
     site.autopilot("run --run-id r1").exits(3);
     site.sh("git checkout -q README.md; git switch -qc secret; git add private; git commit -qm private");
     site.autopilot("resume").exits(3).says("git switch main");
@@ -63,7 +63,7 @@ fn a_resume_publishes_nothing_that_a_new_run_would_refuse() {
 fn a_private_file_in_the_runs_worktree_is_not_published_either() {
     let site = failed_before_publishing("worktree = true");
     site.sh(&format!("cd {}; echo secret > private; echo mended >> README.md", site.worktrees()[0]));
-    site.autopilot("resume").exits(3).says("nor the run's work: private\n");
+    site.autopilot("resume").exits(3).says(": private\n");
 }
 
 #[test]
@@ -71,7 +71,7 @@ fn a_resume_waits_for_an_unfinished_merge_and_follows_the_work_to_a_new_branch()
     let site = Site::new(&shell_agent("", "touch added; test -e $SITE/go", "attempts = 1"));
     site.run().exits(1);
     site.sh(&format!("git switch -qc other; {TEAMMATE}; git switch -q main; git merge -q --no-ff --no-commit other; touch $SITE/go"));
-    site.autopilot("resume").exits(3).says("a git merge is in progress");
+    site.autopilot("resume").exits(3).says("git merge");
     site.sh("git merge --abort; git switch -qc feature; git add added; git commit -qm wip");
     site.autopilot("resume").exits(0).says("1 file: added");
 }
@@ -131,12 +131,12 @@ fn the_tests_that_a_pull_brings_are_held_and_a_test_that_the_agent_deleted_stays
     ));
     site.run().exits(1);
     site.sh(PULL);
-    site.autopilot("resume").exits(1).says("1 test gone or newly skipped: new");
+    site.autopilot("resume").exits(1).says("skipped: new");
 
     let site = behind_upstream(&shell_agent("", "rm -f calc.test.mjs", "attempts = 1"));
     site.run().exits(1);
     site.sh(&format!("git commit -qam wip; {PULL}"));
-    site.autopilot("resume").exits(1).says("2 tests gone or newly skipped");
+    site.autopilot("resume").exits(1).says("2 tests gone");
 }
 
 #[test]
@@ -194,14 +194,14 @@ fn an_ignore_rule_that_the_user_adds_does_not_keep_the_run_from_being_verified_a
     ));
     site.run().exits(1);
     site.sh("echo mine >> .gitignore; touch $SITE/go");
-    site.autopilot("resume").exits(0).says("hidden is newly ignored");
+    site.autopilot("resume").exits(0).says("`hidden`");
 }
 
 #[test]
 fn a_file_that_the_user_has_taken_out_of_their_commits_is_not_published() {
     let site = failed_before_publishing("");
     site.sh("git rm -q --cached README.md; git commit -q --amend --no-edit");
-    site.autopilot("resume").exits(3).says("nor the run's work: README.md\n");
+    site.autopilot("resume").exits(3).says(": README.md\n");
 }
 
 #[cfg(target_os = "linux")]
@@ -213,5 +213,5 @@ fn clean_does_not_make_a_private_file_in_a_killed_runs_worktree_the_runs_own() {
     );
     site.kill_when_busy("run --run-id r1");
     site.sh("sleep 0.05; echo secret > $(cat ../where)/private; touch $SITE/go; $AUTOPILOT clean");
-    site.autopilot("resume r1").exits(3).says("nor the run's work: private\n");
+    site.autopilot("resume r1").exits(3).says(": private\n");
 }

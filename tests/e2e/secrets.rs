@@ -45,7 +45,7 @@ fn planted_secrets_that_the_agent_reads_uses_and_quotes_get_nowhere() {
         let run = site
             .autopilot(&format!("run 'Rotate {IN_FILE}' --run-id r1"))
             .exits(0)
-            .says("config holds the value of")
+            .says("check `files`: config")
             .all();
         let gate =
             site.sh("git clone -q -b autopilot/r1 . ../clone; cd ../clone; $AUTOPILOT gate --rerun 2>&1");
@@ -128,7 +128,7 @@ fn a_new_file_that_is_private_or_large_fails_the_attempt_until_it_is_removed_or_
     let script =
         turn("work", 1, &bash_steps(&[leaves])) + &turn("work", 2, &bash_steps(&["rm .env.local deploy"]));
     let site = Site::new(&one_phase("", "attempts = 2")).script(&script);
-    site.autopilot("run --run-id r1 --worktree").exits(1).says("dump.sql is a new file of 29 MiB");
+    site.autopilot("run --run-id r1 --worktree").exits(1).says("29 MiB");
     assert_has(
         &site.conversation(),
         ".env.local is a new file that looks like credentials, deploy holds a private key, dump.sql is a new file of 29 MiB; delete",
@@ -179,7 +179,7 @@ fn a_secret_is_kept_out_of_the_work_wherever_it_came_from_and_wherever_it_is_put
 fn a_secret_in_the_users_own_edit_is_not_taken_onto_a_branch() {
     let site = with_secrets(Site::new(&shell_agent("", "touch new", "")));
     site.sh(&format!("echo {IN_FILE} >> README.md"));
-    site.autopilot("run --worktree --allow-dirty").exits(3).says("README.md holds the value of DB_PASSWORD");
+    site.autopilot("run --worktree --allow-dirty").exits(3).says("DB_PASSWORD");
 }
 
 #[test]

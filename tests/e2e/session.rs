@@ -256,7 +256,7 @@ fn wrong_arguments_to_a_tool_are_corrected_in_the_same_turn() {
     let site =
         Site::new(&one_phase("", "verdict = true")).script(&work(&[call("fine"), call("PASS")].join(",")));
     site.run().exits(0);
-    assert_has(&site.conversation(), "expected one of `pass`, `fail`, `blocked`");
+    assert_has(&site.conversation(), "`pass`, `fail`, `blocked`");
     assert_eq!(site.attempts(), [1]);
 }
 

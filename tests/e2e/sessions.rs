@@ -38,7 +38,7 @@ fn sessions_of_others_are_listed_and_an_estimate_is_marked_and_right() {
     assert!(
         (estimated["cost_usd"].as_f64().unwrap() - theirs["total_cost_usd"].as_f64().unwrap()).abs() < 1e-6
     );
-    site.autopilot("sessions").says("~$").says("is an estimate");
+    site.autopilot("sessions").says("~$").says("estimated");
 }
 
 #[test]
@@ -54,7 +54,7 @@ fn what_a_person_does_while_attached_is_judged_by_the_checks() {
     site.write("../home/.claude.json", settings.to_string());
     let running = site.spawn("run --run-id r1");
     site.wait_for("busy");
-    site.autopilot("attach r1").exits(2).says("needs a terminal");
+    site.autopilot("attach r1").exits(2).says("terminal");
 
     let size = nix::pty::Winsize { ws_row: 50, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 };
     let terminal = nix::pty::openpty(&size, None).unwrap();

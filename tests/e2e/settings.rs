@@ -29,7 +29,7 @@ fn a_file_with_only_settings_runs_the_default_workflow_and_is_the_gates_base() {
     // As an editor on Windows saves it.
     let site = Site::new(&format!("\u{feff}{}", SETTINGS.replace('\n', "\r\n")))
         .script(&fixture("scripts/demo.toml"));
-    site.autopilot("lint").exits(0).says("built in, with the settings of autopilot.toml");
+    site.autopilot("lint").exits(0).says("of autopilot.toml");
     let report = site.autopilot("run 'Mend it' --json").exits(0).json();
     assert_eq!(
         json!([report["workflow"], report["budget_usd"], report["verified"]]),
@@ -38,7 +38,7 @@ fn a_file_with_only_settings_runs_the_default_workflow_and_is_the_gates_base() {
     site.autopilot("gate --rerun --base main").exits(0);
     site.sh("echo x >> README.md; $AUTOPILOT run --workflow verify");
     for options in ["", "--workflow verify"] {
-        site.autopilot(&format!("gate --base main {options}")).exits(1).says("makes read-only have changed");
+        site.autopilot(&format!("gate --base main {options}")).exits(1).says("are read-only");
     }
 }
 

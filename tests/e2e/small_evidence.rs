@@ -84,8 +84,7 @@ fn the_rules_in_a_summary_are_enough_to_run_the_checks_and_to_compare_them_with_
     site.write("../outer.toml", outer);
     site.autopilot("run --run-id r1 --workflow ../outer.toml").exits(0);
     site.sh("mkdir ../rules; mv ../*er.toml ../rules");
-    let gate =
-        site.in_clone("", "$AUTOPILOT gate --rerun --json").exits(0).says("a summary leaves out").json();
+    let gate = site.in_clone("", "$AUTOPILOT gate --rerun --json").exits(0).says("not committed").json();
     assert_eq!(gate["checks"].as_array().unwrap().len(), 2);
     site.in_clone("", "$AUTOPILOT gate --base origin/main --workflow $SITE/rules/outer.toml").exits(0);
     site.in_clone(
@@ -93,7 +92,7 @@ fn the_rules_in_a_summary_are_enough_to_run_the_checks_and_to_compare_them_with_
         "$AUTOPILOT gate --base origin/main --workflow $SITE/rules/outer.toml --set word=other",
     )
     .exits(1)
-    .says("did not hold check");
+    .says("did not pass check");
 }
 
 #[test]
@@ -106,9 +105,9 @@ fn rules_that_are_too_long_for_the_summary_are_taken_from_the_checkout() {
     assert!(site.read("e2e-evidence/r1/summary.txt").lines().count() < 30);
     site.in_clone("", "$AUTOPILOT gate --rerun; $AUTOPILOT gate --base origin/main")
         .exits(0)
-        .says("holds here");
+        .says("passes on");
     site.sh("mv autopilot.toml ..; $AUTOPILOT run --workflow ../autopilot.toml --run-id r2");
-    site.autopilot("gate --rerun").exits(1).says("too long for its summary");
+    site.autopilot("gate --rerun").exits(1).says("too long");
 }
 
 #[test]
@@ -123,7 +122,7 @@ fn evidence_of_a_newer_autopilot_asks_for_an_upgrade() {
         site.run().exits(0);
         let path = format!("e2e-evidence/r1/{file}");
         site.write(&path, site.read(&path).replace(old, new));
-        let reasons = &site.autopilot("gate --json").exits(1).says("upgrade this one").json()["reasons"];
+        let reasons = &site.autopilot("gate --json").exits(1).says("upgrade").json()["reasons"];
         assert_eq!(json!([reasons[0]["code"], reasons[1]]), json!(["NEWER_FORMAT", null]));
     }
 }
@@ -209,7 +208,7 @@ fn another_directory_of_the_same_name_is_part_of_the_work() {
         .exits(0)
         .says("src/e2e-evidence/new.py, src/e2e-evidence/x.py");
     site.sh("git merge -q autopilot/r1; test -s src/e2e-evidence/other/summary.txt; git rm -qr src/e2e-evidence/other; $AUTOPILOT gate; grep -q mended src/e2e-evidence/x.py; echo >> src/e2e-evidence/x.py");
-    site.autopilot("gate").exits(1).says("They differ in: src/e2e-evidence/x.py");
+    site.autopilot("gate").exits(1).says("in: src/e2e-evidence/x.py");
 }
 
 #[test]
@@ -270,7 +269,7 @@ fn a_finished_run_leaves_no_link_that_a_packager_would_follow_into_the_record() 
 fn the_links_that_stay_behind_on_another_branch_are_no_evidence_and_do_not_block_the_way_back() {
     let site = Site::new(&shell_agent("", "touch new", ""));
     site.sh("git switch -qc feature; $AUTOPILOT run --run-id r1; git add -A; git commit -qm new; git switch -q main");
-    site.autopilot("gate").exits(1).says("there is no evidence");
+    site.autopilot("gate --json").exits(1).says("NO_EVIDENCE");
     site.sh("$AUTOPILOT report r1; git switch -q feature; $AUTOPILOT gate");
 }
 

@@ -17,7 +17,7 @@ fn a_tool_is_offered_only_where_it_is_asked_for() {
     let more = "agent.extra_tools = ['think']\n[[phase]]\nname = 'bare'\nprompt = 'Go.'";
     let site = Site::new(&one_phase("[[tool]]\nname = 'idle'\ndescription = 'd'\nrun = 'true'", more))
         .script(&turn("bare", 1, &call("think", "thought = 'x'")));
-    site.run().exits(0).says("no phase is given the tool `idle`");
+    site.run().exits(0).says("`idle`");
     let served = |phase| {
         tools_in(&site.request_of(phase))
             .into_iter()
@@ -36,7 +36,7 @@ fn knowledge_is_found_with_path_and_line_and_follows_edits() {
     let head = "knowledge.folders = ['docs']\nagent.extra_tools = ['knowledge_search']";
     let site =
         site(head, &[search("how are payments retried?"), edit, search("refund payment"), search("hidden")]);
-    site.run().exits(3).says("knowledge folder `docs` does not exist");
+    site.run().exits(3).says("folder `docs`");
     site.write(
         "docs/pay.md",
         format!("# Intro\n\nNothing.\n\n# Retries\nA payment is retried twice, with {API_KEY}.\n"),
@@ -155,10 +155,7 @@ timeout = '200ms'"#;
 #[test]
 fn faulty_tools_are_refused_with_their_place() {
     let head = "agent.extra_tools = ['memroy', 'knowledge_search']\n[[tool]]\nname = 'verdict'\n[[tool]]\nname = 'a'\ndescription = 'd'\nrun = 'true'\nschema = { text = 'string' }";
-    let outcome = Site::new(&one_phase(head, ""))
-        .run()
-        .exits(2)
-        .says("did you mean `memory`?")
-        .says("[knowledge] folders");
+    let outcome =
+        Site::new(&one_phase(head, "")).run().exits(2).says("`memory`?").says("[knowledge] folders");
     outcome.says("autopilot has a tool of that name").says("needs a `name`").says("under `properties`");
 }

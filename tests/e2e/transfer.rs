@@ -9,7 +9,7 @@ fn exported() -> Site {
     let site = site.script(&work(&format!("{{ bash = 'echo $S; echo half > work; rm README.md' }}, {HANG}")));
     let running = site.spawn("run --run-id r1");
     site.wait_for("busy");
-    site.autopilot("export").exits(3).says("is working in this tree");
+    site.autopilot("export").exits(3).says("autopilot stop r1");
     running.signal(Signal::SIGKILL);
     site.autopilot("export --output ../r1.tar").exits(0);
     site.sh("git clone -q . ../elsewhere; rm -r $HOME/.claude");
@@ -46,10 +46,10 @@ fn a_damaged_or_unsafe_archive_and_a_checkout_with_other_work_are_refused() {
     flipped[sound.windows(9).position(|bytes| bytes == b"run.start").unwrap()] ^= 1;
     for (archive, why) in [
         (flipped, "`run/journal.jsonl` is missing or damaged"),
-        (sound[..sound.len() / 2].to_vec(), "not a sound export"),
-        (b"plain text".to_vec(), "not a sound export"),
-        (with_entry(b"../../escaped", tar::EntryType::Regular), "which no export does"),
-        (with_entry(b"run/goal.txt", tar::EntryType::Symlink), "which no export does"),
+        (sound[..sound.len() / 2].to_vec(), "not a valid export"),
+        (b"plain text".to_vec(), "not a valid export"),
+        (with_entry(b"../../escaped", tar::EntryType::Regular), "unexpected file"),
+        (with_entry(b"run/goal.txt", tar::EntryType::Symlink), "unexpected file"),
     ] {
         site.write("../bad.tar", archive);
         site.spawn_sh("cd ../elsewhere; $AUTOPILOT import ../bad.tar").wait().exits(3).says(why);
@@ -57,7 +57,7 @@ fn a_damaged_or_unsafe_archive_and_a_checkout_with_other_work_are_refused() {
     site.spawn_sh("cd ../elsewhere; echo mine > work; $AUTOPILOT import ../r1.tar")
         .wait()
         .exits(3)
-        .says("would overwrite it");
+        .says("overwrite");
     assert_eq!(site.sh("cd ../elsewhere; cat work; $AUTOPILOT list --json"), "mine\n[]");
 }
 
@@ -81,7 +81,7 @@ fn an_export_takes_the_place_of_nothing_but_a_plain_file() {
     site.run().exits(0);
     site.sh("cd ..; mkfifo pipe; touch old; ln -s old link");
     for path in ["../pipe", "../link", "..", "-"] {
-        site.autopilot(&format!("export --output {path}")).exits(2).says("is not a plain file");
+        site.autopilot(&format!("export --output {path}")).exits(2).says("--output");
     }
     site.autopilot("export --output ../old").exits(0);
     site.sh("cd ..; test -p pipe && test -L link && test -s old");

@@ -55,7 +55,7 @@ fn by_products_stay_out_of_the_tree_until_something_else_writes_to_them() {
     site.autopilot("run --run-id r2").exits(0).says("changed  nothing");
 
     site.write("cache/report", "as after a test run by hand");
-    site.run().exits(0).says("the final checks ran again");
+    site.run().exits(0).says("ran again");
     assert_eq!(files(&site), "README.md autopilot.toml leap.sh test.sh");
 }
 
@@ -65,10 +65,7 @@ fn a_formatter_may_change_the_tree_once() {
     site.run().exits(0).says("passed, verified");
     assert_eq!(site.read("../count"), "ran\nran\n");
     assert_eq!(site.sh(&format!("git show {}:README.md", site.report()["tree"].as_str().unwrap())), "tidy");
-    Site::new(&checked_by("echo more >> README.md"))
-        .run()
-        .exits(1)
-        .says("the checks changed README.md twice running");
+    Site::new(&checked_by("echo more >> README.md")).run().exits(1).says("changed README.md");
 }
 
 #[test]
@@ -106,7 +103,7 @@ fn a_linked_worktree_has_its_own_runs_and_its_own_lock() {
     let site = Site::new(&checked_by("true"));
     site.sh("git worktree add -q ../linked; cd ../linked; touch only-here; GIT_DIR=/nowhere $AUTOPILOT run --run-id r1");
     assert_eq!(files(&site), "README.md autopilot.toml leap.sh only-here test.sh");
-    site.autopilot("resume r1").exits(3).says("another working tree");
+    site.autopilot("resume r1").exits(3).says("git worktree list");
 }
 
 #[test]

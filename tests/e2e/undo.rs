@@ -37,10 +37,10 @@ fn later_edits_are_kept_also_those_from_between_two_starts() {
     let site = site(PHASES);
     site.touch("fail");
     site.run().exits(1);
-    site.autopilot("undo --to two").exits(2).says("has not passed");
+    site.autopilot("undo --to two").exits(2).says("`two`");
     site.sh("echo mine > between; { echo first; cat list; } > ../new; cp ../new list; rm $SITE/fail; $AUTOPILOT resume");
     site.sh("echo mine > afterwards; echo KEY=later > .env");
-    site.autopilot("undo").exits(0).says("so they stay as they are: .env");
+    site.autopilot("undo").exits(0).says(": .env");
     assert_eq!(
         site.sh("cat between afterwards .env; head -n 1 list; tail -n 1 list"),
         "mine\nmine\nKEY=later\nfirst\n20"
@@ -83,7 +83,7 @@ fn for_a_run_with_a_worktree_it_changes_only_that() {
     assert_eq!(site.sh(&format!("cat {}/added", site.worktrees()[0])), "one");
     assert_eq!(site.sh(FILES), before);
     site.autopilot("clean").exits(0);
-    site.autopilot("undo").exits(3).says("never changed your checkout");
+    site.autopilot("undo").exits(3).says("git revert");
 }
 
 #[test]

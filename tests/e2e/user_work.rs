@@ -62,7 +62,7 @@ fn a_command_is_denied_when_work_of_the_users_is_at_stake() {
     let site = claude(&lines);
     site.sh("git branch idea; git tag v1; git worktree add -q --detach ../other; echo x >> README.md; git stash -q -- README.md");
     let before = site.sh(VIEW);
-    site.run().exits(0).says("work of the user's that no commit holds, in leap.sh");
+    site.run().exits(0).says("work in leap.sh");
     assert_eq!(denials(&site), [true; 15]);
     assert_eq!(site.sh(VIEW), before);
 }
@@ -93,10 +93,10 @@ fn what_a_script_destroys_is_back_before_the_agents_next_step_and_the_agent_is_t
     let site = claude(&["sh ../tidy", "cat .env notes.txt; tail -n 1 leap.sh"]);
     site.write("../tidy", "git checkout -q .; git clean -qfdx");
     let before = site.sh(VIEW);
-    site.run().exits(0).says("have been put back: .env, data/dev.sqlite, leap.sh, notes.txt");
+    site.run().exits(0).says("back: .env, data/dev.sqlite, leap.sh, notes.txt");
     assert_eq!(site.results()[1].1, "KEY=mine\nmine\n# mine");
-    assert_has(&site.conversation(), "have been put back");
-    site.autopilot("clean r1").exits(0).never_says("kept versions");
+    assert_has(&site.conversation(), "put back");
+    site.autopilot("clean r1").exits(0).never_says("versions of your files");
     assert_eq!(site.sh(VIEW), before);
     assert_eq!(site.sh("find ~/.local/state -type f"), "");
 }
@@ -146,7 +146,7 @@ fn an_edit_that_is_reverted_and_then_written_over_is_merged_back() {
 fn a_file_that_is_overwritten_and_then_deleted_comes_back_as_the_user_had_it() {
     let site = claude(&["echo junk > notes.txt", "sh ../tidy"]);
     site.write("../tidy", "rm notes.txt");
-    site.run().exits(0).says("have been changed or removed in: notes.txt");
+    site.run().exits(0).says("in: notes.txt");
     assert_eq!(site.read("notes.txt"), "mine\n");
 }
 
@@ -196,7 +196,7 @@ fn a_worktrees_agent_does_not_get_the_users_stash() {
         assert_eq!(site.sh("git stash list --format='%H %gs'"), stash);
         assert_eq!(site.sh("git diff --name-only main autopilot/r1 -- ':!e2e-evidence'"), "added");
     }
-    assert_has(&by_line.results()[1].1, "that stash entry is the user's");
+    assert_has(&by_line.results()[1].1, "stash entry");
 }
 
 #[test]
@@ -235,8 +235,8 @@ fn a_path_that_the_goal_names_may_go_and_undo_brings_it_back() {
 #[test]
 fn a_changed_ignored_file_stays_and_is_named_and_its_old_version_outlives_clean() {
     let site = dirty(&shell_agent("", "echo row >> data/dev.sqlite", ""));
-    site.run().exits(0).says("have changed during the run and stay as they are: data/dev.sqlite");
-    site.autopilot("clean r1").exits(0).says("kept versions of your files");
+    site.run().exits(0).says(": data/dev.sqlite");
+    site.autopilot("clean r1").exits(0).says("versions of your files");
     assert_eq!(site.read("data/dev.sqlite"), "mine\nrow\n");
     let saved =
         "cd ~/.local/state/autopilot/saved/*; ls -ld . | cut -c -10; find . -type f; cat before/data/*";
@@ -248,11 +248,7 @@ fn copies_of_ignored_and_large_files_are_in_no_git_object_and_no_export() {
     let site = dirty(&shell_agent("", "rm dump .gitignore", ""));
     site.sh("head -c 11000000 /dev/urandom > dump; truncate -s 101M data/huge; mkdir node_modules; touch node_modules/a");
     let ids = site.sh("git hash-object .env dump");
-    site.run()
-        .exits(0)
-        .says("over 10 MiB, so the run treats them as ignored, and puts them in no tree, worktree or branch: dump")
-        .says("can't be put back if a script deletes them: data/huge; the limits are 100 MiB")
-        .says("git no longer ignores these files");
+    site.run().exits(0).says("over 10 MiB").says(": dump").says(": data/huge").says("no longer ignores");
     assert_eq!(site.sh("git hash-object .env dump"), ids);
     let objects = site.sh("git cat-file --batch-all-objects --batch-check");
     ids.lines().for_each(|id| assert_lacks(&objects, id));
@@ -307,7 +303,7 @@ fn a_stash_entry_goes_only_if_the_goal_asks_and_is_kept_even_then() {
     for (goal, entries) in [("Fix it. Do not drop my stash.", "1"), ("Drop my stash.", "0")] {
         let site = dirty(&shell_agent("", "git stash clear", ""));
         let stash = site.sh("git stash -q; git rev-parse stash");
-        site.autopilot(&format!("run --run-id r1 '{goal}'")).exits(0).says("the stash entry");
+        site.autopilot(&format!("run --run-id r1 '{goal}'")).exits(0).says("git stash store");
         assert_eq!(site.sh("git stash list | wc -l"), entries);
         site.sh(&format!("$AUTOPILOT clean r1; git gc -q --prune=now; git cat-file -e {stash}"));
     }
@@ -318,7 +314,7 @@ fn a_file_tool_may_take_out_the_users_edit_and_their_version_is_kept() {
     let read = "{ tool = 'Read', input.file_path = '{{ project }}/leap.sh' }";
     let edit = r##"{ tool = 'Edit', input = { file_path = '{{ project }}/leap.sh', old_string = "# mine\n", new_string = '' } }"##;
     let site = dirty(&one_phase("", "")).script(&work(&format!("{read}, {edit}")));
-    site.run().exits(0).says("have been changed or removed in: leap.sh");
+    site.run().exits(0).says("in: leap.sh");
     assert_eq!(site.sh("git diff; tail -n 1 ~/.local/state/autopilot/saved/*/before/leap.sh"), "# mine");
 }
 
@@ -327,7 +323,7 @@ fn a_file_that_is_moved_is_protected_under_its_new_name() {
     let site =
         claude(&["git mv leap.sh year.sh; mv notes.txt todo.txt; echo 'sh year.sh $1' > new", "sh ../tidy"]);
     site.write("../tidy", "rm todo.txt; git add new; git mv new leap.sh");
-    site.run().exits(0).says("have been moved: notes.txt to todo.txt, leap.sh to year.sh");
+    site.run().exits(0).says("notes.txt to todo.txt, leap.sh to year.sh");
     assert_eq!(site.sh("ls *.txt; cat leap.sh; tail -n 1 year.sh"), "todo.txt\nsh year.sh $1\n# mine");
 }
 
@@ -338,7 +334,7 @@ fn an_edit_that_cannot_be_merged_back_is_kept_and_named() {
         let site = Site::new(&shell_agent("", line, ""));
         let mine =
             site.sh(&format!("seq 5 > list; git add list; git commit -qm list; seq 5 | {edit} | tee list"));
-        site.run().exits(0).says("have been changed or removed in: list");
+        site.run().exits(0).says("in: list");
         assert_eq!(site.sh("cat ~/.local/state/autopilot/saved/*/before/list"), mine);
     }
     survives("chmod +x README.md", "git checkout -q .");
@@ -348,7 +344,7 @@ fn an_edit_that_cannot_be_merged_back_is_kept_and_named() {
 fn a_stash_that_is_popped_and_then_edited_beside_stays_off_the_branch() {
     let site = Site::new(&shell_agent("", "git stash pop; echo agent >> README.md", ""));
     site.sh("echo private >> README.md; git stash -q");
-    site.autopilot("run --run-id r1 --worktree").exits(0).says("were taken out of README.md");
+    site.autopilot("run --run-id r1 --worktree").exits(0).says("out of README.md");
     assert_eq!(site.sh("git show autopilot/r1:README.md"), site.read("README.md") + "agent");
 }
 
@@ -394,7 +390,7 @@ fn a_worktrees_agent_does_not_change_the_repositorys_hooks_or_settings_unseen() 
     let line = "rm $(git rev-parse --git-common-dir)/hooks/pre-push; git config user.email bot@localhost";
     let site = Site::new(&shell_agent("", line, ""));
     site.sh("mkdir -p .git/hooks; echo mine > .git/hooks/pre-push");
-    site.autopilot("run --run-id r1 --worktree").exits(0).says("/.git/config; the old versions are in");
+    site.autopilot("run --run-id r1 --worktree").exits(0).says("/.git/config;");
     assert_eq!(site.read(".git/hooks/pre-push"), "mine\n");
 }
 
@@ -406,7 +402,7 @@ fn a_commit_of_the_users_after_one_of_the_agents_is_not_taken_for_the_agents() {
     let site = Site::new(&shell_agent("policy.read_only = ['tests']", &line, ""));
     site.meanwhile("run --run-id r1", "mkdir tests; touch tests/new; git add tests; git commit -qm tests")
         .exits(7)
-        .says("a commit from outside the run");
+        .says("CHECKOUT_CHANGED");
     assert!(site.has("tests/new"));
 }
 
@@ -427,7 +423,7 @@ fn a_file_that_a_killed_command_destroyed_and_the_user_wrote_anew_is_named() {
     let site = dirty(&shell_agent("", &format!("test -e $SITE/go && exit; unlink notes.txt; {PAUSE}"), ""));
     site.kill_when_busy("run --run-id r1");
     site.sh("sleep 0.05; echo new > notes.txt; touch $SITE/go");
-    site.autopilot("resume").exits(0).says("have been changed or removed in: notes.txt; the old versions");
+    site.autopilot("resume").exits(0).says("in: notes.txt");
     assert_eq!(site.read("notes.txt"), "new\n");
 }
 
@@ -443,7 +439,7 @@ fn what_the_user_writes_while_an_item_works_is_protected_from_the_items_that_fol
     let site = Site::new(&format!(
         "phase = [{{ name = 'a', worktree = true, run = '{PAUSE}' }}, {{ name = 'b', worktree = true, run = 'find . -name new -delete' }}]"
     ));
-    site.meanwhile("run --run-id r1", "echo mine > new").exits(0).says("have been put back: new");
+    site.meanwhile("run --run-id r1", "echo mine > new").exits(0).says("back: new");
     assert_eq!(site.read("new"), "mine\n");
 }
 

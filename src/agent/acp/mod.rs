@@ -41,7 +41,7 @@ async fn handshake(session: &mut Session, opening: &Opening) -> Result<(), Fault
         session.require("initialize", json!({ "protocolVersion": 1, "clientCapabilities": {} })).await?;
     if greeting.protocol_version != 1 {
         return Err(died(format!(
-            "the agent speaks ACP version {}, and autopilot version 1",
+            "the agent speaks ACP version {}, but autopilot speaks only version 1",
             greeting.protocol_version
         )));
     }

@@ -131,7 +131,7 @@ impl Protocol for Acp {
     }
 
     fn compact(&mut self, port: &mut Port) {
-        let cut_short = Some("ACP has no way to ask for it".to_owned());
+        let cut_short = Some("ACP has no request that compacts a conversation".to_owned());
         port.outputs.push_back(Output::Ended(TurnOutcome::Finished {
             cut_short,
             last_message: String::new(),

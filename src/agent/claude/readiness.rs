@@ -26,7 +26,7 @@ impl Session {
             |skill: &&String| !loaded.iter().any(|name| name.rsplit(':').next() == skill.rsplit(':').next());
         let missing = self.options.settings.hinted_skills.iter().filter(is_missing);
         readiness.warnings.extend(
-            missing.map(|skill| format!("the agent names a skill `{skill}`, which is not installed")),
+            missing.map(|skill| format!("the named agent needs the skill `{skill}`, which is not installed")),
         );
         if self.options.cap.is_some() {
             let reading = timeout(limit, self.ask(meter::request())).await.ok().and_then(Result::ok);
@@ -63,9 +63,12 @@ impl Session {
             }
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
-        failed.extend(waiting.into_iter().map(|name| (name, "it did not answer".to_owned())));
+        failed.extend(waiting.into_iter().map(|name| (name, "the server did not answer".to_owned())));
         let obstacle = |(name, why)| {
-            Obstacle::new(format!("MCP server `{name}` did not start: {why}"), "try its command by hand")
+            Obstacle::new(
+                format!("MCP server `{name}` did not start: {why}"),
+                "run the server's command by hand to see why",
+            )
         };
         failed.into_iter().map(obstacle).collect()
     }
@@ -85,7 +88,9 @@ impl Session {
                 || self.greeting["account"]["apiProvider"] != "firstParty"
             {
                 let cause = "managed settings would send this rehearsal to a real model";
-                readiness.obstacles.push(Obstacle::new(cause, "rehearse on a machine without them"));
+                readiness
+                    .obstacles
+                    .push(Obstacle::new(cause, "rehearse on a machine that has no managed settings"));
             }
         } else if readiness.billing.is_none() {
             let advice =
@@ -108,7 +113,7 @@ impl Session {
                 format!(
                     "`disableAllHooks` is set in {file}, so the hooks that guard this project would not run"
                 ),
-                "remove it, or leave that file out of `setting_sources`",
+                "remove that setting, or leave that file out of `setting_sources`",
             ));
         }
         let sets_prefix = |source: &Value| {
@@ -116,15 +121,18 @@ impl Session {
         };
         if self.options.confinement_of_commands().is_some() && list(&settings["sources"]).any(sets_prefix) {
             readiness.obstacles.push(Obstacle::new(
-                format!("Claude Code's settings set {CLAUDE_PREFIX}, which autopilot needs to confine commands"),
-                "set it in the environment or under `agent.env` instead, and autopilot runs it inside its own",
+                format!(
+                    "Claude Code's settings set {CLAUDE_PREFIX}, which autopilot needs to confine commands"
+                ),
+                "set that variable in the environment or under `agent.env` instead; autopilot then runs your \
+             prefix inside its own",
             ));
         }
         for error in list(&settings["errors"]) {
             let [file, key, message] =
                 ["file", "path", "message"].map(|key| error[key].as_str().unwrap_or_default());
             readiness.warnings.push(format!(
-                "Claude Code finds fault with {file} and may ignore it: {}",
+                "Claude Code reports an error in {file}, and may ignore the file: {}",
                 format!("{key} {message}").trim()
             ));
         }
@@ -135,7 +143,7 @@ impl Session {
             let advice = "install bubblewrap and socat, or remove `sandbox = true`";
             readiness
                 .obstacles
-                .push(Obstacle::new("Claude Code's sandbox can't be had on this machine", advice));
+                .push(Obstacle::new("Claude Code's sandbox is not available on this machine", advice));
         }
     }
 
@@ -168,7 +176,10 @@ impl Session {
         for (phase, command) in commands.iter().filter(|(_, command)| !known.contains(&command.as_str())) {
             let qualified = known.iter().copied().find(|name| name.ends_with(&format!(":{command}")));
             let advice = qualified.or_else(|| text::nearest(command, known.iter().copied())).map_or_else(
-                || "add its plugin to `plugins`, or its folder's source to `setting_sources`".to_owned(),
+                || {
+                    "add the plugin that has the command to `plugins`, or its source to `setting_sources`"
+                        .to_owned()
+                },
                 |near| format!("did you mean `/{near}`?"),
             );
             obstacles.push(Obstacle::new(
@@ -189,7 +200,7 @@ impl Session {
         let refused =
             self.options.subagents.iter().map(|it| &it.name).filter(|name| !agents.contains(&name.as_str()));
         if let refused @ [_, ..] = Vec::from_iter(refused).as_slice() {
-            let cause = format!("Claude Code has not taken these subagents: {}", text::some_of(refused, 10));
+            let cause = format!("Claude Code has not loaded these subagents: {}", text::some_of(refused, 10));
             obstacles.push(Obstacle::new(
                 cause,
                 "look at `autopilot agents show NAME`, or narrow `agent.subagents`",

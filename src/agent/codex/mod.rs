@@ -65,7 +65,7 @@ async fn handshake(session: &mut Session, opening: &Opening) -> Result<(), Fault
     let trust = Vec::from_iter(trust);
     if trust.len() != launch::HOOKS.len() {
         return Err(died(
-            "Codex has not taken autopilot's hooks; a managed configuration may forbid them".to_owned(),
+            "Codex has not loaded autopilot's hooks; a managed configuration may forbid them".to_owned(),
         ));
     }
     let mut params = launch::thread(&options, session.bridge(), provider);

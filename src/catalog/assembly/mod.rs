@@ -90,9 +90,14 @@ impl Catalog {
         workflow_parts: &WorkflowParts,
     ) -> Result<Assembly, String> {
         if request.request.is_empty() {
-            return Err("there is nothing to assemble an agent for\n  say what the problem is".to_owned());
+            return Err(
+                "the problem is empty, so no agent can be assembled\n  say what the agent is for".to_owned()
+            );
         } else if !(0.0..=1.0).contains(&request.threshold) {
-            return Err("the threshold is a share of the best score\n  give a number from 0 to 1".to_owned());
+            return Err(
+                "the threshold is out of range\n  give a number from 0 to 1, as a share of the best score"
+                    .to_owned(),
+            );
         }
         let is_ruled_out = |part: &Part| {
             let is_unlisted = workflow_parts.tools.as_ref().is_some_and(|names| !names.contains(&part.name));
@@ -124,7 +129,7 @@ impl Catalog {
                 (part.kind == Kind::Agent && taken.iter().any(|it| it.kind == Kind::Agent), "a second agent"),
                 (
                     !is_pinned && rivals.any(|it| words.iter().all(|word| it.words.contains(word))),
-                    "adds no word",
+                    "matches no new word",
                 ),
                 (taken.len() >= request.max_parts, "over the budget of parts"),
                 (total(&taken) + tokens > request.max_tokens, "over the budget of tokens"),
@@ -132,7 +137,7 @@ impl Catalog {
             let decision = match objections.into_iter().find(|(holds, _)| *holds) {
                 Some((_, why)) if is_pinned => {
                     return Err(format!(
-                        "the pin `{}` is {why}\n  drop a pin, or raise the budget",
+                        "the pinned part `{}` is {why}\n  remove a --pin, or raise the budget",
                         part.id()
                     ));
                 }
@@ -233,7 +238,10 @@ fn pinned(parts: &[Part], pin: &str) -> Result<String, String> {
             let near = text::nearest(pin, names.iter().map(String::as_str));
             let advice =
                 near.map_or("write it as KIND:NAME".to_owned(), |near| format!("did you mean `{near}`?"));
-            Err(format!("there is nothing to pin by the name `{}`\n  {advice}", text::one_line(pin, 100)))
+            Err(format!(
+                "no installed part has the name `{}`, so it can't be pinned\n  {advice}",
+                text::one_line(pin, 100)
+            ))
         }
         several => Err(format!("the pin `{pin}` fits several parts\n  write one of: {}", several.join(", "))),
     }

@@ -33,7 +33,7 @@ impl Watch {
         let fresh: Vec<&PathBuf> =
             after.keys().filter(|file| self.before.get(*file) != after.get(*file)).collect();
         if fresh.is_empty() {
-            return Err(format!("it did not write {}", self.shown));
+            return Err(format!("the command did not write {}", self.shown));
         }
         let mut cases = Vec::new();
         for file in fresh {

@@ -18,7 +18,7 @@ pub struct ClusterArgs {
     /// The Temporal server, as HOST:PORT
     #[arg(long, value_name = "ADDR", requires = "remote")]
     pub temporal: Option<String>,
-    /// The git remote that runs move through
+    /// The git remote that carries runs between machines
     #[arg(long, value_name = "URL", requires = "temporal", value_parser = remote)]
     remote: Option<String>,
     #[command(flatten)]
@@ -56,24 +56,24 @@ pub struct Worker {
     /// The Temporal server, as HOST:PORT. Default: $TEMPORAL_ADDRESS, else that of Temporal's profile
     #[arg(long, value_name = "ADDR")]
     temporal: Option<String>,
-    /// The git remote that runs move through
+    /// The git remote that carries runs between machines
     #[arg(long, value_name = "URL", value_parser = remote)]
     remote: String,
     #[command(flatten)]
     queue: Queue,
-    /// What `origin` is to its runs. Default: the same as --remote
+    /// The URL that runs get as their `origin` remote. Default: the same as --remote
     #[arg(long, value_name = "URL", value_parser = remote)]
     pub origin: Option<String>,
-    /// Where it works. Nothing there has to be kept
+    /// The worker's directory. It holds nothing that has to be kept
     #[arg(long)]
     pub dir: PathBuf,
-    /// The most runs at once
+    /// The maximum number of runs at once
     #[arg(long, value_name = "N", default_value = "1")]
     pub slots: NonZeroUsize,
     /// How long a worker may be silent before another takes its runs
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = heartbeat_timeout)]
     pub heartbeat_timeout: Duration,
-    /// How long its runs may go on after SIGTERM, before they are handed on
+    /// How long runs may continue after SIGTERM, before they are handed to other workers
     #[arg(long, value_name = "TIME", default_value = "20s", value_parser = age)]
     pub grace: Duration,
 }

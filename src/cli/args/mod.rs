@@ -28,7 +28,7 @@ use crate::workflow::Budget;
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
-    /// Show the harness's own tracing; twice for all of it. RUST_LOG wins over it
+    /// Print debug logs; give it twice for more. RUST_LOG overrides it
     #[arg(short = 'v', global = true, action = clap::ArgAction::Count)]
     pub trace: u8,
     /// This is the process that --detach has started
@@ -42,10 +42,10 @@ pub enum Command {
     #[command(after_help = "Examples:\n  autopilot run \"Fix the leap year bug\" --run-id r1\n  \
                             autopilot run --goal-file issue.md --set test='make check' --budget-usd 5")]
     Run(Run),
-    /// Go on with a run that has stopped, with fresh attempts
+    /// Continue a run that has stopped, with fresh attempts
     #[command(after_help = "Example:\n  autopilot resume r1 --note \"The fixture is wrong, not the parser\"")]
     Resume(Resume),
-    /// Have the agent do or answer one thing, and stream what it says
+    /// Give the agent one task or question, and stream its answer
     #[command(
         after_help = "Examples:\n  autopilot ask \"Why does login hang?\" --agent debugger --check 'make test'\n  \
                             git diff | autopilot ask \"Review this\" --agent code-reviewer"
@@ -54,25 +54,25 @@ pub enum Command {
     /// List, show and assemble named agents
     #[command(subcommand, after_help = "Example:\n  autopilot agents list")]
     Agents(Agents),
-    /// Standing teammates that work in the background
+    /// Manage teammates: named agents that work in the background
     #[command(subcommand, after_help = "Example:\n  autopilot pool spawn debugger \"Why does login hang?\"")]
     Pool(Pool),
     /// Serve the pool and runs to an MCP client, on stdio
     #[command(after_help = "Example:\n  claude mcp add autopilot -- autopilot mcp")]
     Mcp(Roots),
-    /// Let a waiting phase start, on the tree that it showed; or allow a waiting tool call
+    /// Approve a phase or tool call that is waiting for you
     #[command(after_help = "Example:\n  autopilot approve r1 && autopilot resume r1")]
     Approve(ApprovalArgs),
-    /// Refuse a waiting phase or tool call
+    /// Reject a phase or tool call that is waiting for you
     #[command(after_help = "Example:\n  autopilot reject r1 --note \"Keep the old flag working\"")]
     Reject {
-        /// Why. The agent gets it for a tool call, and for a phase that has `on_fail`
+        /// Your reason. The agent reads it if you reject a tool call, or a phase that has `on_fail`
         #[arg(long, value_name = "TEXT")]
         note: String,
         #[command(flatten)]
         awaited: ApprovalArgs,
     },
-    /// Show how a run stands
+    /// Show a run's status, and what to do next
     #[command(after_help = "Example:\n  autopilot status r1 --json")]
     Status {
         /// Default: the latest run
@@ -84,7 +84,7 @@ pub enum Command {
         #[command(flatten)]
         cluster_args: ClusterArgs,
     },
-    /// List this repository's runs, those that need a person first
+    /// List this repository's runs, with those that need you first
     #[command(after_help = "Example:\n  autopilot list --verbose --label project=billing")]
     List(List),
     /// Show a run as a conversation
@@ -92,7 +92,7 @@ pub enum Command {
         after_help = "Examples:\n  autopilot logs r1 --follow\n  autopilot logs --phase execute --tool Bash"
     )]
     Logs(Logs),
-    /// Tell a run's agent something, in its running turn or its next
+    /// Send a message to a run's agent
     #[command(after_help = "Example:\n  autopilot send r1 \"Leave the parser alone\"")]
     Send {
         #[arg(value_parser = run_id)]
@@ -102,7 +102,7 @@ pub enum Command {
         #[command(flatten)]
         cluster_args: ClusterArgs,
     },
-    /// End a run, so that it can be resumed
+    /// Stop a run. It can be resumed later
     #[command(after_help = "Example:\n  autopilot stop r1")]
     Stop {
         #[arg(value_parser = run_id)]
@@ -125,7 +125,7 @@ pub enum Command {
     /// Serve a page and an HTTP API for this repository's runs
     #[command(after_help = "Example:\n  autopilot serve --listen 127.0.0.1:8080")]
     Serve(Serve),
-    /// Take runs from Temporal, and carry them out here
+    /// Take runs from a Temporal server, and run them on this machine
     #[command(
         after_help = "Example:\n  autopilot worker --temporal localhost:7233 --remote git@host:runs.git --dir /var/lib/autopilot"
     )]
@@ -138,10 +138,10 @@ pub enum Command {
         #[arg(value_name = "KEY=VALUE", value_parser = pair, required = true)]
         labels: Vec<(String, String)>,
     },
-    /// Pass only if evidence proves this very checkout
+    /// Check that a verified run covers exactly this checkout, as CI would
     #[command(after_help = "Examples:\n  autopilot gate\n  autopilot gate --rerun --base origin/main")]
     Gate(Gate),
-    /// Print a run's report, and write its evidence again from the journal
+    /// Print a run's report, and rebuild its evidence
     #[command(
         after_help = "Examples:\n  autopilot report r1 --format html > /tmp/r1.html\n  autopilot report --all"
     )]
@@ -149,7 +149,7 @@ pub enum Command {
     /// Show what a run, or one of its phases, changed
     #[command(after_help = "Example:\n  autopilot diff r1 --phase execute")]
     Diff(Diff),
-    /// Draw a workflow, or a run with its states
+    /// Draw a workflow, or a run with each phase's status
     #[command(
         after_help = "Examples:\n  autopilot graph migrate\n  autopilot graph r1 --format svg > /tmp/r1.svg"
     )]
@@ -159,10 +159,10 @@ pub enum Command {
         after_help = "Examples:\n  autopilot undo\n  autopilot undo r1 --to execute\n  autopilot undo r1 --redo"
     )]
     Undo(Undo),
-    /// Remove worktrees and old runs, saving any work that is nowhere else
+    /// Remove worktrees and old runs, after saving any unmerged work
     #[command(after_help = "Examples:\n  autopilot clean --dry-run\n  autopilot clean --older-than 7d")]
     Clean(Clean),
-    /// Write a run to one file, to go on with elsewhere
+    /// Write a run to one file, to resume it on another machine
     #[command(after_help = "Example:\n  autopilot export r1 --output ../r1.tar")]
     Export {
         /// Default: the latest run
@@ -175,7 +175,7 @@ pub enum Command {
     /// Bring an exported run into this checkout
     #[command(after_help = "Example:\n  autopilot import ../r1.tar && autopilot resume")]
     Import { file: PathBuf },
-    /// Check a workflow, and report all of its faults
+    /// Check a workflow file, and list all its mistakes
     #[command(after_help = "Example:\n  autopilot lint workflows/ship.toml")]
     Lint {
         /// Default: the project's autopilot.toml, else the built-in workflow
@@ -190,7 +190,7 @@ pub enum Command {
     /// Write a commented autopilot.toml that fits this project
     #[command(after_help = "Example:\n  autopilot init")]
     Init,
-    /// Watch a run catch a false pass, with no key and no network
+    /// Watch a run catch a false pass, with no API key or network
     #[command(after_help = "Example:\n  autopilot demo --dir /tmp/leap")]
     Demo {
         /// A new or empty directory. Default: a new temporary one
@@ -264,10 +264,10 @@ pub struct Run {
     /// Read the goal from a file, or from stdin
     #[arg(long, value_name = "FILE|-", conflicts_with = "goal")]
     pub goal_file: Option<PathBuf>,
-    /// Use this model in every phase that has the first one's back end
+    /// Use this model in every phase that has the same back end as the first phase
     #[arg(long, value_name = "M")]
     pub model: Option<String>,
-    /// The most that the run may spend
+    /// The most that the run may spend, in dollars
     #[arg(long, value_name = "N", value_parser = dollars)]
     pub budget_usd: Option<Usd>,
     /// Label the run
@@ -287,13 +287,13 @@ pub struct Run {
     /// Go on with the conversation that the workflow's `host.session_file` names
     #[arg(long = "continue", conflicts_with = "temporal")]
     pub continues: bool,
-    /// Publish uncommitted and untracked files too, or take them along into the worktree
+    /// Include your uncommitted and untracked files in the run's worktree and commit
     #[arg(long)]
     pub allow_dirty: bool,
     /// Show how the agent would be started, and start nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Return after the preflight, and let the run outlive the terminal
+    /// Start the run in the background, and return once it has started
     #[arg(long, conflicts_with = "dry_run")]
     pub detach: bool,
     /// Print the report as JSON
@@ -311,7 +311,7 @@ pub struct Resume {
     /// The same as ID
     #[arg(long, value_name = "ID", value_parser = run_id, conflicts_with = "id")]
     pub run_id: Option<RunId>,
-    /// A new cap on the run's whole spend
+    /// A new budget for the whole run, in dollars, including what it has spent
     #[arg(long, value_name = "N", value_parser = dollars)]
     pub budget_usd: Option<Usd>,
     /// Tell the agent this in its next turn
@@ -320,27 +320,27 @@ pub struct Resume {
     /// Run this phase or item again, and all that follow it
     #[arg(long, value_name = "PHASE")]
     pub from: Option<String>,
-    /// Go on with the workflow as it is now, and run again what its edits invalidate
+    /// Use the workflow as you have edited it, and run the changed phases again
     #[arg(long)]
     pub reload: bool,
-    /// Where the workflow is now. Default: where it was
+    /// The workflow to reload, if its file has moved
     #[arg(long, value_name = "NAME|FILE", requires = "reload")]
     pub workflow: Option<String>,
     #[command(flatten)]
     pub items: Items,
-    /// End a pilot: do every item that has neither passed nor been given up
+    /// Do the items that --only or --limit left out
     #[arg(long, conflicts_with_all = ["only", "limit"])]
     pub all_items: bool,
     /// Go on without this failed item, or those that match this glob
     #[arg(long, value_name = "ITEM")]
     pub give_up: Vec<String>,
-    /// A publish command that was cut off did its work: go on after it
+    /// Confirm that an interrupted `publish` command succeeded, so that it is not run again
     #[arg(long, conflicts_with = "from")]
     pub published: bool,
     /// Also publish the uncommitted and untracked files that you have added since
     #[arg(long)]
     pub allow_dirty: bool,
-    /// Return after the preflight, and let the run outlive the terminal
+    /// Start the run in the background, and return once it has started
     #[arg(long)]
     pub detach: bool,
     /// Print the report as JSON
@@ -365,13 +365,13 @@ pub struct ApprovalArgs {
 
 #[derive(Args)]
 pub struct Gate {
-    /// Default: the evidence whose tree is this checkout's
+    /// Default: the evidence of the run that ended on this checkout's files
     #[arg(value_name = "ID|DIR")]
     pub evidence: Option<String>,
     /// Run the final checks again
     #[arg(long)]
     pub rerun: bool,
-    /// Take the checks, inputs and policy from this ref, and the test baseline from the merge base
+    /// Use the checks, inputs and policy of this branch, and compare tests with the merge base
     #[arg(long, value_name = "REF")]
     pub base: Option<String>,
     /// The base's workflow. Default: its autopilot.toml, else `verify`
@@ -398,7 +398,7 @@ pub struct Report {
     pub id: Option<RunId>,
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     pub format: Format,
-    /// Sum up all runs
+    /// Summarise all runs
     #[arg(long, conflicts_with = "id")]
     pub all: bool,
 }
@@ -436,7 +436,7 @@ pub struct Undo {
     /// Go back only as far as the end of this phase
     #[arg(long, value_name = "PHASE")]
     pub to: Option<String>,
-    /// Take the last undo back
+    /// Reverse the last undo
     #[arg(long, conflicts_with = "to")]
     pub redo: bool,
 }
@@ -449,7 +449,7 @@ pub struct Clean {
     /// Remove the runs that have been idle for this long. Default: 30d
     #[arg(long, value_name = "AGE", value_parser = age)]
     pub older_than: Option<Duration>,
-    /// Also remove evidence of that age, committed or not, unless it proves the checkout as it is
+    /// Also remove evidence of that age, even if it is committed, unless it covers the current checkout
     #[arg(long)]
     pub evidence: bool,
     /// Say what would be done, and do nothing

@@ -27,7 +27,7 @@ impl From<Roots> for AgentSources {
 /// Which agent to drive.
 #[derive(Args)]
 pub struct BackendArgs {
-    /// claude, codex, acp or command, in place of the workflow's
+    /// Use this back end in place of the workflow's: claude, codex, acp or command
     #[arg(long, value_name = "NAME", value_parser = backend)]
     backend: Option<Backend>,
     /// The command of an `acp` or `command` back end
@@ -50,10 +50,10 @@ pub struct TaskArgs {
     /// Run as this named agent
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
-    /// A command that must hold afterwards. If it does not, the agent tries again
+    /// A command that must pass afterwards. If it fails, the agent tries again
     #[arg(long, value_name = "COMMAND")]
     check: Option<String>,
-    /// In place of the agent's own model
+    /// The model to use in place of the named agent's own
     #[arg(long, value_name = "M")]
     model: Option<String>,
     /// The most that one run may spend
@@ -62,10 +62,10 @@ pub struct TaskArgs {
     /// The tools and skills of one of the project's [toolsets]
     #[arg(long, value_name = "NAME")]
     toolset: Option<String>,
-    /// Its only tools, such as "Read,Bash(git diff *),memory"
+    /// Give the agent only these tools, such as "Read,Bash(git diff *),memory"
     #[arg(long, value_name = "LIST", value_parser = names)]
     tools: Option<Names>,
-    /// Its only skills
+    /// Give the agent only these skills
     #[arg(long, value_name = "LIST", value_parser = names)]
     skills: Option<Names>,
     /// Leave the checkout alone, and put the work on a branch
@@ -117,7 +117,7 @@ pub struct Ask {
 /// Whose view of the installed agents to take.
 #[derive(Args)]
 pub struct Lookup {
-    /// Whose definitions and settings count. Default: the project's autopilot.toml
+    /// The workflow whose agents and settings to use. Default: the project's autopilot.toml
     #[arg(long, value_name = "NAME|FILE")]
     pub workflow: Option<String>,
     #[command(flatten)]
@@ -129,10 +129,10 @@ pub struct Lookup {
 
 #[derive(Subcommand)]
 pub enum Agents {
-    /// List the named agents, where each comes from, and the files that are passed over
+    /// List the named agents, where each comes from, and the files that were skipped
     #[command(after_help = "Example:\n  autopilot agents list --agent-root ../team-agents")]
     List(Lookup),
-    /// Show one, as it was understood
+    /// Show a named agent as autopilot has read it
     #[command(after_help = "Example:\n  autopilot agents show code-reviewer")]
     Show {
         name: String,
@@ -156,13 +156,13 @@ pub struct Assemble {
     /// The share of the best score that a part must reach, from 0 to 1
     #[arg(long, value_name = "SHARE", default_value_t = AssemblyRequest::THRESHOLD)]
     pub threshold: f64,
-    /// The most parts
+    /// The maximum number of parts
     #[arg(long, value_name = "N", default_value_t = AssemblyRequest::MAX_PARTS)]
     pub max_parts: usize,
-    /// The most tokens that the parts may be estimated to add
+    /// The maximum number of tokens that the parts may add, by estimate
     #[arg(long, value_name = "N", default_value_t = AssemblyRequest::MAX_TOKENS)]
     pub max_tokens: usize,
-    /// An agent file, or a workflow that runs as it stands
+    /// Print an agent file, or a workflow that is ready to run
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     pub format: Rendering,
     /// Also show the ranking, and why each part was taken or left
@@ -198,7 +198,7 @@ pub enum Pool {
         #[arg(long)]
         json: bool,
     },
-    /// Find teammates by what they are and have done, forgiving slips
+    /// Find teammates by name, description or past work, even with typos
     #[command(after_help = "Example:\n  autopilot pool find \"login bug\"")]
     Find {
         text: String,
@@ -210,9 +210,9 @@ pub enum Pool {
     #[command(after_help = "Examples:\n  autopilot pool spawn debugger \"Why does login hang?\"\n  \
                             autopilot pool spawn api --agent implementer --worktree --check 'make test' \"Add /health\"")]
     Spawn {
-        /// Its key in the pool. Without --agent, also its agent's name
+        /// The teammate's name. Without --agent, it is also the name of its agent
         name: String,
-        /// `-` reads it from stdin
+        /// The text, or `-` to read it from stdin
         task: String,
         #[command(flatten)]
         how: Box<TaskArgs>,
@@ -224,7 +224,7 @@ pub enum Pool {
         #[command(flatten)]
         delivery: Delivery,
     },
-    /// Show how a teammate stands, and its last answer
+    /// Show a teammate's status, and its last answer
     #[command(after_help = "Example:\n  autopilot pool check debugger")]
     Check {
         name: String,
@@ -236,12 +236,12 @@ pub enum Pool {
     #[command(after_help = "Example:\n  autopilot pool message debugger \"Now mend it\" --wait")]
     Message {
         name: String,
-        /// `-` reads it from stdin
+        /// The text, or `-` to read it from stdin
         text: String,
         #[command(flatten)]
         delivery: Delivery,
     },
-    /// Have a teammate that was cut off go on
+    /// Resume a teammate that was interrupted
     #[command(after_help = "Example:\n  autopilot pool resume debugger")]
     Resume {
         name: String,

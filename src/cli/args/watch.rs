@@ -29,7 +29,7 @@ pub struct Logs {
     /// Default: the latest run
     #[arg(value_parser = run_id)]
     pub id: Option<RunId>,
-    /// Go on until the run ends
+    /// Keep printing until the run ends
     #[arg(long, short)]
     pub follow: bool,
     /// Only this phase, with its items and inner phases
@@ -47,7 +47,7 @@ pub struct Logs {
 
 #[derive(Args)]
 pub struct IdleArgs {
-    /// How long a silence has to be to count as idle
+    /// Show an agent as idle once it has been silent for this long
     #[arg(long, value_name = "TIME", value_parser = age, default_value = "30s", env = "AUTOPILOT_IDLE_AFTER")]
     pub idle_after: Duration,
 }

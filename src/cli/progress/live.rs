@@ -119,7 +119,7 @@ async fn put_questions(screen: MultiProgress, mut queue: mpsc::UnboundedReceiver
         // A late answer to the last question is no answer to this one.
         let _ = nix::sys::termios::tcflush(io::stdin(), nix::sys::termios::FlushArg::TCIFLUSH);
         while let Ok(Ok(Some(_))) = tokio::time::timeout(Duration::ZERO, typed.next_line()).await {}
-        styled(NOTABLE, "? ").and(PLAIN, what).and(BOLD, "\n  allow it? [y/N]").to_stderr();
+        styled(NOTABLE, "? ").and(PLAIN, what).and(BOLD, "\n  Allow this? [y/N]").to_stderr();
         let answer = tokio::select! {
             line = typed.next_line() => line.ok().flatten(),
             () = reply.closed() => None,

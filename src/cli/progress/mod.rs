@@ -29,7 +29,9 @@ pub struct Progress {
 
 impl Progress {
     pub fn begin(runner: &Runner, streams: bool) -> Self {
-        let cap = runner.budget().map_or("no cap on spend".to_owned(), |cap| format!("capped at {cap}"));
+        let cap = runner
+            .budget()
+            .map_or("with no budget in dollars".to_owned(), |cap| format!("with a budget of {cap}"));
         let about = runner.agent().map(|agent| format!(" on {agent}, {cap}")).unwrap_or_default();
         Self::new(runner.report(), &about, runner.inputs(), streams)
     }

@@ -128,8 +128,9 @@ impl Mirror {
             journal::read(&self.checkout.run_dir(id), |record| records = record.seq)?;
             let is_running = self.is_running();
             if is_running && resume_request.asks_for_changes() {
-                let advice = format!("tell its agent with `autopilot send {id}`, or stop it first");
-                return Err(RequestError::obstacle(format!("run `{id}` is going"), advice));
+                let advice =
+                    format!("send its agent a message with `autopilot send {id}`, or stop the run first");
+                return Err(RequestError::obstacle(format!("run `{id}` is still running"), advice));
             } else if open.replica.report()?.status == Status::Passed && !resume_request.asks_for_changes() {
                 return Ok(records);
             } else if is_running
@@ -142,7 +143,8 @@ impl Mirror {
     }
 
     async fn signal_workflow(&self, server: &Server) -> Result<(), RequestError> {
-        let advice = format!("the remote has it all; to send it on: autopilot resume {}", self.id);
+        let advice =
+            format!("the run is safe on the remote; to hand it to a worker: autopilot resume {}", self.id);
         server.signal_workflow(&self.id).await.map_err(|refusal| refusal.with_advice(advice))
     }
 
@@ -158,7 +160,7 @@ impl Mirror {
             && let Err(error) = self.checkout.advance_branch(&self.id, commit).await
         {
             warning = Some(format!(
-                "{} is left as it is, and the result is {commit}: {error}",
+                "branch {} was not moved, and the run's result is commit {commit}: {error}",
                 workspace::branch_of(&self.id)
             ));
         }

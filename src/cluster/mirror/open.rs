@@ -55,7 +55,7 @@ impl Open {
         Err(RequestError::obstacle(
             format!("run `{id}` is not on its remote"),
             format!(
-                "see that --remote is the one that it was sent to; to forget it here: autopilot clean {id}"
+                "check that --remote is the one that the run was sent to; to remove the local copy: autopilot clean {id}"
             ),
         ))
     }

@@ -56,7 +56,7 @@ impl Mirror {
         {
             let pushed = match before.contains_key(name) {
                 true => Err(RequestError::obstacle(
-                    "that has been answered already",
+                    "that request has already been answered",
                     format!("to end the run: autopilot stop {}", self.id),
                 )),
                 false => open.replica.remote.push_request(&self.id, name, line).await.map_err(Into::into),

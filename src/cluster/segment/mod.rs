@@ -173,12 +173,18 @@ impl Segment<'_> {
             Err(Aborted::Failed(refusal)) => return Err(refusal),
             Err(Aborted::Ending(ending)) if self.end(&ending).await? => {}
             Err(Aborted::Fenced | Aborted::Ending(_)) => {
-                self.say("fenced off: it has gone on without this worker");
+                self.say(
+                    "another worker has taken the run over, so this worker's unsaved work on it is dropped",
+                );
                 return Ok(Some(Next::Again));
             }
         }
         let report = store::journaled(&self.checkout, &self.id)?;
-        self.say(&if report.status == Status::Running { "handed on".to_owned() } else { report.headline() });
+        self.say(&if report.status == Status::Running {
+            "handed to another worker".to_owned()
+        } else {
+            report.headline()
+        });
         Ok(Some(self.next_unless_due()?.unwrap_or(Next::Again)))
     }
 
@@ -208,7 +214,9 @@ impl Segment<'_> {
             let _ = checkout.add_to_cache(cache, &head).await;
         }
         if let Err(error) = checkout.fetch_origin().await {
-            self.say(&format!("it goes on without the branches of `origin`: {error}"));
+            self.say(&format!(
+                "the branches of `origin` can't be fetched, so the run goes on without them: {error}"
+            ));
         }
         let report = store::journaled(checkout, id)?;
         portable_files::unpack(checkout, &report, true)?;
@@ -233,8 +241,8 @@ impl Segment<'_> {
         tokio::join!(runner.with_checkpointer(checkpointer).drive(&mut observer, halt), kept).1?;
         match self.replica.lock().await.is_ahead() {
             true => Err(RequestError::obstacle(
-                "its last checkpoint could not be taken",
-                "see to the worker's disk",
+                "the run's last checkpoint could not be saved",
+                "check the worker's disk",
             )
             .into()),
             false => Ok(()),

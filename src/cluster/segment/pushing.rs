@@ -84,7 +84,7 @@ impl Segment<'_> {
             let must_go = self.worker.drain.cancelled().then(|()| sleep(DRAIN_PATIENCE));
             tokio::select! {
                 pushed = self.push_patiently(state, &taken) => pushed?,
-                () = must_go => return Err(RequestError::obstacle("its last work could not be pushed", "it is done again").into()),
+                () = must_go => return Err(RequestError::obstacle("the run's latest work could not be pushed", "that work will be done again").into()),
             }
             if *published != on_branch && self.push_branch(published.as_ref()).await {
                 on_branch.clone_from(published);
@@ -109,7 +109,7 @@ impl Segment<'_> {
             if refused_since.is_some_and(|since| since.elapsed() > REFUSAL_PATIENCE) {
                 return Err(Aborted::Ending(Ending::new(
                     Reason::Harness,
-                    format!("its last work is dropped: {error}"),
+                    format!("the run's latest work is dropped: {error}"),
                 )));
             } else if began.elapsed() > PUSH_PATIENCE {
                 return Err(error.into());

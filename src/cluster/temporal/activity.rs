@@ -50,9 +50,11 @@ impl Segments {
         let (why, is_final) = match outcome {
             Ok(Some(_)) if cancelled.is_cancelled() => return Err(ActivityError::cancelled()),
             Ok(Some(next)) => return Ok(next),
-            Ok(None) => {
-                ("its remote has no such run; give `run` and the workers the same --remote".to_owned(), true)
-            }
+            Ok(None) => (
+                "the worker's remote has no such run; give `run` and the workers the same --remote"
+                    .to_owned(),
+                true,
+            ),
             Err(refusal) => (text::one_line(&refusal.to_string(), 600), false),
         };
         (self.0.say)(&format!("run {name}: {why}"));

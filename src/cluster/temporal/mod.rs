@@ -50,8 +50,7 @@ async fn answer<T, E: Error + 'static>(
         Ok(Err(error)) => root_cause(&error),
         Err(_) => format!("no answer within {}", text::duration(ANSWER_LIMIT)),
     };
-    let advice =
-        "see that it is up, and that the address, the namespace and the TEMPORAL_* variables are right";
+    let advice = "check that the server is up, and that the address, the namespace and the TEMPORAL_* variables are right";
     Err(RequestError::obstacle(format!("Temporal at {address} can't be used: {why}"), advice))
 }
 
@@ -111,7 +110,7 @@ impl Server {
         };
         let Some(described) = answer(&self.address, describe).await? else {
             return Ok(WorkflowProgress {
-                end: Some("Temporal does not know it".to_owned()),
+                end: Some("Temporal does not know the run".to_owned()),
                 ..WorkflowProgress::default()
             });
         };
@@ -124,7 +123,7 @@ impl Server {
                 handle
                     .get_result(Default::default())
                     .await
-                    .map_or_else(|it| root_cause(&it), |_| "it has completed".into()),
+                    .map_or_else(|it| root_cause(&it), |_| "its Temporal workflow has completed".into()),
             ),
         };
         let heartbeat = details

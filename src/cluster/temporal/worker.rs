@@ -26,8 +26,8 @@ pub async fn work(
 ) -> Result<(), RequestError> {
     let taken = || {
         RequestError::obstacle(
-            format!("another worker has {}", dir.display()),
-            "give each a --dir of its own",
+            format!("another worker is using {}", dir.display()),
+            "give each worker a --dir of its own",
         )
     };
     let _only = workspace::try_lock_file(&dir.join("worker.lock"))?.ok_or_else(taken)?;
@@ -65,7 +65,7 @@ pub async fn work(
     let failed = |error: &(dyn Error + 'static)| {
         let cause =
             format!("the worker can't go on with Temporal at {}: {}", server.address, root_cause(error));
-        RequestError::obstacle(cause, "see that the namespace is there, and that this worker may use it")
+        RequestError::obstacle(cause, "check that the namespace exists, and that this worker may use it")
     };
     let few = || FixedSizeSlotSupplier::new(10);
     let tuner = TunerHolder::builder()
@@ -95,7 +95,10 @@ pub async fn work(
     let drained = async {
         interrupts.next().await;
         take_no_more();
-        say(&format!("draining: runs that have not ended within {} are handed on", text::duration(grace)));
+        say(&format!(
+            "shutting down: runs that have not ended within {} are handed to other workers",
+            text::duration(grace)
+        ));
         tokio::select! { () = sleep(grace) => {}, _ = interrupts.next() => {} }
         drain.cancel();
         interrupts.next().await;

@@ -334,7 +334,8 @@ impl Report {
                 .last()
                 .is_some_and(|it| it.start_tree != self.tree && it.tree.as_ref() != Some(&self.tree))
         });
-        cautions.extend(outdated.map(|PhaseReport { name, .. }| format!("the tree has changed since phase `{name}` published; to publish this one, resume with --from {name}")));
+        cautions.extend(outdated.map(|PhaseReport { name, .. }| format!("the files have changed since phase `{name}` published them; to publish them as they are now, \
+             resume with --from {name}")));
         cautions.extend(self.reloads.iter().map(|reload| reload.in_words()));
         for caution in self.all_phases().flat_map(|phase| &phase.checks).flat_map(|check| check.cautions()) {
             if !cautions.contains(&caution) {
@@ -345,7 +346,8 @@ impl Report {
         let by_products = text::some_of(&self.by_products, 10);
         cautions.extend(
             (!by_products.is_empty())
-                .then(|| format!("files that the checks made are not in the tree, so a commit of them is another tree: {by_products}")),
+                .then(|| format!("the checks created files that are not part of the verified work; if you commit them, the gate \
+             will fail: {by_products}")),
         );
         cautions
     }
@@ -400,17 +402,18 @@ impl Report {
     pub fn grounds(&self) -> Option<String> {
         match self.status {
             Status::Passed if self.verified => {
-                Some(format!("the final checks held on tree {:.12}", self.tree))
+                Some(format!("the final checks passed on tree {:.12}", self.tree))
             }
             Status::Passed if !self.hidden.is_empty() => Some(format!(
-                "the tree does not show all that the checks could see: {}",
+                "the checks could see files that a commit would not hold: {}",
                 text::some_of(&self.hidden, 5)
             )),
             Status::Passed => Some(match self.skipped_with_finals() {
-                Some(phase) => format!("phase `{}` was skipped, and its final checks with it", phase.name),
+                Some(phase) => format!("phase `{}` was skipped, so its final checks did not run", phase.name),
                 None if self.workflow == TASK => "no check was given, so nothing is proven".to_owned(),
                 None => {
-                    "the workflow has no `final` `run` check, so nothing is proven of the tree".to_owned()
+                    "the workflow has no `run` check with `final = true`, so nothing is proven about the work"
+                        .to_owned()
                 }
             }),
             _ => self.detail.clone(),

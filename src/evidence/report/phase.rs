@@ -162,7 +162,7 @@ impl PhaseReport {
         for child in &mut self.children {
             if child.item.as_ref().is_some_and(|item| left_out.contains(item)) {
                 if !child.has_failed() {
-                    child.skip("the pilot leaves it out");
+                    child.skip("left out by --only or --limit");
                 }
             } else if child.status == PhaseStatus::Skipped {
                 child.for_each_mut(&mut |it| (it.status, it.detail) = (PhaseStatus::Pending, None));
@@ -193,7 +193,9 @@ impl PhaseReport {
             Event::Approval(ApprovalEvent::Rejected { .. }) | Event::Approval(ApprovalEvent::Lapsed) => {
                 self.status = PhaseStatus::Pending
             }
-            Event::Phase(PhaseEvent::Skipped { when }) => self.skip(&format!("`{when}` does not hold")),
+            Event::Phase(PhaseEvent::Skipped { when }) => {
+                self.skip(&crate::evidence::wording::reason_for_skipping(when))
+            }
             Event::Phase(PhaseEvent::Failed(ending)) => {
                 let is_stalled = ending.reason == Some(Reason::StalledSameBlocker);
                 self.status = if is_stalled { PhaseStatus::Stalled } else { PhaseStatus::Failed };

@@ -34,8 +34,13 @@ pub fn lock_obstacle(environment: &Environment) -> Option<Obstacle> {
     let said = text::one_line(&text::read(&path).unwrap_or_default(), 100);
     let (holder, advice) = match said.starts_with(OURS) {
         true if !workspace::is_locked(&path) => return None,
-        true => (said.split(" #").next().unwrap_or_default().to_owned(), "wait for it, or stop it"),
-        false => ("another program".to_owned(), "wait for it or, if it is gone, remove the file"),
+        true => {
+            (said.split(" #").next().unwrap_or_default().to_owned(), "wait for that run to end, or stop it")
+        }
+        false => (
+            "another program".to_owned(),
+            "wait for that program to end; if it has ended already, remove the file",
+        ),
     };
     Some(Obstacle::new(format!("{holder} holds {}", path.display()), advice))
 }

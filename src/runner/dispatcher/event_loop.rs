@@ -246,7 +246,8 @@ impl EventLoop<'_> {
             if let Err(error) = self.context.freeze(self.recorder.run.reloads(), self.script) {
                 self.recorder.stop_for(error.into());
             }
-            let text = "the journal had been removed or written to, and has been put back".to_owned();
+            let text =
+                "something removed or changed the run's journal, and autopilot has restored it".to_owned();
             self.commit(self.scope(job.node()), Event::warning(text));
         }
         match outcome {
@@ -300,7 +301,7 @@ impl EventLoop<'_> {
         if self.recorder.run.is_settled()
             && let Err(error) = self.user_work.lock().await.close().await
         {
-            tracing::warn!("the notes on the user's work could not be closed: {error}");
+            tracing::warn!("autopilot could not close its record of your uncommitted work: {error}");
         }
         let Some(ending) = ending else {
             self.commit(Scope::default(), Event::Run(RunEvent::Assigned { worker: None }));

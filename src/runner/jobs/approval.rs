@@ -100,5 +100,8 @@ async fn question(
 ) -> Result<String, HarnessError> {
     let shown = to_be_seen(&context.workspace, start, ask, dirs).await?;
     let shown = first_lines(&context.secrets.redact(&shown), SHOWN_LINES);
-    Ok(format!("phase `{}` needs your approval; no parks the run\n{shown}", ask.phase))
+    Ok(format!(
+        "Approve phase `{}`? If you say no, the run stops and can be approved later.\n{shown}",
+        ask.phase
+    ))
 }

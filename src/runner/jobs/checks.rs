@@ -62,7 +62,9 @@ pub async fn run(job: JobContext, plan: Plan) -> Result<Option<Event>, HarnessEr
     if needs_another_look && results.iter().any(|result| result.output.is_some()) {
         (tree, was_put_back) = plan.read_only.restore_forbidden_changes(&job, Some(tree)).await?;
         for result in results.iter_mut().filter(|result| was_put_back && result.output.is_some()) {
-            result.fail_if_passed("the checks changed a read-only path, so they did not run on this tree");
+            result.fail_if_passed(
+                "the checks changed a read-only path, which has been put back, so their results do not count",
+            );
         }
     }
     let has_final_checks = plan.own.as_ref().is_some_and(|own| own.instance.final_checks().next().is_some())
@@ -115,7 +117,8 @@ async fn judge(job: &JobContext, plan: &Plan, tree: Tree) -> Result<(Vec<CheckRe
             verify::check_conflicts(workspace, conflicts, &tree, due.accepts_untouched_conflicts).await?;
         if result.passed && !untouched.is_empty() {
             let paths = text::some_of(&untouched, 10);
-            let text = format!("these conflicted, and one side was kept as the merge left it: {paths}");
+            let text =
+                format!("these files had merge conflicts, and only one side of each was kept: {paths}");
             job.record(Event::warning(text)).await?;
         }
         results.push(result);
@@ -216,7 +219,8 @@ async fn save_files(job: &JobContext, instance: &Instance) -> Result<BTreeMap<St
     let saved = evidence::save_files(&context.phase_dir(instance), &context.blobs(), &context.secrets)?;
     if !saved.left_out.is_empty() {
         let text = format!(
-            "too much to save, so neither redacted nor restorable: {}",
+            "these files in the phase's directory are too large or too many to save, so secrets in them are \
+             not redacted and they can't be restored: {}",
             text::some_of(&saved.left_out, 5)
         );
         job.record(Event::warning(text)).await?;

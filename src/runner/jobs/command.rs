@@ -54,7 +54,8 @@ pub async fn run(job: JobContext, phase: PhaseContext) -> Result<Option<Event>, 
                 job.record(Event::Attempt(AttemptEvent::OutputsGiven { outputs })).await.map(|_| ())?
             }
             Err(why) => {
-                result = result.failing(format!("what it wrote to $AUTOPILOT_OUTPUTS is wrong: {why}"), &why)
+                result = result
+                    .failing(format!("the command wrote invalid outputs to $AUTOPILOT_OUTPUTS: {why}"), &why)
             }
         }
     }

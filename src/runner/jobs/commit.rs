@@ -34,8 +34,8 @@ pub async fn publish(
     };
     if let Some(head) = base.head.as_ref().filter(|_| start.is_none()) {
         let text = format!(
-            "commit {head:.10}, which the run started on, is not in this repository, so its branch has no history; to \
-             take the work: autopilot diff {id} | git apply"
+            "the run started on commit {head:.10}, which is not in this repository, so the run's branch has \
+             no history; to apply the work: autopilot diff {id} | git apply"
         );
         job.record(Event::warning(text)).await?;
     }
@@ -113,8 +113,8 @@ async fn ask_hooks(
     if !changed.is_empty() {
         let paths = text::some_paths(&changed, 10);
         let summary = match checked.result.passed {
-            true => format!("they have changed {paths}"),
-            false => format!("{}; they have changed {paths}", checked.result.summary),
+            true => format!("the hooks changed {paths}"),
+            false => format!("{}; the hooks changed {paths}", checked.result.summary),
         };
         checked.result = checked.result.failing(summary, &format!("{paths} {after}"));
     } else if checked.result.passed {

@@ -18,9 +18,9 @@ const CONFINED: &str = "You can write only in this working tree, temporary direc
  refused, only the user can allow it, by adding the path to `policy.writable`.";
 const RESOLVE: &str = "Your working tree now holds both, merged. Between markers, the first side is what others have merged, and the \
  second is yours. A binary or deleted file has no markers, and only one side. Make the files serve both.";
-const MEND_COMMIT: &str = "Mend the cause, and leave the hooks as they are. If they have changed files, see that those changes are \
- right, and keep them. If they object to the commit's message, end your answer with a better one between <commit_message> and \
- </commit_message>. Leave your changes uncommitted.";
+const MEND_COMMIT: &str = "Fix the cause, and leave the hooks as they are. If they have changed files, check that those \
+             changes are right, and keep them. If they reject the commit's message, end your answer with a \
+             better one between <commit_message> and </commit_message>. Leave your changes uncommitted.";
 const WRITE_VERDICT: &str =
     "End your answer with one line: `VERDICT: PASS`, `VERDICT: FAIL` or `VERDICT: BLOCKED`.";
 const LOST: &str =
@@ -155,18 +155,18 @@ fn retry(run: &Run, id: NodeId, Feedback { from, failure }: &Feedback) -> String
             ("The work has passed its checks, but it does not merge".to_owned(), RESOLVE)
         }
         Some(from) if *from != instance.path => {
-            (format!("Phase `{from}` failed, and has sent the work back"), "Mend the cause.")
+            (format!("Phase `{from}` failed, and has sent the work back"), "Fix the cause.")
         }
         Some(_) if instance.phase().on_fail.is_some() && instance.item.is_none() => {
             ("Its last attempt failed".to_owned(), "Judge afresh.")
         }
         Some(_) => {
-            ("Its last attempt failed".to_owned(), "Mend the cause, not the check, and finish the phase.")
+            ("Its last attempt failed".to_owned(), "Fix the cause, not the check, and finish the phase.")
         }
         None if failure.checks.iter().any(|check| check.name == GIT_HOOKS) => {
             ("The work has passed, but the repository's git hooks refuse its commit".to_owned(), MEND_COMMIT)
         }
-        None => ("The final checks fail on the tree as it is now".to_owned(), "Mend the cause."),
+        None => ("The final checks fail on the tree as it is now".to_owned(), "Fix the cause."),
     };
     format!(
         "This is attempt {attempt} of phase `{}`. {cause}:\n\n{}\n\n{task}",

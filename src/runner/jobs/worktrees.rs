@@ -74,7 +74,8 @@ async fn fill(job: &JobContext, own: &Workspace, worktree: &Worktree) -> Result<
             .into_iter()
             .any(|(name, tree)| tree == last && name != own.saved_as());
         let paths = if is_known { Vec::new() } else { Change::names(&main.changes(&wanted, &last).await?) };
-        warn_of_kept(job, &last, "were in its last worktree, and are not in the new one", paths).await?;
+        warn_of_kept(job, &last, "were in the phase's previous worktree, and are not in its new one", paths)
+            .await?;
     }
     own.make(&head).await?;
     own.overwrite(&worktree.base, &wanted).await?;
@@ -124,7 +125,7 @@ pub fn merge(
         }
         job.record(Event::Worktree(WorktreeEvent::Merged { into, tree })).await?;
         if let Err(error) = own.discard().await {
-            job.record(Event::warning(format!("its worktree is left: {error}"))).await?;
+            job.record(Event::warning(format!("the phase's worktree could not be removed: {error}"))).await?;
         }
         Ok(None)
     }
@@ -191,7 +192,7 @@ impl PendingMerge {
         if is_first_look && !strays.is_empty() {
             let paths = text::some_of(&Change::names(&strays), 10);
             let text = format!(
-                "while it worked in its worktree, something changed the tree that it merges into: {paths}"
+                "while this phase worked in its worktree, something changed the working tree that it merges into: {paths}"
             );
             job.record(Event::warning(text)).await?;
             if self.outer.workspace.root() == job.context.workspace.root() {
@@ -215,7 +216,8 @@ async fn save_unmerged_changes(
 ) -> Result<(), HarnessError> {
     let now = own.snapshot().await?;
     let paths = Change::names(&own.changes(checked, &now).await?);
-    warn_of_kept(job, &now, "changed in its worktree after the checks, and are not merged", paths).await
+    warn_of_kept(job, &now, "changed in the phase's worktree after its checks, and were not merged", paths)
+        .await
 }
 
 async fn warn_of_kept(
@@ -226,8 +228,10 @@ async fn warn_of_kept(
 ) -> Result<(), HarnessError> {
     if !paths.is_empty() {
         job.context.workspace.save_tree_ref_for_good(&job.context.parameters.run_id, tree).await?;
-        let text =
-            format!("these {what}: {}; `git show {tree:.12}:PATH` has them", text::some_of(&paths, 10));
+        let text = format!(
+            "these files {what}: {}; `git show {tree:.12}:PATH` shows them",
+            text::some_of(&paths, 10)
+        );
         job.record(Event::warning(text)).await?;
     }
     Ok(())

@@ -67,7 +67,7 @@ impl Preflight {
                 Ok(session) => session,
                 Err(fault) => {
                     let advice = format!(
-                        "see that `{}` starts in this directory, and that `[agent]` is right",
+                        "check that `{}` starts in this directory, and that the `[agent]` settings are right",
                         agent::program(driver).display()
                     );
                     self.add(Diagnosis::Obstacle(Obstacle::new(fault.detail, advice)));
@@ -132,8 +132,10 @@ impl Preflight {
                 obstacles.into_iter().for_each(|it| self.add(Diagnosis::Obstacle(it)));
                 session.close().await;
             }
-            Err(fault) => self
-                .add(Diagnosis::Obstacle(Obstacle::new(fault.detail, "see that `codex app-server` starts"))),
+            Err(fault) => self.add(Diagnosis::Obstacle(Obstacle::new(
+                fault.detail,
+                "check that `codex app-server` starts",
+            ))),
         }
         Ok(())
     }
@@ -152,7 +154,7 @@ async fn first_session(context: &RunContext, options: &Options) -> Result<Sessio
     open(&unconfined).await?.close().await;
     open(options).await.map_err(|fault| {
         let cause =
-            "it starts only without confinement, so add the place that it writes to `policy.writable`";
+            "the agent starts only without confinement, so add the path that it writes to `policy.writable`";
         Fault::new(fault.kind, format!("{}; {cause}", fault.detail))
     })
 }

@@ -32,11 +32,17 @@ pub fn findings(context: &RunContext, phase_contexts: &[PhaseContext]) -> Vec<Di
                 Dollars if driver.has(Tokens) => {
                     "give `agent.prices`, or replace `budget_usd` with `limits.budget_tokens`".to_owned()
                 }
-                _ => format!("remove it, or give phase `{name}` another `agent.backend`"),
+                _ => format!("remove that setting, or give phase `{name}` another `agent.backend`"),
             };
+            let limitation = limitation(capability);
             let finding = match is_declared {
-                true => Diagnosis::Obstacle(Obstacle::new(format!("{agent} can't hold {what}"), advice)),
-                false => Diagnosis::Warning(format!("{agent} can't hold {what}, so its phases go without")),
+                true => Diagnosis::Obstacle(Obstacle::new(
+                    format!("{what} can't be used with {agent}, which {limitation}"),
+                    advice,
+                )),
+                false => Diagnosis::Warning(format!(
+                    "{what} does not apply to the phases of {agent}, which {limitation}"
+                )),
             };
             let is_told = |told: &Diagnosis| matches!((told, &finding), (Diagnosis::Obstacle(a), Diagnosis::Obstacle(b)) if a.cause == b.cause);
             if !findings.iter().any(is_told) {
@@ -46,16 +52,35 @@ pub fn findings(context: &RunContext, phase_contexts: &[PhaseContext]) -> Vec<Di
         let worker = &phase.instance.workflow.tool_settings.worker;
         let has_worker = options.tools.iter().any(|tool| tool.name == WORKER);
         if has_worker && (context.permissions() != Permissions::Auto || context.extensions.has_guards()) {
-            let cause =
-                "the Codex worker never asks, so it can't hold `permissions` or a calling program's hooks";
-            findings.push(Diagnosis::Obstacle(Obstacle::new(cause, "remove them, or `codex_run`")));
+            let cause = "the Codex worker never asks for permission, so `permissions` and a calling program's hooks can't \
+             be enforced for it";
+            findings.push(Diagnosis::Obstacle(Obstacle::new(
+                cause,
+                "remove those, or remove the tool `codex_run`",
+            )));
         }
         if has_worker && worker.prices.is_none() {
-            let cause = "the Codex worker's cost is not known, so no cap in dollars holds it";
+            let cause =
+                "the budget in dollars is not enforced for the Codex worker, because its cost is not known";
             findings.extend(uncapped(context, [&phase.instance], cause, "give `codex_worker.prices`"));
         }
     }
     findings
+}
+
+/// What an agent that lacks `capability` does, in words that follow "which".
+fn limitation(capability: Capability) -> &'static str {
+    match capability {
+        Policy => "does not ask before it uses a tool",
+        ExitCodes => "does not report the exit codes of its commands",
+        Dollars => "reports no cost",
+        Tokens => "does not report its tokens",
+        Tools => "can't be given tools",
+        Fork => "can't fork a conversation",
+        Rehearsal => "would use its real model",
+        ClaudeSettings => "is not Claude Code",
+        Sandbox | Effort | Conversation | MidTurnCaps | Model => "has no such feature",
+    }
 }
 
 /// For an agent that tells its cost only where it knows the model's price.
@@ -66,14 +91,14 @@ pub async fn price(
     model: &str,
 ) -> Option<Diagnosis> {
     let cause = format!(
-        "{} has no price for `{model}`, so no cap in dollars holds it",
+        "the budget in dollars is not enforced, because {} has no price for `{model}`",
         options.settings.driver.profile()
     );
     let finding = uncapped(
         context,
         phases,
         &cause,
-        "give the model a `cost` in the agent's configuration, or remove the cap",
+        "give the model a `cost` in the agent's configuration, or remove the budget",
     )?;
     agent::is_unpriced(&context.spawner, options, model, context.workflow.limits.startup_timeout)
         .await
@@ -141,7 +166,7 @@ fn needs(context: &RunContext, phase: &PhaseContext, Options { settings, .. }: &
         (context.workflow.limits.budget_tokens.is_some(), Tokens, "`budget_tokens`"),
         (settings.prices.is_some(), Tokens, "`prices`"),
         (settings.effort.is_some(), Effort, "`effort`"),
-        (context.scripted_model.is_some(), Rehearsal, "a rehearsal, since it would use its real model"),
+        (context.scripted_model.is_some(), Rehearsal, "a rehearsal"),
     ];
     let declared = declared.into_iter().chain(keys.map(|(is_set, what)| (is_set, ClaudeSettings, what)));
     // Each of these is there or not, and if it is, declared or not.
@@ -150,11 +175,11 @@ fn needs(context: &RunContext, phase: &PhaseContext, Options { settings, .. }: &
             (!policy.deny_commands.is_empty() || !policy.default_denials.is_empty())
                 .then_some(policy.has_declared_denials),
             Policy,
-            "the rules that deny commands",
+            "the list of denied commands",
         ),
         (settings.tools.as_ref().map(|_| !has_rosters_tools), Policy, "an agent's list of `tools`"),
         (prompt.filter(|it| it.has_dropped_observed).map(|_| false), ExitCodes, "an `observed` check"),
-        (dollar_cap(context, instance), Dollars, "a cap in dollars"),
+        (dollar_cap(context, instance), Dollars, "the budget in dollars"),
         (forker.map(|it| !it.workflow.source.is_built_in), Fork, "a `fork`"),
     ];
     let all =

@@ -89,7 +89,7 @@ impl Preflight {
                 .into();
             self.require(
                 ended.exit_code == Some(0),
-                [format!("`{command}` succeeds"), cause, "make it succeed".into()],
+                [format!("`{command}` succeeds"), cause, "fix what makes the command fail".into()],
             );
         }
         Ok(())
@@ -109,9 +109,10 @@ impl Preflight {
         }
         for (name, value) in &context.parameters.inputs {
             if context.secrets.appear_in(value) {
-                let advice = "leave it in the environment, and name the variable in the input";
+                let advice =
+                    "keep the secret in an environment variable, and name that variable in the input";
                 self.add(Diagnosis::Obstacle(Obstacle::new(
-                    format!("input `{name}` holds a secret, and inputs are stored: {value}"),
+                    format!("input `{name}` holds a secret, which would be stored with the run: {value}"),
                     advice,
                 )));
             }
@@ -134,7 +135,8 @@ pub async fn missing_setup(context: &RunContext, phase_contexts: &[PhaseContext]
     for name in DEPENDENCIES.into_iter().filter(|it| context.workspace.checkout_project().join(it).exists()) {
         if !context.workspace.is_tracked(&context.workspace.project().join(name)).await.ok()? {
             return Some(format!(
-                "a worktree starts without `{name}`; if the checks or your git hooks need it, have it installed by {advice}"
+                "a worktree starts without `{name}`; if the checks or your git hooks need it, give the command \
+             that installs it with {advice}"
             ));
         }
     }

@@ -20,11 +20,11 @@ impl Preflight {
         }
         let paths = if allow_dirty || has_worktree { Vec::new() } else { workspace.uncommitted().await? };
         let cause = format!(
-            "this workflow publishes the whole tree, and these are not committed: {}",
+            "this workflow publishes every file in the working tree, and these are not committed: {}",
             text::some_of(&paths, 20)
         );
         let advice = "commit, ignore or remove them; or publish them too: --allow-dirty".into();
-        self.require(paths.is_empty(), ["nothing stray would be published".into(), cause, advice]);
+        self.require(paths.is_empty(), ["no uncommitted file would be published".into(), cause, advice]);
         self.committing(context).await;
         for taken in [branch.as_str(), "autopilot"] {
             if workspace.commit_named(&format!("refs/heads/{taken}")).await.is_some() {

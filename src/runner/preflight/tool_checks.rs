@@ -46,8 +46,13 @@ pub fn obstacles(context: &RunContext, phase_contexts: &[PhaseContext]) -> Vec<O
         {
             if allowlist.denial("Bash", &Action::Command(command.clone())).is_some() {
                 let phase = phase.instance.path.without_items();
-                let cause = format!("phase `{phase}` must be seen to run `{command}`, and its agent may not");
-                obstacles.push(Obstacle::new(cause, "add `Bash` to its `tools`, or make that a `run` check"));
+                let cause = format!(
+                    "phase `{phase}` has an `observed` check for `{command}`, but its agent is not allowed to run that command"
+                );
+                obstacles.push(Obstacle::new(
+                    cause,
+                    "add `Bash` to the agent's `tools`, or make that a `run` check",
+                ));
             }
         }
     }
@@ -84,14 +89,16 @@ pub fn warnings(context: &RunContext, phase_contexts: &[PhaseContext]) -> Vec<St
 /// What will not go as its author may think. Of the many agents that are only on offer, little is worth a line.
 fn surprises(agent: &Agent, is_lead: bool, is_served: &dyn Fn(&str) -> bool) -> Option<String> {
     let keys = agent.as_subagent.keys().chain(&agent.ignored).filter(|_| is_lead);
-    let keys = keys.map(|key| format!("its `{key}` does not apply to a phase"));
+    let keys = keys.map(|key| format!("its `{key}` setting has no effect in a phase"));
     let entries = agent.tools.iter().flatten().filter_map(|entry| match tools::split(entry) {
         _ if entry.starts_with(tools::SERVED) && !is_served(entry) => {
             Some(format!("the phase is not given `{entry}`"))
         }
         _ if !is_lead => None,
-        (tool, _) if !tools::is_known(entry) => Some(format!("`{tool}` is no tool that autopilot knows")),
-        (tool, Some(_)) if tool != "Bash" => Some(format!("`{entry}` allows all of `{tool}`")),
+        (tool, _) if !tools::is_known(entry) => Some(format!("autopilot does not know the tool `{tool}`")),
+        (tool, Some(_)) if tool != "Bash" => {
+            Some(format!("`{entry}` allows every use of `{tool}`, since only `Bash` can be narrowed"))
+        }
         _ => None,
     });
     let all = Vec::from_iter(keys.chain(entries));

@@ -55,7 +55,7 @@ pub async fn doctor(
     let resolved = workflow.resolve_inputs(given, workspace.project());
     if !workflow.can_verify() {
         findings.push(Diagnosis::Warning(
-            "the workflow has no `final` `run` check, so no run of it is verified".to_owned(),
+            "the workflow has no `run` check with `final = true`, so its runs are never verified".to_owned(),
         ));
     }
     let needs_agent = workflow.prompts().next().is_some();

@@ -153,7 +153,7 @@ async fn make_worktree(
     }
     make_own(context, checkout, head, None).await?;
     let paths = checkout.uncommitted().await?;
-    let advice = "--allow-dirty takes them along";
+    let advice = "to include them, add --allow-dirty";
     let named = text::some_of(&paths, 10);
     let warning = format!("these are not committed, so the run's worktree lacks them: {named}; {advice}");
     Ok(if paths.is_empty() { Vec::new() } else { vec![warning] })
@@ -170,6 +170,7 @@ pub fn move_old_evidence_aside(context: &RunContext) -> Result<Option<String>, R
     if found.len() == 2 {
         InProject::new(dir.with_file_name(&name), record.with_file_name(&name)).link()?;
     }
-    Ok((!found.is_empty())
-        .then(|| format!("there was evidence of another run with this id; it is now {name}")))
+    Ok((!found.is_empty()).then(|| {
+        format!("there was already evidence of another run with this id; it has been renamed to {name}")
+    }))
 }

@@ -162,7 +162,8 @@ impl OutsideChanges {
         let paths = text::some_paths(&Vec::from_iter(unrelated.iter().map(|it| &it.path)), 20);
         Err(RequestError::obstacle(
             format!(
-                "this workflow publishes the whole tree, and these files are neither committed nor the run's work: {paths}"
+                "this workflow publishes every file in the working tree, and these are neither committed nor the \
+             run's work: {paths}"
             ),
             format!(
                 "commit, ignore or remove them; or publish them too: autopilot resume {} --allow-dirty",

@@ -196,7 +196,7 @@ pub fn check_pilot(workflow: &Arc<Workflow>, pilot: &Pilot) -> Result<(), Reques
     let mismatch = match first.as_ref().and_then(|first| first.phase().for_each.as_ref()).map(|it| &it.list) {
         None if *pilot == Pilot::default() => None,
         None => Some(format!(
-            "--only and --limit choose items, and workflow `{}` has no `for_each`",
+            "--only and --limit choose among items, but workflow `{}` has no phase with `for_each`",
             workflow.name
         )),
         Some(List::Given(items)) => pilot.mismatch(items),

@@ -93,8 +93,11 @@ impl PreparedResume {
             run.mismatch(pilot).map_or(Ok(()), |mismatch| Err(RequestError::Usage(mismatch)))?;
         }
         let give_up = run.failed_items(&give_up).map_err(RequestError::Usage)?;
-        let nothing_to_confirm =
-            || RequestError::Usage(format!("run `{id}` has no `publish` command that was cut off"));
+        let nothing_to_confirm = || {
+            RequestError::Usage(format!(
+                "--published does not apply, because no `publish` command of run `{id}` was interrupted"
+            ))
+        };
         let confirmation =
             published.then(|| run.confirm_publishing().ok_or_else(nothing_to_confirm)).transpose()?;
 
@@ -103,7 +106,7 @@ impl PreparedResume {
         let frozen = ResolvedAgents::load_frozen(&context.run_dir())?;
         if frozen.had_guards && !context.extensions.has_guards() {
             let cause = format!(
-                "run `{id}` was started by a program with hooks of its own, which would not guard it here"
+                "run `{id}` was started by a program that has its own hooks for tool calls, and those would not run here"
             );
             return Err(RequestError::obstacle(cause, "resume it from that program"));
         }
@@ -142,7 +145,7 @@ impl PreparedResume {
         let again = reopened.chain(self.reload.iter().map(|reload| &reload.invalidated)).flatten();
         if let Some(phase) = self.run.would_republish(again, self.from) {
             return Err(RequestError::Usage(format!(
-                "phase `{phase}` would publish a second time\n  if it should, add: --from {phase}"
+                "phase `{phase}` would publish a second time\n  if you want that, add: --from {phase}"
             )));
         }
         let goes_back = self.reload.is_some()
@@ -244,7 +247,7 @@ fn reload(run: &Run, edited: &Arc<Workflow>, workspace: &Workspace) -> Result<Bo
     let inputs = edited.resolve_inputs(&given, &workspace.checkout_project()).map_err(|faults| {
         let what = faults.lines().next().unwrap_or_default();
         RequestError::Usage(format!(
-            "{what}\n  a run that has started takes a new input only by its `default`"
+            "{what}\n  a run that has started can't be given new inputs, so give this one a `default` in the workflow"
         ))
     })?;
     if edited.needs_goal() && run.start().goal.is_empty() {

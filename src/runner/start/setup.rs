@@ -18,8 +18,9 @@ use crate::workspace::{self, Workspace};
 pub fn lock_conversation(checkout: &Workspace, id: Option<&SessionId>) -> Result<Option<File>, RequestError> {
     let Some(id) = id else { return Ok(None) };
     let lock = workspace::try_lock_file(&checkout.lock_file(&format!("session.{id}")))?;
-    lock.map(Some)
-        .ok_or_else(|| RequestError::obstacle(format!("another run is in session {id}"), "wait for it"))
+    lock.map(Some).ok_or_else(|| {
+        RequestError::obstacle(format!("another run is using session {id}"), "wait for that run to end")
+    })
 }
 
 pub fn warned(mut events: Vec<(Scope, Event)>, warnings: Vec<String>) -> Vec<(Scope, Event)> {
@@ -68,7 +69,7 @@ pub async fn make_own(
             own.discard().await?;
             let cause = format!("`setup` fails in the run's worktree: {}", checked.result.summary);
             let advice = match checked.refused.is_empty() {
-                true => "make it succeed in a fresh checkout",
+                true => "make `setup` succeed in a fresh checkout",
                 false => "allow that write, or keep `setup` from making it",
             };
             return Err(RequestError::obstacle(cause, advice));

@@ -72,8 +72,8 @@ impl EarlierConversation {
         if let Some(Report { run_id, .. }) = report.as_ref().filter(|report| checkout.is_live(&report.run_id))
         {
             return Err(RequestError::obstacle(
-                format!("run `{run_id}` is still in that conversation"),
-                "wait for it",
+                format!("run `{run_id}` is still using that conversation"),
+                "wait for that run to end",
             ));
         }
         Ok(Self { session, report })
@@ -105,9 +105,9 @@ impl NewRun {
     /// For a command that will be stored.
     pub fn refuse_secrets_in(&self, what: &str, command: Option<&str>) -> Result<(), RequestError> {
         if command.is_some_and(|command| secrets_of(&self.workflow).appear_in(command)) {
-            let advice = "name its variable, in single quotes";
+            let advice = "put the variable's name in place of its value, in single quotes";
             return Err(RequestError::obstacle(
-                format!("{what} holds a secret, and commands are stored"),
+                format!("{what} holds a secret, which would be stored with the run"),
                 advice,
             ));
         }
@@ -138,8 +138,8 @@ impl NewRun {
         let mut request = Self::of_task(checkout, &terms, agents, prompt)?;
         let driver = request.workflow.main_driver();
         if !agent::has_session(driver.backend, &session) {
-            let cause = format!("session {session} is not on this machine, for {}", driver.profile());
-            return Err(RequestError::obstacle(cause, "start a new one"));
+            let cause = format!("session {session} of {} is not on this machine", driver.profile());
+            return Err(RequestError::obstacle(cause, "start a new conversation"));
         }
         request.session = Some(session);
         if let Some(report) = report {

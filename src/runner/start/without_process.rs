@@ -40,7 +40,7 @@ pub async fn start(checkout: &Workspace, id: &RunId, request: &NewRun) -> Result
     let source = &context.workflow.source;
     if source.texts().any(|text| context.secrets.appear_in(text)) {
         let cause = format!("{} holds a secret, and would go to the remote", source.name);
-        return Err(RequestError::obstacle(cause, "set it in the workers' environment instead"));
+        return Err(RequestError::obstacle(cause, "set the secret in the workers' environment instead"));
     }
     let mut preflight = Preflight::for_another_machine(&context).await?;
     let publishes = context.workflow.phases.iter().any(|phase| phase.publish);

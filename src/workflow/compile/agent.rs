@@ -33,15 +33,11 @@ impl Compiler<'_> {
             {
                 self.fault(
                     name.span(),
-                    format!("`{name}` is the name of the harness's own MCP server"),
+                    format!("the name `{name}` is taken by autopilot's own MCP server"),
                     "choose another",
                 );
             } else if server.command.is_some() == server.url.is_some() {
-                self.missing(
-                    name.span(),
-                    format!("MCP server `{name}` needs one of `command` and `url`"),
-                    "",
-                );
+                self.missing(name.span(), format!("MCP server `{name}` needs either `command` or `url`"), "");
             }
             base.mcp_servers.insert(name.into_inner(), server);
         }
@@ -50,8 +46,8 @@ impl Compiler<'_> {
         {
             self.fault(
                 window.span(),
-                "this window is too small",
-                format!("the least is {SMALLEST_WINDOW} tokens"),
+                "this context window is too small",
+                format!("the minimum is {SMALLEST_WINDOW} tokens"),
             );
         }
         let append_system_prompt = self.text_or_file(
@@ -105,11 +101,11 @@ impl Compiler<'_> {
                 self.fault(
                     span,
                     "`command` is for the back ends \"acp\" and \"command\"",
-                    "AUTOPILOT_CLAUDE and AUTOPILOT_CODEX name the others",
+                    "to choose the program for Claude Code or Codex, set AUTOPILOT_CLAUDE or AUTOPILOT_CODEX",
                 );
             }
             (Some(span), Backend::Acp, _) if driver.words().is_empty() => {
-                self.fault(span, "this is no command line", "close its quotes")
+                self.fault(span, "this is not a valid command line", "close its quotes")
             }
             _ => {}
         }
@@ -117,7 +113,7 @@ impl Compiler<'_> {
             self.check_prices(Some(*prices.get_ref()), prices.span());
             base.prices = Some(*prices.get_ref());
             if backend == Backend::Claude {
-                self.fault(prices.span(), "Claude Code tells its own cost", "remove `prices`");
+                self.fault(prices.span(), "Claude Code reports its own cost", "remove `prices`");
             }
         }
         base.driver = driver;
@@ -125,7 +121,11 @@ impl Compiler<'_> {
 
     pub(super) fn check_prices(&mut self, prices: Option<Prices>, span: std::ops::Range<usize>) {
         if prices.is_some_and(|prices| !prices.are_sound()) {
-            self.fault(span, "a price is wrong", "each is in dollars for a million tokens, from 0");
+            self.fault(
+                span,
+                "a price is wrong",
+                "give each price in dollars per million tokens, as 0 or more",
+            );
         }
     }
 
@@ -154,9 +154,13 @@ impl Compiler<'_> {
     fn problem(&mut self, written: &Spanned<String>, has_name: bool) -> Template {
         let template = self.template(written);
         if has_name {
-            self.fault(written.span(), "an agent is either named or assembled", "remove this or `name`");
+            self.fault(
+                written.span(),
+                "an agent can have `name` or `assemble`, but not both",
+                "remove this or `name`",
+            );
         } else if template.uses_results() || template.uses("item") {
-            let hint = "it is assembled at the start, from `goal` and `inputs`";
+            let hint = "an agent is assembled when the run starts, so use only `goal` and `inputs` here";
             self.fault(written.span(), "an agent can't be assembled for an item or an earlier result", hint);
         }
         template

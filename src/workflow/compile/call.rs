@@ -31,8 +31,12 @@ impl Compiler<'_> {
                 let hint = text::suggest(name.get_ref(), workflow.inputs.keys().map(String::as_str));
                 self.fault(name.span(), format!("workflow `{}` has no input `{name}`", workflow.name), hint);
             } else if has_static_finals && template.uses_results() {
-                let message = "a workflow with final checks takes no input from an earlier phase";
-                self.fault(value.span(), message, "what verifies a run is fixed at its start; use `goal`");
+                let message = "a workflow with final checks can't take an input from an earlier phase";
+                self.fault(
+                    value.span(),
+                    message,
+                    "final checks must be known when the run starts; pass the value in `goal` instead",
+                );
             }
             inputs.insert(name.get_ref().clone(), template);
         }
@@ -94,7 +98,11 @@ impl Compiler<'_> {
             (workflow.notify != workflow::Notify::default(), "has `[notify]` settings"),
         ];
         for (_, what) in unfit.iter().filter(|(is_so, _)| *is_so) {
-            self.fault(named.span(), format!("workflow `{named}` {what}"), "only the run's own workflow may");
+            self.fault(
+                named.span(),
+                format!("workflow `{named}` {what}"),
+                "only the top-level workflow may have those",
+            );
         }
         Some(workflow)
     }

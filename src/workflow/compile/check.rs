@@ -37,8 +37,8 @@ impl Compiler<'_> {
             let uses_results = compiled.templates().iter().any(|it| it.uses_results())
                 || compiled.as_run().is_some_and(|run| run.command.contains("AUTOPILOT_OUTPUT_"));
             if compiled.is_final && uses_results {
-                let hint = "what verifies a run is fixed at its start";
-                self.fault(span, "a final check can't use what an earlier phase has given", hint);
+                let hint = "final checks must be known when the run starts";
+                self.fault(span, "a final check can't use the output of an earlier phase", hint);
             }
             checks.push(compiled);
         }

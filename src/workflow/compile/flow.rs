@@ -13,11 +13,15 @@ impl Compiler<'_> {
         for (name, schema) in &phase.outputs {
             let schema = if schema.is_string() { json!({ "type": schema }) } else { schema.clone() };
             if !is_word(name.get_ref()) {
-                self.fault(name.span(), format!("`{name}` can't name an output"), super::WORD_RULE);
+                self.fault(
+                    name.span(),
+                    format!("`{name}` is not a valid name for an output"),
+                    super::WORD_RULE,
+                );
             } else if name.get_ref() == "item" && phase.for_each.is_some() {
                 self.fault(
                     name.span(),
-                    "`item` stands beside the outputs of each item",
+                    "the name `item` is taken: the outputs of each item have that field already",
                     "choose another name",
                 );
             } else if declared.0.keys().any(|known| known.eq_ignore_ascii_case(name.get_ref())) {
@@ -114,7 +118,7 @@ fn output(named: &str, earlier: &[(PhaseId, &Phase)]) -> Result<List, String> {
     match lists.iter().find(|(known, ..)| known == named) {
         Some(&(_, phase, name)) => Ok(List::Output { phase, name: name.clone() }),
         None => Err(format!(
-            "no earlier phase has the array `{named}`: {}",
+            "no earlier phase has an output `{named}` that is an array: {}",
             text::suggest(named, lists.iter().map(|(known, ..)| known.as_str()))
         )),
     }

@@ -35,7 +35,8 @@ const MAX_COMMAND_BYTES: usize = 100 << 10;
 const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
 
-const WORD_RULE: &str = "it becomes a variable: use letters, digits and `_`, starting with a letter";
+const WORD_RULE: &str =
+    "the name becomes an environment variable, so use letters, digits and `_`, starting with a letter";
 
 /// Compiles one file.
 struct Compiler<'a> {
@@ -212,7 +213,7 @@ impl Compiler<'_> {
         for (key, input) in written {
             let name = key.get_ref();
             if !is_word(name) {
-                self.fault(key.span(), format!("`{name}` can't name an input"), WORD_RULE);
+                self.fault(key.span(), format!("`{name}` is not a valid name for an input"), WORD_RULE);
             } else if let Some(twin) = variables.insert(input_variable(name), name) {
                 self.fault(
                     key.span(),
@@ -354,7 +355,7 @@ impl Compiler<'_> {
         if let Some(hint) = ours {
             self.fault(text.span(), "`{{ … }}` is not filled in within a command", hint);
         } else if command.is_empty() {
-            self.fault(text.span(), "this command is empty", "it would always succeed");
+            self.fault(text.span(), "this command is empty", "an empty command would always succeed");
         }
         command.to_owned()
     }
@@ -387,7 +388,7 @@ impl Compiler<'_> {
     ) -> Option<String> {
         match (text, file) {
             (Some(_), Some(file)) => {
-                self.fault(file.span(), format!("{what} is given twice"), "remove this, or the text");
+                self.fault(file.span(), format!("{what} is given twice"), "give either the file or the text");
                 None
             }
             (None, Some(file)) => self.file(file).map(|document| document.text.to_string()),

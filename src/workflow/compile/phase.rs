@@ -128,7 +128,7 @@ impl Compiler<'_> {
             self.fault(
                 name.span(),
                 format!("phase `{name}` has another back end"),
-                "a conversation can't be copied between two",
+                "a conversation can't be forked from one back end to another",
             );
         }
         let called = if let Work::Workflow(call) = &work { Some(&call.workflow) } else { None };
@@ -216,7 +216,7 @@ impl Compiler<'_> {
             };
             // Each phase gets a directory, and some file systems don't tell `QA` from `qa`.
             if !is_name(name.get_ref()) {
-                self.fault(name.span(), format!("`{name}` can't name a phase"), NAME_RULE);
+                self.fault(name.span(), format!("`{name}` is not a valid name for a phase"), NAME_RULE);
             } else if !seen.insert(name.get_ref().to_lowercase()) {
                 self.fault(name.span(), format!("there are two phases named `{name}`"), "rename one");
             }
@@ -276,7 +276,11 @@ impl Compiler<'_> {
             self.fault(source.span(), format!("phase `{name}` does not come after `{source}`"), hint);
         } else if before.get(id).is_some_and(|phase| phase.prompt().is_none() || phase.for_each.is_some()) {
             let hint = "name a phase that has a prompt and no `for_each`";
-            self.missing(source.span(), format!("phase `{source}` has no one conversation to fork"), hint);
+            self.missing(
+                source.span(),
+                format!("phase `{source}` does not have exactly one conversation, so it can't be forked"),
+                hint,
+            );
         }
         Some(id)
     }

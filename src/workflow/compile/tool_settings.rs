@@ -68,7 +68,7 @@ impl Compiler<'_> {
         }
         let name = tool.name.as_ref()?;
         if let Some(hint) = tool_name_fault(name.get_ref()) {
-            self.fault(name.span(), format!("`{name}` can't name a tool"), hint);
+            self.fault(name.span(), format!("`{name}` is not a valid name for a tool"), hint);
         }
         let mut schema = json!({ "type": "object", "properties": {}, "additionalProperties": false });
         if let Some(given) = &tool.schema {

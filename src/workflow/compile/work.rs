@@ -74,7 +74,7 @@ impl Compiler<'_> {
             self.fault(written.span(), "this prompt is empty", "say what the agent should do");
         }
         if let Some(name) = phase.session.as_ref().filter(|name| !is_name(name.get_ref())) {
-            self.fault(name.span(), format!("`{name}` can't name a session"), NAME_RULE);
+            self.fault(name.span(), format!("`{name}` is not a valid name for a session"), NAME_RULE);
         }
         let usual = if phase.for_each.is_some() || phase.fork.is_some() { "fresh" } else { SHARED };
         let session = match phase.session.as_ref().map_or(usual, |name| name.get_ref()).to_lowercase() {

@@ -121,8 +121,8 @@ impl UserWork {
             paths.filter(|path| !(is_explicit && self.instructions.names_path(path, project))).collect();
         (!lost.is_empty()).then(|| {
             format!(
-                "this would discard work of the user's that no commit holds, in {}. Name only your own files in the \
-                 command, or undo your own changes by editing",
+                "this would discard the user's uncommitted work in {}. Name only your own files in the command, \
+             or undo your own changes by editing",
                 text::some_paths(&lost, 5)
             )
         })
@@ -144,7 +144,7 @@ impl UserWork {
         // What names no commit is a path, and a reset of a path moves no branch.
         let target = workspace.commit_named(to).await?;
         let drops_commits = !workspace.is_ancestor(tip, &target.0).await;
-        drops_commits.then(|| format!("this would drop or rewrite commits of the user's on {place}"))
+        drops_commits.then(|| format!("this would drop or rewrite the user's commits on {place}"))
     }
 }
 

@@ -74,7 +74,7 @@ impl UserWork {
             let paths = workspace.paths_between(known, &head).await?;
             if !paths.is_empty() && !workspace.has_only_committed_since(known.commit.as_ref()).await {
                 return Err(Error::InUse(format!(
-                    "{} was taken from {known} to {head} while the run was working there, and not by the run",
+                    "something outside the run switched {} from {known} to {head} while the run was working there",
                     workspace.root.display()
                 )));
             }
@@ -94,7 +94,7 @@ impl UserWork {
         if !committed.is_empty() {
             let paths = text::some_paths(&committed, 10);
             return Err(Error::InUse(format!(
-                "a commit from outside the run has changed what this phase may not: {paths}"
+                "a commit from outside the run has changed files that this phase may not change: {paths}"
             )));
         }
         let Some(earlier) = switched_from else { return Ok(()) };
@@ -106,7 +106,7 @@ impl UserWork {
         self.git_stamps.clear();
         self.store()?;
         Err(Error::InUse(format!(
-            "the run switched from {earlier} to {later}, which changed what this phase may not"
+            "the run switched from {earlier} to {later}, which changed files that this phase may not change"
         )))
     }
 
@@ -123,7 +123,7 @@ impl UserWork {
         }
         let may_move = branch.is_none() && !self.instructions.asks_to_rewrite_commits();
         if may_move && self.move_back("HEAD", &tip, Some(&now), true, true).await {
-            return Ok(Some(format!("HEAD had been moved, and is back at {tip:.10}, where it was before")));
+            return Ok(Some(format!("HEAD had been moved, and has been put back at {tip:.10}")));
         }
         self.workspace.save_object_ref_for_good(&self.run, &tip).await?;
         self.state.detached_tip = None;

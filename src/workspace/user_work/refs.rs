@@ -135,7 +135,7 @@ impl UserWork {
                         .await
                 {
                     notices.push(format!(
-                        "`{short}` had been deleted or moved, and is back at {tip:.10}, where it was before"
+                        "`{short}` had been deleted or moved, and has been put back at {tip:.10}"
                     ));
                     now.insert(name.clone(), tip);
                 } else {

@@ -108,7 +108,9 @@ impl UserWork {
                 let git = self.workspace.git.with_identity().await;
                 git.run(["update-ref", "--create-reflog", "-m", message, STASH, commit]).await?;
                 now.insert(0, stash.clone());
-                notices.push(format!("the stash entry \"{message}\" is from outside the run, was dropped, and has been put back"));
+                notices.push(format!(
+                    "your stash entry \"{message}\" was dropped during the run, and has been put back"
+                ));
             }
         }
         let applied_in =
@@ -145,7 +147,7 @@ impl UserWork {
         workspace.update(&now, &wanted).await?;
         let paths = text::some_paths(&Vec::from_iter(workspace.changed_paths(&now, &wanted).await?), 10);
         Ok(Some(format!(
-            "the stash entry \"{message}\" is no part of this work, so its changes were taken out of {paths}"
+            "the stash entry \"{message}\" was applied but is not part of this work, so its changes were taken out of {paths}"
         )))
     }
 }

@@ -128,7 +128,7 @@ async fn admit(
         .canonicalize()
         .ok()
         .filter(|root| root.is_dir())
-        .ok_or_else(|| format!("{} is no directory", root.display()))?;
+        .ok_or_else(|| format!("{} is not a directory", root.display()))?;
     let allowed = match &worker.roots {
         Some(roots) => roots.iter().map(|dir| locate_in_checkout(&phase.workspace, dir)).collect(),
         None => vec![project.to_owned()],

@@ -234,7 +234,10 @@ impl Turn {
             (TurnOutcome::Stopped, _) if is_late => {
                 let (limit, _) = plan.time.unwrap_or_default();
                 Some(Event::Turn(TurnEvent::Ended(TurnEnd {
-                    cut_short: Some(format!("it ran past the phase's {}", text::duration(limit))),
+                    cut_short: Some(format!(
+                        "the phase has reached its time limit of {}",
+                        text::duration(limit)
+                    )),
                     ..TurnEnd::default()
                 })))
             }

@@ -112,7 +112,7 @@ impl ToolCalls {
                 self.later(ticket, permission(self.job.clone(), tool_use, call, denial));
             }
             ToolStep::Denied(tool_use) => {
-                deny(&self.job, tool_use, "the agent's own rules deny it".to_owned()).await?;
+                deny(&self.job, tool_use, "the agent's own permission rules deny it".to_owned()).await?;
             }
             ToolStep::Ended(ticket, tool_use, result) => {
                 let telling = self.tell(&tool_use, &result);
@@ -124,7 +124,10 @@ impl ToolCalls {
                 if let Some(why) =
                     self.denial(&tool_use).filter(|_| !result.failed || result.exit_code.is_some())
                 {
-                    let text = format!("the agent did not ask before {} {detail}, although {why}", call.tool);
+                    let text = format!(
+                        "the agent ran {} {detail} without asking for permission, although {why}",
+                        call.tool
+                    );
                     self.holds_policy.then(|| self.breach = Some(text.clone()));
                     self.job.record(Event::warning(text)).await?;
                 }
@@ -176,7 +179,7 @@ impl ToolCalls {
             Action::Harness(tool)
                 if call.subagent.is_some() && [tools::VERDICT, tools::OUTPUTS].contains(&&**tool) =>
             {
-                Some("that is the main agent's to give; report back to it".to_owned())
+                Some("only the main agent may call this tool; report back to it".to_owned())
             }
             _ if let Some(why) = account_tool_denial(&self.settings, &call.tool) => Some(why),
             _ => self.guard.denial(action).or_else(|| {
@@ -235,7 +238,10 @@ impl ToolCalls {
             job.warn_of_refused(&refused).await?;
             if let Some(path) = path_in_other_tree.filter(|_| denial.is_none()) {
                 let path = path.display();
-                let text = format!("a command of the agent's names {path}, which is in another working tree");
+                let text = format!(
+                    "the agent used {path}, which is in another working tree, such as your checkout, and not in the \
+             one that this phase works in"
+                );
                 job.record(Event::warning(text)).await?;
             }
             Ok(match (denial, job.context.permissions()) {
@@ -344,7 +350,7 @@ impl ToolCalls {
             Some(Ok(outputs)) => {
                 self.job.record(Event::Attempt(AttemptEvent::OutputsGiven { outputs })).await.map(|_| None)
             }
-            Some(Err(why)) => Ok(Some(format!("its outputs are wrong: {why}"))),
+            Some(Err(why)) => Ok(Some(format!("the agent's outputs are invalid: {why}"))),
             None => Ok(None),
         }
     }

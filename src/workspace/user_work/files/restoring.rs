@@ -277,8 +277,8 @@ impl UserWork {
         });
         if !exposed.is_empty() {
             notices.push(format!(
-                "git no longer ignores these files, which were there before the run; they stay out of its work all \
-                 the same: {}",
+                "git no longer ignores these files, which were there before the run; they are still left out of \
+             the run's work: {}",
                 text::some_paths(&exposed, 10)
             ));
             left_out.extend(exposed);
@@ -338,11 +338,11 @@ fn notice(outcome: Outcome, files: &[(PathBuf, Option<PathBuf>)]) -> Option<Stri
     };
     Some(match outcome {
         Outcome::PutBack => format!(
-            "these files from before the run were deleted or reverted, and have been put back: {names}; to let one \
-             go, the user can name it in the goal"
+            "these files from before the run were deleted or reverted, and have been put back: {names}; to \
+             allow deleting one, the user can name it in the goal"
         ),
         Outcome::LeftGone => format!(
-            "these files were deleted or reverted, and stay so because the goal names them: {names}; {kept}"
+            "these files were deleted or reverted, and have not been put back, because the goal names them: {names}; {kept}"
         ),
         Outcome::CannotPutBack => {
             format!("these files were deleted or reverted, and could not be put back: {names}; {kept}")
