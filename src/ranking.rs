@@ -64,7 +64,9 @@ pub fn matches(documents: &[Document<'_>], request: &str) -> Vec<Match> {
     });
     let weighted = Vec::from_iter(weighted);
     let mut holders: BTreeMap<&String, f64> = BTreeMap::new();
-    weighted.iter().flat_map(BTreeMap::keys).for_each(|stem| *holders.entry(stem).or_default() += 1.0);
+    for stem in weighted.iter().flat_map(BTreeMap::keys) {
+        *holders.entry(stem).or_default() += 1.0;
+    }
     let all = documents.len().max(FEWEST_DOCUMENTS) as f64;
     let match_of = |weights: &BTreeMap<&String, f64>| {
         let score = weights.iter().fold(0.0, |score, (stem, weight)| {

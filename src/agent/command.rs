@@ -105,7 +105,9 @@ impl Session {
                 self.heard_at = Instant::now();
                 self.last_lines.drain(..(self.last_lines.len() + 1).saturating_sub(LAST_LINES));
                 self.last_lines.push_back(text::clip(&line, 64 << 10));
-                (line.trim() == self.cue).then(|| self.last_lines.clear());
+                if line.trim() == self.cue {
+                    self.last_lines.clear();
+                }
                 self.outputs.push_back(Output::Delta(format!("{line}\n")));
                 Output::Message { tag: "other", line }
             }
@@ -132,7 +134,9 @@ impl Session {
 
     pub fn interrupt(&mut self) {
         self.is_stopping = true;
-        self.turn.iter_mut().for_each(|(link, _)| link.terminate());
+        if let Some((link, _)) = &mut self.turn {
+            link.terminate();
+        }
     }
 
     pub async fn close(self) {

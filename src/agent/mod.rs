@@ -398,7 +398,7 @@ fn gist(input: &Value) -> String {
     keys.iter().find_map(|key| input[key].as_str()).unwrap_or_default().to_owned()
 }
 
-/// Null if the line is not JSON. JavaScript writes half a surrogate pair where it has cut a string; we mend that.
+/// Null if the line is not JSON. JavaScript writes half a surrogate pair where it has cut a string; that is repaired.
 fn parse(line: &str) -> Value {
     let escapes = pattern!(r"(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.");
     let repair =

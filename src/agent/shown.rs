@@ -15,7 +15,9 @@ pub fn shown(options: &Options, opening: &Opening, inherits: impl Fn(&str) -> bo
     let agent = &mut options.settings;
     for server in agent.mcp_servers.values_mut() {
         let first = server.args.iter().position(|word| word.starts_with('-') && mentions_a_secret(word));
-        server.args.iter_mut().skip(first.unwrap_or(usize::MAX)).for_each(|word| MASK.clone_into(word));
+        for word in server.args.iter_mut().skip(first.unwrap_or(usize::MAX)) {
+            MASK.clone_into(word);
+        }
         server.url =
             server.url.as_ref().map(|url| if url.contains(['@', '?']) { MASK } else { url }.to_owned());
     }
@@ -38,11 +40,9 @@ pub fn shown(options: &Options, opening: &Opening, inherits: impl Fn(&str) -> bo
         Backend::Command => (command::launch(&options), &[]),
     };
     // It may hold the user's own, with a provider's key in it.
-    launch
-        .env
-        .iter_mut()
-        .filter(|(name, _)| name.ends_with("_CONFIG_CONTENT"))
-        .for_each(|(_, it)| *it = Some(MASK.into()));
+    for (_, it) in launch.env.iter_mut().filter(|(name, _)| name.ends_with("_CONFIG_CONTENT")) {
+        *it = Some(MASK.into());
+    }
     // The rules of confinement are long, and are not for a user to set.
     launch.env.retain(|name, _| !name.starts_with("AP_"));
     launch.env.retain(|name, value| value.is_some() || inherits(name));

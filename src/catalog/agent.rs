@@ -56,7 +56,7 @@ pub enum Effort {
 
 /// What a workflow says of an agent. With a prompt it defines one; without, it changes the one of that name.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Sketch {
+pub struct AgentOverrides {
     pub description: Option<String>,
     pub prompt: Option<String>,
     pub model: Option<String>,
@@ -142,8 +142,8 @@ impl Agent {
         self.name.rsplit(':').next().unwrap_or_default()
     }
 
-    pub(super) fn amend(&mut self, sketch: &Sketch) {
-        let Sketch { description, prompt, model: written, tools: names, skills } = sketch.clone();
+    pub(super) fn amend(&mut self, sketch: &AgentOverrides) {
+        let AgentOverrides { description, prompt, model: written, tools: names, skills } = sketch.clone();
         self.description =
             description.filter(|text| !text.trim().is_empty()).unwrap_or(self.description.clone());
         self.prompt = prompt.unwrap_or(self.prompt.clone());

@@ -106,7 +106,7 @@ pub(super) fn agents(dir: &Path, shelf: &SearchDir, is_mixed: bool) -> Vec<Resul
     walk(dir).into_iter().filter(|(path, walked)| walked.is_err() || !is_other(path)).map(read).collect()
 }
 
-/// The shelf's skills and commands that a model may use, by the names that Claude Code gives them.
+/// The directory's skills and commands that a model may use, by the names that Claude Code gives them.
 pub(super) fn skills_and_commands(shelf: &SearchDir) -> Vec<Part> {
     let (skills, commands) = (shelf.dir.join("skills"), shelf.dir.join("commands"));
     let skill = |(path, _): (PathBuf, _)| {

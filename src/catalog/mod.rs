@@ -14,7 +14,7 @@ pub mod tools;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-pub use self::agent::{Agent, Effort, Sketch, plain_name};
+pub use self::agent::{Agent, AgentOverrides, Effort, plain_name};
 use self::assembly::Kind;
 pub use self::assembly::{Assembly, AssemblyRequest, Part, WorkflowParts};
 pub use self::files::PassedOver;
@@ -51,9 +51,9 @@ impl Catalog {
         serde_json::json!({ "agents": agents, "passed_over": self.passed_over })
     }
 
-    /// `sketches` are the workflow's. The error has a cause and, on its next line, a cure.
-    pub fn read(search: &Search, sketches: &BTreeMap<String, Sketch>) -> Result<Self, String> {
-        let defined = sketches.iter().filter(|(_, sketch)| sketch.prompt.is_some());
+    /// `overrides` are the workflow's. The error has the cause and, on its next line, what to do.
+    pub fn read(search: &Search, overrides: &BTreeMap<String, AgentOverrides>) -> Result<Self, String> {
+        let defined = overrides.iter().filter(|(_, sketch)| sketch.prompt.is_some());
         let mut found = Vec::from_iter(defined.map(|(name, _)| {
             Ok(Agent { name: name.clone(), description: name.clone(), ..Agent::default() })
         }));
@@ -76,7 +76,7 @@ impl Catalog {
 
         let mut catalog = Self { agents: Vec::new(), passed_over: Vec::new(), search: search.clone() };
         catalog.add_unless_known(found);
-        for (name, sketch) in sketches {
+        for (name, sketch) in overrides {
             let place = catalog
                 .position(name)
                 .map_err(|why| format!("`[agents.{name}]` has no prompt, and {why}"))?;
@@ -103,7 +103,7 @@ impl Catalog {
         }
     }
 
-    /// The error has a cause and, on its next line, a cure.
+    /// The error has the cause and, on its next line, what to do.
     pub fn agent(&self, name: &str) -> Result<&Agent, String> {
         Ok(&self.agents[self.position(name)?])
     }

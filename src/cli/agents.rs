@@ -49,7 +49,9 @@ fn list(InstalledAgents { catalog, .. }: &InstalledAgents, json: bool) {
     let heading = ["AGENT", "MODEL", "FROM", "DESCRIPTION"].map(|title| (BOLD, title.to_owned())).to_vec();
     let rows = Vec::from_iter([heading].into_iter().chain(catalog.usable().map(row)));
     out::table(&rows).iter().for_each(Styled::to_stdout);
-    catalog.passed_over.iter().for_each(|entry| passed_over(entry).to_stdout());
+    for entry in &catalog.passed_over {
+        passed_over(entry).to_stdout();
+    }
 }
 
 fn show(
@@ -85,7 +87,9 @@ fn show(
     for (label, text) in facts.into_iter().filter(|(_, text)| !text.is_empty()) {
         styled(DIM, format!("  {label:<9}")).and(PLAIN, text).to_stdout();
     }
-    others.into_iter().for_each(|entry| passed_over(entry).to_stdout());
+    for entry in others {
+        passed_over(entry).to_stdout();
+    }
     out::result(&format!("\n{}", agent.prompt));
     Ok(())
 }
@@ -113,12 +117,16 @@ fn assemble(installed: &InstalledAgents, project: &Path, args: Assemble) -> Resu
         let copied = pattern!(r"(?m)^\[agent\..*(?:env|headers)\]$").is_match(&rendered);
         let copied =
             copied.then(|| "this output holds environment variables from your workflow; check it for secrets before you share it".to_owned());
-        lost.chain(copied).for_each(|text| out::notice(text).to_stderr());
+        for text in lost.chain(copied) {
+            out::notice(text).to_stderr();
+        }
     }
     if lookup.json {
         let mut json = json!(assembly);
         json["rendered"] = rendered.into();
-        explain.then(|| json["ranking"] = json!(assembly.ranking));
+        if explain {
+            json["ranking"] = json!(assembly.ranking);
+        }
         out::json(&json);
     } else {
         out::result(&rendered);

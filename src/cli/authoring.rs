@@ -32,7 +32,9 @@ pub async fn lint(named: Option<&str>, sources: AgentSources) -> Result<Exit, Re
         "the workflow has no `run` check with `final = true`, so its runs are never verified".to_owned()
     }));
     styled(GOOD, "✓ ").and(PLAIN, about).to_stdout();
-    warnings.iter().for_each(|warning| out::notice(warning).to_stderr());
+    for warning in &warnings {
+        out::notice(warning).to_stderr();
+    }
     Ok(Exit::Success)
 }
 

@@ -63,8 +63,10 @@ pub async fn find_fresh(
 }
 
 pub async fn fetch_results(checkout: &Workspace, id: &RunId) -> Result<(), RequestError> {
-    if let Some(mirror) = Mirror::of(checkout, id)? {
-        mirror.fetch_results().await?.iter().for_each(|text| out::warning(text));
+    if let Some(mirror) = Mirror::of(checkout, id)?
+        && let Some(text) = &mirror.fetch_results().await?
+    {
+        out::warning(text);
     }
     Ok(())
 }
@@ -93,13 +95,17 @@ pub async fn follow(mirror: Mirror, known: u64, json: bool, is_detached: bool) -
             let show = |record: Record| {
                 Report::fold(&mut report, &record);
                 let news = report.iter().filter(|_| record.seq > known);
-                news.for_each(|report| progress.show(Update::Record(&record, report)));
+                for report in news {
+                    progress.show(Update::Record(&record, report));
+                }
             };
             tail.read(u32::MAX.into(), show)?;
             if !is_running {
                 return Ok::<_, RequestError>(());
             }
-            follower.wait().await?.iter().for_each(|text| progress.print(&out::notice(text)));
+            if let Some(text) = &follower.wait().await? {
+                progress.print(&out::notice(text));
+            }
         }
     };
     let left = tokio::select! {

@@ -25,7 +25,9 @@ pub async fn start(reads_stdin: bool, json: bool) -> Result<ExitCode, RequestErr
         Outcome::Refused { exit_code } => return Ok(exit_code.map_or(Exit::Error.into(), ExitCode::from)),
     };
     let report = store::report(&here().await?, &id)?;
-    report.warnings.iter().for_each(|it| out::notice(text::one_line(it, 500)).to_stderr());
+    for it in &report.warnings {
+        out::notice(text::one_line(it, 500)).to_stderr();
+    }
     styled(DIM, format!("the run has started; to watch it: autopilot logs {id} --follow")).to_stderr();
     if json {
         out::json(&report)

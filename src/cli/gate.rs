@@ -31,18 +31,19 @@ pub async fn gate(args: args::Gate) -> Exit {
         let line = |style, mark, text: &str| {
             styled(style, format!("  {mark} ")).and(PLAIN, text.replace('\n', "\n    ")).to_stdout()
         };
-        verdict.reasons.iter().for_each(|reason| line(BAD, '✗', &reason.message));
+        for reason in &verdict.reasons {
+            line(BAD, '✗', &reason.message);
+        }
         for check in &verdict.checks {
-            match check.passed {
-                true => line(
-                    GOOD,
-                    '✓',
-                    &format!("check `{}` passes on this checkout: {}", check.name, check.summary),
-                ),
-                false => check.tail.lines().for_each(|line| styled(DIM, format!("    | {line}")).to_stdout()),
+            if check.passed {
+                line(GOOD, '✓', &format!("check `{}` passes on this checkout: {}", check.name, check.summary))
+            } else {
+                check.tail.lines().for_each(|line| styled(DIM, format!("    | {line}")).to_stdout())
             }
         }
-        verdict.cautions.iter().for_each(|note| line(NOTABLE, '!', &text::one_line(note, 600)));
+        for note in &verdict.cautions {
+            line(NOTABLE, '!', &text::one_line(note, 600));
+        }
     }
     annotate(&verdict, &headline);
     if verdict.passed { Exit::Success } else { Exit::Failed }
@@ -69,7 +70,9 @@ fn annotate(verdict: &Verdict, headline: &str) {
     for reason in &verdict.reasons {
         actions::annotate("error", reason.paths.first().map(String::as_str), &reason.message);
     }
-    verdict.cautions.iter().for_each(|note| actions::annotate("warning", None, note));
+    for note in &verdict.cautions {
+        actions::annotate("warning", None, note);
+    }
     let checks = verdict
         .checks
         .iter()

@@ -20,12 +20,10 @@ pub async fn status(id: Option<RunId>, json: bool, cluster_args: &ClusterArgs) -
     }
     let warnings = report.warnings.iter().map(|warning| out::notice(text::one_line(warning, 500)));
     let closing = summary::closing(&report, &Place::of(&checkout, &report));
-    summary::phases(&report)
-        .into_iter()
-        .chain(warnings)
-        .chain([Styled::default()])
-        .chain(closing)
-        .for_each(|line| line.to_stdout());
+    for line in summary::phases(&report).into_iter().chain(warnings).chain([Styled::default()]).chain(closing)
+    {
+        line.to_stdout();
+    }
     if let Some(mirror) = Mirror::of(&checkout, &id)? {
         if mirror.is_running() {
             let stranded =
@@ -39,7 +37,9 @@ pub async fn status(id: Option<RunId>, json: bool, cluster_args: &ClusterArgs) -
         return Ok(Exit::Success);
     }
     let log = background::log_file(&checkout, &id);
-    log.exists().then(|| styled(out::DIM, "  output   ").and(PLAIN, out::near(&log)).to_stdout());
+    if log.exists() {
+        styled(out::DIM, "  output   ").and(PLAIN, out::near(&log)).to_stdout();
+    }
     if store::is_attached(&checkout, &id) {
         out::warning("a person is attached to the run, so it can't be resumed yet");
     }

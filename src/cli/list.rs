@@ -30,7 +30,9 @@ pub async fn list(args: args::List) -> Result<Exit, RequestError> {
     } else if runs.is_empty() {
         styled(PLAIN, "no run has those labels").to_stderr();
     } else if args.verbose {
-        runs.iter().flat_map(in_full).for_each(|line| line.to_stdout());
+        for line in runs.iter().flat_map(in_full) {
+            line.to_stdout();
+        }
     } else {
         out::screen_table(&HEADINGS, runs.iter().map(row));
     }

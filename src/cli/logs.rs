@@ -41,9 +41,10 @@ pub async fn logs(args: args::Logs) -> Result<Exit, RequestError> {
             Next::NotYet | Next::Over => break,
         };
         for entry in records.iter().flat_map(watch::entries).filter(|entry| is_wanted(entry, &args)) {
-            let text = match args.json {
-                true => styled(PLAIN, out::escaped(&serde_json::json!(entry).to_string())),
-                false => shown(&entry, &mut place),
+            let text = if args.json {
+                styled(PLAIN, out::escaped(&serde_json::json!(entry).to_string()))
+            } else {
+                shown(&entry, &mut place)
             };
             if !out::is_written(writeln!(anstream::stdout(), "{text}")) {
                 return Ok(Exit::Success);

@@ -185,7 +185,9 @@ pub fn screen_table(headings: &[&str], rows: impl Iterator<Item = Vec<(Style, St
         }
         columns => {
             let cut = |text: String| columns.map(|columns| fit(&text, columns - used)).unwrap_or(text);
-            rows.iter_mut().zip(lasts).for_each(|(row, (style, text))| row.push((style, cut(text))));
+            for (row, (style, text)) in rows.iter_mut().zip(lasts) {
+                row.push((style, cut(text)));
+            }
             table(&rows)
         }
     };

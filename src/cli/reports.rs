@@ -59,7 +59,9 @@ fn print_overview(overview: &Overview) {
             .into_iter()
             .map(|row| [String::new()].into_iter().chain(row).map(|cell| (PLAIN, cell)).collect())
             .collect();
-        rows.first().into_iter().for_each(|_| styled(BOLD, format!("\n{title}")).to_stdout());
+        if !rows.is_empty() {
+            styled(BOLD, format!("\n{title}")).to_stdout();
+        }
         out::table(&rows).iter().for_each(Styled::to_stdout);
     };
     section(

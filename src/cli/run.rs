@@ -151,7 +151,7 @@ pub fn conclude(report: &Report, place: &Place, json: bool) -> Exit {
         actions::annotate(
             "error",
             None,
-            &format!("{}: {}", report.headline(), report.grounds().unwrap_or_default()),
+            &format!("{}: {}", report.headline(), report.explanation().unwrap_or_default()),
         );
     }
     actions::summarise(&crate::evidence::markdown(report));
@@ -229,15 +229,16 @@ fn show_plan(plan: &Plan, json: bool) -> Exit {
         return Exit::Success;
     }
     styled(BOLD, "phases: ").and(PLAIN, phases.join(", ")).to_stdout();
-    plan.inputs
-        .iter()
-        .filter(|(_, value)| !value.is_empty())
-        .for_each(|(name, value)| styled(BOLD, format!("{name}: ")).and(PLAIN, value).to_stdout());
+    for (name, value) in plan.inputs.iter().filter(|(_, value)| !value.is_empty()) {
+        styled(BOLD, format!("{name}: ")).and(PLAIN, value).to_stdout();
+    }
     for (phases, Launch { program, args, env, dir, .. }) in launches {
         styled(BOLD, format!("\nagent for {}", phases.join(", "))).to_stdout();
         styled(DIM, "  directory\n").and(PLAIN, format!("    {}", dir.display())).to_stdout();
         styled(DIM, "  command\n").and(PLAIN, format!("    {}", lossy(program))).to_stdout();
-        args.iter().for_each(|argument| out::result(&format!("    {}", lossy(argument))));
+        for argument in args {
+            out::result(&format!("    {}", lossy(argument)));
+        }
         styled(DIM, "  environment, in addition to the current one").to_stdout();
         for (name, value) in env {
             out::result(

@@ -17,15 +17,14 @@ pub async fn send(id: RunId, mut text: String, cluster_args: &ClusterArgs) -> Re
         text = text::read_from(io::stdin()).map_err(|error| RequestError::unreadable("stdin", &error))?;
     }
     steer(&checkout, &id, async || control::send(&checkout, &id, &text)).await?;
-    out::result(&match store::is_running(&checkout, &id) && !store::is_attached(&checkout, &id) {
-        true => {
-            format!(
-                "sent to run {id}; its agent gets the message after its current tool call, or in its next turn if it has one"
-            )
-        }
-        false => format!(
+    out::result(&if store::is_running(&checkout, &id) && !store::is_attached(&checkout, &id) {
+        format!(
+            "sent to run {id}; its agent gets the message after its current tool call, or in its next turn if it has one"
+        )
+    } else {
+        format!(
             "run {id} is not running, so its agent gets the message when it is resumed\n  next: autopilot resume {id}"
-        ),
+        )
     });
     Ok(Exit::Success)
 }

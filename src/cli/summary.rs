@@ -102,14 +102,16 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
     )];
     let mut add =
         |label: &str, text: String| lines.push(styled(DIM, format!("  {label:<9}")).and(PLAIN, text));
-    if let Some(grounds) = report.grounds() {
-        add("why", text::one_line(&grounds, 600));
+    if let Some(explanation) = report.explanation() {
+        add("why", text::one_line(&explanation, 600));
     }
     let last =
         report.stopped_in.as_ref().and_then(|path| report.phase(path)?.history.last()?.verdict.as_ref());
     let findings =
         last.filter(|claim| claim.status != ClaimStatus::Pass).into_iter().flat_map(|claim| &claim.findings);
-    findings.take(10).for_each(|finding| add("found", text::one_line(finding, 300)));
+    for finding in findings.take(10) {
+        add("found", text::one_line(finding, 300));
+    }
     for call in &report.waiting_calls {
         // In full: nobody should allow a command of which they have seen only the start.
         let detail = text::unmasked(&call.detail).replace('\n', "\n             ");
@@ -127,7 +129,9 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
     let fan_outs = report
         .all_phases()
         .filter(|it| it.fans_out() && !it.children.is_empty() && it.name.first_item().is_none());
-    fan_outs.for_each(|phase| add("items", items(phase)));
+    for phase in fan_outs {
+        add("items", items(phase));
+    }
     if let Some(gravest) = report.findings.first() {
         let all = text::count(report.findings.len(), "finding");
         add(
@@ -135,25 +139,29 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
             format!("{all}; the most severe is {}", text::one_line(&gravest.finding.to_string(), 200)),
         );
     }
-    report.cautions().iter().for_each(|caution| add("review", text::one_line(caution, 300)));
+    for caution in &report.cautions() {
+        add("review", text::one_line(caution, 300));
+    }
     if report.status == Status::Passed {
         let unseen_last_message = report.messages.iter().filter(|message| message.heard_in.is_none());
-        unseen_last_message.for_each(|it| {
-            add("unheard", format!("the agent never got these messages: {}", text::one_line(&it.text, 200)))
-        });
+        for it in unseen_last_message {
+            add("unheard", format!("the agent never got these messages: {}", text::one_line(&it.text, 200)));
+        }
     }
     let behind = if report.published_tree.as_ref() == Some(&report.tree) {
         ""
     } else {
         " (without the latest changes)"
     };
-    report.branch.iter().for_each(|branch| add("branch", format!("{branch}{behind}")));
+    if let Some(branch) = &report.branch {
+        add("branch", format!("{branch}{behind}"));
+    }
     let scripted = if report.rehearsal { " (scripted, so nothing was paid)" } else { "" };
     add(
         "cost",
         format!(
             "{}{scripted}, {}, {}",
-            report.spend,
+            report.spend.to_string().trim_start_matches("cost "),
             report.spend.tokens_in_words(),
             text::duration(report.duration())
         ),
@@ -163,7 +171,9 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
     {
         add("agents", text::some_of(agents, 8));
     }
-    place.worktree.iter().for_each(|dir| add("worktree", out::near(dir)));
+    if let Some(dir) = &place.worktree {
+        add("worktree", out::near(dir));
+    }
     if !report.worktree || place.evidence.exists() {
         add("evidence", out::near(&place.evidence.join("report.md")));
     }

@@ -18,15 +18,18 @@ pub async fn undo(args::Undo { id, to, redo }: args::Undo) -> Result<Exit, Reque
         (false, None) => (Target::Start, format!("before run `{id}`")),
     };
     let Undone { dir, changes, ignored, can_redo, notices } = control::undo(&checkout, &id, &target).await?;
-    notices.iter().for_each(|notice| out::warning(notice));
+    for notice in &notices {
+        out::warning(notice);
+    }
     let tree = if dir == checkout.root() {
         "your working tree".to_owned()
     } else {
         format!("the worktree {}", dir.display())
     };
-    out::result(&match changes.is_empty() && ignored.is_empty() {
-        true => format!("nothing to change: {tree} is already as it was {place}, apart from your own edits"),
-        false => format!("{tree} is as it was {place}, apart from your own edits"),
+    out::result(&if changes.is_empty() && ignored.is_empty() {
+        format!("nothing to change: {tree} is already as it was {place}, apart from your own edits")
+    } else {
+        format!("{tree} is as it was {place}, apart from your own edits")
     });
     let (removed, restored): (Vec<_>, Vec<_>) =
         changes.iter().partition(|change| change.kind == ChangeKind::Deleted);

@@ -1,7 +1,7 @@
 //! Runs on many machines. It holds no rule about runs.
 //!
 //! All that a run is, and all that people say to it, moves through a git remote. Temporal hears only the run's id: it
-//! queues the run, gives it to a worker, notices if that dies, and passes a ring of the bell on.
+//! queues the run, gives it to a worker, notices if that dies, and signals the worker when there is a new request.
 
 #[cfg(not(feature = "temporal"))]
 mod absent;

@@ -82,7 +82,9 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let root = dir.path().canonicalize().unwrap();
         let (project, outside) = (root.join("project"), root.join("notes/a"));
-        [&project, &root.join("notes")].into_iter().for_each(|dir| std::fs::create_dir(dir).unwrap());
+        for dir in [&project, &root.join("notes")] {
+            std::fs::create_dir(dir).unwrap();
+        }
         let confinement = Confinement::default().allow([project.clone()]);
         let refused = |output: &str| {
             let output = output.replace("OUT", outside.to_str().unwrap());

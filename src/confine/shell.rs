@@ -87,10 +87,10 @@ fn for_claude(rules: &OsStr, line: &OsStr) -> io::Result<Command> {
         }
         None => line.to_owned(),
     };
-    let mut command = match is_users_program {
-        true => shell(None, "/bin/sh".as_ref(), &line)?,
-        // Claude Code sets this to the shell that it has written the line for.
-        false => shell(Some(rules), variable("SHELL").as_deref().unwrap_or("bash").as_ref(), &line)?,
+    let mut command = if is_users_program {
+        shell(None, "/bin/sh".as_ref(), &line)?
+    } else {
+        shell(Some(rules), variable("SHELL").as_deref().unwrap_or("bash").as_ref(), &line)?
     };
     command.env_remove(RULES).env_remove(USERS_PREFIX).env_remove(CLAUDE_PREFIX);
     command.envs(variable(USERS_PREFIX).map(|prefix| (CLAUDE_PREFIX, prefix)));

@@ -55,7 +55,9 @@ pub fn rehearsal_of(run_dir: &Path, id: &RunId) -> Result<String, HarnessError> 
                 String::from_utf8_lossy(&blobs.get(&digest).unwrap_or_default()).into_owned()
             }
         };
-        agent::recorded(&line).into_iter().for_each(|recorded| recording.add(&attempt, recorded));
+        for recorded in agent::recorded(&line) {
+            recording.add(&attempt, recorded);
+        }
     })?;
     let mut script = serde_json::json!({ "turn": recording.turns });
     generalise(&mut script, &recording.dirs, id);
@@ -126,11 +128,15 @@ fn generalise(value: &mut Value, dirs: &BTreeSet<String>, id: &RunId) {
         }
         Value::Array(items) => {
             items.retain(|item| !item.is_null());
-            items.iter_mut().for_each(|item| generalise(item, dirs, id));
+            for item in items.iter_mut() {
+                generalise(item, dirs, id);
+            }
         }
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(|field| generalise(field, dirs, id));
+            for field in fields.values_mut() {
+                generalise(field, dirs, id);
+            }
         }
         Value::Null | Value::Bool(_) | Value::Number(_) => {}
     }

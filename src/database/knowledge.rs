@@ -182,7 +182,9 @@ mod tests {
         };
         write("a.md", "retries");
         write("b.md", "\u{feff}# Title\r\n\r\n# Retrying payments\r\n");
-        [".env", "out/c.md"].iter().for_each(|name| write(name, "retry payment"));
+        for name in [".env", "out/c.md"].iter() {
+            write(name, "retry payment");
+        }
         assert_eq!(found("how is a \"payment NEAR( retried* OR"), ["docs/b.md:3", "docs/a.md:1"]);
         write("a.md", "refunds");
         std::fs::remove_file(dir.path().join("docs/b.md")).unwrap();

@@ -139,7 +139,9 @@ impl<'a> Keys<'a> {
             DeValue::Table(table) => self.in_table(table, schema),
             DeValue::Array(items) => {
                 if let Some(item_schema) = self.keyword(schema, "items") {
-                    items.iter_mut().for_each(|item| self.in_value(item.get_mut(), item_schema));
+                    for item in items.iter_mut() {
+                        self.in_value(item.get_mut(), item_schema);
+                    }
                 }
             }
             _ => {}
@@ -149,7 +151,9 @@ impl<'a> Keys<'a> {
     fn in_table(&mut self, table: &mut DeTable<'_>, schema: &'a Value) {
         let Some(known) = self.keyword(schema, "properties").and_then(Value::as_object) else {
             if let Some(entry_schema) = self.keyword(schema, "additionalProperties") {
-                table.iter_mut().for_each(|(_, value)| self.in_value(value.get_mut(), entry_schema));
+                for (_, value) in table.iter_mut() {
+                    self.in_value(value.get_mut(), entry_schema);
+                }
             }
             return;
         };

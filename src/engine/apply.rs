@@ -20,7 +20,9 @@ impl Run {
             self.apply_to_node(record, node);
             self.apply_to_approval(&record.event, node);
             self.apply_to_conversation(record, node);
-            self.attempt_mut(node).into_iter().for_each(|attempt| attempt.apply(&record.event, record.at));
+            if let Some(attempt) = self.attempt_mut(node) {
+                attempt.apply(&record.event, record.at);
+            }
         }
     }
 
@@ -86,7 +88,9 @@ impl Run {
         (self.tree, self.settled, self.hidden) = (tree.clone(), true, hidden.to_vec());
         // What was hidden has gone without changing the tree, and the final checks may have needed it.
         if hidden.is_empty() && std::mem::take(&mut self.saw_hidden) {
-            self.nodes.iter_mut().for_each(|node| node.held_on = None);
+            for node in &mut self.nodes {
+                node.held_on = None;
+            }
         }
     }
 
@@ -150,9 +154,9 @@ impl Run {
             Event::Phase(PhaseEvent::ChildrenEnded) if self.has_checks_due(node) => {
                 // Each child has answered for its own changes.
                 let tree = self.tree_of(self.worktree_owner(node)).clone();
-                self.attempt_mut(node)
-                    .into_iter()
-                    .for_each(|it| (it.stage, it.base) = (Stage::Checking, tree.clone()));
+                if let Some(it) = self.attempt_mut(node) {
+                    (it.stage, it.base) = (Stage::Checking, tree.clone());
+                }
             }
             Event::Phase(PhaseEvent::ChildrenEnded) => self.judged(node, None),
             Event::Worktree(WorktreeEvent::Ready { tree }) => self.worktree_ready(node, tree),

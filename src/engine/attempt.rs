@@ -239,11 +239,13 @@ impl Attempt {
             Event::Session(SessionEvent::CompactionNeeded) => {
                 (self.stage, self.recovery_steps) = (Stage::Compacting, 1)
             }
-            Event::Session(SessionEvent::Lost { .. }) => match &self.stage {
-                // The fault still has its pause to serve.
-                Stage::Faulted(fault) if matches!(fault.kind, FaultKind::Died | FaultKind::SessionGone) => {}
-                _ => (self.stage, self.recovery_steps) = (Stage::Due, 2),
-            },
+            Event::Session(SessionEvent::Lost { .. }) => {
+                // After such a fault, the attempt still has its pause to wait out.
+                let must_wait = matches!(&self.stage, Stage::Faulted(fault) if matches!(fault.kind, FaultKind::Died | FaultKind::SessionGone));
+                if !must_wait {
+                    (self.stage, self.recovery_steps) = (Stage::Due, 2);
+                }
+            }
             Event::Attempt(AttemptEvent::Abandoned(ending)) => {
                 (self.stage, self.abandoned) = (Stage::Checking, Some(ending.clone()))
             }

@@ -1,4 +1,4 @@
-//! A commit that the repository's hooks have refused: who has to mend the work, and how the run ends if nobody can.
+//! A commit that the repository's hooks have refused: who has to fix the work, and how the run ends if nobody can.
 
 use super::{Ending, Event, Failure, Next, NodeId, PhaseEvent, Reason, Run};
 use crate::facts::{CheckResult, Tree};
@@ -10,7 +10,7 @@ impl Run {
     pub(super) fn commit_refused(&mut self, result: &CheckResult, tree: &Tree) {
         let failure = Failure::of_check(result.clone());
         (self.tree, self.settled, self.is_commit_refused) = (tree.clone(), false, true);
-        // Each refusal uses one of its attempts, so that the run ends if the hooks are never content.
+        // Each refusal uses one of its attempts, so that the run ends if the hooks never accept the work.
         if let Some(author) = self.last_author() {
             self.nodes[author].failures.push(failure.clone());
         }
@@ -36,7 +36,7 @@ impl Run {
     fn last_author(&self) -> Option<NodeId> {
         let phases = || self.top.members.iter().copied().filter(|&node| self.has_passed(node));
         let author =
-            phases().rfind(|&node| self.phase(node).has_mender() && !self.instance(node).fans_out())?;
+            phases().rfind(|&node| self.phase(node).has_fixer() && !self.instance(node).fans_out())?;
         let is_costly = |node| self.phase(node).publish || self.instance(node).fans_out();
         (!phases().any(|node| self.follows(node, author) && is_costly(node))).then_some(author)
     }

@@ -1,6 +1,6 @@
 //! What should happen next.
 //!
-//! The whole tree is surveyed first, for what each node wants. Then one bid is granted, if one fits.
+//! The whole tree is surveyed first, for what each node wants. Then one request is granted, if one fits.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;

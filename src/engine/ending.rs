@@ -70,7 +70,7 @@ pub enum Reason {
     FinalCheckFailed,
     /// The tree can't be published, because it is not verified.
     NotVerified,
-    /// The repository's git hooks have refused the commit, and there is no agent to mend the work.
+    /// The repository's git hooks have refused the commit, and there is no agent to fix the work.
     CommitRefused,
     /// A `publish` phase's command failed, or was cut off. It is not run again unasked.
     PublishFailed,

@@ -18,7 +18,7 @@ pub struct Failure {
     /// The tree, if the attempt failed by verdict alone.
     pub vetoed_tree: Option<Tree>,
     pub blocked: bool,
-    /// The work did not merge. That is for its own agent to mend, wherever `on_fail` points.
+    /// The work did not merge. That is for its own agent to fix, wherever `on_fail` points.
     pub is_conflict: bool,
     /// How the node ends, if another attempt would change nothing.
     pub ending: Option<Ending>,
@@ -118,12 +118,9 @@ pub(super) fn attempt(
     }
     if !attempt.restored.is_empty() {
         let paths = text::some_of(&Vec::from_iter(&attempt.restored), 10);
-        problems.push(match instance.writes() {
-            true => format!("read-only paths were changed, and have been put back: {paths}"),
-            false => format!(
-                "this phase may not change files, but these changed while it ran, and have been put back: {paths}"
-            ),
-        });
+        problems.push(if instance.writes() { format!("read-only paths were changed, and have been put back: {paths}") } else { format!(
+            "this phase may not change files, but these changed while it ran, and have been put back: {paths}"
+        ) });
         facts.push(paths);
     }
     problems.extend(attempt.abandoned.as_ref().map(|ending| ending.detail.clone()));
@@ -131,7 +128,7 @@ pub(super) fn attempt(
 
     let veto = attempt.claim.as_ref().filter(|_| attempt.is_vetoed());
     let wants_verdict = instance.prompt().is_some_and(|prompt| prompt.verdict);
-    let grounds = match veto {
+    let explanation = match veto {
         Some(Claim { status, summary, findings }) => {
             let word = if *status == ClaimStatus::Blocked { "BLOCKED" } else { "FAIL" };
             problems
@@ -151,7 +148,7 @@ pub(super) fn attempt(
         None => None,
     };
     // Prose varies from one telling to the next, so it counts only where there are no facts.
-    facts.extend(grounds.filter(|_| by_verdict_alone));
+    facts.extend(explanation.filter(|_| by_verdict_alone));
 
     if checks.is_empty() && problems.is_empty() {
         let omission = omission(instance, attempt, results)?;

@@ -80,7 +80,7 @@ pub struct Run {
     start: Start,
     inputs: Inputs,
     pilot: Pilot,
-    /// None is ever removed, so an id stays good. One that has left the graph is in no family.
+    /// None is ever removed, so an id stays good. One that has left the graph is nobody's child.
     nodes: Vec<Node>,
     ids: BTreeMap<NodePath, NodeId>,
     top: Children,

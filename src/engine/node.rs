@@ -14,7 +14,7 @@ pub type NodeId = usize;
 pub(super) struct Node {
     pub instance: Instance,
     pub parent: Option<NodeId>,
-    /// Its place in its parent's family.
+    /// Its place among its parent's children.
     pub place: usize,
     /// Its items, or the phases of its workflow.
     pub children: Children,
@@ -153,7 +153,7 @@ impl Run {
         parent.map_or(&mut self.top, |parent| &mut self.nodes[parent].children)
     }
 
-    /// Makes `instances` the family of `parent`. A node that is already there under its path keeps its state.
+    /// Makes `instances` the children of `parent`. A node that is already there under its path keeps its state.
     pub(super) fn add_children(&mut self, parent: Option<NodeId>, instances: Vec<Instance>) {
         let mut children = Children::default();
         for instance in instances {
@@ -163,9 +163,10 @@ impl Run {
             }
             let items =
                 self.nodes[node].children.members.iter().filter_map(|&it| self.instance(it).item.as_deref());
-            let inner = match instance.fans_out() {
-                true => items.map(|item| instance.for_item(item)).collect(),
-                false => instance.phases(),
+            let inner = if instance.fans_out() {
+                items.map(|item| instance.for_item(item)).collect()
+            } else {
+                instance.phases()
             };
             self.add_children(Some(node), inner);
             (self.nodes[node].instance, self.nodes[node].place) = (instance, children.members.len());

@@ -63,7 +63,9 @@ impl Run {
         for node in
             self.running().into_iter().filter(|&node| self.worktree_owner(node).is_none()).collect::<Vec<_>>()
         {
-            self.attempt_mut(node).into_iter().for_each(|attempt| replace(&mut attempt.base));
+            if let Some(attempt) = self.attempt_mut(node) {
+                replace(&mut attempt.base);
+            }
         }
         if let Some(base) = base {
             let has_tests = self

@@ -22,36 +22,35 @@ impl Run {
         reopening
     }
 
-    /// With `tell`, the node has a failure to answer. Then only as much of it runs again as it takes to mend that.
+    /// With `tell`, the node has a failure to answer. Then only as much of it runs again as it takes to fix that.
     pub(super) fn undo(&self, node: NodeId, tell: bool, reopening: &mut Reopening) {
         let (path, members) = (self.path(node).clone(), &self.nodes[node].children.members);
-        let mender = self.phase(node).call().and_then(|call| call.workflow.mender());
-        match (self.instance(node).role(), mender.filter(|_| tell)) {
+        let fixer = self.phase(node).call().and_then(|call| call.workflow.fixer());
+        match (self.instance(node).role(), fixer.filter(|_| tell)) {
             (Role::FanOut(_), _) if tell && self.nodes[node].is_listed => {
                 reopening.kept.push(path);
                 let tried = members.iter().filter(|&&item| {
                     !matches!(self.nodes[item].state, NodeState::Skipped) && !self.nodes[item].is_given_up
                 });
-                tried.for_each(|&item| self.undo(item, true, reopening));
+                for &item in tried {
+                    self.undo(item, true, reopening);
+                }
             }
-            (Role::Call(_), Some(mender)) => {
+            (Role::Call(_), Some(fixer)) => {
                 reopening.kept.push(path);
                 for &child in members {
-                    if child == members[mender]
-                        || self.follows(child, members[mender])
-                        || !self.is_done(child)
+                    if child == members[fixer] || self.follows(child, members[fixer]) || !self.is_done(child)
                     {
-                        self.undo(child, child == members[mender], reopening);
+                        self.undo(child, child == members[fixer], reopening);
                     }
                 }
             }
             (Role::Step | Role::FanOut(_) | Role::Call(_), _) => {
                 reopening.told.extend(tell.then(|| path.clone()));
                 reopening.reset.push(path);
-                members
-                    .iter()
-                    .filter(|&&it| self.is_touched(it))
-                    .for_each(|&child| self.undo(child, false, reopening));
+                for &child in members.iter().filter(|&&it| self.is_touched(it)) {
+                    self.undo(child, false, reopening);
+                }
             }
         }
     }
@@ -111,7 +110,7 @@ impl Run {
         for &node in told.iter().filter(|_| !feedback.is_empty()) {
             self.nodes[node].feedback.clone_from(&feedback);
         }
-        // So that stale final checks go along with it, and don't end the run before it can mend them.
+        // So that stale final checks go along with it, and don't end the run before it can fix them.
         if kept.contains(&target) && !feedback.is_empty() {
             self.nodes[target].feedback = feedback;
         }
@@ -123,7 +122,9 @@ impl Run {
             self.unguarded = Some(attempt.base.clone());
         }
         (self.nodes[node].go_back_to, self.nodes[node].is_given_up) = (None, false);
-        self.nodes[node].failures.iter_mut().for_each(|failure| failure.ending = None);
+        for failure in &mut self.nodes[node].failures {
+            failure.ending = None;
+        }
         self.set_state(node, NodeState::Waiting);
     }
 

@@ -30,7 +30,7 @@ impl HeldResource {
 }
 
 impl Run {
-    /// The first bid that fits. Work that has begun goes before new work, so that nothing comes between two attempts.
+    /// The first request that fits. Work that has begun goes before new work, so that nothing comes between two attempts.
     pub(super) fn grant(
         &self,
         mut requests: Vec<ResourceRequest>,

@@ -21,7 +21,9 @@ impl Run {
                 self.top.members.iter().filter(|&&late| {
                     self.is_late(late) && matches!(self.nodes[late].state, NodeState::Skipped)
                 });
-            held_back.for_each(|&late| self.undo(late, false, &mut reopening));
+            for &late in held_back {
+                self.undo(late, false, &mut reopening);
+            }
             reopenings.push((node, reopening));
         }
         // With no fresh attempts, a phase that has failed would end the run again, after all before it was paid for again.
@@ -92,7 +94,9 @@ impl Run {
             let node = &mut self.nodes[id];
             owed_to.extend(node.visiting.then_some(id));
             node.approval.resumed(resume.granted, is_edited && matches!(node.state, NodeState::Waiting));
-            node.worktree.iter_mut().for_each(|worktree| worktree.mark_as_not_located());
+            if let Some(worktree) = &mut node.worktree {
+                worktree.mark_as_not_located();
+            }
             node.is_selected &= resume.pilot.is_none() || node.instance.is_in_item();
             if resume.granted && !publishes {
                 node.failures.clear();

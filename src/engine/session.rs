@@ -34,7 +34,7 @@ pub struct Conversation {
     /// The nodes whose prompt it holds.
     pub seen: BTreeSet<NodeId>,
     /// It stands in for a lost one, and knows nothing of the run yet.
-    pub needs_briefing: bool,
+    pub needs_summary_of_run: bool,
     /// The agent's own running total, as it was last read. `None` while it may hold spend from before the run.
     pub meter: Option<Usage>,
     has_spent: bool,
@@ -150,7 +150,7 @@ impl Run {
                 let is_past_forking =
                     conversation.is_past_forking || conversation.id.is_none() || conversation.has_spent;
                 *conversation =
-                    Conversation { needs_briefing: true, is_past_forking, ..Conversation::default() }
+                    Conversation { needs_summary_of_run: true, is_past_forking, ..Conversation::default() }
             }
             Event::Session(SessionEvent::Compacted) => conversation.seen.clear(),
             Event::Spend(SpendEvent::Spent { usage, meter: Some(meter) }) => {
@@ -161,7 +161,7 @@ impl Run {
                 // A command that failed to expand never reached the model.
                 if end.last_message_id.is_some() {
                     conversation.seen.insert(node);
-                    conversation.needs_briefing = false;
+                    conversation.needs_summary_of_run = false;
                 }
                 conversation.deaths = 0;
                 self.nodes[node].fork_point = conversation

@@ -134,7 +134,9 @@ impl Run {
         if !self.is_in_doubt(Some(owner)) {
             self.set_tree(Some(owner), tree);
         }
-        self.nodes[owner].worktree.iter_mut().for_each(|worktree| worktree.state = State::Ready);
+        if let Some(worktree) = &mut self.nodes[owner].worktree {
+            worktree.state = State::Ready;
+        }
         for node in self.running() {
             if self.worktree_owner(node) == Some(owner)
                 && let Some(attempt) = self.attempt_mut(node).filter(|attempt| attempt.awaits_base)
@@ -155,7 +157,9 @@ impl Run {
             self.nodes[owner].held_on = None;
         }
         let writes = self.instance(node).writes();
-        self.attempt_mut(node).into_iter().for_each(|it| (it.is_merged, it.base) = (true, tree.clone()));
+        if let Some(it) = self.attempt_mut(node) {
+            (it.is_merged, it.base) = (true, tree.clone());
+        }
         // A node that only reads has not claimed the outer tree, so its final checks wait for whoever does next.
         let stage = if writes && self.has_checks_due(node) { Stage::Checking } else { Stage::Judged(None) };
         if let Some(attempt) = self.attempt_mut(node) {
@@ -166,7 +170,7 @@ impl Run {
     /// `tree` is the merge onto `base`, with its conflicts marked.
     pub(super) fn conflicted(&mut self, node: NodeId, paths: &[String], base: &Tree, tree: &Tree) {
         // A command can't resolve anything. It runs again, on top of what has been merged.
-        let has_agent = self.phase(node).has_mender();
+        let has_agent = self.phase(node).has_fixer();
         let failure = Failure::conflict(paths, base, self.tree_of(Some(node)));
         self.nodes[node].worktree = has_agent.then(|| Worktree {
             tree: tree.clone(),

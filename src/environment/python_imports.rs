@@ -40,7 +40,7 @@ impl Environment {
         Ok(())
     }
 
-    /// The variables that have Python import from the seat's own tree. `given` takes the place of an inherited path.
+    /// The variables that have Python import from the phase's own tree. `given` takes the place of an inherited path.
     pub fn python_variables(&self, phase: &PhaseContext, given: Option<&String>) -> BTreeMap<String, String> {
         let (original, tree) = (phase.workspace.original(), phase.workspace.root());
         let Some(dir) = self.redirection.as_ref().filter(|_| tree != original) else {

@@ -130,7 +130,7 @@ fn split_off_trailers(body: &str) -> (&str, &str) {
 }
 
 /// What the last phase that was free to change the work said when it first passed, without the lines that are meant for
-/// autopilot. Its later attempts speak only of what they have mended.
+/// autopilot. Its later attempts speak only of what they have fixed.
 fn authors_words<'a>(phases: impl Iterator<Item = &'a PhaseReport>) -> Option<String> {
     let writers = phases.filter(|phase| !phase.traits.iter().any(|word| word == Outline::READ_ONLY));
     let first_to_pass = |phase: &'a PhaseReport| {

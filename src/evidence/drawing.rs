@@ -52,9 +52,10 @@ impl Drawing<'_> {
 
     /// Its children or, for items that are not known yet, the phases that each of them will run.
     fn inner(phase: &PhaseReport) -> Vec<PhaseReport> {
-        match phase.children.is_empty() {
-            true => PhaseReport::of(&phase.outline.phases),
-            false => some_children(phase, ITEMS_DRAWN).into_iter().cloned().collect(),
+        if phase.children.is_empty() {
+            PhaseReport::of(&phase.outline.phases)
+        } else {
+            some_children(phase, ITEMS_DRAWN).into_iter().cloned().collect()
         }
     }
 
@@ -163,16 +164,12 @@ impl Drawing<'_> {
         }
         for phase in self.phases {
             let own = &ends[&phase.name];
-            phase
-                .needs
-                .iter()
-                .filter_map(|it| ends.get(it))
-                .for_each(|from| draw(Part::Edge { from, to: own, is_back: false }));
-            phase
-                .on_fail
-                .iter()
-                .filter_map(|it| ends.get(it))
-                .for_each(|to| draw(Part::Edge { from: own, to, is_back: true }));
+            for from in phase.needs.iter().filter_map(|it| ends.get(it)) {
+                draw(Part::Edge { from, to: own, is_back: false });
+            }
+            for to in phase.on_fail.iter().filter_map(|it| ends.get(it)) {
+                draw(Part::Edge { from: own, to, is_back: true });
+            }
         }
     }
 }

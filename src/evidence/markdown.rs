@@ -18,7 +18,9 @@ pub fn markdown(report: &Report) -> String {
     if report.rehearsal {
         blocks.push("> **Rehearsal.** The model was scripted, and nothing was paid.".to_owned());
     }
-    blocks.extend(report.grounds().map(|grounds| format!("Why: {}.", plain(grounds.trim_end_matches('.')))));
+    blocks.extend(
+        report.explanation().map(|explanation| format!("Why: {}.", plain(explanation.trim_end_matches('.')))),
+    );
     let (workflow, time, tokens) =
         (plain(&report.workflow), text::duration(report.duration()), report.spend.tokens_in_words());
     blocks.push(format!("Workflow {workflow}, {time}, {}, {tokens}.", plain(&report.spend.to_string())));
@@ -142,7 +144,7 @@ fn row(phase: &PhaseReport) -> String {
     let checks = checks.iter().map(|check| {
         let mark = if check.passed { '✓' } else { '✗' };
         let coverage = check.coverage.map(|percent| format!(", coverage {percent}%")).unwrap_or_default();
-        let basis = if check.by_exit_code { " (by exit code)" } else { "" };
+        let basis = if check.by_exit_code { " (judged by its exit code)" } else { "" };
         format!("{mark} {}: {}{coverage}{basis}", plain(&check.name), plain(&text::clip(&check.summary, 120)))
     });
     let about = if phase.fans_out() {

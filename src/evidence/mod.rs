@@ -66,7 +66,7 @@ fn earlier_workflow(reload: u32) -> String {
 /// What a run's evidence does not hold, in words.
 fn left_out(transcript: Transcript) -> Vec<String> {
     let transcript = match transcript {
-        Transcript::Local => Some("the transcript, on a published branch"),
+        Transcript::Local => Some("the transcript, in what is committed"),
         Transcript::None => Some("the transcript"),
         Transcript::Published => None,
     };
@@ -91,7 +91,7 @@ pub struct Evidence {
 impl Evidence {
     /// Writes all of it afresh, but for the reports. Of a phase's files, only those that are missing are put back.
     pub fn write(dir: &Path, run_dir: &Path) -> Result<Self, journal::Error> {
-        // Evidence without these is of a run that is going, or was killed.
+        // Evidence without these is of a run that is still running, or was killed.
         for name in [manifest::FILE, SUMMARY] {
             let _ = fs::remove_file(dir.join(name));
         }

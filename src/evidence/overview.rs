@@ -57,10 +57,9 @@ impl Overview {
             overview.spend += report.spend;
             overview.models += &report.models;
             overview.agents += &report.agents;
-            report
-                .tools
-                .iter()
-                .for_each(|(tool, calls)| *overview.tools.entry(tool.clone()).or_default() += calls);
+            for (tool, calls) in &report.tools {
+                *overview.tools.entry(tool.clone()).or_default() += calls;
+            }
             for phase in &report.phases {
                 let total = overview.phases.entry(phase.name.to_string()).or_default();
                 total.attempts += phase.attempts;

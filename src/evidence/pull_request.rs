@@ -29,7 +29,7 @@ pub fn pull_request_body(report: &Report, description: &Description, rules: &Rul
     blocks.push(section("The agent's findings", at_most(LINES_IN_A_LIST, findings)));
     blocks.push(section("New files", new_files(report)));
     blocks.push(format!(
-        "---\n\nautopilot run {}: {}, on tree `{:.12}`. It took {} and cost {}.",
+        "---\n\nautopilot run {}: {}, on tree `{:.12}`. Time: {}. Cost: {}.",
         plain(&report.run_id.0),
         plain(&report.headline()),
         report.tree,

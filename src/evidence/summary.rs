@@ -103,7 +103,9 @@ impl Summary {
             reason: report.reason,
             verified: report.verified,
             not_verified_because: report
-                .grounds()
+                .conclusion
+                .clone()
+                .or(report.explanation())
                 .filter(|_| report.status == Status::Passed && !report.verified),
             rehearsal: report.rehearsal,
             worktree: report.worktree,

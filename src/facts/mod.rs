@@ -145,7 +145,7 @@ pub enum FaultKind {
     ContextFull,
     /// The agent no longer has the conversation.
     SessionGone,
-    /// The API refused the request for a reason that waiting won't cure.
+    /// The API refused the request for a reason that waiting won't remove.
     Refused,
 }
 

@@ -167,7 +167,9 @@ pub struct Usage(pub BTreeMap<String, Spend>);
 impl Usage {
     pub fn total(&self) -> Spend {
         let mut total = Spend::default();
-        self.0.values().for_each(|&spend| total += spend);
+        for &spend in self.0.values() {
+            total += spend;
+        }
         total
     }
 

@@ -17,7 +17,7 @@ pub struct Found {
     pub damage: Vec<String>,
     /// What shows that a newer autopilot wrote it. Nothing else is then known of it.
     pub newer: Option<String>,
-    /// It is of a run that is going, or was killed.
+    /// It is of a run that is still running, or was killed.
     pub is_unfinished: bool,
     pub summary: Option<Summary>,
     /// A listing of its tree.

@@ -100,7 +100,9 @@ fn fold(records: &[Record]) -> Option<(u32, Report)> {
     let (first, rest) = records.split_first()?;
     let Event::Run(RunEvent::Started(start)) = &first.event else { return None };
     let mut report = Report::new(start, first.at);
-    rest.iter().for_each(|record| report.add(record));
+    for record in rest {
+        report.add(record);
+    }
     match records.last()?.event {
         Event::Commit(CommitEvent::Sealed { verified, .. }) => report.seal(verified),
         Event::Run(RunEvent::Ended { .. }) => {}

@@ -227,14 +227,16 @@ fn objections(found: &Found, request: &Request) -> Vec<(Code, String)> {
     let damage = found.damage.iter().map(|what| (Code::Damaged, format!("the evidence is damaged: {what}")));
     let mut objections = Vec::from_iter(damage);
     let Some(summary) = &found.summary else { return objections };
-    let grounds =
-        found.record.as_ref().map_or(summary.not_verified_because.clone(), |it| it.report.grounds());
-    let grounds = grounds.map(|grounds| format!(": {grounds}")).unwrap_or_default();
+    let explanation =
+        found.record.as_ref().map_or(summary.not_verified_because.clone(), |it| it.report.explanation());
+    let explanation = explanation.map(|explanation| format!(": {explanation}")).unwrap_or_default();
     if summary.status != Status::Passed {
-        objections
-            .push((Code::NotPassed, format!("the run did not pass: it is {}{grounds}", summary.headline())));
+        objections.push((
+            Code::NotPassed,
+            format!("the run did not pass: it is {}{explanation}", summary.headline()),
+        ));
     } else if !summary.verified {
-        objections.push((Code::NotVerified, format!("the run is not verified{grounds}")));
+        objections.push((Code::NotVerified, format!("the run is not verified{explanation}")));
     }
     if summary.rehearsal && !request.allow_rehearsal {
         objections.push((

@@ -1,4 +1,4 @@
-//! Evidence of another tree than the checkout's: how they differ, and the likeliest cure.
+//! Evidence of another tree than the checkout's: how they differ, and the likeliest fix.
 
 use std::path::Path;
 

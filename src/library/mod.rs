@@ -23,7 +23,7 @@ use crate::tools::{CallerTool, Decision, Extensions, ToolCall, ToolOutcome};
 use crate::workspace::{LockError, Workspace};
 use crate::{agent, process, store, workflow};
 
-/// Why there is no run, or why one was not touched. Nothing has been spent. Its text has the cause and the cure.
+/// Why there is no run, or why one was not touched. Nothing has been spent. Its text has the cause, and what to do.
 #[derive(Debug, thiserror::Error)]
 #[error("{text}")]
 pub struct Error {

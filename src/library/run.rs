@@ -33,7 +33,7 @@ pub enum Event {
     },
 }
 
-/// A run that is going. Iterating gives its events, and ends when the run does; they queue until they are taken.
+/// A run that is still running. Iterating gives its events, and ends when the run does; they queue until they are taken.
 ///
 /// To drop it is to [stop](Self::stop) it, and to wait until its processes are gone.
 pub struct Run {
@@ -56,7 +56,9 @@ impl Run {
                 let _ = announce.send(runner.report().run_id.to_string());
                 let mut is_in_text = false;
                 let mut observer = |update: Update<'_>| {
-                    event(update, &mut is_in_text).into_iter().for_each(|event| drop(sender.send(event)));
+                    if let Some(event) = event(update, &mut is_in_text) {
+                        let _ = sender.send(event);
+                    }
                 };
                 let interruption = async {
                     stopped.cancelled().await;
@@ -134,6 +136,8 @@ impl Iterator for Run {
 impl Drop for Run {
     fn drop(&mut self) {
         self.stop();
-        self.thread.take().into_iter().for_each(|thread| drop(thread.join()));
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
     }
 }

@@ -83,7 +83,9 @@ mod tests {
     fn the_middle_goes_in_whole_lines() {
         let kept = |limit| {
             let mut capture = Capture::new(limit);
-            b"one\ntwo\nthree\nfour\nfive\n".chunks(5).for_each(|chunk| capture.push(chunk));
+            for chunk in b"one\ntwo\nthree\nfour\nfive\n".chunks(5) {
+                capture.push(chunk);
+            }
             capture.into_text()
         };
         assert_eq!(kept(24), "one\ntwo\nthree\nfour\nfive\n");

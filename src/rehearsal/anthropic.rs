@@ -6,9 +6,12 @@ use super::place::{Entry, Place, new_id, prompt_text};
 use super::script::{Error, Script};
 
 pub fn place(script: &Script, request: &Value) -> Place {
-    let entry = |message: &Value| match blocks(message).any(|block| block["type"] == "tool_use") {
-        true => Entry::Calls,
-        false => Entry::Prompt(prompt_text(message)),
+    let entry = |message: &Value| {
+        if blocks(message).any(|block| block["type"] == "tool_use") {
+            Entry::Calls
+        } else {
+            Entry::Prompt(prompt_text(message))
+        }
     };
     let entries = Vec::from_iter(request["messages"].as_array().into_iter().flatten().map(entry));
     Place::find(script, &entries, request["tools"].as_array().is_some_and(|tools| !tools.is_empty()), request)

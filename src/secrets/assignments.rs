@@ -14,7 +14,9 @@ pub fn assignments(file_name: &str, text: &str) -> Vec<(String, String)> {
         _ if is_yaml && let Ok(yaml) = serde_saphyr::from_str(text) => add_fields("", &yaml, &mut found),
         _ => {
             add_quoted(text, &mut found);
-            text.lines().for_each(|line| add_line(file_name, line, &mut found));
+            for line in text.lines() {
+                add_line(file_name, line, &mut found);
+            }
         }
     }
     found
@@ -60,7 +62,9 @@ fn add_line(file_name: &str, line: &str, found: &mut Vec<(String, String)>) {
     }
     // As a shell reads it, with the default of `${NAME:-default}`.
     let words = pattern!(r#"([A-Za-z_]\w*)(?:=|:-)([^\s"'`;$][^\s;}]*)"#);
-    words.captures_iter(line).map(|found| found.extract()).for_each(|(_, [name, value])| add(name, value));
+    for (_, [name, value]) in words.captures_iter(line).map(|found| found.extract()) {
+        add(name, value);
+    }
     if line.contains("://") && !line.contains('=') {
         add("", line);
     }
@@ -71,5 +75,7 @@ fn add_line(file_name: &str, line: &str, found: &mut Vec<(String, String)>) {
         ".pgpass" => line.splitn(5, ':').nth(4),
         _ => None,
     };
-    password.into_iter().for_each(|value| add("password", value));
+    if let Some(value) = password {
+        add("password", value);
+    }
 }

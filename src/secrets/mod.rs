@@ -278,9 +278,10 @@ impl Secrets {
 /// Whether what has the shape of a token is plainly a sample: it says so, repeats itself, or is too short for a key.
 fn is_made_up(token: &str) -> bool {
     let tail = BTreeSet::from_iter(token.chars().rev().take(16));
-    match token.starts_with("-----") {
-        true => token.len() < 110,
-        false => tail.len() < 6 || pattern!("(?i)example|dummy|fake|placeholder").is_match(token),
+    if token.starts_with("-----") {
+        token.len() < 110
+    } else {
+        tail.len() < 6 || pattern!("(?i)example|dummy|fake|placeholder").is_match(token)
     }
 }
 

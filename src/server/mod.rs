@@ -43,7 +43,9 @@ pub struct ServerState {
 
 fn api() -> Api {
     let mut api = Api::new();
-    [runs::routes, streams::routes, files::routes, team::routes].iter().for_each(|add| add(&mut api));
+    for add in &[runs::routes, streams::routes, files::routes, team::routes] {
+        add(&mut api);
+    }
     api
 }
 

@@ -17,7 +17,7 @@ use crate::facts::RunId;
 use crate::store::{self, inbox};
 use crate::{cluster, disk, watch};
 
-/// How long a run that is going gets to take a decision in, or else to park.
+/// How long a running run gets to take a decision in, or else to stop and wait.
 const SETTLING: Duration = Duration::from_secs(30);
 
 #[derive(Deserialize, JsonSchema)]

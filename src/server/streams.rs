@@ -44,7 +44,9 @@ pub fn routes(api: &mut Api) {
             writing; it has no id, and is not replayed. The last event is `end`, with the run's entry of the list."
             .into();
         let resuming = json!({ "name": "Last-Event-ID", "in": "header", "schema": { "type": "integer" } });
-        operation["parameters"].as_array_mut().into_iter().for_each(|all| all.push(resuming.clone()));
+        if let Some(all) = operation["parameters"].as_array_mut() {
+            all.push(resuming.clone());
+        }
     }
 }
 

@@ -172,7 +172,9 @@ fn redirected(
     words.extend(strays.map(|word| unquoted(word, line)));
     let here = found.len();
     command(&words, stdin, depth, found)?;
-    found.get_mut(here).into_iter().for_each(|command| command.writes = targets(redirects, line));
+    if let Some(command) = found.get_mut(here) {
+        command.writes = targets(redirects, line);
+    }
     Some(())
 }
 

@@ -81,7 +81,9 @@ pub fn destructions(line: &str) -> Vec<(PathBuf, Destruction)> {
                     words = words.get(1 + usize::from(takes_value)..).unwrap_or_default();
                 }
                 // The same command comes once more, without those options.
-                (words.len() < all_words).then(|| commands.next());
+                if words.len() < all_words {
+                    commands.next();
+                }
                 let (Some(dir), Some((verb, words))) = (dir, words.split_first()) else { continue };
                 let mut steps = of_git(verb, words, after_other_commands);
                 // Where HEAD will be by then can't be told.

@@ -51,13 +51,12 @@ pub fn offered(github: &Github) -> Tool {
     let mut tool = super::tool::<Arguments>(GITHUB, reads);
     let properties = &mut tool.schema["properties"];
     let actions = properties["action"]["enum"].as_array_mut();
-    actions
-        .into_iter()
-        .for_each(|all| all.retain(|action| WRITES.iter().all(|write| json!(write) != *action)));
-    properties
-        .as_object_mut()
-        .into_iter()
-        .for_each(|all| all.retain(|name, _| name != "title" && name != "body"));
+    if let Some(all) = actions {
+        all.retain(|action| WRITES.iter().all(|write| json!(write) != *action));
+    }
+    if let Some(all) = properties.as_object_mut() {
+        all.retain(|name, _| name != "title" && name != "body");
+    }
     tool
 }
 
@@ -74,7 +73,9 @@ pub async fn call(
     if WRITES.contains(&arguments.action) && is_rehearsal {
         return Ok("Nothing was written, since this is a rehearsal.".to_owned());
     }
-    words.iter_mut().for_each(|word| *word = environment.secrets.redact(word).into_owned());
+    for word in &mut words {
+        *word = environment.secrets.redact(word).into_owned();
+    }
     words.extend(github.repo.map(|repo| format!("--repo={repo}")));
     let launch = Launch::new(PROGRAM, words, &environment.project)
         .set([("GH_PROMPT_DISABLED", "1"), ("NO_COLOR", "1")]);

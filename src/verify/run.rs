@@ -70,7 +70,9 @@ pub async fn run_checks<'a, O: Observer>(
              by-product, delete it or have git ignore it"
         );
         let commands = second.checks.iter_mut().filter(|(_, checked)| checked.output.is_some());
-        commands.for_each(|(_, checked)| checked.result.fail_if_passed(&why));
+        for (_, checked) in commands {
+            checked.result.fail_if_passed(&why);
+        }
     }
     Ok(second)
 }

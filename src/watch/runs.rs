@@ -23,11 +23,13 @@ pub fn listings(
     let (now, ids) = (Utc::now(), store::run_ids(checkout));
     let found = ids.iter().filter_map(|id| store::listing(checkout, id).inspect_err(&mut damaged).ok());
     let mut listings = Vec::from_iter(found.map(|listing| listing.aged(now, idle_after)));
-    listings.iter_mut().for_each(|it| labelled(&checkout.run_dir(&it.run_id), &mut it.labels));
+    for it in &mut listings {
+        labelled(&checkout.run_dir(&it.run_id), &mut it.labels);
+    }
     let stopped = listings.iter_mut().filter(|it| it.status != Status::Passed);
-    stopped
-        .filter(|it| store::is_attached(checkout, &it.run_id))
-        .for_each(|it| it.activity = Activity::Active);
+    for it in stopped.filter(|it| store::is_attached(checkout, &it.run_id)) {
+        it.activity = Activity::Active;
+    }
     listings.sort_by_key(|listing| listing.activity);
     listings
 }

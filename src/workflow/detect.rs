@@ -41,7 +41,9 @@ mod tests {
         ];
         for (files, expected) in cases {
             let dir = tempfile::tempdir().unwrap();
-            files.iter().for_each(|(name, text)| crate::disk::replace(&dir.path().join(name), text).unwrap());
+            for (name, text) in files.iter() {
+                crate::disk::replace(&dir.path().join(name), text).unwrap();
+            }
             assert_eq!(test_command(dir.path()).as_deref(), *expected, "{files:?}");
         }
     }

@@ -201,9 +201,9 @@ impl Workflow {
     }
 
     /// The phase whose agent gets a failure of the workflow as a whole.
-    pub fn mender(&self) -> Option<PhaseId> {
+    pub fn fixer(&self) -> Option<PhaseId> {
         let gone_back_to = self.phases.iter().rev().filter_map(|phase| phase.on_fail);
-        gone_back_to.chain((0..self.phases.len()).rev()).find(|&id| self.phases[id].has_mender())
+        gone_back_to.chain((0..self.phases.len()).rev()).find(|&id| self.phases[id].has_fixer())
     }
 }
 

@@ -159,10 +159,10 @@ impl Phase {
             && (self.checks.iter().any(|check| check.is_final) || self.call().is_some_and(of_call))
     }
 
-    /// Whether it has an agent that could mend its work.
-    pub fn has_mender(&self) -> bool {
+    /// Whether it has an agent that could fix its work.
+    pub fn has_fixer(&self) -> bool {
         self.writes
-            && (self.prompt().is_some() || self.call().is_some_and(|call| call.workflow.mender().is_some()))
+            && (self.prompt().is_some() || self.call().is_some_and(|call| call.workflow.fixer().is_some()))
     }
 
     /// An item's checks don't count: there may be no items, and the gate knows of none.

@@ -147,7 +147,7 @@ impl Setting<'_> {
         {
             self.fault(word, format!("no phase has the status `{word}`"), text::suggest(word, STATUSES));
         }
-        // No output has a value yet, so only a fault that no value would cure counts against its use.
+        // No output has a value yet, so only a fault that no value would fix counts against its use.
         let counts = |error: &minijinja::Error| {
             use ErrorKind::{OutOfFuel, UnknownFilter, UnknownFunction, UnknownTest};
             !template.uses("outputs")

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{Github, Worker};
-use crate::catalog::Sketch;
+use crate::catalog::AgentOverrides;
 
 pub const KNOWLEDGE: &str = "knowledge_search";
 pub const MEMORY: &str = "memory";
@@ -22,7 +22,7 @@ pub const STANDING_TOOLS: [&str; 4] = ["verdict", "check", "evidence", "outputs"
 
 #[derive(Clone, Debug, Default)]
 pub struct ToolSettings {
-    pub agents: BTreeMap<String, Sketch>,
+    pub agents: BTreeMap<String, AgentOverrides>,
     pub toolsets: BTreeMap<String, Toolset>,
     pub commands: BTreeMap<String, CommandTool>,
     /// The folders to search.

@@ -133,7 +133,7 @@ impl Workspace {
             "--show-prefix",
         ];
         let answer = Git::new(dir, Spawner::default()).run(question).await.map_err(|error| match error {
-            // Where there is a repository, as one that another user owns, git's own words have the cure.
+            // Where there is a repository, as one that another user owns, git's own words say what to do.
             Error::Command { said, .. } if !dir.ancestors().any(|dir| dir.join(".git").exists()) => {
                 Error::NoRepository { dir: dir.to_owned(), said }
             }

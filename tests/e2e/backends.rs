@@ -126,7 +126,7 @@ fn what_is_declared_and_cannot_be_held_is_refused_before_any_token() {
     let gemini = "agent = { backend = 'acp', command = 'gemini --acp' }";
     for (agent, more, flags, cause) in [
         (COMMAND, "policy.deny_commands = ['rm *']", "", "`command` back end"),
-        (gemini, "policy.deny_commands = ['rm *']", "", "phases of Gemini CLI"),
+        (gemini, "policy.deny_commands = ['rm *']", "", "Gemini CLI does not ask"),
         (
             COMMAND,
             "[[phase]]\nname = 'a'\nprompt = 'Go.'\ncheck = [{ observed = 'ls' }]",

@@ -146,13 +146,34 @@ fn imports_go_only_where_the_architecture_says() {
     for file in walkdir::WalkDir::new(repository().join("src")).into_iter().flatten() {
         let path = file.path().strip_prefix(repository().join("src")).unwrap().to_str().unwrap();
         let module = path.split(['/', '.']).next().unwrap();
-        if path.ends_with(".rs") && !path.contains("tests") && !["lib", "main", "fuzz"].contains(&module) {
+        if path.ends_with(".rs") && !path.contains("tests") && !["lib", "main"].contains(&module) {
             let source = std::fs::read_to_string(file.path()).unwrap();
             let used = import.captures_iter(source.split("#[cfg(test)]\nmod tests {").next().unwrap());
             for name in used.flat_map(|it| names(it.get(1).or(it.get(2)).unwrap().as_str())) {
                 assert!(
                     name == module || name.starts_with(char::is_uppercase) || allowed[module].contains(&name),
                     "{path} imports {name}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn the_runners_parts_import_only_those_before_them() {
+    let parts = ["context", "jobs", "preflight", "dispatcher", "start"];
+    let import = Regex::new(r"(crate::runner|(?:super::)*super)::(?:\{\s*)?(\w+)").unwrap();
+    for (place, part) in parts.iter().enumerate() {
+        let dir = repository().join("src/runner").join(part);
+        for file in walkdir::WalkDir::new(dir).into_iter().flatten().filter(|it| it.file_type().is_file()) {
+            let source = std::fs::read_to_string(file.path()).unwrap();
+            let depth = file.depth() + usize::from(file.file_name() != "mod.rs");
+            for (_, [start, name]) in import.captures_iter(&source).map(|found| found.extract()) {
+                let reaches_the_top = start == "crate::runner" || start.matches("super").count() == depth;
+                assert!(
+                    !reaches_the_top || parts[..=place].contains(&name),
+                    "{} imports {name}",
+                    file.path().display()
                 );
             }
         }

@@ -146,9 +146,9 @@ impl Protocol for Acp {
     /// A command's output is sent again each time that it grows, so only a call's first and last words are kept.
     fn tag(&self, frame: &Frame) -> Option<&'static str> {
         match rpc::read::<SessionUpdate>(&frame.params).update {
-            Update::ToolCallUpdate(call) if call.status == "in_progress" && call.content.is_some() => None,
-            Update::AgentMessageChunk { .. } | Update::AvailableCommandsUpdate => None,
-            Update::ToolCall(_) | Update::ToolCallUpdate(_) | Update::AgentThoughtChunk | Update::Plan => {
+            Update::MoreOfToolCall(call) if call.status == "in_progress" && call.content.is_some() => None,
+            Update::AgentMessageChunk { .. } | Update::AvailableCommands => None,
+            Update::ToolCall(_) | Update::MoreOfToolCall(_) | Update::AgentThoughtChunk | Update::Plan => {
                 Some("assistant")
             }
             Update::Usage { .. } | Update::Other => {
@@ -179,11 +179,9 @@ impl Protocol for Acp {
         let is_allowed = matches!(answer, Answer::Allow { .. });
         if !is_allowed {
             port.running.remove(&call);
-            self.turn
-                .as_mut()
-                .and_then(|turn| turn.calls.get_mut(&call))
-                .into_iter()
-                .for_each(|it| it.is_denied = true);
+            if let Some(it) = self.turn.as_mut().and_then(|turn| turn.calls.get_mut(&call)) {
+                it.is_denied = true;
+            }
         }
         let outcome = match if is_allowed { allow } else { deny } {
             Some(option) => json!({ "outcome": "selected", "optionId": option }),
@@ -223,7 +221,7 @@ impl Turn {
                 self.end_message(port);
                 self.on_tool_call(port, &call);
             }
-            Update::ToolCallUpdate(call) if self.calls.contains_key(&call.tool_call_id) => {
+            Update::MoreOfToolCall(call) if self.calls.contains_key(&call.tool_call_id) => {
                 self.on_tool_call(port, &call)
             }
             Update::Usage { cost: Some(cost) } if cost.currency == "USD" => {
@@ -263,7 +261,9 @@ impl Turn {
         let last_message = self.end_message(port);
         let unfinished =
             std::mem::take(&mut self.calls).into_iter().filter(|(_, known)| known.asked_at.is_some());
-        unfinished.for_each(|(id, known)| known.end(&id, port, &ToolCall::default()));
+        for (id, known) in unfinished {
+            known.end(&id, port, &ToolCall::default());
+        }
         let PromptResult { stop_reason, usage } = rpc::read(&frame.result);
         self.report_spend(port, usage);
         let outcome = match (&frame.error, stop_reason.as_str()) {

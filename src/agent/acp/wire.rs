@@ -76,9 +76,11 @@ pub enum Update {
     },
     AgentThoughtChunk,
     ToolCall(ToolCall),
-    ToolCallUpdate(ToolCall),
+    #[serde(rename = "tool_call_update")]
+    MoreOfToolCall(ToolCall),
     Plan,
-    AvailableCommandsUpdate,
+    #[serde(rename = "available_commands_update")]
+    AvailableCommands,
     #[serde(rename = "usage_update")]
     Usage {
         cost: Option<Cost>,

@@ -243,7 +243,9 @@ pub fn initialization(Options { settings, subagents, tools, .. }: &Options) -> V
             "effort": agent.effort,
             "maxTurns": agent.max_turns,
         });
-        agent.as_subagent.iter().for_each(|(key, value)| definition[key] = value.clone());
+        for (key, value) in &agent.as_subagent {
+            definition[key] = value.clone();
+        }
         (agent.name.clone(), without_nulls(definition))
     };
     without_nulls(json!({
@@ -257,7 +259,9 @@ pub fn initialization(Options { settings, subagents, tools, .. }: &Options) -> V
 }
 
 fn without_nulls(mut object: Value) -> Value {
-    object.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
     object
 }
 

@@ -101,7 +101,9 @@ impl Session {
     }
 
     fn flush(&mut self) {
-        self.protocol.outgoing.drain(..).for_each(|message| self.link.send(&message));
+        for message in self.protocol.outgoing.drain(..) {
+            self.link.send(&message);
+        }
     }
 
     async fn died(&mut self) -> Fault {

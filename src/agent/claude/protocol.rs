@@ -302,7 +302,9 @@ impl Protocol {
         if kind == "result" {
             return self.on_result(frame);
         }
-        frame["message"]["content"].as_array().into_iter().flatten().for_each(|block| self.on_block(block));
+        for block in frame["message"]["content"].as_array().into_iter().flatten() {
+            self.on_block(block);
+        }
         self.unread_spend |= kind == "assistant";
         if kind == "assistant" && frame["message"]["usage"]["output_tokens"].as_u64() > Some(0) {
             self.responses.extend(text(&frame["message"]["id"]));

@@ -126,7 +126,9 @@ impl Protocol for Codex {
             (Notification::Other, _) | (_, None) => {}
             (Notification::TurnStarted(started), Some(turn)) => {
                 turn.id = started.id;
-                port.is_stopping.then(|| self.interrupt(port));
+                if port.is_stopping {
+                    self.interrupt(port);
+                }
             }
             (Notification::TextDelta(text), _) => port.outputs.push_back(Output::Delta(text)),
             (Notification::ItemStarted(item), Some(turn)) => turn.on_item(port, item, false),
@@ -181,7 +183,9 @@ impl Protocol for Codex {
             launch::BEFORE_REQUEST if turn.has_called => {
                 // A call that has failed gets no second hook. A command may just have been left running.
                 let ended = turn.open.extract_if(.., |_, open| open.tool_use.call.tool != "Bash");
-                ended.for_each(|(_, open)| open.end(port, Ticket::Nobody, None));
+                for (_, open) in ended {
+                    open.end(port, Ticket::Nobody, None);
+                }
                 port.running.clear();
                 let is_left_running =
                     turn.open.values().any(|open| open.item.status.as_deref() == Some("inProgress"));
@@ -242,7 +246,9 @@ impl Protocol for Codex {
 impl Codex {
     fn end(&mut self, port: &mut Port, outcome: TurnOutcome) {
         let open = self.turn.take().into_iter().flat_map(|turn| turn.open.into_values());
-        open.for_each(|open| open.end(port, Ticket::Nobody, None));
+        for open in open {
+            open.end(port, Ticket::Nobody, None);
+        }
         // A command outlives its turn, even an interrupted one, and could change the tree after the checks.
         port.request("thread/backgroundTerminals/clean", json!({ "threadId": port.session }));
         port.outputs.push_back(Output::Ended(outcome));
@@ -258,7 +264,9 @@ impl Turn {
             }
             ("contextCompaction", _) if is_done => port.outputs.push_back(Output::Compacted),
             (_, Some(open)) => {
-                is_done.then(|| port.running.remove(&item.id));
+                if is_done {
+                    port.running.remove(&item.id);
+                }
                 open.item = item;
             }
             _ => {}

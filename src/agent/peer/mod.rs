@@ -202,7 +202,9 @@ impl Session {
     }
 
     fn flush(&mut self) {
-        self.port.outgoing.drain(..).for_each(|message| self.link.send(&message));
+        for message in self.port.outgoing.drain(..) {
+            self.link.send(&message);
+        }
     }
 
     /// Takes in one line, and gives it back if it is the agent's own. Cancel-safe.

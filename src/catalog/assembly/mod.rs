@@ -83,7 +83,7 @@ pub struct Score {
 }
 
 impl Catalog {
-    /// The error has a cause and, on its next line, a cure.
+    /// The error has the cause and, on its next line, what to do.
     pub fn assemble(
         &self,
         request: &AssemblyRequest,

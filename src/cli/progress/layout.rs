@@ -59,9 +59,10 @@ fn text_of(line: &Line, record: &Record, report: &Report) -> String {
         && let Some(phase) = record.scope.node.as_ref().and_then(|node| report.phase(node))
         && let Some(attempt) = phase.history.last()
     {
-        let outcome = match phase.fans_out() {
-            true => Some(phase.tally()).filter(|tally| !tally.is_empty()).unwrap_or("no items".to_owned()),
-            false => words,
+        let outcome = if phase.fans_out() {
+            Some(phase.tally()).filter(|tally| !tally.is_empty()).unwrap_or("no items".to_owned())
+        } else {
+            words
         };
         format!(
             "{outcome} ({}, {})",

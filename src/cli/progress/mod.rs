@@ -70,7 +70,9 @@ impl Progress {
                 for line in views.into_iter().flatten().flat_map(|view| wording::lines(record, view)) {
                     self.print(&self.layout.line(&line, record, report));
                 }
-                live.iter().for_each(|live| live.follow(record, report));
+                if let Some(live) = live {
+                    live.follow(record, report);
+                }
             }
             (Update::Writing { text, is_last }, Some(live)) => {
                 self.line_so_far += text;
@@ -94,7 +96,9 @@ impl Progress {
     }
 
     pub fn end(mut self) {
-        self.answer.iter_mut().for_each(|answer| answer.add("", true, self.live.as_ref()));
+        if let Some(answer) = &mut self.answer {
+            answer.add("", true, self.live.as_ref());
+        }
         drop(self.live);
         Styled::default().to_stderr();
     }

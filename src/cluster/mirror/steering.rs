@@ -54,12 +54,13 @@ impl Mirror {
         let (before, outcome) = (open.replica.inbox(), act().await?);
         for (name, line) in open.replica.inbox().iter().filter(|&(name, line)| before.get(name) != Some(line))
         {
-            let pushed = match before.contains_key(name) {
-                true => Err(RequestError::obstacle(
+            let pushed = if before.contains_key(name) {
+                Err(RequestError::obstacle(
                     "that request has already been answered",
                     format!("to end the run: autopilot stop {}", self.id),
-                )),
-                false => open.replica.remote.push_request(&self.id, name, line).await.map_err(Into::into),
+                ))
+            } else {
+                open.replica.remote.push_request(&self.id, name, line).await.map_err(Into::into)
             };
             if let Err(refusal) = pushed {
                 return open.catch_up().await.and(Err(refusal));
@@ -95,9 +96,12 @@ impl Mirror {
             // Left there, it would stop the next resume.
             let is_unread = request.as_ref().is_some_and(|path| fs::remove_file(path).is_ok());
             let is_running = self.is_running();
-            let end = async || match is_running {
-                true => without_process::end(checkout, id, Ending::stopped(Reason::Stopped)).await,
-                false => Ok(()),
+            let end = async || {
+                if is_running {
+                    without_process::end(checkout, id, Ending::stopped(Reason::Stopped)).await
+                } else {
+                    Ok(())
+                }
             };
             if !(is_running || is_unread) || open.amend(end).await? {
                 // A workflow that is asleep ends now.

@@ -71,7 +71,7 @@ pub enum Next {
     Sleep {
         seconds: u64,
     },
-    /// Until the bell rings.
+    /// Until the workflow is signalled.
     Park,
     End {
         status: Status,
@@ -239,20 +239,23 @@ impl Segment<'_> {
         let halt = async { is_cut.run_until_cancelled(self.link.halt()).await.unwrap_or(Halt::Leave) };
         let kept = self.push_checkpoints(checkpoints).inspect(|_| is_cut.cancel());
         tokio::join!(runner.with_checkpointer(checkpointer).drive(&mut observer, halt), kept).1?;
-        match self.replica.lock().await.is_ahead() {
-            true => Err(RequestError::obstacle(
+        if self.replica.lock().await.is_ahead() {
+            Err(RequestError::obstacle(
                 "the run's last checkpoint could not be saved",
                 "check the worker's disk",
             )
-            .into()),
-            false => Ok(()),
+            .into())
+        } else {
+            Ok(())
         }
     }
 
     async fn push_at_rest(&self) -> Result<bool, RequestError> {
         let mut replica = self.replica.lock().await;
         let has_landed = replica.push(None).await?;
-        has_landed.then(|| self.link.has_pushed(replica.base.clone()));
+        if has_landed {
+            self.link.has_pushed(replica.base.clone());
+        }
         Ok(has_landed)
     }
 

@@ -33,7 +33,7 @@ struct PendingPush {
 }
 
 impl Segment<'_> {
-    /// Returns once the run has let go of its keeper and all is pushed, or once no more can be.
+    /// Returns once the run has dropped its checkpointer and all is pushed, or once no more can be.
     pub(super) async fn push_checkpoints(
         &self,
         checkpoints: mpsc::Receiver<Checkpoint>,

@@ -84,7 +84,9 @@ async fn beat(
             Ok(Ok(answer)) => {
                 // The last fifth is for the agent to end in.
                 lease.send_replace(sent + pause * 4);
-                answer.cancel_requested.then(|| cancelled.cancel());
+                if answer.cancel_requested {
+                    cancelled.cancel();
+                }
             }
             Ok(Err(AsyncActivityError::NotFound(_))) => drop(lease.send_replace(sent)),
             Ok(Err(_)) | Err(_) => {}
@@ -104,8 +106,9 @@ async fn listen(ctx: &ActivityContext, new_requests: &Notify) -> std::convert::I
             let mut history =
                 handle.fetch_history(WorkflowFetchHistoryOptions::builder().wait_new_event(true).build());
             while let Some(Ok(event)) = history.next().await {
-                (event.event_type() == EventType::WorkflowExecutionSignaled)
-                    .then(|| new_requests.notify_one());
+                if event.event_type() == EventType::WorkflowExecutionSignaled {
+                    new_requests.notify_one();
+                }
             }
         }
         sleep(Duration::from_secs(1)).await;

@@ -96,7 +96,7 @@ fn about(report: &Report) -> Value {
         json!({ "name": name, "status": status, "failure": failure, "spend": spend, "duration_ms": duration_ms, "checks": checks, "outputs": outputs })
     };
     let phases = Value::from_iter(report.all_phases().map(flat));
-    json!({ "run": report, "headline": report.headline(), "grounds": report.grounds(), "cautions": report.cautions(), "phases": phases })
+    json!({ "run": report, "headline": report.headline(), "grounds": report.explanation(), "cautions": report.cautions(), "phases": phases })
 }
 
 fn render(template: &str, mut values: Value) -> String {
@@ -145,10 +145,9 @@ fn details(run_dir: &Path) -> Result<BTreeMap<(String, u32), Details>, journal::
             .take(DIFF_LINES + 1)
             .map(|line| text::clip(line, 400))
             .collect();
-        lines
-            .get_mut(DIFF_LINES)
-            .into_iter()
-            .for_each(|line| "… `autopilot diff` has the rest".clone_into(line));
+        if let Some(line) = lines.get_mut(DIFF_LINES) {
+            "… `autopilot diff` has the rest".clone_into(line);
+        }
         lines
     };
     journal::read(run_dir, |record| {
@@ -172,11 +171,9 @@ fn details(run_dir: &Path) -> Result<BTreeMap<(String, u32), Details>, journal::
                 });
             }
             Event::Tool(ToolEvent::Denied { call, denial, .. }) => {
-                calls
-                    .iter_mut()
-                    .rfind(|known| known.id == call.tool_use_id)
-                    .into_iter()
-                    .for_each(|known| known.denial = Some(denial.clone()));
+                if let Some(known) = calls.iter_mut().rfind(|known| known.id == call.tool_use_id) {
+                    known.denial = Some(denial.clone());
+                }
             }
             Event::Tool(ToolEvent::Ended { call, failed, exit_code, duration_ms }) => {
                 if let Some(known) = calls.iter_mut().rfind(|known| known.id == call.tool_use_id) {

@@ -50,7 +50,9 @@ impl Report {
             }
             Event::Person(PersonEvent::MessagesDelivered { ids }) => {
                 let given = self.messages.iter_mut().filter(|message| ids.contains(&message.id));
-                given.for_each(|message| message.heard_in.clone_from(&scope.node));
+                for message in given {
+                    message.heard_in.clone_from(&scope.node);
+                }
             }
             Event::Agent(AgentEvent::Branched { branch }) => self.agent_branch = Some(branch.clone()),
             Event::Agent(AgentEvent::PullRequestOpened { url }) => {

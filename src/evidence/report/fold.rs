@@ -119,7 +119,9 @@ impl Report {
         for path in &self.running {
             if let Some(phase) = find(&mut self.phases, self.places.get(path)) {
                 phase.duration_ms += elapsed;
-                phase.history.last_mut().into_iter().for_each(|attempt| attempt.duration_ms += elapsed);
+                if let Some(attempt) = phase.history.last_mut() {
+                    attempt.duration_ms += elapsed;
+                }
             }
         }
     }
@@ -158,7 +160,9 @@ impl Report {
             }
             Event::Spend(SpendEvent::Spent { usage, .. }) => self.for_each_parent(&place, |phase| {
                 phase.spend += usage.total();
-                phase.history.last_mut().into_iter().for_each(|attempt| attempt.spend += usage.total());
+                if let Some(attempt) = phase.history.last_mut() {
+                    attempt.spend += usage.total();
+                }
             }),
             Event::Phase(
                 PhaseEvent::AlreadyPassed
@@ -189,7 +193,9 @@ impl Report {
         if let Some((workspace, tree)) = tree_seen(record) {
             self.for_each_parent(&place[..place.len() - 1], |phase| {
                 let attempt = phase.history.last_mut().filter(|attempt| attempt.workspace == workspace);
-                attempt.into_iter().for_each(|attempt| attempt.tree = Some(tree.clone()));
+                if let Some(attempt) = attempt {
+                    attempt.tree = Some(tree.clone());
+                }
             });
         }
     }
@@ -232,7 +238,9 @@ impl Report {
                 }
                 self.change_phases(PhaseStatus::Interrupted, PhaseStatus::Running);
                 for path in &resume.give_up {
-                    self.phase_mut(path).into_iter().for_each(|item| item.given_up = true);
+                    if let Some(item) = self.phase_mut(path) {
+                        item.given_up = true;
+                    }
                 }
             }
             Event::Run(RunEvent::Ended { ending, verified, handover }) => {
@@ -388,7 +396,9 @@ impl Report {
         self.change_phases(PhaseStatus::Running, PhaseStatus::Interrupted);
         // A final check that failed may hold again without running, once the tree is back as it was.
         if ending.status() == Status::Passed {
-            self.phases.iter_mut().for_each(|phase| phase.for_each_mut(&mut PhaseReport::restore_pass));
+            for phase in &mut self.phases {
+                phase.for_each_mut(&mut PhaseReport::restore_pass);
+            }
             let passed = self.phases.iter().filter(|phase| phase.status == PhaseStatus::Passed);
             self.conclusion = passed.filter_map(|phase| phase.outline.conclusion.clone()).next_back();
         }
@@ -402,7 +412,9 @@ impl Report {
             }
             running.extend((phase.status == PhaseStatus::Running).then(|| phase.name.clone()));
         };
-        self.phases.iter_mut().for_each(|phase| phase.for_each_mut(&mut change));
+        for phase in &mut self.phases {
+            phase.for_each_mut(&mut change);
+        }
         self.running = running;
     }
 

@@ -398,8 +398,13 @@ impl Report {
         })
     }
 
-    /// What its status rests on.
-    pub fn grounds(&self) -> Option<String> {
+    /// The latest output that is named `reason`, such as why triage found nothing to change.
+    fn reason_given(&self) -> Option<&str> {
+        self.phases.iter().rev().find_map(|phase| phase.outputs.get("reason")?.as_str())
+    }
+
+    /// Why the run has the status that it has.
+    pub fn explanation(&self) -> Option<String> {
         match self.status {
             Status::Passed if self.verified => {
                 Some(format!("the final checks passed on tree {:.12}", self.tree))
@@ -408,6 +413,11 @@ impl Report {
                 "the checks could see files that a commit would not hold: {}",
                 text::some_of(&self.hidden, 5)
             )),
+            Status::Passed
+                if let Some((conclusion, reason)) = self.conclusion.as_ref().zip(self.reason_given()) =>
+            {
+                Some(format!("{conclusion}: {}", text::one_line(reason, 500)))
+            }
             Status::Passed => Some(match self.skipped_with_finals() {
                 Some(phase) => format!("phase `{}` was skipped, so its final checks did not run", phase.name),
                 None if self.workflow == TASK => "no check was given, so nothing is proven".to_owned(),

@@ -36,7 +36,9 @@ impl PhaseReport {
         (self.outline, self.traits) = (outline.clone(), outline.traits.clone());
         if self.fans_out() {
             self.children.retain(|child| child.item.is_some());
-            self.children.iter_mut().for_each(|item| item.reshape(outline));
+            for item in &mut self.children {
+                item.reshape(outline);
+            }
         } else {
             self.children =
                 Self::graft(&outline.phases, Some(&self.name), std::mem::take(&mut self.children));
@@ -81,7 +83,9 @@ impl PhaseReport {
 
     pub(super) fn for_each_mut(&mut self, change: &mut impl FnMut(&mut Self)) {
         change(self);
-        self.children.iter_mut().for_each(|child| child.for_each_mut(change));
+        for child in &mut self.children {
+            child.for_each_mut(change);
+        }
     }
 
     /// `28 passed, 2 failed`, of its children.
@@ -133,7 +137,9 @@ impl PhaseReport {
 
     pub(super) fn set_status(&mut self, status: PhaseStatus) {
         self.status = status;
-        self.history.last_mut().into_iter().for_each(|attempt| attempt.status = status);
+        if let Some(attempt) = self.history.last_mut() {
+            attempt.status = status;
+        }
     }
 
     pub(super) fn restore_pass(&mut self) {

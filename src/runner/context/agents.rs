@@ -258,7 +258,9 @@ fn apply_agent_defaults(settings: &mut AgentSettings, agent: &Agent) {
     } else if !agent.skills.is_empty() {
         parts.push(format!("Use these skills where they apply: {}.", agent.skills.join(", ")));
         settings.hinted_skills.clone_from(&agent.skills);
-        settings.tools.iter_mut().for_each(|names| names.push("Skill".to_owned()));
+        if let Some(names) = &mut settings.tools {
+            names.push("Skill".to_owned());
+        }
     }
     parts.extend(settings.append_system_prompt.take());
     settings.append_system_prompt = Some(parts.join("\n\n"));

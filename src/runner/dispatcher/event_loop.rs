@@ -277,7 +277,9 @@ impl EventLoop<'_> {
         if record.event.begins_a_long_wait() {
             self.notices.spawn(notify::send(&self.context, "waiting", &self.recorder.report));
         }
-        self.checkpointer.iter_mut().for_each(|checkpointer| checkpointer.note(&record, &self.recorder.run));
+        if let Some(checkpointer) = &mut self.checkpointer {
+            checkpointer.note(&record, &self.recorder.run);
+        }
         (self.observer)(Update::Record(&record, &self.recorder.report));
         Some(record.seq)
     }

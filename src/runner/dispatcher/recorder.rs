@@ -54,7 +54,7 @@ impl Recorder {
     fn new(context: &RunContext, run: Run, report: Report, journal: Journal) -> Result<Self, HarnessError> {
         let (record, hook_log) = (context.record_dir(), HookLog::open(context)?);
         let in_project = InProject::new(context.evidence_dir(), record.clone());
-        store::save_secret_hashes(&context)?;
+        store::save_secret_hashes(context)?;
         in_project.open()?;
         let evidence = Evidence::write(&record, &context.run_dir())?;
         in_project.link()?;

@@ -124,7 +124,9 @@ impl Traces {
                 self.span(&key, at, report).span().update_name(format!("execute_tool {}", call.tool));
                 self.set(&key, [KeyValue::new("gen_ai.tool.name", call.tool.clone())]);
                 self.content(&key, "gen_ai.tool.call.arguments", detail);
-                denial.iter().for_each(|_| self.end(&key, at, Some("denied".to_owned())));
+                if denial.is_some() {
+                    self.end(&key, at, Some("denied".to_owned()));
+                }
             }
             Event::Tool(ToolEvent::Denied { call, .. }) => {
                 self.end(&tool(&call.tool_use_id), at, Some("denied".to_owned()))
@@ -141,7 +143,9 @@ impl Traces {
                     self.end(&key, at, Some("interrupted".to_owned()));
                 }
                 self.end(&attempt, at, failure.as_ref().map(|_| "failed".to_owned()));
-                failure.is_none().then(|| self.end(&Key::Phase(node.clone()), at, None));
+                if failure.is_none() {
+                    self.end(&Key::Phase(node.clone()), at, None);
+                }
             }
             Event::Phase(PhaseEvent::Failed(ending)) => {
                 self.end(&Key::Phase(node.clone()), at, ending.reason.map(|it| it.to_string()))
@@ -234,7 +238,9 @@ impl Traces {
     }
 
     fn end_all(&mut self, at: SystemTime, error: Option<String>) {
-        Vec::from_iter(self.open.keys().cloned()).iter().for_each(|key| self.end(key, at, error.clone()));
+        for key in &Vec::from_iter(self.open.keys().cloned()) {
+            self.end(key, at, error.clone());
+        }
     }
 
     fn end(&mut self, key: &Key, at: SystemTime, error: Option<String>) {

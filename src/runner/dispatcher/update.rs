@@ -1,4 +1,4 @@
-//! What a front end sees of a run while it is going.
+//! What a front end sees of a run while it runs.
 
 use tokio::sync::oneshot;
 

@@ -26,9 +26,8 @@ pub async fn to_be_seen(
 
 pub fn first_lines(text: &str, count: usize) -> String {
     let mut lines: Vec<&str> = text.lines().take(count + 1).collect();
-    lines
-        .get_mut(count)
-        .into_iter()
-        .for_each(|line| *line = "… `autopilot diff` and the evidence have the rest");
+    if let Some(line) = lines.get_mut(count) {
+        *line = "… `autopilot diff` and the evidence have the rest";
+    }
     lines.join("\n")
 }

@@ -112,9 +112,10 @@ async fn ask_hooks(
     changed.dedup();
     if !changed.is_empty() {
         let paths = text::some_paths(&changed, 10);
-        let summary = match checked.result.passed {
-            true => format!("the hooks changed {paths}"),
-            false => format!("{}; the hooks changed {paths}", checked.result.summary),
+        let summary = if checked.result.passed {
+            format!("the hooks changed {paths}")
+        } else {
+            format!("{}; the hooks changed {paths}", checked.result.summary)
         };
         checked.result = checked.result.failing(summary, &format!("{paths} {after}"));
     } else if checked.result.passed {

@@ -18,7 +18,7 @@ const CONFINED: &str = "You can write only in this working tree, temporary direc
  refused, only the user can allow it, by adding the path to `policy.writable`.";
 const RESOLVE: &str = "Your working tree now holds both, merged. Between markers, the first side is what others have merged, and the \
  second is yours. A binary or deleted file has no markers, and only one side. Make the files serve both.";
-const MEND_COMMIT: &str = "Fix the cause, and leave the hooks as they are. If they have changed files, check that those \
+const FIX_COMMIT: &str = "Fix the cause, and leave the hooks as they are. If they have changed files, check that those \
              changes are right, and keep them. If they reject the commit's message, end your answer with a \
              better one between <commit_message> and </commit_message>. Leave your changes uncommitted.";
 const WRITE_VERDICT: &str =
@@ -45,10 +45,10 @@ pub fn prompt(
 ) -> Result<Prompt, minijinja::Error> {
     let conversation = run.conversation(id);
     let (mut parts, mut command) = (Vec::new(), None);
-    if conversation.is_some_and(|conversation| conversation.needs_briefing) {
-        parts.push(briefing(LOST, context, run, id, phase));
+    if conversation.is_some_and(|conversation| conversation.needs_summary_of_run) {
+        parts.push(summary_of_run(LOST, context, run, id, phase));
     } else if let Some(words) = run.unseen_last_message(id) {
-        parts.push(briefing(MOVED, context, run, id, phase));
+        parts.push(summary_of_run(MOVED, context, run, id, phase));
         parts.extend(
             (!words.is_empty())
                 .then(|| format!("The last turn ended with:\n<last_message>\n{words}\n</last_message>")),
@@ -90,17 +90,21 @@ pub fn prompt(
     }
     if !phase.definition().outputs.is_empty() {
         let schemas = serde_json::json!(phase.definition().outputs.0);
-        let how = match driver.has(Capability::Tools) {
-            true => format!("call {}", tool("outputs")),
-            false => format!("write one line of `{OUTPUTS_LINE} ` and a JSON object"),
+        let how = if driver.has(Capability::Tools) {
+            format!("call {}", tool("outputs"))
+        } else {
+            format!("write one line of `{OUTPUTS_LINE} ` and a JSON object")
         };
         parts.push(format!(
             "Before you end, {how} with a value for each of these, by its JSON Schema: {schemas}"
         ));
     }
-    parts.extend(written.verdict.then(|| match driver.has(Capability::Tools) {
-        true => format!("End by calling {} with `pass`, `fail` or `blocked`.", tool("verdict")),
-        false => WRITE_VERDICT.to_owned(),
+    parts.extend(written.verdict.then(|| {
+        if driver.has(Capability::Tools) {
+            format!("End by calling {} with `pass`, `fail` or `blocked`.", tool("verdict"))
+        } else {
+            WRITE_VERDICT.to_owned()
+        }
     }));
     parts.push(
         PromptMarker {
@@ -127,7 +131,13 @@ pub fn interjection(notices: &[String], messages: &[String]) -> Option<String> {
 }
 
 /// For a conversation that lacks what has happened so far.
-fn briefing(opening: &str, context: &RunContext, run: &Run, id: NodeId, phase: &PhaseContext) -> String {
+fn summary_of_run(
+    opening: &str,
+    context: &RunContext,
+    run: &Run,
+    id: NodeId,
+    phase: &PhaseContext,
+) -> String {
     let mut lines = vec![opening.to_owned()];
     if !phase.values.goal.is_empty() {
         lines.push(format!("<goal>\n{}\n</goal>", phase.values.goal));
@@ -164,7 +174,7 @@ fn retry(run: &Run, id: NodeId, Feedback { from, failure }: &Feedback) -> String
             ("Its last attempt failed".to_owned(), "Fix the cause, not the check, and finish the phase.")
         }
         None if failure.checks.iter().any(|check| check.name == GIT_HOOKS) => {
-            ("The work has passed, but the repository's git hooks refuse its commit".to_owned(), MEND_COMMIT)
+            ("The work has passed, but the repository's git hooks refuse its commit".to_owned(), FIX_COMMIT)
         }
         None => ("The final checks fail on the tree as it is now".to_owned(), "Fix the cause."),
     };

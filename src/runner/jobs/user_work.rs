@@ -1,4 +1,4 @@
-//! Keeps the user's work from harm while a run is going. The rules are in [`UserWork`].
+//! Keeps the user's work from harm while a run lasts. The rules are in [`UserWork`].
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -31,8 +31,9 @@ impl RunContext {
         let instructions: Vec<&str> = prompts.chain([self.parameters.goal.as_str()]).chain(note).collect();
         let mut user_work =
             UserWork::load(&self.workspace, &self.parameters.run_id, &instructions.join("\n\n"));
-        self.paths_that_commands_remove()
-            .for_each(|path| user_work.add_instructions(&format!("{path} {path}/")));
+        for path in self.paths_that_commands_remove() {
+            user_work.add_instructions(&format!("{path} {path}/"));
+        }
         user_work
     }
 
@@ -121,7 +122,7 @@ impl JobContext {
         let (user_work, id) = (Arc::clone(&self.user_work), self.context.parameters.run_id.clone());
         in_own_task(async move {
             let denial = user_work.lock().await.denial(&workspace, &steps).await?;
-            // What the user writes in their checkout while the run is going can't be told from the agent's own work.
+            // What the user writes in their checkout while the run lasts can't be told from the agent's own work.
             let discards = steps.iter().any(|(_, step)| matches!(step, shell::Destruction::Discard(_)));
             if discards && denial.is_none() && workspace.root() == workspace.checkout() {
                 workspace.save_tree_ref_for_good(&id, &workspace.snapshot().await?).await?;

@@ -113,12 +113,13 @@ pub fn merge(
     };
     async move {
         sessions_inside.close().await;
-        let tree = match writes {
-            true => match merging.carry_out(&job, &own).await? {
+        let tree = if writes {
+            match merging.carry_out(&job, &own).await? {
                 Ok(tree) => Some(tree),
                 Err(failure) => return Ok(Some(failure)),
-            },
-            false => None,
+            }
+        } else {
+            None
         };
         if own.is_made() {
             save_unmerged_changes(&job, &own, &merging.worktree.tree).await?;

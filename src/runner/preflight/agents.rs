@@ -86,21 +86,22 @@ impl Preflight {
                     "hooks are on, and every plugin, agent and command has loaded".to_owned(),
                 ));
             }
-            obstacles
+            for it in obstacles
                 .into_iter()
                 .map(Diagnosis::Obstacle)
                 .chain(warnings.into_iter().map(Diagnosis::Warning))
-                .for_each(|it| self.add(it));
+            {
+                self.add(it);
+            }
             variables.extend(more);
             if let Some(model) = &model {
                 let served = phase_contexts
                     .iter()
                     .map(|phase| &phase.instance)
                     .filter(|it| phases.contains(&it.path.without_items()));
-                capabilities::price(context, served.collect(), &options, model)
-                    .await
-                    .into_iter()
-                    .for_each(|it| self.add(it));
+                if let Some(it) = capabilities::price(context, served.collect(), &options, model).await {
+                    self.add(it);
+                }
             }
             let model = model.filter(|_| options.settings.model.is_none());
             context
@@ -126,10 +127,12 @@ impl Preflight {
         match Session::open(&context.spawner, &options, &Opening::fresh(), limit).await {
             Ok(mut session) => {
                 let Readiness { billing, obstacles, .. } = session.readiness(&[], limit).await;
-                billing
-                    .into_iter()
-                    .for_each(|it| self.add(Diagnosis::Fine(format!("the Codex worker, billed to {it}"))));
-                obstacles.into_iter().for_each(|it| self.add(Diagnosis::Obstacle(it)));
+                if let Some(it) = billing {
+                    self.add(Diagnosis::Fine(format!("the Codex worker, billed to {it}")));
+                }
+                for it in obstacles {
+                    self.add(Diagnosis::Obstacle(it));
+                }
                 session.close().await;
             }
             Err(fault) => self.add(Diagnosis::Obstacle(Obstacle::new(

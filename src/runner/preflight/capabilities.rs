@@ -35,14 +35,13 @@ pub fn findings(context: &RunContext, phase_contexts: &[PhaseContext]) -> Vec<Di
                 _ => format!("remove that setting, or give phase `{name}` another `agent.backend`"),
             };
             let limitation = limitation(capability);
-            let finding = match is_declared {
-                true => Diagnosis::Obstacle(Obstacle::new(
+            let finding = if is_declared {
+                Diagnosis::Obstacle(Obstacle::new(
                     format!("{what} can't be used with {agent}, which {limitation}"),
                     advice,
-                )),
-                false => Diagnosis::Warning(format!(
-                    "{what} does not apply to the phases of {agent}, which {limitation}"
-                )),
+                ))
+            } else {
+                Diagnosis::Warning(format!("{what} has no effect, because {agent} {limitation}"))
             };
             let is_told = |told: &Diagnosis| matches!((told, &finding), (Diagnosis::Obstacle(a), Diagnosis::Obstacle(b)) if a.cause == b.cause);
             if !findings.iter().any(is_told) {
@@ -68,7 +67,7 @@ pub fn findings(context: &RunContext, phase_contexts: &[PhaseContext]) -> Vec<Di
     findings
 }
 
-/// What an agent that lacks `capability` does, in words that follow "which".
+/// What an agent that lacks `capability` does, in words that follow its name.
 fn limitation(capability: Capability) -> &'static str {
     match capability {
         Policy => "does not ask before it uses a tool",
@@ -112,9 +111,10 @@ fn uncapped<'a>(
     cause: &str,
     advice: &str,
 ) -> Option<Diagnosis> {
-    Some(match phases.into_iter().filter_map(|phase| dollar_cap(context, phase)).max()? {
-        true => Diagnosis::Obstacle(Obstacle::new(cause, advice)),
-        false => Diagnosis::Warning(cause.to_owned()),
+    Some(if phases.into_iter().filter_map(|phase| dollar_cap(context, phase)).max()? {
+        Diagnosis::Obstacle(Obstacle::new(cause, advice))
+    } else {
+        Diagnosis::Warning(cause.to_owned())
     })
 }
 

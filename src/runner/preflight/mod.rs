@@ -53,14 +53,16 @@ impl Preflight {
             .extend(notify::webhook_obstacle(&context.workflow.notify).map(Diagnosis::Obstacle));
         if needs_agent {
             let findings = capabilities::findings(context, &phase_contexts).into_iter();
-            findings
-                .filter(|it| is_new || !matches!(it, Diagnosis::Warning(_)))
-                .for_each(|it| preflight.add(it));
-            tool_checks::obstacles(context, &phase_contexts)
-                .into_iter()
-                .for_each(|it| preflight.add(Diagnosis::Obstacle(it)));
+            for it in findings.filter(|it| is_new || !matches!(it, Diagnosis::Warning(_))) {
+                preflight.add(it);
+            }
+            for it in tool_checks::obstacles(context, &phase_contexts) {
+                preflight.add(Diagnosis::Obstacle(it));
+            }
             let warnings = tool_checks::warnings(context, &phase_contexts).into_iter().filter(|_| is_new);
-            warnings.for_each(|text| preflight.add(Diagnosis::Warning(text)));
+            for text in warnings {
+                preflight.add(Diagnosis::Warning(text));
+            }
             preflight.agent(context, &phase_contexts, is_new).await?;
         }
         Ok(preflight.redacted(context))
@@ -71,7 +73,9 @@ impl Preflight {
     pub async fn for_another_machine(context: &RunContext) -> Result<Self, RequestError> {
         let (phase_contexts, mut preflight) = (rendered(context)?, Self::default());
         preflight.at_the_start(context, &phase_contexts).await;
-        capabilities::findings(context, &phase_contexts).into_iter().for_each(|it| preflight.add(it));
+        for it in capabilities::findings(context, &phase_contexts) {
+            preflight.add(it);
+        }
         Ok(preflight.redacted(context))
     }
 
@@ -128,7 +132,7 @@ impl Preflight {
     }
 }
 
-/// Each phase's seat, if all templates hold with the run's inputs.
+/// Each phase's context, if all templates hold with the run's inputs.
 fn rendered(context: &RunContext) -> Result<Vec<PhaseContext>, RequestError> {
     let wrong = |phase: String, error| {
         RequestError::Usage(format!("a template{phase} fails with these inputs: {error}"))

@@ -128,9 +128,10 @@ pub async fn missing_setup(context: &RunContext, phase_contexts: &[PhaseContext]
         phase_contexts.iter().filter(|phase| phase.instance.has_worktree() && phase.instance.writes());
     let mut all = own.into_iter().chain(writers.map(|phase| (phase, &phase.definition().setup)));
     let (_, written) = all.find(|(phase, command)| context.setup(phase, command).is_none())?;
-    let advice = match written.is_some() && context.parameters.inputs.contains_key("setup") {
-        true => "--set setup='…'",
-        false => "the workflow's `setup`",
+    let advice = if written.is_some() && context.parameters.inputs.contains_key("setup") {
+        "--set setup='…'"
+    } else {
+        "the workflow's `setup`"
     };
     for name in DEPENDENCIES.into_iter().filter(|it| context.workspace.checkout_project().join(it).exists()) {
         if !context.workspace.is_tracked(&context.workspace.project().join(name)).await.ok()? {

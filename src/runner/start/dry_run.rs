@@ -121,11 +121,9 @@ pub fn dry_run(workspace: Workspace, request: &NewRun) -> Result<Plan, RequestEr
         let mut launch =
             options.map(|options| agent::shown(&options, &opening, |name| std::env::var_os(name).is_some()));
         if let Some(launch) = &mut launch {
-            launch
-                .args
-                .iter_mut()
-                .chain(launch.env.values_mut().flatten())
-                .for_each(|it| *it = redact(it).into());
+            for it in launch.args.iter_mut().chain(launch.env.values_mut().flatten()) {
+                *it = redact(it).into();
+            }
         }
         phases.push((phase.instance.path.to_string(), launch));
     }

@@ -33,9 +33,10 @@ impl OutsideChanges {
         let stopped = (run.tree(), downtime.since.unwrap_or(UNIX_EPOCH));
         notices.extend(workspace.leave_out_large_files(Some(stopped)).await?);
         let now = workspace.snapshot().await?;
-        let left = match run.is_settled() || run.works_only_in_worktrees() {
-            true => run.tree().clone(),
-            false => user_work.tree_left(&downtime, run.tree(), &now).await?,
+        let left = if run.is_settled() || run.works_only_in_worktrees() {
+            run.tree().clone()
+        } else {
+            user_work.tree_left(&downtime, run.tree(), &now).await?
         };
         Ok(Self { now, left, downtime, notices })
     }

@@ -70,7 +70,7 @@ impl PreparedResume {
         let edited = edited.filter(|it| it.source.digest() != *run.workflow_digest()).map(Arc::new);
         let reload = edited.as_ref().map(|edited| reload(&run, edited, &workspace)).transpose()?;
         // Applied ahead of the journal, so that all that follows is judged by the edited workflow. If the run does go on,
-        // the ledger applies it once more, which changes nothing.
+        // the recorder applies it once more, which changes nothing.
         if let Some((edited, reload)) = edited.zip(reload.clone()) {
             run.learn(reload.workflow_digest.clone(), edited);
             run.apply(&Record {
@@ -190,7 +190,7 @@ pub async fn reopen(
     let mut prepared =
         PreparedResume::new(run, resume_request, store::own_workspace(&checkout, &start)?, lock.spawner())?;
     let PreparedResume { run, context, .. } = &prepared;
-    store::gather_secrets(&context, &checkout).await?;
+    store::gather_secrets(context, &checkout).await?;
     let lock_file = LockFile::take(context)?;
     let conversation = lock_conversation(&checkout, start.session.as_ref())?;
     let (workspace, mut user_work) = (&context.workspace, context.load_user_work(note.as_deref()));

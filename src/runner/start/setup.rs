@@ -68,9 +68,10 @@ pub async fn make_own(
         if !checked.result.passed {
             own.discard().await?;
             let cause = format!("`setup` fails in the run's worktree: {}", checked.result.summary);
-            let advice = match checked.refused.is_empty() {
-                true => "make `setup` succeed in a fresh checkout",
-                false => "allow that write, or keep `setup` from making it",
+            let advice = if checked.refused.is_empty() {
+                "make `setup` succeed in a fresh checkout"
+            } else {
+                "allow that write, or keep `setup` from making it"
             };
             return Err(RequestError::obstacle(cause, advice));
         }

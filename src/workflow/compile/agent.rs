@@ -147,8 +147,12 @@ impl Compiler<'_> {
         }
         base.skills = written.skills.clone().or(toolset.skills).or(base.skills.take());
         base.subagents = written.subagents.clone().or(base.subagents.take());
-        written.pins.iter().for_each(|pins| base.pins.clone_from(pins));
-        written.extra_tools.iter().for_each(|names| base.extra_tools = self.extra_tools(names));
+        if let Some(pins) = &written.pins {
+            base.pins.clone_from(pins);
+        }
+        if let Some(names) = &written.extra_tools {
+            base.extra_tools = self.extra_tools(names);
+        }
     }
 
     fn problem(&mut self, written: &Spanned<String>, has_name: bool) -> Template {

@@ -150,7 +150,9 @@ fn compile(document: Document, nesting: Nesting, shared: &mut Shared) -> Option<
     }
     compiler.document = document;
     let phases = compiler.phases(&file, setup.as_deref());
-    phases.iter().filter_map(Phase::call).for_each(|call| policy.tighten(&call.workflow.policy));
+    for call in phases.iter().filter_map(Phase::call) {
+        policy.tighten(&call.workflow.policy);
+    }
     let name = &*compiler.document.name;
     Some(Workflow {
         name: file

@@ -6,7 +6,7 @@ use serde_json::json;
 use toml::Spanned;
 
 use super::{Compiler, MINUTE};
-use crate::catalog::{self, Sketch, tools};
+use crate::catalog::{self, AgentOverrides, tools};
 use crate::text;
 use crate::workflow::tool_settings::{KNOWLEDGE, Toolset, tool_name_fault, tool_schema};
 use crate::workflow::{CommandTool, STANDING_TOOLS, syntax};
@@ -27,8 +27,12 @@ impl Compiler<'_> {
             self.nesting.tool_settings.worker.clone_from(worker.get_ref());
         }
         let tool_settings = &mut self.nesting.tool_settings;
-        file.knowledge.iter().for_each(|knowledge| tool_settings.knowledge.clone_from(&knowledge.folders));
-        file.github.iter().for_each(|github| tool_settings.github.clone_from(github));
+        if let Some(knowledge) = &file.knowledge {
+            tool_settings.knowledge.clone_from(&knowledge.folders);
+        }
+        if let Some(github) = &file.github {
+            tool_settings.github.clone_from(github);
+        }
         for (name, written) in &file.toolsets {
             let tools = written.tools.as_deref().map(|names| self.tool_names(names));
             self.nesting
@@ -47,7 +51,7 @@ impl Compiler<'_> {
                     "say who it is, and how it works",
                 );
             }
-            let sketch = Sketch {
+            let sketch = AgentOverrides {
                 description: written.description.clone(),
                 prompt: prompt.map(|prompt| prompt.trim().to_owned()),
                 model: written.model.clone(),

@@ -283,7 +283,7 @@ pub struct Notify {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Host {
-    /// It exists for as long as the run is going. While another program's is there, the run is refused.
+    /// It exists for as long as the run lasts. While another program's is there, the run is refused.
     pub lock_file: Option<String>,
     /// It holds the id of the shared session, which `run --continue` goes on with.
     pub session_file: Option<String>,

@@ -93,7 +93,9 @@ impl UserWork {
         }
         let affected = affected(workspace, dir, discard).await;
         let mut spared = GitignoreBuilder::new("");
-        discard.spared.iter().for_each(|pattern| drop(spared.add_line(None, pattern)));
+        for pattern in &discard.spared {
+            let _ = spared.add_line(None, pattern);
+        }
         let spared = spared.build().ok()?;
         let is_affected = |path: &&Path| {
             path.ancestors().any(|it| affected.contains_key(it))

@@ -61,7 +61,9 @@ impl UserWork {
         (self.state.head, self.state.is_closed) = (self.workspace.head().await, true);
         (self.state.has_moved_head, self.state.committed, self.state.trace) = Default::default();
         let _ = std::fs::remove_file(self.file(TRACE_FILE));
-        [LAST_LOOK_FILE, LAST_ACTIVITY_FILE].iter().for_each(|name| super::touch(&self.file(name)));
+        for name in &[LAST_LOOK_FILE, LAST_ACTIVITY_FILE] {
+            super::touch(&self.file(name));
+        }
         self.store()
     }
 
@@ -128,9 +130,10 @@ impl UserWork {
         };
         let is_users = |path: &Path| {
             let stamp = Stamp::of(&self.workspace.root.join(path));
-            match downtime.committed.contains(path) {
-                true => stamp.is_none_or(|stamp| stamp.is_after(final_verification_job)),
-                false => stamp.is_some_and(|stamp| stamp.is_after(since)),
+            if downtime.committed.contains(path) {
+                stamp.is_none_or(|stamp| stamp.is_after(final_verification_job))
+            } else {
+                stamp.is_some_and(|stamp| stamp.is_after(since))
             }
         };
         self.workspace.with_paths_from(now, known, is_users).await

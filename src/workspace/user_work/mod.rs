@@ -1,4 +1,4 @@
-//! What in a repository is the user's while a run is going, and keeping it from harm.
+//! What in a repository is the user's while a run lasts, and keeping it from harm.
 //!
 //! That is their uncommitted edits, their untracked and ignored files, what they have staged, their stash, and their
 //! branches and tags. [`UserWork::denial`] denies a command that would plainly destroy any of it. Since a script can
@@ -161,9 +161,10 @@ impl UserWork {
     /// Notes that a file tool starts, or has ceased, to edit `paths`, which are absolute.
     pub fn note_editing(&mut self, paths: &[PathBuf], is_editing: bool) {
         for path in paths.iter().filter_map(|path| path.strip_prefix(&self.workspace.root).ok()) {
-            match is_editing {
-                true => self.being_edited.insert(path.to_owned()),
-                false => self.being_edited.remove(path),
+            if is_editing {
+                self.being_edited.insert(path.to_owned())
+            } else {
+                self.being_edited.remove(path)
             };
         }
     }
@@ -189,7 +190,9 @@ impl UserWork {
         (state.committed, state.trace, state.left) = Default::default();
         self.pin_commits().await?;
         self.store()?;
-        [LAST_LOOK_FILE, LAST_ACTIVITY_FILE].iter().for_each(|name| touch(&run_dir.join(name)));
+        for name in &[LAST_LOOK_FILE, LAST_ACTIVITY_FILE] {
+            touch(&run_dir.join(name));
+        }
         Ok(Vec::from_iter(files::notice_of_unsaved(&unsaved)))
     }
 

@@ -147,7 +147,9 @@ impl Trace {
     }
 
     pub fn note_commits_followed(&mut self) {
-        self.commands.iter_mut().filter(|it| it.name == "commit").for_each(|it| it.is_followed = true);
+        for it in self.commands.iter_mut().filter(|it| it.name == "commit") {
+            it.is_followed = true;
+        }
     }
 
     pub fn forget_all(&mut self) {

@@ -128,7 +128,9 @@ impl ToolCalls {
                         "the agent ran {} {detail} without asking for permission, although {why}",
                         call.tool
                     );
-                    self.holds_policy.then(|| self.breach = Some(text.clone()));
+                    if self.holds_policy {
+                        self.breach = Some(text.clone());
+                    }
                     self.job.record(Event::warning(text)).await?;
                 }
                 self.job.record(Event::Tool(ToolEvent::Started { call, detail, denial: None })).await?;

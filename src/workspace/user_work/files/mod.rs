@@ -84,10 +84,9 @@ impl UserFile {
     fn remove_needless_copies(&mut self, path: &Path, copies: &Copies) {
         let needed = self.original.filter(|_| self.needs_original());
         for version in [&mut self.latest, &mut self.original] {
-            version
-                .take_if(|version| Some(*version) != needed)
-                .into_iter()
-                .for_each(|version| copies.remove(version, path));
+            if let Some(version) = version.take_if(|version| Some(*version) != needed) {
+                copies.remove(version, path);
+            }
         }
     }
 }

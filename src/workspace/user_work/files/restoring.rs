@@ -146,17 +146,21 @@ impl UserWork {
                 file.seen = now;
                 return Ok(Outcome::Unremarkable);
             }
-            (None, _) if is_left => match self.lacks_users_lines(path, file).await {
-                true => (Outcome::Unremarkable, FileState::ChangedByUser),
-                false => (Outcome::Unremarkable, FileState::Edited),
-            },
+            (None, _) if is_left => {
+                if self.lacks_users_lines(path, file).await {
+                    (Outcome::Unremarkable, FileState::ChangedByUser)
+                } else {
+                    (Outcome::Unremarkable, FileState::Edited)
+                }
+            }
             (None, FileState::Untouched) if file.kind == Kind::Ignored => {
                 (Outcome::IgnoredChanged, FileState::Replaced)
             }
             (None, FileState::Untouched | FileState::Edited | FileState::ChangedByUser) => {
-                match self.lacks_users_lines(path, file).await {
-                    true => (Outcome::Overwritten, FileState::Overwritten),
-                    false => (Outcome::Unremarkable, FileState::Edited),
+                if self.lacks_users_lines(path, file).await {
+                    (Outcome::Overwritten, FileState::Overwritten)
+                } else {
+                    (Outcome::Unremarkable, FileState::Edited)
                 }
             }
             (None, state) => (Outcome::Unremarkable, state),
@@ -194,7 +198,9 @@ impl UserWork {
         let committed = self.committed(path, file).await.unwrap_or_default();
         let mut counts: HashMap<&[u8], [usize; 3]> = HashMap::new();
         for (index, text) in [&committed, &users, text].into_iter().enumerate() {
-            lines(text).for_each(|line| counts.entry(line).or_default()[index] += 1);
+            for line in lines(text) {
+                counts.entry(line).or_default()[index] += 1;
+            }
         }
         counts.into_values().any(|[committed, users, now]| {
             (users > committed && now <= committed) || (users < committed && now >= committed)
@@ -266,7 +272,9 @@ impl UserWork {
         if files.rules.iter().all(|(path, stamp)| Stamp::of(&path.0) == *stamp) {
             return Ok(false);
         }
-        files.rules.iter_mut().for_each(|(path, stamp)| *stamp = Stamp::of(&path.0));
+        for (path, stamp) in &mut files.rules {
+            *stamp = Stamp::of(&path.0);
+        }
         let (mut left_out, mut exposed) = (workspace.left_out(), workspace.untracked().await?);
         exposed.retain(|path| {
             let was_ignored = files.all.get(path.as_path()).is_some_and(|file| file.kind == Kind::Ignored)
