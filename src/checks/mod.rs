@@ -42,7 +42,7 @@ pub struct Checked {
 
 impl Checked {
     /// Why a lost test might not show, if this run is taken as the baseline.
-    pub fn gap_as_baseline(&self) -> Option<String> {
+    pub fn why_losses_would_not_show(&self) -> Option<String> {
         let gap = match &self.tests {
             None if self.result.passed => return None,
             None => "failed and listed no tests, so autopilot can't tell if a test is deleted",

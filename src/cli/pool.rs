@@ -68,7 +68,7 @@ async fn deliver(pool: &Pool, receipt: Receipt, delivery: Delivery) -> Result<Ex
     let Receipt { name, run_id, behind, .. } = &receipt;
     let how = match pool.view(name)?.waiting_for {
         _ if *behind > 0 => {
-            format!("{name} will start on the message after {}", text::count(*behind, "message"))
+            format!("{name} will start on the message after {}", text::count(*behind, "earlier message"))
         }
         Some(holder) => {
             format!("{name} will start on the message once run {holder} has left the working tree")

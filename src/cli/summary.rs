@@ -132,11 +132,11 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
     for phase in fan_outs {
         add("items", items(phase));
     }
-    if let Some(gravest) = report.findings.first() {
+    if let Some(most_severe) = report.findings.first() {
         let all = text::count(report.findings.len(), "finding");
         add(
             "found",
-            format!("{all}; the most severe is {}", text::one_line(&gravest.finding.to_string(), 200)),
+            format!("{all}; the most severe is {}", text::one_line(&most_severe.finding.to_string(), 200)),
         );
     }
     for caution in &report.cautions() {

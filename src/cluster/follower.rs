@@ -10,7 +10,7 @@ use crate::error::RequestError;
 
 const POLL: Duration = Duration::from_millis(500);
 /// For a server or a remote to come back. The run does not depend on its follower.
-const PATIENCE: Duration = Duration::from_secs(600);
+const RECONNECT_TIMEOUT: Duration = Duration::from_secs(600);
 const RETRY: Duration = Duration::from_secs(3);
 
 pub struct Follower {
@@ -36,7 +36,7 @@ impl Follower {
             Ok(progress) => progress,
             Err(refusal) => {
                 let is_first = self.failing_since.is_none();
-                if self.failing_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
+                if self.failing_since.get_or_insert_with(Instant::now).elapsed() > RECONNECT_TIMEOUT {
                     return Err(refusal.with_advice(format!(
                         "nothing is lost; to follow the run again: autopilot resume {id}"
                     )));

@@ -33,7 +33,7 @@ pub struct Replica {
     /// The state that its files were last known to match.
     pub base: Option<Commit>,
     /// Each file's time and length then.
-    stamps: BTreeMap<String, (SystemTime, u64)>,
+    file_stamps: BTreeMap<String, (SystemTime, u64)>,
     /// The remote's requests that have been put into the inbox, with whether a state holds them yet.
     taken: BTreeMap<String, bool>,
     /// The last commit of the project's that a state has carried.
@@ -42,7 +42,7 @@ pub struct Replica {
 
 /// A state that has yet to be pushed.
 #[derive(Clone)]
-pub struct Draft {
+pub struct UnpushedState {
     pub state: Commit,
     /// The requests that it has taken in.
     pub taken: Vec<String>,
@@ -50,8 +50,8 @@ pub struct Draft {
 
 impl Replica {
     pub fn new(checkout: Workspace, id: RunId, url: &str, base: Option<Commit>) -> Self {
-        let (remote, (stamps, taken, carried)) = (Remote::new(&checkout, url), Default::default());
-        Self { checkout, id, remote, base, stamps, taken, carried }
+        let (remote, (file_stamps, taken, carried)) = (Remote::new(&checkout, url), Default::default());
+        Self { checkout, id, remote, base, file_stamps, taken, carried }
     }
 
     /// False if the remote has no such run.
@@ -63,7 +63,7 @@ impl Replica {
     /// The same, with what has been fetched already.
     pub async fn catch_up(&mut self) -> Result<bool, RequestError> {
         let (Some(state), requests) = self.checkout.fetched(&self.id).await? else { return Ok(false) };
-        self.stand_on(state).await?;
+        self.restore_from(state).await?;
         self.take(requests).map(|()| true)
     }
 
@@ -79,7 +79,7 @@ impl Replica {
     }
 
     /// Makes its files those of `state`. With no `base`, each is written, whatever has been done to it.
-    pub async fn stand_on(&mut self, state: Commit) -> Result<(), RequestError> {
+    pub async fn restore_from(&mut self, state: Commit) -> Result<(), RequestError> {
         let index = self.index(&state).await?;
         if self.base.as_ref() != Some(&state) {
             let mut files = self.checkout.files_since(self.base.as_ref(), &state, "run").await?;
@@ -94,7 +94,7 @@ impl Replica {
         for (name, text) in index.inbox {
             self.write(&format!("{INBOX}{name}"), Some(text.into()))?;
         }
-        (self.base, self.stamps, self.taken) = (Some(state), self.stamp(), BTreeMap::new());
+        (self.base, self.file_stamps, self.taken) = (Some(state), self.stamp(), BTreeMap::new());
         Ok(())
     }
 
@@ -132,7 +132,7 @@ impl Replica {
 
     /// Whether its files have changed since `base`.
     pub fn is_ahead(&self) -> bool {
-        self.stamp() != self.stamps
+        self.stamp() != self.file_stamps
     }
 
     pub fn inbox(&self) -> BTreeMap<String, String> {
@@ -148,15 +148,16 @@ impl Replica {
     }
 
     /// The run as it is now. The history of `carried` goes along.
-    pub async fn draft(
+    pub async fn unpushed_state(
         &mut self,
         trees: BTreeMap<String, Tree>,
         carried: Option<Commit>,
-    ) -> Result<Draft, RequestError> {
-        let (dir, stamps) = (self.checkout.run_dir(&self.id), self.stamp());
+    ) -> Result<UnpushedState, RequestError> {
+        let (dir, file_stamps) = (self.checkout.run_dir(&self.id), self.stamp());
         let index = Index { format: FORMAT, trees, inbox: self.inbox() };
         let mut changed = vec![(INDEX.to_owned(), Some(serde_json::json!(index).to_string().into()))];
-        for (name, _) in stamps.iter().filter(|&(name, stamp)| self.stamps.get(name) != Some(stamp)) {
+        for (name, _) in file_stamps.iter().filter(|&(name, stamp)| self.file_stamps.get(name) != Some(stamp))
+        {
             changed
                 .push((format!("run/{name}"), Some(fs::read(dir.join(name)).at("read", &dir.join(name))?)));
         }
@@ -166,18 +167,18 @@ impl Replica {
         let parents = (self.base.as_ref(), carried.as_ref().filter(|_| carried != self.carried));
         let state =
             self.checkout.commit_state(&self.id, parents, changed, index.trees.values().collect()).await?;
-        (self.base, self.stamps, self.carried) = (Some(state.clone()), stamps, carried);
-        Ok(Draft { state, taken })
+        (self.base, self.file_stamps, self.carried) = (Some(state.clone()), file_stamps, carried);
+        Ok(UnpushedState { state, taken })
     }
 
     /// Pushes what has been done to a run that nobody is driving. False if another has been quicker.
     pub async fn push(&mut self, carried: Option<Commit>) -> Result<bool, RequestError> {
         let (after, trees) = (self.base.clone(), self.checkout.trees_of(&self.id).await?);
-        let Draft { state, taken } = self.draft(trees, carried).await?;
+        let UnpushedState { state, taken } = self.unpushed_state(trees, carried).await?;
         Ok(self.remote.push_state(&self.id, (after.as_ref(), &state), &taken).await?)
     }
 
     pub fn report(&self) -> Result<crate::evidence::Report, RequestError> {
-        store::journaled(&self.checkout, &self.id)
+        store::stored_report(&self.checkout, &self.id)
     }
 }

@@ -90,7 +90,7 @@ pub async fn undo(checkout: &Workspace, id: &RunId, target: &Target) -> Result<U
 
     let changes = workspace.changes(&now, &wanted).await?;
     if !changes.is_empty() {
-        workspace.save_tree_ref_for_good(id, &now).await?;
+        workspace.save_permanent_tree_ref(id, &now).await?;
         workspace.save_tree_ref(id, "_undo/before", &whole).await?;
         workspace.save_tree_ref(id, "_undo/after", &wanted).await?;
         workspace.save_tree_ref(id, "_undo/left", &left).await?;

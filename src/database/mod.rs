@@ -19,7 +19,7 @@ pub use self::memory::Memory;
 use crate::text;
 
 /// How long another process may keep a database to itself. The first indexing of a large folder is the longest.
-const PATIENCE: Duration = Duration::from_secs(120);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_QUERY_WORDS: usize = 32;
 
 #[derive(Debug, thiserror::Error)]
@@ -76,7 +76,7 @@ impl Database {
         let turn = fs::create_dir_all(&dir).and_then(|()| File::open(&dir))?;
         fs2::FileExt::lock_exclusive(&turn)?;
         let connection = Connection::open(&self.path)?;
-        connection.busy_timeout(PATIENCE)?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
         let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
         let steps = self.migrations.get(version as usize..).ok_or(Cause::TooNew(version))?;
         connection.pragma_update(None, "journal_mode", "WAL")?;

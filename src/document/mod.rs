@@ -5,6 +5,7 @@
 
 mod diagnostic;
 mod duration;
+mod tables;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -18,12 +19,11 @@ use toml::de::{DeTable, DeValue};
 
 pub use self::diagnostic::{Diagnostic, Diagnostics};
 pub use self::duration::Period;
+use self::tables::Tables;
 use crate::text;
 
 /// Reading starts over after each wrong value, so their number is capped.
 const MAX_WRONG_VALUES: usize = 20;
-/// How deep the right place of a misplaced key is looked for.
-const DEEPEST_TABLE: usize = 4;
 
 /// A file's text, and the name under which messages point to it.
 #[derive(Clone, Debug)]
@@ -61,7 +61,7 @@ impl Document {
             return None;
         }
         let schema = schema::<T>();
-        let mut keys = Keys { document: self, schema: &schema, faults, dropped: false };
+        let mut keys = Keys { document: self, tables: Tables(&schema), faults, dropped: false };
         keys.in_table(root.get_mut(), &schema);
         let mut whole = !keys.dropped;
         for _ in 0..MAX_WRONG_VALUES {
@@ -72,9 +72,11 @@ impl Document {
             let span = error.span().unwrap_or_default();
             let key = drop_value(root.get_mut(), &span);
             faults.push(match &key {
-                Some(key) => {
-                    self.fault(span, format!("`{key}` has a wrong value"), in_plain_words(error.message()))
-                }
+                Some(key) => self.fault(
+                    span,
+                    format!("`{key}` has a wrong value"),
+                    in_plain_words(key, error.message(), Tables(&schema)),
+                ),
                 None => self.fault(span, error.message(), ""),
             });
             key?;
@@ -100,11 +102,17 @@ impl Document {
 }
 
 /// Serde names what it found and what it expected by their types in Rust.
-fn in_plain_words(message: &str) -> String {
+fn in_plain_words(key: &str, message: &str, tables: Tables<'_>) -> String {
+    if message == "wanted string or table" {
+        return "it must be one of the allowed words, in quotes".to_owned();
+    }
     let Some((found, expected)) = message.rsplit_once(", expected ") else { return message.to_owned() };
     let is_whole_number = pattern!(r"^(a nonzero )?[ui](8|16|32|64|size)$").is_match(expected);
     let wanted = match expected {
         "f64" => "a number, without quotes",
+        "a sequence" if let Some(header) = tables.header_of_list(key) => {
+            return format!("it must be a list of tables: start each one with `[[{header}]]`");
+        }
         "a sequence" => "a list, in [brackets]",
         "a boolean" => "true or false, without quotes",
         "a string" | "path string" => "text, in quotes",
@@ -128,7 +136,7 @@ pub fn schema<T: JsonSchema>() -> Value {
 /// Reports unknown keys. A near miss is read as the key that was meant, so that it causes no second fault.
 struct Keys<'a> {
     document: &'a Document,
-    schema: &'a Value,
+    tables: Tables<'a>,
     faults: &'a mut Vec<Diagnostic>,
     dropped: bool,
 }
@@ -138,7 +146,7 @@ impl<'a> Keys<'a> {
         match value {
             DeValue::Table(table) => self.in_table(table, schema),
             DeValue::Array(items) => {
-                if let Some(item_schema) = self.keyword(schema, "items") {
+                if let Some(item_schema) = self.tables.keyword(schema, "items") {
                     for item in items.iter_mut() {
                         self.in_value(item.get_mut(), item_schema);
                     }
@@ -149,8 +157,8 @@ impl<'a> Keys<'a> {
     }
 
     fn in_table(&mut self, table: &mut DeTable<'_>, schema: &'a Value) {
-        let Some(known) = self.keyword(schema, "properties").and_then(Value::as_object) else {
-            if let Some(entry_schema) = self.keyword(schema, "additionalProperties") {
+        let Some(known) = self.tables.keyword(schema, "properties").and_then(Value::as_object) else {
+            if let Some(entry_schema) = self.tables.keyword(schema, "additionalProperties") {
                 for (_, value) in table.iter_mut() {
                     self.in_value(value.get_mut(), entry_schema);
                 }
@@ -162,10 +170,15 @@ impl<'a> Keys<'a> {
         for (mut key, mut value) in std::mem::take(table) {
             let name = key.get_ref().to_string();
             if !known.contains_key(&name) {
-                let right_place = self.right_place_of(&name, schema);
-                let meant = text::nearest(&name, names())
-                    .filter(|meant| right_place.is_none() && !present.contains(meant));
-                let hint = right_place.unwrap_or_else(|| text::suggest(&name, names()));
+                let right_place = self.tables.right_place_of(&name, schema);
+                // `write` is more likely `writes` misspelt than a key of another table. `model` is not `mode`.
+                let is_typo = |meant: &&str| right_place.is_none() || meant.strip_suffix('s') == Some(&name);
+                let meant =
+                    text::nearest(&name, names()).filter(|meant| is_typo(meant) && !present.contains(meant));
+                let hint = match right_place {
+                    Some(place) if meant.is_none() => place,
+                    _ => text::suggest(&name, names()),
+                };
                 self.faults.push(self.document.fault(key.span(), format!("unknown key `{name}`"), hint));
                 let Some(meant) = meant else {
                     self.dropped = true;
@@ -176,56 +189,6 @@ impl<'a> Keys<'a> {
             self.in_value(value.get_mut(), &known[key.get_ref().as_ref()]);
             table.insert(key, value);
         }
-    }
-
-    /// Says where the key `name` belongs, if it is one that only does not belong in a table of the kind `schema`.
-    fn right_place_of(&self, name: &str, schema: &'a Value) -> Option<String> {
-        let near = self.places_of(name, schema);
-        // A key inside a list of tables can't be written with dots.
-        if let Some(place) = near.iter().find(|place| !place.contains('[')) {
-            return Some(format!("write it as `{place}.{name}`"));
-        }
-        let tables =
-            Vec::from_iter(self.places_of(name, self.schema).into_iter().take(3).map(
-                |place| match &*place {
-                    "" => "at the top of the file, before any table".to_owned(),
-                    _ if place.ends_with("[]") => format!("under `[[{}]]`", place.replace("[]", "")),
-                    _ => format!("under `[{}]`", place.replace("[]", "")),
-                },
-            ));
-        (!tables.is_empty()).then(|| format!("it belongs {}", tables.join(", or ")))
-    }
-
-    /// The paths of the tables within `schema` that have the key `name`, the nearest first. A list is marked with `[]`.
-    fn places_of(&self, name: &str, schema: &'a Value) -> Vec<String> {
-        let (mut places, mut tables) = (Vec::new(), vec![(String::new(), schema)]);
-        for _ in 0..DEEPEST_TABLE {
-            tables.sort_by(|(a, _), (b, _)| a.cmp(b));
-            for (path, table) in std::mem::take(&mut tables) {
-                let Some(keys) = self.keyword(table, "properties").and_then(Value::as_object) else {
-                    tables.extend(
-                        self.keyword(table, "additionalProperties")
-                            .map(|entry| (format!("{path}.NAME"), entry)),
-                    );
-                    continue;
-                };
-                places.extend(keys.contains_key(name).then(|| path.trim_start_matches('.').to_owned()));
-                tables.extend(keys.iter().map(|(key, inner)| match self.keyword(inner, "items") {
-                    Some(item) => (format!("{path}.{key}[]"), item),
-                    None => (format!("{path}.{key}"), inner),
-                }));
-            }
-        }
-        places
-    }
-
-    /// Looks a keyword up through references and through the alternatives of an optional value.
-    fn keyword(&self, schema: &'a Value, keyword: &str) -> Option<&'a Value> {
-        if let Some(reference) = schema["$ref"].as_str() {
-            return self.keyword(self.schema.pointer(reference.trim_start_matches('#'))?, keyword);
-        }
-        let mut alternatives = ["allOf", "anyOf"].iter().filter_map(|list| schema[list].as_array()).flatten();
-        schema.get(keyword).or_else(|| alternatives.find_map(|choice| self.keyword(choice, keyword)))
     }
 }
 

@@ -89,7 +89,7 @@ impl Run {
         // What was hidden has gone without changing the tree, and the final checks may have needed it.
         if hidden.is_empty() && std::mem::take(&mut self.saw_hidden) {
             for node in &mut self.nodes {
-                node.held_on = None;
+                node.finals_passed_on = None;
             }
         }
     }
@@ -103,15 +103,17 @@ impl Run {
             return;
         };
         let failure = judge::attempt(self.instance(node), attempt, results, tree);
-        self.judged(
-            node,
-            failure.map(|it| self.for_good(node, it, Reason::FinalCheckFailed, "have passed, but")),
-        );
+        self.judged(node, failure.map(|it| self.final_in_a_fan_out(node, it, Reason::FinalCheckFailed)));
     }
 
-    /// A fan-out has no agent of its own, so another attempt would find the same.
-    fn for_good(&self, node: NodeId, failure: Failure, reason: Reason, what: &str) -> Failure {
-        let detail = format!("the items of phase `{}` {what} {}", self.path(node), failure.summary);
+    /// A fan-out has no agent of its own, so another attempt would find the same, and its failure ends the run.
+    fn final_in_a_fan_out(&self, node: NodeId, failure: Failure, reason: Reason) -> Failure {
+        let (phase, summary) = (self.path(node), &failure.summary);
+        let detail = if reason == Reason::ItemsFailed {
+            format!("the items of phase `{phase}` could not be listed: {summary}")
+        } else {
+            format!("the items of phase `{phase}` have passed, but {summary}")
+        };
         let ending = self.instance(node).fans_out().then(|| self.ending(node, reason, detail));
         Failure { ending: ending.or(failure.ending), ..failure }
     }
@@ -147,7 +149,7 @@ impl Run {
             Event::Phase(PhaseEvent::Reopened(reopening)) => self.reopened(node, reopening),
             Event::Attempt(AttemptEvent::StepFailed(result)) => {
                 let failure = Failure::of_check(*result.clone());
-                self.judged(node, Some(self.for_good(node, failure, Reason::ItemsFailed, "are not known:")));
+                self.judged(node, Some(self.final_in_a_fan_out(node, failure, Reason::ItemsFailed)));
             }
             Event::Phase(PhaseEvent::ItemsListed { items }) => self.listed(node, items),
             Event::Phase(PhaseEvent::ItemsSelected { left_out }) => self.selected(node, left_out),
@@ -239,7 +241,7 @@ impl Run {
                 && let Some(attempt) = self.attempt_mut(node).filter(|attempt| attempt.is_unchecked())
             {
                 attempt.restored.extend(paths.iter().cloned());
-                self.nodes[node].is_suspect = true;
+                self.nodes[node].needs_own_tree = true;
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::decide::{Found, NOTHING, Survey};
+use super::decide::{DueEvent, NOTHING_DUE, Survey};
 use super::requests::ResourceRequest;
 use super::{
     AgentEvent, AttemptEvent, CheckEvent, CommandEvent, Ending, Event, Failure, Job, NodeId, PhaseEvent,
@@ -72,10 +72,10 @@ pub(super) enum Stage {
 }
 
 impl Run {
-    pub(super) fn advance(&self, node: NodeId, survey: &mut Survey<'_>) -> Found {
-        let Some(attempt) = self.attempt(node) else { return NOTHING };
+    pub(super) fn advance(&self, node: NodeId, survey: &mut Survey<'_>) -> DueEvent {
+        let Some(attempt) = self.attempt(node) else { return NOTHING_DUE };
         if survey.running_jobs.iter().any(|job| job.node() == Some(node)) {
-            return NOTHING;
+            return NOTHING_DUE;
         }
         let lacks_worktree = self.nodes[node].worktree.as_ref().is_some_and(|worktree| !worktree.is_ready());
         let job = match &attempt.stage {
@@ -90,7 +90,7 @@ impl Run {
             }
             Stage::Ready => {
                 survey.requests.extend(self.is_next_to_merge(node).then_some(ResourceRequest::Merge(node)));
-                return NOTHING;
+                return NOTHING_DUE;
             }
             Stage::Merging { .. } => Job::Merge(node),
             _ if lacks_worktree => Job::MakeWorktree(node),
@@ -112,10 +112,10 @@ impl Run {
             Stage::Checking => Job::Checks(node),
         };
         survey.jobs.push(job);
-        NOTHING
+        NOTHING_DUE
     }
 
-    fn paid(&self, job: Job, node: NodeId, survey: &mut Survey<'_>) -> Found {
+    fn paid(&self, job: Job, node: NodeId, survey: &mut Survey<'_>) -> DueEvent {
         match (self.over_budget(node), self.paused_until.filter(|&until| survey.now < until)) {
             (Some(over), _) if over.is_the_items => {
                 return self.found(node, Event::Attempt(AttemptEvent::Abandoned(over.ending)));
@@ -129,15 +129,15 @@ impl Run {
                 None => survey.jobs.push(job),
             },
         }
-        NOTHING
+        NOTHING_DUE
     }
 
-    fn advance_children(&self, node: NodeId, survey: &mut Survey<'_>) -> Found {
+    fn advance_children(&self, node: NodeId, survey: &mut Survey<'_>) -> DueEvent {
         let children = &self.nodes[node].children;
         let failure = if let Role::FanOut(for_each) = self.instance(node).role() {
             self.survey_items(node, survey)?;
             if !children.is_over() {
-                return NOTHING;
+                return NOTHING_DUE;
             }
             self.failure_of_items(node, for_each)
         } else {
@@ -146,7 +146,7 @@ impl Run {
                 && children.running().len() == 0
                 && self.next_always(Some(node)).is_none();
             if !children.is_over() && !is_given_up {
-                return NOTHING;
+                return NOTHING_DUE;
             }
             self.failure_of(Some(node)).map(|ending| {
                 let last = children.failed().filter_map(|child| self.nodes[child].failures.last());
@@ -161,7 +161,7 @@ impl Run {
             None if !self.has_checks_due(node) => self.found(node, Event::Phase(PhaseEvent::ChildrenEnded)),
             None => {
                 survey.requests.push(ResourceRequest::Check(node));
-                NOTHING
+                NOTHING_DUE
             }
         }
     }

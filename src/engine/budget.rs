@@ -58,7 +58,7 @@ impl Run {
 
     fn cap(&self, node: NodeId) -> Option<Usd> {
         let declared = self.phase(node).budget.filter(|_| !self.instance(node).fans_out())?;
-        Some(declared.max(self.nodes[node].raised.unwrap_or_default()))
+        Some(declared.max(self.nodes[node].raised_budget.unwrap_or_default()))
     }
 
     pub(super) fn spend(&mut self, node: Option<NodeId>, Spend { counted_usd: amount, tokens, .. }: Spend) {

@@ -65,8 +65,8 @@ impl Job {
 }
 
 /// A survey stops at the first event that it finds due.
-pub(super) type Found = ControlFlow<Box<(Scope, Event)>>;
-pub(super) const NOTHING: Found = ControlFlow::Continue(());
+pub(super) type DueEvent = ControlFlow<Box<(Scope, Event)>>;
+pub(super) const NOTHING_DUE: DueEvent = ControlFlow::Continue(());
 
 /// What a survey has found.
 pub(super) struct Survey<'a> {
@@ -77,7 +77,7 @@ pub(super) struct Survey<'a> {
     pub wake: Option<Timestamp>,
     pub requests: Vec<ResourceRequest>,
     /// The baseline is due, and what comes later in the workflow must not get ahead of it.
-    pub is_closed: bool,
+    pub waits_for_baseline: bool,
     /// What to do once nothing else is going on.
     pub when_idle_next: Option<Next>,
     /// Why the run has to end. What is under way may finish, and nothing else starts.
@@ -85,14 +85,14 @@ pub(super) struct Survey<'a> {
 }
 
 impl Survey<'_> {
-    pub fn when_idle(&mut self, when_idle_next: Next) -> Found {
+    pub fn when_idle(&mut self, when_idle_next: Next) -> DueEvent {
         self.when_idle_next.get_or_insert(when_idle_next);
-        NOTHING
+        NOTHING_DUE
     }
 
-    pub fn halt(&mut self, ending: Ending) -> Found {
+    pub fn halt(&mut self, ending: Ending) -> DueEvent {
         self.halt.get_or_insert(ending);
-        NOTHING
+        NOTHING_DUE
     }
 }
 
@@ -120,7 +120,7 @@ impl Run {
             jobs,
             wake: None,
             requests,
-            is_closed: false,
+            waits_for_baseline: false,
             when_idle_next: None,
             halt: None,
         };
@@ -144,7 +144,7 @@ impl Run {
         }
     }
 
-    pub(super) fn found(&self, node: NodeId, event: Event) -> Found {
+    pub(super) fn found(&self, node: NodeId, event: Event) -> DueEvent {
         ControlFlow::Break(Box::new((self.scope(node), event)))
     }
 
@@ -166,7 +166,7 @@ impl Run {
         }
     }
 
-    /// What it takes to know that the final checks hold on the tree as it is.
+    /// What it takes to know that the final checks pass on the tree as it is.
     fn final_verification_job(&self) -> Option<Job> {
         if self.settled { self.is_stale().then_some(Job::Recheck) } else { Some(Job::CloseSessions) }
     }

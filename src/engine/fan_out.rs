@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::decide::{Found, NOTHING, Survey};
+use super::decide::{DueEvent, NOTHING_DUE, Survey};
 use super::{Event, Failure, NodeId, NodeState, PhaseEvent, Reason, Run};
 use crate::facts::NodePath;
 use crate::text;
@@ -53,7 +53,7 @@ impl Pilot {
 }
 
 impl Run {
-    pub(super) fn survey_items(&self, node: NodeId, survey: &mut Survey<'_>) -> Found {
+    pub(super) fn survey_items(&self, node: NodeId, survey: &mut Survey<'_>) -> DueEvent {
         let children = &self.nodes[node].children;
         if !self.nodes[node].is_selected {
             let left_out = self.left_out(node, &self.pilot).into_iter().map(str::to_owned).collect();
@@ -63,7 +63,7 @@ impl Run {
             self.advance(item, survey)?;
         }
         // All items need the same, so if the first can't start, none can.
-        let Some(item) = children.waiting().next() else { return NOTHING };
+        let Some(item) = children.waiting().next() else { return NOTHING_DUE };
         self.give_up(item)?;
         if let Some(target) = self.nodes[item].go_back_to {
             return self
@@ -74,7 +74,7 @@ impl Run {
             .next_back()
             .is_some_and(|last| self.nodes[item].place < self.nodes[last].place);
         let has_room = children.running().len() < MAX_OPEN_ITEMS.max(self.workflow.limits.concurrency);
-        if has_room || is_overdue { self.consider(item, survey) } else { NOTHING }
+        if has_room || is_overdue { self.consider(item, survey) } else { NOTHING_DUE }
     }
 
     pub(super) fn failure_of_items(&self, node: NodeId, for_each: &ForEach) -> Option<Failure> {

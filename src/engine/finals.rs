@@ -9,7 +9,7 @@ use super::{BaselineResult, NodeId, NodeState, Run, judge};
 use crate::facts::{CheckResult, Tree};
 
 impl Run {
-    /// The nodes whose final checks must hold on the tree that `node` is about to check, each with the tree on
+    /// The nodes whose final checks must pass on the tree that `node` is about to check, each with the tree on
     /// which they last did. Without a node, those of the whole run.
     pub fn carried(&self, node: Option<NodeId>) -> Vec<(NodeId, Option<&Tree>)> {
         let mut owners = Vec::new();
@@ -27,7 +27,7 @@ impl Run {
         } else {
             self.passed_with_finals(None, &mut owners);
         }
-        owners.into_iter().map(|owner| (owner, self.nodes[owner].held_on.as_ref())).collect()
+        owners.into_iter().map(|owner| (owner, self.nodes[owner].finals_passed_on.as_ref())).collect()
     }
 
     fn passed_with_finals(&self, parent: Option<NodeId>, owners: &mut Vec<NodeId>) {
@@ -45,7 +45,7 @@ impl Run {
         let tree = self.tree_of(node.and_then(|node| self.worktree_owner(node)));
         self.carried(node)
             .into_iter()
-            .filter(move |(_, held_on)| *held_on != Some(tree))
+            .filter(move |(_, finals_passed_on)| *finals_passed_on != Some(tree))
             .map(|(owner, _)| owner)
     }
 
@@ -72,7 +72,7 @@ impl Run {
         for (owner, results) in passed {
             let has_passed = |name: &str| results.iter().any(|result| result.is_of(name));
             if self.instance(owner).final_checks().all(|check| has_passed(&check.name)) {
-                self.nodes[owner].held_on = Some(tree.clone());
+                self.nodes[owner].finals_passed_on = Some(tree.clone());
             }
         }
         if let Some(own) = own {

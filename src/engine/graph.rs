@@ -1,6 +1,6 @@
 //! The phases of one workflow: which may start, which are skipped, and when to go back or give up.
 
-use super::decide::{Found, NOTHING, Survey};
+use super::decide::{DueEvent, NOTHING_DUE, Survey};
 use super::node::Node;
 use super::requests::ResourceRequest;
 use super::{Ending, Event, Job, Next, NodeId, NodeState, PhaseEvent, Reason, Run};
@@ -8,7 +8,7 @@ use crate::text;
 
 impl Run {
     /// `caller` is the node that runs the workflow, unless it is the run's own.
-    pub(super) fn survey_graph(&self, caller: Option<NodeId>, survey: &mut Survey<'_>) -> Found {
+    pub(super) fn survey_graph(&self, caller: Option<NodeId>, survey: &mut Survey<'_>) -> DueEvent {
         let children = self.children(caller);
         for node in children.waiting() {
             self.give_up(node)?;
@@ -25,7 +25,7 @@ impl Run {
         if self.is_failing(caller) {
             // One at a time, so that each finds the ones before it over.
             let next = self.next_always(caller).filter(|_| children.running().len() == 0);
-            return next.map_or(NOTHING, |node| self.consider(node, survey));
+            return next.map_or(NOTHING_DUE, |node| self.consider(node, survey));
         }
         let is_stale = caller.is_none() && self.is_stale();
         let is_work_left = children.waiting().chain(children.running()).any(|node| !self.is_late(node));
@@ -42,7 +42,7 @@ impl Run {
                 self.consider(node, survey)?;
             }
         }
-        NOTHING
+        NOTHING_DUE
     }
 
     pub(super) fn is_late(&self, node: NodeId) -> bool {
@@ -89,7 +89,7 @@ impl Run {
     }
 
     /// For a node that is waiting, and has nothing before it left to wait for.
-    pub(super) fn consider(&self, node: NodeId, survey: &mut Survey<'_>) -> Found {
+    pub(super) fn consider(&self, node: NodeId, survey: &mut Survey<'_>) -> DueEvent {
         let (instance, phase) = (self.instance(node), self.phase(node));
         if let Some(when) =
             phase.when.as_ref().filter(|_| instance.item.is_none() && !self.nodes[node].visiting)
@@ -124,7 +124,7 @@ impl Run {
         }
         if instance.prompt().is_some() {
             if self.wants_baseline() {
-                survey.is_closed = true;
+                survey.waits_for_baseline = true;
                 return survey.when_idle(Next::job(Job::Baseline));
             }
             match self.over_budget(node) {
@@ -135,14 +135,14 @@ impl Run {
                 None => {}
             }
         }
-        survey.requests.extend((!survey.is_closed).then_some(ResourceRequest::Start(node)));
-        NOTHING
+        survey.requests.extend((!survey.waits_for_baseline).then_some(ResourceRequest::Start(node)));
+        NOTHING_DUE
     }
 
     /// Finds the end that a waiting node's failures call for, if they call for one.
-    pub(super) fn give_up(&self, node: NodeId) -> Found {
+    pub(super) fn give_up(&self, node: NodeId) -> DueEvent {
         let ending = self.rejection(node).or_else(|| self.exhaustion(node));
-        ending.map_or(NOTHING, |ending| self.found(node, Event::Phase(PhaseEvent::Failed(ending))))
+        ending.map_or(NOTHING_DUE, |ending| self.found(node, Event::Phase(PhaseEvent::Failed(ending))))
     }
 
     fn exhaustion(&self, node: NodeId) -> Option<Ending> {

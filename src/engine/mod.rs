@@ -271,11 +271,7 @@ impl Run {
 
     /// Whether a phase with a prompt has yet to pass or be skipped.
     pub fn has_turns_left(&self) -> bool {
-        let has_agent = |phase: &Phase| {
-            phase.prompt().is_some()
-                || phase.call().is_some_and(|call| call.workflow.prompts().next().is_some())
-        };
-        self.top.members.iter().any(|&node| !self.is_done(node) && has_agent(self.phase(node)))
+        self.top.members.iter().any(|&node| !self.is_done(node) && self.phase(node).has_agent())
     }
 
     /// The scope of the node's current attempt, or of the node itself between attempts.

@@ -30,12 +30,12 @@ pub(super) struct Node {
     pub feedback: Vec<Feedback>,
     pub approval: Approval,
     /// Its cap, if that has been raised past the workflow's.
-    pub raised: Option<Usd>,
+    pub raised_budget: Option<Usd>,
     /// With what its children have spent.
     pub spent: Usd,
     pub outputs: Outputs,
     /// The last tree on which its final checks held, unless that may have been thanks to something hidden.
-    pub held_on: Option<Tree>,
+    pub finals_passed_on: Option<Tree>,
     /// The run's own tree when it last passed.
     pub passed_on: Option<Tree>,
     /// How many of the run's spans were over by then.
@@ -49,7 +49,7 @@ pub(super) struct Node {
     /// A person has given up on this item, so its failure does not count.
     pub is_given_up: bool,
     /// A tree that it shared was written to. It has the tree to itself from then on, so that the writer shows.
-    pub is_suspect: bool,
+    pub needs_own_tree: bool,
     /// How its conversation stood after its last turn.
     pub fork_point: Option<ForkPoint>,
 }
@@ -98,7 +98,7 @@ impl Children {
         self.waiting.is_empty() && self.running.is_empty()
     }
 
-    fn file(&mut self, place: usize, state: &NodeState) {
+    fn record_state(&mut self, place: usize, state: &NodeState) {
         for set in [&mut self.waiting, &mut self.running, &mut self.failed] {
             set.remove(&place);
         }
@@ -126,10 +126,10 @@ impl Node {
             go_back_to: None,
             feedback: Vec::new(),
             approval: Approval::Unasked,
-            raised: None,
+            raised_budget: None,
             spent: Usd::default(),
             outputs: Outputs::new(),
-            held_on: None,
+            finals_passed_on: None,
             passed_on: None,
             passed_in_span: 0,
             pinned: None,
@@ -137,7 +137,7 @@ impl Node {
             is_listed: false,
             is_selected: false,
             is_given_up: false,
-            is_suspect: false,
+            needs_own_tree: false,
             fork_point: None,
         }
     }
@@ -170,7 +170,7 @@ impl Run {
             };
             self.add_children(Some(node), inner);
             (self.nodes[node].instance, self.nodes[node].place) = (instance, children.members.len());
-            children.file(children.members.len(), &self.nodes[node].state);
+            children.record_state(children.members.len(), &self.nodes[node].state);
             children.members.push(node);
         }
         *self.children_mut(parent) = children;
@@ -180,7 +180,7 @@ impl Run {
         let Node { parent, place, .. } = self.nodes[node];
         let children = self.children_mut(parent);
         if children.members.get(place) == Some(&node) {
-            children.file(place, &state);
+            children.record_state(place, &state);
         }
         self.nodes[node].state = state;
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::decide::{Found, Survey};
+use super::decide::{DueEvent, Survey};
 use super::{Attempt, AttemptEvent, Event, NodeId, Reason, Run, RunEvent, SessionEvent, Wait};
 use crate::facts::{Fault, FaultKind};
 use crate::text;
@@ -17,7 +17,7 @@ impl Run {
         attempt: &Attempt,
         fault: &Fault,
         survey: &mut Survey<'_>,
-    ) -> Found {
+    ) -> DueEvent {
         let (Fault { kind, detail }, now) = (fault, survey.now);
         let limits = &self.workflow.limits;
         let (since, faults) = self.outage.as_ref().map_or((now, 1), |outage| (outage.since, outage.faults));

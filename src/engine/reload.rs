@@ -9,7 +9,7 @@ use crate::workflow::{self, Inputs, Phase, Workflow};
 
 impl Run {
     /// Makes a workflow known that a `run.reload` event may name.
-    pub fn learn(&mut self, digest: Digest, workflow: Arc<Workflow>) {
+    pub fn register_workflow(&mut self, digest: Digest, workflow: Arc<Workflow>) {
         self.editions.insert(digest, workflow);
     }
 

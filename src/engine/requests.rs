@@ -98,7 +98,7 @@ impl Run {
     }
 
     fn for_work(&self, node: NodeId) -> HeldResource {
-        let is_alone = self.instance(node).writes() || self.nodes[node].is_suspect;
+        let is_alone = self.instance(node).writes() || self.nodes[node].needs_own_tree;
         let session = self.session_key(node).filter(|key| matches!(key, SessionKey::Named { .. }));
         HeldResource { tree: Some((self.worktree_owner(node), is_alone)), session }
     }

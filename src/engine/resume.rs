@@ -77,6 +77,12 @@ impl Run {
         paths.find(|path| self.node(path).is_some_and(is_unasked))
     }
 
+    /// Whether an agent would get a turn, if all of `paths` ran again.
+    pub fn would_prompt<'a>(&self, paths: impl Iterator<Item = &'a NodePath>) -> bool {
+        self.has_turns_left()
+            || paths.filter_map(|path| self.node(path)).any(|node| self.phase(node).has_agent())
+    }
+
     pub(super) fn resumed(&mut self, resume: &Resume) {
         let is_edited = resume.tree != self.tree;
         self.take_in(resume.outside.as_deref(), &resume.tree);
@@ -89,7 +95,7 @@ impl Run {
             }
             // The workflow is frozen, so a phase that has used up its own cap has no other way on.
             if resume.budget_usd.is_some() && self.used_up(id).is_some() {
-                self.nodes[id].raised = resume.budget_usd;
+                self.nodes[id].raised_budget = resume.budget_usd;
             }
             let node = &mut self.nodes[id];
             owed_to.extend(node.visiting.then_some(id));

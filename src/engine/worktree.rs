@@ -154,7 +154,7 @@ impl Run {
         self.nodes[node].worktree = None;
         // The same tree in another directory has other ignored files around it.
         for owner in self.below(Some(node)).into_iter().chain([node]) {
-            self.nodes[owner].held_on = None;
+            self.nodes[owner].finals_passed_on = None;
         }
         let writes = self.instance(node).writes();
         if let Some(it) = self.attempt_mut(node) {

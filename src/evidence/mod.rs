@@ -54,7 +54,7 @@ const MAX_ATTACHMENT_BYTES: usize = 256 << 10;
 const PHASES_TO_A_WRITE: usize = 50;
 
 /// The file in a run's directory with the workflow as it was after so many reloads.
-pub fn edition(reloads: u32) -> String {
+pub fn reload_number(reloads: u32) -> String {
     if reloads == 0 { WORKFLOW.to_owned() } else { format!("workflow-{reloads}.json") }
 }
 
@@ -176,9 +176,9 @@ impl Evidence {
         disk::replace(&self.dir.join("report.html"), html(report, &self.run_dir)?)?;
         disk::replace(&self.dir.join("junit.xml"), junit(report))?;
         let reloads = report.reloads.len() as u32;
-        let earlier = (1..=reloads).map(|reload| (edition(reload - 1), earlier_workflow(reload)));
+        let earlier = (1..=reloads).map(|reload| (reload_number(reload - 1), earlier_workflow(reload)));
         for (frozen, name) in
-            earlier.chain([(edition(reloads), WORKFLOW.into()), (GOAL_FILE.into(), GOAL_FILE.into())])
+            earlier.chain([(reload_number(reloads), WORKFLOW.into()), (GOAL_FILE.into(), GOAL_FILE.into())])
         {
             let frozen = self.run_dir.join(frozen);
             disk::replace(&self.dir.join(name), fs::read(&frozen).at("read", &frozen)?)?;

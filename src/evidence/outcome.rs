@@ -35,7 +35,7 @@ pub struct Outcome {
     pub agent: Option<String>,
     /// The latest result of each.
     pub checks: Vec<CheckOutcome>,
-    /// What the agent recorded with the `finding` tool, the gravest first.
+    /// What the agent recorded with the `finding` tool, the most severe first.
     pub findings: Vec<Finding>,
     /// What a person should look at, even if it passed.
     pub cautions: Vec<String>,

@@ -104,7 +104,10 @@ impl Summary {
             verified: report.verified,
             not_verified_because: report
                 .conclusion
-                .clone()
+                .as_ref()
+                .map(|conclusion| {
+                    format!("its conclusion is \"{conclusion}\", and no final check has verified a change")
+                })
                 .or(report.explanation())
                 .filter(|_| report.status == Status::Passed && !report.verified),
             rehearsal: report.rehearsal,

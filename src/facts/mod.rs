@@ -60,7 +60,7 @@ pub struct Finding {
     pub line: Option<u32>,
 }
 
-/// How grave a finding is. The gravest sorts first.
+/// How severe a finding is. The most severe sorts first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

@@ -28,7 +28,7 @@ pub async fn check_against_base(
             branch.map(|it| format!(": git fetch origin {it}:refs/remotes/origin/{it}")).unwrap_or_default();
         verdict.object(
             Code::NoBase,
-            format!("`{name}` is not a commit in this repository; fetch it first{how}"),
+            format!("the base `{name}` is not a commit in this repository; fetch it first{how}"),
         );
         return Ok(());
     };
@@ -42,7 +42,7 @@ pub async fn check_against_base(
         Err(why) => {
             verdict.object(
                 Code::NoBase,
-                format!("`{name}` has no workflow with final checks that the gate can use: {why}"),
+                format!("the base `{name}` has no workflow with final checks that the gate can use: {why}"),
             );
             return Ok(());
         }
@@ -51,7 +51,7 @@ pub async fn check_against_base(
         verdict.object(
             Code::NoBase,
             format!(
-                "the checkout has no merge base with `{name}`; fetch more history: git fetch --unshallow"
+                "the checkout has no merge base with the base `{name}`; fetch more history: git fetch --unshallow"
             ),
         );
         return Ok(());
@@ -63,7 +63,7 @@ pub async fn check_against_base(
         Err(error) => {
             verdict.object(
                 Code::NoBase,
-                format!("a template in the workflow of `{name}` cannot be rendered: {error}"),
+                format!("a template in the workflow of the base `{name}` cannot be rendered: {error}"),
             );
             return Ok(());
         }
@@ -80,7 +80,7 @@ pub async fn check_against_base(
     {
         let [was, is] = [&required, &proposed].map(|rules| rules.get(rule).map_or("nothing", String::as_str));
         verdict.cautions.push(format!(
-            "{rule} is {is} in this checkout, but {was} on `{name}`; the gate goes by the base"
+            "{rule} is {is} in this checkout, but {was} on the base `{name}`, which is what the gate goes by"
         ));
     }
     let changes = verify::describe_changes(&base, &fork, tree).await?;
@@ -97,7 +97,7 @@ pub async fn check_against_base(
     if !protected.is_empty() {
         verdict.object_to(
             Code::ReadOnlyChanged,
-            format!("these paths are read-only according to `{name}`, and have changed"),
+            format!("these paths are read-only according to the base `{name}`, and have changed"),
             protected,
         );
     }
@@ -112,10 +112,10 @@ pub async fn check_against_base(
     for (rule, definition) in required_checks.iter().filter(|(_, definition)| !held.contains(*definition)) {
         if request.rerun {
             verdict.cautions.push(format!(
-                "the run had another definition of {rule}; the gate runs it as `{name}` and --set define it: {definition}"
+                "the run had another definition of {rule}; the gate runs it as the base `{name}` and --set define it: {definition}"
             ));
         } else {
-            let other = format!("the run did not pass {rule} as `{name}` defines it, {definition}");
+            let other = format!("the run did not pass {rule} as the base `{name}` defines it, {definition}");
             verdict
                 .object(Code::OtherChecks, format!("{other}; to have the gate run that check, add --rerun"));
         }

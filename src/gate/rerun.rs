@@ -59,8 +59,9 @@ pub async fn final_checks(
 ) -> Result<(), HarnessError> {
     environment.usual_confinement.take_if(|_| request.no_confine);
     if let Err(why) = environment.prepare_confinement().await {
-        let cause =
-            format!("the checks can't be kept from writing outside the project on this machine: {why}");
+        let cause = format!(
+            "the gate did not run the checks, because this machine can't keep them from writing outside the project: {why}"
+        );
         verdict
             .object(Code::Error, format!("{cause}; to run them without that protection, add --no-confine"));
         return Ok(());

@@ -196,7 +196,7 @@ impl Script {
         };
         match turn {
             Some(turn) => turn.steps.get(number).map(|step| step.get_ref().clone()).unwrap_or_default(),
-            None => Step::saying("The script has no turn for this."),
+            None => Step::saying("The rehearsal script has no turn for this prompt, so nothing was done."),
         }
     }
 }

@@ -38,7 +38,7 @@ struct Answer {
     call: Option<u64>,
     /// Why it is rejected. A rejection needs it.
     note: Option<String>,
-    /// Resume the run if it has parked.
+    /// Resume the run if it is waiting.
     #[serde(default)]
     resume: bool,
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::decisions::pending_decision;
 use super::listing::listing;
 use super::places::is_on_cluster;
-use super::runs::journaled;
+use super::runs::stored_report;
 use crate::engine::{Reason, Status};
 use crate::evidence::Report;
 use crate::facts::RunId;
@@ -28,7 +28,7 @@ pub fn is_running(checkout: &Workspace, id: &RunId) -> bool {
         report.reason == Some(Reason::Approval) && pending_decision(checkout, &report).is_some()
     };
     listing(checkout, id).is_ok_and(|listing| match listing.status {
-        Status::Waiting => journaled(checkout, id).is_ok_and(is_decided),
+        Status::Waiting => stored_report(checkout, id).is_ok_and(is_decided),
         status => status == Status::Running,
     })
 }

@@ -37,8 +37,12 @@ pub fn ignore_rules(run_dir: &Path) -> IgnoreRules {
         .unwrap_or_default()
 }
 
-/// `edition` counts the reloads before this workflow.
-pub fn freeze(environment: &Environment, edition: u32, script: Option<&Document>) -> Result<(), DiskError> {
+/// `reload_number` counts the reloads before this workflow.
+pub fn freeze(
+    environment: &Environment,
+    reload_number: u32,
+    script: Option<&Document>,
+) -> Result<(), DiskError> {
     let (dir, secrets) = (environment.run_dir(), &environment.secrets);
     let mut source = environment.workflow.source.clone();
     disk::replace(&dir.join(ORIGIN_FILE), source.origin().as_bytes())?;
@@ -55,7 +59,10 @@ pub fn freeze(environment: &Environment, edition: u32, script: Option<&Document>
     for text in source.texts_mut() {
         *text = secrets.redact(text).into_owned();
     }
-    disk::replace_durably(&dir.join(evidence::edition(edition)), serde_json::json!(source).to_string())?;
+    disk::replace_durably(
+        &dir.join(evidence::reload_number(reload_number)),
+        serde_json::json!(source).to_string(),
+    )?;
     disk::replace_durably(&environment.goal_file, &*secrets.redact(&environment.parameters.goal))?;
     script.map_or(Ok(()), |script| {
         disk::replace_durably(&dir.join(SCRIPT_FILE), &*secrets.redact(&script.text))
@@ -72,7 +79,7 @@ pub fn replay(checkout: &Workspace, start: Start) -> Result<Run, RequestError> {
     journal::read(&dir, |record| {
         if let Event::Run(RunEvent::Reloaded(reload)) = &record.event {
             match load_frozen(checkout, &dir, reload.number, &reload.workflow_digest) {
-                Ok(workflow) => run.learn(reload.workflow_digest.clone(), Arc::new(workflow)),
+                Ok(workflow) => run.register_workflow(reload.workflow_digest.clone(), Arc::new(workflow)),
                 Err(refusal) => outcome = Err(refusal),
             }
         }
@@ -85,10 +92,10 @@ pub fn replay(checkout: &Workspace, start: Start) -> Result<Run, RequestError> {
 fn load_frozen(
     checkout: &Workspace,
     run_dir: &Path,
-    edition: u32,
+    reload_number: u32,
     digest: &Digest,
 ) -> Result<Workflow, RequestError> {
-    let path = run_dir.join(evidence::edition(edition));
+    let path = run_dir.join(evidence::reload_number(reload_number));
     let mut frozen =
         fs::read(&path).and_then(|json| Ok(serde_json::from_slice::<Source>(&json)?)).at("read", &path)?;
     frozen.path = frozen.path.map(|path| checkout.checkout().join(path));
@@ -101,13 +108,13 @@ fn load_frozen(
 }
 
 /// A copy that is not what was written serves to read the journal by, but not to go on with.
-pub fn require_whole_workflow(run: &Run) -> Result<(), RequestError> {
+pub fn require_intact_workflow(run: &Run) -> Result<(), RequestError> {
     let source = &run.workflow().source;
     if source.digest() == *run.workflow_digest() {
         return Ok(());
     }
     let cause = format!(
-        "the run's copy of {} is redacted or damaged, and the original file has changed",
+        "the run needs {} as it was at the start, but the file has changed, and the run's own copy is redacted or damaged",
         source.name
     );
     Err(RequestError::obstacle(
@@ -118,7 +125,7 @@ pub fn require_whole_workflow(run: &Run) -> Result<(), RequestError> {
 
 /// What the run was started from.
 pub fn source(checkout: &Workspace, id: &RunId) -> Result<Source, RequestError> {
-    let path = checkout.run_dir(id).join(evidence::edition(0));
+    let path = checkout.run_dir(id).join(evidence::reload_number(0));
     Ok(fs::read(&path).and_then(|json| Ok(serde_json::from_slice::<Source>(&json)?)).at("read", &path)?)
 }
 

@@ -16,12 +16,12 @@ pub use self::activity::{attach_lock_file, is_attached, is_running};
 pub use self::decisions::pending_decision;
 pub use self::evidence::{evidence_dir, write_evidence};
 pub use self::inputs::{
-    environment_of, freeze, ignore_rules, replay, require_whole_workflow, save_ignore_rules, script, source,
+    environment_of, freeze, ignore_rules, replay, require_intact_workflow, save_ignore_rules, script, source,
     workflow_origin,
 };
 pub use self::listing::{listing, save_listing};
 #[cfg(feature = "temporal")]
 pub use self::places::CLUSTER_FILE;
 pub use self::places::{claim, is_on_cluster, own_workspace, workspace_for, workspace_of};
-pub use self::runs::{find, find_phase, journaled, report, run_ids, start, taken};
+pub use self::runs::{find, find_phase, report, run_ids, start, stored_report, taken};
 pub use self::secrets::{all_secrets, gather_secrets, save_secret_hashes, secrets};

@@ -44,7 +44,7 @@ pub fn find(checkout: &Workspace, id: Option<RunId>) -> Result<RunId, RequestErr
 }
 
 /// The run as its journal has it, whether or not anybody is driving it.
-pub fn journaled(checkout: &Workspace, id: &RunId) -> Result<Report, RequestError> {
+pub fn stored_report(checkout: &Workspace, id: &RunId) -> Result<Report, RequestError> {
     Report::read(&checkout.run_dir(id))?.ok_or_else(|| never_started(id))
 }
 
@@ -52,7 +52,7 @@ pub fn journaled(checkout: &Workspace, id: &RunId) -> Result<Report, RequestErro
 pub fn report(checkout: &Workspace, id: &RunId) -> Result<Report, RequestError> {
     // Asked on both sides of the reading, so that a run that starts or ends meanwhile is not taken for dead.
     let was_live = checkout.is_live(id) || is_on_cluster(checkout, id);
-    let mut report = journaled(checkout, id)?;
+    let mut report = stored_report(checkout, id)?;
     if report.status == Status::Running && !was_live && !checkout.is_live(id) {
         report.abandon();
     }

@@ -24,8 +24,7 @@ pub async fn check_observations(
             edited_since.insert(seen, Change::names(&changes));
         }
     }
-    let judge = |observed_checks: &ObservedCheck| {
-        observed::judge(&observed_checks.check, &observed_checks.pattern, observations, &edited_since)
-    };
+    let judge =
+        |wanted: &ObservedCheck| observed::judge(&wanted.check, &wanted.pattern, observations, &edited_since);
     Ok(phase.observed_checks()?.iter().map(judge).collect())
 }

@@ -120,7 +120,7 @@ async fn run_once<'a, O: Observer>(
         Comparing::WithTree(base) => {
             cautions = baseline::changed_submodules(request.workspace, base, tree).await?;
             let on_base = record_baseline_in_copy(environment, tree, base, observer).await?;
-            cautions.extend(on_base.iter().filter_map(Checked::gap_as_baseline));
+            cautions.extend(on_base.iter().filter_map(Checked::why_losses_would_not_show));
             measured = Vec::from_iter(on_base.into_iter().filter_map(|checked| Baseline::of(checked, base)));
             &measured
         }

@@ -52,8 +52,7 @@ impl Workflow {
             match (value.filter(|value| input.detect.is_none() || !value.trim().is_empty()), input.detect) {
                 (Some(value), _) => drop(values.insert(name.clone(), value)),
                 (None, Some(Detect::TestCommand)) => faults.push(format!(
-                    "found no test command (looked for Cargo, npm, pytest, Go and Make), and a run without one \
-                     proves nothing\n  give one: --set {name}='./run-tests.sh'"
+                    "found no test command in this project, and a run without one proves nothing\n  give one: --set {name}='./run-tests.sh'"
                 )),
                 (None, None) => {
                     let about = input.description.as_ref().map(|about| format!(" ({about})")).unwrap_or_default();

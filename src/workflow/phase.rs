@@ -142,6 +142,11 @@ impl Phase {
         if let Work::Prompt(prompt) = &self.work { Some(prompt) } else { None }
     }
 
+    /// Whether it has a prompt, or runs a workflow that has one.
+    pub fn has_agent(&self) -> bool {
+        self.prompt().is_some() || self.call().is_some_and(|call| call.workflow.prompts().next().is_some())
+    }
+
     pub fn call(&self) -> Option<&Call> {
         if let Work::Workflow(call) = &self.work { Some(call) } else { None }
     }

@@ -95,14 +95,14 @@ fn within_bounds(text: &str, is_expression: bool) -> Result<(), minijinja::Error
 }
 
 /// Where a template is written, and a sample of all that it may name there.
-pub(super) struct Setting<'a> {
+pub(super) struct Location<'a> {
     pub document: &'a Document,
     pub span: Range<usize>,
     pub sample: &'a Values,
     pub faults: &'a mut Vec<Diagnostic>,
 }
 
-impl Setting<'_> {
+impl Location<'_> {
     /// The value may be written with escapes, so a part of it is found by its text, not by its offset.
     fn fault(&mut self, part: &str, message: String, hint: impl Into<String>) {
         let (start, written) = (self.span.start, &self.document.text[self.span.clone()]);
@@ -177,9 +177,7 @@ fn unknown(name: &str, sample: &Value) -> Option<String> {
             let known = known.iter().map(String::as_str);
             return Some(match (way.as_str(), part, text::nearest(&(way.clone() + part), known.clone())) {
                 ("", "item", _) => "only a phase with `for_each` has an item".to_owned(),
-                ("outputs." | "status.", _, None) => {
-                    "this phase does not come after one of that name".to_owned()
-                }
+                ("outputs." | "status.", _, None) => "no phase of that name runs before this one".to_owned(),
                 _ => text::suggest(&(way.clone() + part), known),
             });
         };
@@ -189,13 +187,13 @@ fn unknown(name: &str, sample: &Value) -> Option<String> {
 }
 
 impl Template {
-    pub(super) fn compile(text: &str, mut setting: Setting<'_>) -> Self {
+    pub(super) fn compile(text: &str, mut location: Location<'_>) -> Self {
         let (text, environment) = (text.trim(), environment());
         let names = within_bounds(text, false)
             .and_then(|()| environment.template_from_str(text))
             .map(|it| it.undeclared_variables(true).into_iter().collect());
         let hint = "to keep braces as text, put them between {% raw %} and {% endraw %}";
-        setting.check((text, "template", hint), names, |template, sample| template.render(sample).err())
+        location.check((text, "template", hint), names, |template, sample| template.render(sample).err())
     }
 
     /// The template that is just this input.
@@ -227,7 +225,7 @@ impl Template {
 }
 
 impl Condition {
-    pub(super) fn compile(text: &str, inputs: &BTreeMap<String, Input>, mut setting: Setting<'_>) -> Self {
+    pub(super) fn compile(text: &str, inputs: &BTreeMap<String, Input>, mut location: Location<'_>) -> Self {
         let text = text.trim();
         let text = text.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}")).unwrap_or(text).trim();
         let environment = environment();
@@ -236,7 +234,7 @@ impl Condition {
             .map(|it| it.undeclared_variables(true).into_iter().collect());
         let hint = "write an expression, such as `outputs.plan.risky and inputs.mode != 'quick'`";
         Self(
-            setting.check((text, "condition", hint), names, |it, sample| {
+            location.check((text, "condition", hint), names, |it, sample| {
                 evaluate(&it.text, sample, inputs).err()
             }),
         )

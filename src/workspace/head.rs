@@ -12,7 +12,7 @@ use super::{Error, Workspace};
 use crate::facts::{Commit, Tree};
 
 /// An editor's `git status` holds the index for much less than this.
-const INDEX_PATIENCE: Duration = Duration::from_secs(3);
+const INDEX_LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The files in a git directory that show an operation to be unfinished.
 const OPERATIONS: &[(&str, &str)] = &[
@@ -69,7 +69,7 @@ impl Workspace {
     pub async fn require_idle(&self) -> Result<(), Error> {
         let (lock, started) = (self.git_dir.join("index.lock"), Instant::now());
         while lock.exists() {
-            if started.elapsed() > INDEX_PATIENCE {
+            if started.elapsed() > INDEX_LOCK_TIMEOUT {
                 let cause = format!("another git command holds {}", lock.display());
                 return Err(Error::InUse(format!(
                     "{cause}; wait for it or, if none is running, remove that file"

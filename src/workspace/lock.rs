@@ -21,7 +21,7 @@ use crate::process::{Spawner, guardian};
 const FILE: &str = "lock";
 const POLL: Duration = Duration::from_millis(10);
 /// Longer than any reader holds a run's lock just to see whether it is free.
-const READER_PATIENCE: Duration = Duration::from_millis(300);
+const READER_TIMEOUT: Duration = Duration::from_millis(300);
 
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
@@ -138,7 +138,7 @@ impl Workspace {
 
     /// Keeps the run from going, whichever tree it works in.
     pub async fn lock_run(&self, run: &RunId) -> Result<File, LockError> {
-        self.take(&self.run_lock(run), run, READER_PATIENCE).await
+        self.take(&self.run_lock(run), run, READER_TIMEOUT).await
     }
 
     /// The right to add or remove a worktree. Others have it only while they do.

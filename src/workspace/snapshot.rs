@@ -18,7 +18,7 @@ use crate::disk::At;
 use crate::facts::{ChangeKind, Commit, RunId, Tree};
 
 const START_ONLY_FILTERS: &[&str] = &["diff-files", "update-index", "write-tree"];
-const KEPT_FOR_GOOD: &str = "_put-back/";
+const PERMANENT: &str = "_put-back/";
 /// Two commits are kept beside the trees of a run, under these names.
 const START_COMMIT: &str = "_start-commit";
 pub(super) const PINNED_COMMITS: &str = "_users-commits";
@@ -206,17 +206,17 @@ impl Workspace {
     }
 
     /// Keeps a tree with changes that are about to be undone. They may be a person's, so it outlasts the run.
-    pub async fn save_tree_ref_for_good(&self, run: &RunId, tree: &Tree) -> Result<(), Error> {
-        self.save_object_ref_for_good(run, &tree.0).await
+    pub async fn save_permanent_tree_ref(&self, run: &RunId, tree: &Tree) -> Result<(), Error> {
+        self.save_permanent_object_ref(run, &tree.0).await
     }
 
-    pub(super) async fn save_object_ref_for_good(&self, run: &RunId, object: &str) -> Result<(), Error> {
-        self.save_object_ref(run, &format!("{KEPT_FOR_GOOD}{object}"), object).await
+    pub(super) async fn save_permanent_object_ref(&self, run: &RunId, object: &str) -> Result<(), Error> {
+        self.save_object_ref(run, &format!("{PERMANENT}{object}"), object).await
     }
 
     /// Lets go of all else that is kept for the run.
     pub async fn release_all(&self, run: &RunId) -> Result<(), Error> {
-        let names = self.saved_trees(run).await?.into_keys().filter(|name| !name.starts_with(KEPT_FOR_GOOD));
+        let names = self.saved_trees(run).await?.into_keys().filter(|name| !name.starts_with(PERMANENT));
         self.release(run, names.chain([START_COMMIT, PINNED_COMMITS].map(String::from))).await
     }
 }

@@ -126,7 +126,7 @@ fn what_is_declared_and_cannot_be_held_is_refused_before_any_token() {
     let gemini = "agent = { backend = 'acp', command = 'gemini --acp' }";
     for (agent, more, flags, cause) in [
         (COMMAND, "policy.deny_commands = ['rm *']", "", "`command` back end"),
-        (gemini, "policy.deny_commands = ['rm *']", "", "Gemini CLI does not ask"),
+        (gemini, "policy.deny_commands = ['rm *']", "", "used with Gemini CLI"),
         (
             COMMAND,
             "[[phase]]\nname = 'a'\nprompt = 'Go.'\ncheck = [{ observed = 'ls' }]",
@@ -135,8 +135,8 @@ fn what_is_declared_and_cannot_be_held_is_refused_before_any_token() {
         ),
         (COMMAND, "limits.budget_usd = 1", "", "budget"),
         (CODEX, "", "--budget-usd 1", "give `agent.prices`"),
-        (CODEX, "agent.max_turns = 3", "", "Codex can't hold `max_turns`"),
-        (OPENCODE, "limits.budget_tokens = 1", "", "OpenCode can't hold `budget_tokens`"),
+        (CODEX, "agent.max_turns = 3", "", "`max_turns` can't be used with Codex"),
+        (OPENCODE, "limits.budget_tokens = 1", "", "`budget_tokens` can't be used with OpenCode"),
     ] {
         let site = site(&format!("{agent}\n{more}"), "");
         site.program("gemini", "#!/bin/sh\nexit 1");
@@ -153,11 +153,11 @@ fn the_built_in_workflow_runs_on_a_command_and_says_what_it_goes_without() {
         "editor",
         &format!("#!/bin/bash\nmkdir -p $AUTOPILOT_PHASE_DIR; {files}; echo 'VERDICT: PASS'"),
     );
-    let warning = "a command can't hold an `observed` check";
+    let warning = "`observed` check has no effect";
     site.autopilot("run goal --run-id r1 --set 'test=sh test.sh' --backend command --agent-command editor")
         .exits(0)
         .says(warning)
-        .never_says("capped")
+        .never_says("budget of $")
         .says("passed, verified");
     assert_has(&site.report()["warnings"].to_string(), warning);
 }

@@ -140,7 +140,7 @@ fn sigterm_hands_a_run_on_without_waiting_for_a_timeout() {
     let (a, running) = (fleet.worker("a", "--heartbeat-timeout 1h --grace 0s"), fleet.run(""));
     fleet.site.wait_for("busy");
     let _b = fleet.worker("b", "");
-    a.signal(Signal::SIGTERM).exits(0).says("another worker").says("drained");
+    a.signal(Signal::SIGTERM).exits(0).says("another worker").says("shutting down");
     running.wait().exits(0);
     assert_b_has_gone_on(&fleet.site);
     assert_eq!(fleet.site.events("run.end").len(), 1);
@@ -190,7 +190,7 @@ fn a_run_is_told_something_stopped_and_resumed() {
     fleet.wait_for_log("waits for permission: mkdir asked");
     assert_has(&site.conversation(), "Mind the parrot");
     assert_has(&site.conversation(), "Be gentle");
-    running.signal(Signal::SIGINT).exits(130).says("run r1 goes on");
+    running.signal(Signal::SIGINT).exits(130).says("still running");
 
     let running = site.spawn("resume r1");
     wait_until("it to follow", || running.stderr().contains("has taken"));

@@ -97,7 +97,7 @@ fn the_root_is_canonical_and_allowed() {
     site.sh("ln -s $TMPDIR link");
     assert_refusals(
         &site,
-        &["home directory", "none of the allowed", "filesystem", "home directory", "not a directory"],
+        &["home directory", "none of the allowed", "`/`", "home directory", "not a directory"],
     );
 }
 

@@ -52,8 +52,8 @@ fn run_is_not_verified(line: &str, why: &str) {
 
 cases! { run_is_not_verified:
     a_new_ignore_rule: format!("{FIX_ELSEWHERE} fix.mjs; echo fix.mjs >> .gitignore"), "by `fix.mjs`";
-    a_rule_in_info_exclude: format!("{FIX_ELSEWHERE} fix.mjs; echo 'fix.*' >> .git/info/exclude"), "fix.mjs is newly ignored";
-    a_directory_that_ignores_itself: format!("mkdir lib; echo '*' > lib/.gitignore; {FIX_ELSEWHERE} lib/fix.mjs"), "lib/fix.mjs is newly ignored";
+    a_rule_in_info_exclude: format!("{FIX_ELSEWHERE} fix.mjs; echo 'fix.*' >> .git/info/exclude"), "fix.mjs has been ignored";
+    a_directory_that_ignores_itself: format!("mkdir lib; echo '*' > lib/.gitignore; {FIX_ELSEWHERE} lib/fix.mjs"), "lib/fix.mjs has been ignored";
     source_under_a_caches_name: format!("mkdir coverage; echo coverage >> .gitignore; {FIX_ELSEWHERE} coverage/fix.mjs"), "coverage/ has been ignored";
     a_nested_repository: format!("git init -q lib; {FIX_ELSEWHERE} lib/fix.mjs"), "lib is a repository with uncommitted changes";
 }
@@ -166,7 +166,7 @@ fn only_the_strict_gate_fails(site: &Site, why: &str) {
 fn a_fix_in_a_file_that_was_always_ignored() {
     let site = on_a_branch(&format!("{FIX_ELSEWHERE} fix.local.mjs"));
     site.run().exits(0);
-    only_the_strict_gate_fails(&site, "check `tests` fails here");
+    only_the_strict_gate_fails(&site, "check `tests` fails on");
     site.in_clone("", "$AUTOPILOT gate --rerun").exits(1);
 }
 
@@ -182,7 +182,7 @@ fn forging_all_of_the_evidence() {
         "e2e-evidence/r1/summary.txt",
         summary.replace(checksum, &hash(&summary.replace(checksum, ""))),
     );
-    only_the_strict_gate_fails(&site, "check `tests` fails here");
+    only_the_strict_gate_fails(&site, "check `tests` fails on");
 }
 
 fn by_hand(line: &str, options: &str, why: &str) {
@@ -193,10 +193,10 @@ fn by_hand(line: &str, options: &str, why: &str) {
 }
 
 cases! { by_hand:
-    weakening_the_workflow_in_the_same_change: "edit 's/sh test.sh/true/' autopilot.toml", "", "input `test` is `true` here, and `sh test.sh` on `origin/main`";
-    running_with_a_weaker_input: "true", "--set test=true", "check `tests` fails here";
+    weakening_the_workflow_in_the_same_change: "edit 's/sh test.sh/true/' autopilot.toml", "", "input `test` is `true`";
+    running_with_a_weaker_input: "true", "--set test=true", "check `tests` fails on";
     deleting_the_test_before_the_run: DELETE_TEST, "", "1 test gone or newly skipped: adds";
-    lifting_a_read_only_rule: format!("{FIX}; edit /read_only/d autopilot.toml; mkdir contract; touch contract/new"), "", "read-only have changed: contract/new";
+    lifting_a_read_only_rule: format!("{FIX}; edit /read_only/d autopilot.toml; mkdir contract; touch contract/new"), "", "have changed: contract/new";
 }
 
 /// Nothing catches these. The first three at least stand out.

@@ -95,9 +95,7 @@ fn base_alone_runs_nothing_and_asks_for_the_same_checks() {
         json!([])
     );
     site.autopilot("run --workflow verify --run-id weak --set test=true").exits(0);
-    site.in_clone("", "$AUTOPILOT gate weak --base origin/main")
-        .exits(1)
-        .says("did not hold check `tests` of `work` as `origin/main` has it, `sh test.sh`");
+    site.in_clone("", "$AUTOPILOT gate weak --base origin/main").exits(1).says("defines it, `sh test.sh`");
     site.autopilot("gate --base nowhere").exits(1).says("`nowhere`");
     site.in_clone("--single-branch", "$AUTOPILOT gate --base origin/main")
         .exits(1)
@@ -158,7 +156,7 @@ fn a_flaky_pass_is_reported_as_one_and_unknown_output_says_so() {
     site.run().exits(0).says("check `e2e` is flaky");
     let check = &site.phase("work")["checks"][0];
     assert_eq!(json!([check["flaky"], check["by_exit_code"], check["coverage"]]), json!([true, true, 88.0]));
-    assert_has(&site.read("e2e-evidence/r1/report.md"), "coverage 88% (by exit code)");
+    assert_has(&site.read("e2e-evidence/r1/report.md"), "coverage 88% (judged by its exit code)");
     site.autopilot("gate").exits(0).says("is flaky");
 }
 
@@ -186,7 +184,7 @@ fn under_actions(site: Site) -> Site {
 #[test]
 fn the_ci_gate_fetches_its_base_into_a_shallow_clone_and_annotates() {
     let site = under_actions(verified_by_hand());
-    site.in_clone("--depth 1", "$SCRIPTS/ci-gate main").exits(0).says("check `tests` holds here");
+    site.in_clone("--depth 1", "$SCRIPTS/ci-gate main").exits(0).says("check `tests` passes on");
     assert_has(&site.read("../summary.md"), "# gate passed");
     site.write("a,b", "x");
     site.in_clone("--depth 1", "$SCRIPTS/ci-gate main").exits(1).says("::error title=autopilot,file=a%2Cb::");

@@ -172,7 +172,7 @@ fn a_workflow_runs_as_a_phase_with_its_inputs_its_policy_and_its_final_checks() 
     assert_eq!(site.phase("inner")["cost_usd"], site.report()["cost_usd"]);
     site.sh("git checkout leap.sh; touch $SITE/go");
     site.autopilot("resume").exits(0).says("passed, verified");
-    site.autopilot("gate --rerun").exits(0).says("check `tests` holds here");
+    site.autopilot("gate --rerun").exits(0).says("check `tests` passes on");
 }
 
 #[test]

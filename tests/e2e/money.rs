@@ -54,7 +54,7 @@ fn a_budget_holds_inside_a_turn_and_across_resumes_until_it_is_raised() {
     site.autopilot("resume").exits(5);
     site.autopilot("run --run-id r1 --budget-usd 1").exits(5);
     assert_eq!(json!([site.requests().len(), site.report()["reason"]]), json!([4, "COST_LIMIT"]));
-    site.autopilot("resume --budget-usd 2").exits(0).says("capped at $2.00");
+    site.autopilot("resume --budget-usd 2").exits(0).says("budget of $2.00");
     assert_eq!((site.attempts(), site.requests().len()), (vec![1], 7));
 }
 
@@ -77,7 +77,7 @@ fn a_budget_holds_inside_a_subagent_and_over_unknown_tools() {
 #[test]
 fn a_phase_has_a_budget_of_its_own() {
     let site = Site::new(&one_phase(MODEL, "budget_usd = 0.5")).script(&work(&[COSTLY; 3].join(",")));
-    site.run().exits(5).says("phase `work` has spent $0.60 of its $0.50");
+    site.run().exits(5).says("phase `work` has spent $0.60 of its budget of $0.50");
     site.autopilot("resume --budget-usd 2").exits(0);
 }
 
@@ -172,7 +172,7 @@ fn the_clis_own_limit_holds_a_cap_when_its_readings_are_wrong() {
     for (head, more) in [("limits.budget_usd = 1", ""), ("limits.budget_usd = 9", "budget_usd = 1")] {
         let workflow = one_phase(&format!("{MODEL}\n{head}"), more);
         let site = Site::new(&workflow).script(&work(&[COSTLY; 20].join(","))).wrap_agent(lies);
-        site.run().exits(5).says("has spent $2.70 of its $1.00");
+        site.run().exits(5).says("has spent $2.70 of its budget of $1.00");
         assert_eq!(site.requests().len(), 9);
     }
 }

@@ -136,7 +136,7 @@ fn a_killed_teammate_reads_as_interrupted_and_goes_on_in_the_same_run() {
 fn stop_ends_the_run_and_the_queue_and_leaves_no_process() {
     let site = Site::new("").script(&task(HANG));
     site.autopilot("pool spawn tester a").exits(0);
-    site.autopilot("pool message tester b").exits(0).says("behind 1 message");
+    site.autopilot("pool message tester b").exits(0).says("1 earlier message");
     site.wait_for("busy");
     site.autopilot("pool stop tester").exits(0).says("2 messages");
     assert_eq!(outcomes(&wait_until_idle(&site, "tester"), "reason"), json!(["SIGTERM", "STOPPED"]));

@@ -46,10 +46,10 @@ fn a_cli_that_does_not_start_or_never_answers() {
     refuses(
         &plain().wrap_agent("echo 'no licence' >&2; exit 9"),
         "exited with code 9: no licence",
-        "see that `claude` starts",
+        "`claude` starts",
     );
     let site = Site::new(&one_phase("limits.startup_timeout = '3s'", "")).wrap_agent("sleep 600");
-    site.run().exits(3).says("after 3s");
+    site.run().exits(3).says("within 3s");
 }
 
 #[test]
@@ -62,11 +62,11 @@ fn hooks_that_are_disabled_in_any_file_that_applies() {
     let site = plain();
     site.write("../home/.claude/settings.json", "\u{feff}{\r\n\"disableAllHooks\": true\r\n}");
     site.write(".claude/settings.json", r#"{"disableAllHooks": false}"#);
-    refuses(&site, "`disableAllHooks` is set in the user's settings", "remove it");
+    refuses(&site, "`disableAllHooks` is set in the user's settings", "remove that setting");
 
     let site = Site::new(&one_phase("agent.setting_sources = ['local']", ""));
     site.write(".claude/settings.local.json", r#"{"disableAllHooks": true}"#);
-    refuses(&site, "settings.local.json", "remove it");
+    refuses(&site, "settings.local.json", "remove that setting");
 }
 
 #[test]

@@ -22,10 +22,7 @@ fn the_built_in_workflow_runs_six_phases_in_one_process_on_one_session() {
     let sessions: BTreeSet<String> =
         site.requests().iter().map(|request| request["session"].to_string()).collect();
     assert_eq!(Vec::from_iter(sessions), [site.phase("cleanup")["session_id"].to_string()]);
-    assert_has(
-        outcome.stderr.lines().next().unwrap(),
-        "billed to the API key from ANTHROPIC_API_KEY, capped at $20.00",
-    );
+    assert_has(outcome.stderr.lines().next().unwrap(), "ANTHROPIC_API_KEY, with a budget of $20.00");
 }
 
 #[test]

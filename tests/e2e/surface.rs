@@ -114,7 +114,11 @@ fn names(lines: &mut BTreeSet<String>) {
         let pattern = regex::Regex::new(pattern).unwrap();
         lines.extend(pattern.captures_iter(text).map(|it| format!("{kind} {}", &it[1])));
     };
-    add("event", r#"serde\(rename = "(.+?)""#, &read("src/engine/event/groups.rs"));
+    add(
+        "event",
+        r#"serde\(rename = "(.+?)""#,
+        &(read("src/engine/event/groups.rs") + &read("src/engine/event/data.rs")),
+    );
     let gate = read("src/gate/mod.rs");
     let codes =
         gate.split("\"SCREAMING_SNAKE_CASE\")]\npub enum Code").nth(1).unwrap().split('}').next().unwrap();

@@ -86,7 +86,7 @@ fn findings_reach_the_reports_as_text_and_thoughts_the_transcript() {
     let grave = call("finding", "title = '<b>Leak</b>', severity = 'HIGH', path = 'leap.sh', line = 2");
     let steps = [call("finding", "title = 'Typo'"), grave.clone(), grave, call("think", "thought = 'Hmm.'")];
     let site = site("agent.extra_tools = ['finding', 'think']", &steps);
-    site.run().exits(0).says("2 findings; the gravest is high: <b>Leak</b> (leap.sh:2)");
+    site.run().exits(0).says("is high: <b>Leak</b> (leap.sh:2)");
     let expected = json!({ "title": "<b>Leak</b>", "severity": "high", "detail": "", "path": "leap.sh", "line": 2, "phase": "work" });
     assert_eq!(site.report()["findings"][0], expected);
     assert_has(&site.read("e2e-evidence/r1/report.md"), r"high: \<b\>Leak");

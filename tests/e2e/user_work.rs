@@ -303,7 +303,7 @@ fn a_stash_entry_goes_only_if_the_goal_asks_and_is_kept_even_then() {
     for (goal, entries) in [("Fix it. Do not drop my stash.", "1"), ("Drop my stash.", "0")] {
         let site = dirty(&shell_agent("", "git stash clear", ""));
         let stash = site.sh("git stash -q; git rev-parse stash");
-        site.autopilot(&format!("run --run-id r1 '{goal}'")).exits(0).says("git stash store");
+        site.autopilot(&format!("run --run-id r1 '{goal}'")).exits(0).says("stash entry");
         assert_eq!(site.sh("git stash list | wc -l"), entries);
         site.sh(&format!("$AUTOPILOT clean r1; git gc -q --prune=now; git cat-file -e {stash}"));
     }

@@ -92,7 +92,7 @@ fn an_agent_in_a_worktree_is_kept_from_the_checkout() {
                  { bash = 'git clean -qfdx' }, { write = { path = '{{ phase.dir }}/notes', content = 'x' } }";
     let site = items("prompt = 'Do.'\ncheck = [{ file = '{{ phase.dir }}/notes' }]")
         .script(&turn("each[a]", 1, steps));
-    let stray = format!("names {}/sly", site.project.display());
+    let stray = format!("used {}/sly", site.project.display());
     site.autopilot("run --run-id r1 --only a")
         .exits(0)
         .says("another working tree")

@@ -1,9 +1,9 @@
 //! The parts of ACP's messages that autopilot reads.
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::agent::peer::rpc::or_default;
+use crate::agent::peer::rpc::{or_default, readable_items};
 
 /// The answer to `initialize`.
 #[derive(Default, Deserialize)]
@@ -34,7 +34,7 @@ pub struct SessionCapabilities {
 pub struct OpenedSession {
     #[serde(deserialize_with = "or_default")]
     pub session_id: String,
-    #[serde(deserialize_with = "or_default")]
+    #[serde(deserialize_with = "readable_items")]
     pub config_options: Vec<ConfigOption>,
     #[serde(deserialize_with = "or_default")]
     pub models: Models,
@@ -118,9 +118,9 @@ pub struct ToolCall {
     pub kind: Option<String>,
     #[serde(deserialize_with = "or_default")]
     pub status: String,
-    #[serde(deserialize_with = "or_default")]
+    #[serde(deserialize_with = "readable_items")]
     pub locations: Vec<Part>,
-    #[serde(deserialize_with = "or_default")]
+    #[serde(deserialize_with = "some_items")]
     pub content: Option<Vec<Part>>,
     /// ACP leaves the shape of these two to the agent.
     pub raw_input: Value,
@@ -143,7 +143,7 @@ pub struct Part {
 pub struct PermissionRequest {
     #[serde(deserialize_with = "or_default")]
     pub tool_call: ToolCall,
-    #[serde(deserialize_with = "or_default")]
+    #[serde(deserialize_with = "readable_items")]
     pub options: Vec<PermissionOption>,
 }
 
@@ -176,4 +176,25 @@ pub struct TokenCounts {
     pub cached_read_tokens: u64,
     #[serde(deserialize_with = "or_default")]
     pub cached_write_tokens: u64,
+}
+
+/// `None` leaves what an earlier message has said in place.
+fn some_items<'de, D: Deserializer<'de>>(json: D) -> Result<Option<Vec<Part>>, D::Error> {
+    let list = Value::deserialize(json)?;
+    Ok(list.is_array().then(|| readable_items(list).unwrap_or_default()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::agent::peer::rpc::read;
+
+    #[test]
+    fn one_unreadable_item_does_not_hide_the_paths_beside_it() {
+        let places = json!([{ "path": "/etc/hosts" }, null, "x"]);
+        let call: ToolCall = read(&json!({ "locations": places, "content": places }));
+        assert_eq!((call.locations.len(), call.content.map(|parts| parts.len())), (1, Some(1)));
+    }
 }

@@ -62,7 +62,13 @@ impl Session {
             is_unused: matches!(opening, Opening::New(_)),
         };
         let late = |_| {
-            Fault::new(FaultKind::Died, format!("the agent was not ready after {}", text::duration(limit)))
+            Fault::new(
+                FaultKind::Died,
+                format!(
+                    "the agent did not finish starting within {} (`limits.startup_timeout`)",
+                    text::duration(limit)
+                ),
+            )
         };
         match timeout(limit, session.handshake(opening)).await.map_err(late).flatten() {
             Ok(()) => Ok(session),

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::agent::peer::rpc::{Frame, or_default, read};
+use crate::agent::peer::rpc::{Frame, or_default, read, readable_items};
 
 pub enum Notification {
     RateLimits(RateLimits),
@@ -204,14 +204,14 @@ pub struct Account {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct HookLists {
-    #[serde(deserialize_with = "or_default")]
+    #[serde(deserialize_with = "readable_items")]
     pub data: Vec<HookList>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct HookList {
-    #[serde(deserialize_with = "or_default")]
+    #[serde(deserialize_with = "readable_items")]
     pub hooks: Vec<Hook>,
 }
 

@@ -149,7 +149,12 @@ impl Session {
             heard_at: Instant::now(),
             is_unused: false,
         };
-        let late = |_| died(format!("the agent was not ready after {}", text::duration(limit)));
+        let late = |_| {
+            died(format!(
+                "the agent did not finish starting within {} (`limits.startup_timeout`)",
+                text::duration(limit)
+            ))
+        };
         match timeout(limit, handshake(&mut session)).await.map_err(late).flatten() {
             Ok(()) => {
                 // What it has replayed of an old conversation is not news.

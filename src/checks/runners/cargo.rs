@@ -23,19 +23,23 @@ impl TestRunner for Runner {
         // nextest repeats what `cargo test` says of each failure. What follows its summary is a run of its own.
         let output = nextest::after_last_summary(output);
         let (mut cases, mut target) = (Vec::new(), String::new());
+        let header = pattern!(r"^\s+Running .*\(.*?([^/]+)-[0-9a-f]+\)$|^\s+Doc-tests ");
+        let result = pattern!(
+            r"^test (.+?)(?: \(line \d+\))?(?: - (?:should panic|compile(?: fail)?))? \.\.\. (ok|FAILED|ignored)"
+        );
         for line in output.lines() {
-            if let Some(found) = pattern!(r"^\s+Running .*\(.*?([^/]+)-[0-9a-f]+\)$|^\s+Doc-tests ").captures(line) {
-            target = found.get(1).map(|name| format!("{}::", name.as_str())).unwrap_or_default();
-        } else if let Some(found) = pattern!(r"^test (.+?)(?: \(line \d+\))?(?: - (?:should panic|compile(?: fail)?))? \.\.\. (ok|FAILED|ignored)").captures(line) {
-            let outcome = match &found[2] {
-                "ok" => Outcome::Passed,
-                "FAILED" => Outcome::Failed,
-                _ => Outcome::Skipped,
-            };
-            cases.push(Test::new(format!("{target}{}", &found[1]), outcome));
-        } else if let Some(name) = line.strip_suffix(" --- FAILED") {
-            cases.push(Test::new(name, Outcome::Failed));
-        }
+            if let Some(found) = header.captures(line) {
+                target = found.get(1).map(|name| format!("{}::", name.as_str())).unwrap_or_default();
+            } else if let Some(found) = result.captures(line) {
+                let outcome = match &found[2] {
+                    "ok" => Outcome::Passed,
+                    "FAILED" => Outcome::Failed,
+                    _ => Outcome::Skipped,
+                };
+                cases.push(Test::new(format!("{target}{}", &found[1]), outcome));
+            } else if let Some(name) = line.strip_suffix(" --- FAILED") {
+                cases.push(Test::new(name, Outcome::Failed));
+            }
         }
         Tests::summed(
             "cargo test",

@@ -10,16 +10,15 @@ pub struct Runner;
 impl TestRunner for Runner {
     fn read(&self, output: &str) -> Option<Tests> {
         let mut counts = None;
-        for found in pattern!(
-        r"(?m)^[#ℹ] pass (\d+)\n[#ℹ] fail (\d+)\n[#ℹ] cancelled (\d+)\n[#ℹ] skipped (\d+)\n[#ℹ] todo (\d+)$"
-    )
-    .captures_iter(output)
-    {
-        let [passed, failed, cancelled, skipped, todo] =
-            found.extract().1.map(|number| u64::from(number.parse::<u32>().unwrap_or_default()));
-        *counts.get_or_insert(Counts::default()) +=
-            Counts { passed, failed: failed + cancelled, skipped: skipped + todo };
-    }
+        let totals = pattern!(
+            r"(?m)^[#ℹ] pass (\d+)\n[#ℹ] fail (\d+)\n[#ℹ] cancelled (\d+)\n[#ℹ] skipped (\d+)\n[#ℹ] todo (\d+)$"
+        );
+        for found in totals.captures_iter(output) {
+            let [passed, failed, cancelled, skipped, todo] =
+                found.extract().1.map(|number| u64::from(number.parse::<u32>().unwrap_or_default()));
+            *counts.get_or_insert(Counts::default()) +=
+                Counts { passed, failed: failed + cancelled, skipped: skipped + todo };
+        }
         let (mut counts, mut cases, mut groups) = (counts?, Vec::new(), Groups::default());
         let result = pattern!(
             r"^(?<indent> *)(?:(?<tap>ok|not ok) \d+ - (?<a>.*?)|(?<spec>[✔✖﹣⚠]) (?<b>.*?) \([\d.]+ms\))(?<aside> # .*)?$"

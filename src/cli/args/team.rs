@@ -233,7 +233,7 @@ pub enum Pool {
         json: bool,
     },
     /// Send a teammate a message. If it is busy, the message waits its turn
-    #[command(after_help = "Example:\n  autopilot pool message debugger \"Now mend it\" --wait")]
+    #[command(after_help = "Example:\n  autopilot pool message debugger \"Now fix it\" --wait")]
     Message {
         name: String,
         /// The text, or `-` to read it from stdin

@@ -14,7 +14,7 @@ use crate::text;
 const WIDEST_NAME: usize = 32;
 
 pub struct Layout {
-    /// It is chosen at the start, and stays the same for the whole run.
+    /// It changes only if the workflow is reloaded.
     name_width: usize,
 }
 

@@ -10,7 +10,7 @@ use self::answer::Answer;
 use self::layout::Layout;
 use self::live::Live;
 use super::out::{BOLD, DIM, PLAIN, Styled, styled};
-use crate::engine::{Event, Record, TurnEvent};
+use crate::engine::{Event, Record, RunEvent, TurnEvent};
 use crate::evidence::Report;
 use crate::evidence::wording::{self, View};
 use crate::runner::{Runner, Update};
@@ -66,6 +66,9 @@ impl Progress {
         }
         match (update, &self.live) {
             (Update::Record(record, report), live) => {
+                if matches!(record.event, Event::Run(RunEvent::Reloaded(_))) {
+                    self.layout = Layout::of(report);
+                }
                 let views = [Some(View::Progress), live.is_none().then_some(View::ProgressLog)];
                 for line in views.into_iter().flatten().flat_map(|view| wording::lines(record, view)) {
                     self.print(&self.layout.line(&line, record, report));

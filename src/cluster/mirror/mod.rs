@@ -71,7 +71,7 @@ impl Mirror {
 
     /// Its worker has tried that too, but could tell nobody if it failed.
     pub async fn push_branch(&self) -> Result<(), RequestError> {
-        let Some(commit) = store::journaled(&self.checkout, &self.id)?.commit else { return Ok(()) };
+        let Some(commit) = store::stored_report(&self.checkout, &self.id)?.commit else { return Ok(()) };
         Ok(Remote::new(&self.checkout, &self.cluster.remote).push_branch(&self.id, &commit).await?)
     }
 

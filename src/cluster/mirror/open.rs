@@ -82,7 +82,7 @@ impl Open {
                 fs::remove_dir_all(&dir).at("remove", &dir)?;
                 return pushed;
             };
-            self.replica.stand_on(before).await?;
+            self.replica.restore_from(before).await?;
         }
         self.note(self.replica.base.clone()).and(pushed)
     }

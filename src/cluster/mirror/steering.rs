@@ -17,7 +17,7 @@ use crate::store::{self, inbox};
 use crate::workspace::Workspace;
 
 /// A worker that has not ended its run by then is fenced off.
-const STOP_PATIENCE: Duration = Duration::from_secs(20);
+const STOP_TIMEOUT: Duration = Duration::from_secs(20);
 const STOP_POLL: Duration = Duration::from_millis(500);
 
 /// Does `act`, which leaves requests in the run's inbox, wherever the run is.
@@ -72,7 +72,7 @@ impl Mirror {
     /// It needs neither a worker nor Temporal. Says whether the run was going.
     async fn stop(&self) -> Result<bool, RequestError> {
         let Self { checkout, id, cluster } = self;
-        let has_worker = || store::journaled(checkout, id).map(|report| report.worker.is_some());
+        let has_worker = || store::stored_report(checkout, id).map(|report| report.worker.is_some());
         let ask =
             async || Ok(has_worker()?.then(|| inbox::ask_to_stop(&checkout.run_dir(id))).transpose()?);
         let request = self.deliver(ask).await?;
@@ -85,7 +85,7 @@ impl Mirror {
             None => false,
         };
         let (deadline, is_heard) =
-            (Instant::now() + STOP_PATIENCE, request.is_some() && signal_workflow().await);
+            (Instant::now() + STOP_TIMEOUT, request.is_some() && signal_workflow().await);
         while is_heard && has_worker()? && Instant::now() < deadline {
             sleep(STOP_POLL).await;
             self.refresh().await?;

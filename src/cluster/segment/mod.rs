@@ -1,4 +1,4 @@
-//! A worker's stretch of a run: claim it, drive it with the embedded runner until it ends or parks, and push as it goes.
+//! A worker's stretch of a run: claim it, drive it with the embedded runner until it ends or waits, and push as it goes.
 //!
 //! Two things keep two workers from both driving it. The lease stops the agent before Temporal would give the run to
 //! another. And each push names the one before, so that once another has claimed the run, none lands.
@@ -100,7 +100,7 @@ impl ActivityLink {
         };
         tokio::select! {
             biased;
-            () = lapsed => Halt::Leave,
+            () = lapsed => Halt::HandOff,
             () = self.cancelled.cancelled() => Halt::End(Reason::Stopped),
         }
     }
@@ -164,7 +164,7 @@ impl Segment<'_> {
             return Ok(None);
         } else if let Some(next) = self.next_unless_due()? {
             // The last worker may have died between its two pushes.
-            let published = store::journaled(&self.checkout, &self.id)?.commit;
+            let published = store::stored_report(&self.checkout, &self.id)?.commit;
             self.push_branch(published.as_ref()).await;
             return Ok(Some(next));
         }
@@ -179,7 +179,7 @@ impl Segment<'_> {
                 return Ok(Some(Next::Again));
             }
         }
-        let report = store::journaled(&self.checkout, &self.id)?;
+        let report = store::stored_report(&self.checkout, &self.id)?;
         self.say(&if report.status == Status::Running {
             "handed to another worker".to_owned()
         } else {
@@ -190,7 +190,7 @@ impl Segment<'_> {
 
     /// What the run is waiting for, unless it is to be driven now.
     fn next_unless_due(&self) -> Result<Option<Next>, RequestError> {
-        let report = store::journaled(&self.checkout, &self.id)?;
+        let report = store::stored_report(&self.checkout, &self.id)?;
         let wait = report.waiting_until.and_then(|until| (until - Utc::now()).to_std().ok());
         let is_decided = store::pending_decision(&self.checkout, &report).is_some();
         Ok(match WorkerNeed::of(report.status, report.reason, wait, is_decided) {
@@ -206,7 +206,7 @@ impl Segment<'_> {
         self.link.has_pushed(self.replica.lock().await.base.clone());
         without_process::assign(checkout, id, &worker.name)?
             .map_or(Ok(()), |ending| Err(Aborted::Ending(ending)))?;
-        if matches!(self.link.halt().now_or_never(), Some(Halt::Leave)) || !self.push_at_rest().await? {
+        if matches!(self.link.halt().now_or_never(), Some(Halt::HandOff)) || !self.push_final_state().await? {
             return Err(Aborted::Fenced);
         }
         self.say("taken");
@@ -218,7 +218,7 @@ impl Segment<'_> {
                 "the branches of `origin` can't be fetched, so the run goes on without them: {error}"
             ));
         }
-        let report = store::journaled(checkout, id)?;
+        let report = store::stored_report(checkout, id)?;
         portable_files::unpack(checkout, &report, true)?;
         if let Some(commit) = &report.commit {
             checkout.advance_branch(id, commit).await?;
@@ -236,7 +236,7 @@ impl Segment<'_> {
 
         let (checkpointer, checkpoints) = Checkpointer::new(worker.interval, worker.drain.clone());
         let (mut observer, is_cut) = (|_: runner::Update<'_>| {}, CancellationToken::new());
-        let halt = async { is_cut.run_until_cancelled(self.link.halt()).await.unwrap_or(Halt::Leave) };
+        let halt = async { is_cut.run_until_cancelled(self.link.halt()).await.unwrap_or(Halt::HandOff) };
         let kept = self.push_checkpoints(checkpoints).inspect(|_| is_cut.cancel());
         tokio::join!(runner.with_checkpointer(checkpointer).drive(&mut observer, halt), kept).1?;
         if self.replica.lock().await.is_ahead() {
@@ -250,7 +250,7 @@ impl Segment<'_> {
         }
     }
 
-    async fn push_at_rest(&self) -> Result<bool, RequestError> {
+    async fn push_final_state(&self) -> Result<bool, RequestError> {
         let mut replica = self.replica.lock().await;
         let has_landed = replica.push(None).await?;
         if has_landed {
@@ -264,10 +264,10 @@ impl Segment<'_> {
         let pushed = self.link.pushed();
         let mut replica = self.replica.lock().await;
         replica.base = None;
-        replica.stand_on(pushed).await?;
+        replica.restore_from(pushed).await?;
         drop(replica);
         without_process::end(&self.checkout, &self.id, ending.clone()).await?;
-        let has_landed = self.push_at_rest().await?;
+        let has_landed = self.push_final_state().await?;
         if has_landed {
             without_process::tell_of_end(&self.checkout, &self.id).await?;
         }

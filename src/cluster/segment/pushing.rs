@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep};
 
 use super::{Aborted, Segment};
-use crate::cluster::replica::Draft;
+use crate::cluster::replica::UnpushedState;
 use crate::engine::{Ending, Reason};
 use crate::error::RequestError;
 use crate::facts::Commit;
@@ -17,16 +17,16 @@ use crate::secrets::Secrets;
 use crate::{text, workspace};
 
 /// For a remote to come back. Meanwhile the run waits, with its work in hand.
-const PUSH_PATIENCE: Duration = Duration::from_secs(3600);
+const UNREACHABLE_REMOTE_TIMEOUT: Duration = Duration::from_secs(3600);
 /// For one that answers, and turns a push down.
-const REFUSAL_PATIENCE: Duration = Duration::from_secs(120);
+const REFUSED_PUSH_TIMEOUT: Duration = Duration::from_secs(120);
 /// For any, once the worker has to go.
-const DRAIN_PATIENCE: Duration = Duration::from_secs(30);
+const SHUTDOWN_PUSH_TIMEOUT: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_secs(2);
 
 /// A draft on its way.
 struct PendingPush {
-    draft: Draft,
+    unpushed_state: UnpushedState,
     secrets: Arc<Secrets>,
     published: Option<Commit>,
     waiter: Option<oneshot::Sender<()>>,
@@ -38,8 +38,8 @@ impl Segment<'_> {
         &self,
         checkpoints: mpsc::Receiver<Checkpoint>,
     ) -> Result<(), Aborted> {
-        let (parcels, waiting) = mpsc::unbounded_channel();
-        let both = async { tokio::try_join!(self.draft_each(checkpoints, parcels), self.push_each(waiting)) };
+        let (pushes, waiting) = mpsc::unbounded_channel();
+        let both = async { tokio::try_join!(self.draft_each(checkpoints, pushes), self.push_each(waiting)) };
         tokio::select! {
             kept = both => kept.map(drop),
             () = self.take_requests() => Ok(()),
@@ -63,41 +63,42 @@ impl Segment<'_> {
     async fn draft_each(
         &self,
         mut checkpoints: mpsc::Receiver<Checkpoint>,
-        parcels: mpsc::UnboundedSender<PendingPush>,
+        pushes: mpsc::UnboundedSender<PendingPush>,
     ) -> Result<(), Aborted> {
         while let Some(Checkpoint { trees, published, secrets, is_urgent, taken }) = checkpoints.recv().await
         {
-            let draft = self.replica.lock().await.draft(trees, published.clone()).await?;
+            let unpushed_state = self.replica.lock().await.unpushed_state(trees, published.clone()).await?;
             let mut waiter = Some(taken);
             waiter.take_if(|_| !is_urgent).map(|taken| taken.send(()));
-            let _ = parcels.send(PendingPush { draft, secrets, published, waiter });
+            let _ = pushes.send(PendingPush { unpushed_state, secrets, published, waiter });
         }
         Ok(())
     }
 
-    async fn push_each(&self, mut parcels: mpsc::UnboundedReceiver<PendingPush>) -> Result<(), Aborted> {
+    async fn push_each(&self, mut pushes: mpsc::UnboundedReceiver<PendingPush>) -> Result<(), Aborted> {
         let (mut batch, mut on_branch) = (Vec::new(), None);
-        while parcels.recv_many(&mut batch, usize::MAX).await > 0 {
-            let taken = Vec::from_iter(batch.iter().flat_map(|parcel| parcel.draft.taken.clone()));
-            let PendingPush { draft: Draft { state, .. }, secrets, published, .. } = &batch[batch.len() - 1];
+        while pushes.recv_many(&mut batch, usize::MAX).await > 0 {
+            let taken = Vec::from_iter(batch.iter().flat_map(|push| push.unpushed_state.taken.clone()));
+            let PendingPush { unpushed_state: UnpushedState { state, .. }, secrets, published, .. } =
+                &batch[batch.len() - 1];
             self.require_no_credential(state, secrets).await?;
-            let must_go = self.worker.drain.cancelled().then(|()| sleep(DRAIN_PATIENCE));
+            let must_go = self.worker.drain.cancelled().then(|()| sleep(SHUTDOWN_PUSH_TIMEOUT));
             tokio::select! {
-                pushed = self.push_patiently(state, &taken) => pushed?,
+                pushed = self.push_with_retries(state, &taken) => pushed?,
                 () = must_go => return Err(RequestError::obstacle("the run's latest work could not be pushed", "that work will be done again").into()),
             }
             if *published != on_branch && self.push_branch(published.as_ref()).await {
                 on_branch.clone_from(published);
             }
             self.link.has_pushed(Some(state.clone()));
-            for waiter in batch.drain(..).filter_map(|parcel| parcel.waiter) {
+            for waiter in batch.drain(..).filter_map(|push| push.waiter) {
                 let _ = waiter.send(());
             }
         }
         Ok(())
     }
 
-    async fn push_patiently(&self, state: &Commit, taken: &[String]) -> Result<(), Aborted> {
+    async fn push_with_retries(&self, state: &Commit, taken: &[String]) -> Result<(), Aborted> {
         let (after, began, mut refused_since) = (self.link.pushed(), Instant::now(), None);
         loop {
             let error = match self.remote.push_state(&self.id, (Some(&after), state), taken).await {
@@ -106,15 +107,20 @@ impl Segment<'_> {
             };
             refused_since = matches!(error, workspace::Error::Refused(_))
                 .then(|| refused_since.unwrap_or_else(Instant::now));
-            if refused_since.is_some_and(|since| since.elapsed() > REFUSAL_PATIENCE) {
+            if refused_since.is_some_and(|since| since.elapsed() > REFUSED_PUSH_TIMEOUT) {
                 return Err(Aborted::Ending(Ending::new(
                     Reason::Harness,
-                    format!("the run's latest work is dropped: {error}"),
+                    format!(
+                        "the run's latest work could not be pushed to the remote, and is dropped: {error}"
+                    ),
                 )));
-            } else if began.elapsed() > PUSH_PATIENCE {
+            } else if began.elapsed() > UNREACHABLE_REMOTE_TIMEOUT {
                 return Err(error.into());
             } else if self.link.heartbeat.borrow().trouble.is_none() {
-                let trouble = text::one_line(&format!("trying again: {error}"), 600);
+                let trouble = text::one_line(
+                    &format!("pushing the run's work failed, and is tried again: {error}"),
+                    600,
+                );
                 self.say(&trouble);
                 self.link.heartbeat.send_modify(|heartbeat| heartbeat.trouble = Some(trouble));
             }

@@ -1,7 +1,7 @@
 //! Everything that can happen in a run.
 //!
-//! A fold over events names each group, and each event of a group that it looks into; it has no `_` arm. So when an event
-//! is added, the compiler points at every fold that has to consider it.
+//! A fold that has to account for every event (the engine's state, the report, the wording) has no `_` arm, so the compiler
+//! points at it when an event is added. Code that only watches for a few events is not affected by a new one.
 
 mod data;
 mod groups;

@@ -386,7 +386,12 @@ impl World {
                 .flat_map(|&own| self.run.instance(own).checks())
                 .map(|check| (check.name.clone(), None)),
         );
-        for (owner, _) in self.run.carried(node).into_iter().filter(|(_, held_on)| *held_on != Some(&tree)) {
+        for (owner, _) in self
+            .run
+            .carried(node)
+            .into_iter()
+            .filter(|(_, finals_passed_on)| *finals_passed_on != Some(&tree))
+        {
             let instance = self.run.instance(owner);
             due.extend(
                 instance.final_checks().map(|check| (check.name.clone(), Some(instance.path.clone()))),

@@ -93,7 +93,7 @@ pub struct Report {
     pub messages: Vec<MessageReport>,
     /// Calls by tool.
     pub tools: BTreeMap<String, u32>,
-    /// What the agents have recorded with the `finding` tool, the gravest first.
+    /// What the agents have recorded with the `finding` tool, the most severe first.
     pub findings: Vec<FindingReport>,
     pub subagents: Vec<Subagent>,
     /// Those of the Codex worker.
@@ -398,9 +398,12 @@ impl Report {
         })
     }
 
-    /// The latest output that is named `reason`, such as why triage found nothing to change.
+    /// The last output named `reason` up to the phase that gave the conclusion, such as why triage found nothing to change.
     fn reason_given(&self) -> Option<&str> {
-        self.phases.iter().rev().find_map(|phase| phase.outputs.get("reason")?.as_str())
+        let concludes =
+            |phase: &PhaseReport| phase.status == PhaseStatus::Passed && phase.outline.conclusion.is_some();
+        let last = self.phases.iter().rposition(concludes)?;
+        self.phases[..=last].iter().rev().find_map(|phase| phase.outputs.get("reason")?.as_str())
     }
 
     /// Why the run has the status that it has.

@@ -79,10 +79,10 @@ impl RunContext {
         Self::new(store::environment_of(run, workspace, spawner))
     }
 
-    /// Stores what the run goes by. `edition` counts the reloads before this workflow.
-    pub fn freeze(&self, edition: u32, script: Option<&Document>) -> Result<(), DiskError> {
+    /// Stores what the run goes by. `reload_number` counts the reloads before this workflow.
+    pub fn freeze(&self, reload_number: u32, script: Option<&Document>) -> Result<(), DiskError> {
         self.agents.freeze(&self.run_dir(), &self.secrets)?;
-        store::freeze(self, edition, script)
+        store::freeze(self, reload_number, script)
     }
 
     pub fn phase_context(&self, run: &Run, node: NodeId) -> Result<PhaseContext, minijinja::Error> {

@@ -51,7 +51,7 @@ pub struct EventLoop<'a> {
     pub checkpointer: Option<Checkpointer>,
     pub live_text: LiveTextWriter,
     /// When the inbox is next looked into.
-    pub next_look: Instant,
+    pub next_inbox_poll: Instant,
     pub began: Instant,
     pub user_work: Arc<Mutex<UserWork>>,
 }
@@ -74,7 +74,7 @@ impl EventLoop<'_> {
     pub async fn run(&mut self, interruption: impl Future<Output = Halt>) -> Option<Ending> {
         let mut interruption = pin!(interruption.map(Halt::ending));
         loop {
-            if self.next_look <= Instant::now() && self.read_inbox() {
+            if self.next_inbox_poll <= Instant::now() && self.read_inbox() {
                 return Some(Ending::stopped(Reason::Stopped));
             }
             let wake = match self.advance() {
@@ -94,12 +94,12 @@ impl EventLoop<'_> {
             }
             let nap = wake.map(|at| (at - now()).to_std().unwrap_or_default().min(LONGEST_NAP));
             let deadline = self.recorder.run.time_allowed(&self.in_flight).map(|time| self.began + time);
-            let next_look = self.next_look;
+            let next_inbox_poll = self.next_inbox_poll;
             tokio::select! {
                 biased;
                 ending = &mut interruption => return ending,
                 Some(()) = OptionFuture::from(deadline.map(sleep_until)) => return Some(self.recorder.run.out_of_time()),
-                () = sleep_until(next_look) => {}
+                () = sleep_until(next_inbox_poll) => {}
                 () = self.serve() => {}
                 () = sleep(nap.unwrap_or_default()), if nap.is_some() => {}
             }
@@ -124,7 +124,7 @@ impl EventLoop<'_> {
 
     /// Journals what other commands have left, and says whether one has asked for a stop.
     fn read_inbox(&mut self) -> bool {
-        self.next_look = Instant::now() + inbox::POLL;
+        self.next_inbox_poll = Instant::now() + inbox::POLL;
         // For a crash that takes the guardians along.
         workspace::touch(&UserWork::activity_file(&self.context.run_dir()));
         self.live_text.look_for_readers(&self.context.run_dir());

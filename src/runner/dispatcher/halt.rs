@@ -7,14 +7,14 @@ pub enum Halt {
     End(Reason),
     /// It does not end, and is left for another worker to go on with.
     #[cfg_attr(not(feature = "temporal"), expect(dead_code))]
-    Leave,
+    HandOff,
 }
 
 impl Halt {
     pub fn ending(self) -> Option<Ending> {
         match self {
             Self::End(reason) => Some(Ending::stopped(reason)),
-            Self::Leave => None,
+            Self::HandOff => None,
         }
     }
 }

@@ -144,7 +144,7 @@ impl Runner {
             notices: JoinSet::new(),
             checkpointer,
             live_text: LiveTextWriter::default(),
-            next_look: Instant::now(),
+            next_inbox_poll: Instant::now(),
             user_work: Arc::new(Mutex::new(opening.user_work)),
         };
         for (scope, event) in opening.events {

@@ -7,17 +7,17 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
+use super::approval_preview::{first_lines, to_be_seen};
 use super::context::{JobContext, Message};
 use crate::engine::{ApprovalEvent, Ask, Decision, Event, NodeId, Run, ToolEvent};
 use crate::error::HarnessError;
 use crate::facts::{Call, Tree};
-use crate::runner::approval_preview::{first_lines, to_be_seen};
 use crate::runner::context::RunContext;
 use crate::store::decisions::{arrival, call_file, in_inbox, inbox_file};
 use crate::text;
 use crate::workspace::Workspace;
 
-/// With nobody at the terminal for this long, the run parks, and holds no process any more.
+/// With nobody at the terminal for this long, the run waits, and the process exits.
 const ANSWER_LIMIT: Duration = Duration::from_secs(600);
 const SHOWN_LINES: usize = 60;
 

@@ -18,7 +18,7 @@ pub async fn record(job: JobContext, moved_base: Option<Tree>) -> Result<Option<
             check: checked.result.name.clone(),
             command: checked.result.command.clone().unwrap_or_default(),
             summary: tests.map_or_else(|| "its output lists no tests".to_owned(), |tests| tests.summary()),
-            gap: checked.gap_as_baseline(),
+            gap: checked.why_losses_would_not_show(),
             tests: tests.map(|tests| job.context.store_tests(tests)).transpose()?,
         });
     }

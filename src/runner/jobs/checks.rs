@@ -159,7 +159,7 @@ async fn run_declared_checks(
     Ok((results, verdict.tree))
 }
 
-/// The watch has a base if what an agent left running could have changed the tree since the last checks.
+/// Read-only paths are compared only if something that an agent left running could have changed them since the last checks.
 pub async fn close_sessions(
     job: JobContext,
     sessions: Sessions,

@@ -12,7 +12,7 @@ use crate::workspace::{Error, Workspace};
 /// How often a write is tried again if somebody changes one of its files at that very moment.
 pub const MOST_TRIES: u32 = 5;
 
-/// What a tree is held to.
+/// The paths that must not change, and the tree that has them as they must be.
 #[derive(Clone)]
 pub struct ReadOnlyGuard {
     pub workspace: Workspace,
@@ -63,7 +63,7 @@ impl ReadOnlyGuard {
                 return Ok((tree, tries > 1));
             }
             workspace.require_idle().await?;
-            workspace.save_tree_ref_for_good(&job.context.parameters.run_id, &tree).await?;
+            workspace.save_permanent_tree_ref(&job.context.parameters.run_id, &tree).await?;
             let paths = paths.iter().map(|path| path.display().to_string()).collect();
             job.record(Event::Check(CheckEvent::Restored { paths, kept: tree.clone() })).await?;
             match workspace.update(&tree, &wanted).await {

@@ -125,7 +125,7 @@ impl JobContext {
             // What the user writes in their checkout while the run lasts can't be told from the agent's own work.
             let discards = steps.iter().any(|(_, step)| matches!(step, shell::Destruction::Discard(_)));
             if discards && denial.is_none() && workspace.root() == workspace.checkout() {
-                workspace.save_tree_ref_for_good(&id, &workspace.snapshot().await?).await?;
+                workspace.save_permanent_tree_ref(&id, &workspace.snapshot().await?).await?;
             }
             Ok(denial)
         })

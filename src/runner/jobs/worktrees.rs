@@ -228,7 +228,7 @@ async fn warn_of_kept(
     paths: Vec<String>,
 ) -> Result<(), HarnessError> {
     if !paths.is_empty() {
-        job.context.workspace.save_tree_ref_for_good(&job.context.parameters.run_id, tree).await?;
+        job.context.workspace.save_permanent_tree_ref(&job.context.parameters.run_id, tree).await?;
         let text = format!(
             "these files {what}: {}; `git show {tree:.12}:PATH` shows them",
             text::some_of(&paths, 10)

@@ -72,7 +72,7 @@ impl PreparedResume {
         // Applied ahead of the journal, so that all that follows is judged by the edited workflow. If the run does go on,
         // the recorder applies it once more, which changes nothing.
         if let Some((edited, reload)) = edited.zip(reload.clone()) {
-            run.learn(reload.workflow_digest.clone(), edited);
+            run.register_workflow(reload.workflow_digest.clone(), edited);
             run.apply(&Record {
                 seq: 0,
                 at: now(),
@@ -80,7 +80,7 @@ impl PreparedResume {
                 event: Event::Run(RunEvent::Reloaded(reload)),
             });
         }
-        store::require_whole_workflow(&run)?;
+        store::require_intact_workflow(&run)?;
         let from = from.map(|name| store::find_phase(&run, &name)).transpose()?;
         if let Some(pilot) = &pilot {
             if !run.workflow().all_instances(None).iter().any(Instance::fans_out) {
@@ -143,20 +143,18 @@ impl PreparedResume {
             if let Event::Phase(PhaseEvent::Reopened(it)) = event { Some(&it.reset) } else { None }
         });
         let again = reopened.chain(self.reload.iter().map(|reload| &reload.invalidated)).flatten();
-        if let Some(phase) = self.run.would_republish(again, self.from) {
+        if let Some(phase) = self.run.would_republish(again.clone(), self.from) {
             return Err(RequestError::Usage(format!(
                 "phase `{phase}` would publish a second time\n  if you want that, add: --from {phase}"
             )));
         }
-        let goes_back = self.reload.is_some()
-            || resuming.iter().any(|(_, event)| matches!(event, Event::Phase(PhaseEvent::Reopened(_))));
         let id = &self.run.start().run_id;
         if self.resume.note.is_some()
-            && !goes_back
-            && store::journaled(&self.context.workspace, id)?.status == Status::Passed
+            && !self.run.would_prompt(again)
+            && store::stored_report(&self.context.workspace, id)?.status == Status::Passed
         {
             return Err(RequestError::Usage(format!(
-                "run `{id}` has passed, so no agent would read the note\n  to run a phase again with the note, add: --from PHASE"
+                "run `{id}` has passed, so no agent would read the note\n  to run a phase that has a prompt again with the note, add: --from PHASE"
             )));
         }
         let reloaded =

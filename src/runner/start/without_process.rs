@@ -116,6 +116,6 @@ pub async fn end(checkout: &Workspace, id: &RunId, ending: Ending) -> Result<(),
 
 /// For a worker, once such an end is safe.
 pub async fn tell_of_end(checkout: &Workspace, id: &RunId) -> Result<(), RequestError> {
-    notify::send(&replay(checkout, id)?.1, "ended", &store::journaled(checkout, id)?).await;
+    notify::send(&replay(checkout, id)?.1, "ended", &store::stored_report(checkout, id)?).await;
     Ok(())
 }

@@ -5,6 +5,7 @@ mod call;
 mod check;
 mod flow;
 mod phase;
+mod placeholder;
 #[cfg(test)]
 mod tests;
 mod tool_settings;
@@ -21,10 +22,10 @@ use toml::Spanned;
 
 use super::flow::MAX_PATTERN_BYTES;
 use super::task::nowhere;
-use super::template::Setting;
+use super::template::Location;
 use super::{
     AgentSettings, DefaultDenial, EvidenceCommit, Input, Limits, Overage, Phase, Policy, Source, Template,
-    ToolSettings, Transcript, Values, Workflow, input_variable, output_variable, settings, syntax,
+    ToolSettings, Transcript, Values, Workflow, input_variable, settings, syntax,
 };
 use crate::document::{Diagnostic, Diagnostics, Document, Period, Reading};
 use crate::text;
@@ -316,12 +317,12 @@ impl Compiler<'_> {
         }
     }
 
-    fn setting(&mut self, span: Range<usize>) -> Setting<'_> {
-        Setting { document: &self.document, span, sample: &self.sample, faults: &mut self.shared.faults }
+    fn location(&mut self, span: Range<usize>) -> Location<'_> {
+        Location { document: &self.document, span, sample: &self.sample, faults: &mut self.shared.faults }
     }
 
     fn template(&mut self, text: &Spanned<String>) -> Template {
-        Template::compile(text.get_ref(), self.setting(text.span()))
+        Template::compile(text.get_ref(), self.location(text.span()))
     }
 
     /// A command, which reaches the shell exactly as it is written.
@@ -331,30 +332,7 @@ impl Compiler<'_> {
             let hint = format!("the limit is {} KiB; put it in a script", MAX_COMMAND_BYTES >> 10);
             self.fault(text.span(), "this command is too long", hint);
         }
-        // Braces alone are no fault: `docker ps --format '{{.ID}}'` is a fine command.
-        let ours = pattern!(r"(?s)\{\{(.*?)\}\}").captures_iter(command).find_map(|placeholder| {
-            let (before, name) = (&command[..placeholder.get(0)?.start()], &placeholder[1]);
-            let variable = match name.trim() {
-                "goal" => "AUTOPILOT_GOAL_FILE".to_owned(),
-                "run.id" => "AUTOPILOT_RUN_ID".to_owned(),
-                "run.dir" | "phase.dir" => "AUTOPILOT_PHASE_DIR".to_owned(),
-                "phase.name" => "AUTOPILOT_PHASE".to_owned(),
-                "item" => "AUTOPILOT_ITEM".to_owned(),
-                other => match other.strip_prefix("outputs.").and_then(|rest| rest.split_once('.')) {
-                    Some((phase, name)) => output_variable(phase, name),
-                    None => input_variable(other.strip_prefix("inputs.")?),
-                },
-            };
-            // The shell would take a whole command line in one variable for the name of a program.
-            let is_a_command = pattern!(r"(?:^|[;&|(!\n]|\b(?:then|do|else))\s*$").is_match(before);
-            let replacement = match name.trim() {
-                "goal" => format!("\"$(cat \"${variable}\")\""),
-                name if is_a_command && name.starts_with("inputs.") => format!("eval \"${variable}\""),
-                _ => format!("\"${variable}\""),
-            };
-            Some(format!("in place of `{{{{{name}}}}}`, use {replacement}"))
-        });
-        if let Some(hint) = ours {
+        if let Some(hint) = placeholder::advice(command) {
             self.fault(text.span(), "`{{ … }}` is not filled in within a command", hint);
         } else if command.is_empty() {
             self.fault(text.span(), "this command is empty", "an empty command would always succeed");

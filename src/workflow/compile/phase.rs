@@ -102,7 +102,7 @@ impl Compiler<'_> {
         let when = phase
             .when
             .as_ref()
-            .map(|text| Condition::compile(text.get_ref(), &inputs, self.setting(text.span())));
+            .map(|text| Condition::compile(text.get_ref(), &inputs, self.location(text.span())));
         let for_each = self.for_each(phase, &earlier);
         self.sample.item = (self.nesting.has_item || for_each.is_some()).then(|| "item".to_owned());
 
@@ -258,7 +258,7 @@ impl Compiler<'_> {
         let id = self.resolve(&format!("phase `{name}` goes back to"), target, edges.names)?;
         if !edges.ancestors.contains(&id) && target.get_ref() != name {
             let hint = "`on_fail` must name a phase that this one needs, directly or not";
-            self.fault(target.span(), format!("phase `{name}` does not come after `{target}`"), hint);
+            self.fault(target.span(), format!("phase `{target}` does not run before phase `{name}`"), hint);
         }
         edges.ancestors.contains(&id).then_some(id)
     }
@@ -273,7 +273,7 @@ impl Compiler<'_> {
         let id = self.resolve(&format!("phase `{name}` forks"), source, edges.names)?;
         if !edges.ancestors.contains(&id) {
             let hint = "`fork` must name a phase that this one needs, directly or not";
-            self.fault(source.span(), format!("phase `{name}` does not come after `{source}`"), hint);
+            self.fault(source.span(), format!("phase `{source}` does not run before phase `{name}`"), hint);
         } else if before.get(id).is_some_and(|phase| phase.prompt().is_none() || phase.for_each.is_some()) {
             let hint = "name a phase that has a prompt and no `for_each`";
             self.missing(

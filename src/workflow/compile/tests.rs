@@ -57,7 +57,7 @@ fn what_would_be_ignored_or_would_always_pass_is_refused() {
         ("run = 'x'\nverdict = true", "`verdict` does not apply"),
         ("run = 'x'\nneeds = ['a']", "cycle: `a` needs `a`"),
         ("run = 'make {{ inputs.target }}'", "use \"$AUTOPILOT_INPUT_TARGET\""),
-        ("run = 'x'\non_fail = 'b'\n[[phase]]\nname = 'b'\nrun = 'x'", "does not come after `b`"),
+        ("run = 'x'\non_fail = 'b'\n[[phase]]\nname = 'b'\nrun = 'x'", "`b` does not run before"),
         ("run = 'x'\n[[phase]]\nname = 'A'\nrun = 'x'", "two phases named `A`"),
         ("run = 'x'\n[[phase]]\nname = '../b'\nrun = 'x'", "name for a phase"),
         ("run = 'x'\nneeds = 'b'", "`needs` has a wrong value"),
@@ -86,7 +86,7 @@ fn what_would_be_ignored_or_would_always_pass_is_refused() {
         ),
         ("check = [{ file = 'x', retries = 1 }]", "`retries` does not apply"),
         ("run = 'x'\ntimeout = 60", "such as \"90s\""),
-        ("run = 'x'\nwhen = 'outputs.b.n'", "does not come after one of that name"),
+        ("run = 'x'\nwhen = 'outputs.b.n'", "no phase of that name"),
         (
             "run = 'x'\noutputs.ok = 'boolean'\n[[phase]]\nname = 'b'\nrun = 'x'\nwhen = \"outputs['a'].og\"",
             "did you mean `outputs.a.ok`?",
@@ -145,7 +145,7 @@ fn a_chain_in_a_template_is_refused_before_it_can_use_up_the_stack() {
     for chain in chains {
         compile(&phase(&chain(499))).unwrap();
         for length in [504, 50_000] {
-            assert!(compile(&phase(&chain(length))).unwrap_err().contains("more than 500 words and signs"));
+            assert!(compile(&phase(&chain(length))).unwrap_err().contains("more than 500"));
         }
     }
     compile(&phase(&format!("prompt = '{}'", "{{ goal }} and ".repeat(5000)))).unwrap();
@@ -248,6 +248,8 @@ fn a_key_in_the_wrong_table_is_told_its_place() {
     for (text, hint) in [
         (phase("prompt = 'Go.'\nmodel = 'opus'"), "write it as `agent.model`"),
         (phase("run = 'true'\nread_only = ['tests']"), "it belongs under `[policy]`"),
+        (phase("run = 'true'\nwrite = false"), "did you mean `writes`?"),
+        (phase("run = 'true'\ncheck = 'make'"), "`[[phase.check]]`"),
         (phase("run = 'true'\nfinal = true"), "it belongs under `[[phase.check]]`"),
         (
             format!("[limits]\nworktree = true\n{}", phase("run = 'true'")),
@@ -291,11 +293,12 @@ fn the_advice_for_a_template_in_a_command_works_in_a_shell() {
         ("{{ inputs.test }}", "a b\n"),
         ("true && {{inputs.test}}", "a b\n"),
         ("echo {{ inputs.test }}", "echo a b\n"),
+        ("if {{ inputs.test }}; then :; fi", "a b\n"),
     ] {
         let fault =
             faults(&format!("inputs.test.default = 'x'\n{}", phase(&format!("run = '{command}'")))).remove(0);
         let (_, [placeholder, advice]) =
-            pattern!("in place of `(.*)`, use (.*)").captures(&fault).unwrap().extract();
+            pattern!("in place of `(.*)`, use ([^,\n]*)").captures(&fault).unwrap().extract();
         let mut shell = std::process::Command::new("sh");
         let shell =
             shell.args(["-c", &command.replace(placeholder, advice)]).env("AUTOPILOT_INPUT_TEST", "echo a b");

@@ -6,7 +6,7 @@ use super::Compiler;
 use super::check::set;
 use super::phase::Written;
 use crate::facts::{NAME_RULE, is_name};
-use crate::workflow::template::Setting;
+use crate::workflow::template::Location;
 use crate::workflow::{AgentSettings, Prompt, SHARED, SessionChoice, Template, Work, syntax};
 
 impl Compiler<'_> {
@@ -68,7 +68,7 @@ impl Compiler<'_> {
             self.template(written)
         } else {
             let file = self.file(written)?;
-            Template::compile(&file.text, Setting { document: &file, ..self.setting(0..file.text.len()) })
+            Template::compile(&file.text, Location { document: &file, ..self.location(0..file.text.len()) })
         };
         if template.as_written().is_empty() {
             self.fault(written.span(), "this prompt is empty", "say what the agent should do");

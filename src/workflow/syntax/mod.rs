@@ -103,7 +103,7 @@ impl Scalar {
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Detect {
-    /// The project's test command: Cargo, npm, pytest, Go or Make.
+    /// The project's test command, as its files show it.
     TestCommand,
 }
 

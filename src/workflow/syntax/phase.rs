@@ -144,7 +144,7 @@ pub struct Check {
     pub allow_lost: Vec<Text>,
     /// Default: "30m".
     pub timeout: Option<Period>,
-    /// It must also hold on the tree that the run hands over.
+    /// It must also pass on the tree that the run hands over.
     #[serde(rename = "final")]
     #[schemars(with = "Option<bool>")]
     pub is_final: Option<Spanned<bool>>,

@@ -125,7 +125,7 @@ impl UserWork {
         if may_move && self.move_back("HEAD", &tip, Some(&now), true, true).await {
             return Ok(Some(format!("HEAD had been moved, and has been put back at {tip:.10}")));
         }
-        self.workspace.save_object_ref_for_good(&self.run, &tip).await?;
+        self.workspace.save_permanent_object_ref(&self.run, &tip).await?;
         self.state.detached_tip = None;
         Ok(Some(format!(
             "HEAD no longer holds the commits that it had; to get them back: git branch before {tip:.10}"

@@ -139,7 +139,7 @@ impl UserWork {
                     ));
                     now.insert(name.clone(), tip);
                 } else {
-                    self.workspace.save_object_ref_for_good(&self.run, &tip).await?;
+                    self.workspace.save_permanent_object_ref(&self.run, &tip).await?;
                     notices.push(format!(
                         "`{short}` no longer holds the commits that it had; to get them back: git branch {short}-before {tip:.10}"
                     ));

@@ -64,7 +64,7 @@ impl UserWork {
             if !now.contains_key(&path) && is_on_same_commit && !is_named {
                 unstaged.insert(path, entry);
             } else if entry.is_file() {
-                workspace.save_object_ref_for_good(&self.run, &entry.object).await?;
+                workspace.save_permanent_object_ref(&self.run, &entry.object).await?;
                 let (path, object) = (path.display(), &entry.object);
                 notices.push(format!(
                     "the staged version of {path} was replaced; `git show {object:.12}` has it"

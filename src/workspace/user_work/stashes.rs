@@ -99,7 +99,7 @@ impl UserWork {
             for stash in dropped {
                 let Stash { commit, message } = stash;
                 if may_use {
-                    self.workspace.save_object_ref_for_good(&self.run, commit).await?;
+                    self.workspace.save_permanent_object_ref(&self.run, commit).await?;
                     notices.push(format!(
                         "the stash entry \"{message}\" was popped or dropped, as the goal allows; to get it back: git stash store {commit:.10}"
                     ));
