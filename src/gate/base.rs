@@ -51,7 +51,7 @@ pub async fn check_against_base(
         verdict.object(
             Code::NoBase,
             format!(
-                "the checkout has no merge base with the base `{name}`; fetch more history: git fetch --unshallow"
+                "the checkout has no merge base with `{name}`; fetch more history: git fetch --unshallow"
             ),
         );
         return Ok(());
