@@ -243,7 +243,7 @@ fn a_remote_that_is_away_holds_the_run_up_and_loses_nothing() {
     assert_eq!(site.sh("rm .env; git ls-remote ../remote.git"), "");
 
     let (worker, running) = (fleet.worker("a", HASTY), fleet.run(""));
-    wait_until("the worker to notice", || worker.stderr().contains("trying again"));
+    wait_until("the worker to notice", || worker.stderr().contains("tried again"));
     site.autopilot("status r1").exits(3).says("git ls-remote");
     site.sh("mv ../away.git ../remote.git");
     running.wait().exits(0);
