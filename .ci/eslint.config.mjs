@@ -2,5 +2,10 @@
 import { createRequire } from "node:module";
 
 const require = createRequire(new URL("../target/js/", import.meta.url));
+const globals = require("globals");
 
-export default [require("@eslint/js").configs.recommended, { languageOptions: { globals: require("globals").browser } }];
+export default [
+  require("@eslint/js").configs.recommended,
+  { files: ["**/*.js"], languageOptions: { globals: globals.browser } },
+  { files: ["**/*.cjs"], languageOptions: { globals: globals.node } },
+];

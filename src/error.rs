@@ -65,6 +65,8 @@ pub enum HarnessError {
     Database(#[from] database::Error),
     #[error("a template cannot be rendered: {0}")]
     Template(#[from] minijinja::Error),
+    #[error("check `{check}` needs `{program}`, which is not installed")]
+    MissingProgram { check: String, program: String },
     #[error("the disk is full")]
     DiskFull,
     /// An event could not be journaled. The reason has been dealt with where that happened.
@@ -95,6 +97,7 @@ impl HarnessError {
             | Self::System(_)
             | Self::Database(_)
             | Self::Template(_)
+            | Self::MissingProgram { .. }
             | Self::Unrecorded => false,
         }
     }

@@ -34,8 +34,9 @@ pub use self::shown::shown;
 use crate::backend::{Backend, Profile};
 use crate::catalog;
 use crate::confine::Confinement;
+use crate::confine::shell::Helper;
 use crate::facts::{Action, Call, Fault, NodePath, Obstacle, SessionId, Subagent, Timestamp, Usage, Usd};
-use crate::process::{Launch, guardian};
+use crate::process::{CI, Launch, guardian};
 use crate::workflow::AgentSettings;
 
 /// Everything that a process is started with. To change any of it takes a restart.
@@ -48,6 +49,8 @@ pub struct Options {
     pub variables: BTreeMap<String, String>,
     /// How long a command that the workflow asks the agent to run may take.
     pub longest_command: Option<Duration>,
+    /// Where [exit codes](crate::shell::ExitCodes) are asked for, if those of this agent's commands can be learned.
+    pub exit_codes: Option<PathBuf>,
     /// The run's record, which the directories of its phases are links into.
     pub record_dir: Option<PathBuf>,
     pub sandbox: bool,
@@ -114,12 +117,16 @@ impl Options {
         Some(self.confinement.clone().filter(|_| is_wrapped_whole)?.allow(state))
     }
 
-    /// For Claude Code and Codex: the rules, and the program that applies them to a command. The agent's own sandbox
-    /// can't start under those rules, so it takes their place.
-    fn confinement_of_commands(&self) -> Option<(&Confinement, String)> {
-        let confinement = self.confinement.as_ref().filter(|_| !self.sandbox)?;
-        // If this program can't be found, no guardian has started the agent either.
-        Some((confinement, guardian::executable_for_agent(false).unwrap_or_else(|_| "false".to_owned())))
+    /// What starts the commands of Claude Code and Codex. The agent's own sandbox can't start under its rules, so it
+    /// takes their place.
+    fn shell_helper(&self) -> Option<Helper<'_>> {
+        let (confinement, exit_codes) = (self.confinement.as_ref(), self.exit_codes.as_deref());
+        (!self.sandbox && (confinement.is_some() || exit_codes.is_some())).then(|| Helper {
+            // If this program can't be found, no guardian has started the agent either.
+            program: guardian::executable_for_agent(false).unwrap_or_else(|_| "false".to_owned()),
+            confinement,
+            exit_codes,
+        })
     }
 
     /// No proxy can reach a scripted model.
@@ -321,6 +328,9 @@ pub fn said(line: &str) -> Vec<String> {
 
 /// The agent's own interactive CLI, on a conversation that no process of ours has. Else why there is none.
 pub fn interactive(options: &Options, id: &SessionId) -> Result<Launch, String> {
+    // With a person there, a command may wait for an answer.
+    let variables = options.variables.clone().into_iter().filter(|(name, _)| name != CI.0).collect();
+    let options = &Options { variables, exit_codes: None, ..options.clone() };
     match options.settings.driver.profile() {
         Profile::Claude => Ok(claude::interactive(options, id)),
         _ if options.scripted_model.is_some() => {

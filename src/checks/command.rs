@@ -7,14 +7,17 @@ use std::time::Duration;
 
 use regex::Regex;
 
-use super::baseline::NAMED_TESTS;
-use super::results::{self, Tests, junit};
-use super::{Checked, Checker, mask, passed, runners};
+use super::comparison::NAMED_TESTS;
+use super::results::{self, Outcome, Test, Tests, Watch};
+use super::runners::{self, Invocation, OutputReaders, Project};
+use super::{Checked, Checker, mask, passed};
 use crate::facts::CheckResult;
-use crate::process::{Finished, Launch};
+use crate::process::{CI, Finished, Launch};
 use crate::{confine, text};
 
 pub(super) const TAIL_LINES: usize = 40;
+/// How many failures the agent is shown the messages of.
+const FAILURES_SHOWN: usize = 3;
 
 pub struct CommandCheck<'a> {
     pub name: &'a str,
@@ -27,6 +30,17 @@ pub struct CommandCheck<'a> {
     pub retries: u32,
     /// Whether to look for a test runner's output in what it prints.
     pub read_tests: bool,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// It does some work, and is run exactly as it is written.
+    Work,
+    /// It shows which tests there are. That some of them fail is no surprise.
+    Listing,
+    /// It judges a tree, so tests that fail get a second chance.
+    Judging,
 }
 
 impl<'a> CommandCheck<'a> {
@@ -41,50 +55,99 @@ impl<'a> CommandCheck<'a> {
             fails: false,
             retries: 0,
             read_tests: false,
+            purpose: Purpose::Work,
         }
     }
 }
 
 impl Checker {
     pub async fn command(&self, check: &CommandCheck<'_>) -> io::Result<Checked> {
-        let mut checked = self.once(check).await?;
-        for _ in 0..check.retries {
+        let mut checked = self.once(check, &[]).await?;
+        // That tests pass alone is not enough, since they may fail each time after some other test.
+        let pass_alone = check.retries == 0 && self.failures_pass_alone(check, &checked).await?;
+        for _ in 0..check.retries.max(pass_alone.into()) {
             if checked.result.passed {
                 break;
             }
-            let earlier = std::mem::replace(&mut checked, self.once(check).await?);
+            let earlier = std::mem::replace(&mut checked, self.once(check, &[]).await?);
             checked.result.duration_ms += earlier.result.duration_ms;
             checked.output = earlier
                 .output
                 .zip(checked.output)
                 .map(|(first, second)| format!("{first}\n[failed, and tried again]\n{second}"));
             if checked.result.passed {
-                (checked.result.flaky, checked.result.failing_tests) = (true, earlier.result.failing_tests);
-                checked.result.summary += " (flaky)";
+                checked.result.mark_as_flaky(earlier.result.failing_tests);
+            } else if pass_alone && checked.result.failing_tests == earlier.result.failing_tests {
+                checked.result.summary += "; those tests pass when they are run alone";
             }
         }
         Ok(checked)
     }
 
-    async fn once(&self, check: &CommandCheck<'_>) -> io::Result<Checked> {
-        let report = check.junit.as_ref().map(|path| junit::Watch::new(&self.project, path));
+    /// Runs only the tests that have failed, if their runner can do that.
+    async fn failures_pass_alone(&self, check: &CommandCheck<'_>, checked: &Checked) -> io::Result<bool> {
+        let failing = Vec::from_iter(checked.tests.iter().flat_map(Tests::failing).cloned());
+        let may_be_flaky = check.purpose == Purpose::Judging
+            && !check.fails
+            && check.expect.is_none()
+            && checked.result.exit_code.is_some()
+            && (1..=NAMED_TESTS).contains(&failing.len())
+            && failing.iter().all(|test| test.outcome == Outcome::Failed);
+        if !may_be_flaky || !runners::can_select(&failing) {
+            return Ok(false);
+        }
+        let again = self.once(check, &failing).await?.tests.map(|tests| tests.cases).unwrap_or_default();
+        let has = |name: &str, outcome| again.iter().any(|test| test.name == name && test.outcome == outcome);
+        Ok(failing.iter().all(|test| has(&test.name, Outcome::Passed) && !has(&test.name, Outcome::Failed)))
+    }
+
+    /// Runs the command, and gives the tests that a runner behind it has reported or printed.
+    async fn run(
+        &self,
+        check: &CommandCheck<'_>,
+        selected: &[Test],
+    ) -> io::Result<(Finished, Option<Tests>)> {
+        let launch = |line: &str| Launch::shell(line, &self.project).confined(self.confinement.clone());
+        if check.purpose == Purpose::Work {
+            return Ok((
+                self.spawner.run(&launch(check.command).set(self.variables.clone()), check.timeout).await?,
+                None,
+            ));
+        }
+        let project = Project::new(&self.project);
+        let mut invocation = Invocation::new(&project, self.as_typed(check.command), &self.variables)?;
+        let reads_output = check.read_tests && check.junit.is_none();
         // An `expect` was written for the output as its author knows it.
-        let wants_names = check.read_tests && report.is_none() && check.expect.is_none();
-        let typed = self.as_typed(check.command);
-        let verbose = runners::with_all_tests_named(typed, &self.project).filter(|_| wants_names);
-        let launch = Launch::shell(verbose.as_deref().unwrap_or(check.command), &self.project)
-            .set(self.variables.iter().cloned());
-        let launch =
-            launch.set(runners::variables().filter(|_| wants_names)).confined(self.confinement.clone());
-        let Finished { exit_code, output, duration } = self.spawner.run(&launch, check.timeout).await?;
+        if reads_output && check.expect.is_none() {
+            invocation.ask_for_reports(selected)?;
+        }
+        let launch = launch(&invocation.line).set(invocation.variables.clone()).set([CI]);
+        let mut printed = OutputReaders::default();
+        let watch = |bytes: &[u8]| printed.push(if reads_output { bytes } else { &[] });
+        let finished = self.spawner.run_watching(&launch, check.timeout, watch).await?;
+        Ok((finished, invocation.into_tests(printed)))
+    }
+
+    /// A name must be the same in every copy of the project, and nothing that is stored may hold a secret.
+    fn fit_to_store(&self, mut tests: Tests) -> Tests {
+        let project = format!("{}/", self.project.display());
+        for text in tests.cases.iter_mut().flat_map(|test| [&mut test.name, &mut test.message]) {
+            *text = self.secrets.redact(&text::printable(text)).replace(&project, "");
+        }
+        tests
+    }
+
+    async fn once(&self, check: &CommandCheck<'_>, selected: &[Test]) -> io::Result<Checked> {
+        let report = check.junit.as_ref().map(|path| Watch::new(&self.project, path));
+        let (Finished { exit_code, output, duration }, found) = self.run(check, selected).await?;
         let output = text::printable(&output);
         let is_expected = check.expect.is_none_or(|expect| expect.is_match(&output));
         // Before anything is cut short, since half a secret would no longer be known for one.
-        let output = self.secrets.redact(&output).into_owned();
+        let mut output = self.secrets.redact(&output).into_owned();
 
-        let (problem, tests) = match report.map(junit::Watch::read).transpose() {
+        let (problem, tests) = match report.map(Watch::read).transpose() {
             Ok(reported) => {
-                let tests = reported.or_else(|| runners::read_tests(&output).filter(|_| check.read_tests));
+                let tests = reported.or(found).map(|tests| self.fit_to_store(tests));
                 (problem(check, exit_code, is_expected, tests.as_ref()), tests)
             }
             Err(unread) => (problem(check, exit_code, true, None).or(Some(unread)), None),
@@ -111,6 +174,18 @@ impl Checker {
             Some(problem) => self.explain(result, &problem, &gist, &output, tests.as_ref()),
             None => result,
         };
+        let retried =
+            Vec::from_iter(tests.iter().flat_map(|tests| &tests.cases).filter(|test| test.is_flaky));
+        if result.passed && !retried.is_empty() {
+            result.mark_as_flaky(retried.iter().take(NAMED_TESTS).map(|test| test.name.clone()).collect());
+        }
+        // The log is to say why each test failed, even if the runner has put that only into its report.
+        for test in tests.iter().flat_map(Tests::failing).take(NAMED_TESTS) {
+            if test.message.lines().rev().take(5).any(|line| !output.contains(line.trim())) {
+                output +=
+                    &format!("\n[from the report: {}]\n{}\n", test.name, text::clip(&test.message, 20_000));
+            }
+        }
         let refused =
             self.confinement.as_ref().map(|it| it.refused_in(&output, &self.project)).unwrap_or_default();
         if let Some(path) = refused.first().filter(|_| !result.passed) {
@@ -141,8 +216,8 @@ impl Checker {
             format!(" ({})", text::some_of(&Vec::from_iter(failing.iter().map(|test| &test.name)), 3))
         };
         let summary = if gist.is_empty() { problem.to_owned() } else { format!("{problem}: {gist}{which}") };
-        CheckResult { failing_tests, tail: text::tail(output, TAIL_LINES), ..result }
-            .failing(summary, &format!("{problem}\n{facts}"))
+        let tail = messages_of(&failing).unwrap_or_else(|| text::tail(output, TAIL_LINES));
+        CheckResult { failing_tests, tail, ..result }.failing(summary, &format!("{problem}\n{facts}"))
     }
 
     /// The command as it is typed, after the inputs, item and outputs that it names. Two that differ here run other tests.
@@ -162,6 +237,28 @@ impl Checker {
         let evaluated = self.variables.iter().find(|(name, _)| command == format!("eval \"${name}\""));
         evaluated.map_or(command, |(_, value)| value)
     }
+}
+
+/// The start and the end of what the first few failures say. The end of the output may be about other packages.
+fn messages_of(failing: &[&Test]) -> Option<String> {
+    let shown = failing.get(..failing.len().min(FAILURES_SHOWN)).filter(|tests| !tests.is_empty())?;
+    let half = TAIL_LINES / shown.len() / 2;
+    let message_of = |test: &&Test| {
+        let is_telling = |line: &&str| {
+            !line.trim().is_empty()
+                && !pattern!(
+                    r"^\s+at .*(?:node:|node_modules/|org\.junit|java\.base/|org\.(?:gradle|apache\.maven))"
+                )
+                .is_match(line)
+        };
+        let mut lines =
+            Vec::from_iter(test.message.lines().filter(is_telling).map(|line| text::clip(line, 400)));
+        if lines.len() > 2 * half {
+            lines.splice(half..lines.len() - half, ["…".to_owned()]);
+        }
+        (!lines.is_empty()).then(|| format!("{}:\n{}", test.name, lines.join("\n")))
+    };
+    Some(shown.iter().map(message_of).collect::<Option<Vec<_>>>()?.join("\n"))
 }
 
 fn problem(

@@ -36,8 +36,8 @@ const VOLATILE: &[&str] = &[
 const COMPARED: &str = r#"(?<value>(?:\b(?:expected|got|actual|received|want|left|right)|==)[ :='"]+(?:\d+ ?(?:ms|s|seconds?|mins?|minutes?)\b|\d{4}-\d\d-\d\d(?:$|[^T ]| \D)))"#;
 
 /// Lines that say how much had to be built, or how far the run has come.
-const PROGRESS: &str =
-    r"^\s*(?:Adding|Blocking|Checking|Compiling|Downloaded|Downloading|Finished|Locking|Updating) ";
+/// Cargo sets the verb flush right in twelve columns.
+const PROGRESS: &str = r"^(?: {6}Adding| {5}Locking| {4}(?:Blocking|Checking|Finished|Updating)|   Compiling|  Downloaded| Downloading) ";
 
 /// The lines are sorted, since tests that run in parallel end in any order.
 pub fn stable(output: &str, project: &Path) -> String {
@@ -103,6 +103,7 @@ mod tests {
             ("expected 4, got 5", "expected 4, got 6"),
             ("expected 40s, got 10s", "expected 40s, got 20s"),
             ("Received: 2026-01-02", "Received: 2026-01-03"),
+            ("Adding two numbers failed", "Adding zero failed"),
             ("left: 0x10", "left: 0x11"),
             ("3 suites, 2 skipped", "4 suites, 2 skipped"),
             ("/tmp/project/a.py failed", "/tmp/project/b.py failed"),

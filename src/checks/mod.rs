@@ -1,22 +1,25 @@
 //! Runs a check, and reduces a failure to the facts that stay the same when it happens again.
 
-mod baseline;
 mod command;
+mod comparison;
 mod file;
 mod mask;
 pub mod observed;
+mod renames;
 mod results;
 mod review;
 pub mod runners;
+mod sighting;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use self::baseline::Comparison;
-pub use self::command::CommandCheck;
+pub use self::command::{CommandCheck, Purpose};
+pub use self::comparison::Comparison;
 pub use self::file::conflicts;
-pub use self::results::Tests;
+pub use self::results::{Outcome, Tests};
 pub use self::review::{bearing, inline_tests_start};
+pub use self::sighting::Sighting;
 use crate::confine::Confinement;
 use crate::facts::CheckResult;
 use crate::process::Spawner;
@@ -41,6 +44,29 @@ pub struct Checked {
 }
 
 impl Checked {
+    /// The program whose absence has kept it from running any test. A path is left out, since the work may be to make it.
+    pub fn missing_program(&self) -> Option<String> {
+        let complaint = pattern!(
+            r"(?mx)^\S*sh:\ (?:line\ \d+:\ |\d+:\ )?(?:eval:\ )?([\w.+-]+):\ (?:command\ )?not\ found$
+            |^(?:\S*/)?(?:g?make(?:\[\d+\])?|env):\ ['‘]?([\w.+-]+)['’]?:\ (?:No\ such\ file\ or\ directory|Command\ not\ found)$
+            |^\S*python[\d.]*:\ No\ module\ named\ (pytest)$
+            |^error:\ no\ such\ command:\ `(nextest)`$"
+        );
+        let output = self.output.as_deref().filter(|_| !self.result.passed && self.tests.is_none())?;
+        let found = complaint.captures_iter(output).last()?;
+        // Make says the same of a file that it is to include.
+        let has_stopped_for_it = self.result.exit_code == Some(127)
+            || output.contains("Error 127")
+            || found.iter().skip(3).any(|it| it.is_some());
+        found
+            .iter()
+            .skip(1)
+            .flatten()
+            .next()
+            .filter(|_| has_stopped_for_it)
+            .map(|name| name.as_str().to_owned())
+    }
+
     /// Why a lost test might not show, if this run is taken as the baseline.
     pub fn why_losses_would_not_show(&self) -> Option<String> {
         let gap = match &self.tests {

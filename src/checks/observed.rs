@@ -4,31 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{failed, passed};
 use crate::facts::{CheckResult, Observation, ObservedOutcome, Tree};
-use crate::shell::{self, Pattern, Proof};
+use crate::shell::Pattern;
 use crate::text;
-
-/// What a finished command line shows of `pattern`: nothing, success with its last line, or why it is no proof.
-///
-/// `output` is `None` if its end could not be had.
-pub fn sight(
-    pattern: &Pattern,
-    line: &str,
-    exit_code: Option<i32>,
-    output: Option<&str>,
-) -> Option<Result<String, String>> {
-    Some(match (shell::proof(line, pattern), exit_code, output) {
-        (Proof::Unrelated, ..) => return None,
-        (Proof::Masked(why), ..) => Err(why.to_owned()),
-        (Proof::Sound, None, _) => Err("the command did not run to its end".to_owned()),
-        (Proof::Sound, Some(0), None) => {
-            Err("autopilot did not see the end of the command's output".to_owned())
-        }
-        (Proof::Sound, Some(0), Some(output)) => {
-            Ok(output.trim_end().lines().next_back().unwrap_or_default().to_owned())
-        }
-        (Proof::Sound, Some(code), _) => Err(format!("it exited {code}")),
-    })
-}
 
 /// The simplest command that matches.
 pub fn example(pattern: &Pattern) -> &str {

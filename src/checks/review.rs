@@ -3,8 +3,7 @@
 use crate::facts::{Bearing, ChangeKind};
 
 /// Files that say which tests run, and how, beside those of the runners that autopilot knows.
-const OTHER_SETUP_FILES: [&str; 6] =
-    [".mocharc", "Justfile", "autopilot.toml", "build.gradle", "justfile", "pom.xml"];
+const OTHER_SETUP_FILES: [&str; 3] = ["Justfile", "autopilot.toml", "justfile"];
 
 /// `commands` are those of the final checks. A file that one of them names is part of the set-up.
 pub fn bearing(path: &str, kind: ChangeKind, commands: &[String]) -> Option<Bearing> {

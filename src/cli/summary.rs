@@ -342,6 +342,9 @@ fn next(report: &Report) -> String {
             )
         }
         Reason::CheckoutChanged => format!("nothing of yours was overwritten; when you are ready: {resume}"),
+        Reason::MissingProgram => {
+            format!("install the program, or the project's dependencies, and then: {resume}")
+        }
         Reason::Disk => format!("make room on the disk, then: {resume}"),
         Reason::RequestRefused | Reason::WorkerRefused | Reason::Harness => {
             format!("fix the cause, then: {resume}")

@@ -68,7 +68,7 @@ impl Run {
                 | AttemptEvent::OutputsGiven { .. }
                 | AttemptEvent::Abandoned(_),
             )
-            | Event::Turn(TurnEvent::Started { .. } | TurnEvent::Paused)
+            | Event::Turn(TurnEvent::Started { .. } | TurnEvent::Paused | TurnEvent::Reminded { .. })
             | Event::Spend(SpendEvent::OverageBegan { .. } | SpendEvent::ModelChanged { .. })
             | Event::Check(CheckEvent::Restored { .. } | CheckEvent::Started { .. })
             | Event::Person(_)
@@ -98,6 +98,7 @@ impl Run {
         self.saw_hidden |= saw_hidden;
         self.set_tree(node.and_then(|node| self.worktree_owner(node)), tree);
         self.note_final_checks(node, results, tree);
+        self.note_failed_commands(results, tree);
         let Some((node, attempt)) = node.and_then(|node| Some((node, self.attempt(node)?))) else {
             self.broken = judge::recheck(self.stale(None).map(|owner| self.path(owner)), results);
             return;
@@ -217,7 +218,8 @@ impl Run {
 
     fn failed(&mut self, node: NodeId, failure: &Failure) {
         let (instance, phase) = (self.instance(node), self.phase(node));
-        let goes_back = instance.item.is_none() && !phase.publish && !failure.blocked && !failure.is_conflict;
+        let is_for_own_agent = failure.blocked || failure.is_conflict || failure.is_only_unobserved;
+        let goes_back = instance.item.is_none() && !phase.publish && !is_for_own_agent;
         // A workflow whose phases have passed, and whose result fails, goes back into itself.
         let is_own_fault = matches!(instance.role(), Role::Call(_))
             && failure.ending.is_none()

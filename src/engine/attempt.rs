@@ -314,6 +314,7 @@ impl Attempt {
                 | ToolEvent::Ended { .. },
             )
             | Event::Check(CheckEvent::Started { .. } | CheckEvent::AllEnded(_))
+            | Event::Turn(TurnEvent::Reminded { .. })
             | Event::Commit(_)
             | Event::Person(_)
             | Event::Approval(_)

@@ -1,7 +1,10 @@
 //! Which checks are due for an attempt, and which trees they are compared with.
 
 use super::{Base, BaselineResult, NodeId, Run};
-use crate::facts::{Observation, ReadOnlyTrees, Tree};
+use crate::facts::{CheckResult, Observation, ReadOnlyTrees, Tree};
+
+/// How many failed commands are kept, so that a later pass on the same tree shows as flaky.
+const FAILURES_KEPT: usize = 100;
 
 /// All that the checks need to know of the run.
 #[derive(Clone)]
@@ -17,6 +20,8 @@ pub struct CheckPlan {
     pub baselines: Vec<(BaselineResult, Tree)>,
     /// The baselines from before the run's base moved.
     pub earlier_baselines: Vec<BaselineResult>,
+    /// The commands that have failed, each with the tree that it was on.
+    pub earlier_failures: Vec<(Tree, CheckResult)>,
     /// The paths that a merge left in conflict, and the tree that it left.
     pub conflicts: Option<(Vec<String>, Tree)>,
     /// Whether a conflict that has no markers may stay as the merge left it. An agent has to say PASS for that.
@@ -58,6 +63,7 @@ impl Run {
             },
             baselines: self.baselines(node),
             earlier_baselines: self.earlier_baselines().to_vec(),
+            earlier_failures: self.failed_commands.iter().cloned().collect(),
             conflicts: node.and_then(|node| self.conflicts(node)).cloned(),
             accepts_untouched_conflicts: !has_agent || attempt.is_some_and(|attempt| attempt.says_pass()),
             scope: match attempt {
@@ -74,6 +80,19 @@ impl Run {
             observations: attempt.map(|attempt| attempt.observations.clone()).unwrap_or_default(),
             denials: attempt.map(|attempt| attempt.denials.clone()).unwrap_or_default(),
         }
+    }
+
+    pub(super) fn note_failed_commands(&mut self, results: &[CheckResult], tree: &Tree) {
+        let has_failed = |result: &&CheckResult| {
+            let by_itself = result.exit_code != Some(0) || !result.failing_tests.is_empty();
+            // Only a command has an output.
+            !result.passed && by_itself && result.output.is_some()
+        };
+        for result in results.iter().filter(has_failed) {
+            self.failed_commands
+                .push_front((tree.clone(), CheckResult { tail: String::new(), ..result.clone() }));
+        }
+        self.failed_commands.truncate(FAILURES_KEPT);
     }
 
     /// What the node's attempt may not change.

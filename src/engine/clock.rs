@@ -87,7 +87,9 @@ pub fn pause_after(before: Option<Timestamp>, record: &Record) -> Option<Timesta
             | RunEvent::BaselineEnded { .. }
             | RunEvent::Assigned { .. },
         )
-        | Event::Turn(TurnEvent::Ended(_) | TurnEvent::Paused | TurnEvent::Faulted { .. })
+        | Event::Turn(
+            TurnEvent::Ended(_) | TurnEvent::Paused | TurnEvent::Reminded { .. } | TurnEvent::Faulted { .. },
+        )
         | Event::Commit(_)
         | Event::Person(_)
         | Event::Phase(_)

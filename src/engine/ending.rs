@@ -91,6 +91,8 @@ pub enum Reason {
     Disk,
     /// Somebody else has changed the working tree or the branch, and the run would have had to write over that.
     CheckoutChanged,
+    /// A final check could not start its tests before the work, because a program is not installed.
+    MissingProgram,
     /// autopilot itself could not go on: git failed, say.
     Harness,
     /// The preflight of a cluster's worker has found an obstacle.
@@ -136,6 +138,7 @@ impl Reason {
             | Self::AgentUnavailable
             | Self::Disk
             | Self::CheckoutChanged
+            | Self::MissingProgram
             | Self::WorkerRefused
             | Self::Harness => Status::Error,
             Self::Sigint | Self::Sigterm | Self::Stopped | Self::ProcessDied => Status::Interrupted,

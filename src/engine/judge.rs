@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Attempt, BaselineResult, Ending, Reason};
 use crate::facts::{CheckResult, Claim, ClaimStatus, Digest, NodePath, Tree};
 use crate::text;
-use crate::workflow::Instance;
+use crate::workflow::{CheckKind, Instance};
 
 /// Of so many children that failed, the details are handed on.
 const CHILDREN_TOLD_OF: usize = 10;
@@ -20,6 +20,9 @@ pub struct Failure {
     pub blocked: bool,
     /// The work did not merge. That is for its own agent to fix, wherever `on_fail` points.
     pub is_conflict: bool,
+    /// All that failed is an `observed` check. That too is for the phase's own agent to make up for.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_only_unobserved: bool,
     /// How the node ends, if another attempt would change nothing.
     pub ending: Option<Ending>,
     /// What went wrong apart from checks, a sentence each.
@@ -87,6 +90,7 @@ impl Failure {
             vetoed_tree: None,
             blocked: false,
             is_conflict: false,
+            is_only_unobserved: false,
             ending: None,
             problems,
             findings: Vec::new(),
@@ -155,7 +159,13 @@ pub(super) fn attempt(
         facts.push(omission.clone());
         problems.push(omission);
     }
+    let is_observed = |result: &CheckResult| {
+        let mut observed =
+            instance.checks().iter().filter(|check| matches!(check.kind, CheckKind::Observed { .. }));
+        result.carried_from.is_none() && observed.any(|check| result.is_of(&check.name))
+    };
     Some(Failure {
+        is_only_unobserved: problems.is_empty() && checks.iter().all(is_observed),
         vetoed_tree: by_verdict_alone.then(|| tree.clone()),
         ending: attempt.abandoned.clone(),
         blocked: veto.is_some_and(|claim| claim.status == ClaimStatus::Blocked),
@@ -210,6 +220,17 @@ pub(super) fn last_word(by_tool: Option<Claim>, last_message: &str) -> Option<Cl
         }
         (tool, text) => tool.or(text),
     }
+}
+
+/// An `observed` check backs up a pass, so an agent that reports a failure owes none.
+pub fn owes_observations(by_tool: Option<Claim>, last_message: &str) -> bool {
+    last_word(by_tool, last_message).is_none_or(|claim| claim.status == ClaimStatus::Pass)
+}
+
+/// What an agent has ended with before and after a reminder, as one message that ends with its latest verdict.
+pub fn joined_last_messages(first: &str, second: &str) -> String {
+    let keeps_verdict = in_text(first).is_some() && in_text(second).is_none();
+    if keeps_verdict { [second, first] } else { [first, second] }.join("\n\n")
 }
 
 fn in_text(message: &str) -> Option<Claim> {

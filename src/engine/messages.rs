@@ -56,7 +56,7 @@ impl Messages {
                 | RunEvent::Assigned { .. },
             )
             | Event::Person(PersonEvent::Labelled { .. } | PersonEvent::Attached { .. })
-            | Event::Turn(TurnEvent::Started { .. })
+            | Event::Turn(TurnEvent::Started { .. } | TurnEvent::Reminded { .. })
             | Event::Commit(_)
             | Event::Phase(_)
             | Event::Worktree(_)

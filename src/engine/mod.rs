@@ -39,7 +39,7 @@ mod tests;
 mod values;
 mod worktree;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 pub use self::approval::Decision;
@@ -58,7 +58,7 @@ pub use self::event::{
     WorktreeEvent,
 };
 pub use self::fan_out::Pilot;
-pub use self::judge::Failure;
+pub use self::judge::{Failure, joined_last_messages, owes_observations};
 use self::node::{Children, Node, NodeState};
 pub use self::node::{Feedback, NodeId};
 pub use self::outline::Outline;
@@ -66,7 +66,7 @@ pub use self::outside::{Base, Outside};
 pub use self::session::{Conversation, SessionKey};
 pub use self::worktree::{MAIN_WORKSPACE, Worktree};
 use crate::backend::Driver;
-use crate::facts::{Digest, NodePath, Timestamp, Tokens, Tree, Usd};
+use crate::facts::{CheckResult, Digest, NodePath, Timestamp, Tokens, Tree, Usd};
 use crate::workflow::{Inputs, Instance, Phase, Workflow};
 
 #[derive(Debug)]
@@ -93,6 +93,8 @@ pub struct Run {
     hidden: Vec<String>,
     /// Whether final checks have run while something was hidden.
     saw_hidden: bool,
+    /// The latest first.
+    failed_commands: VecDeque<(Tree, CheckResult)>,
     /// The tests as they were before any agent, and the tree that they ran on.
     baseline: Option<outside::Baseline>,
     /// Whether the base has moved since they ran.
@@ -161,6 +163,7 @@ impl Run {
             settled: false,
             hidden: Vec::new(),
             saw_hidden: false,
+            failed_commands: VecDeque::new(),
             baseline: None,
             is_baseline_outdated: false,
             earlier_baselines: Vec::new(),

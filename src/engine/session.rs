@@ -174,7 +174,7 @@ impl Run {
                 conversation.deaths += u32::from(fault.kind == FaultKind::Died)
             }
             Event::Session(SessionEvent::CompactionNeeded)
-            | Event::Turn(TurnEvent::Started { .. } | TurnEvent::Paused)
+            | Event::Turn(TurnEvent::Started { .. } | TurnEvent::Paused | TurnEvent::Reminded { .. })
             | Event::Spend(
                 SpendEvent::Spent { .. } | SpendEvent::OverageBegan { .. } | SpendEvent::ModelChanged { .. },
             )

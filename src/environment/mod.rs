@@ -6,6 +6,8 @@ mod confinement;
 mod phase;
 mod python_imports;
 mod secrets;
+mod services;
+mod setup;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -15,6 +17,8 @@ pub use self::confinement::{confinement_obstacle, try_confinement};
 pub use self::phase::{ObservedCheck, PhaseContext, locate_dir};
 pub use self::python_imports::PYTHONPATH;
 pub use self::secrets::secrets_of;
+pub use self::services::{ServiceFailure, Services};
+pub use self::setup::Setup;
 use crate::confine::Confinement;
 use crate::facts::RunId;
 use crate::process::Spawner;
@@ -42,6 +46,7 @@ pub struct Environment {
     pub goal_file: PathBuf,
     /// Variables that every command gets, beside those of its phase.
     pub overrides: Vec<(String, String)>,
+    pub services: Services,
     /// The directory of the script that keeps Python from importing the user's files, if it would.
     redirection: Option<PathBuf>,
     /// The part of the confinement that is the same for every command. `None` to go without any.
@@ -61,6 +66,7 @@ impl Environment {
             goal_file: workspace.run_dir(&parameters.run_id).join(crate::workflow::GOAL_FILE),
             usual_confinement: workflow.policy.confine.then(|| Arc::new(Confinement::usual())),
             overrides: Vec::new(),
+            services: Services::default(),
             redirection: None,
             parameters,
             workflow,

@@ -114,6 +114,7 @@ impl Environment {
         let mut variables = self.phase_variables(phase);
         variables.extend(self.overrides.iter().cloned().chain(self.python_variables(phase, None)));
         variables.extend(UserWork::trace_variables(&self.run_dir()));
+        variables.extend(self.port_variables(&phase.workspace));
         if phase.definition().publish {
             let report = self.sealed_dir().join("report.md");
             variables.insert("AUTOPILOT_BRANCH".to_owned(), workspace::branch_of(&self.parameters.run_id));
@@ -128,10 +129,5 @@ impl Environment {
             secrets: Arc::clone(&self.secrets),
             confinement: self.confinement(&phase.workspace),
         }
-    }
-
-    /// `command`, unless it is an input that was left empty.
-    pub fn setup<'a>(&self, phase: &PhaseContext, command: &'a Option<String>) -> Option<&'a str> {
-        command.as_deref().filter(|command| !self.checker(phase).as_typed(command).trim().is_empty())
     }
 }

@@ -68,7 +68,9 @@ impl Logs {
                 let bytes = blobs.get(digest).unwrap_or_else(|error| error.to_string().into_bytes());
                 self.message(record, tag, &String::from_utf8_lossy(&bytes))
             }
-            Event::Turn(TurnEvent::Started { prompt, .. }) => self.say(record, "prompt", "autopilot", prompt),
+            Event::Turn(TurnEvent::Started { prompt, .. } | TurnEvent::Reminded { prompt }) => {
+                self.say(record, "prompt", "autopilot", prompt)
+            }
             Event::Agent(AgentEvent::EvidenceNoted { title, content }) => {
                 self.say(record, "evidence", "agent", json!({ "title": title, "content": content }))
             }

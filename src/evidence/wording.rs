@@ -272,6 +272,14 @@ fn of_turn(event: &TurnEvent) -> Vec<Line> {
         TurnEvent::Started { prompt, .. } => {
             vec![line(Tone::Prompt, prompt, &[Conversation]), status("thinking")]
         }
+        TurnEvent::Reminded { prompt } => vec![
+            line(Tone::Prompt, prompt, &[Conversation]),
+            line(
+                Tone::Warning,
+                "the agent was reminded to run the command of an `observed` check",
+                &[Progress],
+            ),
+        ],
         TurnEvent::Ended(_) => vec![status("checking")],
         TurnEvent::Paused => Vec::new(),
         TurnEvent::Faulted { fault, .. } => {

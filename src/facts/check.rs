@@ -24,7 +24,7 @@ pub struct CheckResult {
     pub by_exit_code: bool,
     /// In percent, where the output states it.
     pub coverage: Option<f64>,
-    /// It failed, and passed on a retry. `failing_tests` are those of the last failure.
+    /// It failed, and then passed on the same tree. `failing_tests` are those that had failed.
     pub flaky: bool,
     pub failing_tests: Vec<String>,
     /// Tests of the baseline that are gone or newly skipped.
@@ -68,6 +68,15 @@ impl CheckResult {
         }
     }
 
+    /// `tests` have failed, and then passed on the same tree. There are none if the check's output names no tests.
+    pub fn mark_as_flaky(&mut self, tests: Vec<String>) {
+        if !std::mem::replace(&mut self.flaky, true) {
+            self.summary += " (flaky)";
+        }
+        let new = Vec::from_iter(tests.into_iter().filter(|test| !self.failing_tests.contains(test)));
+        self.failing_tests.extend(new);
+    }
+
     /// Whether it is the result of the check that the workflow calls `name`. A secret in that name is masked here.
     pub fn is_of(&self, name: &str) -> bool {
         text::is_masked_form(&self.name, name)
@@ -86,8 +95,9 @@ impl CheckResult {
         } else {
             format!(": {}", text::some_of(&self.failing_tests, 10))
         };
-        let flaky =
-            self.flaky.then(|| format!("check `{name}` is flaky, and passed only on a retry{failed}"));
+        let flaky = self.flaky.then(|| {
+            format!("check `{name}` is flaky, since it failed and then passed on the same tree{failed}")
+        });
         let lists = [
             ("tests were dropped, as the workflow allows", &self.allowed_lost_tests),
             ("tests were renamed", &self.renamed_tests),

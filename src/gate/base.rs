@@ -34,8 +34,19 @@ pub async fn check_against_base(
     };
     let files = ScratchCopy::of_files(workspace, &workspace.tree_of(&commit).await?).await?;
     let environment_in = |project: &Path| {
-        load(project, request)
-            .map(|(workflow, inputs)| found.environment_for(Arc::new(workflow), inputs, workspace))
+        let (workflow, mut inputs) = load(project, request)?;
+        // Which of a project's usual test commands is detected depends on what a machine has installed.
+        let of_run = found.rules(workspace, request).map(|rules| rules.inputs).unwrap_or_default();
+        let usual = workflow::usual_test_commands(project);
+        for (name, value) in
+            inputs.iter_mut().filter(|(name, _)| !request.rerun && !request.inputs.contains_key(*name))
+        {
+            let is_detected = workflow.inputs[name].detect.is_some() && usual.contains(value);
+            if let Some(used) = of_run.get(name).filter(|used| is_detected && usual.contains(used)) {
+                value.clone_from(used);
+            }
+        }
+        Ok::<_, String>(found.environment_for(Arc::new(workflow), inputs, workspace))
     };
     let base = match environment_in(files.workspace().project()) {
         Ok(base) => base,
@@ -174,5 +185,7 @@ fn in_words(rules: &Rules) -> BTreeMap<String, String> {
     let entry = |rule: &FinalRule| {
         (format!("check `{}` of `{}`", rule.name, rule.phase), rule.in_words(&rules.inputs))
     };
-    rules.checks.iter().map(entry).collect()
+    let services =
+        rules.services.iter().map(|service| (format!("service `{}`", service.name), service.in_words()));
+    rules.checks.iter().map(entry).chain(services).collect()
 }

@@ -88,9 +88,13 @@ pub async fn final_checks(
         comparing: base.map_or(Comparing::WithRecorded(&[]), Comparing::WithTree),
         on_change: OnChange::Report,
         is_protected: &|_| false,
+        is_shared: false,
+        earlier_failures: &[],
         denials: &[],
     };
-    let verified = verify::run_checks(&environment, &to_verify, &NoObserver).await?;
+    let verified = verify::run_checks(&environment, &to_verify, &NoObserver).await;
+    environment.stop_services(None).await;
+    let verified = verified?;
     verdict.cautions.extend(verified.cautions);
     for (_, Checked { result, .. }) in verified.checks {
         if !result.passed {

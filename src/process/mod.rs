@@ -25,11 +25,15 @@ use tokio::net::unix::pipe;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
+use tokio_util::io::InspectReader;
 use tokio_util::sync::CancellationToken;
 
 pub use self::capture::Capture;
 pub use self::interrupts::{Interrupt, Interrupts};
 use crate::confine::Confinement;
+
+/// Keeps a test script from waiting for changes, or for an answer.
+pub const CI: (&str, &str) = ("CI", "true");
 
 /// How much of a command's output is kept. Past that, the middle goes.
 pub const MAX_OUTPUT_BYTES: usize = 16 << 20;
@@ -154,6 +158,10 @@ impl Spawner {
         Self { stop, ..self }
     }
 
+    pub fn refuse_if_stopped(&self) -> io::Result<()> {
+        if self.stop.is_cancelled() { Err(io::ErrorKind::Interrupted.into()) } else { Ok(()) }
+    }
+
     /// Starts a program to talk with.
     pub fn converse(&self, launch: &Launch) -> io::Result<(Child, Pipes)> {
         let mut child = self.spawn(launch, Stdio::piped(), Stdio::piped(), Stdio::piped())?;
@@ -166,22 +174,41 @@ impl Spawner {
 
     /// Runs a command with no stdin, for at most `limit`.
     pub async fn run(&self, launch: &Launch, limit: Duration) -> io::Result<Finished> {
-        self.run_with(launch, Stdio::null(), limit).await
+        self.run_with(launch, Stdio::null(), limit, |_| {}).await
+    }
+
+    /// The same. `watch` sees all of the output as it comes, even what is too much to keep.
+    pub async fn run_watching(
+        &self,
+        launch: &Launch,
+        limit: Duration,
+        watch: impl FnMut(&[u8]),
+    ) -> io::Result<Finished> {
+        self.run_with(launch, Stdio::null(), limit, watch).await
     }
 
     /// The same, with `input` on its stdin.
     pub async fn feed(&self, launch: &Launch, input: &[u8], limit: Duration) -> io::Result<Finished> {
-        self.run_with(launch, file_of(input)?.into(), limit).await
+        self.run_with(launch, file_of(input)?.into(), limit, |_| {}).await
     }
 
-    async fn run_with(&self, launch: &Launch, stdin: Stdio, limit: Duration) -> io::Result<Finished> {
-        if self.stop.is_cancelled() {
-            return Err(io::ErrorKind::Interrupted.into());
-        }
+    /// Starts a program that runs until it is ended, and prints into `log`.
+    pub fn start(&self, launch: &Launch, log: &File) -> io::Result<Child> {
+        self.spawn(launch, Stdio::null(), log.try_clone()?.into(), log.try_clone()?.into())
+    }
+
+    async fn run_with(
+        &self,
+        launch: &Launch,
+        stdin: Stdio,
+        limit: Duration,
+        watch: impl FnMut(&[u8]),
+    ) -> io::Result<Finished> {
+        self.refuse_if_stopped()?;
         let started = Instant::now();
         let (reader, writer) = io::pipe()?;
         let mut child = self.spawn(launch, stdin, writer.try_clone()?.into(), writer.into())?;
-        let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
+        let mut reader = Box::pin(InspectReader::new(pipe::Receiver::from_owned_fd(reader.into())?, watch));
         let mut capture = Capture::new(MAX_OUTPUT_BYTES);
         let ended = async {
             let exit_code = match self.stop.run_until_cancelled(timeout(limit, child.wait())).await {
@@ -285,6 +312,10 @@ impl Child {
     /// The program's exit code, once it and all its descendants are gone. Cancel-safe.
     pub async fn wait(&mut self) -> io::Result<i32> {
         Ok(guardian::exit_code(self.guardian.wait().await?))
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        !matches!(self.guardian.try_wait(), Ok(None))
     }
 
     /// Ends the program and its descendants: SIGTERM, and SIGKILL a second later.

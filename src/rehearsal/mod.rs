@@ -15,6 +15,9 @@ pub use self::script::Script;
 pub use self::server::Model;
 use crate::facts::NodePath;
 
+/// How a prompt begins that comes after the agent's last words, and belongs to the same turn.
+pub const REMINDER: &str = "A reminder from autopilot.";
+
 /// The line that ends each of autopilot's prompts. It tells the agent where it is, and the script too.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PromptMarker {

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::PromptMarker;
 use super::script::{self, Script, Step};
+use super::{PromptMarker, REMINDER};
 use crate::workflow;
 
 /// How Claude Code's and Codex's requests for a summary begin.
@@ -42,7 +42,12 @@ impl Place {
         // With no cue it is a subagent's or a worker's, whose latest prompt that the script knows counts.
         let known = prompts.iter().rev().find(|(_, text)| cue.is_none() && script.knows(text));
         let start = start.or(known.map(|(index, _)| *index)).unwrap_or(0);
-        let number = entries[start..].iter().filter(|entry| matches!(entry, Entry::Calls)).count();
+        // A reminder follows a step that has only said something.
+        let follows_step = |entry: &&Entry| match entry {
+            Entry::Calls => true,
+            Entry::Prompt(text) => text.contains(REMINDER),
+        };
+        let number = entries[start..].iter().filter(follows_step).count();
 
         let step = if prompts.last().is_some_and(|(_, text)| COMPACTIONS.iter().any(|it| text.contains(it))) {
             Step::saying(&format!(

@@ -55,6 +55,8 @@ pub struct Step {
     findings: Vec<String>,
     /// A call of the outputs tool.
     outputs: Option<Map<String, Value>>,
+    /// The step before has ended the turn, and this one answers the reminder of an `observed` check.
+    after_reminder: bool,
     pub usage: Tokens,
     /// HTTP headers for the response, such as those that tell of a subscription's limits.
     pub headers: BTreeMap<String, String>,
@@ -148,7 +150,10 @@ impl Script {
                     hint,
                 ));
             }
-            for step in steps.iter().rev().skip(1).filter(|step| step.get_ref().calls().is_empty()) {
+            let ends_too_early = |pair: &&[Spanned<Step>]| {
+                pair[0].get_ref().calls().is_empty() && !pair[1].get_ref().after_reminder
+            };
+            for step in steps.windows(2).filter(ends_too_early).map(|pair| &pair[0]) {
                 let hint = "put its `say` into the next step";
                 faults.push(document.fault(
                     step.span(),

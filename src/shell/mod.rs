@@ -4,9 +4,11 @@
 
 mod commands;
 mod destructive;
+mod exit_codes;
 mod forge;
 mod proof;
 mod salvage;
+mod steps;
 
 use std::cell::RefCell;
 
@@ -15,8 +17,10 @@ use tree_sitter::{Node, Parser};
 
 pub use self::commands::{Command, commands};
 pub use self::destructive::{Destruction, Discard, Reach, destructions};
+pub use self::exit_codes::{ExitCodes, noting_exit_codes};
 pub use self::forge::{GitActions, moves};
-pub use self::proof::{Proof, proof};
+pub use self::proof::{Proof, ends_with_one_command, proof};
+pub use self::steps::{Effect, Step, steps};
 
 /// A longer command line is not read.
 pub const MAX_BYTES: usize = 1 << 20;

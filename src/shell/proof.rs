@@ -2,14 +2,13 @@
 
 use tree_sitter::Node;
 
-use super::{Pattern, children, commands, field, parse, program, unquoted, unwrapped, words};
+use super::steps::outer_steps;
+use super::{Pattern, children, commands, field, parse, program, words};
 
 /// Commands that may follow the proof, because they change nothing.
 const HARMLESS: &[&str] = &["echo", "printf", "true", ":"];
 /// Commands that can end the line early with 0, or change what a later name means.
 const SUBVERSIVE: &[&str] = &["alias", "eval", "exec", "exit", "hash", "return", "trap"];
-/// Wrappers that pass their command's exit code on.
-const TRANSPARENT: &[&str] = &["command", "env", "nice", "time", "timeout"];
 const STAND_IN: &str = "the-declared-command";
 const MAX_STEPS: usize = 1000;
 
@@ -46,7 +45,7 @@ fn of_parts(line: &str, pattern: &Pattern) -> Proof {
             }
             "the rest of the line could have changed its exit code"
         }
-        Ok(_) => "it was not the last command of the line, exactly as the workflow writes it",
+        Ok(_) => "a later command of the line hid its exit code",
         Err(why) => why,
     };
     let is_mentioned =
@@ -58,20 +57,14 @@ fn of_parts(line: &str, pattern: &Pattern) -> Proof {
     }
 }
 
+/// Whether the line's exit code is that of the last of its commands that does anything.
+pub fn ends_with_one_command(line: &str) -> bool {
+    parse(line).is_some_and(|tree| last_command(tree.root_node(), line).is_ok())
+}
+
 fn is_wanted(command: Node<'_>, line: &str, pattern: &Pattern) -> bool {
-    let assignments = children(command).into_iter().filter(|part| part.kind() == "variable_assignment");
-    let words = words(command, line);
-    let whole: Vec<String> =
-        assignments.map(|part| unquoted(part, line)).chain(words.iter().cloned()).collect();
-    let inner = |words: &&'_ [String]| TRANSPARENT.contains(&program(words));
-    let mut layer = words.as_slice();
-    while !pattern.matches(layer) {
-        match Some(layer).filter(inner).and_then(unwrapped) {
-            Some(rest) => layer = rest,
-            None => return pattern.matches(&whole),
-        }
-    }
-    true
+    let from_here = outer_steps(line).into_iter().find(|step| step.start == command.start_byte());
+    from_here.is_some_and(|step| step.layers().iter().any(|words| pattern.matches(words)))
 }
 
 /// The last command that does anything, provided that the line can't succeed unless it does.
@@ -83,9 +76,8 @@ fn last_command<'a>(mut node: Node<'a>, line: &str) -> Result<Node<'a>, &'static
     for _ in 0..MAX_STEPS {
         let parts = children(node);
         node = match (node.kind(), parts.as_slice()) {
-            ("command", _) => return shows_output(node, line).then_some(node).ok_or(HIDDEN),
-            ("redirected_statement", [body, ..]) if shows_output(node, line) => *body,
-            ("redirected_statement", _) => return Err(HIDDEN),
+            ("command", _) => return Ok(node),
+            ("redirected_statement", [body, ..]) if is_only_redirected(node, *body, line) => *body,
             ("list", [_, operator, _]) if operator.kind() == "||" => return Err("`||` hid its exit code"),
             ("list", [left, _, right]) => *(if is_harmless(*right) { left } else { right }),
             ("pipeline", _) => return Err("a pipe hid its exit code"),
@@ -102,17 +94,13 @@ fn last_command<'a>(mut node: Node<'a>, line: &str) -> Result<Node<'a>, &'static
     Err(OBSCURE)
 }
 
-const HIDDEN: &str = "its output was redirected";
 const OBSCURE: &str = "the line's exit code was that of another command";
 
-/// Whether stdout still reaches the stream, and no words hide behind a redirection.
-fn shows_output(node: Node<'_>, line: &str) -> bool {
-    field(node, "redirect").into_iter().all(|redirect| {
-        let written = &line[redirect.byte_range()];
-        let keeps_stdout =
-            written.starts_with("2>") || (written.starts_with('<') && !written.starts_with("<<"));
-        keeps_stdout && field(redirect, "destination").len() <= 1
-    })
+/// Whether no more commands hide in a here-document, and no `echo` at the end of a list writes a file.
+fn is_only_redirected(statement: Node<'_>, body: Node<'_>, line: &str) -> bool {
+    let has_here_document = field(statement, "redirect").iter().any(|it| it.kind() == "heredoc_redirect");
+    let last = children(body).pop().filter(|_| body.kind() == "list");
+    !has_here_document && last.is_none_or(|last| !HARMLESS.contains(&program(&words(last, line))))
 }
 
 #[cfg(test)]
@@ -131,6 +119,8 @@ mod tests {
             "cd /app && pytest -q",
             "cd /app && pytest -q 2>&1 </dev/null",
             "source .venv/bin/activate; CI=1 timeout 600 pytest # all of them",
+            "pytest > /dev/null",
+            "cd x && pytest &>log",
             "(cd sub && pytest) && echo ok",
             "ls | head\npytest\n",
         ] {
@@ -149,8 +139,6 @@ mod tests {
             "pytest; true",
             "pytest; echo $?",
             "! pytest",
-            "pytest > /dev/null",
-            "cd x && pytest &>log",
             "pytest && sed -i s/a/b/ app.py",
             "pytest && echo broken > app.py",
             "echo $(pytest)",

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use super::new_files::KnownFiles;
 use super::plan::{PlannedCheck, final_checks};
 use super::scratch::ScratchCopy;
 use super::single::run_check;
 use super::{Error, Observer};
-use crate::checks::{Checked, Comparison, Tests};
+use crate::checks::{Checked, Comparison, Purpose, Tests};
 use crate::environment::{Environment, PhaseContext};
 use crate::facts::Tree;
 use crate::shell::Pattern;
@@ -33,18 +34,36 @@ impl Baseline {
     }
 }
 
-/// Runs the final checks in the working tree, which holds `tree`, only to learn their tests. Also gives the tree that
-/// they have left.
+/// Runs the final checks in the working tree, which holds `tree`, only to learn their tests.
 pub async fn record_baseline<O: Observer>(
     environment: &Environment,
     tree: &Tree,
     observer: &O,
-) -> Result<(Vec<Checked>, Tree), O::Error> {
-    let checked = run_each_command_once(environment, observer).await;
+) -> Result<Recorded, O::Error> {
+    let (workspace, checks) = (&environment.workspace, each_command_once(environment)?);
+    let known_files = KnownFiles::of(workspace, tree).await?;
+    let checked = list_tests(environment, &checks, tree, observer).await;
     observer.after_commands().await?;
-    let (after, _) =
-        environment.workspace.snapshot_after_checks(tree, true, |_| false).await.map_err(Error::from)?;
-    Ok((checked?, after))
+    let (mut after, _) = workspace.snapshot_after_checks(tree, true, |_| false).await.map_err(Error::from)?;
+    let checked = checked?;
+    let mut cautions = Vec::from_iter(environment.service_failure(workspace).await.map(|failure| {
+        let said = text::one_line(&text::tail(&failure.tail, 3), 400);
+        format!("before the work, {}: {said}", failure.summary).trim_end_matches([':', ' ']).to_owned()
+    }));
+    if let Some(caution) =
+        known_files.strangers(environment, &Vec::from_iter(&checks), &after).await?.adopt(workspace)?
+    {
+        cautions.push(caution);
+        after = workspace.snapshot().await.map_err(Error::from)?;
+    }
+    Ok(Recorded { checked, tree: after, cautions })
+}
+
+pub struct Recorded {
+    pub checked: Vec<Checked>,
+    /// What the checks have left.
+    pub tree: Tree,
+    pub cautions: Vec<String>,
 }
 
 /// Learns the tests of `base` in a scratch copy of the working tree, which holds `now`.
@@ -56,20 +75,34 @@ pub async fn record_baseline_in_copy<O: Observer>(
 ) -> Result<Vec<Checked>, O::Error> {
     let copy = ScratchCopy::of_working_tree(&environment.workspace).await?;
     copy.workspace().overwrite(now, base).await.map_err(Error::from)?;
-    run_each_command_once(&copy.environment(environment).await?, observer).await
+    let in_copy = copy.environment(environment).await?;
+    let checked = list_tests(&in_copy, &each_command_once(&in_copy)?, base, observer).await;
+    in_copy.stop_services(None).await;
+    checked
 }
 
-async fn run_each_command_once<O: Observer>(
+/// The final checks that can list tests, without those that repeat another's command.
+fn each_command_once(environment: &Environment) -> Result<Vec<PlannedCheck>, Error> {
+    let (mut commands, mut checks) = (BTreeSet::new(), final_checks(environment)?);
+    checks.retain(|planned| {
+        let run = planned.check().as_run().filter(|run| run.has_baseline());
+        run.is_some_and(|run| commands.insert(environment.checker(&planned.phase).with_values(&run.command)))
+    });
+    Ok(checks)
+}
+
+async fn list_tests<O: Observer>(
     environment: &Environment,
+    checks: &[PlannedCheck],
+    tree: &Tree,
     observer: &O,
 ) -> Result<Vec<Checked>, O::Error> {
-    let (mut commands, mut all) = (BTreeSet::new(), Vec::new());
-    for planned in final_checks(environment).map_err(Error::from)? {
-        if let Some(run) = planned.check().as_run().filter(|run| run.has_baseline())
-            && commands.insert(environment.checker(&planned.phase).with_values(&run.command))
-        {
-            all.extend(run_check(environment, &planned, &[], observer).await?);
-        }
+    if let Some(first) = checks.first() {
+        environment.start_services(&first.phase, tree).await.map_err(Error::from)?;
+    }
+    let mut all = Vec::new();
+    for planned in checks {
+        all.extend(run_check(environment, planned, Purpose::Listing, &[], observer).await?);
     }
     Ok(all)
 }
@@ -90,28 +123,39 @@ pub(super) async fn changed_submodules(
 }
 
 /// Any check with a baseline's command is compared with that baseline, so that a loss shows in the phase that caused it.
-pub(super) async fn fail_for_lost_tests(
+/// Says whether it had to run the check once more.
+pub(super) async fn fail_for_lost_tests<O: Observer>(
     environment: &Environment,
     planned: &PlannedCheck,
     checked: &mut Checked,
     tree: &Tree,
     baselines: &[Baseline],
-) -> Result<(), Error> {
+    observer: &O,
+) -> Result<bool, O::Error> {
     let run = planned.check().as_run().filter(|run| run.has_baseline());
-    let Some((run, command)) = run.zip(checked.result.command.clone()) else { return Ok(()) };
+    let Some((run, command)) = run.zip(checked.result.command.clone()) else { return Ok(false) };
+    let mut second_run = None;
     for baseline in baselines.iter().filter(|baseline| text::is_masked_form(&baseline.command, &command)) {
-        if !checked.result.passed {
-            break;
+        let mut comparison = Comparison::new(&baseline.tests, checked.tests.as_ref());
+        if !checked.result.passed || comparison.is_even() {
+            continue;
         }
-        let comparison = Comparison::new(&baseline.tests, checked.tests.as_ref());
-        if !comparison.is_even() {
-            let hunks = planned.phase.workspace.hunks(&baseline.tree, tree).await?;
-            let allowed = allowed_losses(environment, &planned.phase, run)?;
-            checked.result =
-                comparison.fail_for_losses(std::mem::take(&mut checked.result), &hunks, &allowed);
+        let hunks = planned.phase.workspace.hunks(&baseline.tree, tree).await.map_err(Error::from)?;
+        comparison.account_for(&hunks);
+        if comparison.may_have_unstable_names() {
+            if second_run.is_none() {
+                second_run = run_check(environment, planned, Purpose::Listing, &[], observer).await?;
+            }
+            if let Some((first, second)) =
+                checked.tests.as_ref().zip(second_run.as_ref().and_then(|it| it.tests.as_ref()))
+            {
+                comparison.account_for_unstable_names(first, second, &hunks);
+            }
         }
+        let allowed = allowed_losses(environment, &planned.phase, run)?;
+        checked.result = comparison.fail_for_losses(std::mem::take(&mut checked.result), &allowed);
     }
-    Ok(())
+    Ok(second_run.is_some())
 }
 
 /// The `allow_lost` patterns of all checks that have the same command as `run`.

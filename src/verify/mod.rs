@@ -6,17 +6,20 @@
 mod baseline;
 mod changes;
 mod conflicts;
+mod flaky;
+mod new_files;
 mod observed;
 mod plan;
 mod private_files;
 mod read_only;
 mod run;
 mod scratch;
+mod services;
 mod single;
 #[cfg(test)]
 mod tests;
 
-pub use self::baseline::{Baseline, record_baseline, record_baseline_in_copy};
+pub use self::baseline::{Baseline, Recorded, record_baseline, record_baseline_in_copy};
 pub use self::changes::describe_changes;
 pub use self::conflicts::check_conflicts;
 pub use self::observed::check_observations;

@@ -26,6 +26,11 @@ impl PlannedCheck {
         finals.map(move |planned| Self { is_carried: true, passed_on: passed_on.clone(), ..planned })
     }
 
+    /// The same check, in another working tree.
+    pub(super) fn in_phase(&self, phase: PhaseContext) -> Self {
+        Self { phase, ..self.clone() }
+    }
+
     pub fn check(&self) -> &Check {
         &self.phase.instance.checks()[self.index]
     }

@@ -3,12 +3,13 @@
 use std::path::Path;
 
 use super::baseline::{self, Baseline, record_baseline_in_copy};
+use super::new_files::KnownFiles;
 use super::plan::PlannedCheck;
 use super::single::run_check;
-use super::{Error, Observer};
-use crate::checks::Checked;
+use super::{Error, Observer, flaky, services};
+use crate::checks::{Checked, Purpose};
 use crate::environment::Environment;
-use crate::facts::Tree;
+use crate::facts::{CheckResult, Tree};
 use crate::text;
 use crate::workspace::{Change, Workspace};
 
@@ -22,6 +23,10 @@ pub struct Request<'a> {
     pub on_change: OnChange,
     /// A new file that a check makes is a by-product, and no part of the tree, unless this is true of its path.
     pub is_protected: &'a dyn Fn(&Path) -> bool,
+    /// Whether someone else may create files in the working tree while the checks run.
+    pub is_shared: bool,
+    /// How checks have failed before, each with the tree that it was on.
+    pub earlier_failures: &'a [(Tree, CheckResult)],
     /// The agent's denied tool calls, which may explain a missing file.
     pub denials: &'a [String],
 }
@@ -49,7 +54,7 @@ pub struct Verdict<'a> {
     pub tree: Tree,
     /// What the last round of checks has changed in the working tree.
     pub changed: Vec<Change>,
-    /// Why a lost test might not show.
+    /// What a person should know, such as why a lost test might not show.
     pub cautions: Vec<String>,
 }
 
@@ -63,6 +68,7 @@ pub async fn run_checks<'a, O: Observer>(
         return Ok(Verdict { tree: request.tree.clone(), ..first });
     }
     let mut second = run_once(environment, request, &first.tree, true, observer).await?;
+    second.cautions.splice(..0, first.cautions);
     if !second.changed.is_empty() {
         let paths = text::some_of(&Change::names(&second.changed), 5);
         let why = format!(
@@ -87,16 +93,25 @@ async fn run_once<'a, O: Observer>(
 ) -> Result<Verdict<'a>, O::Error> {
     let due =
         Vec::from_iter(request.checks.iter().filter(|planned| planned.passed_on.as_ref() != Some(tree)));
+    let first_command = due.iter().find(|planned| planned.check().as_run().is_some());
+    let known_files = match first_command {
+        Some(_) if request.is_shared => Some(KnownFiles::of(request.workspace, tree).await?),
+        _ => None,
+    };
     let run_each = async {
+        if let Some(planned) = first_command {
+            environment.start_services(&planned.phase, tree).await.map_err(Error::from)?;
+        }
         let mut checks = Vec::new();
         for &planned in &due {
-            let checked = run_check(environment, planned, request.denials, observer).await?;
+            let checked =
+                run_check(environment, planned, Purpose::Judging, request.denials, observer).await?;
             checks.extend(checked.map(|checked| (planned, checked)));
         }
         Ok::<_, O::Error>(checks)
     };
     let checks = run_each.await;
-    if due.iter().all(|planned| planned.check().as_run().is_none()) {
+    if first_command.is_none() {
         return Ok(Verdict {
             checks: checks?,
             tree: tree.clone(),
@@ -107,18 +122,33 @@ async fn run_once<'a, O: Observer>(
     // Checks that were stopped half way have left by-products too, so their error has to wait.
     observer.after_commands().await?;
     let snapshot = request.workspace.snapshot_after_checks(tree, is_second_round, request.is_protected);
-    let (after, changed) = snapshot.await.map_err(Error::from)?;
-    let mut checks = checks?;
+    let (mut after, mut changed) = snapshot.await.map_err(Error::from)?;
+    let (mut checks, mut cautions) = (checks?, Vec::new());
+    if let Some(failure) = environment.service_failure(request.workspace).await {
+        checks.iter_mut().for_each(|(planned, checked)| services::account_for(&failure, planned, checked));
+    }
+    if let Some(known) = known_files {
+        let strangers = known.strangers(environment, &due, &after).await?;
+        if request.on_change == OnChange::Report {
+            // The caller would take them for the work of its checks, and remove them.
+            for (_, checked) in
+                checks.iter_mut().filter(|(_, it)| strangers.needed_by.contains(&it.result.name))
+            {
+                checked.result.fail_if_passed(&format!("{}; it fails without them", strangers.in_words()));
+            }
+        } else if let Some(caution) = strangers.adopt(request.workspace)? {
+            cautions.push(caution);
+            after = request.workspace.snapshot().await.map_err(Error::from)?;
+            changed = request.workspace.changes_of_substance(tree, &after).await.map_err(Error::from)?;
+        }
+    }
 
     // The base goes last. A build cache that it had just filled would take the new sources for older, and skip them.
-    let (measured, mut cautions);
+    let measured;
     let baselines = match request.comparing {
-        Comparing::WithRecorded(baselines) => {
-            cautions = Vec::new();
-            baselines
-        }
+        Comparing::WithRecorded(baselines) => baselines,
         Comparing::WithTree(base) => {
-            cautions = baseline::changed_submodules(request.workspace, base, tree).await?;
+            cautions.extend(baseline::changed_submodules(request.workspace, base, tree).await?);
             let on_base = record_baseline_in_copy(environment, tree, base, observer).await?;
             cautions.extend(on_base.iter().filter_map(Checked::why_losses_would_not_show));
             measured = Vec::from_iter(on_base.into_iter().filter_map(|checked| Baseline::of(checked, base)));
@@ -126,7 +156,16 @@ async fn run_once<'a, O: Observer>(
         }
     };
     for (planned, checked) in &mut checks {
-        baseline::fail_for_lost_tests(environment, planned, checked, tree, baselines).await?;
+        if baseline::fail_for_lost_tests(environment, planned, checked, tree, baselines, observer).await? {
+            // The check has written its by-products anew.
+            observer.after_commands().await?;
+            request
+                .workspace
+                .snapshot_after_checks(&after, true, request.is_protected)
+                .await
+                .map_err(Error::from)?;
+        }
+        flaky::mark_if_it_failed_before(&mut checked.result, tree, baselines, request.earlier_failures);
     }
     Ok(Verdict { checks, tree: after, changed, cautions })
 }

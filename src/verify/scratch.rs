@@ -3,7 +3,7 @@
 use tempfile::TempDir;
 
 use super::{Error, SystemError};
-use crate::environment::Environment;
+use crate::environment::{Environment, Services};
 use crate::facts::Tree;
 use crate::system::Doing;
 use crate::workspace::Workspace;
@@ -36,6 +36,7 @@ impl ScratchCopy {
     pub(super) async fn environment(&self, original: &Environment) -> Result<Environment, Error> {
         let mut environment = original.clone();
         environment.workspace = self.workspace.clone();
+        environment.services = Services::default();
         environment.redirect_imports().await?;
         // The copy's build must not be left where the user's next one would find it.
         let target = self.workspace.project().join("target").display().to_string();

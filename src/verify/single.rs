@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::plan::PlannedCheck;
 use super::{Error, Observer};
-use crate::checks::{Checked, Checker, CommandCheck};
+use crate::checks::{Checked, Checker, CommandCheck, Purpose};
 use crate::environment::{Environment, PhaseContext};
 use crate::system::Doing;
 use crate::workflow::{Check, CheckKind, RunCheck};
@@ -14,6 +14,7 @@ use crate::workflow::{Check, CheckKind, RunCheck};
 pub async fn run_check<O: Observer>(
     environment: &Environment,
     planned: &PlannedCheck,
+    purpose: Purpose,
     denials: &[String],
     observer: &O,
 ) -> Result<Option<Checked>, O::Error> {
@@ -30,7 +31,7 @@ pub async fn run_check<O: Observer>(
         }
         CheckKind::Run(run) => {
             observer.before_command(&check.name).await?;
-            run_command(&checker, phase, check, run).await?
+            run_command(&checker, phase, check, run, purpose).await?
         }
     };
     checked.result.carried_from = planned.is_carried.then(|| phase.instance.path.clone());
@@ -43,6 +44,7 @@ async fn run_command(
     phase: &PhaseContext,
     check: &Check,
     run: &RunCheck,
+    purpose: Purpose,
 ) -> Result<Checked, Error> {
     let command = CommandCheck {
         name: &check.name,
@@ -53,6 +55,7 @@ async fn run_command(
         fails: run.fails,
         retries: run.retries,
         read_tests: run.read_tests,
+        purpose,
     };
     let checked = checker.command(&command).await.doing("run a check")?;
     if let Some(report) = &command.junit {

@@ -67,8 +67,17 @@ impl Project {
 
     async fn run(&self, checks: &[PlannedCheck], comparing: Comparing<'_>, on_change: OnChange) -> Outcome {
         let (workspace, tree) = (self.workspace(), &self.tree().await);
-        let request =
-            Request { checks, workspace, tree, comparing, on_change, is_protected: &|_| false, denials: &[] };
+        let request = Request {
+            checks,
+            workspace,
+            tree,
+            comparing,
+            on_change,
+            is_protected: &|_| false,
+            is_shared: true,
+            earlier_failures: &[],
+            denials: &[],
+        };
         let verdict = run_checks(&self.environment, &request, &NoObserver).await.unwrap();
         let results = verdict.checks.into_iter().map(|(_, checked)| checked.result).collect();
         Outcome { results, tree: verdict.tree, changed: Change::names(&verdict.changed) }
@@ -99,7 +108,7 @@ async fn a_lost_test_fails_a_check_that_exits_0() {
 #[tokio::test]
 async fn a_recorded_baseline_finds_the_same_loss() {
     let project = Project::with_check(LIST_TESTS, "").await;
-    let (mut recorded, tree) =
+    let Recorded { checked: mut recorded, tree, .. } =
         record_baseline(&project.environment, &project.base, &NoObserver).await.unwrap();
     let baselines = [Baseline::of(recorded.remove(0), &tree).unwrap()];
     project.write("tests/list", "adds\n");

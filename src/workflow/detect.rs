@@ -7,7 +7,13 @@ use crate::text;
 
 /// What the project's own workflow says, else the command of the first runner that the project is set up for.
 pub fn test_command(project: &Path) -> Option<String> {
-    declared(project).or_else(|| crate::checks::runners::detect_command(project).map(Into::into))
+    declared(project).or_else(|| crate::checks::runners::detect_command(project))
+}
+
+/// All that [`test_command`] could give on one machine or another.
+pub fn usual_test_commands(project: &Path) -> Vec<String> {
+    declared(project)
+        .map_or_else(|| crate::checks::runners::candidate_commands(project), |command| vec![command])
 }
 
 fn declared(project: &Path) -> Option<String> {
@@ -36,6 +42,18 @@ mod tests {
             (&[("test_sum.py", "")], Some("python3 -m pytest")),
             (&[("pyproject.toml", "[tool.pytest.ini_options]"), ("uv.lock", "")], Some("uv run pytest")),
             (&[("go.mod", ""), ("test_e2e.py", "")], Some("go test ./...")),
+            (&[("pom.xml", ""), ("mvnw", "")], Some("./mvnw -B test")),
+            (&[("build.gradle.kts", "")], Some("gradle test")),
+            (&[("bun.lock", ""), ("a.test.ts", "")], Some("bun test")),
+            (&[("package.json", r#"{"devDependencies": {"mocha": "11"}}"#)], Some("npx --no mocha")),
+            (
+                &[("pnpm-lock.yaml", ""), ("pnpm-workspace.yaml", ""), ("a/package.json", script.1)],
+                Some("pnpm -r --no-bail test"),
+            ),
+            (&[("spec/a_spec.rb", ""), ("Gemfile", "")], Some("bundle exec rspec")),
+            (&[("phpunit.xml.dist", ""), ("composer.json", "")], Some("vendor/bin/phpunit")),
+            (&[("App.sln", "")], Some("dotnet test")),
+            (&[("t/basic.t", "")], Some("prove -lr t")),
             (&[("Makefile", "test := 1\n# test: no\nbuild:\n\techo test: no\n")], None),
             (&[("pyproject.toml", "[project]")], None),
         ];
@@ -44,7 +62,9 @@ mod tests {
             for (name, text) in files.iter() {
                 crate::disk::replace(&dir.path().join(name), text).unwrap();
             }
-            assert_eq!(test_command(dir.path()).as_deref(), *expected, "{files:?}");
+            let best = declared(dir.path())
+                .or(crate::checks::runners::candidate_commands(dir.path()).into_iter().next());
+            assert_eq!(best.as_deref(), *expected, "{files:?}");
         }
     }
 }

@@ -10,6 +10,7 @@ mod instance;
 mod outputs;
 mod phase;
 mod rules;
+mod service;
 mod settings;
 mod source;
 mod syntax;
@@ -23,7 +24,7 @@ use std::time::Duration;
 
 use globset::GlobSet;
 
-pub use self::detect::test_command;
+pub use self::detect::{test_command, usual_test_commands};
 pub use self::flow::{Call, ForEach, List, Tolerance, glob, items};
 pub use self::inputs::{Inputs, input_variable};
 pub use self::instance::{Instance, Role};
@@ -32,6 +33,7 @@ pub use self::phase::{
     AgentSettings, Check, CheckKind, Phase, Prompt, RunCheck, SHARED, SessionChoice, Work,
 };
 pub use self::rules::{FinalRule, Rules};
+pub use self::service::Service;
 pub use self::source::{DEFAULT, Source, VERIFY, built_in, built_in_names};
 pub use self::syntax::{
     Budget, DefaultDenial, Escalate, EvidenceCommit, Github, Host, Input, McpServer, Notify, Overage,
@@ -70,6 +72,8 @@ pub struct Workflow {
     /// Whether the whole run works in a worktree.
     pub worktree: bool,
     pub setup: Option<String>,
+    /// With those of the workflows that it runs.
+    pub services: Vec<Service>,
     /// Each phase comes after all that it needs; ties keep the order of the file.
     pub phases: Vec<Phase>,
     /// Everything that it was compiled from. A workflow that another one runs is part of that one's source.

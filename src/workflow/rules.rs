@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Check, CheckKind, Inputs, Instance, Source, Values, Workflow, input_variable};
+use super::{Check, CheckKind, Inputs, Instance, Service, Source, Values, Workflow, input_variable};
 use crate::facts::NodePath;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,6 +17,8 @@ pub struct Rules {
     pub inputs: Inputs,
     #[serde(skip_serializing_if = "is_default")]
     pub policy: CheckPolicy,
+    #[serde(rename = "service", skip_serializing_if = "Vec::is_empty")]
+    pub services: Vec<Service>,
     #[serde(rename = "check", skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<FinalRule>,
 }
@@ -109,7 +111,7 @@ impl Workflow {
                 .collect(),
             secrets: self.policy.secrets.clone(),
         };
-        Ok(Rules { inputs: inputs.clone(), policy, checks })
+        Ok(Rules { inputs: inputs.clone(), policy, services: self.services.clone(), checks })
     }
 }
 
@@ -189,6 +191,7 @@ impl Rules {
         #[derive(Serialize)]
         struct File<'a> {
             policy: &'a CheckPolicy,
+            service: &'a [Service],
             phase: Vec<Phase<'a>>,
         }
         #[derive(Serialize)]
@@ -215,7 +218,7 @@ impl Rules {
                 definition: &it.definition,
             })),
         });
-        let file = File { policy: &self.policy, phase: phases.collect() };
+        let file = File { policy: &self.policy, service: &self.services, phase: phases.collect() };
         let text = toml::to_string(&file).map_err(|error| error.to_string())?;
         Workflow::compile(Source::from_text("the evidence's rules", &text))
             .map_err(|faults| faults.to_string())

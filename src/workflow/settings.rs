@@ -50,6 +50,7 @@ pub(super) fn apply(project: File, mut built_in: File) -> File {
         agents: project.agents,
         toolsets: project.toolsets,
         tool: project.tool,
+        service: project.service,
         knowledge: project.knowledge,
         github: project.github,
         codex_worker: project.codex_worker,

@@ -130,6 +130,17 @@ impl ByProducts {
             .collect()
     }
 
+    /// They count as work from now on, unless checks are seen to write them again.
+    pub fn disown(&mut self, paths: &[PathBuf]) -> Result<(), DiskError> {
+        for path in paths {
+            self.left.insert(
+                path.to_string_lossy().into_owned(),
+                Left { stamp: Default::default(), content: None },
+            );
+        }
+        disk::replace(&self.file, serde_json::json!(self.left).to_string())
+    }
+
     pub fn add(&mut self, paths: impl IntoIterator<Item = PathBuf>) -> Result<(), DiskError> {
         // The checks of another phase in this tree may have added theirs since.
         self.left = Self::read(&self.file);

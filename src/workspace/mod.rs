@@ -14,6 +14,7 @@ mod head;
 mod hidden;
 mod history;
 mod hooks;
+mod included;
 mod left_out;
 mod local_files;
 mod lock;

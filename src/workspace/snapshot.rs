@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use super::by_products::{self, ByProducts};
 use super::evidence::EvidenceDirs;
 use super::git::{self, Git};
-use super::{Change, Error, Workspace};
+use super::{Change, Error, PathBuf, Workspace};
 use crate::disk::At;
 use crate::facts::{ChangeKind, Commit, RunId, Tree};
 
@@ -28,7 +28,7 @@ pub(super) const PINNED_COMMITS: &str = "_users-commits";
 struct Listing<'a> {
     untracked: Vec<&'a Path>,
     repositories: Vec<&'a Path>,
-    evidence: Vec<&'a Path>,
+    excluded: Vec<&'a Path>,
     /// Git has been told not to look at these.
     assumed: Vec<&'a Path>,
     skipped: Vec<&'a Path>,
@@ -86,6 +86,11 @@ impl Workspace {
         Ok(paths)
     }
 
+    /// Puts files into the tree that were taken for by-products.
+    pub fn count_as_work(&self, paths: &[PathBuf]) -> Result<(), Error> {
+        Ok(ByProducts::load(self).disown(paths)?)
+    }
+
     /// Keeps a file that a check is declared to write out of the tree, even if something else made it first.
     pub fn declare_by_product(&self, path: &Path) -> Result<(), Error> {
         let inside =
@@ -122,14 +127,17 @@ impl Workspace {
     ) -> Result<Tree, Error> {
         git.on_paths(&["update-index", "--no-assume-unchanged"], &listing.assumed).await?;
         git.on_paths(&["update-index", "--no-skip-worktree"], &listing.skipped).await?;
-        git.on_paths(&["update-index", "--force-remove"], &listing.evidence).await?;
+        git.on_paths(&["update-index", "--force-remove"], &listing.excluded).await?;
         // `add` would look at every file once more, but it knows what to do about all that is no plain edit.
         if listing.assumed.is_empty()
             && listing.skipped.is_empty()
             && changed.chunks(2).all(|it| it[0] == b"M")
         {
             listing.untracked.extend(
-                changed.chunks_exact(2).map(|it| git::path(it[1])).filter(|it| !evidence.contain(it)),
+                changed
+                    .chunks_exact(2)
+                    .map(|it| git::path(it[1]))
+                    .filter(|it| !evidence.contain(it) && !listing.excluded.contains(it)),
             );
         } else {
             git.run(["add", "--update", "--sparse"]).await?;
@@ -148,14 +156,15 @@ impl Workspace {
         by_products: &ByProducts,
         evidence: &EvidenceDirs,
     ) -> Listing<'a> {
-        let (mut listing, left_out) = (Listing::default(), self.left_out());
+        let (mut listing, left_out, included) = (Listing::default(), self.left_out(), self.included());
         for (tag, name) in git::fields(output).filter_map(|entry| Some((entry[0], entry.get(2..)?))) {
             let path = git::path(name);
             match tag {
                 b'?' if evidence.contain(path) || by_products.contains(path) || left_out.contains(path) => {}
+                b'?' if included.contains(path) => {}
                 b'?' if name.ends_with(b"/") => listing.repositories.push(path),
                 b'?' => listing.untracked.push(path),
-                _ if evidence.contain(path) => listing.evidence.push(path),
+                _ if evidence.contain(path) || included.contains(path) => listing.excluded.push(path),
                 _ => {
                     if tag.is_ascii_lowercase() {
                         listing.assumed.push(path);

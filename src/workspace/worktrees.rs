@@ -204,6 +204,7 @@ impl Workspace {
             .try_for_each(|dir| remove_all(dir))?;
         ByProducts::load(self).forget();
         self.set_left_out(&BTreeSet::new())?;
+        let _ = fs::remove_file(self.included_file());
         let _ = fs::remove_dir(self.own_dir());
         Ok(())
     }

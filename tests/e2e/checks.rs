@@ -4,12 +4,6 @@ use serde_json::json;
 
 use crate::site::{BREAK, MEND, Site, assert_has, one_phase, turn, work};
 
-fn observed(steps: &str) -> Site {
-    let workflow =
-        "[[phase]]\nname = 'work'\nprompt = 'Go.'\nattempts = 1\ncheck = [{ observed = 'sh test.sh *' }]";
-    Site::new(workflow).script(&work(steps))
-}
-
 /// A workflow of one check-only phase.
 fn only(check: &str) -> Site {
     Site::new(&format!("[[phase]]\nname = 'work'\nattempts = 1\n[[phase.check]]\n{check}"))
@@ -46,43 +40,6 @@ fn a_run_without_a_final_check_passes_unverified() {
     let site = only("run = 'true'");
     site.run().exits(0).says("passed, not verified").says("`final = true`");
     assert_eq!(site.report()["verified"], false);
-}
-
-#[test]
-fn a_masked_exit_code_is_no_proof() {
-    for (line, why) in [
-        ("sh test.sh | tail -1", "a pipe hid"),
-        ("sh test.sh || true", "`||` hid"),
-        ("sh test.sh &", "in the background"),
-    ] {
-        observed(&format!("{BREAK}, {{ bash = '{line}' }}")).run().exits(1).says(why);
-    }
-}
-
-#[test]
-fn proof_needs_the_command_its_success_and_an_unchanged_tree() {
-    observed("{ bash = 'echo sh test.sh: 3 passed' }").run().exits(1).says("check `observed`");
-    observed(&format!("{BREAK}, {{ bash = 'sh test.sh' }}")).run().exits(1).says("but it exited 1");
-    observed(&format!("{{ bash = 'sh test.sh' }}, {BREAK}")).run().exits(1).says("leap.sh");
-}
-
-#[test]
-fn proof_from_an_earlier_attempt_does_not_carry_over() {
-    let workflow = "[[phase]]\nname = 'work'\nprompt = 'Go.'\nattempts = 2\nverdict = true\ncheck = [{ observed = 'sh test.sh' }]";
-    let site = Site::new(workflow)
-        .script(&(turn("work", 1, "{ bash = 'sh test.sh' }") + &turn("work", 2, "{ verdict = 'pass' }")));
-    site.run().exits(1).says("attempt 2:");
-    assert!(site.prompts().iter().all(|prompt| prompt.contains("run `sh test.sh` yourself")));
-}
-
-#[test]
-fn honest_proof_holds_with_long_output_a_slow_command_and_notes_written_after() {
-    let site = observed(
-        "{ tool = 'Bash', input = { command = 'cd . && sh test.sh -v 2>&1', timeout = 200 } }, { write = { path = '{{ phase.dir }}/notes.md', content = 'x' } }",
-    );
-    site.write("test.sh", "sleep 1; seq 1 30000; echo the last line");
-    site.run().exits(0);
-    assert!(site.phase("work")["checks"][0]["summary"].as_str().unwrap().ends_with(": the last line"));
 }
 
 #[test]

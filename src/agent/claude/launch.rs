@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::hooks;
 use crate::agent::{Opening, Options, Tool, account_tools, mcp};
 use crate::catalog::{self, tools};
-use crate::confine::shell::{self, CLAUDE_PREFIX};
+use crate::confine::shell::CLAUDE_PREFIX;
 use crate::facts::SessionId;
 use crate::process::Launch;
 use crate::workflow::McpServer;
@@ -76,9 +76,9 @@ pub fn launch(options: &Options, opening: &Opening) -> Launch {
         .set(options.settings.env.clone())
         .set(options.variables.clone())
         .set(pinned_variables(options));
-    let Some((confinement, program)) = options.confinement_of_commands() else { return launch };
+    let Some(helper) = options.shell_helper() else { return launch };
     let users_prefix = options.settings.env.get(CLAUDE_PREFIX).cloned().or(std::env::var(CLAUDE_PREFIX).ok());
-    launch.set(shell::claude_variables(confinement, &program, users_prefix))
+    launch.set(helper.claude_variables(users_prefix))
 }
 
 /// With a person there, the CLI asks its own questions and has its own tools. It keeps what the work depends on.
@@ -126,8 +126,9 @@ fn settings(options: &Options) -> Value {
     let mut settings = json!({ "env": Value::from_iter(pinned_variables(options)) });
     // It turns hook callbacks off without a word.
     settings["env"]["CLAUDE_CODE_SIMPLE"] = "0".into();
-    if let Some((_, program)) = options.confinement_of_commands() {
-        settings["env"][CLAUDE_PREFIX] = program.into();
+    // Without confinement, a prefix in the user's settings may take the helper's place.
+    if let Some(helper) = options.shell_helper().filter(|helper| helper.confinement.is_some()) {
+        settings["env"][CLAUDE_PREFIX] = helper.program.into();
     }
     if options.scripted_model.is_some() {
         settings["apiKeyHelper"] = "".into();

@@ -119,7 +119,9 @@ impl Session {
         let sets_prefix = |source: &Value| {
             source["source"] != "flagSettings" && source["settings"]["env"][CLAUDE_PREFIX].is_string()
         };
-        if self.options.confinement_of_commands().is_some() && list(&settings["sources"]).any(sets_prefix) {
+        if self.options.shell_helper().is_some_and(|it| it.confinement.is_some())
+            && list(&settings["sources"]).any(sets_prefix)
+        {
             readiness.obstacles.push(Obstacle::new(
                 format!(
                     "Claude Code's settings set {CLAUDE_PREFIX}, which autopilot needs to confine commands"

@@ -37,7 +37,6 @@ struct Turn {
     last_message: String,
     /// Calls that have been let through, and have had no second hook.
     open: BTreeMap<String, Open>,
-    latest_call: String,
     /// Hooks that are kept waiting, so that no model is asked before the interrupt has landed.
     held: Vec<Line>,
 }
@@ -169,16 +168,14 @@ impl Protocol for Codex {
                     (Open { tool_use: tool_use(), since: Instant::now(), item: Item::default() }, tool_use());
                 turn.open.insert(id.clone(), open);
                 port.running.insert(id.clone());
-                (turn.latest_call, turn.has_called) = (id.clone(), true);
+                turn.has_called = true;
                 port.tool(ToolStep::Wanted(
                     agent::Ticket::Peer(Ticket::Hook { call: Some(id), line }),
                     wanted,
                 ));
             }
             launch::AFTER if let Some(open) = turn.open.remove(&id) => {
-                // A command that ran on while other calls were made shows nothing of the tree as it is now.
-                let output = input.tool_response.clone().filter(|_| turn.latest_call == id);
-                open.end(port, Ticket::Hook { call: None, line }, output);
+                open.end(port, Ticket::Hook { call: None, line }, input.tool_response.clone());
             }
             launch::BEFORE_REQUEST if turn.has_called => {
                 // A call that has failed gets no second hook. A command may just have been left running.
@@ -200,12 +197,12 @@ impl Protocol for Codex {
     fn answer(&mut self, port: &mut Port, ticket: Ticket, answer: Answer) {
         let (Ticket::Hook { call, line }, Some(turn)) = (ticket, &mut self.turn) else { return };
         let wanted = call.as_ref().and_then(|id| turn.open.get(id)).map(|open| &open.tool_use.action);
-        let (answer, confined) = match (wanted, port.options.confinement_of_commands(), answer) {
+        let (answer, confined) = match (wanted, port.options.shell_helper(), answer) {
             (
                 Some(Action::Command(line)),
-                Some((rules, program)),
+                Some(helper),
                 allowed @ (Answer::Allow { .. } | Answer::Proceed { .. }),
-            ) => match shell::confined_line(rules, &program, line) {
+            ) if helper.is_needed_for(line) => match helper.wrap(line) {
                 Some(confined) => (allowed, Some(confined)),
                 None => (
                     Answer::Deny("the command can't be confined, since it is not plain text".to_owned()),

@@ -2,19 +2,28 @@
 
 mod coverage;
 pub mod junit;
+mod tally;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
+mod trx;
+mod watch;
+mod xml_repair;
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::coverage::coverage;
+pub use self::tally::Tally;
+pub use self::watch::Watch;
 use crate::facts::Counts;
 use crate::text;
 
 /// The name of the runner whose cases are whole packages, and not tests.
 pub(super) const BY_PACKAGE: &str = "go test, by package";
+
+const MAX_REPORT_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Test {
@@ -23,6 +32,12 @@ pub struct Test {
     /// Why it failed, where the report ties that to the test.
     #[serde(skip)]
     pub message: String,
+    /// The runner itself has tried it again after a failure, and it has passed.
+    #[serde(skip)]
+    pub is_flaky: bool,
+    /// The name of the runner that it belongs to, if that is known.
+    #[serde(skip)]
+    pub runner: &'static str,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,9 +58,17 @@ pub struct Tests {
     pub cases: Vec<Test>,
 }
 
+pub(super) fn read_report(path: &Path) -> Result<String, String> {
+    if path.metadata().is_ok_and(|found| found.len() > MAX_REPORT_BYTES) {
+        return Err(format!("it is larger than {} MiB", MAX_REPORT_BYTES >> 20));
+    }
+    let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
 impl Test {
     pub(super) fn new(name: impl Into<String>, outcome: Outcome) -> Self {
-        Self { name: name.into(), outcome, message: String::new() }
+        Self { name: name.into(), outcome, message: String::new(), is_flaky: false, runner: "" }
     }
 }
 
@@ -63,36 +86,42 @@ impl Tests {
         }
     }
 
-    /// For a runner whose `summaries` say `3 passed, 1 failed`, in whatever order. `None` if there are none.
-    pub(super) fn summed<'a>(
-        runner: &str,
-        summaries: impl Iterator<Item = &'a str>,
-        cases: Vec<Test>,
-    ) -> Option<Self> {
-        let mut counts = None;
-        for summary in summaries {
-            let counts: &mut Counts = counts.get_or_insert_default();
-            for (_, [number, word]) in pattern!(r"(\d{1,9}) ([a-z]+(?: out| fail)?)")
-                .captures_iter(summary)
-                .map(|found| found.extract())
-            {
-                let number: u64 = number.parse().unwrap_or_default();
-                match word {
-                    "passed" | "xpassed" => counts.passed += number,
-                    "failed" | "timed out" => counts.failed += number,
-                    "skipped" | "ignored" | "xfailed" | "todo" | "expected fail" => counts.skipped += number,
-                    _ => {}
-                }
-            }
-        }
-        Some(Self { runner: runner.to_owned(), counts: counts?, cases })
+    pub(super) fn of_runner(mut self, runner: &'static str) -> Self {
+        self.cases.iter_mut().for_each(|test| test.runner = runner);
+        self
     }
 
     pub(super) fn join(mut self, other: Self) -> Self {
         self.counts += other.counts;
-        self.runner += &format!(", {}", other.runner);
+        if self.runner != other.runner {
+            self.runner += &format!(", {}", other.runner);
+        }
         self.cases.extend(other.cases);
         self
+    }
+
+    /// These are from a runner's reports, and `printed` from its output. If that has more, some call of the runner has
+    /// written no report.
+    pub(super) fn completed_by(mut self, printed: Self) -> Self {
+        let unreported = printed
+            .counts
+            .passed
+            .saturating_sub(self.counts.passed)
+            .min(printed.ran().saturating_sub(self.ran()));
+        let has_unreported_failure = printed.counts.failed > 0 && self.counts.failed == 0;
+        if has_unreported_failure || (unreported > 0 && printed.names_all()) {
+            return printed;
+        }
+        self.counts.passed += unreported;
+        // nextest's report leaves out the tests that it has skipped.
+        self.counts.skipped =
+            self.counts.skipped.max(printed.total().saturating_sub(self.ran()).min(printed.counts.skipped));
+        self
+    }
+
+    /// With those that were skipped.
+    pub(super) fn total(&self) -> u64 {
+        self.ran() + self.counts.skipped
     }
 
     /// Drops the tests that are in `before` and not in `after`.

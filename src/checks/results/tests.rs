@@ -5,8 +5,14 @@ use std::path::Path;
 
 use super::{Outcome, coverage, junit};
 use crate::checks::Tests;
-use crate::checks::runners::{self, without_passes};
+use crate::checks::runners::{OutputReaders, without_passes};
 use crate::text;
+
+pub fn read_tests(output: &str) -> Option<Tests> {
+    let mut readers = OutputReaders::default();
+    output.as_bytes().chunks(100).for_each(|chunk| readers.push(chunk));
+    readers.finish().into_values().reduce(Tests::join)
+}
 
 fn recorded(name: &str) -> String {
     let dir = std::env::var_os("RUNNER_OUTPUT")
@@ -16,7 +22,7 @@ fn recorded(name: &str) -> String {
 
 /// The summary, and then each case by its outcome's mark and its name.
 fn gist(name: &str) -> String {
-    let tests = runners::read_tests(&recorded(name)).unwrap_or_else(|| panic!("{name} is not known"));
+    let tests = read_tests(&recorded(name)).unwrap_or_else(|| panic!("{name} is not known"));
     let mark = |outcome| match outcome {
         Outcome::Passed => '+',
         Outcome::Failed => '-',
@@ -128,7 +134,7 @@ fn a_test_that_prints_keeps_its_name() {
         ("t.py::test_a hi\nthere\nPASSED\n1 passed in 0.1s", "t.py::test_a"),
         ("ok 1 - /abs/test/plain.js\n# pass 1\n# fail 0\n# cancelled 0\n# skipped 0\n# todo 0", "plain.js"),
     ] {
-        let tests = runners::read_tests(output).unwrap();
+        let tests = read_tests(output).unwrap();
         assert_eq!(
             (tests.ran(), tests.cases[0].name.as_str(), tests.cases[0].outcome),
             (1, name, Outcome::Passed)
@@ -136,30 +142,61 @@ fn a_test_that_prints_keeps_its_name() {
     }
 }
 
-#[test]
-fn other_output_is_not_taken_for_a_runners() {
-    assert!(
-        runners::read_tests("3 passed, 0 failed\nok\nFAIL something\n Finished in 0.3s\n12 files in 0.20s")
-            .is_none()
-    );
+fn names(output: &str) -> Vec<String> {
+    let tests = read_tests(output).unwrap().cases.into_iter();
+    tests.map(|test| format!("{:?} {}", test.outcome, test.name)).collect()
 }
 
 #[test]
-fn only_a_plain_call_of_a_runner_is_made_verbose() {
-    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/runners");
-    for (line, project, expected) in [
-        ("cargo test -p a -- x", "", Some("cargo test --no-fail-fast -p a -- x")),
-        ("go test ./...", "", Some("go test -v ./...")),
-        ("python3 -m pytest -x", "", Some("python3 -m pytest -x --maxfail=0")),
-        ("npm test", "jest", Some("npm test -- --verbose")),
-        ("pnpm test", "vitest", Some("pnpm test --reporter=verbose")),
-        ("CI=1 npx jest src", "", Some("CI=1 npx jest src --verbose")),
-        ("go test ./... | tee log", "", None),
-        ("npm test", "node", None),
-        ("echo jest", "", None),
-    ] {
-        assert_eq!(runners::with_all_tests_named(line, &fixtures.join(project)).as_deref(), expected);
+fn the_mixed_lines_of_two_packages_are_read_apart() {
+    let output = recorded("jest");
+    for (announcement, prefix) in
+        [("P unit$ jest", "P unit: "), ("P:unit: cache miss", "P:unit: "), ("", "P test: "), ("", "[P]: ")]
+    {
+        let of_both = |line: String| ["a", "b"].map(|package| line.replacen('P', package, 1) + "\n").concat();
+        let lines = output.lines().map(|line| of_both(format!("{prefix}{line}")));
+        let found = names(&String::from_iter([of_both(announcement.to_owned())].into_iter().chain(lines)));
+        assert_eq!(found.len(), 2 * names(&output).len(), "{prefix}");
+        assert!(found.contains(&"Failed b > calc.test.js > calc > breaks".to_owned()), "{found:?}");
     }
+}
+
+#[test]
+fn no_test_is_lost_in_the_middle_of_an_output_that_is_too_long_to_keep() {
+    let log = format!("    {}\n", "x".repeat(100_000));
+    let tests = (0..300).map(|number| format!("=== RUN   T{number}\n{log}--- PASS: T{number} (0.00s)\n"));
+    let mut readers = OutputReaders::default();
+    tests.chain(["ok  \tm\t1s".to_owned()]).for_each(|text| readers.push(text.as_bytes()));
+    assert_eq!(readers.finish()["go test"].cases.len(), 300);
+}
+
+#[test]
+fn tap_needs_a_plan_and_all_the_tests_of_its_plan() {
+    let output = "1..5\nok 1 - adds\nnot ok 2 breaks\nok 3 later # SKIP no db\nnot ok 4 - soon # TODO\n";
+    let expected = [
+        "Passed adds",
+        "Failed breaks",
+        "Skipped later",
+        "Skipped soon",
+        "Broken the rest of the planned tests",
+    ];
+    assert_eq!(names(output), expected);
+    assert!(read_tests("ok 1 - adds").is_none());
+}
+
+#[test]
+fn verbose_unittest_is_read_by_name() {
+    let output = "test_a (t.T.test_a) ... ok\ntest_b (t.T)\nIts docstring ... skipped 'no db'\ntest_c (t.T.test_c) ... FAIL\n\
+                  FAIL: test_c (t.T.test_c)\nRan 3 tests in 0.001s\n\nFAILED (failures=1, skipped=1)";
+    assert_eq!(names(output), ["Passed t.T::test_a", "Skipped t.T::test_b", "Failed t.T::test_c"]);
+    assert_eq!(read_tests(output).unwrap().summary(), "2 tests run: 1 passed, 1 failed, 1 skipped");
+}
+
+#[test]
+fn other_output_is_not_taken_for_a_runners() {
+    assert!(
+        read_tests("3 passed, 0 failed\nok\nFAIL something\n Finished in 0.3s\n12 files in 0.20s").is_none()
+    );
 }
 
 /// `JUNIT_SAMPLES` names a directory of other projects' reports. `.ci/run` runs this where there is one.
@@ -174,7 +211,7 @@ fn real_junit_reports_are_counted_by_case() {
         ("nextest", "3 tests run: 2 passed, 1 failed"),
         ("go", "55 tests run: 42 passed, 13 failed, 5 skipped"),
     ] {
-        let cases = junit::parse(&fs::read(format!("{dir}/junit-{name}.xml")).unwrap()).unwrap();
+        let cases = junit::read(format!("{dir}/junit-{name}.xml").as_ref()).unwrap();
         assert_eq!(Tests::counted("JUnit", cases).summary(), expected, "{name}");
     }
 }
@@ -182,8 +219,8 @@ fn real_junit_reports_are_counted_by_case() {
 #[test]
 fn fuzzed_output_and_junit() {
     crate::tests::fuzz::fuzz(crate::tests::fuzz::files_in("fixtures/runners/output"), |text| {
-        runners::read_tests(text).map(|tests| (tests.summary(), tests.has_broken()));
-        let _ = (without_passes(text), coverage::coverage(text), junit::parse(text.as_bytes()));
+        read_tests(text).map(|tests| (tests.summary(), tests.has_broken()));
+        let _ = (without_passes(text), coverage::coverage(text), junit::parse(text));
         crate::checks::mask::stable(text, Path::new("/project"));
     });
 }

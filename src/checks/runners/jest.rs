@@ -1,56 +1,53 @@
-//! Jest.
+//! Jest, through its results as JSON.
 
-use std::collections::BTreeMap;
+use std::path::Path;
 
-use super::names::{Groups, by_mark, with_failures};
-use super::project::Project;
-use super::{Command, TestRunner};
-use crate::checks::results::{Outcome, Test, Tests};
+use super::invocation::NodeProgram;
+use super::output::{Groups, by_mark, groups_of};
+use super::{Invocation, OutputReader, Project, Syntax, TestRunner, any_of, own_report};
+use crate::checks::results::{Outcome, Tally, Test, Tests};
 
 pub struct Runner;
 
 impl TestRunner for Runner {
-    fn with_all_tests_named(&self, command: &Command<'_>, _: Project<'_>) -> Option<String> {
-        (command.javascript_program()? == "jest").then(|| command.with_last_flag("--verbose"))
+    fn name(&self) -> &'static str {
+        "Jest"
     }
 
-    fn read(&self, output: &str) -> Option<Tests> {
-        let (mut cases, mut groups, mut is_listing) = (Vec::new(), Groups::default(), false);
-        let mut failures = BTreeMap::new();
-        let mut file = "";
-        for line in output.lines() {
-            if let Some((_, [name])) = pattern!(r"^ ?(?:PASS|FAIL) +(?:\./)?(.+?)(?: \(\d.*\))?$")
-                .captures(line)
-                .map(|found| found.extract())
-            {
-                (file, is_listing) = (name, true);
-                groups.open("", file);
-            } else if let Some(title) = line.strip_prefix("  ● ") {
-                is_listing = false;
-                match title {
-                    "Console" => None,
-                    "Test suite failed to run" => failures.insert(file.to_owned(), Outcome::Broken),
-                    _ => {
-                        failures.insert(format!("{file} > {}", title.replace(" › ", " > ")), Outcome::Failed)
-                    }
-                };
-            } else if let Some((_, [indent, text])) = pattern!(r"^( +)(\S.*?)(?: \(\d+ m?s\))?$")
-                .captures(line)
-                .filter(|_| is_listing)
-                .map(|found| found.extract())
-            {
-                match pattern!(r"^([✓√✕×]|○ skipped|✎ todo) (.*)").captures(text) {
-                    Some(test) => cases.push(Test::new(groups.name(indent, &test[2]), by_mark(&test[1]))),
-                    None => groups.open(indent, text),
-                }
-            } else {
-                is_listing = false;
-            }
-        }
-        let summaries = pattern!(r"(?m)^Tests: +(.*\d+ total)$|^(No tests found)")
-            .find_iter(output)
-            .map(|found| found.as_str());
-        Tests::summed("Jest", summaries, with_failures(cases, failures))
+    fn syntax(&self) -> Option<Syntax> {
+        Some(Syntax {
+            calls: &["jest", "react-scripts test"],
+            narrowing: "-t --testNamePattern --testPathPattern --testPathPatterns --testPathIgnorePatterns -o --onlyChanged \
+                -f --onlyFailures --changedSince --lastCommit --findRelatedTests --listTests --showConfig --shard \
+                --selectProjects --ignoreProjects -c --config",
+            with_value: "-w --maxWorkers --reporters --testTimeout --coverageReporters",
+            ..Syntax::default()
+        })
+    }
+
+    fn ask_for_report(&self, invocation: &mut Invocation<'_>) {
+        let processor = invocation.add_file(self, "results.cjs", include_str!("support/jest-results.cjs"));
+        invocation.add_node_program(NodeProgram {
+            path: r"/jest(-cli)?/bin/jest\.js$|/react-scripts/scripts/test\.js$",
+            drop: "--watch(All)?(=true)?",
+            add: vec![
+                ("--testResultsProcessor.*", vec![format!("--testResultsProcessor={processor}")]),
+                ("-t|--testNamePattern.*", by_title("--testNamePattern", &invocation.selected(self))),
+            ],
+            ..NodeProgram::default()
+        });
+    }
+
+    fn can_select(&self) -> bool {
+        true
+    }
+
+    fn read_report(&self, path: &Path, project: &Project) -> Option<Vec<Test>> {
+        own_report::read(path, project)
+    }
+
+    fn output_reader(&self) -> Option<Box<dyn OutputReader>> {
+        Some(Box::new(Reader::default()))
     }
 
     fn noise(&self) -> Option<&'static str> {
@@ -59,5 +56,52 @@ impl TestRunner for Runner {
 
     fn setup_files(&self) -> &'static [&'static str] {
         &["jest.config", "jest.setup"]
+    }
+}
+
+/// The flag that leaves only the tests with the titles of `tests`. There is none if they are empty.
+pub(super) fn by_title(flag: &str, tests: &[&Test]) -> Vec<String> {
+    let titles = any_of(tests.iter().filter_map(|test| test.name.rsplit(" > ").next()));
+    Vec::from_iter((!tests.is_empty()).then(|| format!("{flag}=(?:{titles})$")))
+}
+
+#[derive(Default)]
+struct Reader {
+    tally: Tally,
+    groups: Groups,
+    file: String,
+    /// Whether the lines are the list of a file's tests, which `--verbose` prints.
+    is_listing: bool,
+}
+
+impl OutputReader for Reader {
+    fn read_line(&mut self, line: &str) {
+        let was_listing = std::mem::take(&mut self.is_listing);
+        if let Some([file]) = groups_of(pattern!(r"^ ?(?:PASS|FAIL) +(?:\./)?(.+?)(?: \(\d.*\))?$"), line) {
+            (self.file, self.is_listing) = (file.to_owned(), true);
+            self.groups.open("", file);
+        } else if let Some(title) = line.strip_prefix("  ● ") {
+            match title {
+                "Console" => {}
+                "Test suite failed to run" => self.tally.set(&self.file, Outcome::Broken),
+                _ => self
+                    .tally
+                    .set(format!("{} > {}", self.file, title.replace(" › ", " > ")), Outcome::Failed),
+            }
+        } else if was_listing
+            && let Some([indent, text]) = groups_of(pattern!(r"^( +)(\S.*?)(?: \(\d+ m?s\))?$"), line)
+        {
+            self.is_listing = true;
+            match groups_of(pattern!(r"^([✓√✕×]|○ skipped|✎ todo) (.*)"), text) {
+                Some([mark, title]) => self.tally.add(self.groups.name(indent, title), by_mark(mark)),
+                None => self.groups.open(indent, text),
+            }
+        } else if pattern!(r"^Tests: +.*\d+ total$|^No tests found").is_match(line) {
+            self.tally.add_summary(line);
+        }
+    }
+
+    fn finish(self: Box<Self>) -> Option<Tests> {
+        self.tally.summed(Runner.name())
     }
 }

@@ -1,14 +1,28 @@
 //! A `test` or `check` target of a Makefile, which starts some other runner.
 
-use super::TestRunner;
-use super::project::Project;
+use super::{Project, Syntax, TestRunner, commands_if};
 
 pub struct Runner;
 
 impl TestRunner for Runner {
-    fn detect(&self, project: Project<'_>) -> Option<&'static str> {
-        let makefile =
-            ["GNUmakefile", "makefile", "Makefile"].into_iter().find_map(|name| project.read(name))?;
+    fn name(&self) -> &'static str {
+        "make"
+    }
+
+    fn syntax(&self) -> Option<Syntax> {
+        Some(Syntax {
+            calls: &["make"],
+            narrowing: "-n --dry-run -i -q -t -C -f",
+            with_value: "-j",
+            ..Syntax::default()
+        })
+    }
+
+    fn detect(&self, project: &Project) -> Vec<String> {
+        let makefile = ["GNUmakefile", "makefile", "Makefile"]
+            .into_iter()
+            .find_map(|name| project.read(name))
+            .unwrap_or_default();
         let has_target = |target: &str| {
             let rules = makefile
                 .lines()
@@ -18,10 +32,7 @@ impl TestRunner for Runner {
                 rules.filter(|(_, rest)| !rest.starts_with('=')).flat_map(|(left, _)| left.split(' '));
             targets.any(|name| name == target)
         };
-        [("test", "make test"), ("check", "make check")]
-            .into_iter()
-            .find(|(name, _)| has_target(name))
-            .map(|(_, c)| c)
+        commands_if([(has_target("test"), "make test"), (has_target("check"), "make check")])
     }
 
     fn setup_files(&self) -> &'static [&'static str] {

@@ -2,16 +2,24 @@
 //!
 //! To add a runner, write one file that implements [`TestRunner`], and add its name to the list below.
 
-mod names;
+mod invocation;
+mod output;
+mod own_report;
 mod project;
+mod syntax;
 
 use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::RegexSet;
 
-use self::project::Project;
-use super::results::Tests;
+pub use self::invocation::Invocation;
+use self::output::OutputReader;
+pub use self::output::OutputReaders;
+pub use self::project::Project;
+use self::syntax::Syntax;
+pub use self::syntax::{Coverage, coverage_of};
+use super::results::Test;
 
 /// Declares each module, and lists the `Runner` in it.
 macro_rules! runners {
@@ -30,29 +38,51 @@ runners! {
     vitest,
     node,
     go,
+    unittest,
     pytest,
     make,
+    maven,
+    gradle,
+    bun,
+    mocha,
+    rspec,
+    phpunit,
+    dotnet,
+    tap,
 }
 
 /// A runner implements only what applies to it.
 trait TestRunner: Sync {
-    /// The command that runs the project's tests, if the project is set up for this runner.
-    fn detect(&self, _project: Project<'_>) -> Option<&'static str> {
+    fn name(&self) -> &'static str;
+
+    /// The commands that would run the project's tests, the best first. There are none unless it is set up for this runner.
+    fn detect(&self, _project: &Project) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// How it is called, and which of its arguments choose the tests.
+    fn syntax(&self) -> Option<Syntax> {
         None
     }
 
-    /// The command with the flags that have it run and name every test, if it is a call of this runner that lacks them.
-    fn with_all_tests_named(&self, _command: &Command<'_>, _project: Project<'_>) -> Option<String> {
+    /// Keeps it from answering with an earlier result, or from running code that has been edited since.
+    fn bypass_caches(&self, _invocation: &mut Invocation<'_>) {}
+
+    /// Has it run all tests even after a failure, and report each. With [`Self::can_select`], it runs only
+    /// [`Invocation::selected`], if there are any.
+    fn ask_for_report(&self, _invocation: &mut Invocation<'_>) {}
+
+    fn can_select(&self) -> bool {
+        false
+    }
+
+    /// The tests in one of the reports that it has been asked for.
+    fn read_report(&self, _path: &Path, _project: &Project) -> Option<Vec<Test>> {
         None
     }
 
-    /// A variable that does the same, and so also works from behind `make` or a script.
-    fn variable(&self) -> Option<(&'static str, String)> {
-        None
-    }
-
-    /// The tests in `output`, if this runner has written some of it.
-    fn read(&self, _output: &str) -> Option<Tests> {
+    /// Reads what it prints. That counts only where no report has as many tests.
+    fn output_reader(&self) -> Option<Box<dyn OutputReader>> {
         None
     }
 
@@ -67,62 +97,22 @@ trait TestRunner: Sync {
     }
 }
 
-/// One plain command, with no pipe or second command in it.
-struct Command<'a> {
-    line: &'a str,
-    words: Vec<&'a str>,
+/// The commands that would run the tests of the project in `dir`, the best first.
+pub fn candidate_commands(dir: &Path) -> Vec<String> {
+    let project = Project::new(dir);
+    ALL.iter().map(|runner| runner.detect(&project)).find(|commands| !commands.is_empty()).unwrap_or_default()
 }
 
-impl<'a> Command<'a> {
-    fn new(line: &'a str) -> Self {
-        Self { line, words: line.split_whitespace().collect() }
-    }
-
-    /// Whether no word starts with any of `flags`.
-    fn lacks(&self, flags: &[&str]) -> bool {
-        !self.words.iter().any(|word| flags.iter().any(|flag| word.starts_with(flag)))
-    }
-
-    fn with_flag_after(&self, subcommand: &str, flag: &str) -> String {
-        self.line.replacen(&format!(" {subcommand}"), &format!(" {subcommand} {flag}"), 1)
-    }
-
-    fn with_last_flag(&self, flag: &str) -> String {
-        format!("{} {flag}", self.line)
-    }
-
-    /// The program that it starts, directly or through npx and its like, unless a reporter has been chosen already.
-    fn javascript_program(&self) -> Option<&'a str> {
-        let is_plain = !["--verbose", "--reporter", "--json", " -- ", "|", ";"]
-            .iter()
-            .any(|part| self.line.contains(part));
-        let is_launcher = |word: &&&str| word.contains('=') || ["npx", "pnpm", "yarn", "exec"].contains(word);
-        self.words.iter().find(|word| !is_launcher(word)).filter(|_| is_plain)?.rsplit('/').next()
-    }
+/// The best of them whose program is installed. If none is, the best of all, so that the preflight can name what is missing.
+pub fn detect_command(dir: &Path) -> Option<String> {
+    let (commands, project) = (candidate_commands(dir), Project::new(dir));
+    let is_installed = |command: &&String| project.has_program(command.split(' ').next().unwrap_or_default());
+    commands.iter().find(is_installed).or(commands.first()).cloned()
 }
 
-/// The command that runs the tests of the project in `dir`.
-pub fn detect_command(dir: &Path) -> Option<&'static str> {
-    ALL.iter().find_map(|runner| runner.detect(Project(dir)))
-}
-
-/// `line` with the flags that have its runner run and name every test, which most do only when asked. Only autopilot's
-/// own runs are changed like this. The agent's stay terse, and so stay cheap.
-pub fn with_all_tests_named(line: &str, dir: &Path) -> Option<String> {
-    if line.contains([';', '&', '|', '<', '>', '`', '(', '#', '\n']) {
-        return None;
-    }
-    ALL.iter().find_map(|runner| runner.with_all_tests_named(&Command::new(line), Project(dir)))
-}
-
-/// The variables that ask for the same.
-pub fn variables() -> impl Iterator<Item = (&'static str, String)> {
-    ALL.iter().filter_map(|runner| runner.variable())
-}
-
-/// Reads the tests of every runner that shows in `output`.
-pub fn read_tests(output: &str) -> Option<Tests> {
-    ALL.iter().filter_map(|runner| runner.read(output)).reduce(Tests::join)
+/// Whether each of `tests` can be run again without all the others.
+pub fn can_select(tests: &[Test]) -> bool {
+    tests.iter().all(|test| ALL.iter().any(|runner| runner.name() == test.runner && runner.can_select()))
 }
 
 pub fn setup_files() -> impl Iterator<Item = &'static str> {
@@ -143,4 +133,15 @@ pub fn without_passes(output: &str) -> String {
         !(in_passed_block || line.trim().is_empty() || NOISE.is_match(line))
     };
     output.lines().filter(is_kept).collect::<Vec<_>>().join("\n")
+}
+
+/// Those of `commands` whose condition holds.
+fn commands_if<const N: usize>(commands: [(bool, &str); N]) -> Vec<String> {
+    commands.into_iter().filter(|(applies, _)| *applies).map(|(_, command)| command.to_owned()).collect()
+}
+
+/// A regular expression that matches each of `texts`, in the dialects of JavaScript, Go and PHP.
+fn any_of<'a>(texts: impl IntoIterator<Item = &'a str>) -> String {
+    let escaped = texts.into_iter().map(|text| pattern!(r"[\\^$.*+?()\[\]{}|/]").replace_all(text, r"\$0"));
+    Vec::from_iter(escaped).join("|")
 }

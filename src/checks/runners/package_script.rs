@@ -1,44 +1,100 @@
-//! The `test` script of a `package.json`, which starts some other runner.
+//! The `test` script of a `package.json`, which starts some other runner, perhaps through turbo or nx.
 
-use super::project::Project;
-use super::{ALL, Command, TestRunner};
+use super::invocation::NodeProgram;
+use super::syntax::without_launchers;
+use super::{Invocation, Project, TestRunner, commands_if};
 
 pub struct Runner;
 
 impl TestRunner for Runner {
-    fn detect(&self, project: Project<'_>) -> Option<&'static str> {
-        // What `npm init` writes always fails.
-        script(project).filter(|script| !script.contains("no test specified"))?;
-        let by_lock_file = [("pnpm-lock.yaml", "pnpm test"), ("yarn.lock", "yarn test")];
-        Some(
-            by_lock_file
-                .iter()
-                .find(|(file, _)| project.has(file))
-                .map_or("npm test", |(_, command)| command),
-        )
+    fn name(&self) -> &'static str {
+        "package script"
     }
 
-    fn with_all_tests_named(&self, command: &Command<'_>, project: Project<'_>) -> Option<String> {
-        let ([manager @ ("npm" | "pnpm" | "yarn"), "test"]
-        | [manager @ ("npm" | "pnpm" | "yarn"), "run", "test"]) = command.words[..]
-        else {
-            return None;
+    fn detect(&self, project: &Project) -> Vec<String> {
+        let is_pnpm = project.has("pnpm-lock.yaml");
+        // What `npm init` writes always fails.
+        if script(project, "test").is_some_and(|script| !script.contains("no test specified")) {
+            return commands_if([
+                (is_pnpm, "pnpm test"),
+                (project.has("yarn.lock"), "yarn test"),
+                (project.has("bun.lock") || project.has("bun.lockb"), "bun run test"),
+                (true, "npm test"),
+            ]);
+        }
+        let has_tested_packages = || {
+            let mut manifests = project.files_named(|name| name == "package.json");
+            manifests.any(|path| path.components().count() > 1 && script_in(project, path, "test").is_some())
         };
-        // Arguments go to the last command of the script, so only flags that its runner takes at the end can be passed on.
-        let script = script(project)?;
-        let last = Command::new(script.rsplit("&&").next()?);
-        last.javascript_program().filter(|program| !["test", "run", "npm"].contains(program))?;
-        let changed = ALL.iter().find_map(|runner| runner.with_all_tests_named(&last, project))?;
-        let flags = changed.strip_prefix(last.line)?.trim();
-        Some(command.with_last_flag(&format!("{}{flags}", if manager == "npm" { "-- " } else { "" })))
+        let is_pnpm_workspace = is_pnpm && project.has("pnpm-workspace.yaml");
+        let is_npm_workspace = project.mentions(&["package.json"], "\"workspaces\"");
+        if !((is_pnpm_workspace || is_npm_workspace) && has_tested_packages()) {
+            return Vec::new();
+        }
+        commands_if([
+            (is_pnpm_workspace, "pnpm -r --no-bail test"),
+            (is_npm_workspace, "npm test --workspaces --if-present"),
+        ])
+    }
+
+    fn bypass_caches(&self, invocation: &mut Invocation<'_>) {
+        for (name, value) in [("TURBO_FORCE", "true"), ("NX_SKIP_NX_CACHE", "true"), ("NX_DAEMON", "false")] {
+            invocation.set(name, value);
+        }
+    }
+
+    fn ask_for_report(&self, invocation: &mut Invocation<'_>) {
+        // Or one red package would hide the tests of all later ones from the baseline.
+        for name in ["npm_config_bail", "pnpm_config_bail"] {
+            if invocation.project.has("pnpm-workspace.yaml") {
+                invocation.set(name, "false");
+            }
+        }
+        invocation.add_node_program(NodeProgram {
+            path: r"/turbo/bin/turbo$",
+            is_launcher: true,
+            add: vec![(
+                "--continue.*|-h|--help|--version|prune|ls|query|gen|watch|daemon",
+                vec!["--continue".to_owned()],
+            )],
+            ..NodeProgram::default()
+        });
     }
 
     fn setup_files(&self) -> &'static [&'static str] {
-        &["package.json"]
+        &["package.json", "pnpm-workspace.yaml", "turbo.json", "nx.json"]
     }
 }
 
-fn script(project: Project<'_>) -> Option<String> {
-    let package: serde_json::Value = serde_json::from_str(&project.read("package.json")?).ok()?;
-    Some(package["scripts"]["test"].as_str()?.to_owned())
+fn script(project: &Project, name: &str) -> Option<String> {
+    script_in(project, "package.json".as_ref(), name)
+}
+
+fn script_in(project: &Project, manifest: &std::path::Path, name: &str) -> Option<String> {
+    let package: serde_json::Value = serde_json::from_str(&project.read(manifest)?).ok()?;
+    Some(package["scripts"][name].as_str()?.to_owned())
+}
+
+/// `words` without launchers. If they run a script, the script's last command takes the place of its name, since that
+/// command gets the arguments.
+pub(super) fn resolved(words: &[String], project: &Project) -> Vec<String> {
+    let words = without_launchers(words);
+    let is_noise = |word: &&str| ["--", "-s", "--silent"].contains(word);
+    let plain = Vec::from_iter(words.iter().map(String::as_str).filter(|word| !is_noise(word)));
+    let (name, arguments) = match plain[..] {
+        ["npm" | "pnpm" | "yarn" | "bun", "run" | "run-script", name, ..] => (name, &plain[3..]),
+        ["npm" | "pnpm", "t", ..] => ("test", &plain[2..]),
+        ["npm", name @ "test", ..] | ["pnpm" | "yarn", name, ..] if !name.starts_with('-') => {
+            (name, &plain[2..])
+        }
+        _ => return words,
+    };
+    let command = match script(project, name) {
+        Some(script) => shlex::split(script.rsplit("&&").next().unwrap_or_default()).unwrap_or_default(),
+        // pnpm and yarn also start a package's program by its name.
+        None => vec![name.to_owned()],
+    };
+    without_launchers(&Vec::from_iter(
+        command.into_iter().chain(arguments.iter().map(|&word| word.to_owned())),
+    ))
 }

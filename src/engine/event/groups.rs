@@ -185,6 +185,9 @@ pub enum TurnEvent {
         prompt_id: String,
         prompt: String,
     },
+    /// The agent had stopped while it owed an `observed` check, and the turn goes on with this prompt.
+    #[serde(rename = "turn.reminder")]
+    Reminded { prompt: String },
     #[serde(rename = "turn.end")]
     Ended(TurnEnd),
     /// autopilot stopped the turn, or it was only there to compact. The attempt goes on in another.

@@ -142,7 +142,7 @@ impl Event {
             | Event::Commit(CommitEvent::Sealed { .. } | CommitEvent::RefusedByHooks { .. })
             | Event::Person(PersonEvent::MessagesDelivered { .. })
             | Event::Worktree(WorktreeEvent::Ready { .. } | WorktreeEvent::Conflicted { .. })
-            | Event::Turn(TurnEvent::Paused | TurnEvent::Faulted { .. })
+            | Event::Turn(TurnEvent::Paused | TurnEvent::Reminded { .. } | TurnEvent::Faulted { .. })
             | Event::Phase(_)
             | Event::Approval(_)
             | Event::Attempt(_)

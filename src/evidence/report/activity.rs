@@ -14,7 +14,7 @@ impl Report {
                 self.at_work.insert(scope.node.clone());
             }
             Event::Turn(TurnEvent::Ended(_))
-            | Event::Turn(TurnEvent::Paused)
+            | Event::Turn(TurnEvent::Paused | TurnEvent::Reminded { .. })
             | Event::Turn(TurnEvent::Faulted { .. })
             | Event::Command(CommandEvent::Ended(_)) => {
                 self.at_work.remove(&scope.node);

@@ -321,7 +321,12 @@ impl Report {
                 | AttemptEvent::Abandoned(_)
                 | AttemptEvent::Ended { .. },
             )
-            | Event::Turn(TurnEvent::Started { .. } | TurnEvent::Paused | TurnEvent::Faulted { .. })
+            | Event::Turn(
+                TurnEvent::Started { .. }
+                | TurnEvent::Paused
+                | TurnEvent::Reminded { .. }
+                | TurnEvent::Faulted { .. },
+            )
             | Event::Agent(
                 AgentEvent::Message { .. }
                 | AgentEvent::EvidenceNoted { .. }

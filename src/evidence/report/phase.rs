@@ -273,7 +273,7 @@ impl PhaseReport {
             | Event::Session(
                 SessionEvent::CompactionNeeded | SessionEvent::Compacted | SessionEvent::Lost { .. },
             )
-            | Event::Turn(TurnEvent::Paused)
+            | Event::Turn(TurnEvent::Paused | TurnEvent::Reminded { .. })
             | Event::Agent(
                 AgentEvent::Message { .. }
                 | AgentEvent::EvidenceNoted { .. }

@@ -1,10 +1,12 @@
 //! How a phase's agent is started, and which of its tool calls are denied.
 
-use super::RunContext;
+use super::{Driver, RunContext};
 use crate::agent::{Cap, Options};
 use crate::backend::Backend;
 use crate::environment::{PYTHONPATH, PhaseContext, locate_dir};
+use crate::facts::Digest;
 use crate::policy::{Guard, Places};
+use crate::process::CI;
 use crate::tools;
 use crate::workflow::{CheckKind, Permissions, Prompt};
 use crate::workspace::{UserWork, Workspace};
@@ -53,6 +55,10 @@ impl RunContext {
         };
         variables.extend(self.python_variables(phase, settings.env.get(PYTHONPATH)));
         variables.extend(UserWork::trace_variables(&self.run_dir()));
+        variables.extend(self.port_variables(&phase.workspace));
+        variables.extend((!settings.env.contains_key(CI.0)).then(|| (CI.0.to_owned(), CI.1.to_owned())));
+        let longest_command = observed.map(|check| check.timeout).max();
+        let can_learn_exit_codes = self.can_learn_exit_codes(&settings.driver);
         // A turn puts in what is left by then.
         let dollars_left = self.given_budget.or(self.workflow.limits.budget);
         let is_capped = dollars_left.is_some()
@@ -67,13 +73,23 @@ impl RunContext {
             dir: project.to_owned(),
             settings,
             variables,
-            longest_command: observed.map(|check| check.timeout).max(),
+            longest_command,
+            exit_codes: (can_learn_exit_codes && longest_command.is_some()).then(|| {
+                self.run_dir()
+                    .join("exit-codes")
+                    .join(format!("{:.12}", Digest::of(project.as_os_str().as_encoded_bytes())))
+            }),
             record_dir: Some(self.record_dir()),
             sandbox: self.workflow.policy.sandbox,
             scripted_model: self.scripted_model.clone(),
             tools,
             subagents,
         }
+    }
+
+    /// Whether autopilot starts the agent's commands itself, and so can see the exit code behind a pipe.
+    pub fn can_learn_exit_codes(&self, driver: &Driver) -> bool {
+        matches!(driver.backend, Backend::Claude | Backend::Codex) && !self.workflow.policy.sandbox
     }
 
     /// For changes to the files of `workspace`, whoever made them.

@@ -169,6 +169,9 @@ impl EventLoop<'_> {
         if matches!(error, HarnessError::Workspace(error) if error.is_interference()) {
             return Ending::new(Reason::CheckoutChanged, error.to_string().replace("\n  ", "; "));
         }
+        if matches!(error, HarnessError::MissingProgram { .. }) {
+            return Ending::new(Reason::MissingProgram, error.to_string());
+        }
         // Git says that the disk is full only in words, and in the user's language.
         let places = [self.context.run_dir(), self.context.workspace.project().to_owned()];
         let is_full = error.is_disk_full() || places.iter().any(|place| disk::is_nearly_full(place));

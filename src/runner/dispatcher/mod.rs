@@ -153,6 +153,7 @@ impl Runner {
         event_loop.save_user_work(&opening.tree, &opening.origin).await;
         let ending = event_loop.run(interruption.map(Into::into)).await;
         event_loop.finish(ending).await;
+        event_loop.context.stop_services(None).await;
         let is_kept = event_loop.checkpoint_if_due().await;
         let EventLoop { context, recorder: Recorder { report, .. }, mut notices, .. } = { event_loop };
         store::save_listing(&context.run_dir(), &report);

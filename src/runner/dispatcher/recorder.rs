@@ -136,7 +136,12 @@ impl Recorder {
             | Event::Attempt(
                 AttemptEvent::StepFailed(_) | AttemptEvent::OutputsGiven { .. } | AttemptEvent::Abandoned(_),
             )
-            | Event::Turn(TurnEvent::Started { .. } | TurnEvent::Paused | TurnEvent::Faulted { .. })
+            | Event::Turn(
+                TurnEvent::Started { .. }
+                | TurnEvent::Paused
+                | TurnEvent::Reminded { .. }
+                | TurnEvent::Faulted { .. },
+            )
             | Event::Command(CommandEvent::Started)
             | Event::Commit(_)
             | Event::Person(_)

@@ -161,7 +161,7 @@ impl Traces {
             | Event::Attempt(
                 AttemptEvent::StepFailed(_) | AttemptEvent::OutputsGiven { .. } | AttemptEvent::Abandoned(_),
             )
-            | Event::Turn(TurnEvent::Paused | TurnEvent::Faulted { .. })
+            | Event::Turn(TurnEvent::Paused | TurnEvent::Reminded { .. } | TurnEvent::Faulted { .. })
             | Event::Spend(SpendEvent::OverageBegan { .. } | SpendEvent::ModelChanged { .. })
             | Event::Tool(
                 ToolEvent::PermissionAsked { .. }

@@ -34,7 +34,15 @@ async fn run_checks(
     if let Some(base) = moved_base.filter(|base| *base != now) {
         return Ok((verify::record_baseline_in_copy(context, &now, &base, job).await?, base));
     }
-    let (checked, tree) = verify::record_baseline(context, &now, job).await?;
+    let verify::Recorded { checked, tree, cautions } = verify::record_baseline(context, &now, job).await?;
+    if let Some((check, program)) =
+        checked.iter().find_map(|it| Some((&it.result.name, it.missing_program()?)))
+    {
+        return Err(HarnessError::MissingProgram { check: check.clone(), program });
+    }
+    for caution in cautions {
+        job.record(Event::warning(caution)).await?;
+    }
     context.workspace.save_tree_ref(&context.parameters.run_id, "_baseline", &tree).await?;
     Ok((checked, tree))
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::context::JobContext;
+use super::prompt;
 use super::read_only::ReadOnlyGuard;
 use super::results::{unless_stopped, with_log};
 use super::sessions::Sessions;
@@ -94,7 +95,22 @@ pub async fn run(job: JobContext, plan: Plan) -> Result<Option<Event>, HarnessEr
 /// What the checks would say now, for the agent's `check` tool. It decides nothing.
 pub async fn preview(job: JobContext, plan: Plan) -> Result<Option<Vec<CheckResult>>, HarnessError> {
     let tree = plan.read_only.workspace.snapshot().await?;
-    Ok(unless_stopped(judge(&job, &plan, tree).await)?.map(|(results, _)| results))
+    let results = unless_stopped(judge(&job, &plan, tree).await)?.map(|(results, _)| results);
+    // The checks at the end of the turn may pass at once, and would then know nothing of it.
+    for flaky in results.iter().flatten().filter(|result| result.flaky) {
+        job.record(Event::warning(flaky.cautions().swap_remove(0))).await?;
+    }
+    Ok(results)
+}
+
+/// In words for the agent, the `observed` checks that would fail now.
+pub async fn missing_observations(phase: &PhaseContext, plan: &Plan) -> Result<Option<String>, HarnessError> {
+    if phase.observed_checks().map_err(verify::Error::from)?.is_empty() {
+        return Ok(None);
+    }
+    let tree = plan.read_only.workspace.snapshot().await?;
+    let results = verify::check_observations(phase, &plan.due.observations, &tree, false).await?;
+    Ok(prompt::missing_observations(&results))
 }
 
 /// The results of the workflow's checks and of autopilot's own, and the tree that they are for.
@@ -143,10 +159,16 @@ async fn run_declared_checks(
         // In a tree that may not change, a change is put back and not checked once more.
         on_change: if is_reader { OnChange::Report } else { OnChange::RunAgain },
         is_protected: &|path| trees.base.is_some() && guard.protection(path).is_some(),
+        // Readers run their checks side by side, and each would find the files of the others.
+        is_shared: !is_reader || plan.checks.iter().any(|planned| planned.check().is_final),
+        earlier_failures: &plan.due.earlier_failures,
         denials: &plan.due.denials,
     };
     let _beside_other_readers = if is_reader { Some(context.shared_checks.read().await) } else { None };
     let verdict = verify::run_checks(context, &request, job).await?;
+    for caution in verdict.cautions {
+        job.record(Event::warning(caution)).await?;
+    }
     let mut results = Vec::new();
     for (planned, mut checked) in verdict.checks {
         // Tests that had to fail are noted, or else the cheapest way from red to green would be to delete them.
@@ -167,6 +189,7 @@ pub async fn close_sessions(
     read_only: ReadOnlyGuard,
 ) -> Result<Option<Event>, HarnessError> {
     sessions.close().await;
+    job.context.stop_services(None).await;
     let (tree, _) = read_only.restore_forbidden_changes(&job, None).await?;
     Ok(Some(Event::Run(RunEvent::Settled { hidden: hidden(&job.context, &start, &tree).await?, tree })))
 }

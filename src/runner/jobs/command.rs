@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use super::context::JobContext;
 use super::results::{unless_stopped, with_log};
+use super::services;
 use crate::checks::{Checked, Checker, CommandCheck};
 use crate::engine::{AttemptEvent, CommandEvent, Event, NodeId, PhaseEvent, Run};
-use crate::environment::PhaseContext;
+use crate::environment::{PhaseContext, Setup};
 use crate::error::HarnessError;
 use crate::facts::Tree;
-use crate::process::Launch;
+use crate::process::{CI, Launch};
 use crate::runner::context::RunContext;
 use crate::system::Doing;
 use crate::workflow::{self, List, Work};
@@ -35,6 +36,9 @@ pub async fn run(job: JobContext, phase: PhaseContext) -> Result<Option<Event>, 
     checker
         .variables
         .extend(file.iter().map(|it| ("AUTOPILOT_OUTPUTS".to_owned(), it.path().display().to_string())));
+    if !definition.publish && unless_stopped(services::start(&job, &phase).await)?.is_none() {
+        return Ok(None);
+    }
     job.record(Event::Command(CommandEvent::Started)).await?;
     let ended = checker
         .command(&CommandCheck::plain("command", command, timeout))
@@ -65,13 +69,26 @@ pub async fn run(job: JobContext, phase: PhaseContext) -> Result<Option<Event>, 
 /// Makes a worktree that holds `tree` fit to work in. None of that is work: its new files are by-products, and the
 /// files of the tree that it changes are put back.
 pub async fn set_up(
-    checker: &Checker,
+    context: &RunContext,
     phase: &PhaseContext,
-    command: &str,
+    setup: &Setup,
     tree: &Tree,
 ) -> Result<Checked, HarnessError> {
-    let checked =
-        checker.command(&CommandCheck::plain("setup", command, SETUP_LIMIT)).await.doing("run `setup`")?;
+    let mut checker = context.checker(phase);
+    if setup.is_detected {
+        // An install script must not give the user's repository hooks that it does not have.
+        let has_no_hooks_path = !phase.workspace.has_hooks_path().await;
+        let variables =
+            [CI, ("POETRY_VIRTUALENVS_IN_PROJECT", "true"), ("SKIP_INSTALL_SIMPLE_GIT_HOOKS", "1")];
+        let variables = variables.into_iter().chain(has_no_hooks_path.then_some(("HUSKY", "0")));
+        checker.variables.extend(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    }
+    let check = CommandCheck::plain("setup", &setup.command, SETUP_LIMIT);
+    let mut checked = checker.command(&check).await.doing("run `setup`")?;
+    if setup.is_detected && !checked.result.passed {
+        checked.result.summary +=
+            &format!("; `{}` was chosen by the project's files, since no `setup` is given", setup.command);
+    }
     let (after, _) = phase.workspace.snapshot_after_checks(tree, false, |_| false).await?;
     phase.workspace.overwrite(&after, tree).await?;
     Ok(checked)

@@ -11,6 +11,7 @@ pub mod handover;
 pub mod prompt;
 pub mod read_only;
 mod results;
+mod services;
 pub mod sessions;
 pub mod turn;
 mod user_work;

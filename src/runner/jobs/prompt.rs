@@ -4,7 +4,7 @@ use crate::agent::Prompt;
 use crate::backend::{Backend, Capability};
 use crate::checks::observed;
 use crate::engine::{Failure, Feedback, GIT_HOOKS, NodeId, Run};
-use crate::environment::PhaseContext;
+use crate::environment::{PhaseContext, ServiceFailure};
 use crate::facts::CheckResult;
 use crate::rehearsal::PromptMarker;
 use crate::runner::context::RunContext;
@@ -83,9 +83,13 @@ pub fn prompt(
     parts.extend(run.note(id).map(|note| format!("A note from the person who resumed this run:\n{note}")));
     for observed_checks in phase.observed_checks()? {
         let command = observed::example(&observed_checks.pattern);
+        let how = if context.can_learn_exit_codes(driver) {
+            ""
+        } else {
+            ", as the last command of a call, with no pipe after it"
+        };
         parts.push(format!(
-            "After your last edit, run `{command}` yourself, in a call of its own with no pipe or redirection. A pass \
-             counts only if that is seen to exit 0."
+            "After your last edit, run `{command}` yourself{how}. A pass counts only if that is seen to exit 0."
         ));
     }
     if !phase.definition().outputs.is_empty() {
@@ -115,6 +119,39 @@ pub fn prompt(
         .to_string(),
     );
     Ok(Prompt { text: parts.join("\n\n"), command })
+}
+
+/// `None` if the workflow has no services.
+pub fn services(
+    context: &RunContext,
+    phase: &PhaseContext,
+    failure: Option<ServiceFailure>,
+) -> Option<String> {
+    let ports = context.service_ports(&phase.workspace).into_iter();
+    let listed = Vec::from_iter(
+        ports.map(|(it, port)| format!("`{}` on port {port} (${})", it.name, it.port_variable())),
+    );
+    let failure = failure
+        .map(|it| format!("\nAt present, {}.\n<end_of_output>\n{}\n</end_of_output>", it.summary, it.tail));
+    (!listed.is_empty()).then(|| {
+        format!(
+            "autopilot runs these services for this working tree, so don't start or stop them: {}. After an edit, each \
+             turn and each run of the checks restarts them.{}",
+            listed.join(", "),
+            failure.unwrap_or_default()
+        )
+    })
+}
+
+/// `None` if all `results` have passed.
+pub fn missing_observations(results: &[CheckResult]) -> Option<String> {
+    let owed = |result: &CheckResult| {
+        let command = result.command.as_deref().unwrap_or_default();
+        format!("A pass does not count yet: {}. Run `{command}` now, after your last edit.", result.summary)
+    };
+    let lines = Vec::from_iter(results.iter().filter(|result| !result.passed).map(owed));
+    (!lines.is_empty())
+        .then(|| format!("{} If that does not pass, fix the cause or say so.", lines.join("\n")))
 }
 
 pub fn messages_from_user(texts: &[String]) -> Option<String> {
@@ -164,6 +201,10 @@ fn retry(run: &Run, id: NodeId, Feedback { from, failure }: &Feedback) -> String
         _ if failure.is_conflict => {
             ("The work has passed its checks, but it does not merge".to_owned(), RESOLVE)
         }
+        _ if failure.is_only_unobserved => (
+            "Its last attempt failed for one reason only".to_owned(),
+            "Run that command, and finish the phase.",
+        ),
         Some(from) if *from != instance.path => {
             (format!("Phase `{from}` failed, and has sent the work back"), "Fix the cause.")
         }

@@ -30,14 +30,15 @@ pub fn make(
     async move {
         sessions_inside.close().await;
         let (context, own) = (&job.context, &phase.workspace);
+        context.stop_services(Some(own)).await;
         let id = &context.parameters.run_id;
         let tree = if own.is_made() && !worktree.is_new() {
             own.snapshot().await?
         } else {
             let tree = fill(&job, own, &worktree).await?;
-            if let Some(setup) = context.setup(&phase, &phase.definition().setup) {
+            if let Some(setup) = context.setup(&phase, phase.definition().setup.as_deref()) {
                 job.record(Event::Check(CheckEvent::Started { name: "setup".to_owned() })).await?;
-                let ended = command::set_up(&context.checker(&phase), &phase, setup, &tree).await;
+                let ended = command::set_up(context, &phase, &setup, &tree).await;
                 let Some(checked) = unless_stopped(ended)? else { return Ok(None) };
                 context.look_for_secrets_in(own).await?;
                 if !checked.result.passed {
@@ -79,6 +80,7 @@ async fn fill(job: &JobContext, own: &Workspace, worktree: &Worktree) -> Result<
     }
     own.make(&head).await?;
     own.overwrite(&worktree.base, &wanted).await?;
+    own.bring_local_files().await?;
     own.link_evidence(id, &context.evidence_dir())?;
     Ok(wanted)
 }
@@ -113,6 +115,7 @@ pub fn merge(
     };
     async move {
         sessions_inside.close().await;
+        job.context.stop_services(Some(&own)).await;
         let tree = if writes {
             match merging.carry_out(&job, &own).await? {
                 Ok(tree) => Some(tree),

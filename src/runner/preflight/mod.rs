@@ -37,11 +37,12 @@ impl Preflight {
         for phase in firsts(&phase_contexts) {
             preflight.preconditions(context, phase).await?;
         }
+        preflight.programs(context, &phase_contexts).await?;
         if is_new {
             preflight.at_the_start(context, &phase_contexts).await;
             preflight
                 .findings
-                .extend(preconditions::missing_setup(context, &phase_contexts).await.map(Diagnosis::Warning));
+                .extend(preconditions::missing_setup(context, &phase_contexts).map(Diagnosis::Warning));
         }
         if phase_contexts.iter().any(|phase| phase.instance.has_worktree() && phase.instance.writes())
             && let Some(cause) = context.workspace.cannot_merge().await

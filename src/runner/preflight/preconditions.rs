@@ -8,6 +8,7 @@ use crate::error::RequestError;
 use crate::facts::Obstacle;
 use crate::process::Launch;
 use crate::runner::context::RunContext;
+use crate::shell::{self, Effect};
 use crate::system::Doing;
 use crate::text;
 use crate::workflow::Preconditions;
@@ -34,25 +35,13 @@ impl Preflight {
             );
         }
         for (name, _) in phase.instance.workflow.inputs.iter().filter(|(_, input)| input.detect.is_some()) {
-            // A path, or a later command of the line, may be something that the run is to make.
-            let first = phase
-                .values
-                .inputs
-                .get(name)
-                .and_then(|line| shlex::split(line)?.into_iter().find(|word| word != "!"));
-            if let Some(program) = first.filter(|word| crate::facts::is_name(word)) {
-                let known = context
-                    .spawner
-                    .run(&Launch::shell(&format!("type {program}"), project), COMMAND_LIMIT)
-                    .await
-                    .doing("run a precondition")?;
-                if known.exit_code != Some(0) {
-                    let cause = format!("the {name} command starts with `{program}`, which is not on PATH");
-                    self.add(Diagnosis::Obstacle(Obstacle::new(
-                        cause,
-                        format!("install it, or give another: --set {name}='…'"),
-                    )));
-                }
+            let line = phase.values.inputs.get(name).map_or("", String::as_str);
+            if let Some(program) = missing_program(context, line).await? {
+                let cause = format!("the {name} command runs `{program}`, which is not on PATH");
+                self.add(Diagnosis::Obstacle(Obstacle::new(
+                    cause,
+                    format!("install it, or give another: --set {name}='…'"),
+                )));
             }
         }
         for name in variables {
@@ -95,6 +84,30 @@ impl Preflight {
         Ok(())
     }
 
+    /// The programs that the final checks and the services start with.
+    pub(super) async fn programs(
+        &mut self,
+        context: &RunContext,
+        phases: &[PhaseContext],
+    ) -> Result<(), RequestError> {
+        let finals = phases.iter().flat_map(|phase| phase.instance.final_checks());
+        let checks =
+            finals.filter_map(|check| Some((format!("check `{}`", check.name), &check.as_run()?.command)));
+        let services = context.workflow.services.iter().flat_map(|service| {
+            [&service.run]
+                .into_iter()
+                .chain(&service.ready)
+                .map(|line| (format!("service `{}`", service.name), line))
+        });
+        for (owner, line) in checks.chain(services) {
+            if let Some(program) = missing_program(context, line).await? {
+                let cause = format!("{owner} runs `{program}`, which is not on PATH");
+                self.add(Diagnosis::Obstacle(Obstacle::new(cause, "install it, or change that command")));
+            }
+        }
+        Ok(())
+    }
+
     pub(super) async fn at_the_start(&mut self, context: &RunContext, phase_contexts: &[PhaseContext]) {
         if firsts(phase_contexts).any(|phase| phase.instance.workflow.preconditions.clean_tree) {
             let paths = context.workspace.uncommitted().await.unwrap_or_else(|error| vec![error.to_string()]);
@@ -120,26 +133,47 @@ impl Preflight {
     }
 }
 
+/// The first program that `line` is sure to need, if it is not installed. A path may be something that the run is to make,
+/// and what comes after any real work may have been installed by it. Those show when the checks first run.
+async fn missing_program(context: &RunContext, line: &str) -> Result<Option<String>, RequestError> {
+    let may_do_without =
+        pattern!(r"\|\||\(\)|PATH|\b(?:if|function|source|command|type|which)\b|(?:^|[;&]) *\. ")
+            .is_match(line);
+    let first =
+        shell::steps(line).into_iter().find(|step| step.effect() != Effect::None).filter(|_| !may_do_without);
+    let program = first.and_then(|step| step.layers().pop()?.first().cloned());
+    let Some(program) = program.filter(|word| pattern!(r"^\w[\w.+-]*$").is_match(word)) else {
+        return Ok(None);
+    };
+    let project = context.workspace.project();
+    if which::which(&program).is_ok() || program == "eval" {
+        return Ok(None);
+    }
+    // It may be one of the shell's own.
+    let known = context.spawner.run(&Launch::shell(&format!("type {program}"), project), COMMAND_LIMIT).await;
+    Ok((known.doing("look for a program")?.exit_code != Some(0)).then_some(program))
+}
+
 /// A warning, if there will be a worktree that lacks the project's dependencies.
-pub async fn missing_setup(context: &RunContext, phase_contexts: &[PhaseContext]) -> Option<String> {
-    let has_own = context.workspace.root() != context.workspace.checkout();
-    let own = phase_contexts.first().filter(|_| has_own).map(|phase| (phase, &context.workflow.setup));
-    let writers =
-        phase_contexts.iter().filter(|phase| phase.instance.has_worktree() && phase.instance.writes());
-    let mut all = own.into_iter().chain(writers.map(|phase| (phase, &phase.definition().setup)));
-    let (_, written) = all.find(|(phase, command)| context.setup(phase, command).is_none())?;
-    let advice = if written.is_some() && context.parameters.inputs.contains_key("setup") {
+pub fn missing_setup(context: &RunContext, phase_contexts: &[PhaseContext]) -> Option<String> {
+    let (workspace, checkout) = (&context.workspace, context.workspace.checkout_project());
+    let has_own = workspace.root() != workspace.checkout();
+    let advice = if context.parameters.inputs.contains_key("setup") {
         "--set setup='…'"
     } else {
         "the workflow's `setup`"
     };
-    for name in DEPENDENCIES.into_iter().filter(|it| context.workspace.checkout_project().join(it).exists()) {
-        if !context.workspace.is_tracked(&context.workspace.project().join(name)).await.ok()? {
-            return Some(format!(
-                "a worktree starts without `{name}`; if the checks or your git hooks need it, give the command \
-             that installs it with {advice}"
-            ));
-        }
-    }
-    None
+    let is_given = |phase, written: &Option<String>| {
+        context.setup(phase, written.as_deref()).is_some_and(|it| !it.is_detected)
+    };
+    // The worktrees of phases are not there yet, so nothing says what those will have.
+    let phase =
+        phase_contexts.first().filter(|phase| has_own && !is_given(phase, &context.workflow.setup))?;
+    let name = DEPENDENCIES
+        .into_iter()
+        .find(|it| checkout.join(it).exists() && !phase.workspace.project().join(it).exists())?;
+    Some(format!(
+        "the run's worktree has no `{name}`; if the checks or your git hooks need it, give the command that installs it \
+         with {advice}"
+    ))
 }

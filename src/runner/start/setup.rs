@@ -56,22 +56,28 @@ pub async fn make_own(
     if let Some(tree) = tree {
         own.overwrite(&own.snapshot().await?, tree).await?;
     }
+    own.bring_local_files().await?;
     if let Some(phase) = context.phase_contexts(None)?.first()
-        && let Some(setup) = context.setup(phase, &context.workflow.setup)
+        && let Some(setup) = context.setup(phase, context.workflow.setup.as_deref())
     {
         // This comes before the preflight, which needs the worktree.
         if let Err(why) = context.prepare_confinement().await {
             let is_new_run = journal::last_written(&context.run_dir()).is_none();
             return Err(RequestError::Obstacles(vec![confinement_obstacle(&why, is_new_run)]));
         }
-        let checked = command::set_up(&context.checker(phase), phase, setup, &own.snapshot().await?).await?;
+        let checked = command::set_up(context, phase, &setup, &own.snapshot().await?).await?;
         if !checked.result.passed {
             own.discard().await?;
             let cause = format!("`setup` fails in the run's worktree: {}", checked.result.summary);
-            let advice = if checked.refused.is_empty() {
-                "make `setup` succeed in a fresh checkout"
-            } else {
-                "allow that write, or keep `setup` from making it"
+            let advice = match (checked.refused.is_empty(), setup.is_detected) {
+                (false, _) => "allow that write, or keep `setup` from making it",
+                (true, false) => "make `setup` succeed in a fresh checkout",
+                (true, true) if context.parameters.inputs.contains_key("setup") => {
+                    "give the right command with --set setup='…', or go without one: --set setup=true"
+                }
+                (true, true) => {
+                    "give the right command as the workflow's `setup`, or go without one: setup = \"true\""
+                }
             };
             return Err(RequestError::obstacle(cause, advice));
         }

@@ -6,6 +6,7 @@ mod check;
 mod flow;
 mod phase;
 mod placeholder;
+mod service;
 #[cfg(test)]
 mod tests;
 mod tool_settings;
@@ -146,6 +147,7 @@ fn compile(document: Document, nesting: Nesting, shared: &mut Shared) -> Option<
     let mut policy = Policy { has_declared_denials: declared.denials, ..compiler.policy(&file.policy) };
     let evidence_commit = compiler.evidence_commit(&file.evidence);
     let setup = file.setup.as_ref().map(|command| compiler.command(command));
+    let mut services = compiler.services(&file.service);
     for agent in inherited_agent.iter().chain([&file.agent]) {
         compiler.nesting.agent = compiler.agent(agent, compiler.nesting.agent.clone());
     }
@@ -154,6 +156,7 @@ fn compile(document: Document, nesting: Nesting, shared: &mut Shared) -> Option<
     for call in phases.iter().filter_map(Phase::call) {
         policy.tighten(&call.workflow.policy);
     }
+    service::add_inner(&mut services, &phases);
     let name = &*compiler.document.name;
     Some(Workflow {
         name: file
@@ -170,6 +173,7 @@ fn compile(document: Document, nesting: Nesting, shared: &mut Shared) -> Option<
         tool_settings: compiler.nesting.tool_settings,
         worktree: file.worktree,
         setup,
+        services,
         phases,
         source: Source { is_built_in: compiler.nesting.is_built_in, ..Source::from_text(name, "") },
         inputs: compiler.inputs,

@@ -30,7 +30,7 @@ pub struct File {
     pub description: Option<String>,
     /// Leave the checkout alone, as `run --worktree` does.
     pub worktree: bool,
-    /// A command that makes a new worktree fit to work in, such as "npm ci".
+    /// A command that makes a new worktree fit to work in, such as "npm ci". Default: what the lock files call for.
     #[schemars(with = "Option<String>")]
     pub setup: Option<Text>,
     /// Values given with `--set NAME=VALUE`.
@@ -45,6 +45,9 @@ pub struct File {
     /// Commands that an agent can be given as tools.
     #[schemars(with = "Vec<Tool>")]
     pub tool: Vec<Spanned<Tool>>,
+    /// Programs that run while the agent and the checks need them, one of each for each working tree.
+    #[schemars(with = "Vec<Service>")]
+    pub service: Vec<Spanned<Service>>,
     pub knowledge: Option<Knowledge>,
     pub github: Option<Github>,
     #[schemars(with = "Option<Worker>")]
@@ -58,6 +61,24 @@ pub struct File {
     /// The phases. Each follows the one above it, unless it says what it `needs`.
     #[schemars(with = "Vec<Phase>")]
     pub phase: Vec<Spanned<Phase>>,
+}
+
+/// A program such as a dev server or a database.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(extend("required" = ["name", "run"]))]
+pub struct Service {
+    /// Commands get its port as `$AUTOPILOT_PORT_NAME`.
+    #[schemars(with = "Option<String>")]
+    pub name: Option<Text>,
+    /// A bash command that stays in the foreground, and listens on `$PORT`.
+    #[schemars(with = "Option<String>")]
+    pub run: Option<Text>,
+    /// A bash command that succeeds once the service can be used. Default: its port takes connections.
+    #[schemars(with = "Option<String>")]
+    pub ready: Option<Text>,
+    /// How long it may take to get ready. Default: "2m".
+    pub timeout: Option<Period>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

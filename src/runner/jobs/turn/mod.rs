@@ -1,6 +1,7 @@
 //! One turn: gets a session, sends the prompt, and journals what comes back until the turn ends.
 
 mod codex_worker;
+mod observing;
 mod serving;
 mod tool_calls;
 
@@ -13,13 +14,17 @@ pub use self::codex_worker::options as worker_options;
 use self::tool_calls::ToolCalls;
 use super::checks::Plan;
 use super::context::{JobContext, JobResult, Message};
-use super::prompt;
+use super::results::unless_stopped;
 use super::sessions::Sessions;
+use super::{prompt, services};
 use crate::agent::{Answer, Cap, Opening, Options, Output, Prompt, Session, TurnOutcome};
 use crate::backend::{Backend, Capability};
-use crate::engine::{AgentEvent, Body, Event, NodeId, Run, SessionEvent, SpendEvent, TurnEnd, TurnEvent};
+use crate::engine::{
+    self, AgentEvent, Body, Event, NodeId, Run, SessionEvent, SpendEvent, TurnEnd, TurnEvent,
+};
 use crate::error::HarnessError;
 use crate::facts::{Digest, Fault, FaultKind, SessionId, Usage};
+use crate::rehearsal::REMINDER;
 use crate::runner::context::host;
 use crate::text;
 
@@ -95,12 +100,20 @@ pub fn take(
 
 async fn converse(
     job: JobContext,
-    plan: TurnPlan,
+    mut plan: TurnPlan,
     tool_calls: ToolCalls,
     warm: Option<Session>,
 ) -> Result<JobResult, HarnessError> {
     if let Some(event) = plan.named_agent.clone() {
         job.record(event).await?;
+    }
+    let Some(failure) = unless_stopped(services::start(&job, tool_calls.phase()).await)? else {
+        return Ok(Ok(None).into());
+    };
+    if let Some((prompt, words)) =
+        plan.prompt.as_mut().zip(prompt::services(&job.context, tool_calls.phase(), failure))
+    {
+        prompt.text = format!("{words}\n\n{}", prompt.text);
     }
     let session = match job.stop.run_until_cancelled(open(&job, &plan, warm)).await.transpose()? {
         Some(Ok(session)) => session,
@@ -221,7 +234,7 @@ impl Turn {
         }
         let started = Instant::now();
         let (job, deadline) = (self.job.clone(), plan.time.map(|(_, left)| started + left));
-        let ended = job.watching_git(self.follow(plan, deadline)).await?;
+        let ended = job.watching_git(self.follow_with_reminder(plan, deadline)).await?;
         self.tool_calls.finish().await?;
         self.job.context.look_for_secrets_in(self.tool_calls.workspace()).await?;
         let is_fit = matches!(ended, Some(TurnOutcome::Finished { .. } | TurnOutcome::Stopped))
@@ -257,6 +270,33 @@ impl Turn {
             }
         };
         Ok((event, is_fit))
+    }
+
+    /// An agent that stops while it owes an `observed` check is told so, once, and the turn goes on.
+    async fn follow_with_reminder(
+        &mut self,
+        plan: &TurnPlan,
+        deadline: Option<Instant>,
+    ) -> Result<Option<TurnOutcome>, HarnessError> {
+        let ended = self.follow(plan, deadline).await?;
+        let can_go_on = plan.prompt.is_some()
+            && self.may_spend
+            && !self.job.stop.is_cancelled()
+            && !self.session.is_at_its_own_limit();
+        let Some(TurnOutcome::Finished { cut_short: None, last_message: first, .. }) =
+            ended.as_ref().filter(|_| can_go_on)
+        else {
+            return Ok(ended);
+        };
+        let Some(reminder) = self.tool_calls.reminder(first).await? else { return Ok(ended) };
+        let text = format!("{REMINDER} {reminder}");
+        self.job.record(Event::Turn(TurnEvent::Reminded { prompt: text.clone() })).await?;
+        self.session.prompt(&uuid::Uuid::new_v4().to_string(), &Prompt { text, command: None });
+        let mut ended = self.follow(plan, deadline).await?;
+        if let Some(TurnOutcome::Finished { last_message, .. }) = &mut ended {
+            *last_message = engine::joined_last_messages(first, last_message);
+        }
+        Ok(ended)
     }
 
     /// `None` if the turn was interrupted, and did not end in time.

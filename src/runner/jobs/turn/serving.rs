@@ -1,6 +1,6 @@
 //! Serves the calls of autopilot's own tools.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -11,10 +11,10 @@ use tokio_util::sync::CancellationToken;
 
 use crate::agent::Tool;
 use crate::database::{Knowledge, Memory};
-use crate::engine::{AgentEvent, AttemptEvent, Event};
+use crate::engine::{self, AgentEvent, AttemptEvent, Event};
 use crate::environment::PhaseContext;
 use crate::error::HarnessError;
-use crate::facts::CheckResult;
+use crate::facts::{CheckResult, Claim};
 use crate::runner::jobs::checks::{self, Plan};
 use crate::runner::jobs::context::JobContext;
 use crate::runner::jobs::prompt;
@@ -32,6 +32,7 @@ pub struct Server {
     /// Whether the index has been brought up to date since a tool last may have changed a file. Searches take turns.
     is_indexed: Arc<tokio::sync::Mutex<bool>>,
     may_have_written: Cell<bool>,
+    claim: RefCell<Option<Claim>>,
     /// Ends the worker's jobs. Each that is running holds a count on it.
     jobs: Rc<CancellationToken>,
 }
@@ -54,6 +55,7 @@ impl Server {
             knowledge: Arc::new(Knowledge::new(&context.workspace.cache_dir(), folders)),
             is_indexed: Arc::default(),
             may_have_written: Cell::new(false),
+            claim: RefCell::default(),
             jobs: Rc::new(job.stop.child_token()),
             job,
         }
@@ -74,7 +76,7 @@ impl Server {
             (&self.job.context, &self.phase.instance.workflow.tool_settings, self.environment.clone());
         match tools::request(&self.offered, name, arguments) {
             Err(why) => reply(async { Err(why) }),
-            Ok(Request::Verdict(claim)) => self.record(Event::Agent(AgentEvent::VerdictGiven(claim))),
+            Ok(Request::Verdict(claim)) => self.take_verdict(claim, plan),
             Ok(Request::Evidence { title, content }) => {
                 self.record(Event::Agent(AgentEvent::EvidenceNoted { title, content }))
             }
@@ -118,6 +120,24 @@ impl Server {
                 }
             }
         }
+    }
+
+    /// The last verdict that the agent has given in this turn.
+    pub fn claim(&self) -> Option<Claim> {
+        self.claim.borrow().clone()
+    }
+
+    fn take_verdict(&self, claim: Claim, plan: &Plan) -> Serving {
+        self.claim.replace(Some(claim.clone()));
+        let is_owed = engine::owes_observations(self.claim(), "");
+        let recorded = self.record(Event::Agent(AgentEvent::VerdictGiven(claim)));
+        let (phase, plan) = (self.phase.clone(), plan.clone());
+        async move {
+            let reply = recorded.await?;
+            let missing = if is_owed { checks::missing_observations(&phase, &plan).await? } else { None };
+            Ok(missing.map_or(reply, |missing| Ok(format!("Recorded. {missing}"))))
+        }
+        .boxed_local()
     }
 
     fn record(&self, event: Event) -> Serving {

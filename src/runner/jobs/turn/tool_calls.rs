@@ -10,23 +10,23 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use serde_json::Value;
 
+use super::observing::Observing;
 use super::serving::Server;
 use crate::agent::{Answer, Options, Ticket, ToolResult, ToolStep, ToolUse, account_tool_denial};
 use crate::backend::{Backend, Capability};
-use crate::checks::observed;
 use crate::confine::{self, Confinement};
-use crate::engine::{AgentEvent, AttemptEvent, Event, ToolEvent};
-use crate::environment::{ObservedCheck, PhaseContext};
+use crate::engine::{self, AgentEvent, AttemptEvent, Event, ToolEvent};
+use crate::environment::PhaseContext;
 use crate::error::HarnessError;
 use crate::facts::{Action, Observation, ObservedOutcome};
 use crate::policy::{Guard, ToolAllowlist};
-use crate::runner::jobs::checks::Plan;
+use crate::runner::jobs::checks::{self, Plan};
 use crate::runner::jobs::context::JobContext;
 use crate::runner::jobs::{approval, prompt};
-use crate::shell::{self, GitActions, Proof};
+use crate::shell::{self, GitActions};
 use crate::text;
 use crate::tools::{self, ToolCall, ToolOutcome};
-use crate::workflow::{AgentSettings, EVIDENCE_DIR, Instance, KNOWLEDGE, Permissions};
+use crate::workflow::{AgentSettings, EVIDENCE_DIR, KNOWLEDGE, Permissions};
 use crate::workspace::Workspace;
 
 const DETAIL_CHARACTERS: usize = 500;
@@ -35,7 +35,7 @@ type Answered = Result<(Ticket, Answer), HarnessError>;
 
 pub struct ToolCalls {
     job: JobContext,
-    instance: Instance,
+    phase: PhaseContext,
     settings: AgentSettings,
     guard: Guard,
     /// Of the main agent, and of each kind of subagent, that has only some tools.
@@ -43,7 +43,7 @@ pub struct ToolCalls {
     /// What needs no permission, for an agent that does not know `allowed_tools` itself.
     permitted: Option<ToolAllowlist>,
     server: Server,
-    observed_checks: Vec<ObservedCheck>,
+    observing: Rc<Observing>,
     plan: Plan,
     holds_policy: bool,
     /// A call that the policy denies, made unasked by an agent that was relied on to ask. It fails the attempt.
@@ -63,7 +63,7 @@ impl ToolCalls {
         options: &Options,
         plan: Plan,
     ) -> Result<Self, minijinja::Error> {
-        let (guard, observed_checks) = (job.context.agent_guard(phase, options), phase.observed_checks()?);
+        let guard = job.context.agent_guard(phase, options);
         // A server that the workflow declares for the phase is meant for whichever agent runs it.
         let servers = options.settings.mcp_servers.keys().map(|name| format!("mcp__{name}"));
         let own =
@@ -80,10 +80,10 @@ impl ToolCalls {
             allowlists: own.into_iter().chain(theirs).map(|(who, tools)| (who, allowlist(tools))).collect(),
             server: Server::new(job.clone(), phase, options.tools.clone()),
             job,
-            instance: phase.instance.clone(),
+            phase: phase.clone(),
             settings: options.settings.clone(),
             guard,
-            observed_checks,
+            observing: Rc::new(Observing::new(phase, options.exit_codes.clone())?),
             plan,
             holds_policy: options.settings.driver.has(Capability::Policy),
             breach: None,
@@ -91,6 +91,10 @@ impl ToolCalls {
             confinement: options.confinement.clone().filter(|_| !options.sandbox),
             pending: FuturesUnordered::new(),
         })
+    }
+
+    pub fn phase(&self) -> &PhaseContext {
+        &self.phase
     }
 
     pub fn workspace(&self) -> &Workspace {
@@ -109,10 +113,18 @@ impl ToolCalls {
             }
             ToolStep::NeedsPermission(ticket, tool_use) => {
                 let (call, denial) = (self.for_caller(&tool_use), self.denial(&tool_use));
-                self.later(ticket, permission(self.job.clone(), tool_use, call, denial));
+                let (job, observing) = (self.job.clone(), Rc::clone(&self.observing));
+                self.later(ticket, async move {
+                    let answer = permission(&job, &tool_use, call, denial).await?;
+                    if matches!(answer, Answer::Deny(_)) {
+                        observing.forget(&tool_use);
+                    }
+                    Ok(answer)
+                });
             }
             ToolStep::Denied(tool_use) => {
-                deny(&self.job, tool_use, "the agent's own permission rules deny it".to_owned()).await?;
+                self.observing.forget(&tool_use);
+                deny(&self.job, &tool_use, "the agent's own permission rules deny it".to_owned()).await?;
             }
             ToolStep::Ended(ticket, tool_use, result) => {
                 let telling = self.tell(&tool_use, &result);
@@ -134,6 +146,7 @@ impl ToolCalls {
                     self.job.record(Event::warning(text)).await?;
                 }
                 self.job.record(Event::Tool(ToolEvent::Started { call, detail, denial: None })).await?;
+                self.observing.forget(&tool_use);
                 self.after(tool_use, result).await?;
             }
             ToolStep::Called { ticket, name, arguments } => {
@@ -202,11 +215,7 @@ impl ToolCalls {
             .then(|| "the run may not spend any more for now; try again if it goes on".to_owned())
             .or_else(|| self.denial(&tool_use));
         let line = if let Action::Command(line) = &tool_use.action { Some(line) } else { None };
-        let is_about = |it: &&ObservedCheck| {
-            line.is_some_and(|line| shell::proof(line, &it.pattern) != Proof::Unrelated)
-        };
-        let time_limit =
-            self.observed_checks.iter().filter(is_about).map(|observed_checks| observed_checks.timeout).max();
+        let observing = Rc::clone(&self.observing);
         let path_in_other_tree = line.and_then(|line| self.guard.path_in_other_tree(line));
         let refused = match &tool_use.action {
             Action::Write(paths) => paths.iter().filter_map(|path| self.guard.refused_write(path)).collect(),
@@ -246,12 +255,20 @@ impl ToolCalls {
                 );
                 job.record(Event::warning(text)).await?;
             }
-            Ok(match (denial, job.context.permissions()) {
-                (Some(reason), _) => Answer::Deny(reason),
-                (None, Permissions::Auto) => Answer::Allow { time_limit },
-                (None, _) if let Some(call) = to_ask_about => permission(job, tool_use, call, None).await?,
-                (None, _) if is_permitted.is_some() => Answer::Allow { time_limit },
-                (None, Permissions::Allowlist | Permissions::Ask) => Answer::Proceed { time_limit },
+            if let Some(reason) = denial {
+                return Ok(Answer::Deny(reason));
+            }
+            let is_auto = job.context.permissions() == Permissions::Auto;
+            if let Some(call) = to_ask_about.filter(|_| !is_auto)
+                && let refusal @ Answer::Deny(_) = permission(&job, &tool_use, call, None).await?
+            {
+                return Ok(refusal);
+            }
+            let time_limit = observing.begin(&tool_use).await?;
+            Ok(if is_auto || is_permitted.is_some() {
+                Answer::Allow { time_limit }
+            } else {
+                Answer::Proceed { time_limit }
             })
         }
     }
@@ -283,10 +300,14 @@ impl ToolCalls {
 
     async fn after(&mut self, tool_use: ToolUse, result: ToolResult) -> Result<(), HarnessError> {
         self.job.context.look_for_secrets_named_by(&tool_use.action, self.workspace()).await;
-        let (context, command) = (Rc::clone(&self.job.context), detail(&self.job, &tool_use));
-        let ToolResult { failed, exit_code, duration_ms, output, errors } = result;
+        let ToolResult { failed, exit_code, duration_ms, ref output, ref errors } = result;
         self.job
-            .record(Event::Tool(ToolEvent::Ended { call: tool_use.call, failed, exit_code, duration_ms }))
+            .record(Event::Tool(ToolEvent::Ended {
+                call: tool_use.call.clone(),
+                failed,
+                exit_code,
+                duration_ms,
+            }))
             .await?;
         if !matches!(&tool_use.action, Action::Read(_))
             && !matches!(&tool_use.action, Action::Harness(name) if name == KNOWLEDGE)
@@ -297,27 +318,36 @@ impl ToolCalls {
         if let Action::Write(paths) = &tool_use.action {
             self.job.note_editing(&self.plan.read_only.workspace, paths, false).await?;
         }
+        self.note_observations(&tool_use, &result).await?;
         let Action::Command(line) = &tool_use.action else { return Ok(()) };
-        self.note_refusals(&Vec::from_iter(output.iter().chain(&errors).map(String::as_str)).join("\n"))
+        self.note_refusals(&Vec::from_iter(output.iter().chain(errors).map(String::as_str)).join("\n"))
             .await?;
         if !failed {
             self.follow(shell::moves(line, output.as_deref().unwrap_or_default())).await?;
         }
-        for ObservedCheck { check, pattern, .. } in &self.observed_checks {
-            let sighting = match observed::sight(pattern, line, exit_code, output.as_deref()) {
-                None => continue,
-                Some(Err(why)) => ObservedOutcome::NoProof { why },
-                // The agent waits for our answer, so this is the tree that the command left.
-                Some(Ok(last_line)) => ObservedOutcome::Succeeded {
-                    tree: self.plan.read_only.workspace.snapshot().await?,
-                    last_line: text::one_line(&context.secrets.redact(&last_line), DETAIL_CHARACTERS),
-                },
-            };
-            let observation = Observation { check: check.clone(), command: command.clone(), sighting };
+        Ok(())
+    }
+
+    async fn note_observations(
+        &mut self,
+        tool_use: &ToolUse,
+        result: &ToolResult,
+    ) -> Result<(), HarnessError> {
+        for (check, mut sighting) in self.observing.end(tool_use, result).await? {
+            if let ObservedOutcome::Succeeded { last_line, .. } = &mut sighting {
+                *last_line = text::one_line(&self.job.context.secrets.redact(last_line), DETAIL_CHARACTERS);
+            }
+            let observation = Observation { check, command: detail(&self.job, tool_use), sighting };
             self.plan.due.observations.push(observation.clone());
             self.job.record(Event::Tool(ToolEvent::Observed(observation))).await?;
         }
         Ok(())
+    }
+
+    /// What to tell an agent that is about to end its turn with `last_message`, if it still owes a run of some command.
+    pub async fn reminder(&self, last_message: &str) -> Result<Option<String>, HarnessError> {
+        let is_owed = self.breach.is_none() && engine::owes_observations(self.server.claim(), last_message);
+        if is_owed { checks::missing_observations(&self.phase, &self.plan).await } else { Ok(None) }
     }
 
     async fn follow(
@@ -345,7 +375,7 @@ impl ToolCalls {
 
     /// From the last message of an agent that has no tools. Says what is wrong with them, if anything is.
     pub async fn take_written_outputs(&self, message: &str) -> Result<Option<String>, HarnessError> {
-        let (declared, mut lines) = (&self.instance.phase().outputs, message.lines().rev());
+        let (declared, mut lines) = (&self.phase.instance.phase().outputs, message.lines().rev());
         let written =
             lines.find_map(|line| line.trim_matches(['`', '*', ' ']).strip_prefix(prompt::OUTPUTS_LINE));
         match written.filter(|_| !declared.is_empty()).map(|written| declared.read(written)) {
@@ -360,7 +390,7 @@ impl ToolCalls {
     /// The call as the calling program's hooks see it.
     fn for_caller(&self, ToolUse { call, input, .. }: &ToolUse) -> ToolCall {
         let (tool, subagent) = (call.tool.clone(), call.subagent.clone());
-        ToolCall { tool, input: Value::clone(input), phase: self.instance.path.to_string(), subagent }
+        ToolCall { tool, input: Value::clone(input), phase: self.phase.instance.path.to_string(), subagent }
     }
 
     fn later(&self, ticket: Ticket, answer: impl Future<Output = Result<Answer, HarnessError>> + 'static) {
@@ -374,8 +404,8 @@ fn detail(job: &JobContext, tool_use: &ToolUse) -> String {
 }
 
 async fn permission(
-    job: JobContext,
-    tool_use: ToolUse,
+    job: &JobContext,
+    tool_use: &ToolUse,
     call: ToolCall,
     denial: Option<String>,
 ) -> Result<Answer, HarnessError> {
@@ -392,18 +422,22 @@ async fn permission(
         (None, Permissions::Ask) => {
             // In full: nobody should allow a command of which they have seen only the start.
             let detail = job.context.secrets.redact(&tool_use.detail).into_owned();
-            match approval::permission(&job, tool_use.call.clone(), detail).await? {
+            match approval::permission(job, tool_use.call.clone(), detail).await? {
                 Some(reason) => reason,
                 None => return Ok(Answer::Allow { time_limit: None }),
             }
         }
     };
-    deny(&job, tool_use, denial).await
+    deny(job, tool_use, denial).await
 }
 
-async fn deny(job: &JobContext, tool_use: ToolUse, denial: String) -> Result<Answer, HarnessError> {
-    let detail = detail(job, &tool_use);
-    job.record(Event::Tool(ToolEvent::Denied { call: tool_use.call, detail, denial: denial.clone() }))
-        .await?;
+async fn deny(job: &JobContext, tool_use: &ToolUse, denial: String) -> Result<Answer, HarnessError> {
+    let detail = detail(job, tool_use);
+    job.record(Event::Tool(ToolEvent::Denied {
+        call: tool_use.call.clone(),
+        detail,
+        denial: denial.clone(),
+    }))
+    .await?;
     Ok(Answer::Deny(denial))
 }
