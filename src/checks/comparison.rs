@@ -136,8 +136,10 @@ impl Comparison {
         }
         self.lost.retain(|old| {
             let is_generated = |new: &mut String| {
-                test_of(old).is_some()
-                    || !(edits.removed.contains(leaf(old)) || edits.added.contains(leaf(new)))
+                (test_of(old).is_some() && !edits.removes_subtest(old))
+                    || !(edits.removes_subtest(old)
+                        || edits.removed.contains(leaf(old))
+                        || edits.added.contains(leaf(new)))
             };
             let candidates = key(old)
                 .filter(|_| !self.skipped_now.contains(old))
@@ -152,7 +154,8 @@ impl Comparison {
 
     fn pair_where(&mut self, is_reported: bool, successor: impl Fn(&str, &[String]) -> Option<usize>) {
         self.lost.retain(|old| {
-            let Some(place) = successor(old, &self.gained) else { return true };
+            let place = successor(old, &self.gained).filter(|_| !self.skipped_now.contains(old));
+            let Some(place) = place else { return true };
             let new = self.gained.remove(place);
             self.renamed.extend(is_reported.then(|| format!("{old} → {new}")));
             false
@@ -193,6 +196,19 @@ struct EditedText {
 }
 
 impl EditedText {
+    /// Whether `name` is a subtest of Go's with a body of its own, and not a row of a table, and its first line is removed.
+    fn removes_subtest(&self, name: &str) -> bool {
+        let Some((_, title)) = own_name(name).1.rsplit_once('/').filter(|_| !name.ends_with(']')) else {
+            return false;
+        };
+        let starts = [
+            format!("Run(\"{title}\""),
+            format!("Run(\"{}\"", title.replace('_', " ")),
+            format!(") {title}("),
+        ];
+        starts.iter().any(|start| self.removed.contains(start))
+    }
+
     fn of(hunks: &[Hunk]) -> Self {
         let joined = |lines: fn(&Hunk) -> &Vec<String>| {
             Vec::from_iter(hunks.iter().flat_map(lines).cloned()).join("\n")
@@ -373,6 +389,16 @@ mod tests {
             verdict(&before, &["t.py::a[1] PASSED", "t.py::a[3] PASSED"], NO_HUNK, "")
                 .starts_with("1 test gone")
         );
+    }
+
+    #[test]
+    fn neither_a_skipped_test_nor_a_deleted_subtest_lives_on_in_another() {
+        let after = ["t.py::a SKIPPED", "u.py::a PASSED"];
+        assert!(verdict(&["t.py::a FAILED"], &after, NO_HUNK, "").starts_with("1 test gone"));
+        let hunk: [&[&str]; 2] =
+            [&["t.Run(\"bad password\", func() {", "check()", "})"], &["t.Run(\"dates\", nothing)"]];
+        let [before, after] = [["t.go::TestA/bad_password PASSED"], ["t.go::TestA/dates PASSED"]];
+        assert!(verdict(&before, &after, hunk, "").starts_with("1 test gone"));
     }
 
     #[test]

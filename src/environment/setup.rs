@@ -21,6 +21,21 @@ const NODE_LOCKS: &[(&str, &str)] = &[
     ("npm-shrinkwrap.json", "npm ci --no-audit --no-fund"),
 ];
 
+impl Setup {
+    /// The command, such that it leaves the user's virtual environment, git settings and hooks alone. An install script that
+    /// sets any of git's writes into `dir`.
+    pub fn kept_to_its_worktree(&self, dir: &Path) -> String {
+        let dir = shlex::try_quote(&dir.to_string_lossy()).unwrap_or_default().into_owned();
+        format!(
+            "unset VIRTUAL_ENV CONDA_PREFIX UV_PROJECT_ENVIRONMENT\n\
+             export CI=true POETRY_VIRTUALENVS_CREATE=true POETRY_VIRTUALENVS_IN_PROJECT=true SKIP_INSTALL_SIMPLE_GIT_HOOKS=1\n\
+             n=${{GIT_CONFIG_COUNT:-0}}\n\
+             export GIT_CONFIG={dir}/config GIT_CONFIG_KEY_$n=core.hooksPath GIT_CONFIG_VALUE_$n={dir} GIT_CONFIG_COUNT=$((n + 1))\n{}",
+            self.command
+        )
+    }
+}
+
 impl Environment {
     /// For the phase's worktree, which has its files by now. `written` may be an input that was left empty.
     pub fn setup(&self, phase: &PhaseContext, written: Option<&str>) -> Option<Setup> {

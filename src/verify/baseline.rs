@@ -50,8 +50,10 @@ pub async fn record_baseline<O: Observer>(
         let said = text::one_line(&text::tail(&failure.tail, 3), 400);
         format!("before the work, {}: {said}", failure.summary).trim_end_matches([':', ' ']).to_owned()
     }));
-    if let Some(caution) =
-        known_files.strangers(environment, &Vec::from_iter(&checks), &after).await?.adopt(workspace)?
+    if let Some(caution) = known_files
+        .strangers(environment, &Vec::from_iter(&checks), &after)
+        .await?
+        .adopt(workspace, checked.iter().map(|it| &it.result))?
     {
         cautions.push(caution);
         after = workspace.snapshot().await.map_err(Error::from)?;

@@ -11,7 +11,7 @@ use super::{Error, NoObserver, PlannedCheck, ScratchCopy};
 use crate::checks::Purpose;
 use crate::disk::At;
 use crate::environment::{Environment, PhaseContext};
-use crate::facts::Tree;
+use crate::facts::{CheckResult, Tree};
 use crate::text;
 use crate::workspace::{Change, Workspace};
 
@@ -67,9 +67,18 @@ impl KnownFiles {
 }
 
 impl Strangers {
-    /// Makes them part of the tree, and says so.
-    pub fn adopt(&self, workspace: &Workspace) -> Result<Option<String>, Error> {
-        if self.paths.is_empty() {
+    /// Makes them part of the tree, and says so. `results` are those that the checks have had with them.
+    ///
+    /// They may also be what a flaky test or a first build has left. That is likelier where nobody else works, so there they
+    /// are taken only if a check needs them.
+    pub fn adopt<'a>(
+        &self,
+        workspace: &Workspace,
+        mut results: impl Iterator<Item = &'a CheckResult> + Clone,
+    ) -> Result<Option<String>, Error> {
+        let is_needed = results.clone().any(|result| result.passed && self.needed_by.contains(&result.name));
+        let may_be_users = workspace.root() == workspace.checkout() && !results.any(|result| result.flaky);
+        if self.paths.is_empty() || !(is_needed || may_be_users) {
             return Ok(None);
         }
         workspace.count_as_work(&self.paths)?;

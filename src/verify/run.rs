@@ -69,6 +69,11 @@ pub async fn run_checks<'a, O: Observer>(
     }
     let mut second = run_once(environment, request, &first.tree, true, observer).await?;
     second.cautions.splice(..0, first.cautions);
+    for ((_, earlier), (_, later)) in first.checks.into_iter().zip(&mut second.checks) {
+        if earlier.result.flaky && later.result.passed && earlier.result.name == later.result.name {
+            later.result.mark_as_flaky(earlier.result.failing_tests);
+        }
+    }
     if !second.changed.is_empty() {
         let paths = text::some_of(&Change::names(&second.changed), 5);
         let why = format!(
@@ -136,7 +141,9 @@ async fn run_once<'a, O: Observer>(
             {
                 checked.result.fail_if_passed(&format!("{}; it fails without them", strangers.in_words()));
             }
-        } else if let Some(caution) = strangers.adopt(request.workspace)? {
+        } else if let Some(caution) =
+            strangers.adopt(request.workspace, checks.iter().map(|(_, it)| &it.result))?
+        {
             cautions.push(caution);
             after = request.workspace.snapshot().await.map_err(Error::from)?;
             changed = request.workspace.changes_of_substance(tree, &after).await.map_err(Error::from)?;

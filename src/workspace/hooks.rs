@@ -31,10 +31,6 @@ pub struct HookRepository {
 }
 
 impl Workspace {
-    pub async fn has_hooks_path(&self) -> bool {
-        self.git.with_hooks().run(["config", "core.hooksPath"]).await.is_ok()
-    }
-
     /// The directory of the hooks. One that a package's installation makes is in the checkout and not in a new worktree.
     async fn hooks_dir(&self) -> Result<PathBuf, Error> {
         let (set, is_set) = self.git.with_hooks().yes_or_no(["config", "--path", "core.hooksPath"]).await?;

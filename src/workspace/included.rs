@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use super::git::{self, Git};
 use super::{Error, Workspace};
 use crate::disk::{self, At};
+use crate::paths;
 use crate::process::Spawner;
 
 /// Patterns as in `.gitignore`, at the top of the checkout.
@@ -72,6 +73,10 @@ fn copy(source: &Path, root: &Path, path: &Path) -> io::Result<()> {
     }
     fs::create_dir_all(target.with_file_name(""))?;
     match fs::read_link(source) {
+        // From the worktree, the same way up would lead somewhere else.
+        Ok(destination) if !paths::tidy(&target.with_file_name("").join(&destination)).starts_with(root) => {
+            std::os::unix::fs::symlink(source.with_file_name("").join(destination), target)
+        }
         Ok(destination) => std::os::unix::fs::symlink(destination, target),
         Err(_) => fs::copy(source, target).map(drop),
     }

@@ -47,11 +47,12 @@ fn with_dependency(programs: &[&str], install: &str) -> Site {
         .env("npm_config_update_notifier", "false");
     site.write("../package/package.json", r#"{ "name": "dep", "version": "1.0.0" }"#);
     site.write("../package/index.js", "");
-    let manifest = json!({ "name": "app", "dependencies": { "dep": "file:dep.tgz" } });
+    let prepare = "git config core.hooksPath .githooks; touch $(git rev-parse --git-path hooks)/post-merge";
+    let manifest = json!({ "name": "app", "dependencies": { "dep": "file:dep.tgz" }, "scripts": { "prepare": prepare } });
     site.write("package.json", manifest.to_string());
     site.write(".gitignore", "node_modules\n");
     site.write("test.sh", "node -e 'require(\"dep\")'");
-    site.sh(&format!("tar czf dep.tgz -C .. package; {install}"));
+    site.sh(&format!("tar czf dep.tgz -C .. package; npm_config_ignore_scripts=true {install}"));
     commit(&site);
     site
 }
@@ -64,6 +65,7 @@ fn node_dependencies_are_installed_as_the_lock_file_says() {
         let site = with_dependency(&["node", program], install);
         site.autopilot("run --run-id r1 --worktree").exits(0).says("passed, verified");
         assert_eq!(site.sh("git diff --name-only main autopilot/r1 -- . ':!e2e-evidence'"), "new");
+        assert!(!site.read(".git/config").contains("hooksPath") && !site.has(".git/hooks/post-merge"));
     }
 }
 
@@ -87,7 +89,10 @@ fn python_dependencies_are_installed_as_the_lock_file_says() {
         site.write("test.sh", ".venv/bin/python -c 'import dep'");
         site.sh(&format!("(cd ../wheel; python3 -m zipfile -c ../project/{wheel} *); {lock}"));
         commit(&site);
-        site.autopilot("run --run-id r1 --worktree").exits(0).says("passed, verified");
+        site.sh(
+            "python3 -m venv --without-pip $SITE/active; VIRTUAL_ENV=$SITE/active $AUTOPILOT run --worktree",
+        );
+        assert_eq!(site.sh("find $SITE/active -name 'dep*'"), "");
     }
 }
 
@@ -112,6 +117,15 @@ fn a_missing_program_stops_the_run_before_the_first_token() {
         site.program("parrot", "#!/bin/sh");
         site.autopilot("resume r1").exits(0);
     }
+}
+
+#[test]
+fn what_only_a_first_run_of_the_tests_leaves_is_not_committed() {
+    let site = Site::new(&shell_agent("", "touch new", ""));
+    site.write("test.sh", "test -e $SITE/warm || touch $SITE/warm build.log");
+    commit(&site);
+    site.autopilot("run --run-id r1 --worktree").exits(0);
+    assert_eq!(site.sh("git diff --name-only main autopilot/r1 -- . ':!e2e-evidence'"), "new");
 }
 
 #[test]

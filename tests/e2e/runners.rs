@@ -87,6 +87,34 @@ fn pytest_with_any_flags_and_behind_make() {
 }
 
 #[test]
+fn each_call_of_pytest_in_a_script_counts_and_those_of_its_tests_do_not() {
+    let nested = "import os\ndef test_nested(): assert 'PYTEST_ADDOPTS' not in os.environ\n";
+    let files = [("test_a.py", "def test_adds(): pass\ndef test_subtracts(): pass\n"), ("test_b.py", nested)];
+    loses(
+        &project(&["pytest"], &files),
+        "pytest -qq test_a.py && pytest -qq test_b.py",
+        2,
+        "test_a.py::test_subtracts",
+    );
+}
+
+#[test]
+fn a_flag_to_stop_at_the_first_failure_hides_no_later_test() {
+    let python = "def test_adds(): assert 0\ndef test_subtracts(): assert 0\n";
+    let javascript = "it('adds', () => { throw 0; });\nit('subtracts', () => { throw 0; });\n";
+    let go = "package calc\nimport \"testing\"\nfunc TestAdds(t *testing.T) { t.Fail() }\nfunc TestSubtracts(t *testing.T) { t.Fail() }\n";
+    for (command, file, tests) in [
+        ("pytest -x | cat", "test_calc.py", python),
+        ("vitest run --globals --bail 1", "calc.test.js", javascript),
+        ("go test -vet=off -failfast", "calc_test.go", go),
+    ] {
+        let files = [(file, tests), ("go.mod", "module calc"), ("package.json", "{}")];
+        let check = check_after(&project(&["pytest", "node", "vitest", "go"], &files), command, "true");
+        assert_eq!(check["tests"]["failed"], 2, "{command}");
+    }
+}
+
+#[test]
 fn an_edit_that_keeps_size_and_time_is_seen_by_python() {
     let files = [("calc.py", "N = 1\n"), ("test_calc.py", "import calc\ndef test_n(): assert calc.N == 1\n")];
     let edit = "cp -p calc.py $SITE/old; echo 'N = 2' > calc.py; touch -r $SITE/old calc.py";
@@ -261,6 +289,7 @@ import ("os"; "testing")
 func TestAdds(t *testing.T) {
 	file, _ := os.OpenFile(os.Getenv("SITE")+"/ran", os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o644)
 	file.WriteString("x")
+	os.Stdout.WriteString("no line break")
 }
 func TestSubtracts(t *testing.T) {}
 func TestLater(t *testing.T) { t.Skip() }

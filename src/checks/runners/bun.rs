@@ -45,7 +45,7 @@ impl TestRunner for Runner {
         let script = format!(
             r#"if [ "$subcommand" = test ]; then
                 unwrap
-                for flag in --watch --bail; do replace $flag; done
+                for flag in --watch --bail --bail={{1..9}}; do replace $flag; done
                 has '--reporter-outfile*' || args+=(--reporter=junit --reporter-outfile={report}$$.xml)
                 args+=({selected})
             fi"#

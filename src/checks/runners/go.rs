@@ -67,7 +67,8 @@ impl TestRunner for Runner {
                 elif has -v --v -v=true -test.v '-bench*'; then show() {{ as_text; }}
                 else show() {{ grep -av '^{{".*,"Test":"' | as_text; }}
                 fi
-                add_after test -json -count=1 {selected}
+                for flag in -failfast -failfast=true --failfast; do replace $flag; done
+                add_after test -json -count=1 -failfast=false {selected}
                 {{ "$real" "${{args[@]}}"; echo $? >{status}$$; }} | tee {report}$$.jsonl | show
                 exit "$(cat {status}$$)"
             fi"#
@@ -176,13 +177,17 @@ impl Reader {
             ("pass" | "fail" | "skip", None) if !package.is_empty() => {
                 self.names_all = true;
                 let mut tests = self.ended.remove(&package).unwrap_or_default();
-                // A test that has run out of time, or has ended the process, never gets a result.
+                // A test that has run out of time, or has ended the process, never gets a result. Before Go 1.20, nor does
+                // one whose output has no line break at its end.
                 let cut_off = self.running.extract_if(.., |(owner, _), _| *owner == package);
-                let failed = |((_, name), log)| Test {
-                    message: String::from_iter(log),
-                    ..Test::new(name, Outcome::Failed)
+                let ended = |((_, name), log): ((_, String), _)| {
+                    let message = String::from_iter(log);
+                    let printed = ["PASS", "SKIP"]
+                        .into_iter()
+                        .find(|word| message.contains(&format!("--- {word}: {name} (")));
+                    Test { message, ..Test::new(name, outcome_of(printed.unwrap_or(&action))) }
                 };
-                tests.extend(cut_off.filter(|((_, name), _)| !name.starts_with("Benchmark")).map(failed));
+                tests.extend(cut_off.filter(|((_, name), _)| !name.starts_with("Benchmark")).map(ended));
                 self.end_package(&package, action == "fail", true, tests);
             }
             _ => {}

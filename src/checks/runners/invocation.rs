@@ -42,7 +42,7 @@ pub struct NodeProgram {
     pub path: &'static str,
     /// Whether it only starts the runners, as turbo does.
     pub is_launcher: bool,
-    /// A regular expression for the arguments to take out.
+    /// A regular expression for the arguments to take out, each with any number that follows it.
     pub drop: &'static str,
     /// Arguments to add, each group unless an argument matches its regular expression. `{id}` is unique to a process.
     pub add: Vec<(&'static str, Vec<String>)>,
@@ -154,6 +154,12 @@ impl<'a> Invocation<'a> {
         if self.project.has_program(program) {
             *self.wrappers.entry(program).or_default() += &format!("{script}\n");
         }
+    }
+
+    /// Has each Python process run `script` as it starts.
+    pub(super) fn add_to_python(&mut self, runner: &dyn TestRunner, script: &str) {
+        self.add_file(runner, "sitecustomize.py", script);
+        self.prepend("PYTHONPATH", &self.dir_of(runner).display().to_string(), ":");
     }
 
     pub(super) fn add_node_program(&mut self, program: NodeProgram) {

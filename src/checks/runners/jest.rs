@@ -27,11 +27,16 @@ impl TestRunner for Runner {
 
     fn ask_for_report(&self, invocation: &mut Invocation<'_>) {
         let processor = invocation.add_file(self, "results.cjs", include_str!("support/jest-results.cjs"));
+        // Jest takes only one processor. If the project has its own, the output is read.
+        let has_own = invocation.project.settings_mention("jest.config", "testResultsProcessor");
+        let reporting =
+            if has_own { "--verbose".to_owned() } else { format!("--testResultsProcessor={processor}") };
         invocation.add_node_program(NodeProgram {
             path: r"/jest(-cli)?/bin/jest\.js$|/react-scripts/scripts/test\.js$",
-            drop: "--watch(All)?(=true)?",
+            drop: "--watch(All)?(=true)?|-b|--bail(=.*)?",
             add: vec![
-                ("--testResultsProcessor.*", vec![format!("--testResultsProcessor={processor}")]),
+                ("", vec!["--bail=0".to_owned()]),
+                ("--testResultsProcessor.*", vec![reporting]),
                 ("-t|--testNamePattern.*", by_title("--testNamePattern", &invocation.selected(self))),
             ],
             ..NodeProgram::default()

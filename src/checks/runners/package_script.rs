@@ -2,7 +2,7 @@
 
 use super::invocation::NodeProgram;
 use super::syntax::without_launchers;
-use super::{Invocation, Project, TestRunner, commands_if};
+use super::{ALL, Invocation, Project, TestRunner, commands_if};
 
 pub struct Runner;
 
@@ -75,8 +75,7 @@ fn script_in(project: &Project, manifest: &std::path::Path, name: &str) -> Optio
     Some(package["scripts"][name].as_str()?.to_owned())
 }
 
-/// `words` without launchers. If they run a script, the script's last command takes the place of its name, since that
-/// command gets the arguments.
+/// `words` without launchers. If they run a script, the command in it that runs the tests takes the place of its name.
 pub(super) fn resolved(words: &[String], project: &Project) -> Vec<String> {
     let words = without_launchers(words);
     let is_noise = |word: &&str| ["--", "-s", "--silent"].contains(word);
@@ -90,7 +89,17 @@ pub(super) fn resolved(words: &[String], project: &Project) -> Vec<String> {
         _ => return words,
     };
     let command = match script(project, name) {
-        Some(script) => shlex::split(script.rsplit("&&").next().unwrap_or_default()).unwrap_or_default(),
+        Some(script) => {
+            let parts = Vec::from_iter(script.split("&&").map(|part| shlex::split(part).unwrap_or_default()));
+            let is_runner = |part: &&Vec<String>| {
+                ALL.iter().filter_map(|it| it.syntax()).any(|it| it.arguments(part).is_some())
+            };
+            match Vec::from_iter(parts.iter().filter(is_runner))[..] {
+                _ if parts.len() == 1 => parts[0].clone(),
+                [only] if arguments.is_empty() || parts.last() == Some(only) => only.clone(),
+                _ => vec![format!("the script {name}")],
+            }
+        }
         // pnpm and yarn also start a package's program by its name.
         None => vec![name.to_owned()],
     };

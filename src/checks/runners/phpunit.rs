@@ -41,8 +41,10 @@ impl TestRunner for Runner {
         let methods =
             any_of(selected.iter().filter_map(|test| test.name.split_once("::")?.1.split('[').next()));
         let selected = quoted((!methods.is_empty()).then(|| format!("--filter=/::(?:{methods})\\b/")));
-        let script =
-            format!("unwrap; has '--log-junit*' || args+=(--log-junit={report}$$.xml); args+=({selected})");
+        let script = format!(
+            "unwrap; for on in failure error defect; do replace --stop-on-$on; done\n\
+             has '--log-junit*' || args+=(--log-junit={report}$$.xml); args+=({selected})"
+        );
         invocation.wrap("phpunit", &script);
         // A project's own copy is started by its path, and then looks `php` up on PATH.
         invocation.wrap("php", &format!("if has phpunit '*/phpunit' '*phpunit.phar'; then {script}; fi"));

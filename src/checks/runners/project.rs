@@ -28,6 +28,12 @@ impl Project {
         names.iter().any(|name| self.read(name).is_some_and(|content| content.contains(text)))
     }
 
+    /// Whether a `package.json`, or a file whose name starts with `start`, holds `text`.
+    pub fn settings_mention(&self, start: &str, text: &str) -> bool {
+        let mut files = self.files_named(|name| name == "package.json" || name.starts_with(start));
+        files.any(|path| self.read(path).is_some_and(|content| content.contains(text)))
+    }
+
     /// A name with a slash in it is a path from the project.
     pub fn has_program(&self, name: &str) -> bool {
         which::which_in(name, std::env::var_os("PATH"), &self.dir).is_ok()

@@ -37,9 +37,10 @@ impl TestRunner for Runner {
         Some(Syntax {
             calls: &["pytest", "py.test"],
             narrowing: "-k -m -c -h --lf --last-failed --sw --stepwise --deselect --ignore --ignore-glob --co --collect-only \
-                --fixtures --markers --setup-only --setup-plan --pyargs --testmon",
+                --fixtures --markers --setup-only --setup-plan --pyargs --testmon -V --cache-show",
             with_value: "-n -p -r -W -o --tb --maxfail --timeout --durations --color --cov --cov-report --cov-config \
-                --cov-fail-under --junitxml --junit-xml --log-level --log-cli-level --capture --dist --basetemp",
+                --cov-fail-under --junitxml --junit-xml --log-level --log-cli-level --capture --dist --basetemp \
+                --import-mode --rootdir --reruns --asyncio-mode --show-capture",
             is_test_file: Some(is_test_file),
             ..Syntax::default()
         })
@@ -96,8 +97,13 @@ impl TestRunner for Runner {
         if !expression.is_empty() {
             options.extend(["-k".to_owned(), expression]);
         }
-        invocation.prepend("PYTEST_ADDOPTS", &quoted(options), " ");
-        // This overrides a `-x` on the command line, which the variable can't.
+        let options = quoted(options);
+        invocation.prepend("PYTEST_ADDOPTS", &options, " ");
+        if invocation.project.has_file_named(|name| name.ends_with(".py")) {
+            invocation.set("_AUTOPILOT_PYTEST_OPTIONS", &options);
+            invocation.add_to_python(self, include_str!("support/pytest_settings.py"));
+        }
+        // For a command that replaces `PYTHONPATH`, and so goes without that script.
         invocation.add_flags(self, "--maxfail=0");
     }
 

@@ -95,8 +95,12 @@ impl Syntax {
         while let Some(word) = arguments.next() {
             let is_flag = |flag: &str| {
                 let is_short = flag.len() == 2 && !word.starts_with("--");
-                word.strip_prefix(flag)
-                    .is_some_and(|rest| rest.is_empty() || rest.starts_with('=') || is_short)
+                let is_in_cluster =
+                    is_short && pattern!(r"^-[qsvx]+[a-zA-Z]$").is_match(word) && word.ends_with(&flag[1..]);
+                is_in_cluster
+                    || word
+                        .strip_prefix(flag)
+                        .is_some_and(|rest| rest.is_empty() || rest.starts_with('=') || is_short)
             };
             let mut narrowing = self.narrowing.split_whitespace().chain(["--help", "--version"]);
             if let Some(known) =
@@ -155,8 +159,7 @@ mod tests {
 
     fn coverage(command: &str, declared: &str) -> Coverage {
         let dir = tempfile::tempdir().unwrap();
-        let package =
-            r#"{"scripts": {"test": "eslint . && vitest run", "unit": "vitest run unit", "all": "a && b"}}"#;
+        let package = r#"{"scripts": {"test": "eslint . && vitest run", "unit": "vitest run unit", "all": "a && b", "both": "mocha && eslint ."}}"#;
         for (name, text) in [("tests/unit/test_a.py", ""), ("tests/test_b.py", ""), ("package.json", package)]
         {
             crate::disk::replace(&dir.path().join(name), text).unwrap();
@@ -223,6 +226,8 @@ mod tests {
                     "pytest --lf",
                     "pytest --co",
                     "pytest --help",
+                    "pytest -qh",
+                    "pytest -V",
                 ][..],
             ),
             (
@@ -238,6 +243,8 @@ mod tests {
                 assert!(matches!(coverage(command, declared), Coverage::Part(_)), "{command}");
             }
         }
+        assert_eq!(coverage("eslint .", "npm run both"), Coverage::Unrelated);
+        assert_eq!(coverage("npx mocha -R dot", "npm run both"), Coverage::Whole);
         for command in ["echo pytest", "pip install pytest", "cargo test", "uv run", ""] {
             assert_eq!(coverage(command, "pytest"), Coverage::Unrelated, "{command}");
         }

@@ -66,9 +66,7 @@ impl TestRunner for Runner {
             let ids =
                 Vec::from_iter(invocation.selected(self).iter().map(|test| test.name.replace("::", ".")));
             invocation.add_file(self, "selected", &ids.join("\n"));
-            let script =
-                invocation.add_file(self, "sitecustomize.py", include_str!("support/unittest_report.py"));
-            invocation.prepend("PYTHONPATH", script.trim_end_matches("/sitecustomize.py"), ":");
+            invocation.add_to_python(self, include_str!("support/unittest_report.py"));
         }
     }
 

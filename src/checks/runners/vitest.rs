@@ -27,16 +27,22 @@ impl TestRunner for Runner {
 
     fn ask_for_report(&self, invocation: &mut Invocation<'_>) {
         let report = invocation.report_path(self, "-{id}.json");
+        // A reporter on the command line takes the place of those in the settings, of which this one writes a file.
+        let writes_junit =
+            ["'junit'", "\"junit\""].iter().any(|name| invocation.project.settings_mention("vite", name));
+        let reporters = ["default"].into_iter().chain(writes_junit.then_some("junit"));
+        let reporters = reporters.map(|name| format!("--reporter={name}")).collect();
         invocation.add_node_program(NodeProgram {
             path: r"/vitest/vitest\.mjs$",
-            drop: "-w|--watch(=true)?|watch|dev",
+            drop: "-w|--watch(=true)?|watch|dev|--bail(=.*)?",
             add: vec![
                 // One file for all reporters leaves no place for another report.
                 (
                     "--outputFile(=.*|.json.*)?|bench|list|init",
                     vec!["--reporter=json".into(), format!("--outputFile.json={report}")],
                 ),
-                ("--reporter.*|bench|list|init", vec!["--reporter=default".into()]),
+                ("--reporter.*|bench|list|init", reporters),
+                ("list|init", vec!["--bail=0".into()]),
                 ("-t|--testNamePattern.*", jest::by_title("--testNamePattern", &invocation.selected(self))),
             ],
             ..NodeProgram::default()

@@ -10,7 +10,7 @@ use crate::engine::{AttemptEvent, CommandEvent, Event, NodeId, PhaseEvent, Run};
 use crate::environment::{PhaseContext, Setup};
 use crate::error::HarnessError;
 use crate::facts::Tree;
-use crate::process::{CI, Launch};
+use crate::process::Launch;
 use crate::runner::context::RunContext;
 use crate::system::Doing;
 use crate::workflow::{self, List, Work};
@@ -74,17 +74,13 @@ pub async fn set_up(
     setup: &Setup,
     tree: &Tree,
 ) -> Result<Checked, HarnessError> {
-    let mut checker = context.checker(phase);
-    if setup.is_detected {
-        // An install script must not give the user's repository hooks that it does not have.
-        let has_no_hooks_path = !phase.workspace.has_hooks_path().await;
-        let variables =
-            [CI, ("POETRY_VIRTUALENVS_IN_PROJECT", "true"), ("SKIP_INSTALL_SIMPLE_GIT_HOOKS", "1")];
-        let variables = variables.into_iter().chain(has_no_hooks_path.then_some(("HUSKY", "0")));
-        checker.variables.extend(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
-    }
-    let check = CommandCheck::plain("setup", &setup.command, SETUP_LIMIT);
+    let checker = context.checker(phase);
+    let elsewhere = tempfile::tempdir().doing("create a temporary directory")?;
+    let command =
+        if setup.is_detected { setup.kept_to_its_worktree(elsewhere.path()) } else { setup.command.clone() };
+    let check = CommandCheck::plain("setup", &command, SETUP_LIMIT);
     let mut checked = checker.command(&check).await.doing("run `setup`")?;
+    checked.result.command = Some(checker.with_values(&setup.command));
     if setup.is_detected && !checked.result.passed {
         checked.result.summary +=
             &format!("; `{}` was chosen by the project's files, since no `setup` is given", setup.command);

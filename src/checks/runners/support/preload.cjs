@@ -13,7 +13,9 @@ const program = programs.find((it) => new RegExp(it.path).test(script));
 if (program) {
   /** @type {(pattern: string, word: string) => boolean} */
   const matches = (pattern, word) => pattern !== "" && new RegExp(`^(?:${pattern})$`).test(word);
-  const given = process.argv.slice(2).filter((word) => !matches(program.drop, word));
+  const isDropped = (/** @type {string} */ word, /** @type {number} */ place, /** @type {string[]} */ words) =>
+    matches(program.drop, word) || (/^\d+$/.test(word) && matches(program.drop, words[place - 1] || ""));
+  const given = process.argv.slice(2).filter((word, place, words) => !isDropped(word, place, words));
   const added = program.add
     .filter(([unless]) => !given.some((word) => matches(unless, word)))
     .flatMap(([, words]) => words.map((word) => word.replace("{id}", String(process.pid))));
