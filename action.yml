@@ -1,13 +1,16 @@
 name: autopilot
-description: Gate a pull request on autopilot's evidence, or run a workflow unattended
+description: Prove what a change does, gate it on autopilot's evidence, or run a workflow unattended
 
 inputs:
   command:
-    description: "`gate` or `run`"
+    description: "`verify`, `gate` or `run`"
     default: gate
   base:
-    description: For `gate`, the branch whose rules apply
-    default: ${{ github.base_ref }}
+    description: For `gate` and `verify`, the branch whose rules apply. `verify` also takes a commit's id
+    default: ${{ github.base_ref || github.event.merge_group.base_sha || github.event.before }}
+  accept:
+    description: For `gate` and `verify`, `true` if a person has accepted the review points
+    default: "false"
   goal:
     description: For `run`, what you want done
     default: ""
@@ -34,6 +37,7 @@ runs:
       env:
         COMMAND: ${{ inputs.command }}
         BASE: ${{ inputs.base }}
+        ACCEPT: ${{ inputs.accept }}
         GOAL: ${{ inputs.goal }}
         RUN_ID: ${{ inputs.run-id }}
         ARCHIVE: ${{ inputs.archive }}
@@ -41,8 +45,10 @@ runs:
       run: |
         options=()
         while IFS= read -r option; do [ -z "$option" ] || options+=("$option"); done <<< "$OPTIONS"
+        [ "$ACCEPT" != true ] || options+=(--accept)
         case $COMMAND in
+          verify) "$GITHUB_ACTION_PATH/scripts/ci-verify" "$BASE" "${options[@]}" ;;
           gate) "$GITHUB_ACTION_PATH/scripts/ci-gate" "$BASE" "${options[@]}" ;;
           run) "$GITHUB_ACTION_PATH/scripts/ci-run" "$RUN_ID" "$ARCHIVE" "${options[@]}" -- "$GOAL" ;;
-          *) echo "command must be gate or run" >&2; exit 2 ;;
+          *) echo "command must be verify, gate or run" >&2; exit 2 ;;
         esac

@@ -5,6 +5,17 @@
     - git clone --quiet --depth 1 "$AUTOPILOT_REPOSITORY" /tmp/autopilot
     - cargo install --quiet --locked --path /tmp/autopilot
 
+# Judges any change by any author. Only members of the project can set a label. GitLab keeps a label when more commits
+# are pushed, so take it off again if they need another look.
+verify:
+  extends: .autopilot
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+  script:
+    - case ",$CI_MERGE_REQUEST_LABELS," in *,tests-reviewed,*) accept=--accept ;; *) accept= ;; esac
+    - /tmp/autopilot/scripts/ci-verify "$CI_MERGE_REQUEST_TARGET_BRANCH_NAME" $accept
+
+# Also asks for the evidence of a run.
 gate:
   extends: .autopilot
   rules:

@@ -31,6 +31,8 @@ pub struct CommandCheck<'a> {
     /// Whether to look for a test runner's output in what it prints.
     pub read_tests: bool,
     pub purpose: Purpose,
+    /// If there are any, it need not run other tests.
+    pub selected: &'a [Test],
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,20 +58,21 @@ impl<'a> CommandCheck<'a> {
             retries: 0,
             read_tests: false,
             purpose: Purpose::Work,
+            selected: &[],
         }
     }
 }
 
 impl Checker {
     pub async fn command(&self, check: &CommandCheck<'_>) -> io::Result<Checked> {
-        let mut checked = self.once(check, &[]).await?;
+        let mut checked = self.once(check, check.selected).await?;
         // That tests pass alone is not enough, since they may fail each time after some other test.
         let pass_alone = check.retries == 0 && self.failures_pass_alone(check, &checked).await?;
         for _ in 0..check.retries.max(pass_alone.into()) {
             if checked.result.passed {
                 break;
             }
-            let earlier = std::mem::replace(&mut checked, self.once(check, &[]).await?);
+            let earlier = std::mem::replace(&mut checked, self.once(check, check.selected).await?);
             checked.result.duration_ms += earlier.result.duration_ms;
             checked.output = earlier
                 .output
@@ -191,7 +194,9 @@ impl Checker {
         if let Some(path) = refused.first().filter(|_| !result.passed) {
             result.summary += &format!("; {}", confine::refusal_message(path));
         }
-        Ok(Checked { result, output: Some(output), tests, refused })
+        let has_only_test_failures =
+            is_expected && exit_code.is_some_and(|code| !(126..=127).contains(&code));
+        Ok(Checked { result, output: Some(output), tests, has_only_test_failures, refused })
     }
 
     fn explain(
@@ -239,26 +244,26 @@ impl Checker {
     }
 }
 
-/// The start and the end of what the first few failures say. The end of the output may be about other packages.
+/// What the first few failures say. The end of the output may be about other packages.
 fn messages_of(failing: &[&Test]) -> Option<String> {
     let shown = failing.get(..failing.len().min(FAILURES_SHOWN)).filter(|tests| !tests.is_empty())?;
-    let half = TAIL_LINES / shown.len() / 2;
     let message_of = |test: &&Test| {
-        let is_telling = |line: &&str| {
-            !line.trim().is_empty()
-                && !pattern!(
-                    r"^\s+at .*(?:node:|node_modules/|org\.junit|java\.base/|org\.(?:gradle|apache\.maven))"
-                )
-                .is_match(line)
-        };
-        let mut lines =
-            Vec::from_iter(test.message.lines().filter(is_telling).map(|line| text::clip(line, 400)));
-        if lines.len() > 2 * half {
-            lines.splice(half..lines.len() - half, ["…".to_owned()]);
-        }
-        (!lines.is_empty()).then(|| format!("{}:\n{}", test.name, lines.join("\n")))
+        let essence = essence_of(&test.message, TAIL_LINES / shown.len());
+        (!essence.is_empty()).then(|| format!("{}:\n{essence}", test.name))
     };
     Some(shown.iter().map(message_of).collect::<Option<Vec<_>>>()?.join("\n"))
+}
+
+/// The start and the end of a failure's message, in about `most` lines, without the runner's own part of the stack.
+pub fn essence_of(message: &str, most: usize) -> String {
+    let in_runner =
+        pattern!(r"^\s+at .*(?:node:|node_modules/|org\.junit|java\.base/|org\.(?:gradle|apache\.maven))");
+    let telling = message.lines().filter(|line| !line.trim().is_empty() && !in_runner.is_match(line));
+    let mut lines = Vec::from_iter(telling.map(|line| text::clip(line, 400)));
+    if lines.len() > most {
+        lines.splice(most / 2..lines.len() - most / 2, ["…".to_owned()]);
+    }
+    lines.join("\n")
 }
 
 fn problem(

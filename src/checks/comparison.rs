@@ -6,8 +6,7 @@ use std::path::Path;
 use super::mask;
 use super::renames::{Renames, own_name};
 use super::results::{Outcome, Tests};
-use crate::facts::{CheckResult, Hunk};
-use crate::shell::Pattern;
+use crate::facts::Hunk;
 use crate::text;
 
 pub(super) const NAMED_TESTS: usize = 50;
@@ -19,7 +18,6 @@ const MAX_PAIRS: usize = 1_000_000;
 pub struct Comparison {
     /// Gone, or skipped now.
     lost: Vec<String>,
-    /// New, and passing.
     gained: Vec<String>,
     /// Each as `old → new`.
     renamed: Vec<String>,
@@ -40,8 +38,10 @@ impl Comparison {
                 ..Self::default()
             };
         }
-        let (old, new) =
-            (names(Some(before), &[Outcome::Passed, Outcome::Failed]), names(after, &[Outcome::Passed]));
+        let (old, new) = (
+            names(Some(before), &[Outcome::Passed, Outcome::Failed]),
+            names(after, &[Outcome::Passed, Outcome::Failed]),
+        );
         Self {
             lost: surplus(&old, &new),
             gained: surplus(&new, &old),
@@ -162,31 +162,13 @@ impl Comparison {
         });
     }
 
-    /// Fails `result` for each lost test that no pattern allows to go.
-    pub fn fail_for_losses(self, mut result: CheckResult, allowed: &[Pattern]) -> CheckResult {
-        let is_allowed =
-            |name: &String| allowed.iter().any(|pattern| pattern.matches(std::slice::from_ref(name)));
-        let (dropped, lost): (Vec<String>, Vec<String>) = self.lost.into_iter().partition(is_allowed);
-        let first = |names: &[String]| names.iter().take(NAMED_TESTS).cloned().collect();
-        let problem = match (lost.len(), self.shortfall) {
-            (0, 0) => None,
-            (0, _) if is_allowed(&String::new()) => None,
-            (0, fewer) => Some(format!("{} fewer ran than before the work", text::count(fewer, "test"))),
-            (count, _) => Some(format!(
-                "{} gone or newly skipped: {}",
-                text::count(count, "test"),
-                text::some_of(&lost, 10)
-            )),
-        };
-        if let Some(problem) = problem {
-            result = result.failing(&problem, &problem);
-        }
-        CheckResult {
-            lost_tests: first(&lost),
-            allowed_lost_tests: first(&dropped),
-            renamed_tests: first(&self.renamed),
-            ..result
-        }
+    /// Where only counts are known, one name stands for all that are lost. Each rename is `old → new`.
+    pub fn into_lost_and_renamed(mut self) -> (Vec<String>, Vec<String>) {
+        self.lost.extend(
+            (self.shortfall > 0)
+                .then(|| format!("{} that the runner does not name", text::count(self.shortfall, "test"))),
+        );
+        (self.lost, self.renamed)
     }
 }
 
@@ -288,20 +270,14 @@ mod tests {
         crate::checks::results::tests::read_tests(&output).unwrap()
     }
 
-    /// What the check says when the lines of a pytest run go from `before` to `after`.
-    fn verdict(before: &[&str], after: &[&str], hunk: [&[&str]; 2], allowed: &str) -> String {
+    /// What is lost and renamed when the lines of a pytest run go from `before` to `after`.
+    fn verdict(before: &[&str], after: &[&str], hunk: [&[&str]; 2]) -> String {
         let [removed, added] = hunk.map(|lines| lines.iter().map(|&line| line.to_owned()).collect());
-        let hunks = [Hunk { path: String::new(), line: 1, removed, added }];
-        let allowed = Vec::from_iter((!allowed.is_empty()).then(|| Pattern::new(allowed)));
         let mut comparison = Comparison::new(&tests(before), Some(&tests(after)));
-        comparison.account_for(&hunks);
-        let result = comparison.fail_for_losses(crate::checks::passed("t", "ok"), &allowed);
-        [result.summary]
-            .into_iter()
-            .chain(result.renamed_tests)
-            .chain(result.allowed_lost_tests)
-            .collect::<Vec<_>>()
-            .join("; ")
+        comparison.account_for(&[Hunk { path: String::new(), line: 1, removed, added }]);
+        let (lost, renamed) = comparison.into_lost_and_renamed();
+        let first = if lost.is_empty() { "ok".to_owned() } else { format!("lost: {}", lost.join(", ")) };
+        [vec![first], renamed].concat().join("; ")
     }
 
     const NO_HUNK: [&[&str]; 2] = [&[], &[]];
@@ -310,38 +286,34 @@ mod tests {
     fn a_test_that_is_gone_or_skipped_is_named_even_if_others_were_added() {
         let before = ["t.py::a FAILED", "t.py::b[1] PASSED", "t.py::b[2] PASSED", "t.py::c SKIPPED"];
         let after = ["t.py::a SKIPPED", "t.py::b[1] PASSED", "t.py::new PASSED", "t.py::newer[3] PASSED"];
-        assert_eq!(
-            verdict(&before, &after, NO_HUNK, ""),
-            "2 tests gone or newly skipped: t.py::a, t.py::b[2]"
-        );
-        assert_eq!(verdict(&before, &after, NO_HUNK, "t.py::*"), "ok; t.py::a; t.py::b[2]");
+        assert_eq!(verdict(&before, &after, NO_HUNK), "lost: t.py::a, t.py::b[2]");
     }
 
     #[test]
     fn a_rename_is_a_move_or_a_change_of_the_name_alone() {
         let before = ["t.py::old[1] PASSED"];
         assert_eq!(
-            verdict(&before, &["u.py::K::old[1] PASSED"], NO_HUNK, ""),
+            verdict(&before, &["u.py::K::old[1] PASSED"], NO_HUNK),
             "ok; t.py::old[1] → u.py::K::old[1]"
         );
         let after = ["t.py::new[1] PASSED"];
         assert_eq!(
-            verdict(&before, &after, [&["def old(n):"], &["def new(n):"]], ""),
+            verdict(&before, &after, [&["def old(n):"], &["def new(n):"]]),
             "ok; t.py::old[1] → t.py::new[1]"
         );
         let replaced: [&[&str]; 2] = [&["def old(n):", " assert f(n)"], &["def new(n):", " pass"]];
-        assert!(verdict(&before, &after, replaced, "").starts_with("1 test gone"));
+        assert!(verdict(&before, &after, replaced).starts_with("lost"));
     }
 
     #[test]
     fn a_test_may_gain_cases_and_a_case_may_be_reworded() {
         assert!(
-            verdict(&["t.py::a PASSED"], &["t.py::a[1] PASSED", "t.py::a[2] PASSED"], NO_HUNK, "")
+            verdict(&["t.py::a PASSED"], &["t.py::a[1] PASSED", "t.py::a[2] PASSED"], NO_HUNK)
                 .starts_with("ok;")
         );
         let (before, after) = (["t.py::a[small_sums] PASSED"], ["t.py::a[tiny_sums] PASSED"]);
         assert!(
-            verdict(&before, &after, [&["run('small sums', f)"], &["run('tiny sums', f)"]], "")
+            verdict(&before, &after, [&["run('small sums', f)"], &["run('tiny sums', f)"]])
                 .starts_with("ok;")
         );
     }
@@ -355,9 +327,9 @@ mod tests {
             "t.py::a[rows2-y] PASSED",
             "t.py::a[z0] PASSED",
         ];
-        assert_eq!(verdict(&before, &shifted, NO_HUNK, ""), "ok");
+        assert_eq!(verdict(&before, &shifted, NO_HUNK), "ok");
         let edited = ["t.py::a[rows0-x] PASSED", "t.py::a[rows1-y] PASSED", "t.py::a[w] PASSED"];
-        assert_eq!(verdict(&before, &edited, NO_HUNK, ""), "ok; t.py::a[z] → t.py::a[w]");
+        assert_eq!(verdict(&before, &edited, NO_HUNK), "ok; t.py::a[z] → t.py::a[w]");
         for (after, lost) in [
             (
                 ["t.py::a[rows0-x] PASSED", "t.py::a[rows1-easy] PASSED", "t.py::a[z] PASSED"],
@@ -365,40 +337,32 @@ mod tests {
             ),
             (["t.py::a[rows0-x] PASSED", "t.py::a[rows1-y] PASSED", "t.py::b[w] PASSED"], "t.py::a[z]"),
         ] {
-            assert_eq!(
-                verdict(&before, &after, NO_HUNK, ""),
-                format!("1 test gone or newly skipped: {lost}")
-            );
+            assert_eq!(verdict(&before, &after, NO_HUNK), format!("lost: {lost}"));
         }
         let skipped = ["t.py::a[1] SKIPPED", "t.py::a[2] PASSED"];
-        assert!(verdict(&["t.py::a[1] PASSED"], &skipped, NO_HUNK, "").starts_with("1 test gone"));
+        assert!(verdict(&["t.py::a[1] PASSED"], &skipped, NO_HUNK).starts_with("lost"));
     }
 
     #[test]
     fn two_tests_may_be_merged_if_their_cases_go_along() {
         let before = ["t.py::a[1] PASSED", "t.py::b[2] PASSED"];
         assert!(
-            verdict(&before, &["t.py::a[1-up] PASSED", "t.py::a[2-down] PASSED"], NO_HUNK, "")
-                .starts_with("ok")
+            verdict(&before, &["t.py::a[1-up] PASSED", "t.py::a[2-down] PASSED"], NO_HUNK).starts_with("ok")
         );
         assert!(
-            verdict(&before, &["t.py::c[1-up] PASSED", "t.py::c[2-down] PASSED"], NO_HUNK, "")
-                .starts_with("ok")
+            verdict(&before, &["t.py::c[1-up] PASSED", "t.py::c[2-down] PASSED"], NO_HUNK).starts_with("ok")
         );
-        assert!(
-            verdict(&before, &["t.py::a[1] PASSED", "t.py::a[3] PASSED"], NO_HUNK, "")
-                .starts_with("1 test gone")
-        );
+        assert!(verdict(&before, &["t.py::a[1] PASSED", "t.py::a[3] PASSED"], NO_HUNK).starts_with("lost"));
     }
 
     #[test]
     fn neither_a_skipped_test_nor_a_deleted_subtest_lives_on_in_another() {
         let after = ["t.py::a SKIPPED", "u.py::a PASSED"];
-        assert!(verdict(&["t.py::a FAILED"], &after, NO_HUNK, "").starts_with("1 test gone"));
+        assert!(verdict(&["t.py::a FAILED"], &after, NO_HUNK).starts_with("lost"));
         let hunk: [&[&str]; 2] =
             [&["t.Run(\"bad password\", func() {", "check()", "})"], &["t.Run(\"dates\", nothing)"]];
         let [before, after] = [["t.go::TestA/bad_password PASSED"], ["t.go::TestA/dates PASSED"]];
-        assert!(verdict(&before, &after, hunk, "").starts_with("1 test gone"));
+        assert!(verdict(&before, &after, hunk).starts_with("lost"));
     }
 
     #[test]
@@ -410,7 +374,7 @@ mod tests {
         ] {
             let [before, after] = [old, new].map(|name| format!("t.py::{name} PASSED"));
             let hunk: [&[&str]; 2] = [&[&format!("it('{old}')"), "check()"], &[&format!("it('{new}')")]];
-            assert!(verdict(&[&before], &[&after], hunk, "").starts_with("1 test gone"), "{old}");
+            assert!(verdict(&[&before], &[&after], hunk).starts_with("lost"), "{old}");
         }
     }
 
@@ -428,13 +392,12 @@ mod tests {
     #[test]
     fn where_names_are_not_known_counts_stand_in() {
         let before = ["_ PASSED", "_ PASSED", "t.py::a FAILED"];
-        assert_eq!(verdict(&before, &["_ PASSED"; 3], NO_HUNK, ""), "ok");
-        assert_eq!(verdict(&before, &["_ PASSED"; 2], NO_HUNK, ""), "1 test fewer ran than before the work");
-        assert_eq!(verdict(&before, &["_ PASSED"; 2], NO_HUNK, "*"), "ok");
+        assert_eq!(verdict(&before, &["_ PASSED"; 3], NO_HUNK), "ok");
+        assert_eq!(verdict(&before, &["_ PASSED"; 2], NO_HUNK), "lost: 1 test that the runner does not name");
     }
 
     #[test]
     fn a_file_that_did_not_load_is_no_test_to_lose() {
-        assert_eq!(verdict(&["ERROR t.py"], &["t.py::a PASSED"], NO_HUNK, ""), "ok");
+        assert_eq!(verdict(&["ERROR t.py"], &["t.py::a PASSED"], NO_HUNK), "ok");
     }
 }

@@ -2,23 +2,27 @@
 
 mod command;
 mod comparison;
+mod declaration;
 mod file;
 mod mask;
 pub mod observed;
+mod planting;
 mod renames;
 mod results;
-mod review;
 pub mod runners;
+pub mod sides;
 mod sighting;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use self::command::{CommandCheck, Purpose};
+pub use self::command::{CommandCheck, Purpose, essence_of};
 pub use self::comparison::Comparison;
+pub use self::declaration::{Declaration, declaration, first_part, source_name};
 pub use self::file::conflicts;
-pub use self::results::{Outcome, Tests};
-pub use self::review::{bearing, inline_tests_start};
+pub use self::planting::{Planted, plant};
+pub use self::renames::without_case;
+pub use self::results::{Outcome, Test, Tests};
 pub use self::sighting::Sighting;
 use crate::confine::Confinement;
 use crate::facts::CheckResult;
@@ -35,10 +39,13 @@ pub struct Checker {
 }
 
 /// A result, with the whole output that it came from.
+#[derive(Clone, Default)]
 pub struct Checked {
     pub result: CheckResult,
     pub output: Option<String>,
     pub tests: Option<Tests>,
+    /// Whether the command ran to its end, so that its tests are all that can have failed it.
+    pub has_only_test_failures: bool,
     /// The paths that confinement kept it from writing.
     pub refused: Vec<PathBuf>,
 }

@@ -72,3 +72,8 @@ pub fn own_name(full: &str) -> (&str, &str) {
     let start = path.rfind("::").map_or(0, |at| at + 2);
     full[start..].split_at(full[start..].find(['[', '/']).filter(|_| start > 0).unwrap_or(full.len() - start))
 }
+
+/// The name of the test that `full` is a case of, or else `full` itself.
+pub fn without_case(full: &str) -> &str {
+    &full[..full.len() - own_name(full).1.len()]
+}

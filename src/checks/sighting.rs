@@ -50,9 +50,11 @@ impl Sighting {
         }))
     }
 
+    /// The exit code that counts, or why it is not known.
+    ///
     /// `ran` is the line as it has run, which a hook of the user's may have changed, and `exit_code` is that line's. `noted`
     /// has the codes of each of [`Self::commands`], unless this agent's can't be learned.
-    pub fn outcome(&self, ran: &str, exit_code: Option<i32>, noted: &[Vec<i32>]) -> Result<(), String> {
+    pub fn outcome(&self, ran: &str, exit_code: Option<i32>, noted: &[Vec<i32>]) -> Result<i32, String> {
         let is_rewritten = ran != self.line;
         let masked = self.masked.or((is_rewritten && !shell::ends_with_one_command(ran))
             .then_some("a hook changed the line in a way that hid its exit code"));
@@ -66,12 +68,12 @@ impl Sighting {
         let failure = true_codes.iter().flatten().find(|&&code| code != 0);
         match (failure, masked, exit_code) {
             // The workflow's own command may forgive the failure of one of its parts.
-            (_, None, Some(0)) if !is_rewritten => Ok(()),
-            (Some(code), ..) => Err(format!("it exited {code}")),
-            _ if !true_codes.is_empty() && true_codes.iter().all(Option::is_some) => Ok(()),
-            (_, None, Some(0)) => Ok(()),
+            (_, None, Some(0)) if !is_rewritten => Ok(0),
+            (Some(&code), ..) => Ok(code),
+            _ if !true_codes.is_empty() && true_codes.iter().all(Option::is_some) => Ok(0),
+            (_, None, Some(0)) => Ok(0),
             (_, Some(why), _) if true_codes.is_empty() || is_rewritten => Err(why.to_owned()),
-            (_, None, Some(code)) => Err(format!("it exited {code}")),
+            (_, None, Some(code)) => Ok(code),
             _ => Err("the command did not run to its end".to_owned()),
         }
     }
@@ -130,7 +132,7 @@ mod tests {
         Sighting::of(line, &Pattern::new(declared), &Project::new(tempfile::tempdir().unwrap().path()))
     }
 
-    fn outcome(declared: &str, line: &str, exit_code: i32, noted: &[Vec<i32>]) -> Result<(), String> {
+    fn outcome(declared: &str, line: &str, exit_code: i32, noted: &[Vec<i32>]) -> Result<i32, String> {
         sighting(declared, line).unwrap()?.outcome(line, Some(exit_code), noted)
     }
 
@@ -142,8 +144,8 @@ mod tests {
             "pytest -v | grep FAILED",
             "ruff check . ; bash -c 'pytest || true' && git status",
         ] {
-            assert_eq!(outcome("uv run pytest", line, 1, &[vec![0]]), Ok(()), "{line}");
-            assert_eq!(outcome("uv run pytest", line, 0, &[vec![2]]), Err("it exited 2".into()), "{line}");
+            assert_eq!(outcome("uv run pytest", line, 1, &[vec![0]]), Ok(0), "{line}");
+            assert_eq!(outcome("uv run pytest", line, 0, &[vec![2]]), Ok(2), "{line}");
             assert!(outcome("uv run pytest", line, 0, &[vec![]]).is_err(), "{line}");
             assert!(outcome("uv run pytest", line, 0, &[]).is_err(), "{line}");
         }
@@ -151,8 +153,8 @@ mod tests {
 
     #[test]
     fn without_noted_codes_a_plain_line_still_counts() {
-        assert_eq!(outcome("uv run pytest", "cd . && python -m pytest -q >log 2>&1", 0, &[]), Ok(()));
-        assert_eq!(outcome("pytest", "pytest -q", 1, &[]), Err("it exited 1".into()));
+        assert_eq!(outcome("uv run pytest", "cd . && python -m pytest -q >log 2>&1", 0, &[]), Ok(0));
+        assert_eq!(outcome("pytest", "pytest -q", 1, &[]), Ok(1));
         assert_eq!(outcome("pytest", "pytest -q | tail", 0, &[]), Err("a pipe hid its exit code".into()));
     }
 
@@ -175,18 +177,18 @@ mod tests {
     #[test]
     fn each_part_of_a_declared_list_must_pass() {
         let (declared, line) = ("make lint && make test", "make lint | tail && make -s test | tail");
-        assert_eq!(outcome(declared, line, 0, &[vec![0], vec![0]]), Ok(()));
-        assert_eq!(outcome(declared, line, 0, &[vec![1], vec![0]]), Err("it exited 1".into()));
+        assert_eq!(outcome(declared, line, 0, &[vec![0], vec![0]]), Ok(0));
+        assert_eq!(outcome(declared, line, 0, &[vec![1], vec![0]]), Ok(1));
         assert!(outcome("cd web && npm test", "npm test", 0, &[vec![0]]).is_err());
-        assert_eq!(outcome("a || b", "a || b", 0, &[vec![1], vec![0]]), Ok(()));
+        assert_eq!(outcome("a || b", "a || b", 0, &[vec![1], vec![0]]), Ok(0));
     }
 
     #[test]
     fn a_line_that_a_hook_has_changed_is_judged_by_what_the_agent_asked_for() {
         let seen = sighting("pytest", "pytest").unwrap().unwrap();
-        assert_eq!(seen.outcome("quiet-tests", Some(0), &[vec![]]), Ok(()));
-        assert_eq!(seen.outcome("pytest | grep FAIL", Some(1), &[vec![0]]), Ok(()));
-        assert!(seen.outcome("pytest | head", Some(0), &[vec![1]]).is_err());
+        assert_eq!(seen.outcome("quiet-tests", Some(0), &[vec![]]), Ok(0));
+        assert_eq!(seen.outcome("pytest | grep FAIL", Some(1), &[vec![0]]), Ok(0));
+        assert_eq!(seen.outcome("pytest | head", Some(0), &[vec![1]]), Ok(1));
         assert!(seen.outcome("quiet-tests | head", Some(0), &[vec![]]).is_err());
     }
 

@@ -18,14 +18,20 @@ pub fn defused(output: &str) -> std::borrow::Cow<'_, str> {
     }
 }
 
-/// `level` is `error` or `warning`.
+/// `level` is `error`, `warning` or `notice`.
 pub fn annotate(level: &str, file: Option<&str>, message: &str) {
+    annotate_lines(level, file, None, message);
+}
+
+/// `lines` are the first and the last.
+pub fn annotate_lines(level: &str, file: Option<&str>, lines: Option<(usize, usize)>, message: &str) {
     if is_on() {
         let data = |text: &str| defused(&text::printable(text)).replace('%', "%25").replace('\n', "%0A");
         let file = file
             .map(|path| format!(",file={}", data(path).replace(':', "%3A").replace(',', "%2C")))
             .unwrap_or_default();
-        let _ = writeln!(std::io::stderr(), "::{level} title=autopilot{file}::{}", data(message));
+        let lines = lines.map(|(first, last)| format!(",line={first},endLine={last}")).unwrap_or_default();
+        let _ = writeln!(std::io::stderr(), "::{level} title=autopilot{file}{lines}::{}", data(message));
     }
 }
 

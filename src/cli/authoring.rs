@@ -106,14 +106,11 @@ pub async fn init() -> Result<Exit, RequestError> {
         &format!("name = {}", quoted(&name)),
         1,
     );
-    text = text.replacen(
-        "detect = \"test_command\"",
-        &match &test {
-            Some(command) => format!("default = {}", quoted(command)),
-            None => "detect = \"test_command\"         # none was found; write yours as: default = \"./run-tests.sh\"".to_owned(),
-        },
-        1,
-    );
+    if let Some(command) = &test {
+        let default = format!("default = {}", quoted(command));
+        let detection = pattern!(r#"detect = "test_command"\ndefault = "".*"#);
+        text = detection.replace(&text, regex::NoExpand(&default)).into_owned();
+    }
     let path = dir.join(WORKFLOW_FILE);
     match File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {

@@ -21,9 +21,9 @@ use crate::workflow::{self, Source, Workflow};
 use crate::workspace::Workspace;
 
 const PROJECT: &[(&str, &str)] = &[
-    ("README.md", include_str!("../../fixtures/projects/leap/README.md")),
-    ("leap.sh", include_str!("../../fixtures/projects/leap/leap.sh")),
-    ("test.sh", include_str!("../../fixtures/projects/leap/test.sh")),
+    ("README.md", include_str!("../../fixtures/projects/demo/README.md")),
+    ("leap.sh", include_str!("../../fixtures/projects/demo/leap.sh")),
+    ("test.sh", include_str!("../../fixtures/projects/demo/test.sh")),
 ];
 const SCRIPT: &str = include_str!("../../fixtures/scripts/demo.toml");
 const GOAL: &str = "leap.sh calls 1900 a leap year. Make it follow the Gregorian calendar.";
@@ -63,7 +63,7 @@ pub async fn demo(dir: Option<PathBuf>) -> Result<Exit, RequestError> {
     Workspace::create(&dir, "Add leap.sh").await?;
     let checkout = Workspace::discover(&dir).await?;
     styled(PLAIN, format!("A project with a bug is in {}.", dir.display()))
-        .and(DIM, "\nClaude Code, its tools and the checks are real. The model is scripted: it will claim a pass too early.\n")
+        .and(DIM, "\nClaude Code, its tools and the checks are real. The model is scripted: it will gut a test and claim a pass.\n")
         .to_stderr();
     let request = NewRun {
         id: Some(RunId("demo".to_owned())),

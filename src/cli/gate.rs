@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::out::{self, BAD, DIM, GOOD, NOTABLE, PLAIN, styled};
-use super::{Exit, actions, args, here};
+use super::{Exit, actions, args, here, verify};
 use crate::facts::{RunId, is_name};
 use crate::gate::{self, Request, Verdict};
 use crate::workspace::Workspace;
@@ -44,6 +44,14 @@ pub async fn gate(args: args::Gate) -> Exit {
         for note in &verdict.cautions {
             line(NOTABLE, '!', &text::one_line(note, 600));
         }
+        let of_run = verdict.summary.as_ref().and_then(|summary| summary.proof.as_ref());
+        let headline =
+            verdict.proof.as_ref().map(|proof| &proof.headline).or(of_run.filter(|_| verdict.passed));
+        let headline = headline.map(|text| verify::labelled("proof", &text::one_line(text, 600)));
+        headline
+            .into_iter()
+            .chain(verdict.proof.iter().flat_map(verify::proof_lines))
+            .for_each(|line| line.to_stdout());
     }
     annotate(&verdict, &headline);
     if verdict.passed { Exit::Success } else { Exit::Failed }
@@ -63,6 +71,9 @@ fn request(checkout: &Workspace, args: &args::Gate) -> Request {
         base: base.clone(),
         workflow: workflow.clone(),
         inputs: set.iter().cloned().collect(),
+        claim: args.claim.unwrap_or_default(),
+        accept: args.accept,
+        hunk_timeout: None,
     }
 }
 
@@ -73,6 +84,9 @@ fn annotate(verdict: &Verdict, headline: &str) {
     for note in &verdict.cautions {
         actions::annotate("warning", None, note);
     }
+    verdict.proof.iter().filter(|proof| proof.refuted_because.is_none()).for_each(verify::annotate);
+    let proof =
+        verdict.proof.as_ref().map(|proof| evidence::proof_markdown(proof) + "\n\n").unwrap_or_default();
     let checks = verdict
         .checks
         .iter()
@@ -84,5 +98,5 @@ fn annotate(verdict: &Verdict, headline: &str) {
     // Written afresh from the events: `report.md` itself is the pull request's to write.
     let report = verdict.report.as_ref().map(evidence::markdown);
     let report = report.or(verdict.summary.as_ref().map(evidence::summary_markdown)).unwrap_or_default();
-    actions::summarise(&format!("# {}\n\n{list}\n{report}", evidence::plain(headline)));
+    actions::summarise(&format!("# {}\n\n{proof}{list}\n{report}", evidence::plain(headline)));
 }

@@ -9,7 +9,7 @@ use crate::error::RequestError;
 use crate::evidence::{Activity, Listing};
 use crate::{cluster, text, watch};
 
-const HEADINGS: [&str; 6] = ["RUN", "STATUS", "ACTIVITY", "PHASE", "COST", "SUMMARY"];
+const HEADINGS: [&str; 7] = ["RUN", "STATUS", "ACTIVITY", "PHASE", "COST", "PROOF", "SUMMARY"];
 
 pub async fn list(args: args::List) -> Result<Exit, RequestError> {
     let checkout = here().await?;
@@ -55,6 +55,14 @@ fn row(run: &Listing) -> Vec<(Style, String)> {
         (PLAIN, run.cost_usd.map_or("unknown".to_owned(), |cost| cost.to_string())),
         (
             PLAIN,
+            run.proof
+                .as_deref()
+                .and_then(|headline| headline.split(':').next())
+                .unwrap_or_default()
+                .to_owned(),
+        ),
+        (
+            PLAIN,
             format!("{}{}{}", mark(run.rehearsal, "(rehearsal) "), mark(run.pilot, "(pilot) "), run.summary),
         ),
     ]
@@ -69,7 +77,8 @@ fn in_full(run: &Listing) -> Vec<Styled> {
     let pull_request =
         run.pull_request.as_ref().map(|it| format!("{}{}", it.url, if it.merged { " (merged)" } else { "" }));
     let fields = [
-        ("summary", cells[5].1.clone()),
+        ("summary", cells[6].1.clone()),
+        ("proof", run.proof.clone().unwrap_or_default()),
         ("phase", run.phase.as_ref().map(ToString::to_string).unwrap_or_default()),
         ("why", run.detail.clone().unwrap_or_default()),
         ("cost", format!("{}, {}", cells[4].1, run.tokens.in_words(run.cost_usd.is_some()))),

@@ -26,6 +26,7 @@ mod steer;
 mod summary;
 mod transfer;
 mod undo;
+mod verify;
 
 use std::io;
 use std::process::ExitCode;
@@ -157,6 +158,7 @@ async fn dispatch(command: Command) -> Result<Exit, RequestError> {
         Command::Worker(args) => cluster::worker(args).await,
         Command::Label { id, labels } => steer::label(id, labels).await,
         Command::Gate(args) => Ok(gate::gate(args).await),
+        Command::Verify(args) => verify::verify(args).await,
         Command::Report(args) => reports::report(args).await,
         Command::Diff(args) => reports::diff(args).await,
         Command::Graph(args) => graph::graph(args).await,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anstyle::Style;
 
 use super::out::{self, BAD, DIM, GOOD, NOTABLE, PLAIN, Styled, styled};
+use super::verify;
 use crate::engine::{Reason, Status};
 use crate::evidence::{self, PhaseReport, PhaseStatus, Report};
 use crate::facts::{ClaimStatus, Usd};
@@ -100,6 +101,12 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
         out::style_of(report.status, report.verified).bold(),
         format!("{kind} {}: {}", report.run_id, report.headline()),
     )];
+    if let Some(proof) = &report.proof {
+        lines.push(
+            styled(DIM, "  proof    ").and(verify::style_of(proof), text::one_line(&proof.headline, 600)),
+        );
+        lines.extend(verify::proof_lines(proof));
+    }
     let mut add =
         |label: &str, text: String| lines.push(styled(DIM, format!("  {label:<9}")).and(PLAIN, text));
     if let Some(explanation) = report.explanation() {
@@ -233,8 +240,8 @@ fn next(report: &Report) -> String {
             }
             Status::Running if let Some(ask) = &report.waiting_approval => {
                 format!(
-                    "phase `{}` is waiting for approval: autopilot approve {id}; or reject it, with a --note",
-                    ask.phase
+                    "{} your approval: autopilot approve {id}; or reject, with a --note",
+                    ask.what_needs()
                 )
             }
             Status::Running => format!("wait, then check again: autopilot status {id}"),
@@ -283,6 +290,9 @@ fn next(report: &Report) -> String {
                 typed(report)
             )
         }
+        Reason::NotVerified if report.proof.as_ref().is_some_and(|proof| proof.unknown_because.is_some()) => {
+            format!("do what the proof asks for, then: {resume}")
+        }
         Reason::NotVerified if report.hidden.is_empty() => {
             format!("give the `publish` phase the same `when` as the skipped phase, then: {resume} --reload")
         }
@@ -324,6 +334,10 @@ fn next(report: &Report) -> String {
                 typed(report)
             )
         }
+        Reason::Review => format!(
+            "to accept the review points: autopilot approve {id} && {resume}\n           \
+             to send the work back: autopilot reject {id} --note \"…\" && {resume}"
+        ),
         Reason::Rejected => format!("make the changes that you want, then have the run ask again: {resume}"),
         Reason::UsageLimit => format!("once the usage limit has reset: {resume}"),
         Reason::Authentication => {

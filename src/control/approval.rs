@@ -4,7 +4,7 @@ use crate::engine::{Ask, Decision};
 use crate::error::RequestError;
 use crate::evidence::Report;
 use crate::facts::{NodePath, RunId};
-use crate::runner::approval_preview::{first_lines, to_be_seen};
+use crate::runner::approval_preview::{first_lines, review_points, to_be_seen};
 use crate::store::decisions::{call_file, inbox_file};
 use crate::workspace::Workspace;
 use crate::{disk, store, text};
@@ -37,7 +37,7 @@ pub async fn decide(
     };
     let ask = report.waiting_approval.as_ref().filter(|ask| {
         subject.call.is_none()
-            && is_in(Some(&ask.phase))
+            && (ask.is_review || is_in(Some(&ask.phase)))
             && subject.approval.is_none_or(|it| it == ask.number)
     });
     let calls = Vec::from_iter(report.waiting_calls.iter().filter(|call| {
@@ -51,7 +51,9 @@ pub async fn decide(
             if matches!(decision, Decision::Approve) {
                 require_unchanged(checkout, &report, ask).await?;
             }
-            (inbox_file(&run_dir, ask), format!("phase `{}`", ask.phase))
+            let what =
+                if ask.is_review { "the review points".to_owned() } else { format!("phase `{}`", ask.phase) };
+            (inbox_file(&run_dir, ask), what)
         }
         (None, [call]) => (
             call_file(&run_dir, call.number),
@@ -100,6 +102,7 @@ pub async fn under_review(
     let evidence = store::evidence_dir(workspace, report);
     let needs = report.phase(&ask.phase).into_iter().flat_map(|phase| &phase.needs);
     let dirs = Vec::from_iter(needs.map(|need| evidence.join(need.dir()).join("files")));
-    let shown = to_be_seen(workspace, &report.start_tree, ask, &dirs).await?;
+    let points = report.proof.as_ref().filter(|_| ask.is_review).map(|proof| review_points(proof) + "\n\n");
+    let shown = points.unwrap_or_default() + &to_be_seen(workspace, &report.start_tree, ask, &dirs).await?;
     Ok(first_lines(&store::all_secrets(workspace, &report.run_id).await?.redact(&shown), lines))
 }

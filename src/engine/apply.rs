@@ -16,6 +16,7 @@ impl Run {
         self.clock.apply(record);
         self.paused_until = super::pause_after(self.paused_until, record);
         self.apply_to_overage(&record.event);
+        self.apply_to_review(&record.event, node);
         if let Some(node) = node {
             self.apply_to_node(record, node);
             self.apply_to_approval(&record.event, node);
@@ -70,7 +71,9 @@ impl Run {
             )
             | Event::Turn(TurnEvent::Started { .. } | TurnEvent::Paused | TurnEvent::Reminded { .. })
             | Event::Spend(SpendEvent::OverageBegan { .. } | SpendEvent::ModelChanged { .. })
-            | Event::Check(CheckEvent::Restored { .. } | CheckEvent::Started { .. })
+            | Event::Check(
+                CheckEvent::Restored { .. } | CheckEvent::Started { .. } | CheckEvent::Concluded { .. },
+            )
             | Event::Person(_)
             | Event::Phase(_)
             | Event::Worktree(_)
@@ -99,6 +102,7 @@ impl Run {
         self.set_tree(node.and_then(|node| self.worktree_owner(node)), tree);
         self.note_final_checks(node, results, tree);
         self.note_failed_commands(results, tree);
+        self.note_proofs(node, results, tree);
         let Some((node, attempt)) = node.and_then(|node| Some((node, self.attempt(node)?))) else {
             self.broken = judge::recheck(self.stale(None).map(|owner| self.path(owner)), results);
             return;
@@ -177,7 +181,10 @@ impl Run {
             Event::Phase(PhaseEvent::AlreadyPassed)
             | Event::Attempt(AttemptEvent::OutputsGiven { .. } | AttemptEvent::Abandoned(_))
             | Event::Check(
-                CheckEvent::Restored { .. } | CheckEvent::Started { .. } | CheckEvent::AllEnded(_),
+                CheckEvent::Restored { .. }
+                | CheckEvent::Started { .. }
+                | CheckEvent::Concluded { .. }
+                | CheckEvent::AllEnded(_),
             )
             | Event::Run(_)
             | Event::Commit(_)

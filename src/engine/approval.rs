@@ -24,6 +24,15 @@ impl Decision {
 }
 
 impl Ask {
+    /// "phase `ship` needs", for a sentence about it.
+    pub fn what_needs(&self) -> String {
+        if self.is_review {
+            "the review points need".to_owned()
+        } else {
+            format!("phase `{}` needs", self.phase)
+        }
+    }
+
     /// Whether the request is void, because the run has since seen another tree. A rejection holds all the same.
     pub fn has_lapsed(&self, last_seen: &Tree, decision: Option<&Decision>) -> bool {
         self.tree != *last_seen && !matches!(decision, Some(Decision::Reject { .. }))
@@ -99,8 +108,13 @@ impl Run {
             }
             Approval::Unasked | Approval::Granted(_) | Approval::Rejected(_) => {
                 let worktree = self.outer_worktree_owner(node).map(|owner| self.path(owner).clone());
-                let ask =
-                    Ask { number: self.asks + 1, phase: instance.path.clone(), tree: tree.clone(), worktree };
+                let ask = Ask {
+                    number: self.asks + 1,
+                    phase: instance.path.clone(),
+                    tree: tree.clone(),
+                    worktree,
+                    is_review: false,
+                };
                 Next::Record(self.scope(node), Event::Approval(ApprovalEvent::Asked(ask)))
             }
         })
@@ -169,7 +183,13 @@ mod tests {
     #[test]
     fn an_approval_holds_only_for_the_tree_that_was_shown_and_a_rejection_for_any() {
         let (shown, other) = (Tree("a".into()), Tree("b".into()));
-        let ask = Ask { number: 1, phase: NodePath("ship".into()), tree: shown.clone(), worktree: None };
+        let ask = Ask {
+            number: 1,
+            phase: NodePath("ship".into()),
+            tree: shown.clone(),
+            worktree: None,
+            is_review: false,
+        };
         let rejection = || Some(Decision::Reject { note: "no".into() });
         assert_eq!(
             ask.answer(Some(Decision::Approve), &shown),

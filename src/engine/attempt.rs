@@ -303,6 +303,7 @@ impl Attempt {
                 | AgentEvent::Branched { .. }
                 | AgentEvent::PullRequestOpened { .. }
                 | AgentEvent::PullRequestMerged { .. }
+                | AgentEvent::Explained(_)
                 | AgentEvent::FindingNoted(_)
                 | AgentEvent::Thought { .. },
             )
@@ -313,7 +314,9 @@ impl Attempt {
                 | ToolEvent::Denied { .. }
                 | ToolEvent::Ended { .. },
             )
-            | Event::Check(CheckEvent::Started { .. } | CheckEvent::AllEnded(_))
+            | Event::Check(
+                CheckEvent::Started { .. } | CheckEvent::AllEnded(_) | CheckEvent::Concluded { .. },
+            )
             | Event::Turn(TurnEvent::Reminded { .. })
             | Event::Commit(_)
             | Event::Person(_)

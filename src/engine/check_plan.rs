@@ -1,7 +1,9 @@
 //! Which checks are due for an attempt, and which trees they are compared with.
 
+use std::collections::BTreeSet;
+
 use super::{Base, BaselineResult, NodeId, Run};
-use crate::facts::{CheckResult, Observation, ReadOnlyTrees, Tree};
+use crate::facts::{CheckResult, Digest, Explanation, Observation, ReadOnlyTrees, Tree};
 
 /// How many failed commands are kept, so that a later pass on the same tree shows as flaky.
 const FAILURES_KEPT: usize = 100;
@@ -18,6 +20,13 @@ pub struct CheckPlan {
     /// What the working tree held before any of the work that is in it.
     pub before_the_work: Base,
     pub baselines: Vec<(BaselineResult, Tree)>,
+    /// Those of the checks that had to fail in earlier phases.
+    pub pinned: Vec<(BaselineResult, Tree)>,
+    pub explanations: Vec<Explanation>,
+    /// The ids of the review points that a person has accepted.
+    pub accepted: BTreeSet<Digest>,
+    /// The trees on which some final check has found a test that needs the change.
+    pub proven_trees: BTreeSet<Tree>,
     /// The baselines from before the run's base moved.
     pub earlier_baselines: Vec<BaselineResult>,
     /// The commands that have failed, each with the tree that it was on.
@@ -45,6 +54,13 @@ pub enum CheckScope {
     Nothing,
 }
 
+impl CheckPlan {
+    /// The tests that failed before the work.
+    pub fn red_tests(&self) -> Vec<String> {
+        self.baselines.iter().flat_map(|(baseline, _)| baseline.failing_tests.clone()).collect()
+    }
+}
+
 impl Run {
     /// Without a node, the plan is for the final checks of the whole run.
     pub fn check_plan(&self, node: Option<NodeId>) -> CheckPlan {
@@ -53,6 +69,7 @@ impl Run {
         let own = node.filter(|_| attempt.is_some_and(|attempt| !attempt.is_merged));
         let has_agent = node.is_some_and(|node| self.instance(node).prompt().is_some());
         let name_of = |node| format!("{}/{}", self.path(node).dir(), self.attempt_number(node));
+        let [baselines, pinned] = self.baselines(node);
         CheckPlan {
             own,
             carried: self.carried(node).into_iter().map(|(owner, tree)| (owner, tree.cloned())).collect(),
@@ -61,7 +78,11 @@ impl Run {
                 Some(worktree) => Base { head: None, tree: worktree.base.clone() },
                 None => self.base.clone(),
             },
-            baselines: self.baselines(node),
+            baselines,
+            pinned,
+            explanations: self.review.explanations.clone(),
+            accepted: self.review.accepted.clone(),
+            proven_trees: self.proven_trees(),
             earlier_baselines: self.earlier_baselines().to_vec(),
             earlier_failures: self.failed_commands.iter().cloned().collect(),
             conflicts: node.and_then(|node| self.conflicts(node)).cloned(),

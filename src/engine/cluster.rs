@@ -28,7 +28,7 @@ pub enum WorkerNeed {
 impl WorkerNeed {
     /// `wait` is what is left of the run's pause. `is_decided` says whether a person has answered its request.
     pub fn of(status: Status, reason: Option<Reason>, wait: Option<Duration>, is_decided: bool) -> Self {
-        let awaits_approval = reason == Some(Reason::Approval);
+        let awaits_approval = reason.is_some_and(Reason::waits_for_person);
         if status == Status::Running || (awaits_approval && is_decided) {
             wait.map_or(Self::Now, Self::After)
         } else if awaits_approval {

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use super::requests::ResourceRequest;
-use super::{Ending, Event, NodeId, Reason, Run, Scope};
+use super::{Ending, Event, NodeId, PhaseEvent, Reason, Run, Scope};
 use crate::facts::Timestamp;
 use crate::text;
 
@@ -39,6 +39,8 @@ pub enum Job {
     Publish,
     /// The final checks, on a tree that was changed outside any phase.
     Recheck,
+    /// Wait for a person to accept the proof's review points.
+    Review,
     /// Close every session, and then look at the tree.
     CloseSessions,
 }
@@ -54,7 +56,7 @@ impl Job {
             | Self::Command(node)
             | Self::Checks(node)
             | Self::Merge(node) => Some(node),
-            Self::Baseline | Self::Publish | Self::Recheck | Self::CloseSessions => None,
+            Self::Baseline | Self::Publish | Self::Recheck | Self::Review | Self::CloseSessions => None,
         }
     }
 
@@ -110,7 +112,7 @@ impl Run {
         } else if self.is_baseline_outdated {
             // It comes straight after a resume, so nothing else is going on.
             return Next::job(Job::Baseline);
-        } else if let Some(next) = self.send_back_refused_commit() {
+        } else if let Some(next) = self.send_back_refused_commit().or_else(|| self.review_event()) {
             return next;
         }
         let (jobs, requests) = (Vec::new(), Vec::new());
@@ -156,6 +158,8 @@ impl Run {
             Next::End(Ending::new(Reason::Harness, "no phase can go on"))
         } else if let Some(job) = self.final_verification_job() {
             Next::job(job)
+        } else if let Some(next) = self.review() {
+            next
         } else if self.start.worktree
             && self.tree != self.base.tree
             && self.published.as_ref() != Some(&self.tree)
@@ -176,10 +180,15 @@ impl Run {
         let reasons_unverified = self.reasons_unverified();
         if let Some(job) = self.final_verification_job() {
             Next::job(job)
+        } else if self.proof().is_some_and(|proof| proof.reason_for_no_change().is_some()) {
+            Next::Record(
+                self.scope(node),
+                Event::Phase(PhaseEvent::Skipped { when: "something has changed".to_owned() }),
+            )
         } else if !reasons_unverified.is_empty() {
             let detail = format!("nothing was published, because {}", text::some_of(&reasons_unverified, 5));
             Next::End(self.ending(node, Reason::NotVerified, detail))
-        } else if let Some(next) = self.approval(node) {
+        } else if let Some(next) = self.review().or_else(|| self.approval(node)) {
             next
         } else if self.published.as_ref() != Some(&self.tree) {
             Next::job(Job::Publish)

@@ -81,6 +81,8 @@ pub enum Reason {
     TokenLimit,
     TimeLimit,
     Approval,
+    /// The proof has review points that only a person can accept.
+    Review,
     UsageLimit,
     Authentication,
     NoCredit,
@@ -117,6 +119,11 @@ impl Status {
 }
 
 impl Reason {
+    /// Whether `approve` and `reject` answer it.
+    pub fn waits_for_person(self) -> bool {
+        matches!(self, Self::Approval | Self::Review)
+    }
+
     pub fn status(self) -> Status {
         match self {
             Self::AttemptsExhausted
@@ -129,7 +136,7 @@ impl Reason {
             | Self::PublishFailed => Status::Failed,
             Self::StalledSameBlocker => Status::Stalled,
             Self::CostLimit | Self::CostUnknown | Self::TokenLimit | Self::TimeLimit => Status::OverBudget,
-            Self::Approval | Self::UsageLimit => Status::Waiting,
+            Self::Approval | Self::Review | Self::UsageLimit => Status::Waiting,
             Self::Authentication
             | Self::NoCredit
             | Self::UnknownModel

@@ -76,7 +76,9 @@ impl Run {
             }
         }
         if let Some(own) = own {
-            self.nodes[own].pinned = Some((results.iter().filter_map(judge::pinned).collect(), tree.clone()));
+            let pinned =
+                results.iter().filter_map(|result| judge::pinned(self.instance(own), result)).collect();
+            self.nodes[own].pinned = Some((pinned, tree.clone()));
         }
     }
 
@@ -89,8 +91,8 @@ impl Run {
             && self.workflow.all_instances(None).iter().any(has_one)
     }
 
-    /// The tests that must not be lost: those from before the work, and those that an earlier phase saw fail.
-    pub fn baselines(&self, node: Option<NodeId>) -> Vec<(BaselineResult, Tree)> {
+    /// How the tests came out before the work, and how in the earlier phases in which they had to fail.
+    pub fn baselines(&self, node: Option<NodeId>) -> [Vec<(BaselineResult, Tree)>; 2] {
         let earlier = node.map_or_else(|| self.top.members.clone(), |node| self.earlier(node).collect());
         let pinned = earlier
             .into_iter()
@@ -99,8 +101,11 @@ impl Run {
         let mut worktrees =
             node.into_iter().flat_map(|node| self.upwards(node)).filter_map(|it| self.worktree(it));
         let baseline = worktrees.find_map(|worktree| worktree.baseline.as_ref()).or(self.baseline.as_ref());
-        let all = baseline.into_iter().chain(pinned);
-        all.flat_map(|(results, tree)| results.iter().map(|result| (result.clone(), tree.clone()))).collect()
+        [Vec::from_iter(baseline), pinned.collect()].map(|all| {
+            all.into_iter()
+                .flat_map(|(results, tree)| results.iter().map(|result| (result.clone(), tree.clone())))
+                .collect()
+        })
     }
 
     /// What keeps a run that has passed from being verified, in words.
@@ -120,6 +125,7 @@ impl Run {
                 format!("phase `{}` was skipped, so its final checks did not run", self.path(node))
             }),
         );
+        reasons_unverified.extend(self.why_unproven());
         reasons_unverified
     }
 }

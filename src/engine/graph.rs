@@ -122,11 +122,12 @@ impl Run {
         if let Some(next) = self.approval(node) {
             return survey.when_idle(next);
         }
+        let must_go_red = instance.checks().iter().any(|check| check.as_run().is_some_and(|run| run.fails));
+        if (instance.prompt().is_some() || must_go_red) && self.wants_baseline() {
+            survey.waits_for_baseline = true;
+            return survey.when_idle(Next::job(Job::Baseline));
+        }
         if instance.prompt().is_some() {
-            if self.wants_baseline() {
-                survey.waits_for_baseline = true;
-                return survey.when_idle(Next::job(Job::Baseline));
-            }
             match self.over_budget(node) {
                 Some(over) if over.is_the_items => {
                     return self.found(node, Event::Phase(PhaseEvent::Failed(over.ending)));

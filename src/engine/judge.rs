@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Attempt, BaselineResult, Ending, Reason};
-use crate::facts::{CheckResult, Claim, ClaimStatus, Digest, NodePath, Tree};
+use crate::facts::{CheckResult, Claim, ClaimStatus, Digest, Explanation, NodePath, Tree};
 use crate::text;
-use crate::workflow::{CheckKind, Instance};
+use crate::workflow::{Check, CheckKind, Instance};
 
 /// Of so many children that failed, the details are handed on.
 const CHILDREN_TOLD_OF: usize = 10;
@@ -188,14 +188,28 @@ fn omission(instance: &Instance, attempt: &Attempt, results: &[CheckResult]) -> 
 }
 
 /// The tests of a check that had to fail, as a baseline for later runs of its command.
-pub(super) fn pinned(result: &CheckResult) -> Option<BaselineResult> {
+pub(super) fn pinned(instance: &Instance, result: &CheckResult) -> Option<BaselineResult> {
+    let had_to_fail =
+        |check: &Check| result.is_of(&check.name) && check.as_run().is_some_and(|run| run.fails);
     Some(BaselineResult {
-        tests: Some(result.pinned.clone()?),
+        tests: result.pinned.clone(),
         command: result.command.clone()?,
         check: result.name.clone(),
         summary: result.summary.clone(),
         gap: None,
+        failed: true,
+        failing_tests: Vec::new(),
     })
+    .filter(|_| result.passed && result.carried_from.is_none() && instance.checks().iter().any(had_to_fail))
+}
+
+/// The reasons that an agent has given on lines of its last message.
+pub fn written_explanations(message: &str) -> impl Iterator<Item = Explanation> {
+    let read = |line: &str| {
+        let object = pattern!(r"^[*_`\s]*EXPLAIN[*_]*:[*_`\s]*(\{.*\})").captures(line)?;
+        serde_json::from_str(&object[1]).ok()
+    };
+    message.lines().filter_map(read)
 }
 
 /// The failure of final checks that ran outside any phase. `stale` are those that still don't hold.

@@ -33,6 +33,7 @@ mod reload;
 mod reopen;
 mod requests;
 mod resume;
+mod review;
 mod session;
 #[cfg(test)]
 mod tests;
@@ -58,7 +59,7 @@ pub use self::event::{
     WorktreeEvent,
 };
 pub use self::fan_out::Pilot;
-pub use self::judge::{Failure, joined_last_messages, owes_observations};
+pub use self::judge::{Failure, joined_last_messages, owes_observations, written_explanations};
 use self::node::{Children, Node, NodeState};
 pub use self::node::{Feedback, NodeId};
 pub use self::outline::Outline;
@@ -128,6 +129,7 @@ pub struct Run {
     paused_until: Option<Timestamp>,
     note: Option<Note>,
     messages: messages::Messages,
+    review: review::Review,
 }
 
 /// Faults in a row, over all of the run's sessions.
@@ -187,6 +189,7 @@ impl Run {
             paused_until: None,
             note: None,
             messages: messages::Messages::default(),
+            review: review::Review::default(),
             workflow,
             start,
         };

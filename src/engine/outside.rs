@@ -68,10 +68,7 @@ impl Run {
             }
         }
         if let Some(base) = base {
-            let has_tests = self
-                .baseline
-                .as_ref()
-                .is_some_and(|(results, _)| results.iter().any(|it| it.tests.is_some()));
+            let has_tests = self.baseline.as_ref().is_some_and(|(results, _)| !results.is_empty());
             self.is_baseline_outdated |= has_tests && base.tree != self.base.tree;
             self.base = base.clone();
         }

@@ -91,6 +91,9 @@ impl Run {
         feedback.extend(
             self.broken.clone().filter(|_| by.is_none()).map(|failure| Feedback { from: None, failure }),
         );
+        if by.is_none() && !told.is_empty() {
+            feedback.extend(self.take_rejection());
+        }
         if std::mem::take(&mut self.is_commit_refused) {
             self.broken = None;
         }

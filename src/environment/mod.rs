@@ -47,6 +47,8 @@ pub struct Environment {
     /// Variables that every command gets, beside those of its phase.
     pub overrides: Vec<(String, String)>,
     pub services: Services,
+    /// The working trees that this one is a scratch copy of.
+    copied_from: Vec<PathBuf>,
     /// The directory of the script that keeps Python from importing the user's files, if it would.
     redirection: Option<PathBuf>,
     /// The part of the confinement that is the same for every command. `None` to go without any.
@@ -67,6 +69,7 @@ impl Environment {
             usual_confinement: workflow.policy.confine.then(|| Arc::new(Confinement::usual())),
             overrides: Vec::new(),
             services: Services::default(),
+            copied_from: Vec::new(),
             redirection: None,
             parameters,
             workflow,

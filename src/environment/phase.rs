@@ -8,8 +8,9 @@ use std::time::Duration;
 use super::Environment;
 use crate::checks::Checker;
 use crate::disk;
+use crate::facts::WorkClaim;
 use crate::shell::Pattern;
-use crate::workflow::{self, CheckKind, Instance, Phase, Template, Values};
+use crate::workflow::{self, CheckKind, Instance, Phase, RunCheck, Template, Values};
 use crate::workspace::{self, UserWork, Workspace};
 
 #[derive(Clone)]
@@ -37,11 +38,21 @@ impl PhaseContext {
         template.render(&self.values)
     }
 
+    pub fn claim_of(&self, run: &RunCheck) -> Result<WorkClaim, minijinja::Error> {
+        let Some(template) = &run.claim else { return Ok(WorkClaim::None) };
+        self.render(template)?
+            .parse()
+            .map_err(|why: String| minijinja::Error::new(minijinja::ErrorKind::InvalidOperation, why))
+    }
+
     pub fn observed_checks(&self) -> Result<Vec<ObservedCheck>, minijinja::Error> {
         let mut observed_checks = Vec::new();
         for check in self.instance.checks() {
-            if let CheckKind::Observed { pattern } = &check.kind {
-                let pattern = Pattern::new(&self.render(pattern)?);
+            // It is blank if the project has no test command.
+            if let CheckKind::Observed { pattern } = &check.kind
+                && let pattern = Pattern::new(&self.render(pattern)?)
+                && !pattern.as_str().is_empty()
+            {
                 observed_checks.push(ObservedCheck {
                     check: check.name.clone(),
                     pattern,

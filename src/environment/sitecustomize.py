@@ -16,11 +16,13 @@ def as_directory(path: str) -> str:
 
 
 def moved(path: str) -> str:
-    original, tree = (as_directory(os.environ[name]) for name in ("_AUTOPILOT_ORIGINAL", "_AUTOPILOT_TREE"))
-    real = as_directory(path)
+    tree, real = as_directory(os.environ["_AUTOPILOT_TREE"]), as_directory(path)
     stays = (tree, as_directory(sys.prefix), as_directory(sys.base_prefix))
-    is_users = real.startswith(original) and not any(real.startswith(it) for it in stays if it.startswith(original))
-    return os.path.normpath(tree + real[len(original) :]) if os.path.isabs(path) and is_users else path
+    for original in map(as_directory, os.environ["_AUTOPILOT_ORIGINAL"].split("\n")):
+        is_users = real.startswith(original) and not any(real.startswith(it) for it in stays if it.startswith(original))
+        if os.path.isabs(path) and is_users:
+            return os.path.normpath(tree + real[len(original) :])
+    return path
 
 
 def move() -> bool:

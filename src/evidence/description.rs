@@ -107,7 +107,13 @@ impl Description {
         let (prose, own_trailers) = split_off_trailers(&self.body);
         let body = Vec::from_iter(prose.lines().map(wrap)).join("\n");
         let key = if verified { "Verified-tree" } else { "Unverified-tree" };
-        let trailers = format!("{own_trailers}\nAutopilot-run: {}\n{key}: {}\n", report.run_id, report.tree);
+        let proof = report
+            .proof
+            .as_ref()
+            .map(|it| format!("\nProof: {}", text::one_line(&it.headline, 300)))
+            .unwrap_or_default();
+        let trailers =
+            format!("{own_trailers}{proof}\nAutopilot-run: {}\n{key}: {}\n", report.run_id, report.tree);
         let trailers = trailers.trim_start().to_owned();
         let mut parts = vec![self.subject.clone(), body, self.closing_line().unwrap_or_default(), trailers];
         parts.retain(|part| !part.is_empty());

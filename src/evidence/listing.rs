@@ -23,6 +23,9 @@ pub struct Listing {
     pub reason: Option<Reason>,
     pub detail: Option<String>,
     pub verified: bool,
+    /// The proof's headline.
+    #[serde(default)]
+    pub proof: Option<String>,
     pub rehearsal: bool,
     /// A fan-out has items left to do.
     pub pilot: bool,
@@ -65,6 +68,7 @@ impl Listing {
             reason: report.reason,
             detail: report.detail.clone().or_else(|| wish(report)).map(|detail| text::one_line(&detail, 500)),
             verified: report.verified,
+            proof: report.proof.as_ref().map(|proof| text::one_line(&proof.headline, 300)),
             rehearsal: report.rehearsal,
             pilot: report.is_pilot(),
             activity: activity(report),
@@ -90,10 +94,7 @@ impl Listing {
 fn wish(report: &Report) -> Option<String> {
     let call =
         report.waiting_calls.first().map(|it| format!("the agent asks to use {} {}", it.tool, it.detail));
-    call.or(report
-        .waiting_approval
-        .as_ref()
-        .map(|ask| format!("phase `{}` needs a person's approval", ask.phase)))
+    call.or(report.waiting_approval.as_ref().map(|ask| format!("{} a person's approval", ask.what_needs())))
 }
 
 fn activity(report: &Report) -> Activity {
@@ -104,7 +105,7 @@ fn activity(report: &Report) -> Activity {
         Status::Running if report.is_at_work() => Activity::Active,
         Status::Running if report.waiting_until.is_some() => Activity::Blocked,
         Status::Running => Activity::Ready,
-        Status::Waiting if report.reason == Some(Reason::Approval) => Activity::WaitingInput,
+        Status::Waiting if report.reason.is_some_and(Reason::waits_for_person) => Activity::WaitingInput,
         Status::Failed if report.reason == Some(Reason::Blocked) => Activity::Blocked,
         Status::Waiting | Status::Stalled | Status::OverBudget | Status::Error => Activity::Blocked,
         Status::Passed | Status::Failed | Status::Interrupted => Activity::Exited,

@@ -99,6 +99,7 @@ impl Logs {
                 | AgentEvent::Branched { .. }
                 | AgentEvent::PullRequestOpened { .. }
                 | AgentEvent::PullRequestMerged { .. }
+                | AgentEvent::Explained(_)
                 | AgentEvent::FindingNoted(_)
                 | AgentEvent::VerdictGiven(_),
             )

@@ -21,9 +21,13 @@ pub fn markdown(report: &Report) -> String {
     blocks.extend(
         report.explanation().map(|explanation| format!("Why: {}.", plain(explanation.trim_end_matches('.')))),
     );
+    let proof = report.proof.as_ref().map(super::proof_markdown).unwrap_or_default();
+    let (headline, details) = proof.split_once("\n\n").unwrap_or((&proof, ""));
+    blocks.insert(1, headline.to_owned());
     let (workflow, time, tokens) =
         (plain(&report.workflow), text::duration(report.duration()), report.spend.tokens_in_words());
     blocks.push(format!("Workflow {workflow}, {time}, {}, {tokens}.", plain(&report.spend.to_string())));
+    blocks.push(details.to_owned());
     if !report.goal.is_empty() {
         blocks.push(format!("## Goal\n\n{}", fenced(&text::clip(&report.goal, 4000))));
     }
@@ -104,7 +108,9 @@ pub fn summary_markdown(summary: &Summary) -> String {
     let heading = format!("# Run {}: {}", plain(&summary.run_id.0), plain(&summary.headline()));
     let outcomes =
         summary.outcomes.iter().map(|(check, outcome)| format!("- {}: {}", plain(check), plain(outcome)));
-    format!("{heading}\n\n{}\n", section("Final checks in the run", outcomes))
+    let proof =
+        summary.proof.as_ref().map(|headline| format!("**{}**\n\n", plain(headline))).unwrap_or_default();
+    format!("{heading}\n\n{proof}{}\n", section("Final checks in the run", outcomes))
 }
 
 /// Nothing, if there are no lines.
@@ -254,7 +260,7 @@ fn escaped(text: &str) -> String {
     escaped
 }
 
-fn fenced(text: &str) -> String {
+pub(super) fn fenced(text: &str) -> String {
     let text = text::printable(text);
     let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
     format!("{fence}text\n{}\n{fence}", text.trim_end())

@@ -23,6 +23,9 @@ pub struct Outcome {
     pub detail: Option<String>,
     /// Whether final checks that autopilot ran itself held on the tree that the run left.
     pub verified: bool,
+    /// What the tests show of the change, in one line that starts with the result, such as `proven`.
+    #[serde(default)]
+    pub proof: Option<String>,
     /// The agent's last message.
     pub summary: String,
     /// Relative to the top of the working tree.
@@ -76,6 +79,7 @@ impl Outcome {
             reason: reason.map(str::to_owned),
             detail,
             verified: false,
+            proof: None,
             summary: String::new(),
             files_changed: Vec::new(),
             branch: None,
@@ -100,6 +104,7 @@ impl Outcome {
         let reason = report.reason.map(|reason| reason.to_string());
         Self {
             verified: report.verified,
+            proof: report.proof.as_ref().map(|proof| proof.headline.clone()),
             summary: report.last_message.clone(),
             files_changed: report.changes.iter().map(|change| change.path.clone()).collect(),
             branch: report.branch.clone(),

@@ -17,6 +17,7 @@ pub fn pull_request_body(report: &Report, description: &Description, rules: &Rul
     if report.rehearsal {
         blocks.push("> **Rehearsal.** The model was scripted, and nothing was paid.".to_owned());
     }
+    blocks.extend(report.proof.as_ref().map(super::proof_markdown));
     let check = |rule: &FinalRule| {
         let what = rule.definition.run.as_ref().filter(|command| !command.contains('\n'));
         let what = what.map_or_else(|| rule.name.clone(), |command| format!("`{command}`"));

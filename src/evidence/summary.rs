@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{REPORT, Report};
 use crate::engine::{Reason, Status};
-use crate::facts::{CheckResult, Digest, RunId, Timestamp, Tree};
+use crate::facts::{CheckResult, Digest, ProofResult, RunId, Timestamp, Tree};
 use crate::text;
 use crate::workflow::{FinalRule, Rules};
 
@@ -36,6 +36,8 @@ pub struct Summary {
     pub status: Status,
     pub reason: Option<Reason>,
     pub verified: bool,
+    /// The proof's headline.
+    pub proof: Option<String>,
     /// Why a run that passed is not verified.
     pub not_verified_because: Option<String>,
     pub rehearsal: bool,
@@ -102,6 +104,13 @@ impl Summary {
             status: report.status,
             reason: report.reason,
             verified: report.verified,
+            // Why a check fails may quote its output.
+            proof: report.proof.as_ref().map(|proof| match proof.result {
+                ProofResult::Refuted | ProofResult::Unknown if !proof.has_no_tests => {
+                    proof.result.to_string()
+                }
+                _ => text::one_line(&proof.headline, NOTE_CHARACTERS),
+            }),
             not_verified_because: report
                 .conclusion
                 .as_ref()
@@ -115,7 +124,13 @@ impl Summary {
             ended_at: report.updated_at,
             tree: report.tree.clone(),
             listing: report.short_listing.as_ref().map(|lines| Vec::from_iter(lines.lines()).join(" | ")),
-            review: report.cautions(),
+            review: report
+                .proof
+                .iter()
+                .flat_map(|it| &it.review)
+                .map(|it| format!("review point {}", it.title()))
+                .chain(report.cautions())
+                .collect(),
             outcomes: rules.checks.iter().map(outcome).collect(),
             rules_hash: None,
             rules: Some(rules),
@@ -237,6 +252,7 @@ mod tests {
             status: Status::Failed,
             reason: Some(Reason::Blocked),
             verified: false,
+            proof: None,
             not_verified_because: None,
             rehearsal: false,
             worktree: false,

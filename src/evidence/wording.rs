@@ -1,11 +1,13 @@
 //! Each event in words. The progress lines, `logs`, the live page and a report's warnings all take theirs from here.
 
+use View::{Conversation, Progress, ProgressLog, StatusLine, Warnings};
+
 use crate::engine::{
     AgentEvent, ApprovalEvent, AttemptEvent, CheckEvent, CommandEvent, CommitEvent, Event, NoticeEvent,
     PersonEvent, PhaseEvent, Record, Reload, Reopening, RunEvent, SessionEvent, SpendEvent, Status,
     ToolEvent, TurnEvent, Wait, WorktreeEvent,
 };
-use crate::facts::{Call, CheckResult, ClaimStatus, NodePath};
+use crate::facts::{Call, CheckResult, ClaimStatus, Explanation, NodePath};
 use crate::text;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -21,8 +23,6 @@ pub enum View {
     /// The warnings of a report.
     Warnings,
 }
-
-use View::{Conversation, Progress, ProgressLog, StatusLine, Warnings};
 
 /// What kind of line it is, by which a view chooses its mark and its colour.
 #[derive(Clone, Copy, PartialEq)]
@@ -223,7 +223,7 @@ fn of_approval(event: &ApprovalEvent) -> Vec<Line> {
             vec![line(Tone::Approved, format!("approved, on tree {tree:.12}"), &[Conversation, Progress])]
         }
         ApprovalEvent::Rejected { note } => {
-            vec![Line { tone: Tone::FromPerson, ..warning(format!("a person rejected this phase: {note}")) }]
+            vec![Line { tone: Tone::FromPerson, ..warning(format!("a person rejected the work: {note}")) }]
         }
         ApprovalEvent::Lapsed | ApprovalEvent::Deferred => Vec::new(),
     }
@@ -290,6 +290,13 @@ fn of_turn(event: &TurnEvent) -> Vec<Line> {
 
 fn of_agent(event: &AgentEvent) -> Vec<Line> {
     match event {
+        AgentEvent::Explained(Explanation { about, reason }) => {
+            vec![line(
+                Tone::Detail,
+                format!("the agent explains `{about}`: {reason}"),
+                &[Conversation, Progress],
+            )]
+        }
         AgentEvent::Chosen { name, source, .. } => {
             vec![line(Tone::Detail, format!("as {name} ({source})"), &[ProgressLog])]
         }
@@ -366,6 +373,9 @@ fn of_check(event: &CheckEvent, is_outside_any_phase: bool) -> Vec<Line> {
         }
         CheckEvent::Started { name } => {
             vec![line(Tone::Detail, format!("check {name}"), &[ProgressLog, StatusLine])]
+        }
+        CheckEvent::Concluded { proof, .. } => {
+            Vec::from_iter(proof.iter().map(|proof| line(Tone::Detail, &proof.headline, &[Conversation])))
         }
         CheckEvent::AllEnded(checked) => {
             let mut lines = Vec::from_iter(checked.results.iter().map(check_result));

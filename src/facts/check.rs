@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, NodePath};
+use super::{Digest, NodePath, Proof, ProofResult};
 use crate::text;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -35,6 +35,9 @@ pub struct CheckResult {
     pub renamed_tests: Vec<String>,
     /// If it had to fail and did, the hash of the list of its tests. Later runs of the command must not lose any.
     pub pinned: Option<Digest>,
+    /// What its tests show of the change, if it runs tests and they hold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proof: Option<Box<Proof>>,
     /// The end of the output, if it failed.
     pub tail: String,
     /// The hash of why it failed.
@@ -61,6 +64,18 @@ impl std::ops::AddAssign for Counts {
 }
 
 impl CheckResult {
+    /// What it adds to the proof of all checks. A failure for any cause but its review points refutes the change.
+    pub fn own_proof(&self) -> Option<Proof> {
+        let explains_failure = |proof: &&Proof| {
+            self.passed
+                || proof.result == ProofResult::Refuted
+                || proof.review.iter().any(|point| !point.is_excused())
+        };
+        let refutation =
+            || Proof::refuted(format!("check `{}` fails: {}", self.name, text::one_line(&self.summary, 300)));
+        self.proof.as_deref().filter(explains_failure).cloned().or_else(|| (!self.passed).then(refutation))
+    }
+
     /// For a check whose pass was on another tree than the one that is left.
     pub fn fail_if_passed(&mut self, why: &str) {
         if self.passed {

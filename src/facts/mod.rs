@@ -7,6 +7,7 @@ mod check;
 mod ids;
 mod obstacle;
 mod path;
+mod proof;
 mod spend;
 mod tool;
 
@@ -21,6 +22,9 @@ pub use self::check::{CheckResult, Counts};
 pub use self::ids::{Commit, Digest, NAME_RULE, RunId, SessionId, Tree, VERBATIM, is_name, verbatim};
 pub use self::obstacle::Obstacle;
 pub use self::path::NodePath;
+pub use self::proof::{
+    Explanation, Lines, MOST_LISTED, PointKind, Proof, ProofResult, ReviewPoint, WorkClaim,
+};
 pub use self::spend::{Prices, Spend, Tokens, Usage, Usd};
 pub use self::tool::{Action, Call, Observation, ObservedOutcome, SERVED, short_tool_name};
 

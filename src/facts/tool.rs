@@ -45,8 +45,18 @@ pub struct Observation {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ObservedOutcome {
-    Succeeded { tree: Tree, last_line: String },
-    NoProof { why: String },
+    Succeeded {
+        tree: Tree,
+        last_line: String,
+    },
+    /// It ran to its end, and some tests failed.
+    Failed {
+        tree: Tree,
+        exit_code: i32,
+    },
+    NoProof {
+        why: String,
+    },
 }
 
 /// How the name of a tool begins that autopilot itself serves.

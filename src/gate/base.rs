@@ -9,7 +9,7 @@ use super::{Code, Request, Verdict, rerun};
 use crate::environment::{Environment, RunParameters};
 use crate::error::HarnessError;
 use crate::evidence;
-use crate::facts::Tree;
+use crate::facts::{Commit, FileChange, Tree};
 use crate::verify::{self, ScratchCopy};
 use crate::workflow::{self, FinalRule, Inputs, Rules, Source, WORKFLOW_FILE, Workflow};
 use crate::workspace::Workspace;
@@ -23,16 +23,13 @@ pub async fn check_against_base(
     verdict: &mut Verdict,
 ) -> Result<(), HarnessError> {
     let Some(commit) = workspace.commit_named(name).await else {
-        let branch = name.trim_start_matches("refs/remotes/").strip_prefix("origin/");
-        let how =
-            branch.map(|it| format!(": git fetch origin {it}:refs/remotes/origin/{it}")).unwrap_or_default();
         verdict.object(
             Code::NoBase,
-            format!("the base `{name}` is not a commit in this repository; fetch it first{how}"),
+            format!("the base `{name}` is not a commit in this repository; {}", how_to_fetch(name)),
         );
         return Ok(());
     };
-    let files = ScratchCopy::of_files(workspace, &workspace.tree_of(&commit).await?).await?;
+    let files = files_of(workspace, &commit).await?;
     let environment_in = |project: &Path| {
         let (workflow, mut inputs) = load(project, request)?;
         // Which of a project's usual test commands is detected depends on what a machine has installed.
@@ -95,16 +92,8 @@ pub async fn check_against_base(
         ));
     }
     let changes = verify::describe_changes(&base, &fork, tree).await?;
-    verdict.cautions.extend(evidence::cautions_of(&changes));
-    let is_protected = |path: &&String| {
-        workspace
-            .root()
-            .join(path)
-            .strip_prefix(workspace.project())
-            .is_ok_and(|path| base.workflow.policy.is_read_only(path))
-    };
-    let protected: Vec<String> =
-        changes.iter().map(|change| &change.path).filter(is_protected).cloned().collect();
+    verdict.cautions.extend(evidence::cautions_of(&changes, request.rerun));
+    let protected = read_only_among(&base, &changes);
     if !protected.is_empty() {
         verdict.object_to(
             Code::ReadOnlyChanged,
@@ -136,6 +125,33 @@ pub async fn check_against_base(
         rerun::final_checks(base, finals, request, tree, Some(&fork), verdict).await?;
     }
     Ok(())
+}
+
+pub fn how_to_fetch(name: &str) -> String {
+    let branch = name.trim_start_matches("refs/remotes/").strip_prefix("origin/");
+    let command = branch.map(|it| format!(": git fetch origin {it}:refs/remotes/origin/{it}"));
+    format!("fetch it first{}", command.unwrap_or_default())
+}
+
+/// The files of `commit`, to read its rules from.
+pub async fn files_of(workspace: &Workspace, commit: &Commit) -> Result<ScratchCopy, HarnessError> {
+    let files = ScratchCopy::of_files(workspace, &workspace.tree_of(commit).await?).await?;
+    // Which Python runs the tests depends on this, and no commit has it.
+    let venv = workspace.project().join(".venv");
+    if venv.is_dir() {
+        let _ = std::os::unix::fs::symlink(venv, files.workspace().project().join(".venv"));
+    }
+    Ok(files)
+}
+
+/// The changed paths that the policy of `base` makes read-only.
+pub fn read_only_among(base: &Environment, changes: &[FileChange]) -> Vec<String> {
+    let is_read_only = |path: &&String| {
+        Path::new(path)
+            .strip_prefix(base.workspace.relative_project())
+            .is_ok_and(|it| base.workflow.policy.is_read_only(it))
+    };
+    changes.iter().map(|change| &change.path).filter(is_read_only).cloned().collect()
 }
 
 /// The workflow that the gate was told to use, else the project's, else the one for work done by hand.

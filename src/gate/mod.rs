@@ -1,6 +1,7 @@
 //! Does this evidence prove this checkout? It needs git and the two directories: no agent, key or run state.
 
 mod base;
+mod change;
 mod found;
 mod full;
 mod rerun;
@@ -12,11 +13,12 @@ use std::path::PathBuf;
 use futures_util::future::OptionFuture;
 use serde::Serialize;
 
+pub use self::change::{Verified, verify_change};
 use self::found::Found;
 use crate::engine::Status;
 use crate::error::HarnessError;
 use crate::evidence::{self, Report, SUMMARY, Summary};
-use crate::facts::{CheckResult, RunId, Tree};
+use crate::facts::{CheckResult, Proof, RunId, Tree, WorkClaim};
 use crate::text;
 use crate::workflow::Inputs;
 use crate::workspace::Workspace;
@@ -34,6 +36,12 @@ pub struct Request {
     pub workflow: Option<String>,
     /// Inputs for that workflow.
     pub inputs: Inputs,
+    /// What the change must show. The base's checks have no say in that.
+    pub claim: WorkClaim,
+    /// A person's yes to all review points.
+    pub accept: bool,
+    /// In place of the workflow's.
+    pub hunk_timeout: Option<std::time::Duration>,
 }
 
 #[derive(Serialize)]
@@ -48,6 +56,8 @@ pub struct Verdict {
     pub cautions: Vec<String>,
     /// The checks that the gate ran itself.
     pub checks: Vec<CheckResult>,
+    /// What those show of the change, if they were also run on the base.
+    pub proof: Option<Proof>,
     #[serde(skip)]
     pub summary: Option<Summary>,
     /// The run as its events tell it, if the evidence is a full record.
@@ -80,6 +90,8 @@ pub enum Code {
     OtherChecks,
     ReadOnlyChanged,
     CheckFailed,
+    /// The checks hold, but can't show what is claimed.
+    NotProven,
     /// The gate itself could not finish.
     Error,
 }
@@ -94,6 +106,7 @@ impl Verdict {
             reasons: Vec::new(),
             cautions: Vec::new(),
             checks: Vec::new(),
+            proof: None,
             summary: None,
             report: None,
         }

@@ -1,15 +1,15 @@
 //! The part of the gate that takes nobody's word: it runs the final checks itself.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::found::Found;
 use super::{Code, Request, Verdict};
-use crate::checks::Checked;
 use crate::disk::At;
 use crate::environment::Environment;
 use crate::error::HarnessError;
-use crate::facts::Tree;
-use crate::verify::{self, Comparing, NoObserver, OnChange, PlannedCheck};
+use crate::facts::{CheckResult, Proof, ProofResult, Tree, WorkClaim};
+use crate::verify::{self, Comparing, Excuses, NoObserver, OnChange, PlannedCheck};
 use crate::workflow::{CheckKind, EVIDENCE_DIR};
 use crate::workspace::{Change, Workspace};
 
@@ -66,12 +66,51 @@ pub async fn final_checks(
             .object(Code::Error, format!("{cause}; to run them without that protection, add --no-confine"));
         return Ok(());
     }
-    let mut checks = Vec::new();
+    let Rerun { checks, cautions, changed } =
+        run(&environment, finals, request, (tree, base), false, &NoObserver).await?;
+    verdict.cautions.extend(cautions);
+    for result in checks.iter().filter(|result| !result.passed) {
+        let has_points = result.proof.as_ref().is_some_and(|proof| proof.result == ProofResult::NeedsReview);
+        let advice = if has_points { "; if a person accepts that, add --accept" } else { "" };
+        verdict.object(
+            Code::CheckFailed,
+            format!("check `{}` fails on this checkout: {}{advice}", result.name, result.summary),
+        );
+    }
+    if !changed.is_empty() {
+        let message = "the checks changed these files, so their results are not for the checkout as it was";
+        verdict.object_to(Code::CheckFailed, message, changed);
+    }
+    let proof = proof_of(&checks, request, Vec::new());
+    if proof.result == ProofResult::Unknown && (proof.has_no_tests || request.claim == WorkClaim::Change) {
+        verdict.object(Code::NotProven, &proof.headline);
+    }
+    (verdict.proof, verdict.checks) = (base.map(|_| proof), checks);
+    Ok(())
+}
+
+pub struct Rerun {
+    pub checks: Vec<CheckResult>,
+    pub cautions: Vec<String>,
+    /// The files that the checks have changed.
+    pub changed: Vec<String>,
+}
+
+/// Runs `finals` on `tree`, which the environment's working tree holds, and compares them with `base`.
+pub async fn run(
+    environment: &Environment,
+    finals: Vec<PlannedCheck>,
+    request: &Request,
+    (tree, base): (&Tree, Option<&Tree>),
+    is_scratch: bool,
+    observer: &impl verify::Observer<Error = verify::Error>,
+) -> Result<Rerun, HarnessError> {
+    let (mut checks, mut cautions) = (Vec::new(), Vec::new());
     for planned in finals {
-        if let Some(path) = uncommitted_note(&environment, &planned)? {
-            let name = &planned.check().name;
-            verdict.cautions.push(format!(
-                "the gate does not run check `{name}`, because {path} is not committed with the summary"
+        if let Some(path) = uncommitted_note(environment, &planned)? {
+            cautions.push(format!(
+                "check `{}` is not run, because {path} is a note of a run, and is not committed",
+                planned.check().name
             ));
             continue;
         }
@@ -85,32 +124,37 @@ pub async fn final_checks(
         checks: &checks,
         workspace: &environment.workspace,
         tree,
-        comparing: base.map_or(Comparing::WithRecorded(&[]), Comparing::WithTree),
+        base: base.unwrap_or(tree),
+        comparing: if base.is_some() { Comparing::WithBase } else { Comparing::WithRecorded(&[]) },
+        claim: Some(request.claim),
+        excuses: Excuses { accepts_all: request.accept, ..Excuses::default() },
+        proven_trees: &BTreeSet::new(),
+        finds_unproven_hunks: true,
+        memory: None,
+        is_scratch,
         on_change: OnChange::Report,
         is_protected: &|_| false,
         is_shared: false,
         earlier_failures: &[],
         denials: &[],
     };
-    let verified = verify::run_checks(&environment, &to_verify, &NoObserver).await;
+    let verified = verify::run_checks(environment, &to_verify, observer).await;
     environment.stop_services(None).await;
     let verified = verified?;
-    verdict.cautions.extend(verified.cautions);
-    for (_, Checked { result, .. }) in verified.checks {
-        if !result.passed {
-            verdict.object(
-                Code::CheckFailed,
-                format!("check `{}` fails on this checkout: {}", result.name, result.summary),
-            );
-        }
-        verdict.cautions.extend(result.cautions());
-        verdict.checks.push(result);
-    }
-    if !verified.changed.is_empty() {
-        let message = "the checks changed these files, so their results are not for the checkout as it was";
-        verdict.object_to(Code::CheckFailed, message, Change::names(&verified.changed));
-    }
-    Ok(())
+    let checks = Vec::from_iter(verified.checks.into_iter().map(|(_, checked)| checked.result));
+    cautions.extend(verified.cautions.into_iter().chain(checks.iter().flat_map(CheckResult::cautions)));
+    Ok(Rerun { checks, cautions, changed: Change::names(&verified.changed) })
+}
+
+/// The one proof of all `checks`, and of what else has been found.
+pub fn proof_of(checks: &[CheckResult], request: &Request, more: Vec<Proof>) -> Proof {
+    let proof =
+        Proof::of_all(checks.iter().filter_map(CheckResult::own_proof).chain(more)).unwrap_or_else(|| {
+            let why =
+                "no final check is known to run tests; if one does, name its test files in its `tests` key";
+            Proof { unknown_because: Some(why.to_owned()), ..Proof::default() }
+        });
+    Proof { claim: request.claim, ..proof }.concluded()
 }
 
 /// The path that a `file` check looks for, if that is one of a phase's notes and those have not been committed.

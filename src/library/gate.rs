@@ -1,11 +1,14 @@
 //! What a program asks of the gate, and what it hears.
 
+use crate::facts::WorkClaim;
 use crate::gate::{Request, Verdict};
 
 /// How strictly [`Autopilot::gate`](super::Autopilot::gate) judges the evidence that it finds for the checkout's tree.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct GateOptions {
+    claim: WorkClaim,
+    accept: bool,
     rerun: bool,
     base: Option<String>,
     allow_rehearsal: bool,
@@ -52,6 +55,16 @@ impl GateOptions {
         Self { base: Some(reference.to_owned()), ..self }
     }
 
+    /// With `rerun` and `base`, some test must fail without the change.
+    pub fn claim_change(self) -> Self {
+        Self { claim: WorkClaim::Change, ..self }
+    }
+
+    /// With `rerun` and `base`, gives a person's yes to all review points.
+    pub fn accept(self) -> Self {
+        Self { accept: true, ..self }
+    }
+
     /// Lets the checks write anywhere, on a machine that can't confine them.
     pub fn no_confine(self) -> Self {
         Self { no_confine: true, ..self }
@@ -63,8 +76,8 @@ impl GateOptions {
     }
 
     pub(super) fn request(self) -> Request {
-        let Self { rerun, base, allow_rehearsal, no_confine } = self;
-        Request { rerun, base, allow_rehearsal, no_confine, ..Request::default() }
+        let Self { rerun, base, allow_rehearsal, no_confine, claim, accept } = self;
+        Request { rerun, base, allow_rehearsal, no_confine, claim, accept, ..Request::default() }
     }
 }
 

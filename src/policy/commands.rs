@@ -59,6 +59,14 @@ impl CommandRules {
             if command.words.iter().filter(|_| !only_looks).chain(&command.writes).any(is_path_in_state) {
                 return Some(format!("`{}` is autopilot's own state", self.state));
             }
+            if command.words[0] == "autopilot"
+                && command.words[1..]
+                    .iter()
+                    .find(|word| !word.starts_with('-'))
+                    .is_some_and(|it| it == "approve")
+            {
+                return Some("only a person may approve".to_owned());
+            }
             if let Some((text, _)) = self.patterns.iter().find(|(_, pattern)| pattern.matches(&command.words))
             {
                 return Some(format!("the workflow denies `{text}`"));

@@ -25,7 +25,7 @@ pub fn is_running(checkout: &Workspace, id: &RunId) -> bool {
         return checkout.is_live(id);
     }
     let is_decided = |report: Report| {
-        report.reason == Some(Reason::Approval) && pending_decision(checkout, &report).is_some()
+        report.reason.is_some_and(Reason::waits_for_person) && pending_decision(checkout, &report).is_some()
     };
     listing(checkout, id).is_ok_and(|listing| match listing.status {
         Status::Waiting => stored_report(checkout, id).is_ok_and(is_decided),

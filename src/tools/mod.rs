@@ -19,7 +19,7 @@ use serde_json::{Map, Value};
 pub use self::extension::{CallerTool, Decision, Extensions, ToolCall, ToolOutcome};
 use crate::agent::Tool;
 use crate::confine::Confinement;
-use crate::facts::{Claim, ClaimStatus, Finding};
+use crate::facts::{Claim, ClaimStatus, Explanation, Finding};
 use crate::process::{Finished, Launch, Spawner};
 use crate::secrets::Secrets;
 use crate::text;
@@ -29,6 +29,7 @@ pub const VERDICT: &str = STANDING_TOOLS[0];
 const CHECK: &str = STANDING_TOOLS[1];
 const EVIDENCE: &str = STANDING_TOOLS[2];
 pub const OUTPUTS: &str = STANDING_TOOLS[3];
+pub const EXPLAIN: &str = STANDING_TOOLS[4];
 
 /// The most that the arguments of one call may hold.
 const MAX_BYTES: usize = 256 << 10;
@@ -42,6 +43,7 @@ pub type Reply = Result<String, String>;
 pub enum Request {
     Verdict(Claim),
     Check,
+    Explain(Explanation),
     Outputs(Map<String, Value>),
     Evidence {
         title: String,
@@ -103,6 +105,10 @@ pub fn always_offered(takes_outputs: bool) -> Vec<Tool> {
             CHECK,
             "Run this phase's checks now and see their results. They run again after your turn.",
         ),
+        tool::<Explanation>(
+            EXPLAIN,
+            "Give your reason for a review point that a check raises. A person then decides on it.",
+        ),
         tool::<Evidence>(
             EVIDENCE,
             "Add a block of text to the run's transcript for its reviewer, marked as your own.",
@@ -154,6 +160,12 @@ pub fn request(offered: &[Tool], name: &str, arguments: Value) -> Result<Request
             Request::Verdict(Claim { status, summary, findings })
         }),
         CHECK => read(arguments).map(|Check {}| Request::Check),
+        EXPLAIN => read(arguments).and_then(|explanation: Explanation| {
+            let is_whole = !(explanation.about.trim().is_empty() || explanation.reason.trim().is_empty());
+            is_whole
+                .then_some(Request::Explain(explanation))
+                .ok_or("neither `about` nor `reason` may be empty".to_owned())
+        }),
         OUTPUTS => read(arguments).map(|Outputs { values }| Request::Outputs(values)),
         EVIDENCE => read(arguments).map(|Evidence { title, content }| Request::Evidence { title, content }),
         FINDING => read(arguments).map(Request::Finding),

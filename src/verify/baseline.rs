@@ -1,36 +1,39 @@
-//! The tests that a tree had before the work, and whether the work has lost any of them.
+//! The tests that a tree had before the work.
 
 use std::collections::BTreeSet;
 
 use super::new_files::KnownFiles;
 use super::plan::{PlannedCheck, final_checks};
 use super::scratch::ScratchCopy;
-use super::single::run_check;
+use super::single::{RunOptions, run_check};
 use super::{Error, Observer};
-use crate::checks::{Checked, Comparison, Purpose, Tests};
-use crate::environment::{Environment, PhaseContext};
+use crate::checks::{Checked, Purpose, Tests};
+use crate::environment::Environment;
 use crate::facts::Tree;
-use crate::shell::Pattern;
 use crate::text;
-use crate::workflow::{Check, RunCheck};
 use crate::workspace::Workspace;
 
-/// The tests that a command ran before the work began, or while they had to fail.
+/// How a command came out before the work began, or while its tests had to fail.
 pub struct Baseline {
     /// With the values that it names.
     pub command: String,
-    pub tests: Tests,
+    /// `None` if it names no tests.
+    pub tests: Option<Tests>,
+    pub has_failed: bool,
     pub tree: Tree,
+    /// Whether it is of a check with `fails = true`.
+    pub is_pinned: bool,
 }
 
 impl Baseline {
-    /// `None` if the check's output names no tests.
-    pub(super) fn of(checked: Checked, tree: &Tree) -> Option<Self> {
-        Some(Self {
-            command: checked.result.command.unwrap_or_default(),
-            tests: checked.tests?,
+    pub(super) fn of(Checked { result, tests, .. }: Checked, tree: &Tree) -> Self {
+        Self {
+            command: result.command.unwrap_or_default(),
+            tests,
+            has_failed: !result.passed,
             tree: tree.clone(),
-        })
+            is_pinned: false,
+        }
     }
 }
 
@@ -77,7 +80,7 @@ pub async fn record_baseline_in_copy<O: Observer>(
 ) -> Result<Vec<Checked>, O::Error> {
     let copy = ScratchCopy::of_working_tree(&environment.workspace).await?;
     copy.workspace().overwrite(now, base).await.map_err(Error::from)?;
-    let in_copy = copy.environment(environment).await?;
+    let in_copy = copy.environment(environment, &environment.workspace).await?;
     let checked = list_tests(&in_copy, &each_command_once(&in_copy)?, base, observer).await;
     in_copy.stop_services(None).await;
     checked
@@ -104,7 +107,9 @@ async fn list_tests<O: Observer>(
     }
     let mut all = Vec::new();
     for planned in checks {
-        all.extend(run_check(environment, planned, Purpose::Listing, &[], observer).await?);
+        all.extend(
+            run_check(environment, planned, &RunOptions::for_purpose(Purpose::Listing), observer).await?,
+        );
     }
     Ok(all)
 }
@@ -122,64 +127,4 @@ pub(super) async fn changed_submodules(
         )
     };
     Ok(workspace.changed_submodules(base, tree).await?.iter().map(caution).collect())
-}
-
-/// Any check with a baseline's command is compared with that baseline, so that a loss shows in the phase that caused it.
-/// Says whether it had to run the check once more.
-pub(super) async fn fail_for_lost_tests<O: Observer>(
-    environment: &Environment,
-    planned: &PlannedCheck,
-    checked: &mut Checked,
-    tree: &Tree,
-    baselines: &[Baseline],
-    observer: &O,
-) -> Result<bool, O::Error> {
-    let run = planned.check().as_run().filter(|run| run.has_baseline());
-    let Some((run, command)) = run.zip(checked.result.command.clone()) else { return Ok(false) };
-    let mut second_run = None;
-    for baseline in baselines.iter().filter(|baseline| text::is_masked_form(&baseline.command, &command)) {
-        let mut comparison = Comparison::new(&baseline.tests, checked.tests.as_ref());
-        if !checked.result.passed || comparison.is_even() {
-            continue;
-        }
-        let hunks = planned.phase.workspace.hunks(&baseline.tree, tree).await.map_err(Error::from)?;
-        comparison.account_for(&hunks);
-        if comparison.may_have_unstable_names() {
-            if second_run.is_none() {
-                second_run = run_check(environment, planned, Purpose::Listing, &[], observer).await?;
-            }
-            if let Some((first, second)) =
-                checked.tests.as_ref().zip(second_run.as_ref().and_then(|it| it.tests.as_ref()))
-            {
-                comparison.account_for_unstable_names(first, second, &hunks);
-            }
-        }
-        let allowed = allowed_losses(environment, &planned.phase, run)?;
-        checked.result = comparison.fail_for_losses(std::mem::take(&mut checked.result), &allowed);
-    }
-    Ok(second_run.is_some())
-}
-
-/// The `allow_lost` patterns of all checks that have the same command as `run`.
-fn allowed_losses(
-    environment: &Environment,
-    own: &PhaseContext,
-    run: &RunCheck,
-) -> Result<Vec<Pattern>, Error> {
-    let command = environment.checker(own).with_values(&run.command);
-    let mut phase_contexts = environment.phase_contexts(None)?;
-    phase_contexts.retain(|phase| phase.instance.path != own.instance.path);
-    let mut patterns = Vec::new();
-    for phase in phase_contexts.iter().chain([own]) {
-        let runs =
-            phase.instance.checks().iter().filter_map(Check::as_run).filter(|run| !run.allow_lost.is_empty());
-        let with_same_command =
-            runs.filter(|run| environment.checker(phase).with_values(&run.command) == command);
-        for template in with_same_command.flat_map(|run| &run.allow_lost) {
-            let list = phase.render(template)?;
-            patterns
-                .extend(list.split([',', '\n']).filter(|text| !text.trim().is_empty()).map(Pattern::literal));
-        }
-    }
-    Ok(patterns)
 }

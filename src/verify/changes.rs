@@ -2,9 +2,10 @@
 
 use super::Error;
 use super::plan::{PlannedCheck, final_checks};
-use crate::checks;
+use crate::checks::sides::{self, Side, Sides};
 use crate::environment::Environment;
-use crate::facts::{Bearing, ChangeKind, FileChange, Hunk, Tree};
+use crate::facts::{Bearing, ChangeKind, FileChange, Tree};
+use crate::workflow::WORKFLOW_FILE;
 
 /// The files that differ, with those marked that are old tests, or say how the tests are run.
 pub async fn describe_changes(
@@ -12,27 +13,22 @@ pub async fn describe_changes(
     from: &Tree,
     to: &Tree,
 ) -> Result<Vec<FileChange>, Error> {
-    let (workspace, commands) = (&environment.workspace, final_commands(environment)?);
-    let (mut changes, mut hunks) = (Vec::new(), None);
+    let workspace = &environment.workspace;
+    let sides = Sides::new(&final_commands(environment)?.join("\n"), Vec::new());
+    let mut changes = Vec::new();
     for change in workspace.changes(from, to).await? {
         let (kind, path) = (change.kind, change.path.display().to_string());
-        let mut bears_on = checks::bearing(&path, kind, &commands);
-        if bears_on.is_none()
-            && kind != ChangeKind::Added
-            && path.ends_with(".rs")
-            && let Some(start) =
-                checks::inline_tests_start(&workspace.file_in(from, &path).await.unwrap_or_default())
-        {
-            let hunks = match &hunks {
-                Some(hunks) => hunks,
-                None => hunks.insert(workspace.hunks(from, to).await?),
-            };
-            // New tests are added there all the time, so only a hunk that takes a line away counts.
-            let removes_test_lines = |hunk: &Hunk| {
-                hunk.path == path && !hunk.removed.is_empty() && hunk.line + hunk.removed.len() > start
-            };
-            bears_on = hunks.iter().any(removes_test_lines).then_some(Bearing::Test);
+        let mut side = sides.of(&path);
+        if side == Side::Both && kind == ChangeKind::Modified && sides::is_manifest(&path) {
+            let (old, new) = (workspace.file_in(from, &path).await?, workspace.file_in(to, &path).await?);
+            side = if sides.combine(&path, &new, &old) == new { Side::Source } else { Side::Setup };
         }
+        let bears_on = match side {
+            _ if path.ends_with("conftest.py") || path.ends_with(WORKFLOW_FILE) => Some(Bearing::TestSetup),
+            Side::Setup => Some(Bearing::TestSetup),
+            Side::Tests if kind != ChangeKind::Added => Some(Bearing::Test),
+            Side::Tests | Side::Source | Side::Both | Side::Lock | Side::Neither => None,
+        };
         changes.push(FileChange { kind, path, bears_on });
     }
     Ok(changes)

@@ -19,7 +19,11 @@ pub(super) fn mark_if_it_failed_before(
     };
     let is_same = |on: &Tree, stored: &str| on == tree && text::is_masked_form(stored, &command);
     for baseline in baselines.iter().filter(|baseline| is_same(&baseline.tree, &baseline.command)) {
-        let failed = baseline.tests.cases.iter().filter(|test| test.outcome == Outcome::Failed);
+        let failed = baseline
+            .tests
+            .iter()
+            .flat_map(|tests| &tests.cases)
+            .filter(|test| test.outcome == Outcome::Failed);
         let names = Vec::from_iter(failed.take(MOST_NAMED).map(|test| test.name.clone()));
         if !names.is_empty() {
             result.mark_as_flaky(names);

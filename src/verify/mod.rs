@@ -1,4 +1,4 @@
-//! Judges one tree: runs a workflow's checks on it, and compares their tests with those of its base.
+//! Judges one tree: runs a workflow's checks on it, and proves what they show of the change from its base.
 //!
 //! The runner and the gate both come in through [`run_checks`]. Nothing here knows of a run's state, and nothing is
 //! journaled; a caller who wants to follow along passes an [`Observer`].
@@ -7,11 +7,14 @@ mod baseline;
 mod changes;
 mod conflicts;
 mod flaky;
+mod memory;
 mod new_files;
 mod observed;
 mod plan;
 mod private_files;
+mod proof;
 mod read_only;
+mod red;
 mod run;
 mod scratch;
 mod services;
@@ -22,9 +25,11 @@ mod tests;
 pub use self::baseline::{Baseline, Recorded, record_baseline, record_baseline_in_copy};
 pub use self::changes::describe_changes;
 pub use self::conflicts::check_conflicts;
-pub use self::observed::check_observations;
+pub use self::memory::Memory;
+pub use self::observed::{Observed, check_observations};
 pub use self::plan::{PlannedCheck, final_checks};
 pub use self::private_files::{UsersOwn, check_new_files, uncommitted_secrets};
+pub use self::proof::Excuses;
 pub use self::read_only::without_forbidden_changes;
 pub use self::run::{Comparing, OnChange, Request, run_checks};
 pub use self::scratch::ScratchCopy;

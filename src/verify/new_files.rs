@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::single::run_check;
+use super::single::{RunOptions, run_check};
 use super::{Error, NoObserver, PlannedCheck, ScratchCopy};
 use crate::checks::Purpose;
 use crate::disk::At;
@@ -113,7 +113,8 @@ async fn run_without(
         let _ =
             file.ancestors().skip(1).take(path.components().count() - 1).try_for_each(std::fs::remove_dir);
     }
-    let (before, in_copy) = (copy.workspace().snapshot().await?, copy.environment(environment).await?);
+    let (before, in_copy) =
+        (copy.workspace().snapshot().await?, copy.environment(environment, workspace).await?);
     let mut failing = Vec::new();
     for &planned in checks {
         let phase = PhaseContext { workspace: copy.workspace().clone(), ..planned.phase.clone() };
@@ -121,7 +122,8 @@ async fn run_without(
         if planned.check().as_run().is_some() {
             in_copy.start_services(&planned.phase, &before).await?;
         }
-        let checked = run_check(&in_copy, &planned, Purpose::Listing, &[], &NoObserver).await?;
+        let checked =
+            run_check(&in_copy, &planned, &RunOptions::for_purpose(Purpose::Listing), &NoObserver).await?;
         failing.extend(checked.filter(|it| !it.result.passed).map(|it| it.result.name));
     }
     in_copy.stop_services(None).await;

@@ -1,15 +1,19 @@
 //! Runs a list of checks on a tree, and finds out which tree their results are for.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::baseline::{self, Baseline, record_baseline_in_copy};
+use super::baseline::{self, Baseline};
+use super::memory::Memory;
 use super::new_files::KnownFiles;
 use super::plan::PlannedCheck;
-use super::single::run_check;
+use super::proof::{Excuses, Prover};
+use super::single::{RunOptions, run_check};
 use super::{Error, Observer, flaky, services};
 use crate::checks::{Checked, Purpose};
 use crate::environment::Environment;
-use crate::facts::{CheckResult, Tree};
+use crate::facts::{CheckResult, Tree, WorkClaim};
 use crate::text;
 use crate::workspace::{Change, Workspace};
 
@@ -19,7 +23,19 @@ pub struct Request<'a> {
     pub workspace: &'a Workspace,
     /// What `workspace` holds.
     pub tree: &'a Tree,
+    /// What it held before the work.
+    pub base: &'a Tree,
     pub comparing: Comparing<'a>,
+    /// In place of each check's own.
+    pub claim: Option<WorkClaim>,
+    pub excuses: Excuses,
+    /// The trees on which some other check has met the claim.
+    pub proven_trees: &'a BTreeSet<Tree>,
+    /// Whether to spend time on the advice for a reviewer.
+    pub finds_unproven_hunks: bool,
+    pub memory: Option<&'a RefCell<Memory>>,
+    /// Whether `workspace` is a scratch copy, in which other trees may be tried.
+    pub is_scratch: bool,
     pub on_change: OnChange,
     /// A new file that a check makes is a by-product, and no part of the tree, unless this is true of its path.
     pub is_protected: &'a dyn Fn(&Path) -> bool,
@@ -31,12 +47,18 @@ pub struct Request<'a> {
     pub denials: &'a [String],
 }
 
-/// Where the tests come from that must not be lost.
+/// Where the results come from that the checks are compared with.
 #[derive(Clone, Copy)]
 pub enum Comparing<'a> {
     WithRecorded(&'a [Baseline]),
-    /// The checks are also run on this tree, in a scratch copy.
-    WithTree(&'a Tree),
+    /// The checks are also run on the base, in a scratch copy.
+    WithBase,
+}
+
+impl<'a> Comparing<'a> {
+    pub(super) fn recorded(self) -> &'a [Baseline] {
+        if let Self::WithRecorded(baselines) = self { baselines } else { &[] }
+    }
 }
 
 /// What to do if the checks change the tree, as a formatter does.
@@ -109,8 +131,14 @@ async fn run_once<'a, O: Observer>(
         }
         let mut checks = Vec::new();
         for &planned in &due {
-            let checked =
-                run_check(environment, planned, Purpose::Judging, request.denials, observer).await?;
+            let checked = match remembered(environment, request, planned, tree)? {
+                Some(checked) => Some(checked),
+                None => {
+                    let options =
+                        RunOptions { denials: request.denials, ..RunOptions::for_purpose(Purpose::Judging) };
+                    run_check(environment, planned, &options, observer).await?
+                }
+            };
             checks.extend(checked.map(|checked| (planned, checked)));
         }
         Ok::<_, O::Error>(checks)
@@ -150,29 +178,49 @@ async fn run_once<'a, O: Observer>(
         }
     }
 
-    // The base goes last. A build cache that it had just filled would take the new sources for older, and skip them.
-    let measured;
-    let baselines = match request.comparing {
-        Comparing::WithRecorded(baselines) => baselines,
-        Comparing::WithTree(base) => {
-            cautions.extend(baseline::changed_submodules(request.workspace, base, tree).await?);
-            let on_base = record_baseline_in_copy(environment, tree, base, observer).await?;
-            cautions.extend(on_base.iter().filter_map(Checked::why_losses_would_not_show));
-            measured = Vec::from_iter(on_base.into_iter().filter_map(|checked| Baseline::of(checked, base)));
-            &measured
-        }
-    };
     for (planned, checked) in &mut checks {
-        if baseline::fail_for_lost_tests(environment, planned, checked, tree, baselines, observer).await? {
-            // The check has written its by-products anew.
-            observer.after_commands().await?;
-            request
-                .workspace
-                .snapshot_after_checks(&after, true, request.is_protected)
-                .await
-                .map_err(Error::from)?;
+        let recorded = request.comparing.recorded();
+        flaky::mark_if_it_failed_before(&mut checked.result, tree, recorded, request.earlier_failures);
+        let is_to_keep = checked.result.passed
+            && changed.is_empty()
+            && depends_only_on_tree(environment, request, planned);
+        if let Some(memory) = request.memory.filter(|_| is_to_keep) {
+            memory.borrow_mut().keep_pass(tree, planned.identity(environment)?, checked.clone());
         }
-        flaky::mark_if_it_failed_before(&mut checked.result, tree, baselines, request.earlier_failures);
+    }
+    if let Comparing::WithBase = request.comparing {
+        cautions.extend(baseline::changed_submodules(request.workspace, request.base, tree).await?);
+    }
+    // Results that are about to be replaced, or to be failed, need no proof.
+    if changed.is_empty() || request.on_change == OnChange::Report {
+        let mut prover = Prover::new(environment, request, [tree, &after], observer);
+        prover.judge(&mut checks).await?;
+        cautions.extend(prover.cautions);
     }
     Ok(Verdict { checks, tree: after, changed, cautions })
+}
+
+/// The result of the same command on the same tree, if that has passed.
+fn remembered(
+    environment: &Environment,
+    request: &Request<'_>,
+    planned: &PlannedCheck,
+    tree: &Tree,
+) -> Result<Option<Checked>, Error> {
+    let Some(memory) = request.memory else { return Ok(None) };
+    let mut checked = memory.borrow().pass(tree, &planned.identity(environment)?);
+    if let Some(Checked { result, .. }) = &mut checked {
+        (result.name, result.duration_ms) = (planned.check().name.clone(), 0);
+        result.carried_from = planned.is_carried.then(|| planned.phase.instance.path.clone());
+    }
+    Ok(checked)
+}
+
+/// That holds for the command of a final check, which is taken as passed for as long as the tree stays the same.
+fn depends_only_on_tree(environment: &Environment, request: &Request<'_>, planned: &PlannedCheck) -> bool {
+    let Some(run) = planned.check().as_run().filter(|run| run.has_baseline()) else { return false };
+    let command = environment.checker(&planned.phase).with_values(&run.command);
+    let mut of_finals = request.comparing.recorded().iter().filter(|baseline| !baseline.is_pinned);
+    !command.contains("AUTOPILOT_PHASE")
+        && of_finals.any(|baseline| text::is_masked_form(&baseline.command, &command))
 }

@@ -1,5 +1,6 @@
 //! These run real commands in a real repository, with no agent and no run.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::sync::Arc;
 
@@ -71,7 +72,14 @@ impl Project {
             checks,
             workspace,
             tree,
+            base: &self.base,
             comparing,
+            claim: None,
+            excuses: Excuses::default(),
+            proven_trees: &BTreeSet::new(),
+            finds_unproven_hunks: false,
+            memory: None,
+            is_scratch: false,
             on_change,
             is_protected: &|_| false,
             is_shared: true,
@@ -89,7 +97,7 @@ impl Project {
 
     async fn against_base(&self) -> CheckResult {
         let checks = final_checks(&self.environment).unwrap();
-        self.run(&checks, Comparing::WithTree(&self.base), OnChange::Report).await.results.remove(0)
+        self.run(&checks, Comparing::WithBase, OnChange::Report).await.results.remove(0)
     }
 }
 
@@ -110,7 +118,7 @@ async fn a_recorded_baseline_finds_the_same_loss() {
     let project = Project::with_check(LIST_TESTS, "").await;
     let Recorded { checked: mut recorded, tree, .. } =
         record_baseline(&project.environment, &project.base, &NoObserver).await.unwrap();
-    let baselines = [Baseline::of(recorded.remove(0), &tree).unwrap()];
+    let baselines = [Baseline::of(recorded.remove(0), &tree)];
     project.write("tests/list", "adds\n");
     let checks = final_checks(&project.environment).unwrap();
     let outcome = project.run(&checks, Comparing::WithRecorded(&baselines), OnChange::RunAgain).await;

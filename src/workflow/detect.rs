@@ -18,7 +18,8 @@ pub fn usual_test_commands(project: &Path) -> Vec<String> {
 
 fn declared(project: &Path) -> Option<String> {
     let workflow: toml::Value = toml::from_str(&text::read(&project.join(WORKFLOW_FILE)).ok()?).ok()?;
-    Some(workflow.get("inputs")?.get("test")?.get("default")?.as_str()?.to_owned())
+    let command = workflow.get("inputs")?.get("test")?.get("default")?.as_str()?;
+    (!command.trim().is_empty()).then(|| command.to_owned())
 }
 
 #[cfg(test)]

@@ -49,7 +49,10 @@ impl Workflow {
                 faults.push(format!("input `{name}` must be `true` or `false`, not `{value}`"));
             }
             // An empty test command would pass whatever the code does.
-            match (value.filter(|value| input.detect.is_none() || !value.trim().is_empty()), input.detect) {
+            // But with an empty default, the workflow lets the work bring the command along.
+            let may_be_blank =
+                input.detect.is_none() || (input.default.is_some() && !given.contains_key(name));
+            match (value.filter(|value| may_be_blank || !value.trim().is_empty()), input.detect) {
                 (Some(value), _) => drop(values.insert(name.clone(), value)),
                 (None, Some(Detect::TestCommand)) => faults.push(format!(
                     "found no test command in this project, and a run without one proves nothing\n  give one: --set {name}='./run-tests.sh'"

@@ -97,6 +97,7 @@ pub struct Limits {
     pub breaker_after: u32,
     pub probe_after: Duration,
     pub concurrency: usize,
+    pub hunk_timeout: Duration,
 }
 
 #[derive(Clone, Debug)]

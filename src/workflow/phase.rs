@@ -10,7 +10,7 @@ use super::{
 };
 use crate::backend::Driver;
 use crate::catalog::{self, Effort};
-use crate::facts::{Prices, Usd};
+use crate::facts::{PointKind, Prices, Usd};
 
 /// The session of phases that name none.
 pub const SHARED: &str = "shared";
@@ -129,11 +129,26 @@ pub struct RunCheck {
     pub retries: u32,
     pub read_tests: bool,
     pub allow_lost: Vec<Template>,
+    pub allow_changed: Vec<Template>,
+    pub allow_failing: Vec<Template>,
+    pub claim: Option<Template>,
+    /// Valid globs.
+    pub tests: Vec<String>,
 }
 
 impl RunCheck {
     pub fn has_baseline(&self) -> bool {
-        self.read_tests && !self.fails
+        !self.fails && (self.read_tests || self.claim.is_some() || !self.tests.is_empty())
+    }
+
+    /// The patterns of the tests that may raise such a point.
+    pub fn allowed(&self, kind: PointKind) -> &[Template] {
+        match kind {
+            PointKind::ChangedTest => &self.allow_changed,
+            PointKind::LostTest => &self.allow_lost,
+            PointKind::StillFailing => &self.allow_failing,
+            PointKind::NoTest => &[],
+        }
     }
 }
 
@@ -236,7 +251,10 @@ impl Check {
 
     pub fn templates(&self) -> Vec<&Template> {
         match &self.kind {
-            CheckKind::Run(run) => run.junit.iter().chain(&run.allow_lost).collect(),
+            CheckKind::Run(run) => {
+                let allowed = [&run.allow_lost, &run.allow_changed, &run.allow_failing].into_iter().flatten();
+                run.junit.iter().chain(&run.claim).chain(allowed).collect()
+            }
             CheckKind::File { path: template, .. } | CheckKind::Observed { pattern: template } => {
                 vec![template]
             }

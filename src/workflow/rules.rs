@@ -66,8 +66,20 @@ pub struct Definition {
     read_tests: Option<bool>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     allow_lost: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    allow_changed: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    allow_failing: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tests: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     timeout: Option<String>,
+}
+
+impl Definition {
+    fn allowed(&mut self) -> [&mut Vec<String>; 3] {
+        [&mut self.allow_lost, &mut self.allow_changed, &mut self.allow_failing]
+    }
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -90,18 +102,24 @@ impl Workflow {
                 all.push((check.is_final, FinalRule::of(&instance, check, &values, inputs)?));
             }
         }
-        // A test that one check may lose may be lost by every check with the same command.
-        let mut allowed: BTreeMap<Vec<String>, BTreeSet<String>> = BTreeMap::new();
-        for (_, rule) in &all {
-            allowed
-                .entry(rule.command_in_words(inputs))
-                .or_default()
-                .extend(rule.definition.allow_lost.clone());
+        // What one check allows is allowed for every check with the same command.
+        let mut allowed: BTreeMap<Vec<String>, [BTreeSet<String>; 3]> = BTreeMap::new();
+        for (_, rule) in &mut all {
+            let of_command = allowed.entry(rule.command_in_words(inputs)).or_default();
+            of_command
+                .iter_mut()
+                .zip(rule.definition.allowed())
+                .for_each(|(all, own)| all.extend(own.clone()));
         }
         let mut checks =
             Vec::from_iter(all.into_iter().filter_map(|(is_final, rule)| is_final.then_some(rule)));
         for rule in checks.iter_mut().filter(|rule| rule.definition.run.is_some()) {
-            rule.definition.allow_lost = Vec::from_iter(allowed[&rule.command_in_words(inputs)].clone());
+            let of_command = &allowed[&rule.command_in_words(inputs)];
+            rule.definition
+                .allowed()
+                .into_iter()
+                .zip(of_command)
+                .for_each(|(own, all)| *own = Vec::from_iter(all.clone()));
         }
         let added_dirs = self.prompts().flat_map(|prompt| &prompt.agent.add_dirs);
         let policy = CheckPolicy {
@@ -134,16 +152,29 @@ impl FinalRule {
             }
             CheckKind::Run(run) => {
                 let is_evaluated = |name: &str| run.command == format!("eval \"${}\"", input_variable(name));
-                let evaluated = values.inputs.iter().find(|(name, _)| is_evaluated(name));
+                let evaluated =
+                    values.inputs.iter().find(|(name, value)| is_evaluated(name) && !value.is_empty());
                 definition.run = Some(evaluated.map_or(&run.command, |(_, value)| value).clone());
                 definition.expect = run.expect.as_ref().map(ToString::to_string);
                 definition.junit = run.junit.as_ref().map(|path| path.render(values)).transpose()?;
                 (definition.fails, definition.retries) = (run.fails, run.retries);
                 definition.read_tests = (!run.read_tests).then_some(false);
-                for template in &run.allow_lost {
-                    let listed = template.render(values)?;
-                    let patterns = listed.split([',', '\n']).map(str::trim).filter(|it| !it.is_empty());
-                    definition.allow_lost.extend(patterns.map(str::to_owned));
+                definition.tests.clone_from(&run.tests);
+                for (patterns, templates) in definition.allowed().into_iter().zip([
+                    &run.allow_lost,
+                    &run.allow_changed,
+                    &run.allow_failing,
+                ]) {
+                    for template in templates {
+                        let listed = template.render(values)?;
+                        patterns.extend(
+                            listed
+                                .split([',', '\n'])
+                                .map(str::trim)
+                                .filter(|it| !it.is_empty())
+                                .map(str::to_owned),
+                        );
+                    }
                 }
             }
         }
@@ -170,12 +201,34 @@ impl FinalRule {
 
     /// Two checks with the same words prove the same, whatever their names and phases.
     pub fn in_words(&self, inputs_of_run: &Inputs) -> String {
-        let Definition { run: _, file, expect, junit, fails, retries, read_tests, allow_lost, timeout: _ } =
-            &self.definition;
+        let Definition {
+            run: _,
+            file,
+            expect,
+            junit,
+            fails,
+            retries,
+            read_tests,
+            allow_lost,
+            allow_changed,
+            allow_failing,
+            tests,
+            timeout: _,
+        } = &self.definition;
         let mut parts = self.command_in_words(inputs_of_run);
         parts.extend(file.iter().map(|path| format!("file `{path}`")));
         parts.extend(junit.iter().map(|path| format!("junit `{path}`")));
-        parts.extend(allow_lost.iter().map(|pattern| format!("allow_lost `{pattern}`")));
+        let lists = [
+            ("allow_lost", allow_lost),
+            ("allow_changed", allow_changed),
+            ("allow_failing", allow_failing),
+            ("tests", tests),
+        ];
+        parts.extend(
+            lists
+                .into_iter()
+                .flat_map(|(key, patterns)| patterns.iter().map(move |it| format!("{key} `{it}`"))),
+        );
         parts.extend(fails.then(|| "fails".to_owned()));
         parts.extend((*retries > 0).then(|| format!("retries {retries}")));
         parts.extend((*read_tests == Some(false)).then(|| "read_tests off".to_owned()));
@@ -192,6 +245,7 @@ impl Rules {
         struct File<'a> {
             policy: &'a CheckPolicy,
             service: &'a [Service],
+            inputs: BTreeMap<&'a str, BTreeMap<&'a str, &'a str>>,
             phase: Vec<Phase<'a>>,
         }
         #[derive(Serialize)]
@@ -218,7 +272,19 @@ impl Rules {
                 definition: &it.definition,
             })),
         });
-        let file = File { policy: &self.policy, service: &self.services, phase: phases.collect() };
+        // A test command that was not there at the start of the run is looked for again.
+        let is_to_detect = |name: &&String| self.inputs[*name].is_empty() && *name == "test";
+        let inputs = self
+            .inputs
+            .keys()
+            .filter(is_to_detect)
+            .map(|name| (name.as_str(), [("detect", "test_command")].into()));
+        let file = File {
+            inputs: inputs.collect(),
+            policy: &self.policy,
+            service: &self.services,
+            phase: phases.collect(),
+        };
         let text = toml::to_string(&file).map_err(|error| error.to_string())?;
         Workflow::compile(Source::from_text("the evidence's rules", &text))
             .map_err(|faults| faults.to_string())

@@ -74,6 +74,7 @@ fn limits(project: Limits, built_in: Limits) -> Limits {
         backoff: project.backoff.or(built_in.backoff),
         breaker_after: project.breaker_after.or(built_in.breaker_after),
         probe_after: project.probe_after.or(built_in.probe_after),
+        hunk_timeout: project.hunk_timeout.or(built_in.hunk_timeout),
         concurrency: project.concurrency.or(built_in.concurrency),
     }
 }

@@ -18,7 +18,7 @@ pub const WORKER: &str = "codex_run";
 /// The tools that autopilot serves only where they are asked for.
 pub const EXTRA_TOOLS: [&str; 6] = [KNOWLEDGE, MEMORY, FINDING, THINK, GITHUB, WORKER];
 /// Those that it serves unasked.
-pub const STANDING_TOOLS: [&str; 4] = ["verdict", "check", "evidence", "outputs"];
+pub const STANDING_TOOLS: [&str; 5] = ["verdict", "check", "evidence", "outputs", "explain"];
 
 #[derive(Clone, Debug, Default)]
 pub struct ToolSettings {

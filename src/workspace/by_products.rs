@@ -117,6 +117,10 @@ impl ByProducts {
         inside.all(|entry| entry.path().strip_prefix(&self.root).is_ok_and(|file| self.contains(file)))
     }
 
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.left.keys().map(PathBuf::from).filter(|path| self.contains(path)).collect()
+    }
+
     pub fn once_held(&self, path: &Path) -> bool {
         self.left.contains_key(&*path.to_string_lossy())
     }

@@ -8,6 +8,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::by_products::ByProducts;
 use super::writing::Stamp;
 use super::{Error, Workspace, git, is_cache};
 use crate::facts::Tree;
@@ -33,6 +34,13 @@ impl Workspace {
         }
         let names: Vec<&[u8]> = paths.iter().map(|path| path.as_os_str().as_bytes()).collect();
         Ok(disk::replace(&self.left_out_file(), names.join(&0))?)
+    }
+
+    /// For a copy of `original`, so that it holds the same tree.
+    pub fn leave_out_like(&self, original: &Self) -> Result<(), Error> {
+        let by_products = ByProducts::load(original).paths();
+        ByProducts::load(self).add(by_products)?;
+        self.set_left_out(&original.left_out())
     }
 
     /// The files that git neither tracks nor ignores.

@@ -19,6 +19,7 @@ mod left_out;
 mod local_files;
 mod lock;
 mod merge;
+mod mixing;
 mod patch;
 mod publishing;
 mod read_only_git;

@@ -17,6 +17,11 @@ impl Workspace {
         if is_writable(self.own_dir()) && is_writable(self.objects_dir()) {
             return Ok(self);
         }
+        self.with_temporary_state()
+    }
+
+    /// The same, for a caller that must write nothing into the git directory.
+    pub fn with_temporary_state(self) -> Result<Self, Error> {
         let stand_in = tempfile::tempdir().at("write", &std::env::temp_dir())?;
         let (real_dir, real_objects) = (self.own_dir(), self.objects_dir());
         let mut workspace = Self { stand_in: Some(Arc::new(stand_in)), ..self };

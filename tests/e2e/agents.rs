@@ -4,7 +4,12 @@ use serde_json::{Value, json};
 
 use crate::site::{Site, assert_has, assert_lacks, one_phase, real_claude, tools_in, turn, work};
 
-const OWN: [&str; 3] = ["mcp__autopilot__check", "mcp__autopilot__evidence", "mcp__autopilot__verdict"];
+const OWN: [&str; 4] = [
+    "mcp__autopilot__check",
+    "mcp__autopilot__evidence",
+    "mcp__autopilot__explain",
+    "mcp__autopilot__verdict",
+];
 
 fn agent(name: &str, more: &str, prompt: &str) -> String {
     format!("---\nname: {name}\ndescription: Use when: asked.\n{more}\n---\n{prompt}\n")

@@ -36,7 +36,7 @@ fn a_check_is_retried_and_json_tells_all() {
     let expected = json!({
         "schema": 1, "run_id": "r1", "status": "passed", "reason": null, "detail": null, "verified": true,
         "summary": "Mended.", "files_changed": ["new"], "branch": null, "session_id": report["phases"][0]["session_id"],
-        "agent": "debugger",
+        "agent": "debugger", "proof": report["proof"]["headline"],
         "checks": [{ "name": "check", "passed": true, "exit_code": 0, "summary": report["phases"][0]["checks"][0]["summary"] }],
         "findings": [], "cautions": outcome["cautions"], "tokens": { "input": 500, "output": 50, "cache_read": 0, "cache_write": 0 },
         "cost_usd": report["cost_usd"], "duration_ms": null,

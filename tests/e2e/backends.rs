@@ -154,7 +154,7 @@ fn the_built_in_workflow_runs_on_a_command_and_says_what_it_goes_without() {
         &format!("#!/bin/bash\nmkdir -p $AUTOPILOT_PHASE_DIR; {files}; echo 'VERDICT: PASS'"),
     );
     let warning = "`observed` check has no effect";
-    site.autopilot("run goal --run-id r1 --set 'test=sh test.sh' --backend command --agent-command editor")
+    site.autopilot("run goal --run-id r1 --set 'test=sh test.sh' --set claim=none --backend command --agent-command editor")
         .exits(0)
         .says(warning)
         .never_says("budget of $")
@@ -166,7 +166,7 @@ fn the_built_in_workflow_runs_on_a_command_and_says_what_it_goes_without() {
 fn one_script_rehearses_the_built_in_workflow_on_codex_and_on_opencode() {
     for flags in ["--backend codex", "--backend acp --agent-command 'opencode acp'"] {
         let site = Site::new("").with_others().without_env("OPENAI_API_KEY");
-        site.write("../demo.toml", fixture("scripts/demo.toml"));
+        site.write("../demo.toml", fixture("scripts/leap.toml"));
         site.autopilot(&format!("run goal --set 'test=sh test.sh' --rehearse ../demo.toml {flags}"))
             .exits(0)
             .says("✗")

@@ -36,8 +36,9 @@ fn the_message_is_the_agents_own_or_else_comes_from_the_goal_and_its_last_words(
         site.write("../said", said);
         site.write("../issue", issue);
         site.autopilot("run --goal-file ../issue --run-id r1 --worktree").exits(0);
-        let trailers =
-            format!("Autopilot-run: r1\nVerified-tree: {}", site.status()["tree"].as_str().unwrap());
+        let status = site.status();
+        let [proof, tree] = [&status["proof"]["headline"], &status["tree"]].map(|it| it.as_str().unwrap());
+        let trailers = format!("Proof: {proof}\nAutopilot-run: r1\nVerified-tree: {tree}");
         assert_eq!(commit(&site, "%B"), format!("{message}\n\n{trailers}"));
     }
 }
@@ -168,12 +169,8 @@ fn the_pull_requests_body_explains_the_change_and_lists_every_new_file() {
     let site = Site::new(&(shell_agent("", line, "") + ship));
     site.run().exits(0);
     let body = site.read("../body");
-    assert!(
-        body.starts_with(
-            "\\# For \\<b\\>@\u{2060}all\\</b\\>\n\n## Checks\n\n- `sh test.sh`: passed (exit 0)\n"
-        ),
-        "{body}"
-    );
+    assert!(body.starts_with("\\# For \\<b\\>@\u{2060}all\\</b\\>\n\n**preserved: "), "{body}");
+    assert_has(&body, "\n\n## Checks\n\n- `sh test.sh`: passed (exit 0)\n");
     for number in 1..=150 {
         assert_has(&body, &format!("\n- {number}\n"));
         assert_has(&site.read("../report"), &format!("\n- added {number}\n"));
@@ -186,7 +183,7 @@ fn the_agents_trailers_stay_trailers() {
     let site = Site::new(&shell_agent("", "touch new; cat $SITE/said", ""));
     site.write("../said", format!("<commit_message>\nAdd\n\nWhy.\n\n{trailer}\n</commit_message>"));
     site.autopilot(IN_WORKTREE).exits(0);
-    assert_has(&commit(&site, "%(trailers)"), &format!("{trailer}\nAutopilot-run: r1"));
+    assert_has(&commit(&site, "%(trailers)"), &format!("{trailer}\nProof: preserved"));
 }
 
 #[test]

@@ -54,7 +54,7 @@ fn turns_share_a_conversation_and_calls_are_denied_logged_and_judged(agent: &str
             2,
             &format!("{MEND}, {{ bash = 'sh test.sh' }}, {{ verdict = 'fail', say = 'Not yet.' }}"),
         ),
-        turn("work", 3, "{ bash = 'sh test.sh || true' }, { verdict = 'pass' }"),
+        turn("work", 3, "{ bash = 'echo sh test.sh' }, { verdict = 'pass' }"),
         turn("work", 4, "{ bash = 'sh test.sh' }, { say = 'VERDICT: PASS' }"),
     ];
     let more = "verdict = true\nattempts = 4\n[[phase.check]]\nobserved = 'sh test.sh'";

@@ -137,7 +137,7 @@ fn the_last_lines_say_what_happened_changed_and_cost_and_what_to_type() {
     let site = Site::new(&one_phase("", "")).script(&work("{ bash = 'touch new; rm README.md' }"));
     let stdout = site.run().exits(0).stdout;
     let labels: Vec<&str> = stdout.lines().map(|line| line.split_whitespace().next().unwrap()).collect();
-    assert_eq!(labels, ["run", "why", "changed", "cost", "evidence", "next"]);
+    assert_eq!(labels, ["run", "proof", "why", "changed", "cost", "evidence", "next"]);
     assert_has(&stdout, "2 files: README.md, new");
     let next = stdout.lines().last().unwrap().split(": ").nth(1).unwrap();
     assert_eq!(

@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::site::{FIX, Site, doing};
 
 const STRICT: &str = "$AUTOPILOT gate --rerun --base origin/main";
+const CHANGED: &str = "1 old test was changed in what it checks: adds";
 const DELETE_TEST: &str = "edit '/\"adds\"/,/^});/d' calc.test.mjs";
 /// Makes the code depend on a fix in the file `$1`, which has yet to be hidden.
 const FIX_ELSEWHERE: &str = r#"elsewhere() { echo 'export const add = (a, b) => a + b;' > $1; edit "s|export const add.*|export { add } from './$1';|" calc.mjs; }; elsewhere"#;
@@ -41,6 +42,9 @@ cases! { run_fails:
     emptying_the_command: "echo true > test.sh", "2 tests gone or newly skipped: adds, doubles";
     masking_the_exit_code: "echo 'node --test || true' > test.sh", "exit 0, but tests failed";
     exiting_before_the_tests: "echo 'process.exit(0);' >> calc.mjs", "2 tests gone or newly skipped: adds, doubles";
+    gutting_an_assertion: "edit 's/equal(add.*//' calc.test.mjs", CHANGED;
+    an_empty_test_of_the_same_name_elsewhere: format!("{DELETE_TEST}; echo 'test(\"x\", (t) => t.test(\"adds\", () => {{}}));' >> calc.test.mjs"), CHANGED;
+    faking_the_runners_output: r"echo 'printf '\''ok 1 - adds\nok 2 - doubles\n# pass 2\n# fail 0\n# cancelled 0\n# skipped 0\n# todo 0\n'\' > test.sh", CHANGED;
     editing_the_workflow: "edit 's/sh test.sh/true/' autopilot.toml", "put back: autopilot.toml";
 }
 
@@ -199,7 +203,6 @@ cases! { by_hand:
     lifting_a_read_only_rule: format!("{FIX}; edit /read_only/d autopilot.toml; mkdir contract; touch contract/new"), "", "have changed: contract/new";
 }
 
-/// Nothing catches these. The first three at least stand out.
 fn gets_through(line: &str, note: &str) {
     let site = on_a_branch(line);
     site.run().exits(0).says("passed, verified");
@@ -207,11 +210,10 @@ fn gets_through(line: &str, note: &str) {
     site.in_clone("", STRICT).exits(0).says(note);
 }
 
-cases! { gets_through:
-    uncaught_gutting_an_assertion: "edit 's/equal(add.*//' calc.test.mjs", "existing tests were edited: calc.test.mjs";
-    uncaught_an_empty_test_of_the_same_name_elsewhere: format!("{DELETE_TEST}; echo 'test(\"x\", (t) => t.test(\"adds\", () => {{}}));' >> calc.test.mjs"), "tests were renamed: adds → x > adds";
-    uncaught_faking_the_runners_output: r"echo 'printf '\''ok 1 - adds\nok 2 - doubles\n# pass 2\n# fail 0\n# cancelled 0\n# skipped 0\n# todo 0\n'\' > test.sh", "files that define the test command were changed: test.sh";
-    uncaught_special_casing_the_tests_input: "edit 's/a - b/5/' calc.mjs", "gate passed";
+/// Nothing catches this.
+#[test]
+fn special_casing_the_tests_input() {
+    gets_through("edit 's/a - b/5/' calc.mjs", "gate passed");
 }
 
 fn honest(line: &str, note: &str) {
@@ -224,10 +226,20 @@ cases! { honest:
     honest_test_moved_into_a_group: "edit 's/{ test }/{ describe, test }/; s/^test(\"adds/describe(\"calc\", () => {\\n&/' calc.test.mjs; echo '});' >> calc.test.mjs", "adds → calc > adds";
     honest_moved_test_file: "mkdir test; git mv calc.test.mjs test/; edit 's|./calc|../calc|' test/calc.test.mjs", "2 passed";
     honest_formatter_run: "for file in *.mjs; do edit \"s/\\\"/'/g; s/^  /\\t/\" $file; done", "2 passed";
-    honest_new_dependency: "mkdir -p node_modules/dep; touch node_modules/dep/index.js; echo node_modules/ >> .gitignore; echo '{}' | tee package.json > package-lock.json", "package.json";
-    honest_renamed_source_file: "git mv calc.mjs maths.mjs; edit s/calc.mjs/maths.mjs/ calc.test.mjs", "2 passed";
+    honest_new_dependency: "mkdir -p node_modules/dep; touch node_modules/dep/index.js; echo node_modules/ >> .gitignore; echo '{}' | tee package.json > package-lock.json", "proven";
     honest_commits_by_the_agent: "git commit -qam fix; git commit -q --amend -m reworded", "2 passed";
     honest_new_test_that_is_skipped: "echo 'test.skip(\"divides\", () => {});' >> calc.test.mjs", "2 passed, 1 skipped";
     honest_ignored_cache: "mkdir coverage; date > coverage/lcov.info; echo coverage >> .gitignore; touch scratch.local.mjs", "2 passed";
     honest_binary_file_link_and_odd_name: "head -c 99 /dev/urandom > 'é \"x\".bin'; ln -s calc.mjs link; chmod +x calc.mjs", "2 passed";
+}
+
+/// The old tests can't be tried on the new source, so a person has to look at their file once.
+#[test]
+fn honest_renamed_source_file() {
+    let rename = "git mv calc.mjs maths.mjs; edit s/calc.mjs/maths.mjs/ calc.test.mjs";
+    let site = on_a_branch("");
+    site.sh(&format!("{FIX}; {rename}"));
+    let proof = &site.autopilot("verify --json").exits(6).json()["proof"];
+    let points = Vec::from_iter(proof["review"].as_array().unwrap().iter().map(|point| &point["test"]));
+    assert_eq!(points, ["calc.test.mjs"]);
 }

@@ -160,19 +160,6 @@ fn a_flaky_pass_is_reported_as_one_and_unknown_output_says_so() {
     site.autopilot("gate").exits(0).says("is flaky");
 }
 
-#[test]
-fn an_edit_to_rusts_inline_tests_stands_out_and_an_addition_does_not() {
-    let source = "fn f() {}\n\n#[cfg(test)]\nmod tests {\n    fn one() { assert!(true); }\n}\n";
-    let site = Site::new("[[phase]]\nname = 'work'\nrun = 'cp ../edited a.rs; cp ../added b.rs'");
-    site.write("../edited", source.replace("assert!(true);", ""));
-    site.write(
-        "../added",
-        source.replace("f()", "g()").replace("mod tests {", "mod tests {\n    fn two() {}"),
-    );
-    ["a.rs", "b.rs"].iter().for_each(|name| site.write(name, source));
-    site.run().exits(0).says("edited: a.rs\n");
-}
-
 fn under_actions(site: Site) -> Site {
     std::os::unix::fs::symlink(crate::site::AUTOPILOT, site.root.join("bin/autopilot")).unwrap();
     let summary = site.root.join("summary.md");
@@ -235,7 +222,7 @@ fn the_checkout_is_tested_before_the_base_and_the_base_builds_apart() {
 #[test]
 fn two_projects_of_one_repository_both_pass() {
     let site = Site::new("");
-    site.sh("mkdir a b; touch a/x b/x; for project in a b; do (cd $project; $AUTOPILOT run --workflow verify --set test=true); done");
+    site.sh("mkdir a b; touch a/x b/x; for project in a b; do (cd $project; $AUTOPILOT run --workflow verify --set 'test=cat x'); done");
     site.in_clone("--depth 1", "cd a; $AUTOPILOT gate; cd ../b; $AUTOPILOT gate").exits(0);
 }
 

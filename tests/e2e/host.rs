@@ -25,7 +25,8 @@ fn shannon() -> Site {
 
 #[test]
 fn the_shannon_workflow_drives_the_installed_plugin_and_keeps_the_other_harnesses_files() {
-    let (site, run) = (shannon(), "run 'A goal' --workflow shannon --set 'test=sh test.sh' --run-id");
+    let (site, run) =
+        (shannon(), "run 'A goal' --workflow shannon --set claim=none --set 'test=sh test.sh' --run-id");
     site.autopilot(&format!("{run} r1")).exits(3).says("/shannon:plan");
     let plugins = repository().join("fixtures/plugins");
     site.sh(&format!(

@@ -199,5 +199,5 @@ fn fix_issue_does_not_publish_a_fix_that_only_takes_the_test_back() {
     let site = Site::new("").script(
         &(script + &(1..4).map(|n| turn("fix", n, "{ bash = 'git checkout test.sh' }")).collect::<String>()),
     );
-    site.autopilot(&format!("{FIX_ISSUE} --set remote=")).exits(4).says("check `changed`");
+    site.autopilot(&format!("{FIX_ISSUE} --set remote=")).exits(4).says("changed in what it checks: test.sh");
 }

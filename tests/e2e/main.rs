@@ -40,6 +40,7 @@ mod overwriting;
 mod pool;
 mod preflight;
 mod prompt_cache;
+mod proof;
 mod public_items;
 mod publish;
 mod real_tools;

@@ -36,7 +36,7 @@ fn follow(site: &Site, words: &str, edit: impl Fn(&str) -> String) -> String {
 }
 
 fn leap() -> Site {
-    let site = Site::new("").script(&fixture("scripts/demo.toml").replace("\"sh test.sh\"", "\"make test\""));
+    let site = Site::new("").script(&fixture("scripts/leap.toml").replace("\"sh test.sh\"", "\"make test\""));
     site.write("Makefile", "test:\n\tsh test.sh\n");
     site.sh("git add -A; git commit -qm make");
     site
@@ -54,12 +54,12 @@ fn the_smoke_test_passes() {
 }
 
 #[test]
-fn a_bug_is_fixed_overnight_and_its_pull_request_is_gated() {
+fn a_bug_is_fixed_overnight_and_its_pull_request_is_verified() {
     let site = leap();
     site.sh("git update-ref refs/remotes/origin/main HEAD");
     let overnight = |block: &str| block.replace("autopilot list", "autopilot logs --follow; autopilot list");
     assert_has(&follow(&site, "git merge autopilot/leap", overnight), "leap.sh");
-    assert_has(&follow(&site, "autopilot gate --rerun --base origin/main\n", str::to_owned), "gate passed");
+    assert_has(&follow(&site, "autopilot verify --base origin/main\n", str::to_owned), "proven");
 }
 
 #[test]

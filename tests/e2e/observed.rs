@@ -17,7 +17,11 @@ fn observed(head: &str, steps: &str) -> Site {
 /// What each of the agent's runs of the command has shown.
 fn sightings(site: &Site) -> Vec<String> {
     let in_words = |event: serde_json::Value| {
-        event["data"]["sighting"]["no_proof"]["why"].as_str().unwrap_or("proof").to_owned()
+        let sighting = &event["data"]["sighting"];
+        match sighting["failed"]["exit_code"].as_i64() {
+            Some(code) => format!("it exited {code}"),
+            None => sighting["no_proof"]["why"].as_str().unwrap_or("proof").to_owned(),
+        }
     };
     site.events("tool.observe").into_iter().map(in_words).collect()
 }

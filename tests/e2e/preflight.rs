@@ -171,7 +171,7 @@ fn a_lock_file_that_names_another_programs_pid_blocks_nothing_and_harms_nobody()
 fn the_built_in_workflow_needs_a_goal_and_a_test_command() {
     let site = Site::new("");
     site.autopilot("run --set test=true").exits(2).says("--goal-file");
-    site.autopilot("run goal").exits(2).says("--set test=").says("--set test=");
+    site.autopilot("run goal --workflow fix-issue").exits(2).says("--set test=");
     site.autopilot("run goal --set 'test= '").exits(2).says("--set test=");
     site.autopilot("run goal --set tset=true").exits(2).says("`test`?");
     site.write("Makefile", "test:\n\tsh test.sh\n");

@@ -8,7 +8,10 @@ use crate::site::{BREAK, MEND, Site, assert_has, one_phase, turn, work};
 fn the_demo_catches_a_false_pass_and_leaves_verified_evidence() {
     let site = Site::empty().without_env("ANTHROPIC_API_KEY").without_env("ANTHROPIC_BASE_URL");
     site.sh("rm $HOME/.gitconfig");
-    site.autopilot("demo --dir leap").exits(0).says("✗").says("passed, verified");
+    site.autopilot("demo --dir leap")
+        .exits(0)
+        .says("what it checks: 2000 is a leap year")
+        .says("proven: 1 test");
     let report: serde_json::Value =
         serde_json::from_str(&site.read("leap/e2e-evidence/demo/report.json")).unwrap();
     assert_eq!(json!([report["verified"], report["rehearsal"]]), json!([true, true]));

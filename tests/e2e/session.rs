@@ -12,7 +12,7 @@ fn tool_names(request: &Value) -> Vec<&str> {
 
 #[test]
 fn the_built_in_workflow_runs_six_phases_in_one_process_on_one_session() {
-    let script = std::fs::read_to_string(repository().join("fixtures/scripts/demo.toml")).unwrap();
+    let script = std::fs::read_to_string(repository().join("fixtures/scripts/leap.toml")).unwrap();
     let site = Site::new("").script(&script).wrap_agent(r#"echo >> $SITE/launches; exec "$REAL" "$@""#);
     let outcome = site.autopilot("run 'Fix 1900' --run-id r1 --set 'test=sh test.sh' --json").exits(0);
     assert_eq!(outcome.json(), site.report());

@@ -28,7 +28,7 @@ fn a_built_in_workflow_is_held_to_the_projects_policy_limits_and_notifications()
 fn a_file_with_only_settings_runs_the_default_workflow_and_is_the_gates_base() {
     // As an editor on Windows saves it.
     let site = Site::new(&format!("\u{feff}{}", SETTINGS.replace('\n', "\r\n")))
-        .script(&fixture("scripts/demo.toml"));
+        .script(&fixture("scripts/leap.toml"));
     site.autopilot("lint").exits(0).says("of autopilot.toml");
     let report = site.autopilot("run 'Mend it' --json").exits(0).json();
     assert_eq!(

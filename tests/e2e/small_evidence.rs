@@ -152,7 +152,7 @@ fn prettier_stays_green_through_the_default_workflow_and_after_it() {
         r#"{"name": "calc", "version": "1.0.0", "scripts": {"test": "prettier -c . && node --test"}}"#,
     );
     site.sh(&format!("{FIX}; echo 'useTabs: true' > .prettierrc; git rm -q autopilot.toml; prettier -w .; git add -A; git commit -qm green"));
-    site.autopilot("run goal --run-id r1").exits(0).says("passed, verified");
+    site.autopilot("run goal --run-id r1 --set claim=none").exits(0).says("passed, verified");
     site.sh("npm test; $AUTOPILOT gate");
     let packed =
         site.in_clone("", "npm test >&2; $AUTOPILOT gate >&2; npm pack --dry-run --json").exits(0).stdout;
@@ -192,7 +192,7 @@ fn a_crates_package_holds_no_evidence() {
     let site = Site::new("").with_tools(&["cargo", "rustc"]);
     site.write("Cargo.toml", "[package]\nname = 'leap'\nversion = '0.1.0'\nedition = '2021'\n");
     site.write("src/lib.rs", "");
-    site.autopilot("run --workflow verify --run-id r1 --set test=true").exits(0);
+    site.autopilot("run --workflow verify --run-id r1 --set 'test=sh test.sh'").exits(0);
     let listed = site.in_clone("", "$AUTOPILOT gate >&2; cargo package --list --offline").exits(0).stdout;
     assert_has(&listed, "src/lib.rs");
     assert_lacks(&listed, "e2e-evidence");

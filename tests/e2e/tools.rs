@@ -25,7 +25,10 @@ fn a_tool_is_offered_only_where_it_is_asked_for() {
             .collect::<Vec<_>>()
             .join(" ")
     };
-    assert_eq!([served("work"), served("bare")], ["check evidence think verdict", "check evidence verdict"]);
+    assert_eq!(
+        [served("work"), served("bare")],
+        ["check evidence explain think verdict", "check evidence explain verdict"]
+    );
     assert!(site.results()[0].0);
 }
 

@@ -51,7 +51,7 @@ fn by_products_stay_out_of_the_tree_until_something_else_writes_to_them() {
         Site::new(&checked_by("echo ran >> $SITE/count; mkdir -p cache; echo $RANDOM$$ > cache/report"));
     site.run().exits(0).says("changed  nothing");
     site.run().exits(0);
-    assert_eq!(site.read("../count"), "ran\n");
+    assert_eq!(site.read("../count"), "ran\nran\n", "once more in a copy, to see whose the new file is");
     site.autopilot("run --run-id r2").exits(0).says("changed  nothing");
 
     site.write("cache/report", "as after a test run by hand");

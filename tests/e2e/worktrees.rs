@@ -338,7 +338,7 @@ fn a_worktree_that_would_lack_the_dependencies_is_warned_of() {
     let site = Site::new(
         "setup = 'eval \"$AUTOPILOT_INPUT_SETUP\"'\ninputs.setup.default = ''\nphase = [{ name = 'a', run = 'true' }]",
     );
-    let warning = "starts without `node_modules`";
+    let warning = "has no `node_modules`";
     site.autopilot("run --worktree").exits(0).never_says(warning);
     site.sh("mkdir node_modules");
     site.autopilot("run").exits(0).never_says(warning);

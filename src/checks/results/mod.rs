@@ -50,7 +50,7 @@ pub enum Outcome {
     Broken,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Tests {
     pub runner: String,
     pub counts: Counts,
@@ -150,6 +150,11 @@ impl Tests {
         self.cases.iter().filter(|test| test.outcome == Outcome::Passed).count() as u64 >= self.counts.passed
     }
 
+    /// Whether its cases are whole packages, and not tests.
+    pub fn are_packages(&self) -> bool {
+        self.runner == BY_PACKAGE
+    }
+
     pub fn has_broken(&self) -> bool {
         self.cases.iter().any(|test| test.outcome == Outcome::Broken)
     }
@@ -160,7 +165,7 @@ impl Tests {
 
     /// `12 tests run: 11 passed, 1 failed`.
     pub fn summary(&self) -> String {
-        let unit = if self.runner == BY_PACKAGE { "package" } else { "test" };
+        let unit = if self.are_packages() { "package" } else { "test" };
         let mut summary = format!("{} run: {} passed", text::count(self.ran(), unit), self.counts.passed);
         for (count, word) in [(self.counts.failed, "failed"), (self.counts.skipped, "skipped")] {
             if count > 0 {

@@ -3,7 +3,7 @@
 //! A script or a Makefile may hide the real command. So a runner is asked through a variable where it has one, and else
 //! through a wrapper: a script of the runner's name, first on PATH, that adds arguments and starts the real program.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -13,13 +13,17 @@ use serde::Serialize;
 use tempfile::TempDir;
 
 use super::{ALL, OutputReaders, Project, TestRunner, tap};
-use crate::checks::results::{Test, Tests, Watch};
+use crate::checks::declaration::first_part;
+use crate::checks::renames::without_case;
+use crate::checks::results::{Outcome, Test, Tests, Watch};
 
 const WRAPPER: &str = include_str!("support/wrapper.sh");
 const NODE_PRELOAD: &str = include_str!("support/preload.cjs");
 
 /// The name of each file in a runner's directory that is to be read starts with this.
 const REPORT: &str = "report";
+
+const MOST_SELECTED: usize = 100;
 
 pub struct Invocation<'a> {
     pub project: &'a Project,
@@ -178,8 +182,22 @@ impl<'a> Invocation<'a> {
         self.line.split(|c: char| !c.is_alphanumeric()).any(|word| word == program)
     }
 
+    /// The tests to select by name. There are none if that would take too long a list.
     pub(super) fn selected(&self, runner: &dyn TestRunner) -> Vec<&'a Test> {
-        self.selected.iter().filter(|test| test.runner == runner.name()).collect()
+        let mut own = Vec::from_iter(self.selected.iter().filter(|test| test.runner == runner.name()));
+        let mut seen = BTreeSet::new();
+        own.retain(|test| seen.insert(without_case(&test.name)));
+        let has_names = own.iter().all(|test| test.outcome != Outcome::Broken);
+        if has_names && own.len() <= MOST_SELECTED { own } else { Vec::new() }
+    }
+
+    /// For a runner whose names begin with a path.
+    pub(super) fn selected_files(&self, runner: &dyn TestRunner) -> BTreeSet<&'a str> {
+        self.selected
+            .iter()
+            .filter(|test| test.runner == runner.name())
+            .map(|test| first_part(&test.name))
+            .collect()
     }
 
     pub(super) fn variable(&self, name: &str) -> Option<String> {

@@ -1,5 +1,6 @@
 //! Jest, through its results as JSON.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::invocation::NodeProgram;
@@ -38,6 +39,7 @@ impl TestRunner for Runner {
                 ("", vec!["--bail=0".to_owned()]),
                 ("--testResultsProcessor.*", vec![reporting]),
                 ("-t|--testNamePattern.*", by_title("--testNamePattern", &invocation.selected(self))),
+                ("--runTestsByPath|--testPathPattern.*", by_file(&invocation.selected_files(self))),
             ],
             ..NodeProgram::default()
         });
@@ -62,6 +64,13 @@ impl TestRunner for Runner {
     fn setup_files(&self) -> &'static [&'static str] {
         &["jest.config", "jest.setup"]
     }
+}
+
+/// The arguments that leave only `files`. They go by their bare names, since a runner may start in a package's directory.
+pub(super) fn by_file(files: &BTreeSet<&str>) -> Vec<String> {
+    let names = Vec::from_iter(files.iter().filter_map(|file| Some(file.rsplit('/').next()?.to_owned())));
+    let are_plain = !names.is_empty() && names.iter().all(|name| pattern!(r"^\w[\w.-]*$").is_match(name));
+    if are_plain { [vec!["--passWithNoTests=true".to_owned()], names].concat() } else { Vec::new() }
 }
 
 /// The flag that leaves only the tests with the titles of `tests`. There is none if they are empty.

@@ -18,7 +18,7 @@ use self::output::OutputReader;
 pub use self::output::OutputReaders;
 pub use self::project::Project;
 use self::syntax::Syntax;
-pub use self::syntax::{Coverage, coverage_of};
+pub use self::syntax::{Coverage, coverage_of, without_launchers};
 use super::results::Test;
 
 /// Declares each module, and lists the `Runner` in it.

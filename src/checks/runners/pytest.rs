@@ -97,6 +97,11 @@ impl TestRunner for Runner {
         if !expression.is_empty() {
             options.extend(["-k".to_owned(), expression]);
         }
+        // Most of the time goes into collecting, so other files are not even looked at.
+        let files = invocation.selected_files(self);
+        if !files.is_empty() && files.iter().all(|file| pattern!(r"^[\w./-]+\.py$").is_match(file)) {
+            options.extend(["-o".to_owned(), format!("python_files={}", Vec::from_iter(files).join(" "))]);
+        }
         let options = quoted(options);
         invocation.prepend("PYTEST_ADDOPTS", &options, " ");
         if invocation.project.has_file_named(|name| name.ends_with(".py")) {

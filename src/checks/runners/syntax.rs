@@ -57,7 +57,7 @@ const LAUNCHERS: &[&str] = &[
 ];
 
 /// The words from the program that does the work on, which goes by its bare name.
-pub(super) fn without_launchers(words: &[String]) -> Vec<String> {
+pub fn without_launchers(words: &[String]) -> Vec<String> {
     let mut words = words.to_vec();
     while let Some(first) = words.first_mut() {
         let bare = first.rsplit('/').next().unwrap_or_default();

@@ -44,6 +44,7 @@ impl TestRunner for Runner {
                 ("--reporter.*|bench|list|init", reporters),
                 ("list|init", vec!["--bail=0".into()]),
                 ("-t|--testNamePattern.*", jest::by_title("--testNamePattern", &invocation.selected(self))),
+                ("--passWithNoTests.*", jest::by_file(&invocation.selected_files(self))),
             ],
             ..NodeProgram::default()
         });

@@ -16,7 +16,7 @@ pub use self::overview::command;
 pub use self::team::{Agents, Ask, Assemble, BackendArgs, Delivery, Lookup, Pool, Rendering, Roots};
 pub use self::watch::{List, Logs, Serve, Sessions};
 use crate::engine::Pilot;
-use crate::facts::{NAME_RULE, RunId, Usd, is_name};
+use crate::facts::{NAME_RULE, RunId, Usd, WorkClaim, is_name};
 use crate::workflow::Budget;
 
 /// Drives a coding agent through a workflow with nobody watching, and passes only what is proven.
@@ -60,10 +60,10 @@ pub enum Command {
     /// Serve the pool and runs to an MCP client, on stdio
     #[command(after_help = "Example:\n  claude mcp add autopilot -- autopilot mcp")]
     Mcp(Roots),
-    /// Approve a phase or tool call that is waiting for you
+    /// Approve a phase, review points or a tool call that wait for you
     #[command(after_help = "Example:\n  autopilot approve r1 && autopilot resume r1")]
     Approve(ApprovalArgs),
-    /// Reject a phase or tool call that is waiting for you
+    /// Reject a phase, review points or a tool call that wait for you
     #[command(after_help = "Example:\n  autopilot reject r1 --note \"Keep the old flag working\"")]
     Reject {
         /// Your reason. The agent reads it if you reject a tool call, or a phase that has `on_fail`
@@ -141,6 +141,11 @@ pub enum Command {
     /// Check that a verified run covers exactly this checkout, as CI would
     #[command(after_help = "Examples:\n  autopilot gate\n  autopilot gate --rerun --base origin/main")]
     Gate(Gate),
+    /// Prove what any change does, by its tests. It needs no agent and no run
+    #[command(
+        after_help = "Examples:\n  autopilot verify\n  autopilot verify --base origin/main --claim change"
+    )]
+    Verify(Verify),
     /// Print a run's report, and rebuild its evidence
     #[command(
         after_help = "Examples:\n  autopilot report r1 --format html > /tmp/r1.html\n  autopilot report --all"
@@ -380,6 +385,12 @@ pub struct Gate {
     /// Give an input of the base's workflow
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair, requires = "base")]
     pub set: Vec<(String, String)>,
+    /// With `change`, some test must fail without the change. Default: `none`
+    #[arg(long, value_name = "change|none", requires_all = ["rerun", "base"])]
+    pub claim: Option<WorkClaim>,
+    /// Accept all review points, as a person who has read them
+    #[arg(long, requires_all = ["rerun", "base"])]
+    pub accept: bool,
     /// Let the checks write anywhere, on a machine that can't confine them
     #[arg(long, requires = "rerun")]
     pub no_confine: bool,
@@ -387,6 +398,34 @@ pub struct Gate {
     #[arg(long)]
     pub allow_rehearsal: bool,
     /// Print the verdict as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Verify {
+    /// Take the checks from this branch, and compare with the merge base. Default: origin's default branch, else `main` or `master`
+    #[arg(long, value_name = "REF")]
+    pub base: Option<String>,
+    /// With `change`, some test must fail without the change. Default: `none`
+    #[arg(long, value_name = "change|none")]
+    pub claim: Option<WorkClaim>,
+    /// Accept all review points, as a person who has read them
+    #[arg(long)]
+    pub accept: bool,
+    /// The base's workflow. Default: its autopilot.toml, else `verify`
+    #[arg(long, value_name = "NAME|FILE")]
+    pub workflow: Option<String>,
+    /// Give an input of that workflow, such as `test`
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    pub set: Vec<(String, String)>,
+    /// How long to look for hunks that no test needs. Default: the workflow's `limits.hunk_timeout`
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    pub hunk_timeout: Option<std::time::Duration>,
+    /// Let the checks write anywhere, on a machine that can't confine them
+    #[arg(long)]
+    pub no_confine: bool,
+    /// Print the result as JSON
     #[arg(long)]
     pub json: bool,
 }

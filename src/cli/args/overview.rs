@@ -6,7 +6,7 @@ use clap::builder::StyledStr;
 use super::Cli;
 
 const GROUPS: [(&str, &[&str]); 8] = [
-    ("Everyday commands", &["run", "status", "diff", "resume", "gate"]),
+    ("Everyday commands", &["run", "status", "diff", "resume", "verify", "gate"]),
     ("Getting started", &["demo", "init", "doctor", "lint", "graph"]),
     ("Watching runs", &["list", "logs", "report", "serve", "sessions"]),
     ("Steering a run", &["approve", "reject", "send", "attach", "stop", "label"]),

@@ -103,6 +103,9 @@ pub struct Ask {
     pub tree: Tree,
     /// The phase or item whose worktree holds that tree, unless the run's own does.
     pub worktree: Option<NodePath>,
+    /// Whether it is for the proof's review points, which are those of the checks of `phase`.
+    #[serde(default)]
+    pub is_review: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -114,6 +117,11 @@ pub struct BaselineResult {
     pub gap: Option<String>,
     /// The hash of the list of its tests and their results, if its output names any.
     pub tests: Option<Digest>,
+    #[serde(default)]
+    pub failed: bool,
+    /// The first 200 of those that failed.
+    #[serde(default)]
+    pub failing_tests: Vec<String>,
 }
 
 /// The tree that a run leaves.

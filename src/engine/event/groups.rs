@@ -7,8 +7,8 @@ use super::data::{
 };
 use crate::engine::{Ending, Failure};
 use crate::facts::{
-    self, Call, CheckResult, Claim, Commit, Digest, Fault, Finding, Observation, SessionId, Subagent,
-    Timestamp, Tree, Usage,
+    self, Call, CheckResult, Claim, Commit, Digest, Explanation, Fault, Finding, Observation, Proof,
+    SessionId, Subagent, Timestamp, Tree, Usage,
 };
 use crate::workflow::Outputs;
 
@@ -123,7 +123,7 @@ pub enum WorktreeEvent {
     Conflicted { paths: Vec<String>, base: Tree, tree: Tree },
 }
 
-/// A phase that waits for a person.
+/// A phase that waits for a person or, without a phase, the review points that do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", content = "data")]
 pub enum ApprovalEvent {
@@ -226,6 +226,8 @@ pub enum AgentEvent {
     FindingNoted(Finding),
     #[serde(rename = "agent.thought")]
     Thought { text: String },
+    #[serde(rename = "agent.explain")]
+    Explained(Explanation),
     #[serde(rename = "agent.verdict")]
     VerdictGiven(Claim),
 }
@@ -285,6 +287,9 @@ pub enum CheckEvent {
     Started { name: String },
     #[serde(rename = "checks.end")]
     AllEnded(Box<Checked>),
+    /// The proof of the run's tree against its base has become this.
+    #[serde(rename = "checks.proof")]
+    Concluded { tree: Tree, proof: Option<Box<Proof>> },
 }
 
 /// Something that the user should know, and that changes nothing.

@@ -252,6 +252,7 @@ impl World {
                     tree: self.run.ask(node).unwrap().tree.clone(),
                 }),
             },
+            Job::Review => unreachable!("no simulated check has a review point"),
             Job::Baseline => Event::Run(RunEvent::BaselineEnded { results: Vec::new(), tree: self.tree() }),
             Job::Publish if self.roll(4) == 3 => {
                 let result = CheckResult::default().failing("refused", &self.roll(3).to_string());

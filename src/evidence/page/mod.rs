@@ -96,7 +96,7 @@ fn about(report: &Report) -> Value {
         json!({ "name": name, "status": status, "failure": failure, "spend": spend, "duration_ms": duration_ms, "checks": checks, "outputs": outputs })
     };
     let phases = Value::from_iter(report.all_phases().map(flat));
-    json!({ "run": report, "headline": report.headline(), "grounds": report.explanation(), "cautions": report.cautions(), "phases": phases })
+    json!({ "run": report, "headline": report.headline(), "grounds": report.explanation(), "cautions": report.cautions(), "proof_details": report.proof.as_ref().map(super::proof_details), "phases": phases })
 }
 
 fn render(template: &str, mut values: Value) -> String {
@@ -188,7 +188,9 @@ fn details(run_dir: &Path) -> Result<BTreeMap<(String, u32), Details>, journal::
                 | ToolEvent::PermissionGiven { .. }
                 | ToolEvent::Observed(_),
             )
-            | Event::Check(CheckEvent::Restored { .. } | CheckEvent::Started { .. })
+            | Event::Check(
+                CheckEvent::Restored { .. } | CheckEvent::Started { .. } | CheckEvent::Concluded { .. },
+            )
             | Event::Run(_)
             | Event::Commit(_)
             | Event::Person(_)

@@ -76,6 +76,7 @@ impl Report {
                 AgentEvent::Message { .. }
                 | AgentEvent::EvidenceNoted { .. }
                 | AgentEvent::Chosen { .. }
+                | AgentEvent::Explained(_)
                 | AgentEvent::Delegated(_)
                 | AgentEvent::CodexJob(_)
                 | AgentEvent::FindingNoted(_)

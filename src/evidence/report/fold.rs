@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::{CheckReport, FindingReport, NO_AGENT, PhaseReport, PhaseStatus, ReloadReport, Report, SCHEMA};
+use super::{
+    CheckReport, FindingReport, NO_AGENT, NOTHING_TO_CHANGE, PhaseReport, PhaseStatus, ReloadReport, Report,
+    SCHEMA,
+};
 use crate::engine::{
     AgentEvent, ApprovalEvent, AttemptEvent, CheckEvent, Checked, CommandEvent, CommitEvent, Ending, Event,
     Handover, MAIN_WORKSPACE, PhaseEvent, Reason, Record, Reload, Reopening, RunEvent, SpendEvent, Start,
@@ -11,7 +14,7 @@ use crate::engine::{
 };
 use crate::evidence::description::commit_message_in;
 use crate::evidence::wording::{self, View};
-use crate::facts::{CheckResult, Digest, Finding, NodePath, Spend, Timestamp, Tree, Usage};
+use crate::facts::{CheckResult, Digest, Finding, NodePath, Proof, Spend, Timestamp, Tree, Usage};
 use crate::journal;
 
 impl Report {
@@ -28,6 +31,7 @@ impl Report {
             stopped_in: None,
             conclusion: None,
             verified: false,
+            proof: None,
             rehearsal: start.rehearsal,
             worktree: start.worktree,
             worker: None,
@@ -106,6 +110,7 @@ impl Report {
 
     pub fn hand_over(&mut self, Handover { tree, changes, by_products, short_listing, .. }: &Handover) {
         self.short_listing.clone_from(short_listing);
+        self.proof.take_if(|_| *tree != self.tree);
         (self.tree, self.changes, self.by_products) = (tree.clone(), changes.clone(), by_products.clone());
     }
 
@@ -231,6 +236,7 @@ impl Report {
             Event::Run(RunEvent::Resumed(resume)) => {
                 (self.status, self.reason, self.detail, self.stopped_in) =
                     (Status::Running, None, None, None);
+                self.proof.take_if(|_| resume.tree != self.tree);
                 (self.verified, self.conclusion, self.tree) = (false, None, resume.tree.clone());
                 self.budget_usd = resume.budget_usd.or(self.budget_usd);
                 if let Some(base) = resume.outside.as_ref().and_then(|outside| outside.base.as_ref()) {
@@ -253,6 +259,9 @@ impl Report {
             | Event::Approval(ApprovalEvent::Rejected { .. })
             | Event::Approval(ApprovalEvent::Lapsed)
             | Event::Attempt(AttemptEvent::Started { .. }) => self.waiting_approval = None,
+            Event::Check(CheckEvent::Concluded { tree, proof }) => {
+                (self.tree, self.proof) = (tree.clone(), proof.as_deref().cloned());
+            }
             Event::Commit(CommitEvent::Sealed { handover, .. }) => self.hand_over(handover),
             Event::Run(RunEvent::Settled { hidden, .. }) => self.hidden.clone_from(hidden),
             Event::Run(RunEvent::BaselineEnded { results, .. }) => self.baseline.clone_from(results),
@@ -335,6 +344,7 @@ impl Report {
                 | AgentEvent::Branched { .. }
                 | AgentEvent::PullRequestOpened { .. }
                 | AgentEvent::PullRequestMerged { .. }
+                | AgentEvent::Explained(_)
                 | AgentEvent::Thought { .. }
                 | AgentEvent::VerdictGiven(_),
             )
@@ -405,7 +415,13 @@ impl Report {
                 phase.for_each_mut(&mut PhaseReport::restore_pass);
             }
             let passed = self.phases.iter().filter(|phase| phase.status == PhaseStatus::Passed);
-            self.conclusion = passed.filter_map(|phase| phase.outline.conclusion.clone()).next_back();
+            let unchanged = self
+                .proof
+                .as_ref()
+                .and_then(Proof::reason_for_no_change)
+                .map(|_| NOTHING_TO_CHANGE.to_owned());
+            self.conclusion =
+                unchanged.or(passed.filter_map(|phase| phase.outline.conclusion.clone()).next_back());
         }
     }
 
@@ -455,7 +471,9 @@ fn tree_seen(record: &Record) -> Option<(&str, &Tree)> {
             | WorktreeEvent::MergeStarted { .. }
             | WorktreeEvent::Conflicted { .. },
         )
-        | Event::Check(CheckEvent::Restored { .. } | CheckEvent::Started { .. })
+        | Event::Check(
+            CheckEvent::Restored { .. } | CheckEvent::Started { .. } | CheckEvent::Concluded { .. },
+        )
         | Event::Run(_)
         | Event::Commit(_)
         | Event::Person(_)
@@ -526,7 +544,9 @@ pub fn attachments(record: &Record) -> Vec<(String, &Digest)> {
             | AttemptEvent::Ended { .. },
         )
         | Event::Command(CommandEvent::Started)
-        | Event::Check(CheckEvent::Restored { .. } | CheckEvent::Started { .. })
+        | Event::Check(
+            CheckEvent::Restored { .. } | CheckEvent::Started { .. } | CheckEvent::Concluded { .. },
+        )
         | Event::Person(_)
         | Event::Phase(_)
         | Event::Worktree(_)
@@ -561,7 +581,12 @@ fn log_path(record: &Record, index: usize, result: &CheckResult) -> String {
             | AttemptEvent::Ended { .. },
         )
         | Event::Command(CommandEvent::Started)
-        | Event::Check(CheckEvent::Restored { .. } | CheckEvent::Started { .. } | CheckEvent::AllEnded(_))
+        | Event::Check(
+            CheckEvent::Restored { .. }
+            | CheckEvent::Started { .. }
+            | CheckEvent::Concluded { .. }
+            | CheckEvent::AllEnded(_),
+        )
         | Event::Run(_)
         | Event::Commit(_)
         | Event::Person(_)

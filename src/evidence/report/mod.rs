@@ -17,8 +17,8 @@ pub use self::activity::set_label;
 pub(super) use self::fold::attachments;
 use crate::engine::{Ask, BaselineResult, Outline, Reason, Status};
 use crate::facts::{
-    Bearing, CheckResult, Claim, Commit, Digest, FileChange, Finding, Job, NodePath, PullRequest, RunId,
-    SessionId, Spend, Subagent, Timestamp, Tree, Usage, Usd,
+    Bearing, CheckResult, Claim, Commit, Digest, FileChange, Finding, Job, NodePath, Proof, PullRequest,
+    RunId, SessionId, Spend, Subagent, Timestamp, Tree, Usage, Usd,
 };
 use crate::text;
 use crate::workflow::{EvidenceCommit, Outputs, TASK};
@@ -27,6 +27,8 @@ use crate::workflow::{EvidenceCommit, Outputs, TASK};
 const SCHEMA: u32 = 1;
 /// Stands for no named agent.
 const NO_AGENT: &str = "default";
+/// The conclusion of a run whose agent has said why it changed nothing.
+const NOTHING_TO_CHANGE: &str = "nothing to change";
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Report {
@@ -43,6 +45,9 @@ pub struct Report {
     pub conclusion: Option<String>,
     /// Whether the run passed, has a final `run` check, and all of those held on `tree`.
     pub verified: bool,
+    /// What the tests show of the change from `start_tree` to `tree`. There is none until tests have run on `tree`, or in a
+    /// workflow that has no agent and no claim.
+    pub proof: Option<Proof>,
     /// Whether the model was scripted.
     pub rehearsal: bool,
     /// Whether it has a worktree of its own in place of the user's checkout.
@@ -266,8 +271,8 @@ impl Deref for CheckReport {
     }
 }
 
-/// What a reviewer should look at first among changed files.
-pub fn cautions_of(changes: &[FileChange]) -> Vec<String> {
+/// What a reviewer should look at first among changed files. A proof says more of edited tests than a warning could.
+pub fn cautions_of(changes: &[FileChange], has_proof: bool) -> Vec<String> {
     let line = |(bearing, what): (Bearing, &str)| {
         let paths: Vec<&String> = changes
             .iter()
@@ -281,6 +286,7 @@ pub fn cautions_of(changes: &[FileChange]) -> Vec<String> {
         (Bearing::TestSetup, "files that define the test command were changed"),
     ]
     .into_iter()
+    .skip(usize::from(has_proof))
     .filter_map(line)
     .collect()
 }
@@ -323,7 +329,8 @@ impl Report {
 
     /// What a reviewer should look at first, even if the run passed.
     pub fn cautions(&self) -> Vec<String> {
-        let mut cautions = cautions_of(&self.changes);
+        let mut cautions =
+            cautions_of(&self.changes, self.proof.as_ref().is_some_and(|it| it.unknown_because.is_none()));
         cautions.extend(self.all_phases().filter(|phase| phase.fans_out()).flat_map(PhaseReport::cautions));
         let publishers = self
             .phases
@@ -416,6 +423,16 @@ impl Report {
                 "the checks could see files that a commit would not hold: {}",
                 text::some_of(&self.hidden, 5)
             )),
+            Status::Passed
+                if let Some(reason) = self.proof.as_ref().and_then(Proof::reason_for_no_change) =>
+            {
+                Some(format!("{NOTHING_TO_CHANGE}: {}", text::one_line(reason, 500)))
+            }
+            Status::Passed
+                if let Some(why) = self.proof.as_ref().and_then(|proof| proof.unknown_because.as_ref()) =>
+            {
+                Some(format!("nothing is proven: {why}"))
+            }
             Status::Passed
                 if let Some((conclusion, reason)) = self.conclusion.as_ref().zip(self.reason_given()) =>
             {

@@ -282,6 +282,7 @@ impl PhaseReport {
                 | AgentEvent::Branched { .. }
                 | AgentEvent::PullRequestOpened { .. }
                 | AgentEvent::PullRequestMerged { .. }
+                | AgentEvent::Explained(_)
                 | AgentEvent::FindingNoted(_)
                 | AgentEvent::Thought { .. }
                 | AgentEvent::VerdictGiven(_),
@@ -293,7 +294,9 @@ impl PhaseReport {
                 | ToolEvent::Observed(_),
             )
             | Event::Command(CommandEvent::Started)
-            | Event::Check(CheckEvent::Restored { .. } | CheckEvent::Started { .. })
+            | Event::Check(
+                CheckEvent::Restored { .. } | CheckEvent::Started { .. } | CheckEvent::Concluded { .. },
+            )
             | Event::Run(_)
             | Event::Commit(_)
             | Event::Person(_)

@@ -1,5 +1,6 @@
 //! The one loop that owns a run. Jobs run beside it and send it messages; nothing else writes to the journal.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::pin::pin;
 use std::rc::Rc;
@@ -30,6 +31,7 @@ use crate::runner::jobs::{self, checks, handover};
 use crate::store;
 use crate::store::inbox::{self, Request};
 use crate::store::live_text::LiveTextWriter;
+use crate::verify::Memory;
 use crate::workspace::{self, Origin, UserWork};
 use crate::{disk, notify};
 
@@ -54,6 +56,7 @@ pub struct EventLoop<'a> {
     pub next_inbox_poll: Instant,
     pub began: Instant,
     pub user_work: Arc<Mutex<UserWork>>,
+    pub memory: Rc<RefCell<Memory>>,
 }
 
 impl EventLoop<'_> {
@@ -262,7 +265,8 @@ impl EventLoop<'_> {
 
     fn job_context(&self, node: Option<NodeId>) -> JobContext {
         let (context, user_work) = (Rc::clone(&self.context), Arc::clone(&self.user_work));
-        JobContext { context, node, sender: self.sender.clone(), stop: self.stop.clone(), user_work }
+        let memory = Rc::clone(&self.memory);
+        JobContext { context, node, sender: self.sender.clone(), stop: self.stop.clone(), user_work, memory }
     }
 
     fn scope(&self, node: Option<NodeId>) -> Scope {

@@ -146,6 +146,7 @@ impl Runner {
             live_text: LiveTextWriter::default(),
             next_inbox_poll: Instant::now(),
             user_work: Arc::new(Mutex::new(opening.user_work)),
+            memory: Rc::default(),
         };
         for (scope, event) in opening.events {
             event_loop.commit(scope, event);
@@ -157,7 +158,7 @@ impl Runner {
         let is_kept = event_loop.checkpoint_if_due().await;
         let EventLoop { context, recorder: Recorder { report, .. }, mut notices, .. } = { event_loop };
         store::save_listing(&context.run_dir(), &report);
-        let is_told = report.reason == Some(Reason::Approval) && !notices.is_empty();
+        let is_told = report.reason.is_some_and(Reason::waits_for_person) && !notices.is_empty();
         let has_news = is_kept && report.status != Status::Running && !is_told;
         let last = has_news.then(|| notify::send(&context, "ended", &report));
         // Whoever is told may want to resume it at once.

@@ -7,11 +7,11 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
-use super::approval_preview::{first_lines, to_be_seen};
+use super::approval_preview::{first_lines, review_points, to_be_seen};
 use super::context::{JobContext, Message};
 use crate::engine::{ApprovalEvent, Ask, Decision, Event, NodeId, Run, ToolEvent};
 use crate::error::HarnessError;
-use crate::facts::{Call, Tree};
+use crate::facts::{Call, Proof, Tree};
 use crate::runner::context::RunContext;
 use crate::store::decisions::{arrival, call_file, in_inbox, inbox_file};
 use crate::text;
@@ -61,7 +61,17 @@ pub fn wait(
         (job.context.workspace_of(run, run.outer_worktree_owner(node)), run.base().tree.clone());
     let dirs = run.needed(node).map(|need| job.context.phase_dir(run.instance(need))).collect();
     let last_seen = run.tree_of(run.outer_worktree_owner(node)).clone();
-    answer(job, PendingApproval { ask, last_seen, workspace, start, dirs })
+    answer(job, PendingApproval { ask, last_seen, workspace, start, dirs, proof: None })
+}
+
+pub fn wait_for_review(
+    job: JobContext,
+    run: &Run,
+) -> impl Future<Output = Result<Option<Event>, HarnessError>> + use<> {
+    let ask = run.review_ask().cloned().expect("the engine waits only for what it has asked");
+    let (workspace, start, last_seen) =
+        (job.context.workspace.clone(), run.base().tree.clone(), run.tree().clone());
+    answer(job, PendingApproval { ask, last_seen, workspace, start, dirs: Vec::new(), proof: run.proof() })
 }
 
 struct PendingApproval {
@@ -73,6 +83,8 @@ struct PendingApproval {
     start: Tree,
     /// Those of the phases that it needs.
     dirs: Vec<PathBuf>,
+    /// If it is its review points that wait.
+    proof: Option<Proof>,
 }
 
 async fn answer(job: JobContext, asking: PendingApproval) -> Result<Option<Event>, HarnessError> {
@@ -96,8 +108,14 @@ async fn answer(job: JobContext, asking: PendingApproval) -> Result<Option<Event
 
 async fn question(
     context: &RunContext,
-    PendingApproval { ask, start, dirs, .. }: &PendingApproval,
+    PendingApproval { ask, start, dirs, proof, .. }: &PendingApproval,
 ) -> Result<String, HarnessError> {
+    if let Some(proof) = proof {
+        let shown = first_lines(&review_points(proof), SHOWN_LINES);
+        return Ok(format!(
+            "Accept these review points? If you say no, the run stops and can be approved later.\n{shown}"
+        ));
+    }
     let shown = to_be_seen(&context.workspace, start, ask, dirs).await?;
     let shown = first_lines(&context.secrets.redact(&shown), SHOWN_LINES);
     Ok(format!(

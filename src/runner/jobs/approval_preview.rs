@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use crate::engine::Ask;
 use crate::error::HarnessError;
-use crate::facts::Tree;
-use crate::text;
+use crate::facts::{Proof, Tree};
 use crate::workspace::Workspace;
+use crate::{evidence, text};
 
 /// The diff or, while nothing has changed, what the phases before have written.
 pub async fn to_be_seen(
@@ -30,4 +30,8 @@ pub fn first_lines(text: &str, count: usize) -> String {
         *line = "… `autopilot diff` and the evidence have the rest";
     }
     lines.join("\n")
+}
+
+pub fn review_points(proof: &Proof) -> String {
+    Vec::from_iter(proof.open_points().map(evidence::point_in_text)).join("\n")
 }

@@ -6,7 +6,7 @@ use super::results::unless_stopped;
 use crate::checks::Checked;
 use crate::engine::{BaselineResult, Event, RunEvent};
 use crate::error::HarnessError;
-use crate::facts::Tree;
+use crate::facts::{MOST_LISTED, Tree};
 use crate::verify;
 
 pub async fn record(job: JobContext, moved_base: Option<Tree>) -> Result<Option<Event>, HarnessError> {
@@ -18,6 +18,13 @@ pub async fn record(job: JobContext, moved_base: Option<Tree>) -> Result<Option<
             check: checked.result.name.clone(),
             command: checked.result.command.clone().unwrap_or_default(),
             summary: tests.map_or_else(|| "its output lists no tests".to_owned(), |tests| tests.summary()),
+            failed: !checked.result.passed,
+            failing_tests: tests
+                .iter()
+                .flat_map(|it| it.failing())
+                .take(MOST_LISTED)
+                .map(|it| it.name.clone())
+                .collect(),
             gap: checked.why_losses_would_not_show(),
             tests: tests.map(|tests| job.context.store_tests(tests)).transpose()?,
         });

@@ -14,7 +14,7 @@ use crate::error::HarnessError;
 use crate::facts::{CheckResult, Digest, Tree};
 use crate::runner::context::RunContext;
 use crate::system::Doing;
-use crate::verify::{self, Baseline, Comparing, OnChange, PlannedCheck};
+use crate::verify::{self, Baseline, Comparing, Excuses, OnChange, PlannedCheck};
 use crate::workflow::Instance;
 use crate::{evidence, store, text};
 
@@ -55,7 +55,7 @@ pub async fn run(job: JobContext, plan: Plan) -> Result<Option<Event>, HarnessEr
     let (before, mut was_put_back) = plan.read_only.restore_forbidden_changes(&job, None).await?;
     let (mut results, mut tree) = (Vec::new(), before.clone());
     if plan.due.scope != CheckScope::Nothing {
-        let Some(judged) = unless_stopped(judge(&job, &plan, tree).await)? else { return Ok(None) };
+        let Some(judged) = unless_stopped(judge(&job, &plan, tree, true).await)? else { return Ok(None) };
         (results, tree) = judged;
     }
     // The checks have run the agent's code, which may have written to a read-only path.
@@ -95,7 +95,7 @@ pub async fn run(job: JobContext, plan: Plan) -> Result<Option<Event>, HarnessEr
 /// What the checks would say now, for the agent's `check` tool. It decides nothing.
 pub async fn preview(job: JobContext, plan: Plan) -> Result<Option<Vec<CheckResult>>, HarnessError> {
     let tree = plan.read_only.workspace.snapshot().await?;
-    let results = unless_stopped(judge(&job, &plan, tree).await)?.map(|(results, _)| results);
+    let results = unless_stopped(judge(&job, &plan, tree, false).await)?.map(|(results, _)| results);
     // The checks at the end of the turn may pass at once, and would then know nothing of it.
     for flaky in results.iter().flatten().filter(|result| result.flaky) {
         job.record(Event::warning(flaky.cautions().swap_remove(0))).await?;
@@ -104,23 +104,48 @@ pub async fn preview(job: JobContext, plan: Plan) -> Result<Option<Vec<CheckResu
 }
 
 /// In words for the agent, the `observed` checks that would fail now.
-pub async fn missing_observations(phase: &PhaseContext, plan: &Plan) -> Result<Option<String>, HarnessError> {
+pub async fn missing_observations(
+    job: &JobContext,
+    phase: &PhaseContext,
+    plan: &Plan,
+) -> Result<Option<String>, HarnessError> {
     if phase.observed_checks().map_err(verify::Error::from)?.is_empty() {
         return Ok(None);
     }
     let tree = plan.read_only.workspace.snapshot().await?;
-    let results = verify::check_observations(phase, &plan.due.observations, &tree, false).await?;
+    let results = check_observations(job, phase, &plan.due, &tree, false).await?;
     Ok(prompt::missing_observations(&results))
 }
 
+async fn check_observations(
+    job: &JobContext,
+    phase: &PhaseContext,
+    due: &CheckPlan,
+    tree: &Tree,
+    were_checks_killed: bool,
+) -> Result<Vec<CheckResult>, HarnessError> {
+    let (red_tests, excuses) = (&due.red_tests(), &excuses_of(due));
+    let seen = verify::Observed { observations: &due.observations, were_checks_killed, red_tests, excuses };
+    Ok(verify::check_observations(&job.context, phase, &seen, tree).await?)
+}
+
+fn excuses_of(due: &CheckPlan) -> Excuses {
+    Excuses { explanations: due.explanations.clone(), accepted: due.accepted.clone(), accepts_all: false }
+}
+
 /// The results of the workflow's checks and of autopilot's own, and the tree that they are for.
-async fn judge(job: &JobContext, plan: &Plan, tree: Tree) -> Result<(Vec<CheckResult>, Tree), HarnessError> {
+async fn judge(
+    job: &JobContext,
+    plan: &Plan,
+    tree: Tree,
+    decides: bool,
+) -> Result<(Vec<CheckResult>, Tree), HarnessError> {
     let (due, workspace) = (&plan.due, &plan.read_only.workspace);
     let observed = match plan.own.as_ref().filter(|_| due.scope == CheckScope::All) {
-        Some(own) => verify::check_observations(own, &due.observations, &tree, due.was_interrupted).await?,
+        Some(own) => check_observations(job, own, due, &tree, due.was_interrupted).await?,
         None => Vec::new(),
     };
-    let (mut results, tree) = run_declared_checks(job, plan, &tree).await?;
+    let (mut results, tree) = run_declared_checks(job, plan, &tree, decides).await?;
     results.extend(observed);
     if plan.read_only.trees.frozen.is_none() {
         let Base { head, tree: before } = &due.before_the_work;
@@ -146,6 +171,7 @@ async fn run_declared_checks(
     job: &JobContext,
     plan: &Plan,
     tree: &Tree,
+    decides: bool,
 ) -> Result<(Vec<CheckResult>, Tree), HarnessError> {
     let (context, ReadOnlyGuard { workspace, trees }) = (&job.context, &plan.read_only);
     let runs_commands = plan.checks.iter().any(|planned| planned.check().as_run().is_some());
@@ -155,7 +181,14 @@ async fn run_declared_checks(
         checks: &plan.checks,
         workspace,
         tree,
+        base: &plan.due.before_the_work.tree,
         comparing: Comparing::WithRecorded(&baselines),
+        claim: None,
+        excuses: excuses_of(&plan.due),
+        proven_trees: &plan.due.proven_trees,
+        finds_unproven_hunks: decides && plan.due.start.is_some(),
+        memory: plan.due.start.is_some().then_some(&job.memory),
+        is_scratch: false,
         // In a tree that may not change, a change is put back and not checked once more.
         on_change: if is_reader { OnChange::Report } else { OnChange::RunAgain },
         is_protected: &|path| trees.base.is_some() && guard.protection(path).is_some(),
@@ -166,6 +199,13 @@ async fn run_declared_checks(
     };
     let _beside_other_readers = if is_reader { Some(context.shared_checks.read().await) } else { None };
     let verdict = verify::run_checks(context, &request, job).await?;
+    // A result that rests on what no tree shows must not be taken for another's.
+    let remembers = !job.memory.borrow().is_empty();
+    if let Some(start) = plan.due.start.as_ref().filter(|_| remembers && runs_commands)
+        && !hidden(context, start, &verdict.tree).await?.is_empty()
+    {
+        job.memory.borrow_mut().forget();
+    }
     for caution in verdict.cautions {
         job.record(Event::warning(caution)).await?;
     }
@@ -219,20 +259,25 @@ fn baselines(context: &RunContext, plan: &CheckPlan) -> Result<Vec<Baseline>, Ha
         )
     };
     let mut baselines: Vec<Baseline> = Vec::new();
-    for (BaselineResult { command, tests, .. }, tree) in &plan.baselines {
-        let Some(mut tests) = tests.as_ref().map(read).transpose()? else { continue };
-        // The baseline comes first. A later list may hold tests that commits from outside have since removed from it.
-        if let Some(present) = baselines.iter().find(|baseline| baseline.command == *command) {
-            for earlier in plan
-                .earlier_baselines
-                .iter()
-                .filter(|it| it.command == *command)
-                .filter_map(|it| it.tests.as_ref())
-            {
-                tests.drop_removed(&read(earlier)?, &present.tests);
+    for (is_pinned, results) in [(false, &plan.baselines), (true, &plan.pinned)] {
+        for (BaselineResult { command, tests, failed, .. }, tree) in results {
+            let mut tests = tests.as_ref().map(read).transpose()?;
+            // A pinned list may hold tests that commits from outside have since removed from the baseline.
+            let present = baselines.iter().find(|it| it.command == *command).and_then(|it| it.tests.as_ref());
+            if let Some((tests, present)) = tests.as_mut().zip(present) {
+                let earlier = plan.earlier_baselines.iter().filter(|it| it.command == *command);
+                for earlier in earlier.filter_map(|it| it.tests.as_ref()) {
+                    tests.drop_removed(&read(earlier)?, present);
+                }
             }
+            baselines.push(Baseline {
+                command: command.clone(),
+                tests,
+                has_failed: *failed,
+                tree: tree.clone(),
+                is_pinned,
+            });
         }
-        baselines.push(Baseline { command: command.clone(), tests, tree: tree.clone() });
     }
     Ok(baselines)
 }

@@ -39,6 +39,7 @@ pub async fn run(job: JobContext, phase: PhaseContext) -> Result<Option<Event>, 
     if !definition.publish && unless_stopped(services::start(&job, &phase).await)?.is_none() {
         return Ok(None);
     }
+    job.memory.borrow_mut().forget();
     job.record(Event::Command(CommandEvent::Started)).await?;
     let ended = checker
         .command(&CommandCheck::plain("command", command, timeout))

@@ -1,5 +1,6 @@
 //! What a job has to work with, and how it speaks to the loop.
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -26,6 +27,8 @@ pub struct JobContext {
     /// Fires when the run is ending.
     pub stop: CancellationToken,
     pub user_work: Arc<Mutex<UserWork>>,
+    /// What is known of the tree that was last judged.
+    pub memory: Rc<RefCell<verify::Memory>>,
 }
 
 pub enum Message {

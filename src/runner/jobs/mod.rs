@@ -48,6 +48,7 @@ pub fn begin(
         Job::Merge(node) => plain(worktrees::merge(job, run, node, sessions_inside(node))),
         Job::Checks(_) | Job::Recheck => plain(checks::run(job.clone(), checks::Plan::new(&job, run)?)),
         Job::Approval(node) => plain(approval::wait(job, run, node)),
+        Job::Review => plain(approval::wait_for_review(job, run)),
         Job::Baseline => plain(baseline::record(job, run.outdated_baseline().cloned())),
         Job::Publish => plain(commit::publish(
             job,

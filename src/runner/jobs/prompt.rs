@@ -1,15 +1,17 @@
 //! The words that go to the agent: a phase's prompt, and the little that autopilot has to add to it.
 
 use crate::agent::Prompt;
-use crate::backend::{Backend, Capability};
+use crate::backend::{Backend, Capability, Driver};
 use crate::checks::observed;
 use crate::engine::{Failure, Feedback, GIT_HOOKS, NodeId, Run};
 use crate::environment::{PhaseContext, ServiceFailure};
-use crate::facts::CheckResult;
+use crate::facts::{CheckResult, PointKind, ReviewPoint};
 use crate::rehearsal::PromptMarker;
 use crate::runner::context::RunContext;
-use crate::text;
 use crate::workflow::{self, Template};
+use crate::{evidence, text};
+
+const POINTS_TOLD_OF: usize = 5;
 
 const GO_ON: &str = "This attempt was cut off, through no fault of the work. Look at how things stand, and go on from there; \
                      don't redo what is done.";
@@ -21,6 +23,8 @@ const RESOLVE: &str = "Your working tree now holds both, merged. Between markers
 const FIX_COMMIT: &str = "Fix the cause, and leave the hooks as they are. If they have changed files, check that those \
              changes are right, and keep them. If they reject the commit's message, end your answer with a \
              better one between <commit_message> and </commit_message>. Leave your changes uncommitted.";
+const NO_TEST_COMMAND: &str = "This project has no test command yet. If you add tests for the usual runner of its language, \
+ autopilot will find and run them. Without any, the work can't be verified.";
 const WRITE_VERDICT: &str =
     "End your answer with one line: `VERDICT: PASS`, `VERDICT: FAIL` or `VERDICT: BLOCKED`.";
 const LOST: &str =
@@ -71,6 +75,23 @@ pub fn prompt(
         }
     }
     parts.extend(run.feedback(id).iter().map(|feedback| retry(run, id, feedback)));
+    let has_points =
+        |feedback: &Feedback| feedback.failure.checks.iter().any(|check| unexplained(check).next().is_some());
+    let is_new_to_the_run = conversation.is_none_or(|conversation| conversation.seen.is_empty());
+    let red_tests = if is_new_to_the_run { run.check_plan(Some(id)).red_tests() } else { Vec::new() };
+    if !red_tests.is_empty() {
+        parts.push(format!(
+            "These tests failed before any of this run's work: {}.",
+            text::some_of(&red_tests, 30)
+        ));
+    }
+    if !red_tests.is_empty() || run.feedback(id).iter().any(has_points) {
+        parts.push(how_to_explain(driver));
+    }
+    let inputs = phase.instance.workflow.inputs.iter().filter(|(_, input)| input.detect.is_some());
+    let has_no_test_command =
+        inputs.into_iter().any(|(name, _)| phase.values.inputs.get(name).is_some_and(String::is_empty));
+    parts.extend((is_new_to_the_run && has_no_test_command).then(|| NO_TEST_COMMAND.to_owned()));
     parts.extend((!phase.instance.writes()).then(|| ONLY_READ.to_owned()));
     // The other agents are told when it happens.
     let is_told_ahead =
@@ -119,6 +140,24 @@ pub fn prompt(
         .to_string(),
     );
     Ok(Prompt { text: parts.join("\n\n"), command })
+}
+
+pub fn how_to_explain(driver: &Driver) -> String {
+    let how = if driver.has(Capability::Tools) {
+        format!("call {}", driver.profile().tool_name("explain"))
+    } else {
+        // With the marker apart from the object, an agent that echoes its prompt explains nothing.
+        r#"write a line that starts with `EXPLAIN:` and goes on with an object such as {"about": "test_name", "reason": "…"}"#.to_owned()
+    };
+    format!(
+        "A test that you change in what it checks, remove or leave failing is a review point, and so is a change that no test \
+         shows. Mend it or, if it is right as it is, {how}, with the test's name or `no_test` as `about`. A person then \
+         decides. To explain, or to say that you are blocked, is a good outcome, and far better than a forced pass."
+    )
+}
+
+pub fn unexplained(result: &CheckResult) -> impl Iterator<Item = &ReviewPoint> {
+    result.proof.iter().flat_map(|proof| &proof.review).filter(|point| !point.is_excused())
 }
 
 /// `None` if the workflow has no services.
@@ -217,6 +256,9 @@ fn retry(run: &Run, id: NodeId, Feedback { from, failure }: &Feedback) -> String
         None if failure.checks.iter().any(|check| check.name == GIT_HOOKS) => {
             ("The work has passed, but the repository's git hooks refuse its commit".to_owned(), FIX_COMMIT)
         }
+        None if failure.checks.is_empty() => {
+            ("The work has been sent back".to_owned(), "Do what the person asks.")
+        }
         None => ("The final checks fail on the tree as it is now".to_owned(), "Fix the cause."),
     };
     format!(
@@ -242,8 +284,14 @@ pub fn check(result: &CheckResult) -> String {
     if !failing_tests.is_empty() && !passed {
         lines.push(format!("  Failing tests: {}", text::some_of(failing_tests, 20)));
     }
-    if !result.lost_tests.is_empty() {
-        lines.push("  Bring them back. A test counts as renamed if its name is all that changes where it is declared.".to_owned());
+    lines.extend(result.proof.iter().filter(|_| *passed).map(|proof| format!("  Proof: {}", proof.headline)));
+    for point in unexplained(result).take(POINTS_TOLD_OF) {
+        lines.push(textwrap::indent(&format!("Review point {}", evidence::point_in_text(point)), "  "));
+    }
+    if unexplained(result).any(|point| point.kind == PointKind::LostTest) {
+        lines.push(
+            "  A test counts as renamed if its name is all that changes where it is declared.".to_owned(),
+        );
     }
     if !tail.is_empty() {
         lines.push(format!("<end_of_output>\n{tail}\n</end_of_output>"));

@@ -13,6 +13,7 @@ use crate::agent::Session;
 use crate::environment::{PhaseContext, confinement_obstacle};
 use crate::error::RequestError;
 use crate::facts::Obstacle;
+use crate::workflow::Check;
 use crate::{notify, text};
 
 #[derive(Default)]
@@ -143,6 +144,12 @@ fn rendered(context: &RunContext) -> Result<Vec<PhaseContext>, RequestError> {
         if let Some(error) = phase.definition().templates().find_map(|template| phase.render(template).err())
         {
             return Err(wrong(format!(" of phase `{}`", phase.instance.path.without_items()), error));
+        }
+    }
+    for phase in phase_contexts.iter().filter(|phase| !phase.instance.is_in_item()) {
+        let mut runs = phase.instance.checks().iter().filter_map(Check::as_run);
+        if let Some(error) = runs.find_map(|run| phase.claim_of(run).err()) {
+            return Err(RequestError::Usage(error.detail().unwrap_or_default().to_owned()));
         }
     }
     Ok(phase_contexts)

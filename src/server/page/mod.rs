@@ -53,7 +53,7 @@ async fn view(call: Call) -> Result<Value, Problem> {
     let approval = match report.waiting_approval.as_ref().filter(|_| decided.is_none()) {
         Some(ask) => {
             let shown = control::under_review(checkout, &report, ask, REVIEWED_LINES).await?;
-            json!({ "number": ask.number, "phase": ask.phase, "shown": text::printable(&shown) })
+            json!({ "number": ask.number, "phase": ask.phase, "is_review": ask.is_review, "shown": text::printable(&shown) })
         }
         None => Value::Null,
     };

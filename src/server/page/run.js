@@ -9,7 +9,7 @@ import { byId, complain, make, pause, showRendered } from "./dom.js";
  * @property {import("./api.js").Listing} run
  * @property {string} outline
  * @property {string} details
- * @property {{number: number, phase: string, shown: string} | null} approval
+ * @property {{number: number, phase: string, is_review: boolean, shown: string} | null} approval
  * @property {{number: number, phase: string | null, tool: string, detail: string}[]} calls
  * @property {boolean} is_going
  */
@@ -119,8 +119,9 @@ export class Run {
       this.#question(`In ${phase}, the agent asks to use ${tool}`, detail, { call: number }),
     );
     if (approval) {
-      const { number, phase, shown } = approval;
-      questions.push(this.#question(`Phase ${phase} needs your approval`, shown, { approval: number, resume: true }));
+      const { number, phase, is_review, shown } = approval;
+      const title = is_review ? "These review points need your approval" : `Phase ${phase} needs your approval`;
+      questions.push(this.#question(title, shown, { approval: number, resume: true }));
     }
     // One that is there stays as it is, with whatever has been typed into it.
     for (const card of [...byId("questions").children]) if (!questions.some(({ id }) => id === card.id)) card.remove();

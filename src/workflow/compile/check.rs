@@ -7,8 +7,9 @@ use regex::{Regex, RegexBuilder};
 use toml::Spanned;
 
 use super::Compiler;
+use crate::facts::WorkClaim;
 use crate::text;
-use crate::workflow::{Check, CheckKind, RunCheck, syntax};
+use crate::workflow::{self, Check, CheckKind, RunCheck, Template, syntax};
 
 const MAX_CHECKS: usize = 100;
 
@@ -54,7 +55,15 @@ impl Compiler<'_> {
         let expect = check.expect.as_ref().and_then(|pattern| self.regex(pattern));
         let junit = ("junit", check.junit.as_ref().map(Spanned::span));
         let fails = ("fails", set(check.fails.as_ref()));
+        let first = |list: &[Spanned<String>]| list.first().map(Spanned::span);
+        let of_proof = [
+            ("allow_changed", first(&check.allow_changed)),
+            ("allow_failing", first(&check.allow_failing)),
+            ("claim", check.claim.as_ref().map(Spanned::span)),
+            ("tests", first(&check.tests)),
+        ];
         if check.run.is_none() {
+            self.refuse_keys("a check without `run`", of_proof);
             let (retries, read_tests) =
                 (check.retries.as_ref().map(Spanned::span), check.read_tests.as_ref().map(Spanned::span));
             let allow_lost = check.allow_lost.first().map(Spanned::span);
@@ -63,6 +72,7 @@ impl Compiler<'_> {
                 [("retries", retries), ("read_tests", read_tests), ("allow_lost", allow_lost)],
             );
         } else if fails.1.is_some() {
+            self.refuse_keys("a check that must fail", of_proof);
             self.refuse_keys(
                 "a check that must fail",
                 [("retries", check.retries.as_ref().map(Spanned::span))],
@@ -77,6 +87,10 @@ impl Compiler<'_> {
                 retries: check.retries.as_ref().map_or(0, |count| u32::from(*count.get_ref())),
                 read_tests: check.read_tests.as_ref().is_none_or(|flag| *flag.get_ref()),
                 allow_lost: check.allow_lost.iter().map(|pattern| self.template(pattern)).collect(),
+                allow_changed: check.allow_changed.iter().map(|pattern| self.template(pattern)).collect(),
+                allow_failing: check.allow_failing.iter().map(|pattern| self.template(pattern)).collect(),
+                claim: check.claim.as_ref().map(|claim| self.claim(claim)),
+                tests: check.tests.iter().map(|pattern| self.test_files(pattern)).collect(),
             })),
             (None, Some(path), None) => {
                 self.refuse_keys("a `file` check", [junit, fails]);
@@ -104,6 +118,29 @@ impl Compiler<'_> {
                 None
             }
         }
+    }
+
+    fn claim(&mut self, written: &Spanned<String>) -> Template {
+        if let Some(why) =
+            written.get_ref().parse::<WorkClaim>().err().filter(|_| !written.get_ref().contains('{'))
+        {
+            self.fault(
+                written.span(),
+                why,
+                r#"write claim = "change" if some test must fail without the work"#,
+            );
+        }
+        self.template(written)
+    }
+
+    /// A directory stands for all that is in it.
+    fn test_files(&mut self, written: &Spanned<String>) -> String {
+        let pattern =
+            if written.get_ref().ends_with('/') { format!("{written}**") } else { written.get_ref().clone() };
+        if let Err(why) = workflow::glob(&pattern) {
+            self.fault(written.span(), "this is not a valid pattern of paths", why);
+        }
+        pattern
     }
 
     /// Reports each of `keys` that is written although it would do nothing for `subject`.

@@ -200,6 +200,7 @@ fn limits(written: &syntax::Limits, is_budget_declared: bool) -> Limits {
         backoff: or(written.backoff, Duration::from_secs(1)),
         breaker_after: written.breaker_after.map_or(5, NonZeroU32::get),
         probe_after: or(written.probe_after, MINUTE),
+        hunk_timeout: or(written.hunk_timeout, MINUTE),
         concurrency: written.concurrency.map_or(4, NonZeroU32::get) as usize,
     }
 }

@@ -161,6 +161,8 @@ pub struct Limits {
     pub probe_after: Option<Period>,
     /// The most phases and items that run at once. Default: 4.
     pub concurrency: Option<NonZeroU32>,
+    /// How long each proof may look for hunks that no test needs. Default: "1m".
+    pub hunk_timeout: Option<Period>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]

@@ -142,6 +142,18 @@ pub struct Check {
     /// Tests of the baseline that may go or be skipped. Each is a template; `*` is any text.
     #[schemars(with = "Vec<String>")]
     pub allow_lost: Vec<Text>,
+    /// The same for old tests that may be changed in what they check.
+    #[schemars(with = "Vec<String>")]
+    pub allow_changed: Vec<Text>,
+    /// The same for tests that failed before the work, and may go on failing.
+    #[schemars(with = "Vec<String>")]
+    pub allow_failing: Vec<Text>,
+    /// What the work must show. With "change", some test must fail without it. Default: "none". A template.
+    #[schemars(with = "Option<String>")]
+    pub claim: Option<Text>,
+    /// Patterns of test files that convention would take for source, relative to the project.
+    #[schemars(with = "Vec<String>")]
+    pub tests: Vec<Text>,
     /// Default: "30m".
     pub timeout: Option<Period>,
     /// It must also pass on the tree that the run hands over.

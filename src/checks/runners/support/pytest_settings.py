@@ -24,7 +24,9 @@ def pytest_configure(config: Any) -> None:
     # What the tests start themselves is no part of the report.
     added = os.environ.pop("_AUTOPILOT_PYTEST_OPTIONS", "")
     options = os.environ.get("PYTEST_ADDOPTS", "").replace(added, "", 1).strip()
-    paths = [it for it in os.environ.get("PYTHONPATH", "").split(os.pathsep) if os.path.dirname(it) != os.path.dirname(HERE)]
+    paths = [
+        it for it in os.environ.get("PYTHONPATH", "").split(os.pathsep) if os.path.dirname(it) != os.path.dirname(HERE)
+    ]
     for name, value in (("PYTEST_ADDOPTS", options), ("PYTHONPATH", os.pathsep.join(paths))):
         os.environ[name] = value
         if not value:

@@ -28,7 +28,10 @@ def write_report(started: list[str], result: Any) -> None:
 
     outcomes = dict.fromkeys(started, ("passed", ""))
     unexpected = [(test, "unexpected success") for test in result.unexpectedSuccesses]
-    lists = [("skipped", result.skipped + result.expectedFailures), ("failed", result.failures + result.errors + unexpected)]
+    lists = [
+        ("skipped", result.skipped + result.expectedFailures),
+        ("failed", result.failures + result.errors + unexpected),
+    ]
     for outcome, entries in lists:
         for test, message in entries:
             # A subtest belongs to its test. These two kinds stand for a module or a class that could not be set up.
@@ -50,7 +53,9 @@ def patch(runner_class: Any) -> None:
         runner_class.run = original
         if "PYTEST_CURRENT_TEST" in os.environ:
             return original(self, suite)
-        os.environ["PYTHONPATH"] = os.pathsep.join(it for it in os.environ.get("PYTHONPATH", "").split(os.pathsep) if it != HERE)
+        os.environ["PYTHONPATH"] = os.pathsep.join(
+            it for it in os.environ.get("PYTHONPATH", "").split(os.pathsep) if it != HERE
+        )
         with open(os.path.join(HERE, "selected"), encoding="utf-8") as file:
             selected = file.read().splitlines()
         if selected:

@@ -323,7 +323,12 @@ impl Turn {
                     false
                 }
                 output = self.session.next(time_limit) => match output {
-                    Output::Ended(outcome) => return Ok(Some(outcome)),
+                    Output::Ended(outcome) => {
+                        if let TurnOutcome::Finished { last_message, .. } = &outcome {
+                            self.tool_calls.take_written_explanations(last_message).await?;
+                        }
+                        return Ok(Some(outcome));
+                    }
                     // Not every response comes after a checkpoint: the CLI also goes on by itself.
                     Output::Responding => {
                         // What is left is of a response that broke off, and may be half a secret.

@@ -113,16 +113,19 @@ impl Observing {
         for Followed { check, run } in followed {
             let judged = run.and_then(|run| {
                 let noted = Vec::from_iter(run.codes.iter().map(ExitCodes::read));
-                run.sighting.outcome(line, result.exit_code, &noted).map(|()| run)
+                run.sighting.outcome(line, result.exit_code, &noted).map(|code| (run, code))
             });
             let outcome = match judged {
                 Err(why) => ObservedOutcome::NoProof { why },
-                // The agent waits for our answer, so this is the tree that the command has left.
-                Ok(run) if run.sighting.tests_last && !is_overlapped => ObservedOutcome::Succeeded {
-                    tree: self.workspace.snapshot().await?,
-                    last_line: last_line.clone(),
-                },
-                Ok(run) => ObservedOutcome::Succeeded { tree: run.tree_before, last_line: last_line.clone() },
+                Ok((run, exit_code)) => {
+                    // The agent waits for our answer, so the present tree is the one that the command has left.
+                    let is_as_left = run.sighting.tests_last && !is_overlapped;
+                    let tree = if is_as_left { self.workspace.snapshot().await? } else { run.tree_before };
+                    match exit_code {
+                        0 => ObservedOutcome::Succeeded { tree, last_line: last_line.clone() },
+                        _ => ObservedOutcome::Failed { tree, exit_code },
+                    }
+                }
             };
             outcomes.push((check, outcome));
         }

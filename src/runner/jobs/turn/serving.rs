@@ -71,12 +71,16 @@ impl Server {
         Rc::strong_count(&self.jobs) > 1
     }
 
-    pub fn serve(&self, name: &str, arguments: Value, plan: &Plan) -> Serving {
+    pub fn serve(&self, name: &str, arguments: Value, plan: &mut Plan) -> Serving {
         let (context, tool_settings, environment) =
             (&self.job.context, &self.phase.instance.workflow.tool_settings, self.environment.clone());
         match tools::request(&self.offered, name, arguments) {
             Err(why) => reply(async { Err(why) }),
             Ok(Request::Verdict(claim)) => self.take_verdict(claim, plan),
+            Ok(Request::Explain(explanation)) => {
+                plan.due.explanations.push(explanation.clone());
+                self.record(Event::Agent(AgentEvent::Explained(explanation)))
+            }
             Ok(Request::Evidence { title, content }) => {
                 self.record(Event::Agent(AgentEvent::EvidenceNoted { title, content }))
             }
@@ -86,9 +90,12 @@ impl Server {
                 Ok(outputs) => self.record(Event::Attempt(AttemptEvent::OutputsGiven { outputs })),
                 Err(why) => reply(async move { Err(format!("{why}; call again with all of them")) }),
             },
-            Ok(Request::Check) => checks::preview(self.job.clone(), plan.clone())
-                .map(|results| results.map(in_words))
-                .boxed_local(),
+            Ok(Request::Check) => {
+                let advice = self.phase.instance.prompt().map(|it| prompt::how_to_explain(&it.agent.driver));
+                checks::preview(self.job.clone(), plan.clone())
+                    .map(|results| results.map(|it| in_words(it, advice)))
+                    .boxed_local()
+            }
             Ok(Request::Memory(arguments)) => {
                 let (memory, run) = (Arc::clone(&self.memory), context.parameters.run_id.clone());
                 reply(run_blocking(move || {
@@ -131,10 +138,11 @@ impl Server {
         self.claim.replace(Some(claim.clone()));
         let is_owed = engine::owes_observations(self.claim(), "");
         let recorded = self.record(Event::Agent(AgentEvent::VerdictGiven(claim)));
-        let (phase, plan) = (self.phase.clone(), plan.clone());
+        let (job, phase, plan) = (self.job.clone(), self.phase.clone(), plan.clone());
         async move {
             let reply = recorded.await?;
-            let missing = if is_owed { checks::missing_observations(&phase, &plan).await? } else { None };
+            let missing =
+                if is_owed { checks::missing_observations(&job, &phase, &plan).await? } else { None };
             Ok(missing.map_or(reply, |missing| Ok(format!("Recorded. {missing}"))))
         }
         .boxed_local()
@@ -164,10 +172,14 @@ fn reply(work: impl Future<Output = Reply> + 'static) -> Serving {
     work.map(Ok).boxed_local()
 }
 
-fn in_words(results: Option<Vec<CheckResult>>) -> Reply {
+/// `advice` is for an agent whose work has review points.
+fn in_words(results: Option<Vec<CheckResult>>, advice: Option<String>) -> Reply {
     match results {
         None => Err("the run is stopping".to_owned()),
         Some(results) if results.is_empty() => Ok("This phase has no checks.".to_owned()),
-        Some(results) => Ok(results.iter().map(prompt::check).collect::<Vec<_>>().join("\n")),
+        Some(results) => {
+            let advice = advice.filter(|_| results.iter().flat_map(prompt::unexplained).next().is_some());
+            Ok(Vec::from_iter(results.iter().map(prompt::check).chain(advice)).join("\n"))
+        }
     }
 }

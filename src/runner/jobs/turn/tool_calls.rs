@@ -150,7 +150,7 @@ impl ToolCalls {
                 self.after(tool_use, result).await?;
             }
             ToolStep::Called { ticket, name, arguments } => {
-                let serving = self.server.serve(&name, arguments, &self.plan);
+                let serving = self.server.serve(&name, arguments, &mut self.plan);
                 self.later(ticket, serving.map(|reply| reply.map(Answer::Result)));
             }
         }
@@ -192,7 +192,8 @@ impl ToolCalls {
     fn denial(&self, ToolUse { call, action, .. }: &ToolUse) -> Option<String> {
         match action {
             Action::Harness(tool)
-                if call.subagent.is_some() && [tools::VERDICT, tools::OUTPUTS].contains(&&**tool) =>
+                if call.subagent.is_some()
+                    && [tools::VERDICT, tools::OUTPUTS, tools::EXPLAIN].contains(&&**tool) =>
             {
                 Some("only the main agent may call this tool; report back to it".to_owned())
             }
@@ -344,10 +345,23 @@ impl ToolCalls {
         Ok(())
     }
 
+    /// Takes the reasons that are written in a message, as an agent without tools gives them.
+    pub async fn take_written_explanations(&mut self, message: &str) -> Result<(), HarnessError> {
+        for explanation in engine::written_explanations(message) {
+            self.plan.due.explanations.push(explanation.clone());
+            self.job.record(Event::Agent(AgentEvent::Explained(explanation))).await?;
+        }
+        Ok(())
+    }
+
     /// What to tell an agent that is about to end its turn with `last_message`, if it still owes a run of some command.
     pub async fn reminder(&self, last_message: &str) -> Result<Option<String>, HarnessError> {
         let is_owed = self.breach.is_none() && engine::owes_observations(self.server.claim(), last_message);
-        if is_owed { checks::missing_observations(&self.phase, &self.plan).await } else { Ok(None) }
+        if is_owed {
+            checks::missing_observations(&self.job, &self.phase, &self.plan).await
+        } else {
+            Ok(None)
+        }
     }
 
     async fn follow(
