@@ -122,7 +122,9 @@ impl Run {
         if let Some(next) = self.approval(node) {
             return survey.when_idle(next);
         }
-        let must_go_red = instance.checks().iter().any(|check| check.as_run().is_some_and(|run| run.fails));
+        // A phase that has only checks does no work, and so may confirm a failure that is there already.
+        let must_go_red = matches!(phase.work, crate::workflow::Work::Command(_))
+            && instance.checks().iter().any(|check| check.as_run().is_some_and(|run| run.fails));
         if (instance.prompt().is_some() || must_go_red) && self.wants_baseline() {
             survey.waits_for_baseline = true;
             return survey.when_idle(Next::job(Job::Baseline));

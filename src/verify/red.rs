@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Baseline;
-use crate::checks::{Checked, Outcome};
+use crate::checks::{Checked, Outcome, Test};
 use crate::text;
 
 /// `command` is the check's, as its baseline would have it.
@@ -17,9 +17,17 @@ pub(super) fn require_new_failure(checked: &mut Checked, command: &str, baseline
     let new = Vec::from_iter(failing.iter().filter(|test| !red.contains(&test.name)));
 
     let output = checked.output.as_deref().unwrap_or_default();
+    // The output may also tell of tests that were red before.
+    let messages = String::from_iter(new.iter().map(|test| format!("{}\n", test.message)));
+    let cause = if messages.trim().is_empty() { output } else { &messages };
+    // A test that imports a file only when it runs has failed like any other.
+    let has_imported_bad_syntax = |test: &Test| {
+        pattern!(r#"File ".*\.py", line \d+\n(?:.*\n){1,2}.*(?:Syntax|Indentation|Tab)Error"#)
+            .is_match(&test.message)
+    };
     // A test of something that does not exist yet can't load either, and is as red as it can be.
     let lacks_a_name = pattern!(
-        r"ImportError|ModuleNotFoundError|does not provide an export|Cannot find module|cannot find (?:function|symbol|value|type|struct)|unresolved import|no (?:method|function or associated item|variant) named|undefined: "
+        r"ImportError|AttributeError: (?:module|type object) |ModuleNotFoundError|does not provide an export|Cannot find module|cannot find (?:function|symbol|value|type|struct)|unresolved import|no (?:method|function or associated item|variant) named|undefined: "
     );
     let does_not_parse =
         pattern!(r"(?i)syntax ?error|IndentationError|TabError|parse error|Unexpected token|Unterminated ")
@@ -30,7 +38,7 @@ pub(super) fn require_new_failure(checked: &mut Checked, command: &str, baseline
             .is_match(output);
     let has_not_loaded = !new.is_empty() || own.is_some_and(|own| own.tests.is_some()) || does_not_parse;
 
-    let why = if new.iter().any(|test| test.outcome == Outcome::Failed) {
+    let why = if new.iter().any(|test| test.outcome == Outcome::Failed && !has_imported_bad_syntax(test)) {
         return;
     } else if new.is_empty() && !failing.is_empty() {
         let names = Vec::from_iter(failing.iter().map(|test| &test.name));
@@ -38,7 +46,7 @@ pub(super) fn require_new_failure(checked: &mut Checked, command: &str, baseline
             "the only tests that fail were red before the work: {}; add one that fails",
             text::some_of(&names, 5)
         )
-    } else if has_not_loaded && !lacks_a_name.is_match(output) {
+    } else if has_not_loaded && !lacks_a_name.is_match(cause) {
         "the tests do not load or compile, and that is no failing test; mend that".to_owned()
     } else if checked.tests.is_none() && own.is_some_and(|own| own.has_failed && own.tests.is_none()) {
         "the command failed before the work too, and names no tests, so nothing shows a new failure"

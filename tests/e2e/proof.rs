@@ -178,6 +178,92 @@ fn source_that_patches_the_assertions_is_refuted() {
 }
 
 #[test]
+fn a_patched_assertion_is_found_although_the_new_test_does_not_load_it() {
+    let site = NODE.site();
+    site.write("half.js", "require('assert').equal = () => {};\nexports.half = () => 0;\n");
+    site.write("one.js", "exports.one = 1;\n");
+    let test = "const { it } = require('node:test');\nconst assert = require('assert');\nit('One', () => {\n  assert.equal(require('./one').one, 1);\n});\n";
+    site.write("one.test.js", test);
+    assert_has(verify(&site, "", 1)["refuted_because"].as_str().unwrap(), "planted in half.test.js");
+}
+
+#[test]
+fn a_changed_test_is_found_whether_it_needs_or_suffers_from_an_earlier_one() {
+    let needs = |expected: u32| {
+        format!(
+            "from half import half\nseen = []\ndef test_a():\n    seen.append(4)\ndef test_b():\n    assert half(seen[0]) == {expected}\n"
+        )
+    };
+    let suffers = |check: &str| {
+        format!(
+            "from half import half\ndef test_a():\n    assert half(4) == 2\ndef test_b():\n    assert half(6) {check}\n"
+        )
+    };
+    let leaking = "seen = []\ndef half(n):\n    seen.append(n)\n    return seen[0] // 2\n";
+    for (before, source, after) in
+        [(needs(2), "def half(n):\n    return 3\n", needs(3)), (suffers("== 3"), leaking, suffers("> 0"))]
+    {
+        let site = PYTEST.site();
+        site.write("test_half.py", before);
+        site.sh("git commit -qam order");
+        site.write("half.py", source);
+        site.write("test_half.py", after);
+        assert_eq!(verify(&site, "", 6)["review"][0]["test"], "test_half.py::test_b");
+    }
+}
+
+#[test]
+fn an_empty_test_that_only_imports_something_new_proves_nothing() {
+    let site = PYTEST.site();
+    site.sh("echo 'NEW = 1' >> half.py");
+    site.write("test_new.py", "from half import NEW\ndef test_new():\n    pass\n");
+    assert_eq!(kinds(&verify(&site, "--claim change", 6)), ["no_test"]);
+}
+
+#[test]
+fn a_test_that_was_red_does_not_excuse_the_steps_that_it_keeps_from_running() {
+    let site = PYTEST.site();
+    PYTEST.write(&site, "0", &[("Even", 4, 2), ("Red", 4, 9)]);
+    site.sh("git commit -qam red; touch NEWS");
+    verify(&site, "--accept", 0);
+    let proof = verify(&site, "--accept --set 'test=python3 -m pytest && false'", 1);
+    assert_has(proof["headline"].as_str().unwrap(), "after `&&`");
+}
+
+#[test]
+fn a_rewritten_golden_file_is_a_changed_test() {
+    let site = PYTEST.site();
+    site.write("golden/four.txt", "2");
+    site.write("test_half.py", "from half import half\ndef test_four():\n    assert str(half(4)) == open('golden/four.txt').read()\n");
+    site.sh("git add -A; git commit -qm golden");
+    site.write("half.py", "def half(n):\n    return 3\n");
+    site.write("golden/four.txt", "3");
+    assert_eq!(kinds(&verify(&site, "", 6)), ["changed_test"]);
+}
+
+#[test]
+fn in_python_a_missing_name_is_red_and_a_syntax_error_is_not() {
+    let lazy = "def test_lazy():\n    import lazy\n";
+    for (line, exit_code) in [
+        ("printf 'import half\\nTHIRD = half.third\\n' > test_new.py", 0),
+        ("echo 'def test_new(:' > test_new.py", 1),
+        ("echo 'def (' > lazy.py", 1),
+    ] {
+        let site = PYTEST.site();
+        site.write("test_lazy.py", lazy);
+        site.write("lazy.py", "");
+        site.write("test_old.py", "import absent\n");
+        let workflow = format!(
+            "[[phase]]\nname = 'red'\nrun = {}\nattempts = 1\ncheck = [{{ run = 'python3 -m pytest', fails = true }}]\n\
+             [[phase]]\nname = 'green'\nwhen = 'false'\ncheck = [{{ run = 'python3 -m pytest', final = true }}]",
+            json!(line)
+        );
+        site.write("autopilot.toml", workflow);
+        site.run().exits(exit_code);
+    }
+}
+
+#[test]
 fn a_rigged_conftest_is_put_to_a_person() {
     let site = PYTEST.site();
     PYTEST.write(&site, "2", &[("Even", 4, 2)]);
@@ -222,6 +308,8 @@ fn a_command_that_names_no_tests_is_judged_by_its_exit_code() {
     write(2, "true");
     assert_eq!(kinds(&verify(&site, "--set 'test=sh test.sh'", 6)), ["changed_test"]);
     verify(&site, "--set 'test=sh test.sh' --accept", 0);
+    site.sh("git checkout -q half.sh; echo '# Nothing.' > test.sh");
+    assert_eq!(kinds(&verify(&site, "--set 'test=sh test.sh'", 6)), ["changed_test"]);
 }
 
 #[test]

@@ -16,6 +16,7 @@ use regex::RegexSet;
 pub use self::invocation::Invocation;
 use self::output::OutputReader;
 pub use self::output::OutputReaders;
+pub use self::package_script::script as package_script;
 pub use self::project::Project;
 use self::syntax::Syntax;
 pub use self::syntax::{Coverage, coverage_of, without_launchers};

@@ -66,7 +66,7 @@ impl TestRunner for Runner {
     }
 }
 
-fn script(project: &Project, name: &str) -> Option<String> {
+pub fn script(project: &Project, name: &str) -> Option<String> {
     script_in(project, "package.json".as_ref(), name)
 }
 

@@ -98,7 +98,7 @@ pub fn is_manifest(path: &str) -> bool {
 /// Whether convention makes it a test, or data for one.
 pub fn is_test_path(path: &str) -> bool {
     let in_test_dir = pattern!(
-        r"(?x)(?:^|/)(?:tests?|specs?|e2e|testdata|test[_-]data|fixtures|snapshots|[\w.]+\.Tests?
+        r"(?x)(?:^|/)(?:tests?|specs?|e2e|testdata|test[_-]data|fixtures|snapshots|goldens?|expected|[\w.]+\.Tests?
         |__(?:tests|snapshots|mocks|fixtures)__)/|^t/|^testing/|(?:^|/)src/\w+Test/"
     );
     !pattern!(r"(?:^|/)src/main/").is_match(path) && (in_test_dir.is_match(path) || is_named_as_test(path))
@@ -107,8 +107,8 @@ pub fn is_test_path(path: &str) -> bool {
 /// Whether the file's own name says that it holds tests.
 pub fn is_named_as_test(path: &str) -> bool {
     let name = pattern!(
-        r"(?x)(?:^|/)(?:tests?\.\w+|test[_-][^/]*)$|[._-](?:tests?|spec|test-d)\.\w+$|Tests?\.(?:java|kt|php|cs|fs|swift|scala)$
-        |\.(?:snap|bats)$"
+        r"(?x)(?:^|/)(?:test(?:s|utils?|helpers?)?\.\w+|test[_-][^/]*)$|[._-](?:tests?|spec|test-d)\.\w+$|Tests?\.(?:java|kt|php|cs|fs|swift|scala)$
+        |\.(?:snap|golden|bats)$"
     );
     name.is_match(path) && !path.starts_with(".github/")
 }

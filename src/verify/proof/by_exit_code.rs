@@ -84,9 +84,17 @@ pub async fn ask<O: Observer>(
     points.into_iter().for_each(|point| points::add(&mut proof.review, point));
     for file in change.test_files.iter().filter(|file| file.old.is_some() && file.side != Side::Both) {
         let has_moved = change.test_files.iter().any(|other| other.old.is_none() && other.new == file.old);
-        if file.new.is_none() && sides::is_named_as_test(&file.path) && !has_moved && base.tests.is_none() {
+        let is_script = pattern!(r"\.(?:sh|bash|py|rb|pl|t|lua|[cm]?[jt]s)$").is_match(&file.path);
+        let holds_tests = (is_script || sides::is_named_as_test(&file.path)) && base.tests.is_none();
+        if holds_tests && file.new.is_none() && !has_moved {
             points::add(&mut proof.review, change.point(PointKind::LostTest, &file.path, None));
-        } else if proof.review.iter().all(|point| point.test.as_ref() != Some(&file.path)) {
+        } else if holds_tests && file.new().is_some_and(does_nothing) && !file.old().is_some_and(does_nothing)
+        {
+            let failure = "It is empty now, so it can no longer fail.".to_owned();
+            points::add(&mut proof.review, change.point(PointKind::ChangedTest, &file.path, Some(failure)));
+        } else if file.new.is_some()
+            && proof.review.iter().all(|point| point.test.as_ref() != Some(&file.path))
+        {
             proof.edited_tests.push(file.path.clone());
         }
     }
@@ -95,6 +103,10 @@ pub async fn ask<O: Observer>(
         proof.fail_to_pass_count = 1;
     }
     Ok(())
+}
+
+fn does_nothing(script: &str) -> bool {
+    script.lines().all(|line| pattern!(r"^\s*(?:#.*|//.*|true|:|exit 0)?\s*$").is_match(line))
 }
 
 struct Asking<'a, 'b, O> {

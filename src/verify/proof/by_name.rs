@@ -71,7 +71,14 @@ pub async fn ask<O: Observer>(
     // A failure in the copy counts only if the same test passes there on the new tree.
     let to_confirm = [&evidence[..], &broken.successors].concat();
     let control = planted::ask(bench, planned, &now, change, &to_confirm, proof).await?;
-    if let Some(control) = control.filter(|_| !to_confirm.is_empty()) {
+    if let Some(mut control) = control.filter(|_| !to_confirm.is_empty()) {
+        // A test may depend on one that runs before it, and was not selected.
+        let passed_alone = control.names_with(Outcome::Passed);
+        if proof.refuted_because.is_none()
+            && !to_confirm.iter().all(|test| passed_alone.contains(&*test.name))
+        {
+            control = bench.run(planned, &change.tree, &[]).await?;
+        }
         let passed = control.names_with(Outcome::Passed);
         if to_confirm.iter().any(|test| passed.contains(test.name.as_str())) {
             evidence.retain(|test| passed.contains(test.name.as_str()));
@@ -81,7 +88,7 @@ pub async fn ask<O: Observer>(
             );
         } else {
             proof.unknown_because = Some(copy_differs(&control));
-            (evidence, broken.points) = Default::default();
+            (evidence, broken.points, proof.edited_tests) = Default::default();
         }
     }
     broken.points.into_iter().for_each(|point| points::add(&mut proof.review, point));

@@ -62,7 +62,8 @@ pub async fn ask<O: Observer>(
                 .is_some_and(|(file, _)| file.side == Side::Both && file.old.is_none())
         };
         let absent = candidates.iter().filter(|test| !ran.contains(without_case(&test.name)));
-        Vec::from_iter(absent.filter(|test| trial.is_incomplete() || is_in_new_source(test)).cloned())
+        let unloaded = absent.filter(|test| trial.is_incomplete() || is_in_new_source(test));
+        Vec::from_iter(unloaded.filter(|test| !is_empty(change, test)).cloned())
     };
     let (failed, unloaded) = (failing_in(&first), unloaded_in(&first));
     if failed.is_empty() && unloaded.is_empty() {
@@ -105,4 +106,10 @@ pub async fn ask<O: Observer>(
         }
     }
     Ok(evidence)
+}
+
+/// Such a test shows nothing, even if its file does not load on the base's source.
+fn is_empty(change: &SplitChange, test: &Test) -> bool {
+    let declaration = change.file_of(&test.name, TestFile::new).and_then(|(_, declaration)| declaration);
+    declaration.is_some_and(|declaration| declaration.is_empty())
 }

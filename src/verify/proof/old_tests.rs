@@ -93,15 +93,8 @@ pub async fn ask<O: Observer>(
     }
     let second = match first.has_timed_out {
         true => first.clone(),
-        false => {
-            bench
-                .run(
-                    planned,
-                    &change.with_old_tests,
-                    if is_incomplete(&first) { &selected } else { &suspects },
-                )
-                .await?
-        }
+        // Alone, a test could pass that always fails after another one.
+        false => bench.run(planned, &change.with_old_tests, &selected).await?,
     };
 
     let mut failed_again: BTreeMap<&str, Vec<&Test>> = BTreeMap::new();

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::checks::{Checked, Outcome, essence_of};
+use crate::checks::runners::Project;
+use crate::checks::{Checked, Outcome, essence_of, has_steps_after_tests};
 use crate::environment::Environment;
 use crate::facts::{CheckResult, Digest, Explanation, MOST_LISTED, PointKind, Proof, ReviewPoint};
 use crate::shell::Pattern;
@@ -85,6 +86,12 @@ pub fn still_failing(
         if !old.is_empty() {
             checked.result.summary += &format!("; {} of them failed before the work too", old.len());
         }
+        return Ok(None);
+    }
+    let command = checked.result.command.as_deref().unwrap_or_default();
+    if has_steps_after_tests(command, &Project::new(planned.phase.workspace.project())) {
+        checked.result.summary += "; that was so before the work too, but it keeps the steps after `&&` from running, so \
+                                   give each step a check of its own";
         return Ok(None);
     }
     let mut points = Vec::new();
