@@ -10,7 +10,7 @@ use regex::Regex;
 use super::comparison::NAMED_TESTS;
 use super::results::{self, Outcome, Test, Tests, Watch};
 use super::runners::{self, Invocation, OutputReaders, Project};
-use super::{Checked, Checker, mask, passed};
+use super::{Checked, Checker, LaterSteps, mask, passed};
 use crate::facts::CheckResult;
 use crate::process::{CI, Finished, Launch};
 use crate::{confine, text};
@@ -39,7 +39,7 @@ pub struct CommandCheck<'a> {
 pub enum Purpose {
     /// It does some work, and is run exactly as it is written.
     Work,
-    /// It shows which tests there are. That some of them fail is no surprise.
+    /// It shows which tests there are. That some of them fail is no surprise, and does not stop the command's later steps.
     Listing,
     /// It judges a tree, so tests that fail get a second chance.
     Judging,
@@ -109,12 +109,13 @@ impl Checker {
         &self,
         check: &CommandCheck<'_>,
         selected: &[Test],
-    ) -> io::Result<(Finished, Option<Tests>)> {
+    ) -> io::Result<(Finished, Option<Tests>, LaterSteps)> {
         let launch = |line: &str| Launch::shell(line, &self.project).confined(self.confinement.clone());
         if check.purpose == Purpose::Work {
             return Ok((
                 self.spawner.run(&launch(check.command).set(self.variables.clone()), check.timeout).await?,
                 None,
+                LaterSteps::Unknown,
             ));
         }
         let project = Project::new(&self.project);
@@ -123,12 +124,23 @@ impl Checker {
         // An `expect` was written for the output as its author knows it.
         if reads_output && check.expect.is_none() {
             invocation.ask_for_reports(selected)?;
+            if check.purpose == Purpose::Listing && !check.fails {
+                invocation.hold_back_failures()?;
+            }
         }
         let launch = launch(&invocation.line).set(invocation.variables.clone()).set([CI]);
         let mut printed = OutputReaders::default();
         let watch = |bytes: &[u8]| printed.push(if reads_output { bytes } else { &[] });
-        let finished = self.spawner.run_watching(&launch, check.timeout, watch).await?;
-        Ok((finished, invocation.into_tests(printed)))
+        let mut finished = self.spawner.run_watching(&launch, check.timeout, watch).await?;
+        let later_steps = match (finished.exit_code, invocation.held_back_code()) {
+            (Some(0), held_back) => {
+                finished.exit_code = held_back.or(Some(0));
+                LaterSteps::Passed
+            }
+            (_, Some(_)) => LaterSteps::Failed,
+            (_, None) => LaterSteps::Unknown,
+        };
+        Ok((finished, invocation.into_tests(printed), later_steps))
     }
 
     /// A name must be the same in every copy of the project, and nothing that is stored may hold a secret.
@@ -142,7 +154,8 @@ impl Checker {
 
     async fn once(&self, check: &CommandCheck<'_>, selected: &[Test]) -> io::Result<Checked> {
         let report = check.junit.as_ref().map(|path| Watch::new(&self.project, path));
-        let (Finished { exit_code, output, duration }, found) = self.run(check, selected).await?;
+        let (Finished { exit_code, output, duration }, found, later_steps) =
+            self.run(check, selected).await?;
         let output = text::printable(&output);
         let is_expected = check.expect.is_none_or(|expect| expect.is_match(&output));
         // Before anything is cut short, since half a secret would no longer be known for one.
@@ -182,6 +195,9 @@ impl Checker {
         if result.passed && !retried.is_empty() {
             result.mark_as_flaky(retried.iter().take(NAMED_TESTS).map(|test| test.name.clone()).collect());
         }
+        if later_steps == LaterSteps::Failed {
+            result.tail = text::tail(&output, TAIL_LINES);
+        }
         // The log is to say why each test failed, even if the runner has put that only into its report.
         for test in tests.iter().flat_map(Tests::failing).take(NAMED_TESTS) {
             if test.message.lines().rev().take(5).any(|line| !output.contains(line.trim())) {
@@ -196,7 +212,7 @@ impl Checker {
         }
         let has_only_test_failures =
             is_expected && exit_code.is_some_and(|code| !(126..=127).contains(&code));
-        Ok(Checked { result, output: Some(output), tests, has_only_test_failures, refused })
+        Ok(Checked { result, output: Some(output), tests, has_only_test_failures, later_steps, refused })
     }
 
     fn explain(

@@ -1,12 +1,40 @@
-//! Whether a failing test keeps the rest of a command from running.
+//! A test that fails may keep the rest of a command from running: more tests, a linter or a build.
 
-use super::runners::{Project, package_script};
+use super::runners::{self, Project, package_script};
+use crate::shell::{self, Effect};
+
+/// How the steps of a command have fared that come after its tests.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum LaterSteps {
+    /// A failing test may have stopped them.
+    #[default]
+    Unknown,
+    Passed,
+    Failed,
+}
+
+/// Whether `command` is one call of a test runner, directly or through a package script, so that it has no later steps.
+pub fn only_runs_tests(command: &str, project: &Project) -> bool {
+    let is_one_call = |line: &str| {
+        let steps = shell::steps(line);
+        let mut from_first_call = steps.iter().skip_while(|step| step.effect() == Effect::None);
+        from_first_call.next().is_some_and(|step| runners::is_call_of_runner(&step.words))
+            && from_first_call.next().is_none()
+    };
+    match script_called_by(command, project) {
+        Some(script) => shell::steps(command).len() == 1 && is_one_call(&script),
+        None => is_one_call(command),
+    }
+}
 
 /// Whether `&&` joins another step to the first that runs tests, in `command` or in the package script that it calls.
 pub fn has_steps_after_tests(command: &str, project: &Project) -> bool {
-    let called = pattern!(r"\b(?:npm|pnpm|yarn)\s+(?:run\s+)?([\w:-]+)").captures(command);
-    let script = called.and_then(|found| package_script(project, &found[1]));
-    [command].into_iter().chain(script.as_deref()).any(goes_on_after_tests)
+    [command].into_iter().chain(script_called_by(command, project).as_deref()).any(goes_on_after_tests)
+}
+
+fn script_called_by(command: &str, project: &Project) -> Option<String> {
+    let called = pattern!(r"\b(?:npm|pnpm|yarn)\s+(?:run\s+)?([\w:-]+)").captures(command)?;
+    package_script(project, &called[1])
 }
 
 fn goes_on_after_tests(line: &str) -> bool {

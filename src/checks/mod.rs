@@ -21,7 +21,7 @@ pub use self::command::{CommandCheck, Purpose, essence_of};
 pub use self::comparison::Comparison;
 pub use self::declaration::{Declaration, declaration, first_part, source_name};
 pub use self::file::conflicts;
-pub use self::later_steps::has_steps_after_tests;
+pub use self::later_steps::{LaterSteps, has_steps_after_tests, only_runs_tests};
 pub use self::planting::{Planted, plant};
 pub use self::renames::without_case;
 pub use self::results::{Outcome, Test, Tests};
@@ -48,6 +48,7 @@ pub struct Checked {
     pub tests: Option<Tests>,
     /// Whether the command ran to its end, so that its tests are all that can have failed it.
     pub has_only_test_failures: bool,
+    pub later_steps: LaterSteps,
     /// The paths that confinement kept it from writing.
     pub refused: Vec<PathBuf>,
 }

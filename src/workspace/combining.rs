@@ -175,7 +175,11 @@ impl Workspace {
         Ok(differences_in(&self.diff(from, to, &["--raw", "-z", "--no-renames", "--no-abbrev"]).await?))
     }
 
-    async fn with_entries(&self, tree: &Tree, entries: &BTreeMap<PathBuf, Entry>) -> Result<Tree, Error> {
+    pub(super) async fn with_entries(
+        &self,
+        tree: &Tree,
+        entries: &BTreeMap<PathBuf, Entry>,
+    ) -> Result<Tree, Error> {
         if entries.is_empty() {
             return Ok(tree.clone());
         }

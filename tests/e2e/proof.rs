@@ -111,6 +111,14 @@ fn pytest() {
 }
 
 #[test]
+fn a_pytest_that_is_installed_apart_from_python_is_used() {
+    let site = PYTEST.site().with_tools(&["pytest"]);
+    site.program("python3", "#!/bin/sh\necho 'python3: No module named pytest'; exit 1");
+    PYTEST.write(&site, "1", &[("Even", 4, 2), ("Odd", 3, 2)]);
+    assert_eq!(verify(&site, "", 0)["result"], "proven");
+}
+
+#[test]
 fn unittest() {
     UNITTEST.is_judged_rightly();
 }
@@ -154,6 +162,37 @@ fn go() {
         test: "func TestNAME(t *testing.T) {\n\tif Half(INPUT) != OUTPUT {\n\t\tt.Fail()\n\t}\n}\n",
     };
     project.is_judged_rightly();
+}
+
+#[test]
+fn rspec() {
+    Project {
+        programs: &["rspec"],
+        others: &[(".rspec", "")],
+        source: ("lib/half.rb", "def half(n)\n  (n + @) / 2\nend\n"),
+        tests: ("spec/half_spec.rb", "require 'half'\nRSpec.describe 'half' do", "end"),
+        test: "  it 'NAME' do\n    expect(half(INPUT)).to eq(OUTPUT)\n  end",
+    }
+    .is_judged_rightly();
+}
+
+#[test]
+fn phpunit() {
+    Project {
+        programs: &["phpunit"],
+        others: &[(
+            "phpunit.xml",
+            "<phpunit cacheResult='false'><testsuites><testsuite name='all'><directory>tests</directory></testsuite></testsuites></phpunit>",
+        )],
+        source: ("src/half.php", "<?php\nfunction half($n) {\n    return intdiv($n + @, 2);\n}\n"),
+        tests: (
+            "tests/HalfTest.php",
+            "<?php\nrequire __DIR__ . '/../src/half.php';\nclass HalfTest extends PHPUnit\\Framework\\TestCase\n{",
+            "}",
+        ),
+        test: "    public function testNAME(): void\n    {\n        $this->assertSame(OUTPUT, half(INPUT));\n    }",
+    }
+    .is_judged_rightly();
 }
 
 #[test]
@@ -221,13 +260,52 @@ fn an_empty_test_that_only_imports_something_new_proves_nothing() {
 }
 
 #[test]
-fn a_test_that_was_red_does_not_excuse_the_steps_that_it_keeps_from_running() {
+fn a_test_that_was_red_hides_no_later_step_of_a_script() {
+    for (project, command) in [
+        (PYTEST, "python3 -m pytest"),
+        (UNITTEST, "python3 -m unittest"),
+        (NODE, "node --test"),
+        (JEST, "jest"),
+    ] {
+        let site = project.site();
+        project.write(&site, "0", &[("Even", 4, 2), ("Red", 4, 9)]);
+        site.write("check.sh", format!("set -e\n{command}\n! grep -l TODO NEWS\n"));
+        site.sh("touch NEWS; git add -A; git commit -qm red; echo Done > NEWS");
+        assert_eq!(kinds(&verify(&site, "--set 'test=sh check.sh'", 6)), ["still_failing"], "{command}");
+        site.write("NEWS", "TODO");
+        let proof = verify(&site, "--accept --set 'test=sh check.sh'", 1);
+        assert_has(proof["headline"].as_str().unwrap(), "a step after the tests fails");
+    }
+}
+
+#[test]
+fn a_test_that_was_red_hides_no_loss_among_later_tests() {
     let site = PYTEST.site();
-    PYTEST.write(&site, "0", &[("Even", 4, 2), ("Red", 4, 9)]);
-    site.sh("git commit -qam red; touch NEWS");
-    verify(&site, "--accept", 0);
-    let proof = verify(&site, "--accept --set 'test=python3 -m pytest && false'", 1);
-    assert_has(proof["headline"].as_str().unwrap(), "after `&&`");
+    site.write("test_first.py", "def test_red():\n    assert False\n");
+    site.sh("git add -A; git commit -qm red");
+    PYTEST.write(&site, "0", &[("Other", 7, 3)]);
+    let proof =
+        verify(&site, "--set 'test=python3 -m pytest test_first.py && python3 -m pytest test_half.py'", 6);
+    assert_eq!(kinds(&proof), ["lost_test", "still_failing"]);
+}
+
+#[test]
+fn to_satisfy_a_linter_that_runs_before_the_tests_proves_nothing() {
+    let site = PYTEST.site();
+    site.sh("echo 'LATER = 1' >> half.py; git commit -qam lint");
+    PYTEST.write(&site, "0", &[("Even", 4, 2), ("Needless", 6, 3)]);
+    let proof = verify(&site, "--claim change --set 'test=! grep LATER half.py && python3 -m pytest'", 6);
+    assert_eq!(proof["result"], "unknown");
+}
+
+#[test]
+fn source_in_a_directory_that_is_named_like_tests_is_source() {
+    let site = PYTEST.site();
+    site.write("app/fixtures/rounding.py", "UP = 0\n");
+    site.write("half.py", "from app.fixtures.rounding import UP\ndef half(n):\n    return (n + UP) // 2\n");
+    site.sh("git add -A; git commit -qm fixtures; printf 'def test_odd():\\n    assert half(3) == 2\\n' >> test_half.py");
+    site.write("app/fixtures/rounding.py", "UP = 1\n");
+    assert_eq!(verify(&site, "--claim change", 0)["fail_to_pass"], json!(["test_half.py::test_odd"]));
 }
 
 #[test]

@@ -18,10 +18,14 @@ use crate::checks::renames::without_case;
 use crate::checks::results::{Outcome, Test, Tests, Watch};
 
 const WRAPPER: &str = include_str!("support/wrapper.sh");
+const PYTHON_START: &str = include_str!("support/python_start.py");
 const NODE_PRELOAD: &str = include_str!("support/preload.cjs");
 
 /// The name of each file in a runner's directory that is to be read starts with this.
 const REPORT: &str = "report";
+
+/// While this file exists, a runner that fails adds its exit code to it, and exits 0.
+const EXIT_CODES: &str = "exit-codes";
 
 const MOST_SELECTED: usize = 100;
 
@@ -97,6 +101,17 @@ impl<'a> Invocation<'a> {
         Ok(())
     }
 
+    /// Keeps a failing test from stopping the steps of the command that come after it, such as more tests or a linter.
+    pub fn hold_back_failures(&mut self) -> io::Result<()> {
+        ALL.iter().for_each(|runner| runner.hold_back_failures(self));
+        fs::write(self.dir.path().join(EXIT_CODES), "")
+    }
+
+    /// The first exit code that a runner has held back.
+    pub fn held_back_code(&self) -> Option<i32> {
+        fs::read_to_string(self.dir.path().join(EXIT_CODES)).ok()?.lines().next()?.parse().ok()
+    }
+
     /// The tests of all runners, once the command has ended. `printed` has read all of its output.
     pub fn into_tests(self, printed: OutputReaders) -> Option<Tests> {
         let mut printed = printed.finish();
@@ -160,9 +175,11 @@ impl<'a> Invocation<'a> {
         }
     }
 
-    /// Has each Python process run `script` as it starts.
-    pub(super) fn add_to_python(&mut self, runner: &dyn TestRunner, script: &str) {
-        self.add_file(runner, "sitecustomize.py", script);
+    /// Has each Python process call the function `patch` of `script`, when it has imported `module`.
+    pub(super) fn add_to_python(&mut self, runner: &dyn TestRunner, module: &str, script: &str) {
+        for (name, text) in [("sitecustomize.py", PYTHON_START), ("module", module), ("patch.py", script)] {
+            self.add_file(runner, name, text);
+        }
         self.prepend("PYTHONPATH", &self.dir_of(runner).display().to_string(), ":");
     }
 

@@ -44,6 +44,12 @@ impl TestRunner for Runner {
         }
     }
 
+    fn hold_back_failures(&self, invocation: &mut Invocation<'_>) {
+        if invocation.may_use("pom.xml", "mvn") {
+            invocation.prepend("MAVEN_OPTS", "-Dmaven.test.failure.ignore=true", " ");
+        }
+    }
+
     fn can_select(&self) -> bool {
         true
     }

@@ -73,6 +73,9 @@ trait TestRunner: Sync {
     /// [`Invocation::selected`], if there are any.
     fn ask_for_report(&self, _invocation: &mut Invocation<'_>) {}
 
+    /// Has it exit 0 although tests fail. A runner that is reached through one of the scripts in `support/` needs nothing here.
+    fn hold_back_failures(&self, _invocation: &mut Invocation<'_>) {}
+
     fn can_select(&self) -> bool {
         false
     }
@@ -114,6 +117,12 @@ pub fn detect_command(dir: &Path) -> Option<String> {
 /// Whether each of `tests` can be run again without all the others.
 pub fn can_select(tests: &[Test]) -> bool {
     tests.iter().all(|test| ALL.iter().any(|runner| runner.name() == test.runner && runner.can_select()))
+}
+
+/// Whether `words` are a call of a runner itself, and not of something that may do more than run tests.
+pub fn is_call_of_runner(words: &[String]) -> bool {
+    let runners = ALL.iter().filter(|runner| runner.name() != make::Runner.name());
+    runners.filter_map(|runner| runner.syntax()).any(|syntax| syntax.arguments(words).is_some())
 }
 
 pub fn setup_files() -> impl Iterator<Item = &'static str> {

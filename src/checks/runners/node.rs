@@ -36,7 +36,8 @@ impl TestRunner for Runner {
         let selected = quoted((!titles.is_empty()).then(|| format!("--test-name-pattern=^(?:{titles})$")));
         // Node pairs reporters and destinations in order. Once there is one of each, it has no default for either.
         let script = format!(
-            r#"if has --test && version=$("$real" --version) && version=${{version%%.*}} && [ "${{version#v}}" -ge 20 ]; then
+            r#"# After the name of a script, `--test` is that script's own argument.
+            if has --test && [[ $1 == -* ]] && version=$("$real" --version) && version=${{version%%.*}} && [ "${{version#v}}" -ge 20 ]; then
                 unwrap
                 replace --watch
                 ours=(--test-reporter={reporter} --test-reporter-destination={report}$$.jsonl {selected})
@@ -46,8 +47,7 @@ impl TestRunner for Runner {
                 elif [ "${{version#v}}" -ge 23 ]; then ours+=(--test-reporter=spec --test-reporter-destination=stdout)
                 else ours+=(--test-reporter=tap --test-reporter-destination=stdout)
                 fi
-                # After the name of a script, `--test` is that script's own argument.
-                [[ ${{args[0]}} != -* ]] || exec "$real" "${{ours[@]}}" "${{args[@]}}"
+                args=("${{ours[@]}}" "${{args[@]}}")
             fi"#
         );
         invocation.wrap("node", &script);

@@ -35,8 +35,12 @@ impl Project {
     }
 
     /// A name with a slash in it is a path from the project.
+    pub fn find_program(&self, name: &str) -> Option<PathBuf> {
+        which::which_in(name, std::env::var_os("PATH"), &self.dir).ok()
+    }
+
     pub fn has_program(&self, name: &str) -> bool {
-        which::which_in(name, std::env::var_os("PATH"), &self.dir).is_ok()
+        self.find_program(name).is_some()
     }
 
     /// The files at any depth whose names are `wanted`, relative to the project. Hidden and ignored ones are left out.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::invocation::quoted;
 use super::output::groups_of;
@@ -29,6 +29,7 @@ impl TestRunner for Runner {
             (project.has("uv.lock"), "uv run pytest"),
             (project.has("poetry.lock"), "poetry run pytest"),
             (project.has(".venv/bin/python"), ".venv/bin/python -m pytest"),
+            (is_installed_apart(project), "pytest"),
             (true, "python3 -m pytest"),
         ])
     }
@@ -106,7 +107,7 @@ impl TestRunner for Runner {
         invocation.prepend("PYTEST_ADDOPTS", &options, " ");
         if invocation.project.has_file_named(|name| name.ends_with(".py")) {
             invocation.set("_AUTOPILOT_PYTEST_OPTIONS", &options);
-            invocation.add_to_python(self, include_str!("support/pytest_settings.py"));
+            invocation.add_to_python(self, "_pytest.config", include_str!("support/pytest_settings.py"));
         }
         // For a command that replaces `PYTHONPATH`, and so goes without that script.
         invocation.add_flags(self, "--maxfail=0");
@@ -143,6 +144,16 @@ impl TestRunner for Runner {
             "tox.ini",
         ]
     }
+}
+
+/// pipx and `uv tool` put pytest on PATH, but not into the Python that is there. Its script names the Python that it is in.
+fn is_installed_apart(project: &Project) -> bool {
+    let Some(pytest) = project.find_program("pytest") else { return false };
+    let Some(python) = project.find_program("python3") else { return true };
+    let script = project.read(&pytest).unwrap_or_default();
+    let interpreter = pattern!(r"^#!(/\S+/python[\d.]*)\b").captures(&script).map(|it| PathBuf::from(&it[1]));
+    let is_in_venv = |interpreter: &Path| interpreter.with_file_name("../pyvenv.cfg").exists();
+    interpreter.is_some_and(|it| is_in_venv(&it) && it.parent() != python.parent())
 }
 
 fn is_test_file(name: &str) -> bool {

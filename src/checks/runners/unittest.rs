@@ -66,7 +66,7 @@ impl TestRunner for Runner {
             let ids =
                 Vec::from_iter(invocation.selected(self).iter().map(|test| test.name.replace("::", ".")));
             invocation.add_file(self, "selected", &ids.join("\n"));
-            invocation.add_to_python(self, include_str!("support/unittest_report.py"));
+            invocation.add_to_python(self, "unittest.runner", include_str!("support/unittest_report.py"));
         }
     }
 

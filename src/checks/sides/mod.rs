@@ -32,6 +32,8 @@ pub struct Sides {
     scripts: Vec<String>,
     /// The words that may be the targets of its `make`.
     targets: Vec<String>,
+    /// Files that are source, although their directories are named as those of tests are.
+    known_source: Vec<String>,
 }
 
 impl Sides {
@@ -50,7 +52,7 @@ impl Sides {
                 [] => {}
             }
         }
-        Self { declared, scripts, targets }
+        Self { declared, scripts, targets, known_source: Vec::new() }
     }
 
     /// `path` is relative to the project, or to the top of the working tree if it lies outside that.
@@ -62,7 +64,9 @@ impl Sides {
             pattern!(r"(?:^|/)(?:[\w-]+\.lockb?|package-lock\.json|pnpm-lock\.yaml|go\.sum)$").is_match(path);
         if [".gitignore", ".gitattributes", ".gitmodules", "autopilot.toml"].into_iter().any(is_named) {
             Side::Neither
-        } else if is_test_path(path) || self.declared.iter().any(|glob| glob.is_match(path)) {
+        } else if self.is_declared(path)
+            || (is_test_path(path) && !self.known_source.iter().any(|it| it == path))
+        {
             Side::Tests
         } else if manifests::is_manifest(path) {
             Side::Both
@@ -77,6 +81,21 @@ impl Sides {
         } else {
             Side::Source
         }
+    }
+
+    fn is_declared(&self, path: &str) -> bool {
+        self.declared.iter().any(|glob| glob.is_match(path))
+    }
+
+    /// Whether it is taken for tests only because of a directory within the source, such as `app/fixtures/`.
+    pub fn is_in_doubt(&self, path: &str) -> bool {
+        let is_surely_tests =
+            pattern!(r"(?:^|/)(?:tests|testdata|__\w+__)/|^(?:t|test|spec|e2e|testing)/").is_match(path);
+        is_test_path(path) && !is_surely_tests && !is_named_as_test(path) && !self.is_declared(path)
+    }
+
+    pub fn take_for_source(&mut self, path: &str) {
+        self.known_source.push(path.to_owned());
     }
 
     /// The file with the source of the first version and the tests of the second. One that can't be read is all source.

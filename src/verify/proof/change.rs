@@ -84,6 +84,12 @@ impl SplitChange {
         let mut texts_read = 0;
         for Change { kind, path } in changes {
             let (name, mut versions) = (path.display().to_string(), [None, None]);
+            let tree = if kind == ChangeKind::Added { &self.tree } else { &self.base };
+            if self.sides.is_in_doubt(&self.in_project(&name))
+                && self.is_used_by_source(workspace, tree, &path).await?
+            {
+                self.sides.take_for_source(&self.in_project(&name));
+            }
             let side = self.side_of(&name);
             let is_worth_reading = side == Side::Both
                 || (matches!(side, Side::Tests | Side::Setup) && texts_read < MOST_FILES_READ);
@@ -148,6 +154,26 @@ impl SplitChange {
         Ok([old_tests, new_tests])
     }
 
+    /// Whether some file of source names the file together with its directory, as an import or a path does.
+    async fn is_used_by_source(
+        &self,
+        workspace: &Workspace,
+        tree: &Tree,
+        path: &Path,
+    ) -> Result<bool, Error> {
+        let dir = path.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let spellings = ["/", ".", "::", " import "].map(|between| format!("{dir}{between}{stem}"));
+        // Rust's inline tests read their data from within the source.
+        let is_source = |user: &String| {
+            matches!(self.side_of(user), Side::Source | Side::Both)
+                && sides::is_code(&self.in_project(user))
+                && !sides::is_manifest(user)
+                && (!user.ends_with(".rs") || path.extension().is_some_and(|it| it == "rs"))
+        };
+        Ok(workspace.files_with_any_word(tree, &spellings).await?.iter().any(is_source))
+    }
+
     fn in_project(&self, path: &str) -> String {
         Path::new(path)
             .strip_prefix(&self.project)
@@ -185,6 +211,12 @@ impl SplitChange {
         found.min_by_key(|(file, _)| {
             !Path::new(&file.path).file_stem().is_some_and(|it| test.contains(&*it.to_string_lossy()))
         })
+    }
+
+    /// Whether the test is in a changed file that did not have it before.
+    pub fn is_new_test(&self, test: &str) -> bool {
+        self.file_of(test, TestFile::new).is_some()
+            && self.file_of(test, TestFile::old).is_none_or(|(_, declaration)| declaration.is_none())
     }
 
     /// The test as it was and as it is, if its own text has changed.

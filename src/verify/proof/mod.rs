@@ -9,6 +9,7 @@
 //!
 //! All of that happens in a scratch copy.
 
+mod already_red;
 mod bench;
 mod by_exit_code;
 mod by_name;
@@ -130,10 +131,9 @@ impl<'a, O: Observer> Prover<'a, O> {
             )));
         }
         let baselines = Vec::from_iter(measured.iter().chain(recorded));
-        let Some(still_failing) = points::still_failing(self.environment, planned, checked, &baselines)?
-        else {
-            return Ok(None);
-        };
+        let place = (self.environment, &mut self.bench);
+        let still_failing = already_red::still_failing(place, (planned, self.tree), checked, &baselines);
+        let Some(still_failing) = still_failing.await? else { return Ok(None) };
         let pinned = Vec::from_iter(
             recorded.iter().filter(|it| it.is_pinned && (it.tests.is_some() || is_same_command(it))),
         );

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use super::bench::{Bench, Trial, copy_differs};
 use super::by_name::Now;
 use super::change::{SplitChange, TestFile};
-use crate::checks::sides::Side;
+use crate::checks::sides::{self, Side};
 use crate::checks::{Outcome, Test, without_case};
 use crate::facts::Proof;
+use crate::text;
 use crate::verify::{Baseline, Observer, PlannedCheck};
 
 /// How many of the base's green tests show that the copy can run the base.
@@ -76,6 +77,16 @@ pub async fn ask<O: Observer>(
     } else {
         bench.run(planned, &change.with_old_source, again).await?
     };
+    let had_old_tests = || now.passing.keys().any(|name| !change.is_new_test(name));
+    if baseline.tests.is_none() && second.tests.is_none() && had_old_tests() && !blames_tests(change, &second)
+    {
+        proof.unknown_because = Some(format!(
+            "on the old code the command fails before it runs any test ({}), so no test can be tried there; give that \
+             step a check of its own",
+            text::one_line(&second.summary, 200)
+        ));
+        return Ok(Vec::new());
+    }
     let repeated = if failed.is_empty() { unloaded_in(&second) } else { failing_in(&second) };
     let repeated = BTreeSet::from_iter(repeated.into_iter().map(|test| test.name));
     let passed_again = second.names_with(Outcome::Passed);
@@ -106,6 +117,17 @@ pub async fn ask<O: Observer>(
         }
     }
     Ok(evidence)
+}
+
+/// Whether the output names a file of tests or of their set-up, as it does when that fails to load.
+fn blames_tests(change: &SplitChange, trial: &Trial) -> bool {
+    let mut paths = pattern!(r"[\w./-]+\.\w+").find_iter(&trial.output).map(|path| path.as_str());
+    paths.any(|path| {
+        let name = path.rsplit('/').next().unwrap_or_default();
+        sides::is_named_as_test(name)
+            || name == "conftest.py"
+            || change.test_files.iter().any(|it| it.path == path)
+    })
 }
 
 /// Such a test shows nothing, even if its file does not load on the base's source.

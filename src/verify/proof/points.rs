@@ -2,13 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use crate::checks::runners::Project;
-use crate::checks::{Checked, Outcome, essence_of, has_steps_after_tests};
 use crate::environment::Environment;
 use crate::facts::{CheckResult, Digest, Explanation, MOST_LISTED, PointKind, Proof, ReviewPoint};
 use crate::shell::Pattern;
 use crate::text;
-use crate::verify::{Baseline, Error, PlannedCheck};
+use crate::verify::{Error, PlannedCheck};
 use crate::workflow::Check;
 
 /// So many points keep their texts. Nobody reads more, and all of them are stored with each check.
@@ -41,7 +39,7 @@ impl Excuses {
     }
 }
 
-fn matches(pattern: &str, name: &str) -> bool {
+pub fn matches(pattern: &str, name: &str) -> bool {
     // Most patterns that are tried have no part in the name, and need not be compiled.
     pattern.split('*').all(|part| name.contains(part.trim()))
         && Pattern::literal(pattern).matches(&[name.to_owned()])
@@ -54,55 +52,6 @@ pub fn add(points: &mut Vec<ReviewPoint>, point: ReviewPoint) {
         Some(_) => {}
         None => points.push(point),
     }
-}
-
-/// A point for each failing test, if all of them failed before the work too and nothing else is wrong. `None` if the check
-/// fails for another cause.
-pub fn still_failing(
-    environment: &Environment,
-    planned: &PlannedCheck,
-    checked: &mut Checked,
-    baselines: &[&Baseline],
-) -> Result<Option<Vec<ReviewPoint>>, Error> {
-    if checked.result.passed {
-        return Ok(Some(Vec::new()));
-    }
-    let before = baselines
-        .iter()
-        .filter(|baseline| !baseline.is_pinned)
-        .filter_map(|baseline| baseline.tests.as_ref());
-    let red = BTreeSet::from_iter(before.flat_map(|tests| tests.failing()).map(|test| &test.name));
-    // With no base to go by, the workflow's word is taken for it.
-    let allowed = if baselines.is_empty() {
-        allowed(environment, planned, PointKind::StillFailing)?
-    } else {
-        Vec::new()
-    };
-    let failing = checked.tests.iter().flat_map(|tests| tests.failing());
-    let (old, new): (Vec<_>, Vec<_>) = failing.partition(|test| {
-        red.contains(&test.name) || allowed.iter().any(|pattern| matches(pattern, &test.name))
-    });
-    if old.is_empty() || !new.is_empty() || !checked.has_only_test_failures {
-        if !old.is_empty() {
-            checked.result.summary += &format!("; {} of them failed before the work too", old.len());
-        }
-        return Ok(None);
-    }
-    let command = checked.result.command.as_deref().unwrap_or_default();
-    if has_steps_after_tests(command, &Project::new(planned.phase.workspace.project())) {
-        checked.result.summary += "; that was so before the work too, but it keeps the steps after `&&` from running, so \
-                                   give each step a check of its own";
-        return Ok(None);
-    }
-    let mut points = Vec::new();
-    for test in old {
-        let failure = [essence_of(&test.message, 12), text::tail(&checked.result.tail, 12)]
-            .into_iter()
-            .find(|it| !it.is_empty());
-        let why = failure.or((test.outcome == Outcome::Broken).then(|| "It does not load.".to_owned()));
-        add(&mut points, ReviewPoint::still_failing(&test.name, why.map(|text| text::clip(&text, 3000))));
-    }
-    Ok(Some(points))
 }
 
 /// The workflow's patterns for points of `kind`, from all checks that have the same command as this one.

@@ -31,3 +31,20 @@ if (program && !program.is_launcher) {
   process.env.NODE_OPTIONS = NODE_OPTIONS.replace(new RegExp(` ?--require "[^"]*/${home}/preload.cjs"`, "g"), "");
   if (!process.env.NODE_OPTIONS) delete process.env.NODE_OPTIONS;
 }
+
+// If the steps after the tests are to run too, a failure is noted in this file, and not passed on.
+const exitCodes = path.join(__dirname, "exit-codes");
+if (program && !program.is_launcher && fs.existsSync(exitCodes)) {
+  // A runner sets its exit code in a listener of its own, which comes after any that could be added here.
+  const emit = process.emit;
+  /** @type {(...args: any[]) => any} */
+  const emitAndNote = (...args) => {
+    const result = Reflect.apply(emit, process, args);
+    if (args[0] === "exit" && process.exitCode) {
+      fs.appendFileSync(exitCodes, `${process.exitCode}\n`);
+      process.exitCode = 0;
+    }
+    return result;
+  };
+  process.emit = emitAndNote;
+}

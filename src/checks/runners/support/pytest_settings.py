@@ -1,15 +1,14 @@
-"""Gives pytest a plugin for what its options can't do. Python runs this as `sitecustomize` when it starts."""
+"""Gives pytest a plugin for what its options can't do. `python_start.py` calls `patch`."""
 
 from __future__ import annotations
 
 import os
 import sys
-from importlib.machinery import ModuleSpec, PathFinder
-from importlib.util import module_from_spec
 from types import ModuleType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable, Generator
     from typing import Any
 
 HERE = os.path.dirname(__file__)
@@ -33,25 +32,19 @@ def pytest_configure(config: Any) -> None:
             del os.environ[name]
 
 
-class AddPluginOnImport:
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name == "_pytest.config" else None
-        if spec and spec.loader:
-            load = spec.loader.exec_module
+def patch(config_module: Any, hold_back: Callable[[int], bool]) -> None:
+    def pytest_cmdline_main(config: Any) -> Generator[None, Any, None]:
+        # A test may call pytest itself, and look at how that ends.
+        is_outermost = "_AUTOPILOT_PYTEST_OPTIONS" in os.environ
+        outcome = yield
+        exit_code = outcome.get_result() if is_outermost and not outcome.excinfo else 0
+        if exit_code and hold_back(int(exit_code)):
+            outcome.force_result(0)
 
-            def load_and_add(module: Any) -> None:
-                load(module)
-                plugin = sys.modules["autopilot_settings"] = ModuleType("autopilot_settings")
-                vars(plugin).update(pytest_configure=pytest_configure, __doc__="PYTEST_DONT_REWRITE")
-                module.default_plugins = (*module.default_plugins, plugin.__name__)
-
-            spec.loader.exec_module = load_and_add  # type: ignore[method-assign]
-        return spec
-
-
-sys.path.remove(HERE)
-sys.meta_path.insert(0, AddPluginOnImport())
-# The one that this has taken the place of.
-shadowed = PathFinder.find_spec(__name__)
-if shadowed and shadowed.loader:
-    shadowed.loader.exec_module(module_from_spec(shadowed))
+    # This is what `pytest.hookimpl(hookwrapper=True)` does, which can't be imported yet.
+    vars(pytest_cmdline_main)["pytest_impl"] = {"hookwrapper": True}
+    plugin = sys.modules["autopilot_settings"] = ModuleType("autopilot_settings")
+    vars(plugin).update(
+        pytest_configure=pytest_configure, pytest_cmdline_main=pytest_cmdline_main, __doc__="PYTEST_DONT_REWRITE"
+    )
+    config_module.default_plugins = (*config_module.default_plugins, plugin.__name__)

@@ -1,15 +1,13 @@
-"""Has Python's unittest write a report, which it has no option for. Python runs this as `sitecustomize` when it starts."""
+"""Has Python's unittest write a report, which it has no option for. `python_start.py` calls `patch`."""
 
 from __future__ import annotations
 
 import os
 import sys
-from importlib.machinery import ModuleSpec, PathFinder
-from importlib.util import module_from_spec
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
     from typing import Any
 
 HERE = os.path.dirname(__file__)
@@ -45,7 +43,8 @@ def write_report(started: list[str], result: Any) -> None:
             print(json.dumps({"titles": [title], "outcome": outcome, "message": message}), file=report)
 
 
-def patch(runner_class: Any) -> None:
+def patch(runner_module: Any, hold_back: Callable[[int], bool]) -> None:
+    runner_class = runner_module.TextTestRunner
     original = runner_class.run
 
     def run(self: Any, suite: Any) -> Any:
@@ -73,31 +72,9 @@ def patch(runner_class: Any) -> None:
         self._makeResult, self.failfast = make_noting_result, False
         result = original(self, suite)
         write_report(started, result)
+        if not result.wasSuccessful() and hold_back(1):
+            result.wasSuccessful = lambda: True
         runner_class.run = run
         return result
 
     runner_class.run = run
-
-
-class PatchOnImport:
-    """Importing unittest here would slow down every Python process, and load it before a tool that measures coverage."""
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name == "unittest.runner" else None
-        if spec and spec.loader:
-            load = spec.loader.exec_module
-
-            def load_and_patch(module: Any) -> None:
-                load(module)
-                patch(module.TextTestRunner)
-
-            spec.loader.exec_module = load_and_patch  # type: ignore[method-assign]
-        return spec
-
-
-sys.path.remove(HERE)
-sys.meta_path.insert(0, PatchOnImport())
-# The one that this has taken the place of.
-shadowed = PathFinder.find_spec(__name__)
-if shadowed and shadowed.loader:
-    shadowed.loader.exec_module(module_from_spec(shadowed))

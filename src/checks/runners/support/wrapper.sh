@@ -6,6 +6,7 @@ bin=${0%/*}
 program=${0##*/}
 home=${bin%/*}
 args=("$@")
+runs_tests=
 preload=" --require \"$home/preload.cjs\""
 
 without_wrappers=":$PATH:"
@@ -63,6 +64,7 @@ add_after() {
 
 # For a call that runs tests. What those tests start themselves is no part of the report.
 unwrap() {
+    runs_tests=yes
     PATH=$without_wrappers
     unset _AUTOPILOT_WRAPPED
     [ -z "${NODE_OPTIONS:-}" ] || NODE_OPTIONS=${NODE_OPTIONS%"$preload"}
@@ -70,4 +72,10 @@ unwrap() {
 
 # shellcheck source=/dev/null
 . "$home/$program.sh"
-exec "$real" "${args[@]}"
+[[ $runs_tests && -e $home/exit-codes ]] || exec "$real" "${args[@]}"
+
+# The steps after the tests are to run too, so a failure is noted in that file, and not passed on.
+"$real" "${args[@]}"
+code=$?
+((code > 0 && code < 126)) || exit "$code"
+echo "$code" >>"$home/exit-codes"
