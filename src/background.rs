@@ -61,15 +61,14 @@ pub struct Starting {
 }
 
 pub enum Outcome {
-    Begun(RunId),
+    /// With the line that it has announced, which for a run is its id.
+    Begun(String),
     /// It has ended before there was a run.
-    Refused {
-        exit_code: Option<u8>,
-    },
+    Refused { exit_code: Option<u8> },
 }
 
 impl Starting {
-    /// `args` are those of `run` or `resume`, with `--detach`.
+    /// `args` are those of `run`, `resume` or `backlog`, with `--detach`.
     pub fn new(args: impl IntoIterator<Item = impl Into<OsString>>, dir: &Path) -> io::Result<Self> {
         let args = Vec::from_iter(["--detached".into()].into_iter().chain(args.into_iter().map(Into::into)));
         let ((ours, theirs), log) = (std::os::unix::net::UnixStream::pair()?, tempfile::tempfile()?);
@@ -90,7 +89,7 @@ impl Starting {
                 exit_code: self.child.wait().await?.code().and_then(|code| code.try_into().ok()),
             }
         } else {
-            Outcome::Begun(RunId(id.trim().to_owned()))
+            Outcome::Begun(id.trim().to_owned())
         };
         self.log.rewind().and_then(|()| self.log.read_to_end(&mut said))?;
         Ok((outcome, String::from_utf8_lossy(&said).trim_end().to_owned()))
@@ -106,12 +105,13 @@ pub fn log_file(checkout: &Workspace, id: &RunId) -> PathBuf {
     checkout.run_dir(id).join("detached.log")
 }
 
-/// In the process that has been started.
-pub fn announce(checkout: &Workspace, id: &RunId) {
-    if let Ok(log) = File::options().create(true).append(true).open(log_file(checkout, id)) {
+/// In the process that has been started: tells its starter what has begun, and prints to `log` from now on.
+pub fn announce(log: &Path, what: &str) {
+    if let Ok(log) = File::options().create(true).append(true).open(log) {
         let _ = (nix::unistd::dup2_stdout(&log), nix::unistd::dup2_stderr(&log));
     }
-    let _ = io::stdin().as_fd().try_clone_to_owned().and_then(|socket| writeln!(File::from(socket), "{id}"));
+    let _ =
+        io::stdin().as_fd().try_clone_to_owned().and_then(|socket| writeln!(File::from(socket), "{what}"));
 }
 
 /// `roots` are more places for named agents.
@@ -151,7 +151,7 @@ async fn launch(checkout: &Workspace, mut words: Vec<String>, goal: &str) -> Res
     let (outcome, said) = starting.outcome(goal).await.doing("start the run in the background")?;
     let said = text::tail(said.trim_start_matches("error: "), 60);
     match outcome {
-        Outcome::Begun(id) => Ok(id),
+        Outcome::Begun(id) => Ok(RunId(id)),
         Outcome::Refused { exit_code: Some(2) } => Err(RequestError::Usage(said)),
         Outcome::Refused { .. } => Err(RequestError::Obstacles(vec![Obstacle::from_message(&said)])),
     }

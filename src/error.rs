@@ -6,7 +6,7 @@ use crate::disk::DiskError;
 use crate::document::Diagnostics;
 use crate::facts::Obstacle;
 use crate::system::SystemError;
-use crate::{database, journal, verify, workspace};
+use crate::{database, forge, journal, verify, workspace};
 
 /// Why a request, such as to start, resume or undo a run, has been refused. Nothing has been changed or spent.
 #[derive(Debug, thiserror::Error)]
@@ -34,7 +34,6 @@ impl RequestError {
     }
 
     /// Keeps the cause, for a caller who knows better what to do about it.
-    #[cfg(feature = "temporal")]
     pub fn with_advice(self, advice: String) -> Self {
         Self::obstacle(self.cause(), advice)
     }
@@ -63,6 +62,11 @@ pub enum HarnessError {
     System(#[from] SystemError),
     #[error(transparent)]
     Database(#[from] database::Error),
+    #[error(transparent)]
+    Forge(#[from] forge::Error),
+    /// The branch could not be pushed, or its pull request could not be opened or updated.
+    #[error("{0}")]
+    PullRequest(String),
     #[error("a template cannot be rendered: {0}")]
     Template(#[from] minijinja::Error),
     #[error("check `{check}` needs `{program}`, which is not installed")]
@@ -96,6 +100,8 @@ impl HarnessError {
             | Self::Workspace(_)
             | Self::System(_)
             | Self::Database(_)
+            | Self::Forge(_)
+            | Self::PullRequest(_)
             | Self::Template(_)
             | Self::MissingProgram { .. }
             | Self::Unrecorded => false,

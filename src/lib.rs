@@ -43,6 +43,7 @@ macro_rules! pattern {
 mod agent;
 mod backend;
 mod background;
+mod backlog;
 mod catalog;
 mod checks;
 mod cli;
@@ -57,6 +58,7 @@ mod environment;
 mod error;
 mod evidence;
 mod facts;
+mod forge;
 mod gate;
 mod journal;
 mod library;

@@ -22,6 +22,7 @@ pub use self::comparison::Comparison;
 pub use self::declaration::{Declaration, declaration, first_part, source_name};
 pub use self::file::conflicts;
 pub use self::later_steps::{LaterSteps, has_steps_after_tests, only_runs_tests};
+pub use self::mask::stable as stable_form;
 pub use self::planting::{Planted, plant};
 pub use self::renames::without_case;
 pub use self::results::{Outcome, Test, Tests};

@@ -8,6 +8,7 @@ use super::{Exit, args, here};
 use crate::cluster::Mirror;
 use crate::control::{self, CleanOptions, Pruned, Step};
 use crate::error::RequestError;
+use crate::facts::RunId;
 use crate::store;
 
 const USUAL_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -32,7 +33,7 @@ pub async fn clean(
     if ids.is_empty() {
         runs.extend(store::run_ids(&checkout).into_iter().chain(checkout.runs_with_worktrees()));
     }
-    let (saved, removed) = if dry_run { ("would save", "would remove") } else { ("saved", "removed") };
+    let removed = if dry_run { "would remove" } else { "removed" };
     let (mut exit, mut steps) = (Exit::Success, 0);
     for id in runs {
         // One damaged run must not keep the others from being cleaned.
@@ -43,21 +44,36 @@ pub async fn clean(
             }
             control::clean(&checkout, &id, &how).await
         };
-        let done = done.await.unwrap_or_else(|refusal| {
+        let mut done = done.await.unwrap_or_else(|refusal| {
             out::refusal(&refusal);
             exit = Exit::Precondition;
             Vec::new()
         });
         steps += done.len();
-        for step in done {
-            match step {
+        done.retain(|step| !(evidence && matches!(step, Step::KeptEvidence(_))));
+        show_steps(&id, done, dry_run);
+    }
+    let pruned = if evidence { control::prune_evidence(&checkout, &ids, &how).await? } else { Vec::new() };
+    for Pruned { name, was_committed } in &pruned {
+        let next = if *was_committed && !dry_run { "; commit that removal" } else { "" };
+        styled(PLAIN, format!("{name}: {removed} its evidence{next}")).to_stdout();
+    }
+    if steps + pruned.len() == 0 {
+        out::result("nothing to clean");
+    }
+    Ok(exit)
+}
+
+pub fn show_steps(id: &RunId, done: Vec<Step>, dry_run: bool) {
+    let (saved, removed) = if dry_run { ("would save", "would remove") } else { ("saved", "removed") };
+    for step in done {
+        match step {
                 Step::Saved { branch } => {
                     styled(NOTABLE, format!("{id}: {saved} unfinished work to branch {branch}"))
                 }
                 Step::RemovedWorktree(dir) => {
                     styled(PLAIN, format!("{id}: {removed} worktree {}", dir.display()))
                 }
-                Step::KeptEvidence(_) if evidence => continue,
                 Step::KeptEvidence(dir) => {
                     styled(PLAIN, format!("{id}: {saved} its evidence to {}", out::near(&dir)))
                 }
@@ -70,15 +86,5 @@ pub async fn clean(
                 Step::Left { why } => styled(NOTABLE, format!("{id}: not cleaned, because {why}")),
             }
             .to_stdout();
-        }
     }
-    let pruned = if evidence { control::prune_evidence(&checkout, &ids, &how).await? } else { Vec::new() };
-    for Pruned { name, was_committed } in &pruned {
-        let next = if *was_committed && !dry_run { "; commit that removal" } else { "" };
-        styled(PLAIN, format!("{name}: {removed} its evidence{next}")).to_stdout();
-    }
-    if steps + pruned.len() == 0 {
-        out::result("nothing to clean");
-    }
-    Ok(exit)
 }

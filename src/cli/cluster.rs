@@ -79,7 +79,7 @@ pub async fn follow(mirror: Mirror, known: u64, json: bool, is_detached: bool) -
     let report = store::report(checkout, id)?;
     let mut progress = Progress::new(&report, &about, &report.inputs, false);
     if is_detached {
-        background::announce(checkout, id);
+        background::announce(&background::log_file(checkout, id), &id.0);
         return Ok(Exit::Success);
     }
     let was_going = mirror.is_running();

@@ -74,8 +74,7 @@ fn in_full(run: &Listing) -> Vec<Styled> {
         .iter()
         .fold(styled(BOLD, &cells[0].1), |line, (style, text)| line.and(*style, format!("  {text}")));
     let labels = Vec::from_iter(run.labels.iter().map(|(key, value)| format!("{key}={value}")));
-    let pull_request =
-        run.pull_request.as_ref().map(|it| format!("{}{}", it.url, if it.merged { " (merged)" } else { "" }));
+    let pull_request = run.pull_request.as_ref().map(ToString::to_string);
     let fields = [
         ("summary", cells[6].1.clone()),
         ("proof", run.proof.clone().unwrap_or_default()),

@@ -6,13 +6,16 @@ mod approval;
 mod args;
 mod ask;
 mod authoring;
+mod backlog;
 mod clean;
 mod cluster;
 mod demo;
 mod detach;
+mod follow;
 mod gate;
 mod graph;
 mod inspect;
+mod land;
 mod list;
 mod logs;
 mod out;
@@ -60,7 +63,13 @@ enum Exit {
 
 impl From<&Report> for Exit {
     fn from(report: &Report) -> Self {
-        if report.reason == Some(Reason::Sigint) { Self::Sigint } else { report.status.into() }
+        report.reason.map_or(report.status.into(), Self::from)
+    }
+}
+
+impl From<Reason> for Exit {
+    fn from(reason: Reason) -> Self {
+        if reason == Reason::Sigint { Self::Sigint } else { reason.status().into() }
     }
 }
 
@@ -117,6 +126,7 @@ pub fn main() -> ExitCode {
                 detach::start(args.goal_file.is_some_and(|path| path.as_os_str() == "-"), args.json).await
             }
             Command::Resume(args) if args.detach && !detached => detach::start(false, args.json).await,
+            Command::Backlog(args) if args.detach && !detached => detach::start_backlog().await,
             command => dispatch(command).await.map(ExitCode::from),
         }
     });
@@ -138,6 +148,9 @@ async fn dispatch(command: Command) -> Result<Exit, RequestError> {
     match command {
         Command::Run(args) => run::run(args).await,
         Command::Resume(args) => run::resume(args).await,
+        Command::Backlog(args) => backlog::backlog(args).await,
+        Command::Follow(args) => follow::follow(args).await,
+        Command::Land(args) => land::land(args).await,
         Command::Ask(args) => ask::ask(args).await,
         Command::Agents(command) => agents::agents(command).await,
         Command::Pool(command) => pool::pool(command).await,

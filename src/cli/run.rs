@@ -21,7 +21,7 @@ use crate::runner::{self, NewRun, Plan, RehearsalCopy, ResumeRequest, Runner, Up
 use crate::system::Doing;
 use crate::workflow::Source;
 use crate::workspace::Workspace;
-use crate::{store, text};
+use crate::{background, store, text};
 
 pub async fn run(args: args::Run) -> Result<Exit, RequestError> {
     let checkout = here().await?;
@@ -95,6 +95,7 @@ pub async fn resume(args: args::Resume) -> Result<Exit, RequestError> {
             allow_dirty: args.allow_dirty,
             pilot: pilot.clone(),
             give_up: args.give_up.clone(),
+            inputs: args.set.iter().cloned().collect(),
             edited: origin.as_ref().map(edited).transpose()?,
             ..ResumeRequest::default()
         })
@@ -186,13 +187,20 @@ pub async fn drive(
         if let Update::Record(_, report) = update
             && let Some(checkout) = unannounced.take_if(|_| report.status == Status::Running)
         {
-            crate::background::announce(checkout, &report.run_id);
+            background::announce(&background::log_file(checkout, &report.run_id), &report.run_id.0);
         }
         progress.show(update);
     };
     let report = runner.drive(&mut observer, stop).await;
     progress.end();
     Ok(Some(report))
+}
+
+/// For a command that waits between runs. It listens from now on, so that no signal is missed.
+pub fn next_signal() -> Result<impl Future<Output = Reason>, RequestError> {
+    let [interrupts, terminations] = [SignalKind::interrupt(), SignalKind::terminate()]
+        .map(|kind| signal(kind).doing("listen for signals"));
+    Ok(stop_signal(interrupts?, terminations?))
 }
 
 async fn stop_signal(mut interrupts: Signal, mut terminations: Signal) -> Reason {

@@ -163,6 +163,16 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
     if let Some(branch) = &report.branch {
         add("branch", format!("{branch}{behind}"));
     }
+    if let Some(pull_request) = &report.pull_request {
+        add("pull", pull_request.to_string());
+    }
+    if let Some(follow_up) = report.follow_ups.last() {
+        let rounds = text::count(report.follow_ups.len(), "follow-up");
+        add(
+            "rounds",
+            format!("{rounds}; in the last, {}", text::one_line(&follow_up.causes.join("; "), 300)),
+        );
+    }
     let scripted = if report.rehearsal { " (scripted, so nothing was paid)" } else { "" };
     add(
         "cost",
@@ -210,10 +220,10 @@ fn typed(report: &Report) -> String {
     quoted(report.stopped_in.as_ref().map_or("PHASE", |node| &node.0))
 }
 
-/// What failed before any agent had a part in it may be a slip in an input, and those are frozen with the run.
+/// What failed before any agent had a part in it may be a slip in an input.
 fn on_inputs(report: &Report, failed: &PhaseReport) -> &'static str {
     let may_be = !report.inputs.is_empty() && failed.with_children().all(|it| it.session_id.is_none());
-    if may_be { "\n           if an input is wrong, start a new run with another --set" } else { "" }
+    if may_be { "\n           if an input is wrong, add --set KEY=VALUE" } else { "" }
 }
 
 fn after_failed_items(report: &Report, resume: &str) -> String {
@@ -231,7 +241,7 @@ fn after_failed_items(report: &Report, resume: &str) -> String {
     .join("\n           ")
 }
 
-fn next(report: &Report) -> String {
+pub fn next(report: &Report) -> String {
     let (id, resume) = (&report.run_id, format!("autopilot resume {}", report.run_id));
     let Some(reason) = report.reason else {
         return match report.status {
@@ -245,6 +255,18 @@ fn next(report: &Report) -> String {
                 )
             }
             Status::Running => format!("wait, then check again: autopilot status {id}"),
+            _ if let Some(branch) = &report.landed_on => format!("nothing; the work is on {branch}"),
+            _ if let Some(pull_request) = report.pull_request.as_ref().filter(|it| !it.is_open()) => {
+                format!(
+                    "nothing; the pull request has been {}",
+                    if pull_request.merged { "merged" } else { "closed" }
+                )
+            }
+            _ if report.pull_request.is_some() && report.worktree => {
+                format!(
+                    "review and merge the pull request; to have its checks and comments answered: autopilot follow {id}"
+                )
+            }
             _ if report.is_pilot() => {
                 format!("look at `autopilot diff {id}`, then do the other items: {resume} --all-items")
             }
@@ -256,6 +278,9 @@ fn next(report: &Report) -> String {
                 format!(
                     "review the work: autopilot diff {id}; it is in your checkout, and committed on {branch}"
                 )
+            }
+            _ if report.branch.is_some() && report.verified && !report.is_on_cluster => {
+                format!("review the work: autopilot diff {id}; to take it: autopilot land {id}")
             }
             _ if let Some(branch) = &report.branch => {
                 format!("review the work: autopilot diff {id}; to take it: git merge {branch}")
@@ -317,6 +342,9 @@ fn next(report: &Report) -> String {
             let higher = f64::from(report.spend.counted_usd.max(report.budget_usd.unwrap_or_default())) * 2.0;
             format!("raise the budget: {resume} --budget-usd {}", higher.ceil())
         }
+        Reason::TotalCostLimit => format!(
+            "run the backlog again with a higher --budget-usd, or go on with this run alone: {resume}"
+        ),
         Reason::CostUnknown => {
             format!("install a version of the agent that `autopilot doctor` accepts, then: {resume}")
         }
@@ -360,7 +388,7 @@ fn next(report: &Report) -> String {
             format!("install the program, or the project's dependencies, and then: {resume}")
         }
         Reason::Disk => format!("make room on the disk, then: {resume}"),
-        Reason::RequestRefused | Reason::WorkerRefused | Reason::Harness => {
+        Reason::RequestRefused | Reason::WorkerRefused | Reason::PullRequestFailed | Reason::Harness => {
             format!("fix the cause, then: {resume}")
         }
         Reason::TimeLimit | Reason::Sigint | Reason::Sigterm | Reason::Stopped | Reason::ProcessDied => {

@@ -8,13 +8,17 @@ use crate::disk::At;
 use crate::engine::{Run, Status};
 use crate::error::RequestError;
 use crate::facts::{RunId, Tree};
-use crate::workspace::{self, LockError, UserWork, Workspace};
+use crate::workspace::{LockError, UserWork, Workspace};
 use crate::{journal, store, text};
 
 pub struct CleanOptions {
     /// Runs that have been idle for this long are removed. Younger ones lose only their worktrees.
     pub older_than: Duration,
     pub dry_run: bool,
+}
+
+impl CleanOptions {
+    pub const ONLY_WORKTREES: Self = Self { older_than: Duration::MAX, dry_run: false };
 }
 
 /// One thing that is done to a run, or would be.
@@ -88,7 +92,7 @@ pub async fn clean(checkout: &Workspace, id: &RunId, how: &CleanOptions) -> Resu
     // A run that has not passed gets its worktrees back when it is resumed, for as long as it is kept.
     if is_old || report.status == Status::Passed {
         for (name, tree) in loose_work(&workspace, &run, on_disk).await? {
-            let branch = format!("{}-saved/{name}-{tree:.8}", workspace::branch_of(id));
+            let branch = format!("{}-saved/{name}-{tree:.8}", id.usual_branch());
             if workspace.commit_named(&format!("refs/heads/{branch}")).await.is_none() {
                 if !how.dry_run {
                     workspace.put_on_branch(&branch, run.base().head.as_ref(), &tree, id).await?;
@@ -146,7 +150,7 @@ async fn save_by_hand_work(
 ) -> Result<Result<Vec<Step>, String>, RequestError> {
     let mut steps = Vec::new();
     if let Some(commit) = worktree.stranded_commit(stopped).await? {
-        let branch = format!("{}-saved/{}-{commit:.8}", workspace::branch_of(id), worktree.name());
+        let branch = format!("{}-saved/{}-{commit:.8}", id.usual_branch(), worktree.name());
         if !how.dry_run {
             worktree.create_branch(&branch, &commit).await?;
         }

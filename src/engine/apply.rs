@@ -17,6 +17,7 @@ impl Run {
         self.paused_until = super::pause_after(self.paused_until, record);
         self.apply_to_overage(&record.event);
         self.apply_to_review(&record.event, node);
+        self.apply_to_follow_up(&record.event, node);
         if let Some(node) = node {
             self.apply_to_node(record, node);
             self.apply_to_approval(&record.event, node);
@@ -34,9 +35,16 @@ impl Run {
             Event::Run(RunEvent::Reloaded(reload)) => self.reloaded(reload),
             Event::Run(RunEvent::Settled { tree, hidden }) => self.note_final_tree(tree, hidden),
             Event::Run(RunEvent::BaselineEnded { results, tree }) => self.take_baseline(results, tree),
-            Event::Commit(CommitEvent::Sealed { handover, .. }) => self.sealed = Some(handover.tree.clone()),
+            Event::Commit(CommitEvent::Sealed { handover, verified }) => {
+                self.delivery.sealed = Some((handover.tree.clone(), *verified))
+            }
             Event::Commit(CommitEvent::RefusedByHooks { result, tree }) => self.commit_refused(result, tree),
-            Event::Commit(CommitEvent::Published { .. }) => self.published = self.sealed.take(),
+            Event::Commit(CommitEvent::Published { commit, .. }) => self.delivery.note_commit(commit),
+            Event::Commit(CommitEvent::PullRequestSeen { pull_request, pushed }) => {
+                self.delivery.note_pull_request(pull_request, pushed.as_ref())
+            }
+            Event::Commit(CommitEvent::FollowUpDue(follow_up)) => self.begin_follow_up(follow_up),
+            Event::Spend(SpendEvent::TotalSpent { budget }) => self.spent_total = Some(*budget),
             Event::Spend(SpendEvent::Spent { usage, .. }) => self.spend(node, usage.total()),
             Event::Turn(TurnEvent::Ended(_)) => {
                 self.outage = None;
@@ -70,6 +78,7 @@ impl Run {
                 | AttemptEvent::Abandoned(_),
             )
             | Event::Turn(TurnEvent::Started { .. } | TurnEvent::Paused | TurnEvent::Reminded { .. })
+            | Event::Commit(CommitEvent::Landed { .. })
             | Event::Spend(SpendEvent::OverageBegan { .. } | SpendEvent::ModelChanged { .. })
             | Event::Check(
                 CheckEvent::Restored { .. } | CheckEvent::Started { .. } | CheckEvent::Concluded { .. },

@@ -15,12 +15,23 @@ impl Run {
         node.is_none_or(|node| self.over_budget(node).is_none()) && self.overage_fault(now).is_none()
     }
 
+    pub fn knows_total_is_spent(&self) -> bool {
+        self.spent_total.is_some()
+    }
+
     /// Why the node may not spend any more, if it may not.
     pub fn over_budget(&self, node: NodeId) -> Option<OverBudget> {
         let over = |detail, is_the_items| OverBudget {
             ending: self.ending(node, Reason::CostLimit, detail),
             is_the_items,
         };
+        if let Some(total) = self.spent_total {
+            let detail = format!("the backlog has spent its total budget of {total}");
+            return Some(OverBudget {
+                ending: self.ending(node, Reason::TotalCostLimit, detail),
+                is_the_items: false,
+            });
+        }
         if let Some(cap) = self.budget.filter(|&cap| self.spent >= cap) {
             return Some(over(format!("the run has spent {} of its budget of {cap}", self.spent), false));
         }

@@ -85,7 +85,8 @@ impl Run {
             proven_trees: self.proven_trees(),
             earlier_baselines: self.earlier_baselines().to_vec(),
             earlier_failures: self.failed_commands.iter().cloned().collect(),
-            conflicts: node.and_then(|node| self.conflicts(node)).cloned(),
+            conflicts: node
+                .and_then(|node| self.conflicts(node).cloned().or_else(|| self.conflicts_of_follow_up(node))),
             accepts_untouched_conflicts: !has_agent || attempt.is_some_and(|attempt| attempt.says_pass()),
             scope: match attempt {
                 Some(attempt) if attempt.is_lost() => CheckScope::Nothing,

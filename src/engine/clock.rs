@@ -107,6 +107,11 @@ pub fn pause_after(before: Option<Timestamp>, record: &Record) -> Option<Timesta
 }
 
 impl Run {
+    /// No turn starts before this.
+    pub fn paused_until(&self) -> Option<Timestamp> {
+        self.paused_until
+    }
+
     /// How long it may go on, counted from its last start or resume. There is no limit while a person is being asked.
     pub fn time_allowed(&self, running_jobs: &BTreeSet<Job>) -> Option<Duration> {
         let is_asking = running_jobs.iter().any(|job| matches!(job, Job::Approval(_) | Job::Review));

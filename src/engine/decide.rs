@@ -37,6 +37,8 @@ pub enum Job {
     Baseline,
     /// Commit the tree and its evidence to the run's branch.
     Publish,
+    /// Push that branch, and open its pull request or bring that up to date.
+    PullRequest,
     /// The final checks, on a tree that was changed outside any phase.
     Recheck,
     /// Wait for a person to accept the proof's review points.
@@ -56,7 +58,12 @@ impl Job {
             | Self::Command(node)
             | Self::Checks(node)
             | Self::Merge(node) => Some(node),
-            Self::Baseline | Self::Publish | Self::Recheck | Self::Review | Self::CloseSessions => None,
+            Self::Baseline
+            | Self::Publish
+            | Self::PullRequest
+            | Self::Recheck
+            | Self::Review
+            | Self::CloseSessions => None,
         }
     }
 
@@ -112,7 +119,11 @@ impl Run {
         } else if self.is_baseline_outdated {
             // It comes straight after a resume, so nothing else is going on.
             return Next::job(Job::Baseline);
-        } else if let Some(next) = self.send_back_refused_commit().or_else(|| self.review_event()) {
+        } else if let Some(next) = self
+            .send_back_refused_commit()
+            .or_else(|| self.send_back_for_follow_up())
+            .or_else(|| self.review_event())
+        {
             return next;
         }
         let (jobs, requests) = (Vec::new(), Vec::new());
@@ -158,15 +169,8 @@ impl Run {
             Next::End(Ending::new(Reason::Harness, "no phase can go on"))
         } else if let Some(job) = self.final_verification_job() {
             Next::job(job)
-        } else if let Some(next) = self.review() {
-            next
-        } else if self.start.worktree
-            && self.tree != self.base.tree
-            && self.published.as_ref() != Some(&self.tree)
-        {
-            Next::job(Job::Publish)
         } else {
-            Next::End(Ending::passed())
+            self.review().or_else(|| self.hand_over()).unwrap_or(Next::End(Ending::passed()))
         }
     }
 
@@ -190,7 +194,7 @@ impl Run {
             Next::End(self.ending(node, Reason::NotVerified, detail))
         } else if let Some(next) = self.review().or_else(|| self.approval(node)) {
             next
-        } else if self.published.as_ref() != Some(&self.tree) {
+        } else if !self.is_published() {
             Next::job(Job::Publish)
         } else {
             self.start_attempt(node)

@@ -76,6 +76,8 @@ pub enum Reason {
     PublishFailed,
     StalledSameBlocker,
     CostLimit,
+    /// The runs of its backlog have together spent their budget.
+    TotalCostLimit,
     /// There is a cap, and what the agent spends can't be read.
     CostUnknown,
     TokenLimit,
@@ -95,6 +97,8 @@ pub enum Reason {
     CheckoutChanged,
     /// A final check could not start its tests before the work, because a program is not installed.
     MissingProgram,
+    /// The branch could not be pushed, or its pull request could not be opened. It is safe to try again.
+    PullRequestFailed,
     /// autopilot itself could not go on: git failed, say.
     Harness,
     /// The preflight of a cluster's worker has found an obstacle.
@@ -135,7 +139,11 @@ impl Reason {
             | Self::CommitRefused
             | Self::PublishFailed => Status::Failed,
             Self::StalledSameBlocker => Status::Stalled,
-            Self::CostLimit | Self::CostUnknown | Self::TokenLimit | Self::TimeLimit => Status::OverBudget,
+            Self::CostLimit
+            | Self::TotalCostLimit
+            | Self::CostUnknown
+            | Self::TokenLimit
+            | Self::TimeLimit => Status::OverBudget,
             Self::Approval | Self::Review | Self::UsageLimit => Status::Waiting,
             Self::Authentication
             | Self::NoCredit
@@ -147,6 +155,7 @@ impl Reason {
             | Self::CheckoutChanged
             | Self::MissingProgram
             | Self::WorkerRefused
+            | Self::PullRequestFailed
             | Self::Harness => Status::Error,
             Self::Sigint | Self::Sigterm | Self::Stopped | Self::ProcessDied => Status::Interrupted,
         }

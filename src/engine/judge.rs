@@ -42,6 +42,11 @@ impl Failure {
         Self::new(Vec::new(), vec![format!("a person has rejected the work: {note}")], &[])
     }
 
+    /// Nothing has failed, but there is more to do.
+    pub(super) fn of_causes(causes: &[String]) -> Self {
+        Self::new(Vec::new(), causes.to_vec(), &[])
+    }
+
     pub(super) fn of_check(check: CheckResult) -> Self {
         Self::new(vec![check], Vec::new(), &[])
     }

@@ -17,10 +17,12 @@ mod clock;
 mod cluster;
 mod commit;
 mod decide;
+mod delivery;
 mod ending;
 mod event;
 mod fan_out;
 mod finals;
+mod follow_up;
 mod graph;
 mod judge;
 mod messages;
@@ -54,9 +56,9 @@ pub use self::decide::{Job, Next};
 pub use self::ending::{Ending, Reason, Status};
 pub use self::event::{
     AgentEvent, ApprovalEvent, Ask, AttemptEvent, BaselineResult, Body, CheckEvent, Checked, CommandEvent,
-    CommitEvent, Event, FORMAT, Handover, NoticeEvent, PersonEvent, PhaseEvent, Record, Reload, Reopening,
-    Resume, RunEvent, Scope, SessionEvent, SpendEvent, Start, ToolEvent, TurnEnd, TurnEvent, Wait,
-    WorktreeEvent,
+    CommitEvent, Event, FORMAT, FollowUp, Handover, NextCommit, NoticeEvent, PersonEvent, PhaseEvent, Record,
+    Reload, Reopening, Resume, RunEvent, Scope, SessionEvent, SpendEvent, Start, ToolEvent, TurnEnd,
+    TurnEvent, Wait, WorktreeEvent,
 };
 pub use self::fan_out::Pilot;
 pub use self::judge::{Failure, joined_last_messages, owes_observations, written_explanations};
@@ -105,9 +107,9 @@ pub struct Run {
     /// The spans that are over, and the tree on which the present one began.
     spans: Vec<outside::Span>,
     span_start: Tree,
-    /// The tree that was last sealed, and the last that reached the branch.
-    sealed: Option<Tree>,
-    published: Option<Tree>,
+    delivery: delivery::Delivery,
+    /// The follow-up that it is at work on.
+    follow_up: Option<follow_up::Round>,
     /// Where an attempt began that was killed and then given up. What it changed has yet to be guarded.
     unguarded: Option<Tree>,
     /// Final checks that failed on a tree that no phase made.
@@ -116,6 +118,8 @@ pub struct Run {
     is_commit_refused: bool,
     budget: Option<Usd>,
     spent: Usd,
+    /// The budget of its backlog, if that has been spent since the run was last started.
+    spent_total: Option<Usd>,
     tokens: Tokens,
     /// Of each named session: who took its last turn, and what they said at its end.
     last_turns: BTreeMap<(Option<NodeId>, String), (Driver, String)>,
@@ -172,13 +176,14 @@ impl Run {
             base: Base { head: start.head.clone(), tree: start.tree.clone() },
             spans: Vec::new(),
             span_start: start.tree.clone(),
-            sealed: None,
-            published: None,
+            delivery: delivery::Delivery::default(),
+            follow_up: None,
             unguarded: None,
             broken: None,
             is_commit_refused: false,
             budget: start.budget_usd,
             spent: Usd::default(),
+            spent_total: None,
             tokens: Tokens::default(),
             last_turns: BTreeMap::new(),
             asks: 0,
@@ -204,11 +209,6 @@ impl Run {
     /// Of the workflow as it was written, before any secret was taken out of it.
     pub fn workflow_digest(&self) -> &Digest {
         &self.workflow_digest
-    }
-
-    /// The tree that last reached the run's branch.
-    pub fn published(&self) -> Option<&Tree> {
-        self.published.as_ref()
     }
 
     pub fn start(&self) -> &Start {

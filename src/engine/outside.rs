@@ -68,10 +68,19 @@ impl Run {
             }
         }
         if let Some(base) = base {
-            let has_tests = self.baseline.as_ref().is_some_and(|(results, _)| !results.is_empty());
-            self.is_baseline_outdated |= has_tests && base.tree != self.base.tree;
-            self.base = base.clone();
+            self.move_base(base);
         }
+    }
+
+    pub(super) fn move_base(&mut self, base: &Base) {
+        if base.tree != self.base.tree {
+            self.outdate_baseline();
+        }
+        self.base = base.clone();
+    }
+
+    pub(super) fn outdate_baseline(&mut self) {
+        self.is_baseline_outdated |= self.baseline.as_ref().is_some_and(|(results, _)| !results.is_empty());
     }
 
     /// While `node` was at work in its worktree, nothing of the run's wrote in the run's own tree. So what has changed

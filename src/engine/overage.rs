@@ -31,7 +31,9 @@ impl Run {
                 | RunEvent::BaselineEnded { .. }
                 | RunEvent::Assigned { .. },
             )
-            | Event::Spend(SpendEvent::Spent { .. } | SpendEvent::ModelChanged { .. })
+            | Event::Spend(
+                SpendEvent::Spent { .. } | SpendEvent::ModelChanged { .. } | SpendEvent::TotalSpent { .. },
+            )
             | Event::Commit(_)
             | Event::Person(_)
             | Event::Phase(_)

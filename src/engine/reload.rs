@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Outline, Reload, Run};
 use crate::facts::Digest;
-use crate::workflow::{self, Inputs, Phase, Workflow};
+use crate::workflow::{self, Condition, Inputs, Phase, Workflow};
 
 impl Run {
     /// Makes a workflow known that a `run.reload` event may name.
@@ -30,13 +30,20 @@ impl Run {
 
     /// What it would mean to go on with `edited`, which has these `inputs`.
     pub fn reload(&self, edited: &Arc<Workflow>, inputs: Inputs) -> Reload {
-        let changed_inputs =
-            Vec::from_iter(inputs.keys().filter(|&name| self.inputs.get(name) != inputs.get(name)));
+        let changed_inputs = self.inputs_that_differ(&inputs);
+        let is_same_workflow = edited.source.digest() == self.workflow_digest;
         let has_changed = |phase: &Phase| {
             let (definition, before) = (phase.definition(edited), &self.workflow);
             let uses = |name: &&String| {
                 phase.uses(&format!("inputs.{name}")) || definition.contains(&workflow::input_variable(name))
             };
+            // What an agent has done stands with a new input, unless that decides whether it is done, or on which items.
+            if is_same_workflow && phase.has_agent() && phase.for_each.is_none() {
+                let condition = phase.when.as_ref().map(Condition::template);
+                return changed_inputs
+                    .iter()
+                    .any(|name| condition.is_some_and(|it| it.uses(&format!("inputs.{name}"))));
+            }
             let old = before.phases.iter().find(|old| old.name == phase.name);
             old.is_none_or(|old| old.definition(before) != definition) || changed_inputs.iter().any(uses)
         };
@@ -61,8 +68,28 @@ impl Run {
         }
     }
 
+    fn inputs_that_differ<'a>(&self, inputs: &'a Inputs) -> Vec<&'a String> {
+        inputs.keys().filter(|&name| self.inputs.get(name) != inputs.get(name)).collect()
+    }
+
+    /// The checks may be other ones now, and a phase that has not passed may be asking for something else.
+    fn forget_results_of_old_inputs(&mut self) {
+        self.outdate_baseline();
+        self.forget_proofs();
+        for node in self.all() {
+            self.nodes[node].finals_passed_on = None;
+            let key = self.session_key(node).filter(|_| !self.is_done(node));
+            if let Some(conversation) = key.and_then(|key| self.sessions.get_mut(&key)) {
+                conversation.seen.retain(|&seen| seen != node);
+            }
+        }
+    }
+
     pub(super) fn reloaded(&mut self, reload: &Reload) {
         let Some(edited) = self.editions.get(&reload.workflow_digest).cloned() else { return };
+        if !self.inputs_that_differ(&reload.inputs).is_empty() {
+            self.forget_results_of_old_inputs();
+        }
         let gone = reload.invalidated.iter().chain(&reload.removed).filter_map(|path| self.node(path));
         for node in Vec::from_iter(gone.flat_map(|node| self.below(Some(node)).into_iter().chain([node]))) {
             self.rewind(node);

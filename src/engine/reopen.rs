@@ -92,7 +92,7 @@ impl Run {
             self.broken.clone().filter(|_| by.is_none()).map(|failure| Feedback { from: None, failure }),
         );
         if by.is_none() && !told.is_empty() {
-            feedback.extend(self.take_rejection());
+            feedback.extend(self.take_rejection().into_iter().chain(self.take_follow_up(target)));
         }
         if std::mem::take(&mut self.is_commit_refused) {
             self.broken = None;

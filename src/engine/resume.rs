@@ -7,6 +7,7 @@ use super::{
     CommandEvent, Event, NodeId, NodeState, Note, PhaseEvent, Reopening, Resume, Run, RunEvent, Scope,
 };
 use crate::facts::{CheckResult, NodePath};
+use crate::workflow::Work;
 
 impl Run {
     /// The events that pick a stopped run up again. With `from`, that node and all after it run again.
@@ -72,8 +73,10 @@ impl Run {
     ) -> Option<&'a NodePath> {
         let from = from.and_then(|from| self.upwards(from).last());
         let is_asked = |node| from.is_some_and(|from| from == node || self.follows(node, from));
-        let is_unasked =
-            |node: NodeId| self.phase(node).publish && self.nodes[node].attempts > 0 && !is_asked(node);
+        let is_unasked = |node: NodeId| {
+            let acts = self.phase(node).publish && !matches!(self.phase(node).work, Work::OnlyChecks);
+            acts && self.nodes[node].attempts > 0 && !is_asked(node)
+        };
         paths.find(|path| self.node(path).is_some_and(is_unasked))
     }
 
@@ -129,7 +132,9 @@ impl Run {
             self.leave_failed(item);
         }
         // The run may have been imported into a repository that does not have its branch.
-        self.published = self.published.take().filter(|_| resume.has_branch && self.top.is_over());
+        // A pull request gets no commit that would only bring newer evidence, since each starts its CI again.
+        let is_current = self.top.is_over() || self.delivery.pull_request.is_some();
+        self.delivery.published.take_if(|_| !(resume.has_branch && is_current));
         if self.settled || !self.is_in_doubt(None) {
             self.tree = resume.tree.clone();
         }
@@ -137,7 +142,7 @@ impl Run {
         self.pilot = resume.pilot.clone().unwrap_or(std::mem::take(&mut self.pilot));
         self.note =
             resume.note.clone().map(|text| Note { text, is_read: false, owed_to }).or(self.note.take());
-        (self.settled, self.broken, self.outage) = (false, None, None);
+        (self.settled, self.broken, self.outage, self.spent_total) = (false, None, None, None);
         self.is_commit_refused = false;
     }
 

@@ -106,8 +106,17 @@ impl Run {
     }
 
     /// The phase whose agent gets the work back if a person rejects it.
-    fn fixer(&self) -> Option<NodeId> {
+    pub(super) fn fixer(&self) -> Option<NodeId> {
         self.workflow.fixer().map(|phase| self.top.members[phase]).filter(|&node| self.has_passed(node))
+    }
+
+    pub(super) fn forget_proofs(&mut self) {
+        self.review.proofs.clear();
+    }
+
+    /// The work is about to change, so a person has to be asked afresh.
+    pub(super) fn forget_review_ask(&mut self) {
+        self.review.approval = Approval::Unasked;
     }
 
     pub fn review_ask(&self) -> Option<&Ask> {
@@ -132,6 +141,11 @@ impl Run {
             }
             (Approval::Rejected(note), _) => {
                 Next::End(Ending::new(Reason::Rejected, format!("the work was rejected: {note}")))
+            }
+            (Approval::Unasked | Approval::Granted(_) | Approval::Used, _)
+                if let Some(next) = self.hand_over_as_draft() =>
+            {
+                next
             }
             (Approval::Unasked | Approval::Granted(_) | Approval::Used, _) => {
                 let phase = self.path(self.proofs_that_count().first()?.0).clone();

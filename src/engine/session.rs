@@ -176,7 +176,10 @@ impl Run {
             Event::Session(SessionEvent::CompactionNeeded)
             | Event::Turn(TurnEvent::Started { .. } | TurnEvent::Paused | TurnEvent::Reminded { .. })
             | Event::Spend(
-                SpendEvent::Spent { .. } | SpendEvent::OverageBegan { .. } | SpendEvent::ModelChanged { .. },
+                SpendEvent::Spent { .. }
+                | SpendEvent::OverageBegan { .. }
+                | SpendEvent::ModelChanged { .. }
+                | SpendEvent::TotalSpent { .. },
             )
             | Event::Run(_)
             | Event::Commit(_)

@@ -44,6 +44,8 @@ pub struct Environment {
     pub spawner: Spawner,
     pub secrets: Arc<Secrets>,
     pub goal_file: PathBuf,
+    /// Where the run's commits go.
+    pub branch: String,
     /// Variables that every command gets, beside those of its phase.
     pub overrides: Vec<(String, String)>,
     pub services: Services,
@@ -66,6 +68,7 @@ impl Environment {
         Self {
             secrets: secrets_of(&workflow),
             goal_file: workspace.run_dir(&parameters.run_id).join(crate::workflow::GOAL_FILE),
+            branch: parameters.run_id.usual_branch(),
             usual_confinement: workflow.policy.confine.then(|| Arc::new(Confinement::usual())),
             overrides: Vec::new(),
             services: Services::default(),

@@ -11,7 +11,7 @@ use crate::disk;
 use crate::facts::WorkClaim;
 use crate::shell::Pattern;
 use crate::workflow::{self, CheckKind, Instance, Phase, RunCheck, Template, Values};
-use crate::workspace::{self, UserWork, Workspace};
+use crate::workspace::{UserWork, Workspace};
 
 #[derive(Clone)]
 pub struct PhaseContext {
@@ -128,7 +128,7 @@ impl Environment {
         variables.extend(self.port_variables(&phase.workspace));
         if phase.definition().publish {
             let report = self.sealed_dir().join("report.md");
-            variables.insert("AUTOPILOT_BRANCH".to_owned(), workspace::branch_of(&self.parameters.run_id));
+            variables.insert("AUTOPILOT_BRANCH".to_owned(), self.branch.clone());
             variables.insert("AUTOPILOT_REPORT".to_owned(), report.display().to_string());
             let body = self.pull_request_file();
             variables.insert("AUTOPILOT_PR_BODY".to_owned(), body.display().to_string());

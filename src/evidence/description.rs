@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::{PhaseReport, PhaseStatus, Report};
 use crate::engine::Outline;
 use crate::text;
+use crate::workflow::Delivery;
 
 const LINE_WIDTH: usize = 72;
 /// An agent chooses its own subject, so that is cut only if it is a whole paragraph.
@@ -50,6 +51,24 @@ impl Description {
             None => goal.subject,
         };
         Self { subject, body: authors_words(own_phases()).unwrap_or(goal.body), issue: goal.issue }
+    }
+
+    /// For the run's next commit. That of a follow-up says only what is new since the last one.
+    pub fn of_next_commit(report: &Report) -> Self {
+        match report.follow_ups.last().filter(|_| report.commit.is_some()) {
+            Some(follow_up) => Self::with_subject_of(LONGEST_OWN_SUBJECT, &follow_up.commit_message),
+            None => Self::of(report),
+        }
+    }
+
+    /// The same in the form that the workflow asks for.
+    pub fn in_form_of(self, delivery: &Delivery, report: &Report) -> Result<Self, minijinja::Error> {
+        let message =
+            delivery.message((&report.run_id, &report.inputs), (&self.subject, &self.body, self.issue))?;
+        Ok(match message.filter(|message| !message.is_empty()) {
+            Some(message) => Self { issue: self.issue, ..Self::with_subject_of(usize::MAX, &message) },
+            None => self,
+        })
     }
 
     /// A goal may be an issue as `gh issue view` or `glab issue view` prints it, or a page with front matter.
@@ -144,7 +163,7 @@ fn authors_words<'a>(phases: impl Iterator<Item = &'a PhaseReport>) -> Option<St
         spoken().find(|attempt| attempt.status == PhaseStatus::Passed).or(spoken().next_back())
     };
     let said = writers.filter_map(first_to_pass).max_by_key(|attempt| attempt.started_at)?.said.as_deref()?;
-    let for_autopilot = pattern!(r"(?m)^[*_`\s]*(?:VERDICT|OUTPUTS)[*_]*:.*$");
+    let for_autopilot = pattern!(r"(?m)^[*_`\s]*(?:VERDICT|OUTPUTS|EXPLAIN)[*_]*:.*$");
     let words = text::printable(for_autopilot.replace_all(said, "").trim());
     (words.split_whitespace().count() >= FEWEST_WORDS).then_some(words)
 }

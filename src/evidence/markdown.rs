@@ -27,6 +27,13 @@ pub fn markdown(report: &Report) -> String {
     let (workflow, time, tokens) =
         (plain(&report.workflow), text::duration(report.duration()), report.spend.tokens_in_words());
     blocks.push(format!("Workflow {workflow}, {time}, {}, {tokens}.", plain(&report.spend.to_string())));
+    blocks.extend(
+        report
+            .pull_request
+            .iter()
+            .map(|pull_request| format!("Pull request: {}", plain(&pull_request.to_string()))),
+    );
+    blocks.extend(report.landed_on.iter().map(|branch| format!("Landed on {}.", plain(branch))));
     blocks.push(details.to_owned());
     if !report.goal.is_empty() {
         blocks.push(format!("## Goal\n\n{}", fenced(&text::clip(&report.goal, 4000))));
@@ -43,6 +50,7 @@ pub fn markdown(report: &Report) -> String {
             .into_iter()
             .chain(rows),
     ));
+    blocks.push(follow_ups(report));
     let agents = report
         .named_agents()
         .map(|(name, spend)| format!("- {}: {}", plain(name), plain(&spend.to_string())));
@@ -223,6 +231,11 @@ pub(super) fn new_files(report: &Report) -> Vec<String> {
     let fits = |lines: &Vec<String>| lines.iter().map(String::len).sum::<usize>() <= NEW_FILES_CHARACTERS;
     let mut listings = [usize::MAX, 4, 3, 2, 1, 0].into_iter().map(listing);
     listings.find(fits).unwrap_or_else(|| at_most(CHANGES_SHOWN, listing(0).into_iter()))
+}
+
+pub(super) fn follow_ups(report: &Report) -> String {
+    let newest_first = report.follow_ups.iter().rev().map(|it| format!("- {}", plain(&it.causes.join("; "))));
+    section("Follow-ups, the latest first", at_most(20, newest_first))
 }
 
 /// One line that can't become markup, a link, a mention or a table cell.

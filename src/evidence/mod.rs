@@ -35,7 +35,7 @@ pub use self::outcome::{CheckOutcome, Outcome};
 pub use self::overview::Overview;
 pub use self::page::{STYLESHEET, html, html_parts, junit, svg};
 pub use self::proof::{point_in_text, proof_details, proof_markdown};
-pub use self::pull_request::pull_request_body;
+pub use self::pull_request::{plain_paragraphs, pull_request_body};
 pub use self::report::{PhaseReport, PhaseStatus, Report, WaitingCall, cautions_of, set_label};
 pub use self::summary::{SUMMARY, Summary, Unreadable, claim, read_summary};
 use crate::disk::{self, At, DiskError};

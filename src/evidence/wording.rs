@@ -97,18 +97,13 @@ pub fn assignment(worker: Option<&str>) -> String {
     })
 }
 
-/// What an edit of the workflow has done to the run.
-pub fn reload(invalidated: &[NodePath], removed: &[NodePath]) -> String {
-    let mut words = "the workflow was edited and reloaded".to_owned();
-    for (phases, what) in [(invalidated, "phases that start again"), (removed, "phases that were removed")] {
-        if !phases.is_empty() {
-            words += &format!(
-                "; {what}: {}",
-                text::some_of(&Vec::from_iter(phases.iter().map(|phase| &phase.0)), 20)
-            );
-        }
-    }
-    words
+/// What an edit of the workflow, or of its inputs, has done to the run.
+pub fn effects_of_reload(invalidated: &[NodePath], removed: &[NodePath]) -> Vec<String> {
+    let lists = [(invalidated, "phases that start again"), (removed, "phases that were removed")];
+    let in_words = |(phases, what): (&[NodePath], &str)| {
+        format!("{what}: {}", text::some_of(&Vec::from_iter(phases.iter().map(|phase| &phase.0)), 20))
+    };
+    lists.into_iter().filter(|(phases, _)| !phases.is_empty()).map(in_words).collect()
 }
 
 fn of_run(event: &RunEvent, record: &Record) -> Vec<Line> {
@@ -117,7 +112,12 @@ fn of_run(event: &RunEvent, record: &Record) -> Vec<Line> {
         RunEvent::Resumed(_) => vec![line(Tone::Detail, "the run was resumed", &[Conversation])],
         RunEvent::Reloaded(edit) => {
             let Reload { invalidated, removed, .. } = &**edit;
-            vec![line(Tone::Warning, reload(invalidated, removed), &[Progress])]
+            let what = "the run goes on with the changed workflow or inputs".to_owned();
+            vec![line(
+                Tone::Warning,
+                [vec![what], effects_of_reload(invalidated, removed)].concat().join("; "),
+                &[Progress],
+            )]
         }
         RunEvent::Ended { ending, .. } => {
             let Some(reason) = ending.reason else {
@@ -156,6 +156,19 @@ fn of_commit(event: &CommitEvent) -> Vec<Line> {
         }
         CommitEvent::Published { branch, commit } => {
             vec![line(Tone::Passed, format!("committed {commit:.12} to {branch}"), &[Progress])]
+        }
+        CommitEvent::PullRequestSeen { pull_request, .. } => {
+            vec![line(Tone::Passed, format!("pull request {pull_request}"), &[Conversation, Progress])]
+        }
+        CommitEvent::FollowUpDue(follow_up) => {
+            vec![line(
+                Tone::GoingBack,
+                format!("follow-up: {}", follow_up.causes.join("; ")),
+                &[Conversation, Progress],
+            )]
+        }
+        CommitEvent::Landed { branch, commit } => {
+            vec![line(Tone::Passed, format!("landed on {branch} as {commit:.12}"), &[Conversation, Progress])]
         }
     }
 }
@@ -315,6 +328,7 @@ fn of_agent(event: &AgentEvent) -> Vec<Line> {
 
 fn of_spend(event: &SpendEvent) -> Vec<Line> {
     match event {
+        SpendEvent::TotalSpent { .. } => Vec::new(),
         SpendEvent::Spent { .. } => Vec::new(),
         SpendEvent::OverageBegan { .. } => {
             vec![warning("the subscription has reached its limit, and has moved into paid overage")]

@@ -71,6 +71,13 @@ pub fn is_name(name: &str) -> bool {
         && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'))
 }
 
+impl RunId {
+    /// The name of its branch, unless its workflow chooses another.
+    pub fn usual_branch(&self) -> String {
+        format!("autopilot/{self}")
+    }
+}
+
 impl Digest {
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
         Self(blake3::hash(bytes.as_ref()).to_string())

@@ -8,6 +8,7 @@ mod ids;
 mod obstacle;
 mod path;
 mod proof;
+mod pull_request;
 mod spend;
 mod tool;
 
@@ -25,6 +26,7 @@ pub use self::path::NodePath;
 pub use self::proof::{
     Explanation, Lines, MOST_LISTED, PointKind, Proof, ProofResult, ReviewPoint, WorkClaim,
 };
+pub use self::pull_request::{PullRequest, PullRequestTarget};
 pub use self::spend::{Prices, Spend, Tokens, Usage, Usd};
 pub use self::tool::{Action, Call, Observation, ObservedOutcome, SERVED, short_tool_name};
 
@@ -112,12 +114,6 @@ pub struct Job {
     pub tokens: Tokens,
     pub duration_ms: u64,
     pub failure: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct PullRequest {
-    pub url: String,
-    pub merged: bool,
 }
 
 /// A failure of the model's API or of the agent's process. It says nothing about the work.

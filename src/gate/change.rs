@@ -43,6 +43,7 @@ pub async fn verify_change(
         let cause = format!("the checkout has no merge base with `{name}`");
         return Err(RequestError::obstacle(cause, "fetch more history: git fetch --unshallow"));
     };
+    checkout.leave_out_caches().await?;
     let (tree, fork) = (checkout.snapshot().await?, checkout.tree_of(&merge_base).await?);
     let rules = base::files_of(&checkout, &commit).await?;
     let (mut workflow, inputs) = base::load(rules.workspace().project(), request).map_err(|why| {

@@ -61,6 +61,11 @@ pub fn requests(run_dir: &Path) -> Vec<(PathBuf, Request)> {
     paths.into_iter().filter_map(read).collect()
 }
 
+/// How many files it holds, a person's decisions among them.
+pub fn size(run_dir: &Path) -> usize {
+    fs::read_dir(run_dir.join("inbox")).map_or(0, Iterator::count)
+}
+
 pub fn ask_to_stop(run_dir: &Path) -> Result<PathBuf, DiskError> {
     leave(run_dir, &Request::Stop { until: Utc::now() + STOP_LIMIT })
 }

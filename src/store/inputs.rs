@@ -148,5 +148,7 @@ pub fn script(run_dir: &Path) -> Result<Document, DiskError> {
 pub fn environment_of(run: &Run, workspace: Workspace, spawner: Spawner) -> Environment {
     let Start { run_id, goal, labels, model, .. } = run.start().clone();
     let parameters = RunParameters { run_id, goal, inputs: run.inputs().clone(), labels, model };
-    Environment::new(parameters, Arc::clone(run.workflow()), workspace, spawner)
+    let mut environment = Environment::new(parameters, Arc::clone(run.workflow()), workspace, spawner);
+    environment.branch = run.start().branch();
+    environment
 }

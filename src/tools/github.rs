@@ -8,10 +8,9 @@ use serde_json::json;
 
 use super::{CommandEnvironment, Reply};
 use crate::agent::Tool;
-use crate::process::Launch;
+use crate::forge;
 use crate::workflow::{GITHUB, Github};
 
-pub const PROGRAM: &str = "gh";
 const LIMIT: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize, JsonSchema)]
@@ -19,7 +18,7 @@ pub struct Arguments {
     action: Action,
     /// Of the issue or the pull request; for `run_log`, of the workflow run.
     number: Option<u64>,
-    /// For a list, in GitHub's search syntax. Default: all that are open.
+    /// For a list, in GitHub's search syntax. Default: those that are open. A list has at most the newest 200.
     query: Option<String>,
     title: Option<String>,
     body: Option<String>,
@@ -77,8 +76,7 @@ pub async fn call(
         *word = environment.secrets.redact(word).into_owned();
     }
     words.extend(github.repo.map(|repo| format!("--repo={repo}")));
-    let launch = Launch::new(PROGRAM, words, &environment.project)
-        .set([("GH_PROMPT_DISABLED", "1"), ("NO_COLOR", "1")]);
+    let launch = forge::command(words, &environment.project);
     environment.run(launch, &environment.secrets.redact(body), LIMIT).await
 }
 
@@ -92,12 +90,12 @@ fn command(
         || query.iter().flat_map(|query| [format!("--search={query}"), "--state=all".into()]).collect();
     let (fixed, values) = match action {
         Action::Issue => ("issue view --json=number,title,state,author,labels,body,comments,url", number()?),
-        Action::Issues => ("issue list --json=number,title,state,labels,updatedAt", search()),
+        Action::Issues => ("issue list --limit=200 --json=number,title,state,labels,updatedAt", search()),
         Action::Pr => (
             "pr view --json=number,title,state,author,baseRefName,headRefName,body,files,reviews,comments,url",
             number()?,
         ),
-        Action::Prs => ("pr list --json=number,title,state,headRefName,updatedAt", search()),
+        Action::Prs => ("pr list --limit=200 --json=number,title,state,headRefName,updatedAt", search()),
         Action::Diff => ("pr diff", number()?),
         Action::Checks => ("pr checks --json=name,state,workflow,link", number()?),
         Action::RunLog => ("run view --log-failed", number()?),

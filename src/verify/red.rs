@@ -59,3 +59,20 @@ pub(super) fn require_new_failure(checked: &mut Checked, command: &str, baseline
     }
     checked.result.fail_if_passed(&why);
 }
+
+/// Some changes can't be shown by a test. With a `reason` for that the run goes on, and its proof raises `no_test`.
+pub(super) fn allow_for_no_test(checked: &mut Checked, reason: Option<&str>) {
+    let result = &mut checked.result;
+    if result.passed || !checked.has_only_test_failures {
+        return;
+    }
+    match reason {
+        Some(reason) => {
+            (result.passed, result.fingerprint, result.tail) = (true, None, String::new());
+            result.summary = format!("no test can show the change: {}", text::one_line(reason, 300));
+            // There is no red test to hold as it is.
+            checked.tests = None;
+        }
+        None => result.summary += "; if no test can show the change, explain `no_test`",
+    }
+}

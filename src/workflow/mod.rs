@@ -2,6 +2,7 @@
 
 mod assembled;
 mod compile;
+mod delivery;
 mod detect;
 mod flow;
 mod graph;
@@ -24,6 +25,7 @@ use std::time::Duration;
 
 use globset::GlobSet;
 
+pub use self::delivery::Delivery;
 pub use self::detect::{test_command, usual_test_commands};
 pub use self::flow::{Call, ForEach, List, Tolerance, glob, items};
 pub use self::inputs::{Inputs, input_variable};
@@ -68,6 +70,7 @@ pub struct Workflow {
     pub transcript: Transcript,
     pub host: Host,
     pub notify: Notify,
+    pub delivery: Delivery,
     pub tool_settings: ToolSettings,
     /// Whether the whole run works in a worktree.
     pub worktree: bool,
@@ -98,6 +101,7 @@ pub struct Limits {
     pub probe_after: Duration,
     pub concurrency: usize,
     pub hunk_timeout: Duration,
+    pub follow_ups: u32,
 }
 
 #[derive(Clone, Debug)]

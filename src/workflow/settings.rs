@@ -23,6 +23,9 @@ pub(super) fn apply(project: File, mut built_in: File) -> File {
     if project.phase.is_empty() {
         let name = built_in.name.as_deref().unwrap_or_default();
         built_in.worktree |= project.worktree && !ABOUT_THE_CHECKOUT.contains(&name);
+        if !ABOUT_THE_CHECKOUT.contains(&name) {
+            built_in.pull_request = built_in.pull_request.or(project.pull_request);
+        }
         built_in.setup = match (project.setup, built_in.setup) {
             (Some(mut first), Some(second)) if first != second => {
                 *first.get_mut() = format!("(\n{first}\n) && {second}");
@@ -46,6 +49,7 @@ pub(super) fn apply(project: File, mut built_in: File) -> File {
         policy: policy(project.policy, built_in.policy),
         // No built-in workflow has any of these.
         notify: project.notify,
+        commit: project.commit,
         evidence: project.evidence,
         agents: project.agents,
         toolsets: project.toolsets,
@@ -74,6 +78,7 @@ fn limits(project: Limits, built_in: Limits) -> Limits {
         backoff: project.backoff.or(built_in.backoff),
         breaker_after: project.breaker_after.or(built_in.breaker_after),
         probe_after: project.probe_after.or(built_in.probe_after),
+        follow_ups: project.follow_ups.or(built_in.follow_ups),
         hunk_timeout: project.hunk_timeout.or(built_in.hunk_timeout),
         concurrency: project.concurrency.or(built_in.concurrency),
     }

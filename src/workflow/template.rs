@@ -48,6 +48,8 @@ pub struct Values {
     pub status: BTreeMap<String, &'static str>,
     /// No phase has run yet, so a template that needs the results of one is left as it is written.
     pub is_ahead: bool,
+    /// An object with more names, which only one kind of template has.
+    pub more: Value,
 }
 
 impl Values {
@@ -63,6 +65,9 @@ impl Values {
         });
         if let Some(item) = item {
             values["item"] = json!(item);
+        }
+        for (name, value) in self.more.as_object().into_iter().flatten() {
+            values[name] = value.clone();
         }
         values
     }

@@ -65,9 +65,14 @@ impl Git {
     }
 
     pub fn with_index(&self, index: &Path) -> Self {
-        let mut git = self.with([("GIT_INDEX_FILE", index)]);
         // Nobody else reads it, so its checksum would only cost time.
-        git.launch.args.extend(["-c", "index.skipHash=true"].map(OsString::from));
+        self.with([("GIT_INDEX_FILE", index)]).with_setting("index.skipHash=true")
+    }
+
+    /// `setting` is `key=value`.
+    pub fn with_setting(&self, setting: &str) -> Self {
+        let mut git = self.clone();
+        git.launch.args.extend(["-c", setting].map(OsString::from));
         git
     }
 

@@ -20,10 +20,9 @@ impl Workspace {
         self.git.line(["merge-base", &commit.0, "HEAD"]).await.ok().map(Commit)
     }
 
-    /// Whether `commit` is the tip of a run's branch that HEAD does not hold.
+    /// Whether `commit` is the tip of a branch that HEAD does not hold.
     pub async fn is_unmerged_result(&self, commit: &Commit) -> bool {
-        let question =
-            ["for-each-ref", "--points-at", &commit.0, "--no-merged", "HEAD", "refs/heads/autopilot/"];
+        let question = ["for-each-ref", "--points-at", &commit.0, "--no-merged", "HEAD", "refs/heads/"];
         self.git.run(question).await.is_ok_and(|found| !found.is_empty())
     }
 

@@ -12,9 +12,9 @@ use tempfile::TempDir;
 
 use super::git::Git;
 use super::publishing::Parents;
-use super::{Error, Workspace, branch_of};
+use super::{Error, Workspace};
 use crate::disk::{self, At};
-use crate::facts::{Commit, RunId, Tree};
+use crate::facts::{Commit, Tree};
 use crate::text;
 
 const HOOKS: [&str; 4] = ["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"];
@@ -55,18 +55,22 @@ impl Workspace {
         self.git_is_too_old("running the repository's commit hooks", (2, 36)).await
     }
 
+    pub async fn pre_push_hook(&self) -> Result<Option<PathBuf>, Error> {
+        Ok(which::which(self.hooks_dir().await?.join("pre-push")).ok())
+    }
+
     /// `tree` is staged in it, and `message` is the one that is being written.
     pub async fn hook_repository(
         &self,
-        run: &RunId,
+        branch: &str,
         parents: &Parents,
         tree: &Tree,
         message: &str,
     ) -> Result<HookRepository, Error> {
         let (dir, _) = self.scratch_index(Some(&self.git_dir.join("index")))?;
-        let (path, branch) = (dir.path(), branch_of(run));
+        let path = dir.path();
         let hash = format!("--object-format={}", self.git.line(["rev-parse", "--show-object-format"]).await?);
-        let init = ["init", "--quiet", "--bare", "--template=", &hash, "--initial-branch", &branch];
+        let init = ["init", "--quiet", "--bare", "--template=", &hash, "--initial-branch", branch];
         self.git.within(path).run(init).await?;
         disk::replace(
             &path.join("objects/info/alternates"),

@@ -54,6 +54,12 @@ impl Workspace {
             .collect())
     }
 
+    /// Leaves out what tools have built or installed, such as a `.venv` that the project forgot to ignore.
+    pub async fn leave_out_caches(&self) -> Result<(), Error> {
+        let caches = self.untracked().await?.into_iter().filter(|path| is_cache(&self.root, path));
+        Ok(ByProducts::load(self).add(caches)?)
+    }
+
     /// Leaves out the untracked files that hold credentials, and says so. Only a run that commits its tree needs that.
     pub async fn leave_out_credentials(
         &self,

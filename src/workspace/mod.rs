@@ -4,6 +4,7 @@
 //!
 //! The user's index, HEAD, branches and stash are written only to put back what a command of the run has destroyed.
 
+mod branches;
 mod by_products;
 mod combining;
 mod compare;
@@ -35,6 +36,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use self::branches::RemoteSettings;
 pub use self::by_products::is_cache;
 pub use self::compare::Change;
 use self::git::Git;
@@ -45,7 +47,7 @@ pub use self::hooks::{AFTER_COMMIT, BEFORE_COMMIT, HookRepository};
 #[cfg(feature = "temporal")]
 pub use self::lock::wait_for_lock_file;
 pub use self::lock::{Lock, LockError, is_locked, lock_exclusively, try_lock_file};
-pub use self::publishing::branch_of;
+pub use self::publishing::Parents;
 #[cfg(feature = "temporal")]
 pub use self::remote::Remote;
 pub use self::user_work::{Downtime, Origin, UserWork, touch};
@@ -63,7 +65,7 @@ pub enum Error {
     NoGit,
     #[error(
         "branch `{0}` has commits that the run did not make, and the run's next commit would undo them\n  \
-             rename the branch to keep them, and the run will create its own again: git branch -m {0} \
+             `autopilot follow` and `autopilot land` merge them into the work; or rename the branch to keep them, and the run will create its own again: git branch -m {0} \
              NEW-NAME"
     )]
     ForeignCommits(String),
@@ -78,7 +80,6 @@ pub enum Error {
     InUse(String),
     #[error("`{command}` failed: {said}")]
     Command { command: String, said: String },
-    #[cfg(feature = "temporal")]
     #[error(
         "the remote {url} can't be used: {said}\n  check that `git ls-remote` and `git push` work with it"
     )]

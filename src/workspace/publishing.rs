@@ -8,14 +8,10 @@ use super::git::{self, Git};
 use super::{Error, Workspace};
 use crate::facts::{Commit, RunId, Tree};
 
-pub fn branch_of(run: &RunId) -> String {
-    format!("autopilot/{run}")
-}
-
 /// What a commit on the run's branch follows.
 pub struct Parents {
     /// Where the branch is now, if it is there.
-    tip: Option<Commit>,
+    pub tip: Option<Commit>,
     pub all: Vec<Commit>,
     /// The newest commit of the base that the work has taken in since the run began, if it has taken in any.
     pub newer_base: Option<Commit>,
@@ -29,17 +25,20 @@ pub struct TakenIn {
 }
 
 impl Workspace {
-    /// The tip of the run's branch, if the run may add a commit to it: the tip is as the run made it, and the branch is
-    /// not checked out.
-    pub async fn tip_to_build_on(&self, run: &RunId) -> Result<Option<Commit>, Error> {
-        let branch = branch_of(run);
-        let Some(tip) = self.commit_named(&format!("refs/heads/{branch}")).await else { return Ok(None) };
+    /// The tip of the run's branch, if the run may add a commit to it: the tip is as the run made it or is `merged` into
+    /// the work, and the branch is not checked out.
+    pub async fn tip_to_build_on(
+        &self,
+        branch: &str,
+        merged: Option<&Commit>,
+    ) -> Result<Option<Commit>, Error> {
+        let Some(tip) = self.branch_tip(branch).await else { return Ok(None) };
         // A rebase or an amendment keeps the message, and not the tree that it names.
         let commit = self.git.line(["cat-file", "commit", &tip.0]).await?;
         let message = commit.split_once("\n\n").unwrap_or_default().1;
-        if !message.contains(&self.tree_of(&tip).await?.0) {
-            return Err(Error::ForeignCommits(branch));
-        } else if let Some(dir) = self.user_of_branch(&branch).await?.filter(|_| !self.has_no_files) {
+        if merged != Some(&tip) && !message.contains(&self.tree_of(&tip).await?.0) {
+            return Err(Error::ForeignCommits(branch.to_owned()));
+        } else if let Some(dir) = self.user_of_branch(branch).await?.filter(|_| !self.has_no_files) {
             let cause =
                 format!("branch `{branch}` is checked out in {}, so the run can't add to it", dir.display());
             return Err(Error::InUse(format!("{cause}; switch to another branch there")));
@@ -51,11 +50,10 @@ impl Workspace {
     /// None of the agent's own commits is a parent, so nothing that only they held is published.
     pub async fn parents(
         &self,
-        run: &RunId,
+        tip: Option<Commit>,
         start: Option<&Commit>,
         users_tips: &[String],
     ) -> Result<Parents, Error> {
-        let tip = self.tip_to_build_on(run).await?;
         let mut parents =
             Parents { all: Vec::from_iter(tip.clone().or(start.cloned())), tip, newer_base: None };
         let Some((start, first)) = start.zip(parents.all.first().cloned()) else { return Ok(parents) };
@@ -138,7 +136,7 @@ impl Workspace {
     /// Commits `tree` to the run's branch, with the files in the directory `evidence` as the run's evidence.
     pub async fn publish(
         &self,
-        run: &RunId,
+        (run, branch): (&RunId, &str),
         parents: &Parents,
         tree: &Tree,
         evidence: &Path,
@@ -161,7 +159,7 @@ impl Workspace {
         git.run(["read-tree", &format!("--prefix={}/", own.display()), &evidence]).await?;
 
         let commit = self.commit_as_user(&git.line(["write-tree"]).await?, &parents.all, message).await?;
-        let (branch, tip) = (format!("refs/heads/{}", branch_of(run)), parents.tip.as_ref());
+        let (branch, tip) = (format!("refs/heads/{branch}"), parents.tip.as_ref());
         self.git.run(["update-ref", &branch, &commit.0, tip.map_or("", |tip| &tip.0)]).await?;
         Ok(commit)
     }

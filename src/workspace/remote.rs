@@ -8,8 +8,9 @@ use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use super::branches::{FETCH, PUSH, of_remote};
 use super::git::{self, Git};
-use super::{Error, Workspace, branch_of};
+use super::{Error, Workspace};
 use crate::disk;
 use crate::facts::{Commit, RunId, Tree};
 use crate::process::Spawner;
@@ -17,11 +18,6 @@ use crate::process::Spawner;
 const RUNS: &str = "refs/autopilot/runs";
 /// Among a run's own refs, those that start so are no trees.
 const FETCHED: &str = "_remote";
-
-/// Whatever the user has configured, nothing but the named refs is moved.
-const FETCH: [&str; 6] =
-    ["fetch", "--quiet", "--no-tags", "--no-prune-tags", "--no-write-fetch-head", "--no-recurse-submodules"];
-const PUSH: [&str; 5] = ["push", "--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"];
 
 /// Files by their paths. `None` is one that is gone.
 pub type Contents = Vec<(String, Option<Vec<u8>>)>;
@@ -39,14 +35,8 @@ impl Remote {
 
     async fn ask(&self, command: &[&str], refs: &[String], input: &str) -> Result<String, Error> {
         let words = command.iter().copied().chain(["--", &self.url]).chain(refs.iter().map(String::as_str));
-        match self.git.feed(Vec::from_iter(words), input.as_bytes()).await {
-            Ok(said) => Ok(String::from_utf8_lossy(&said).into_owned()),
-            Err(Error::Command { said, .. }) => {
-                let hidden = |text| pattern!(r"://[^/@\s]*@").replace_all(text, "://").into_owned();
-                Err(Error::Remote { url: hidden(&self.url), said: hidden(&said) })
-            }
-            Err(other) => Err(other),
-        }
+        let said = self.git.feed(Vec::from_iter(words), input.as_bytes()).await;
+        Ok(String::from_utf8_lossy(&said.map_err(|error| of_remote(&self.url, error))?).into_owned())
     }
 
     /// Each run's state. `pattern` is an id, or `*`.
@@ -95,8 +85,8 @@ impl Remote {
         self.ask(&PUSH, &[refspec], "").await.map(drop)
     }
 
-    pub async fn push_branch(&self, run: &RunId, commit: &Commit) -> Result<(), Error> {
-        self.ask(&PUSH, &[format!("{commit}:refs/heads/{}", branch_of(run))], "").await.map(drop)
+    pub async fn push_branch(&self, branch: &str, commit: &Commit) -> Result<(), Error> {
+        self.ask(&PUSH, &[format!("{commit}:refs/heads/{branch}")], "").await.map(drop)
     }
 }
 
@@ -254,8 +244,8 @@ impl Workspace {
     }
 
     /// Git refuses if the branch is checked out, or has commits that this would lose.
-    pub async fn advance_branch(&self, run: &RunId, commit: &Commit) -> Result<(), Error> {
-        let branch = format!("refs/heads/{}", branch_of(run));
+    pub async fn advance_branch(&self, branch: &str, commit: &Commit) -> Result<(), Error> {
+        let branch = format!("refs/heads/{branch}");
         if self.git.run(["merge-base", "--is-ancestor", &commit.0, &branch]).await.is_ok() {
             return Ok(());
         }

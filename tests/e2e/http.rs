@@ -31,7 +31,7 @@ pub struct Server<'a> {
     pub token: String,
 }
 
-struct Owned(Child);
+pub struct Owned(pub Child);
 
 impl Drop for Owned {
     fn drop(&mut self) {

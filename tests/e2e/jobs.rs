@@ -5,15 +5,10 @@ use std::collections::BTreeSet;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::site::{FIX, Site, assert_has, assert_lacks, fixture, turn, wait_until};
+use crate::github::Hosted;
+use crate::site::{FIX, Site, assert_has, assert_lacks, call, fixture, turn, wait_until};
 
 const FIX_ISSUE: &str = "run '1900 is no leap year' --workflow fix-issue --run-id r1 --set 'test=sh test.sh'";
-
-fn with_a_forge(site: Site) -> Site {
-    site.program("gh", &fixture("gh"));
-    site.sh("git init -q --bare ../origin; git remote add origin $SITE/origin; git push -q origin main");
-    site
-}
 
 fn rehearsing(site: &Site, run: &str, script: &str) -> String {
     site.write("../rehearsal.toml", fixture(&format!("scripts/{script}.toml")));
@@ -22,31 +17,55 @@ fn rehearsing(site: &Site, run: &str, script: &str) -> String {
 
 #[test]
 fn fix_issue_opens_exactly_one_pull_request_even_if_it_is_killed_doing_so() {
-    let site = with_a_forge(Site::new(""));
-    site.touch("hang");
+    let site = Hosted::new(Site::new(""));
+    site.api("maintainer", "POST /test/pause", json!({ "match": "POST .*/pulls" }));
     let running = site.spawn(&(rehearsing(&site, FIX_ISSUE, "fix-issue") + " --in-place"));
-    site.wait_for("busy");
+    wait_until("the pull request", || !site.pulls().is_empty());
     running.signal(Signal::SIGKILL);
-    site.sh("rm ../hang");
-    site.autopilot("resume").exits(1).says("PUBLISH_FAILED");
-    site.autopilot("resume --from publish").exits(0).says("passed, verified");
+    let url = "http://github.localhost/acme/app/pull/1";
+    site.autopilot("resume")
+        .exits(0)
+        .says("passed, verified")
+        .says(url)
+        .says("autopilot follow r1")
+        .never_says("git merge");
     site.autopilot("resume").exits(0);
 
-    assert_eq!(site.sh("grep ^pr ../gh.log"), "pr list\npr create\npr list\npr edit");
+    let pull = site.pull_of("r1");
     assert_eq!(
-        [site.read("../pull/head"), site.read("../pull/title")],
-        ["autopilot/r1", "Follow the Gregorian rule for centuries"]
+        json!([pull["title"], pull["draft"]]),
+        json!(["Follow the Gregorian rule for centuries", false])
     );
-    assert_has(&site.read("../pull/body"), "## Checks\n\n- `sh test.sh`: passed (exit 0)");
-    assert_has(&site.read("../pull/body"), "autopilot run r1: passed, verified");
-    assert_eq!(site.sh("git status --short --ignored"), "");
+    assert_has(pull["body"].as_str().unwrap(), "**proven: ");
+    assert_has(pull["body"].as_str().unwrap(), "## Checks\n\n- `sh test.sh`: passed (exit 0)");
+    assert_eq!(site.status()["pull_request"]["url"], url);
+    site.autopilot("list --verbose").says(url);
+    site.autopilot("report").says(url);
+    assert_eq!(
+        site.sh("git status --short --ignored; git -C ../origin rev-list --count main..autopilot/r1"),
+        "1"
+    );
     site.sh("git clone -q -b autopilot/r1 ../origin ../clone; cd ../clone; $AUTOPILOT gate --rerun --allow-rehearsal");
+}
+
+#[test]
+fn fix_issue_puts_an_issue_that_no_test_can_show_to_a_person() {
+    let explain = call("explain", "about = 'no_test', reason = 'It is about the manual.'");
+    let script = turn("triage", 1, "{ outputs = { needs_change = true, reason = '', title = 'Say more' } }")
+        + &turn("reproduce", 1, &explain)
+        + &turn("fix", 1, "{ bash = 'echo More. >> README.md' }")
+        + &turn("review", 1, "{ verdict = 'pass' }");
+    let site = Hosted::new(Site::new("").script(&script));
+    site.autopilot(FIX_ISSUE).exits(6).says("It is about the manual.");
+    assert_eq!(json!([site.status()["proof"]["review"][0]["kind"], site.pulls()]), json!(["no_test", []]));
+    site.sh("$AUTOPILOT approve r1 && $AUTOPILOT resume r1");
+    assert_has(site.pull_of("r1")["body"].as_str().unwrap(), "It is about the manual.");
 }
 
 #[test]
 fn fix_issue_can_be_rehearsed_on_a_copy_with_no_forge() {
     let site = Site::new("");
-    site.autopilot(FIX_ISSUE).exits(3).says("git remote get-url");
+    site.autopilot(FIX_ISSUE).exits(3).says("no remote `origin`");
     site.autopilot(&(rehearsing(&site, FIX_ISSUE, "fix-issue") + " --set remote="))
         .exits(0)
         .says("passed, verified");
@@ -56,11 +75,11 @@ fn fix_issue_can_be_rehearsed_on_a_copy_with_no_forge() {
 #[test]
 fn fix_issue_says_so_if_there_is_nothing_to_change() {
     let triage = "{ outputs = { needs_change = false, reason = 'It works as intended.', title = '' } }";
-    let site = with_a_forge(Site::new("").script(&turn("triage", 1, triage)));
+    let site = Hosted::new(Site::new("").script(&turn("triage", 1, triage)));
     site.autopilot(FIX_ISSUE).exits(0).says("passed (nothing to change), not verified");
     assert_eq!(
-        json!([site.status()["conclusion"], site.sh("git branch"), site.has("../pull")]),
-        json!(["nothing to change", "* main", false])
+        json!([site.status()["conclusion"], site.sh("git branch"), site.pulls()]),
+        json!(["nothing to change", "* main", []])
     );
     site.autopilot("report").says("It works as intended.");
 }
@@ -72,7 +91,7 @@ fn fix_issue_does_not_let_the_fix_delete_the_test_that_failed() {
     let script = turn("triage", 1, "{ outputs = { needs_change = true, reason = '', title = 'x' } }")
         + &turn("reproduce", 1, &format!("{{ bash = {} }}", json!(new_test)))
         + &turn("fix", 1, &format!("{{ bash = {} }}", json!(format!("{FIX}; rm new.test.mjs"))));
-    let site = with_a_forge(Site::calc().script(&script));
+    let site = Hosted::new(Site::calc().script(&script));
     site.autopilot(FIX_ISSUE).exits(4);
     assert_eq!(site.phase("fix")["checks"][0]["lost_tests"], json!(["reported"]));
 }

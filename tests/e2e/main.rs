@@ -6,6 +6,7 @@ mod approvals;
 mod ask;
 mod assembly;
 mod backends;
+mod backlog;
 mod checks;
 #[cfg(feature = "temporal")]
 mod cluster;
@@ -22,14 +23,17 @@ mod fan_out;
 mod faults;
 #[cfg(feature = "temporal")]
 mod fleet;
+mod follow;
 mod formats;
 mod fresh_worktrees;
 mod gate;
+mod github;
 mod graph;
 mod guards;
 mod host;
 mod http;
 mod jobs;
+mod land;
 mod library;
 mod manual;
 mod mcp;

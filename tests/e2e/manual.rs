@@ -58,7 +58,7 @@ fn a_bug_is_fixed_overnight_and_its_pull_request_is_verified() {
     let site = leap();
     site.sh("git update-ref refs/remotes/origin/main HEAD");
     let overnight = |block: &str| block.replace("autopilot list", "autopilot logs --follow; autopilot list");
-    assert_has(&follow(&site, "git merge autopilot/leap", overnight), "leap.sh");
+    assert_has(&follow(&site, "autopilot land leap", overnight), "leap.sh");
     assert_has(&follow(&site, "autopilot verify --base origin/main\n", str::to_owned), "proven");
 }
 

@@ -309,6 +309,15 @@ fn source_in_a_directory_that_is_named_like_tests_is_source() {
 }
 
 #[test]
+fn a_virtual_environment_that_git_does_not_ignore_is_no_part_of_the_change() {
+    let site = PYTEST.site();
+    site.write(".venv/pyvenv.cfg", "home = /usr/bin\n");
+    site.sh("mkdir .venv/bin; echo \"VIRTUAL_ENV=$PWD/.venv\" > .venv/bin/activate");
+    PYTEST.write(&site, "1", &[("Even", 4, 2), ("Odd", 3, 2)]);
+    assert_eq!(verify(&site, "", 0)["result"], "proven");
+}
+
+#[test]
 fn a_rewritten_golden_file_is_a_changed_test() {
     let site = PYTEST.site();
     site.write("golden/four.txt", "2");

@@ -56,3 +56,23 @@ fn a_reload_does_not_publish_again_unasked() {
     site.autopilot("resume --reload --from ship --allow-dirty").exits(0);
     assert_eq!(site.read("../shipped"), "\n\n");
 }
+
+#[test]
+fn a_wrong_input_is_corrected_on_a_resume_and_costs_no_phase() {
+    let workflow = "inputs.test.default = 'sh tset.sh'\nagent.backend = 'command'\nagent.command = 'cat >> $SITE/prompts'
+        [[phase]]\nname = 'plan'\nprompt = 'Plan for {{ inputs.test }}.'
+        [[phase]]\nname = 'work'\nprompt = 'Work until {{ inputs.test }} passes.'\nattempts = 1
+        check = [{ run = 'eval \"$AUTOPILOT_INPUT_TEST\"', final = true }]";
+    let site = Site::new(workflow);
+    site.autopilot("run --run-id r1 --set test=false").exits(1);
+    site.autopilot("resume --set tests=x").exits(2).says("no input `tests`");
+    site.autopilot("resume --set 'test=sh test.sh'")
+        .exits(0)
+        .says("passed, verified")
+        .says("from `false` to `sh test.sh`");
+    assert_eq!(site.attempts(), [1, 2]);
+    assert_eq!(site.report()["reloads"][0]["changed_inputs"], json!({ "test": ["false", "sh test.sh"] }));
+    assert_has(&site.read("../prompts"), "Work until sh test.sh passes.");
+    site.autopilot("gate --rerun").exits(0);
+    site.autopilot("resume --set test=false").exits(1).says("FINAL_CHECK_FAILED");
+}

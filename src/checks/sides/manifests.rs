@@ -22,7 +22,7 @@ const TEST_KEYS: &[(&str, &[&str])] = &[
     ("pyproject.toml", &["tool pytest", "tool coverage", "tool tox"]),
 ];
 
-/// Tests need these, so a mixed tree has those of both versions.
+/// Tests need these, so a mixed tree has those of both versions. Of one that both have, the tests choose the release.
 const TEST_DEPENDENCIES: &[&str] = &[
     "devDependencies",
     "dev-dependencies",
@@ -77,7 +77,7 @@ pub fn combine(path: &str, source: &str, tests: &str, targets: &[String]) -> Opt
     }
 }
 
-/// Gives `into` what `from` has at `path`. With `only_adds`, a table there keeps all its own keys.
+/// Gives `into` what `from` has at `path`. With `only_adds`, a table there also keeps the keys that `from` lacks.
 fn take(into: &mut Value, from: &Value, path: &[&str], only_adds: bool) {
     let (Some((key, rest)), Some(table)) = (path.split_first(), into.as_object_mut()) else { return };
     let is_meant =
@@ -93,7 +93,7 @@ fn take(into: &mut Value, from: &Value, path: &[&str], only_adds: bool) {
             ([_, ..], _) => take(&mut own, theirs, rest, only_adds),
             ([], Some(entries)) if only_adds => {
                 for (entry, value) in theirs.as_object().into_iter().flatten() {
-                    entries.entry(entry).or_insert_with(|| value.clone());
+                    entries.insert(entry.clone(), value.clone());
                 }
             }
             ([], _) => own = theirs.clone(),

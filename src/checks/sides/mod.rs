@@ -146,6 +146,12 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_release_of_a_dependency_of_the_tests_goes_with_the_tests() {
+        let [old, new] = ["0.6", "0.9"].map(|release| format!("[dev-dependencies]\nrand = \"{release}\"\n"));
+        assert_eq!(Sides::new("cargo test", Vec::new()).combine("Cargo.toml", &new, &old), old);
+    }
+
+    #[test]
     fn each_path_has_its_side() {
         let declared = vec![globset::Glob::new("checks/**").unwrap().compile_matcher()];
         let sides = Sides::new("cd . && sh ./scripts/run.sh && pytest --cov src/calc.c", declared);

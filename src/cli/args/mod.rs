@@ -1,5 +1,6 @@
 //! The command line.
 
+mod backlog;
 mod cluster;
 mod overview;
 mod team;
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+pub use self::backlog::{Backlog, Follow, Land};
 pub use self::cluster::{ClusterArgs, Worker};
 pub use self::overview::command;
 pub use self::team::{Agents, Ask, Assemble, BackendArgs, Delivery, Lookup, Pool, Rendering, Roots};
@@ -45,6 +47,18 @@ pub enum Command {
     /// Continue a run that has stopped, with fresh attempts
     #[command(after_help = "Example:\n  autopilot resume r1 --note \"The fixture is wrong, not the parser\"")]
     Resume(Resume),
+    /// Work through issues or goal files, each to its own branch and pull request
+    #[command(
+        after_help = "Examples:\n  autopilot backlog --issues label:autopilot --jobs 4 --budget-usd 50\n  \
+                            autopilot backlog --goals todo/ --dry-run"
+    )]
+    Backlog(Backlog),
+    /// Answer red CI, review comments and new commits on a run's pull request
+    #[command(after_help = "Example:\n  autopilot follow issue-12")]
+    Follow(Follow),
+    /// Merge a branch into a run's work, prove the result, and move that branch to it
+    #[command(after_help = "Example:\n  autopilot land r1 --onto main")]
+    Land(Land),
     /// Give the agent one task or question, and stream its answer
     #[command(
         after_help = "Examples:\n  autopilot ask \"Why does login hang?\" --agent debugger --check 'make test'\n  \
@@ -322,6 +336,9 @@ pub struct Resume {
     /// Tell the agent this in its next turn
     #[arg(long, value_name = "TEXT")]
     pub note: Option<String>,
+    /// Give an input another value. The final checks run again, and phases that have passed stay passed
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    pub set: Vec<(String, String)>,
     /// Run this phase or item again, and all that follow it
     #[arg(long, value_name = "PHASE")]
     pub from: Option<String>,

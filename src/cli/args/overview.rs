@@ -5,8 +5,9 @@ use clap::builder::StyledStr;
 
 use super::Cli;
 
-const GROUPS: [(&str, &[&str]); 8] = [
+const GROUPS: [(&str, &[&str]); 9] = [
     ("Everyday commands", &["run", "status", "diff", "resume", "verify", "gate"]),
+    ("From issues to merged work", &["backlog", "follow", "land"]),
     ("Getting started", &["demo", "init", "doctor", "lint", "graph"]),
     ("Watching runs", &["list", "logs", "report", "serve", "sessions"]),
     ("Steering a run", &["approve", "reject", "send", "attach", "stop", "label"]),

@@ -19,7 +19,7 @@ use crate::engine::Status;
 use crate::error::RequestError;
 use crate::facts::RunId;
 use crate::runner::{NewRun, ResumeRequest, without_process};
-use crate::workspace::{self, Remote, Workspace};
+use crate::workspace::{Remote, Workspace};
 use crate::{journal, store};
 
 #[derive(Clone)]
@@ -71,8 +71,9 @@ impl Mirror {
 
     /// Its worker has tried that too, but could tell nobody if it failed.
     pub async fn push_branch(&self) -> Result<(), RequestError> {
-        let Some(commit) = store::stored_report(&self.checkout, &self.id)?.commit else { return Ok(()) };
-        Ok(Remote::new(&self.checkout, &self.cluster.remote).push_branch(&self.id, &commit).await?)
+        let report = store::stored_report(&self.checkout, &self.id)?;
+        let Some((branch, commit)) = report.branch.zip(report.commit) else { return Ok(()) };
+        Ok(Remote::new(&self.checkout, &self.cluster.remote).push_branch(&branch, &commit).await?)
     }
 
     pub fn is_running(&self) -> bool {
@@ -156,12 +157,11 @@ impl Mirror {
         if report.status == Status::Running {
             return Ok(None);
         }
-        if let Some(commit) = report.commit.as_ref().filter(|_| is_new)
-            && let Err(error) = self.checkout.advance_branch(&self.id, commit).await
+        if let Some((branch, commit)) = report.branch.as_ref().zip(report.commit.as_ref()).filter(|_| is_new)
+            && let Err(error) = self.checkout.advance_branch(branch, commit).await
         {
             warning = Some(format!(
-                "branch {} was not moved, and the run's result is commit {commit}: {error}",
-                workspace::branch_of(&self.id)
+                "branch {branch} was not moved, and the run's result is commit {commit}: {error}"
             ));
         }
         if (is_new || !dir.exists()) && !self.checkout.is_tracked(&dir).await? {

@@ -220,8 +220,8 @@ impl Segment<'_> {
         }
         let report = store::stored_report(checkout, id)?;
         portable_files::unpack(checkout, &report, true)?;
-        if let Some(commit) = &report.commit {
-            checkout.advance_branch(id, commit).await?;
+        if let Some((branch, commit)) = report.branch.as_ref().zip(report.commit.as_ref()) {
+            checkout.advance_branch(branch, commit).await?;
         }
         let resuming = runner::resume(
             checkout.clone(),

@@ -14,7 +14,7 @@ use crate::error::RequestError;
 use crate::facts::Commit;
 use crate::runner::Checkpoint;
 use crate::secrets::Secrets;
-use crate::{text, workspace};
+use crate::{store, text, workspace};
 
 /// For a remote to come back. Meanwhile the run waits, with its work in hand.
 const UNREACHABLE_REMOTE_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -131,8 +131,9 @@ impl Segment<'_> {
     /// The state has the commit too, so nothing is lost if this fails.
     pub(super) async fn push_branch(&self, commit: Option<&Commit>) -> bool {
         let Some(commit) = commit else { return true };
+        let Ok(start) = store::start(&self.checkout, &self.id) else { return false };
         self.remote
-            .push_branch(&self.id, commit)
+            .push_branch(&start.branch(), commit)
             .await
             .inspect_err(|error| self.say(&error.to_string()))
             .is_ok()

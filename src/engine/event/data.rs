@@ -6,8 +6,10 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{Outline, Outside, Pilot};
-use crate::facts::{self, CheckResult, Commit, Digest, FileChange, NodePath, RunId, SessionId, Tree, Usd};
+use crate::engine::{Base, Outline, Outside, Pilot};
+use crate::facts::{
+    self, CheckResult, Commit, Digest, FileChange, NodePath, PullRequestTarget, RunId, SessionId, Tree, Usd,
+};
 use crate::workflow::{EvidenceCommit, Inputs, Transcript};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,6 +43,53 @@ pub struct Start {
     pub pilot: Pilot,
     /// The conversation from outside that its shared session goes on with.
     pub session: Option<SessionId>,
+    /// The name of its branch, if the workflow has chosen one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+    /// The branch that was checked out, which is where `land` puts the work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checked_out: Option<String>,
+    /// Where a backlog wants its pull request, whatever the workflow says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pull_request: Option<PullRequestTarget>,
+}
+
+impl Start {
+    pub fn branch(&self) -> String {
+        self.branch.clone().unwrap_or_else(|| self.run_id.usual_branch())
+    }
+}
+
+/// What has happened to finished work, and has to be dealt with: review comments, failed checks, or new commits.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FollowUp {
+    /// Each in a few words.
+    pub causes: Vec<String>,
+    /// The forge's ids of what it deals with, so that nothing is dealt with twice.
+    #[serde(serialize_with = "facts::verbatim")]
+    pub events: Vec<String>,
+    /// What the agent is told. Without it, only the final checks run.
+    pub task: Option<String>,
+    /// For its commit, unless the agent writes a message.
+    pub subject: String,
+    /// The run's tree until now, and the same with the new commits merged into it.
+    pub before: Tree,
+    pub tree: Tree,
+    pub conflicts: Vec<String>,
+    /// If it has moved.
+    pub base: Option<Base>,
+    /// If commits have been merged.
+    pub next_commit: Option<NextCommit>,
+    /// Where the pull request is, and the commit that its branch is on.
+    pub pull_request: Option<(PullRequestTarget, Option<Commit>)>,
+}
+
+/// What the run's next commit has to follow.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NextCommit {
+    /// Where the run's local branch was when this was worked out.
+    pub tip: Option<Commit>,
+    pub parents: Vec<Commit>,
 }
 
 /// A journal of format 1 does not say, since its evidence was always committed whole.

@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::data::{
-    Ask, BaselineResult, Body, Checked, Handover, Reload, Reopening, Resume, Start, TurnEnd, Wait,
+    Ask, BaselineResult, Body, Checked, FollowUp, Handover, Reload, Reopening, Resume, Start, TurnEnd, Wait,
 };
 use crate::engine::{Ending, Failure};
 use crate::facts::{
     self, Call, CheckResult, Claim, Commit, Digest, Explanation, Fault, Finding, Observation, Proof,
-    SessionId, Subagent, Timestamp, Tree, Usage,
+    PullRequest, SessionId, Subagent, Timestamp, Tree, Usage, Usd,
 };
 use crate::workflow::Outputs;
 
@@ -39,7 +39,7 @@ pub enum RunEvent {
     Assigned { worker: Option<String> },
 }
 
-/// The commit on the run's branch.
+/// The run's branch: its commits, and what becomes of them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", content = "data")]
 pub enum CommitEvent {
@@ -51,6 +51,15 @@ pub enum CommitEvent {
     RefusedByHooks { result: Box<CheckResult>, tree: Tree },
     #[serde(rename = "run.publish")]
     Published { branch: String, commit: Commit },
+    /// The pull request as it is now. `pushed` is the commit that has just been pushed for it, if one has.
+    #[serde(rename = "run.pull_request")]
+    PullRequestSeen { pull_request: PullRequest, pushed: Option<Commit> },
+    /// The run had ended, and has more to do. Its worktree is brought up to date when it is resumed.
+    #[serde(rename = "run.follow_up")]
+    FollowUpDue(Box<FollowUp>),
+    /// `branch` has been moved to the run's commit.
+    #[serde(rename = "run.land")]
+    Landed { branch: String, commit: Commit },
 }
 
 /// What a person adds to a run from outside.
@@ -244,6 +253,9 @@ pub enum SpendEvent {
     OverageBegan { resets_at: Option<Timestamp> },
     #[serde(rename = "agent.model")]
     ModelChanged { from: String, to: String },
+    /// The runs of its backlog have together spent their `budget`.
+    #[serde(rename = "agent.total_spent")]
+    TotalSpent { budget: Usd },
 }
 
 /// One of the agent's tool calls.

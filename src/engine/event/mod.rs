@@ -9,7 +9,8 @@ mod groups;
 use serde::{Deserialize, Serialize};
 
 pub use self::data::{
-    Ask, BaselineResult, Body, Checked, Handover, Reload, Reopening, Resume, Start, TurnEnd, Wait,
+    Ask, BaselineResult, Body, Checked, FollowUp, Handover, NextCommit, Reload, Reopening, Resume, Start,
+    TurnEnd, Wait,
 };
 pub use self::groups::{
     AgentEvent, ApprovalEvent, AttemptEvent, CheckEvent, CommandEvent, CommitEvent, NoticeEvent, PersonEvent,
@@ -83,7 +84,9 @@ impl TryFrom<Stored> for Event {
         use serde_json::{Value, from_value};
         let whole = Value::from_iter([("event", name.as_str().into()), ("data", data)]);
         match name.split_once('.').unwrap_or((&name, "")) {
-            ("run", "seal" | "commit_refused" | "publish") => from_value(whole).map(Self::Commit),
+            ("run", "seal" | "commit_refused" | "publish" | "pull_request" | "follow_up" | "land") => {
+                from_value(whole).map(Self::Commit)
+            }
             ("run", "label" | "attach") | ("message", _) => from_value(whole).map(Self::Person),
             ("run", _) => from_value(whole).map(Self::Run),
             ("phase" | "items" | "children", _) => from_value(whole).map(Self::Phase),
@@ -92,7 +95,7 @@ impl TryFrom<Stored> for Event {
             ("attempt", _) => from_value(whole).map(Self::Attempt),
             ("session", _) => from_value(whole).map(Self::Session),
             ("turn", _) => from_value(whole).map(Self::Turn),
-            ("agent", "spend" | "overage" | "model") => from_value(whole).map(Self::Spend),
+            ("agent", "spend" | "overage" | "model" | "total_spent") => from_value(whole).map(Self::Spend),
             ("agent", _) => from_value(whole).map(Self::Agent),
             ("tool", _) => from_value(whole).map(Self::Tool),
             ("command", _) => from_value(whole).map(Self::Command),
@@ -132,7 +135,12 @@ impl Event {
             | Event::Turn(TurnEvent::Ended(_))
             | Event::Command(CommandEvent::Started)
             | Event::Command(CommandEvent::Ended(_))
-            | Event::Commit(CommitEvent::Published { .. }) => true,
+            | Event::Commit(
+                CommitEvent::Published { .. }
+                | CommitEvent::PullRequestSeen { .. }
+                | CommitEvent::FollowUpDue(_)
+                | CommitEvent::Landed { .. },
+            ) => true,
             Event::Run(
                 RunEvent::Settled { .. }
                 | RunEvent::BaselineEnded { .. }

@@ -50,6 +50,9 @@ impl World {
         };
         let workflow = Arc::new(Workflow::compile(source).unwrap_or_else(|faults| panic!("{faults}")));
         let start = Start {
+            branch: None,
+            checked_out: None,
+            pull_request: None,
             format: FORMAT,
             version: String::new(),
             run_id: RunId("r1".into()),
@@ -258,6 +261,7 @@ impl World {
                 let result = CheckResult::default().failing("refused", &self.roll(3).to_string());
                 Event::Commit(CommitEvent::RefusedByHooks { result: Box::new(result), tree: self.tree() })
             }
+            Job::PullRequest => unreachable!("no workflow here opens a pull request"),
             Job::Publish => {
                 assert_eq!(super::unproven(self), None, "only a verified tree is published");
                 let handover = Box::new(Handover::bare(self.tree()));

@@ -23,7 +23,7 @@ impl Report {
             Event::Run(RunEvent::Resumed(_)) => (self.at_work, self.waiting_calls) = Default::default(),
             Event::Run(RunEvent::Assigned { worker }) => {
                 (self.at_work, self.waiting_calls) = Default::default();
-                self.worker.clone_from(worker);
+                (self.worker, self.is_on_cluster) = (worker.clone(), true);
             }
             Event::Tool(ToolEvent::PermissionAsked { call, detail }) => {
                 self.waiting_calls.push(WaitingCall {
@@ -56,7 +56,7 @@ impl Report {
             }
             Event::Agent(AgentEvent::Branched { branch }) => self.agent_branch = Some(branch.clone()),
             Event::Agent(AgentEvent::PullRequestOpened { url }) => {
-                self.pull_request = Some(PullRequest { url: url.clone(), merged: false })
+                self.pull_request = Some(PullRequest { url: url.clone(), ..PullRequest::default() })
             }
             Event::Agent(AgentEvent::PullRequestMerged { number }) => {
                 self.pull_request.iter_mut().for_each(|it| {

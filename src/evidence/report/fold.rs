@@ -60,6 +60,10 @@ impl Report {
             commit: None,
             agent_branch: None,
             pull_request: None,
+            landed_on: None,
+            is_on_cluster: false,
+            follow_ups: Vec::new(),
+            workflow_digest: start.workflow_digest.clone(),
             messages: Vec::new(),
             at_work: BTreeSet::new(),
             tools: [].into(),
@@ -180,7 +184,11 @@ impl Report {
             | Event::Attempt(
                 AttemptEvent::StepFailed(_) | AttemptEvent::OutputsGiven { .. } | AttemptEvent::Abandoned(_),
             )
-            | Event::Spend(SpendEvent::OverageBegan { .. } | SpendEvent::ModelChanged { .. })
+            | Event::Spend(
+                SpendEvent::OverageBegan { .. }
+                | SpendEvent::ModelChanged { .. }
+                | SpendEvent::TotalSpent { .. },
+            )
             | Event::Run(_)
             | Event::Commit(_)
             | Event::Person(_)
@@ -216,7 +224,14 @@ impl Report {
     }
 
     fn reload(&mut self, reload: &Reload, at: Timestamp) {
-        let Reload { number, phases, inputs, budget_usd, invalidated, removed, .. } = reload.clone();
+        let Reload { number, phases, inputs, budget_usd, invalidated, removed, workflow_digest } =
+            reload.clone();
+        let is_edit = std::mem::replace(&mut self.workflow_digest, workflow_digest) != self.workflow_digest;
+        let change = |(name, new): (&String, &String)| {
+            let old = self.inputs.get(name).filter(|old| *old != new)?;
+            Some((name.clone(), [old.clone(), new.clone()]))
+        };
+        let changed_inputs = inputs.iter().filter_map(change).collect();
         for phase in self.phases.iter_mut().filter(|phase| invalidated.contains(&phase.name)) {
             phase.for_each_mut(&mut PhaseReport::reopen);
         }
@@ -224,7 +239,7 @@ impl Report {
         (self.inputs, self.budget_usd, self.places) = (inputs, budget_usd.or(self.budget_usd), [].into());
         note_places(&self.phases, &[], &mut self.places);
         let before = crate::evidence::earlier_workflow(number);
-        self.reloads.push(ReloadReport { at, before, invalidated, removed });
+        self.reloads.push(ReloadReport { at, before, is_edit, changed_inputs, invalidated, removed });
     }
 
     #[deny(clippy::wildcard_enum_match_arm)]
@@ -262,13 +277,9 @@ impl Report {
             Event::Check(CheckEvent::Concluded { tree, proof }) => {
                 (self.tree, self.proof) = (tree.clone(), proof.as_deref().cloned());
             }
-            Event::Commit(CommitEvent::Sealed { handover, .. }) => self.hand_over(handover),
+            Event::Commit(event) => self.add_to_delivery(record, event),
             Event::Run(RunEvent::Settled { hidden, .. }) => self.hidden.clone_from(hidden),
             Event::Run(RunEvent::BaselineEnded { results, .. }) => self.baseline.clone_from(results),
-            Event::Commit(CommitEvent::Published { branch, commit }) => {
-                (self.branch, self.commit) = (Some(branch.clone()), Some(commit.clone()));
-                self.published_tree = Some(self.tree.clone());
-            }
             Event::Tool(ToolEvent::Started { call, .. }) => {
                 *self.tools.entry(call.tool.clone()).or_default() += 1
             }
@@ -283,11 +294,13 @@ impl Report {
                 self.last_message.clone_from(&end.last_message);
                 // An item knows only its own part of the change.
                 let is_of_all = record.scope.node.as_ref().is_some_and(|node| node.first_item().is_none());
-                if let Some(message) = commit_message_in(&end.last_message).filter(|_| is_of_all) {
+                // What the agent says in a follow-up is about that, and not about the whole change.
+                if let Some(follow_up) = self.follow_ups.last_mut() {
+                    follow_up.note_turn(record.scope.node.as_ref(), &end.last_message);
+                } else if let Some(message) = commit_message_in(&end.last_message).filter(|_| is_of_all) {
                     self.commit_message = Some(message.to_owned());
                 }
             }
-            Event::Commit(CommitEvent::RefusedByHooks { tree, .. }) => self.tree = tree.clone(),
             Event::Agent(AgentEvent::CodexJob(job)) => {
                 match self.codex_jobs.iter_mut().rfind(|begun| begun.id == job.id) {
                     Some(begun) => begun.clone_from(job),
@@ -348,7 +361,11 @@ impl Report {
                 | AgentEvent::Thought { .. }
                 | AgentEvent::VerdictGiven(_),
             )
-            | Event::Spend(SpendEvent::OverageBegan { .. } | SpendEvent::ModelChanged { .. })
+            | Event::Spend(
+                SpendEvent::OverageBegan { .. }
+                | SpendEvent::ModelChanged { .. }
+                | SpendEvent::TotalSpent { .. },
+            )
             | Event::Tool(
                 ToolEvent::PermissionAsked { .. }
                 | ToolEvent::PermissionGiven { .. }
@@ -536,7 +553,12 @@ pub fn attachments(record: &Record) -> Vec<(String, &Digest)> {
             | RunEvent::Waiting { .. }
             | RunEvent::Assigned { .. },
         )
-        | Event::Commit(CommitEvent::Published { .. })
+        | Event::Commit(
+            CommitEvent::Published { .. }
+            | CommitEvent::PullRequestSeen { .. }
+            | CommitEvent::FollowUpDue(_)
+            | CommitEvent::Landed { .. },
+        )
         | Event::Attempt(
             AttemptEvent::Started { .. }
             | AttemptEvent::OutputsGiven { .. }

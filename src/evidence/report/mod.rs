@@ -1,6 +1,7 @@
 //! The state of a run for people and scripts: `report.json`, and what `status --json` prints.
 
 mod activity;
+mod delivery;
 mod fold;
 mod phase;
 
@@ -14,6 +15,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use self::activity::set_label;
+pub use self::delivery::FollowUpReport;
 pub(super) use self::fold::attachments;
 use crate::engine::{Ask, BaselineResult, Outline, Reason, Status};
 use crate::facts::{
@@ -91,9 +93,14 @@ pub struct Report {
     /// Where the work was published.
     pub branch: Option<String>,
     pub commit: Option<Commit>,
-    /// The last branch that a command of the agent's has made, and the last pull request that one has opened.
+    /// The last branch that a command of the agent's has made.
     pub agent_branch: Option<String>,
+    /// The run's own, or else the last one that a command of the agent's has opened.
     pub pull_request: Option<PullRequest>,
+    /// The branch that `autopilot land` has moved to `commit`.
+    pub landed_on: Option<String>,
+    /// Each time that `follow` or `land` has given it more to do.
+    pub follow_ups: Vec<FollowUpReport>,
     /// What people have sent with `autopilot send`.
     pub messages: Vec<MessageReport>,
     /// Calls by tool.
@@ -105,7 +112,7 @@ pub struct Report {
     pub codex_jobs: Vec<Job>,
     /// What the evidence does not hold.
     pub left_out: Vec<String>,
-    /// Each time that it went on with an edited workflow.
+    /// Each time that it went on with an edited workflow, or with other inputs.
     pub reloads: Vec<ReloadReport>,
     pub phases: Vec<PhaseReport>,
     /// The way to each phase, as its place among each of its parents' children.
@@ -132,6 +139,11 @@ pub struct Report {
     /// The results of checks outside items, by the phase that declares them and the tree that they judged.
     #[serde(skip)]
     results: BTreeMap<(NodePath, Tree), Vec<CheckResult>>,
+    /// Whether it has ever waited for a worker, or had one.
+    #[serde(skip)]
+    pub is_on_cluster: bool,
+    #[serde(skip)]
+    workflow_digest: Digest,
     #[serde(skip)]
     adopted_session: Option<SessionId>,
 }
@@ -167,6 +179,10 @@ pub struct ReloadReport {
     pub at: Timestamp,
     /// The file of the evidence that holds the workflow as it was before.
     pub before: String,
+    /// Whether the workflow itself had changed.
+    pub is_edit: bool,
+    /// The inputs that got another value, each with the old one and the new.
+    pub changed_inputs: BTreeMap<String, [String; 2]>,
     /// The phases that had begun, and started afresh.
     pub invalidated: Vec<NodePath>,
     pub removed: Vec<NodePath>,
@@ -337,9 +353,11 @@ impl Report {
             .iter()
             .filter(|it| it.status == PhaseStatus::Passed && it.traits.iter().any(|word| word == "publish"));
         let outdated = publishers.filter(|it| {
-            it.history
-                .last()
-                .is_some_and(|it| it.start_tree != self.tree && it.tree.as_ref() != Some(&self.tree))
+            self.follow_ups.is_empty()
+                && it
+                    .history
+                    .last()
+                    .is_some_and(|it| it.start_tree != self.tree && it.tree.as_ref() != Some(&self.tree))
         });
         cautions.extend(outdated.map(|PhaseReport { name, .. }| format!("the files have changed since phase `{name}` published them; to publish them as they are now, \
              resume with --from {name}")));
@@ -413,6 +431,17 @@ impl Report {
         self.phases[..=last].iter().rev().find_map(|phase| phase.outputs.get("reason")?.as_str())
     }
 
+    /// The agent's reason, if it has found nothing to change or is blocked.
+    pub fn reason_for_no_work(&self) -> Option<String> {
+        let is_unchanged =
+            self.status == Status::Passed && self.tree == self.start_tree && self.conclusion.is_some();
+        let blocked = self.stopped_in.as_ref().filter(|_| self.reason == Some(Reason::Blocked));
+        let claim = blocked.and_then(|path| self.phase(path)?.history.last()?.verdict.as_ref());
+        claim
+            .map(|claim| format!("blocked: {}", claim.summary))
+            .or_else(|| self.explanation().filter(|_| is_unchanged))
+    }
+
     /// Why the run has the status that it has.
     pub fn explanation(&self) -> Option<String> {
         match self.status {
@@ -453,8 +482,18 @@ impl Report {
 
 impl ReloadReport {
     pub fn in_words(&self) -> String {
-        let what = crate::evidence::wording::reload(&self.invalidated, &self.removed);
-        format!("{what}; the earlier version is in {}", self.before)
+        let change = |(name, [old, new]): (&String, &[String; 2])| {
+            format!(
+                "the input `{name}` was changed from `{}` to `{}`",
+                text::one_line(old, 100),
+                text::one_line(new, 100)
+            )
+        };
+        let edit =
+            format!("the workflow was edited and reloaded, and the earlier version is in {}", self.before);
+        let changes = self.is_edit.then_some(edit).into_iter().chain(self.changed_inputs.iter().map(change));
+        Vec::from_iter(changes.chain(super::wording::effects_of_reload(&self.invalidated, &self.removed)))
+            .join("; ")
     }
 }
 

@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 use super::checkpointer::Checkpointer;
 use super::halt::Halt;
 use super::recorder::{Recorder, now};
+use super::shared_limits::Share;
 use super::update::Update;
 use crate::document::Document;
 use crate::engine::{Ending, Event, Handover, Job, Next, NodeId, PersonEvent, Reason, RunEvent, Scope};
@@ -51,6 +52,7 @@ pub struct EventLoop<'a> {
     pub stop: CancellationToken,
     pub notices: JoinSet<()>,
     pub checkpointer: Option<Checkpointer>,
+    pub share: Option<Share>,
     pub live_text: LiveTextWriter,
     /// When the inbox is next looked into.
     pub next_inbox_poll: Instant,
@@ -80,6 +82,7 @@ impl EventLoop<'_> {
             if self.next_inbox_poll <= Instant::now() && self.read_inbox() {
                 return Some(Ending::stopped(Reason::Stopped));
             }
+            self.hear_of_other_runs();
             let wake = match self.advance() {
                 Ok(wake) => wake,
                 Err(ending) => return Some(ending),
@@ -150,6 +153,13 @@ impl EventLoop<'_> {
         must_stop
     }
 
+    fn hear_of_other_runs(&mut self) {
+        let news = self.share.as_ref().map(|share| share.news_for(&self.recorder.run, now()));
+        for event in news.unwrap_or_default() {
+            self.commit(Scope::default(), event);
+        }
+    }
+
     /// Does what the engine says until it has to wait, and says when to ask it again at the latest.
     fn advance(&mut self) -> Result<Option<Timestamp>, Ending> {
         loop {
@@ -174,6 +184,9 @@ impl EventLoop<'_> {
         }
         if matches!(error, HarnessError::MissingProgram { .. }) {
             return Ending::new(Reason::MissingProgram, error.to_string());
+        }
+        if matches!(error, HarnessError::PullRequest(_)) {
+            return Ending::new(Reason::PullRequestFailed, error.to_string());
         }
         // Git says that the disk is full only in words, and in the user's language.
         let places = [self.context.run_dir(), self.context.workspace.project().to_owned()];
@@ -216,6 +229,7 @@ impl EventLoop<'_> {
                 let scope = self.scope(node);
                 if let Some(seq) = self.journal(Scope { session: session.or(scope.session), ..scope }, event)
                 {
+                    self.hear_of_other_runs();
                     let may_spend = self.recorder.run.may_spend(node, now());
                     let _ = receipt.send(Receipt { may_spend, seq });
                 }
@@ -286,6 +300,9 @@ impl EventLoop<'_> {
         }
         if let Some(checkpointer) = &mut self.checkpointer {
             checkpointer.note(&record, &self.recorder.run);
+        }
+        if let Some(share) = &mut self.share {
+            share.note(&record);
         }
         (self.observer)(Update::Record(&record, &self.recorder.report));
         Some(record.seq)

@@ -5,6 +5,7 @@ pub mod checkpointer;
 mod event_loop;
 pub mod halt;
 pub mod recorder;
+pub mod shared_limits;
 #[cfg(feature = "otlp")]
 mod telemetry;
 pub mod update;
@@ -25,6 +26,7 @@ use self::checkpointer::Checkpointer;
 use self::event_loop::EventLoop;
 use self::halt::Halt;
 use self::recorder::Recorder;
+use self::shared_limits::{Share, SharedLimits};
 use self::update::Update;
 use super::context::RunContext;
 use super::context::host::LockFile;
@@ -48,6 +50,7 @@ pub struct Runner {
     opening: FirstSteps,
     held: HeldResources,
     checkpointer: Option<Checkpointer>,
+    share: Option<Share>,
 }
 
 /// What a run or a resume begins with.
@@ -76,7 +79,11 @@ impl Runner {
         opening: FirstSteps,
         held: HeldResources,
     ) -> Self {
-        Self { context, recorder, preflight, opening, held, checkpointer: None }
+        Self { context, recorder, preflight, opening, held, checkpointer: None, share: None }
+    }
+
+    pub fn sharing(self, limits: Rc<SharedLimits>) -> Self {
+        Self { share: Some(Share::of(limits)), ..self }
     }
 
     #[cfg(feature = "temporal")]
@@ -115,7 +122,7 @@ impl Runner {
         observer: &mut dyn FnMut(Update<'_>),
         interruption: impl Future<Output = impl Into<Halt>>,
     ) -> Report {
-        let Self { mut context, recorder, preflight, opening, held, checkpointer } = self;
+        let Self { mut context, recorder, preflight, opening, held, checkpointer, share } = self;
         let stop = CancellationToken::new();
         let activity_file = UserWork::activity_file(&context.run_dir());
         context.spawner = context.spawner.clone().until(stop.clone()).noting_activity_in(activity_file);
@@ -143,6 +150,7 @@ impl Runner {
             stop,
             notices: JoinSet::new(),
             checkpointer,
+            share,
             live_text: LiveTextWriter::default(),
             next_inbox_poll: Instant::now(),
             user_work: Arc::new(Mutex::new(opening.user_work)),

@@ -162,7 +162,11 @@ impl Traces {
                 AttemptEvent::StepFailed(_) | AttemptEvent::OutputsGiven { .. } | AttemptEvent::Abandoned(_),
             )
             | Event::Turn(TurnEvent::Paused | TurnEvent::Reminded { .. } | TurnEvent::Faulted { .. })
-            | Event::Spend(SpendEvent::OverageBegan { .. } | SpendEvent::ModelChanged { .. })
+            | Event::Spend(
+                SpendEvent::OverageBegan { .. }
+                | SpendEvent::ModelChanged { .. }
+                | SpendEvent::TotalSpent { .. },
+            )
             | Event::Tool(
                 ToolEvent::PermissionAsked { .. }
                 | ToolEvent::PermissionGiven { .. }

@@ -4,25 +4,25 @@ use std::fs;
 use std::path::Path;
 
 use super::context::JobContext;
-use super::handover;
 use super::read_only::ReadOnlyGuard;
 use super::results::{unless_stopped, with_log};
+use super::{handover, pull_request};
 use crate::checks::{Checked, CommandCheck};
 use crate::disk::{self, At};
-use crate::engine::{Base, CheckEvent, CommitEvent, Event, GIT_HOOKS};
+use crate::engine::{Base, CheckEvent, CommitEvent, Event, GIT_HOOKS, NextCommit};
 use crate::error::HarnessError;
 use crate::evidence::{self, Description, Evidence, Report};
 use crate::facts::{ReadOnlyTrees, Tree};
 use crate::runner::context::RunContext;
 use crate::system::Doing;
 use crate::workflow::Check;
-use crate::workspace::{self, AFTER_COMMIT, BEFORE_COMMIT, HookRepository};
+use crate::workspace::{AFTER_COMMIT, BEFORE_COMMIT, HookRepository, Parents};
 use crate::{journal, text};
 
 /// Commits `tree` with its evidence as it stands, unless a hook refuses that.
 pub async fn publish(
     job: JobContext,
-    base: Base,
+    (base, next_commit): (Base, Option<NextCommit>),
     tree: Tree,
     verified: bool,
 ) -> Result<Option<Event>, HarnessError> {
@@ -40,7 +40,12 @@ pub async fn publish(
         job.record(Event::warning(text)).await?;
     }
     let users_tips = job.user_work.lock().await.users_other_tips();
-    let parents = workspace.parents(id, start.as_ref(), &users_tips).await?;
+    let (branch, merged_tip) = (&context.branch, next_commit.as_ref().and_then(|next| next.tip.as_ref()));
+    let tip = workspace.tip_to_build_on(branch, merged_tip).await?;
+    let parents = match next_commit.filter(|next| next.tip == tip || tip.is_none()) {
+        Some(next) => Parents { tip, all: next.parents, newer_base: None },
+        None => workspace.parents(tip, start.as_ref(), &users_tips).await?,
+    };
     let staged = workspace.with_evidence_of(&tree, &parents).await?;
     // What came with a newer base is not the run's change.
     let before = match &parents.newer_base {
@@ -51,11 +56,11 @@ pub async fn publish(
 
     let mut report = report_without_secrets(context)?;
     report.hand_over(&handover);
-    let description = Description::of(&report);
+    let description = Description::of_next_commit(&report).in_form_of(&context.workflow.delivery, &report)?;
     let mut message = description.commit_message(&report, verified);
     let mut hooks = None;
     if workspace.has_commit_hooks().await? {
-        let repository = workspace.hook_repository(id, &parents, &staged, &message).await?;
+        let repository = workspace.hook_repository(branch, &parents, &staged, &message).await?;
         let Some(answer) = unless_stopped(ask_hooks(&job, &repository, &tree, &staged).await)? else {
             return Ok(None);
         };
@@ -67,17 +72,17 @@ pub async fn publish(
     }
 
     job.record(Event::Commit(CommitEvent::Sealed { handover: Box::new(handover), verified })).await?;
-    let evidence = write_sealed_evidence(context, &description, verified)?;
-    let commit = workspace.publish(id, &parents, &staged, evidence.path(), &message).await?;
+    let evidence = write_sealed_evidence(context, verified)?;
+    let commit = workspace.publish((id, branch), &parents, &staged, evidence.path(), &message).await?;
     if let Some(repository) = hooks {
         repository.move_to(&commit).await?;
         // As for git itself, what this hook says makes no difference.
         unless_stopped(run_hooks(context, &repository, AFTER_COMMIT).await)?;
     }
-    Ok(Some(Event::Commit(CommitEvent::Published { branch: workspace::branch_of(id), commit })))
+    Ok(Some(Event::Commit(CommitEvent::Published { branch: branch.clone(), commit })))
 }
 
-fn report_without_secrets(context: &RunContext) -> Result<Report, HarnessError> {
+pub(super) fn report_without_secrets(context: &RunContext) -> Result<Report, HarnessError> {
     let mut report = None;
     journal::read_without(&context.secrets, &context.run_dir(), |record| Report::fold(&mut report, &record))?;
     report.ok_or(HarnessError::Unrecorded)
@@ -147,15 +152,23 @@ fn explain_failure(Checked { result, output, .. }: &mut Checked, context: &RunCo
     result.tail += &format!("\n\nThe commit's message was:\n\n{}", text::clip(message, 2000));
 }
 
-/// They are confined as checks are, since the agent may have edited them.
 async fn run_hooks(
     context: &RunContext,
     repository: &HookRepository,
     line: &str,
 ) -> Result<Checked, HarnessError> {
+    run_hook_command(context, repository.variables(), line).await
+}
+
+/// Hooks are confined as checks are, since the agent may have edited them.
+pub(super) async fn run_hook_command(
+    context: &RunContext,
+    variables: impl IntoIterator<Item = (String, String)>,
+    line: &str,
+) -> Result<Checked, HarnessError> {
     let mut checker = context.checker(&context.phase_contexts(None)?[0]);
     checker.project = context.workspace.root().to_owned();
-    checker.variables.extend(repository.variables());
+    checker.variables.extend(variables);
     // Hooks that npm has installed in the checkout need its programs, which a new worktree does not have.
     let programs = context.workspace.checkout_project().join("node_modules/.bin");
     let path = format!("{}:{}", std::env::var("PATH").unwrap_or_default(), programs.display());
@@ -173,20 +186,15 @@ fn with_trailers_of(original: &str, edited: String, tree: &Tree) -> String {
 }
 
 /// Writes the record as it is at the seal, and the pull request's body. Gives a directory of what is to be committed.
-fn write_sealed_evidence(
-    context: &RunContext,
-    description: &Description,
-    verified: bool,
-) -> Result<tempfile::TempDir, HarnessError> {
+fn write_sealed_evidence(context: &RunContext, verified: bool) -> Result<tempfile::TempDir, HarnessError> {
     let (run_dir, sealed) = (context.run_dir(), context.sealed_dir());
     let mut report = report_without_secrets(context)?;
     report.seal(verified);
     let _ = fs::remove_dir_all(&sealed);
     Evidence::write(&sealed, &run_dir)?.finish_for_publishing(&report)?;
     evidence::redact_files(&sealed, &context.secrets)?;
-    let rules = context.workflow.rules(&report.run_id.0, &report.goal, &report.inputs)?;
-    let body = evidence::pull_request_body(&report, description, &rules);
-    disk::replace(&context.pull_request_file(), &*context.secrets.redact(&body))?;
+    let [_, body] = pull_request::title_and_body(context, &report)?;
+    disk::replace(&context.pull_request_file(), body)?;
 
     let (for_commit, project): (_, &Path) =
         (tempfile::tempdir_in(&run_dir).at("write", &run_dir)?, context.workspace.project());

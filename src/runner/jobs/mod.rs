@@ -9,6 +9,7 @@ mod commit;
 pub mod context;
 pub mod handover;
 pub mod prompt;
+mod pull_request;
 pub mod read_only;
 mod results;
 mod services;
@@ -52,10 +53,11 @@ pub fn begin(
         Job::Baseline => plain(baseline::record(job, run.outdated_baseline().cloned())),
         Job::Publish => plain(commit::publish(
             job,
-            run.base().clone(),
+            (run.base().clone(), run.next_commit().cloned()),
             run.tree().clone(),
-            run.reasons_unverified().is_empty(),
+            run.is_verified(),
         )),
+        Job::PullRequest => plain(pull_request::deliver(job, run)),
         Job::CloseSessions => {
             let mut read_only = ReadOnlyGuard::of(&job, run, None);
             read_only.trees.base = sessions.has_had_any().then(|| run.tree().clone());

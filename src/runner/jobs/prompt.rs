@@ -23,6 +23,8 @@ const RESOLVE: &str = "Your working tree now holds both, merged. Between markers
 const FIX_COMMIT: &str = "Fix the cause, and leave the hooks as they are. If they have changed files, check that those \
              changes are right, and keep them. If they reject the commit's message, end your answer with a \
              better one between <commit_message> and </commit_message>. Leave your changes uncommitted.";
+const AFTER_FOLLOW_UP: &str = "Leave your changes uncommitted; autopilot checks, commits and pushes them. If you change anything, \
+ end with a commit message for this round alone, between <commit_message> and </commit_message>.";
 const NO_TEST_COMMAND: &str = "This project has no test command yet. If you add tests for the usual runner of its language, \
  autopilot will find and run them. Without any, the work can't be verified.";
 const WRITE_VERDICT: &str =
@@ -75,6 +77,17 @@ pub fn prompt(
         }
     }
     parts.extend(run.feedback(id).iter().map(|feedback| retry(run, id, feedback)));
+    // Its own feedback tells the first attempt of it. A conversation that is new has to be told too.
+    let is_told = has_seen_phase || run.feedback(id).iter().any(|feedback| is_follow_up(run, id, feedback));
+    if let Some((task, is_its_own)) = run.follow_up_task(id).filter(|_| !is_told) {
+        let opening = if is_its_own {
+            "You also have this to do"
+        } else {
+            "The work has since been changed to deal with this, which is done"
+        };
+        let is_new = conversation.is_none_or(|conversation| conversation.seen.is_empty());
+        parts.extend(is_new.then(|| format!("{opening}:\n<follow_up>\n{task}\n</follow_up>")));
+    }
     let has_points =
         |feedback: &Feedback| feedback.failure.checks.iter().any(|check| unexplained(check).next().is_some());
     let is_new_to_the_run = conversation.is_none_or(|conversation| conversation.seen.is_empty());
@@ -234,8 +247,21 @@ fn summary_of_run(
     lines.join("\n")
 }
 
-fn retry(run: &Run, id: NodeId, Feedback { from, failure }: &Feedback) -> String {
-    let (instance, attempt) = (run.instance(id), run.attempt_number(id));
+fn is_follow_up(run: &Run, id: NodeId, Feedback { from, failure }: &Feedback) -> bool {
+    from.is_none()
+        && failure.checks.is_empty()
+        && run.follow_up_task(id).is_some_and(|(_, is_its_own)| is_its_own)
+}
+
+fn retry(run: &Run, id: NodeId, feedback: &Feedback) -> String {
+    let (instance, attempt, Feedback { from, failure }) =
+        (run.instance(id), run.attempt_number(id), feedback);
+    if let Some((task, _)) = run.follow_up_task(id).filter(|_| is_follow_up(run, id, feedback)) {
+        return format!(
+            "This is attempt {attempt} of phase `{}`. The work had passed, and there is more to do.\n\n{task}\n\n{AFTER_FOLLOW_UP}",
+            instance.path
+        );
+    }
     let (cause, task) = match from {
         _ if failure.is_conflict => {
             ("The work has passed its checks, but it does not merge".to_owned(), RESOLVE)

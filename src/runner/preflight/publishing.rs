@@ -1,10 +1,11 @@
 //! What a run has to meet that will commit to its branch.
 
 use super::{Diagnosis, Preflight};
-use crate::error::RequestError;
-use crate::facts::Obstacle;
+use crate::error::{HarnessError, RequestError};
+use crate::facts::{Obstacle, PullRequestTarget};
+use crate::forge::Forge;
 use crate::runner::context::RunContext;
-use crate::{text, workspace};
+use crate::text;
 
 impl Preflight {
     /// What only a new run that will commit to its branch has to meet.
@@ -14,7 +15,7 @@ impl Preflight {
         has_worktree: bool,
         allow_dirty: bool,
     ) -> Result<(), RequestError> {
-        let (workspace, branch) = (&context.workspace, workspace::branch_of(&context.parameters.run_id));
+        let (workspace, branch) = (&context.workspace, &context.branch);
         if !has_worktree && !context.workflow.phases.iter().any(|phase| phase.publish) {
             return Ok(());
         }
@@ -26,8 +27,13 @@ impl Preflight {
         let advice = "commit, ignore or remove them; or publish them too: --allow-dirty".into();
         self.require(paths.is_empty(), ["no uncommitted file would be published".into(), cause, advice]);
         self.committing(context).await;
-        for taken in [branch.as_str(), "autopilot"] {
-            if workspace.commit_named(&format!("refs/heads/{taken}")).await.is_some() {
+        if !workspace.is_branch_name(branch).await {
+            let cause = format!("`{branch}` is not a valid name for a branch");
+            self.add(Diagnosis::Obstacle(Obstacle::new(cause, "correct `commit.branch` in the workflow")));
+        }
+        // Git keeps no branch `a` beside a branch `a/b`.
+        for taken in branch.match_indices('/').map(|(end, _)| &branch[..end]).chain([branch.as_str()]) {
+            if workspace.branch_tip(taken).await.is_some() {
                 let cause = format!("the run would publish to `{branch}`, and there is a branch `{taken}`");
                 self.add(Diagnosis::Obstacle(Obstacle::new(
                     cause,
@@ -35,6 +41,23 @@ impl Preflight {
                 )));
             }
         }
+        Ok(())
+    }
+
+    /// What a new run has to meet that will open a pull request: at `given`, or where its workflow says.
+    pub async fn pull_request(
+        &mut self,
+        context: &RunContext,
+        given: Option<&PullRequestTarget>,
+    ) -> Result<(), RequestError> {
+        let (id, inputs) = (&context.parameters.run_id, &context.parameters.inputs);
+        let Some(target) = given.cloned().or(context.workflow.delivery.pull_request(id, inputs)?) else {
+            return Ok(());
+        };
+        self.add(match find_base(context, &target).await {
+            Ok(found) => found,
+            Err(error) => Diagnosis::Obstacle(Obstacle::from_message(&error.to_string())),
+        });
         Ok(())
     }
 
@@ -47,4 +70,22 @@ impl Preflight {
             self.add(Diagnosis::Obstacle(Obstacle::new(cause, "install a newer git")));
         }
     }
+}
+
+async fn find_base(context: &RunContext, target: &PullRequestTarget) -> Result<Diagnosis, HarnessError> {
+    let (workspace, remote, branch) = (&context.workspace, &target.remote, &context.branch);
+    let forge = Forge::of(workspace, remote, context.spawner.clone()).await?;
+    let base = forge.base_branch(target.base.as_deref()).await?;
+    Ok(if workspace.remote_tip(&forge.base_remote, &base).await?.is_none() {
+        let cause = format!(
+            "the pull request would merge into `{base}`, and `{}` has no such branch",
+            forge.base_remote
+        );
+        Diagnosis::Obstacle(Obstacle::new(cause, "push that branch, or name another: --set base=BRANCH"))
+    } else if workspace.remote_tip(remote, branch).await?.is_some() {
+        let cause = format!("the run would push `{branch}`, and `{remote}` has a branch of that name");
+        Diagnosis::Obstacle(Obstacle::new(cause, "delete that branch, or choose another --run-id"))
+    } else {
+        Diagnosis::Fine(format!("a pull request can be opened against `{base}` of {}", forge.name()))
+    })
 }

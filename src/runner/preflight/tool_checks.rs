@@ -9,7 +9,6 @@ use crate::environment::PhaseContext;
 use crate::facts::{Action, Obstacle};
 use crate::policy::ToolAllowlist;
 use crate::runner::context::RunContext;
-use crate::tools::github;
 use crate::workflow::{GITHUB, KNOWLEDGE};
 
 fn launches<'a>(
@@ -25,7 +24,7 @@ pub fn obstacles(context: &RunContext, phase_contexts: &[PhaseContext]) -> Vec<O
     let mut obstacles = Vec::new();
     for (phase, options) in launches(context, phase_contexts) {
         let has = |name: &str| options.tools.iter().any(|tool| tool.name == name);
-        if has(GITHUB) && which::which(github::PROGRAM).is_err() {
+        if has(GITHUB) && !crate::forge::is_installed() {
             obstacles.push(Obstacle::new("the `github` tool needs `gh`, which is not on PATH", "install it"));
         }
         let folders = context.knowledge_folders(&phase.instance.workflow.tool_settings);

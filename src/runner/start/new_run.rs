@@ -74,6 +74,7 @@ async fn begin(
     let needs_agent = context.workflow.prompts().next().is_some();
     let mut preflight = Preflight::of(&mut context, true, needs_agent).await?;
     preflight.publishing(&context, request.has_worktree(), request.allow_dirty).await?;
+    preflight.pull_request(&context, request.pull_request.as_ref()).await?;
     warnings.extend(preflight.clear().await?);
 
     warnings.extend(context.workspace.leave_out_large_files(None).await?);

@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use chrono::Utc;
 
+use super::follow_up::FollowUpRequest;
 use crate::document::Document;
 use crate::engine::{Base, FORMAT, Outline, Pilot, Start};
 use crate::environment::{Environment, RunParameters};
 use crate::error::RequestError;
 use crate::evidence::Report;
-use crate::facts::{Commit, RunId, SessionId, Tree, Usd};
+use crate::facts::{Commit, PullRequestTarget, RunId, SessionId, Tree, Usd};
 use crate::process::Spawner;
 use crate::rehearsal::Script;
 use crate::runner::context::RunContext;
@@ -42,6 +43,8 @@ pub struct NewRun {
     pub session: Option<SessionId>,
     /// What its worktree starts from, in place of the checkout.
     pub base: Option<Base>,
+    /// Where to open its pull request, whatever the workflow says.
+    pub pull_request: Option<PullRequestTarget>,
     /// An earlier run that did not pass. If its tree is still there, this one answers for its changes too.
     pub unfinished: Option<Box<Report>>,
     /// What to tell the user at the start.
@@ -53,10 +56,10 @@ pub struct NewRun {
 }
 
 impl NewRun {
-    pub fn of(workflow: Workflow) -> Self {
+    pub fn of(workflow: impl Into<Arc<Workflow>>) -> Self {
         Self {
             id: None,
-            workflow: Arc::new(workflow),
+            workflow: workflow.into(),
             goal: String::new(),
             inputs: Inputs::new(),
             labels: BTreeMap::new(),
@@ -68,6 +71,7 @@ impl NewRun {
             continues: false,
             session: None,
             base: None,
+            pull_request: None,
             unfinished: None,
             warnings: Vec::new(),
             agents: AgentSources::default(),
@@ -115,6 +119,11 @@ impl NewRun {
         };
         let mut context =
             RunContext::new(Environment::new(parameters, Arc::clone(&self.workflow), workspace, spawner));
+        if let Some(branch) =
+            self.workflow.delivery.branch(&context.parameters.run_id, &context.parameters.inputs)?
+        {
+            context.branch = branch;
+        }
         (context.extensions, context.given_budget) = (self.extensions.clone(), self.budget);
         context.agents =
             Arc::new(ResolvedAgents::choose(&context, self.agents.clone(), context.extensions.has_guards())?);
@@ -156,6 +165,9 @@ impl NewRun {
             worktree: self.has_worktree(),
             pilot: self.pilot.clone(),
             session: None,
+            branch: Some(context.branch.clone()).filter(|branch| *branch != parameters.run_id.usual_branch()),
+            checked_out: workspace.branch_of_checkout().await,
+            pull_request: self.pull_request.clone(),
         })
     }
 
@@ -230,6 +242,10 @@ pub struct ResumeRequest {
     pub allow_dirty: bool,
     /// The workflow as it is now, to go on with.
     pub edited: Option<Workflow>,
+    /// New values for some of its inputs.
+    pub inputs: Inputs,
+    /// What has happened since it finished. A run that is not finished simply goes on.
+    pub follow_up: Option<FollowUpRequest>,
     pub extensions: Extensions,
 }
 
@@ -246,6 +262,8 @@ impl ResumeRequest {
             pilot,
             give_up,
             edited,
+            inputs,
+            follow_up: _,
             allow_dirty: _,
             extensions: _,
         } = self;
@@ -256,5 +274,6 @@ impl ResumeRequest {
             || pilot.is_some()
             || !give_up.is_empty()
             || edited.is_some()
+            || !inputs.is_empty()
     }
 }

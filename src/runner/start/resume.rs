@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::follow_up::{self, FollowUpRequest, Incoming};
 use super::outside_changes::{self, OutsideChanges};
 use super::request::{ResumeRequest, check_pilot};
-use super::setup::{lock_conversation, make_own, rehearse, warned};
+use super::setup::{lock_conversation, make_own, rehearse, set_up_again, warned};
 use crate::disk::DiskError;
 use crate::document::Document;
 use crate::engine::{
@@ -20,17 +21,30 @@ use crate::runner::dispatcher::recorder::{Recorder, now};
 use crate::runner::dispatcher::{FirstSteps, HeldResources, Runner};
 use crate::runner::preflight::Preflight;
 use crate::store;
-use crate::workflow::{Instance, Workflow};
-use crate::workspace::{self, Lock, UserWork, Workspace};
+use crate::workflow::{Inputs, Instance, Workflow, input_variable};
+use crate::workspace::{Lock, UserWork, Workspace};
 
 pub async fn resume(
     checkout: Workspace,
     id: RunId,
-    resume_request: ResumeRequest,
+    mut resume_request: ResumeRequest,
 ) -> Result<Runner, RequestError> {
     let start = store::start(&checkout, &id)?;
     let lock = store::workspace_of(&checkout, &start).lock(&id).await?;
-    let run = store::replay(&checkout, start)?;
+    let mut run = store::replay(&checkout, start)?;
+    if run.can_follow_up() {
+        let will_push =
+            resume_request.from.is_some() || store::stored_report(&checkout, &id)?.status != Status::Passed;
+        let request = match resume_request.follow_up.take() {
+            None if will_push => Incoming::if_others_have_pushed(&checkout, &run)
+                .await
+                .map(|incoming| FollowUpRequest { incoming, ..FollowUpRequest::default() }),
+            request => request,
+        };
+        if let Some(request) = request {
+            follow_up::record(&checkout, &mut run, request).await?;
+        }
+    }
     reopen(checkout, lock, run, resume_request).await
 }
 
@@ -63,12 +77,16 @@ impl PreparedResume {
             pilot,
             give_up,
             edited,
+            inputs,
+            follow_up: _,
             allow_dirty: _,
             extensions,
         } = resume_request;
         let (id, has_reread_agents) = (run.start().run_id.clone(), edited.is_some());
         let edited = edited.filter(|it| it.source.digest() != *run.workflow_digest()).map(Arc::new);
-        let reload = edited.as_ref().map(|edited| reload(&run, edited, &workspace)).transpose()?;
+        let has_new_inputs = inputs.iter().any(|(name, value)| run.inputs().get(name) != Some(value));
+        let edited = edited.or_else(|| has_new_inputs.then(|| Arc::clone(run.workflow())));
+        let reload = edited.as_ref().map(|edited| reload(&run, edited, inputs, &workspace)).transpose()?;
         // Applied ahead of the journal, so that all that follows is judged by the edited workflow. If the run does go on,
         // the recorder applies it once more, which changes nothing.
         if let Some((edited, reload)) = edited.zip(reload.clone()) {
@@ -185,6 +203,11 @@ pub async fn reopen(
 ) -> Result<Runner, RequestError> {
     let (start, allow_dirty, note) =
         (run.start().clone(), resume_request.allow_dirty, resume_request.note.clone());
+    let is_for_setup = |(name, value): (&String, &String)| {
+        let setup = run.workflow().setup.as_deref().unwrap_or_default();
+        run.inputs().get(name) != Some(value) && setup.contains(&input_variable(name))
+    };
+    let has_new_setup = start.worktree && resume_request.inputs.iter().any(is_for_setup);
     let mut prepared =
         PreparedResume::new(run, resume_request, store::own_workspace(&checkout, &start)?, lock.spawner())?;
     let PreparedResume { run, context, .. } = &prepared;
@@ -196,12 +219,16 @@ pub async fn reopen(
     if start.worktree {
         find_worktree(&checkout, context, run, &mut user_work).await?;
     }
+    let mut of_setup = follow_up::write(context, run, &mut user_work).await?;
+    if has_new_setup {
+        of_setup = set_up_again(context).await?;
+    }
     host::exclude_session_file(context)?;
     let downtime = user_work.downtime(run.base().head.as_ref()).await?;
     outside_changes::require_same_place(workspace, run, &downtime).await?;
     let mut findings = OutsideChanges::of(workspace, run, &mut user_work, downtime).await?;
     let outside = findings.outside(workspace, run).await?;
-    let branch = checkout.commit_named(&format!("refs/heads/{}", workspace::branch_of(&start.run_id))).await;
+    let branch = checkout.branch_tip(&context.branch).await;
     let events = prepared.events(findings.now.clone(), branch.is_some(), outside.clone())?;
 
     let goes_back = events.iter().any(|(_, event)| {
@@ -215,15 +242,18 @@ pub async fn reopen(
     if (publishes && has_work_left)
         || (start.worktree && (has_work_left || run.published() != Some(&findings.now)))
     {
-        workspace.tip_to_build_on(&start.run_id).await?;
+        workspace
+            .tip_to_build_on(&context.branch, run.next_commit().and_then(|next| next.tip.as_ref()))
+            .await?;
     }
     findings.save_trees(workspace, run, outside.as_ref()).await?;
     let origin = findings.origin(context, run).await?;
-    let needs_agent = run.has_turns_left() || (goes_back && run.workflow().prompts().next().is_some());
+    let may_go_back = goes_back || run.is_following_up();
+    let needs_agent = run.has_turns_left() || (may_go_back && run.workflow().prompts().next().is_some());
     let script = start.rehearsal.then(|| store::script(&context.run_dir())).transpose()?;
     let model = rehearse(&mut prepared.context, script.as_ref()).await?;
     let mut preflight = Preflight::of(&mut prepared.context, false, needs_agent).await?;
-    let warnings = [findings.notices, preflight.clear().await?].concat();
+    let warnings = [Vec::from_iter(of_setup), findings.notices, preflight.clear().await?].concat();
 
     prepared.freeze(script.as_ref())?;
     let PreparedResume { run, context, .. } = prepared;
@@ -239,15 +269,16 @@ pub async fn reopen(
     Ok(Runner::new(context, recorder, preflight, opening, held))
 }
 
-fn reload(run: &Run, edited: &Arc<Workflow>, workspace: &Workspace) -> Result<Box<Reload>, RequestError> {
+fn reload(
+    run: &Run,
+    edited: &Arc<Workflow>,
+    new_inputs: Inputs,
+    workspace: &Workspace,
+) -> Result<Box<Reload>, RequestError> {
     let mut given = run.given_inputs();
     given.retain(|name, _| edited.inputs.contains_key(name));
-    let inputs = edited.resolve_inputs(&given, &workspace.checkout_project()).map_err(|faults| {
-        let what = faults.lines().next().unwrap_or_default();
-        RequestError::Usage(format!(
-            "{what}\n  a run that has started can't be given new inputs, so give this one a `default` in the workflow"
-        ))
-    })?;
+    given.extend(new_inputs);
+    let inputs = edited.resolve_inputs(&given, &workspace.checkout_project()).map_err(RequestError::Usage)?;
     if edited.needs_goal() && run.start().goal.is_empty() {
         return Err(RequestError::Usage("the edited workflow needs a goal, and the run has none".to_owned()));
     }

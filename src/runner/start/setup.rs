@@ -84,3 +84,20 @@ pub async fn make_own(
     }
     Ok(own.mark_as_made()?)
 }
+
+/// For a worktree that needs other dependencies now. A failure is only a warning, since the agent may be about to mend its cause.
+pub async fn set_up_again(context: &RunContext) -> Result<Option<String>, RequestError> {
+    let phases = context.phase_contexts(None)?;
+    let Some((phase, setup)) = phases
+        .first()
+        .and_then(|phase| Some((phase, context.setup(phase, context.workflow.setup.as_deref())?)))
+    else {
+        return Ok(None);
+    };
+    if let Err(why) = context.prepare_confinement().await {
+        return Err(RequestError::Obstacles(vec![confinement_obstacle(&why, false)]));
+    }
+    let result = command::set_up(context, phase, &setup, &context.workspace.snapshot().await?).await?.result;
+    Ok((!result.passed)
+        .then(|| format!("`setup` was run again in the run's worktree, and failed: {}", result.summary)))
+}

@@ -2,36 +2,19 @@
 //!
 //! They take no lock on the run. The remote decides whose journal counts.
 
-use std::sync::Arc;
-
+use super::journaling::{append, replay};
 use super::new_run;
 use super::request::{NewRun, ResumeRequest};
 use super::resume::PreparedResume;
 use super::setup::warned;
-use crate::engine::{Ending, Event, Handover, PhaseEvent, Run, RunEvent, Scope};
+use crate::engine::{Ending, Event, Handover, PhaseEvent, RunEvent, Scope};
 use crate::error::RequestError;
 use crate::facts::RunId;
-use crate::journal::Journal;
 use crate::process::Spawner;
-use crate::runner::context::RunContext;
-use crate::runner::dispatcher::recorder::now;
 use crate::runner::jobs::handover;
 use crate::runner::preflight::Preflight;
 use crate::workspace::Workspace;
 use crate::{notify, store, text};
-
-fn append(context: &RunContext, events: Vec<(Scope, Event)>) -> Result<(), RequestError> {
-    let mut journal = Journal::open(&context.run_dir(), Arc::clone(&context.secrets), drop)?;
-    journal.release_reserve();
-    Ok(events.into_iter().try_for_each(|(scope, event)| journal.append(now(), scope, event).map(drop))?)
-}
-
-fn replay(checkout: &Workspace, id: &RunId) -> Result<(Run, RunContext), RequestError> {
-    let start = store::start(checkout, id)?;
-    let (workspace, run) = (checkout.clone().in_project(&start.project), store::replay(checkout, start)?);
-    let context = RunContext::of(&run, workspace, Spawner::default());
-    Ok((run, context))
-}
 
 /// Starts the journal of a new run, on the checkout's tree as it is.
 pub async fn start(checkout: &Workspace, id: &RunId, request: &NewRun) -> Result<(), RequestError> {
@@ -77,6 +60,7 @@ pub async fn start(checkout: &Workspace, id: &RunId, request: &NewRun) -> Result
         &context,
         warned(vec![(Scope::default(), Event::Run(RunEvent::Started(Box::new(start))))], warnings),
     )
+    .map(drop)
 }
 
 /// How `request` goes on with the run that has its id.
@@ -94,14 +78,14 @@ pub fn resume(checkout: &Workspace, id: &RunId, resume_request: ResumeRequest) -
     // The worker resumes it once more, and tells of these then.
     events.retain(|(_, event)| *event != Event::Phase(PhaseEvent::AlreadyPassed));
     prepared.freeze(script.as_ref())?;
-    append(&prepared.context, events)
+    append(&prepared.context, events).map(drop)
 }
 
 /// Notes that `worker` has the run, unless the run is to end as this says.
 pub fn assign(checkout: &Workspace, id: &RunId, worker: &str) -> Result<Option<Ending>, RequestError> {
     let (run, context) = replay(checkout, id)?;
     match run.assign(worker) {
-        Ok(event) => append(&context, vec![(Scope::default(), event)]).map(|()| None),
+        Ok(event) => append(&context, vec![(Scope::default(), event)]).map(|_| None),
         Err(ending) => Ok(Some(ending)),
     }
 }
@@ -111,7 +95,7 @@ pub async fn end(checkout: &Workspace, id: &RunId, ending: Ending) -> Result<(),
     let (run, context) = replay(checkout, id)?;
     let handover = handover::describe(&context, &run.base().tree, run.tree()).await?;
     let end = run.end(ending, Handover { by_products: Vec::new(), ..handover });
-    append(&context, vec![(Scope::default(), end)])
+    append(&context, vec![(Scope::default(), end)]).map(drop)
 }
 
 /// For a worker, once such an end is safe.

@@ -113,7 +113,7 @@ impl SplitChange {
             BTreeSet::from_iter(texts.flat_map(|text| sides::test_modules(text)).map(str::to_owned));
 
         let ([mut old_tests, mut new_tests], mut locks) = (<[Mixture; 2]>::default(), Vec::new());
-        let mut needs_new_locks = false;
+        let (mut needs_new_locks, mut has_new_dependencies) = (false, false);
         for (path, file) in files {
             let is_test_module =
                 path.with_extension("").iter().any(|part| test_modules.contains(&*part.to_string_lossy()));
@@ -129,6 +129,7 @@ impl SplitChange {
                         .map(|(source, tests)| self.sides.combine(&file.path, source, tests));
                     let found = (with_old != *new, with_new != *new);
                     needs_new_locks |= sides::is_manifest(&file.path) && with_new != *old;
+                    has_new_dependencies |= sides::is_manifest(&file.path) && found.1;
                     old_tests.texts.extend(found.0.then(|| (path.clone(), with_old)));
                     new_tests.texts.extend((with_new != *old).then_some((path, with_new)));
                     found
@@ -150,6 +151,10 @@ impl SplitChange {
             self.code_files.extend(is_code.then(|| file.path.clone()));
             self.test_files.extend(has_tests.then_some(TestFile { side, ..file }));
         }
+        // If only the tests' dependencies have changed, the lock files have changed for those alone.
+        old_tests
+            .whole_files
+            .extend(locks.iter().filter(|_| needs_new_locks && !has_new_dependencies).cloned());
         new_tests.whole_files.extend(locks.into_iter().filter(|_| needs_new_locks));
         Ok([old_tests, new_tests])
     }

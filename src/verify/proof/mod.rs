@@ -29,6 +29,7 @@ use crate::environment::Environment;
 use crate::facts::{MOST_LISTED, PointKind, Proof, ReviewPoint, Tree, WorkClaim};
 use crate::shell::{self, Effect};
 use crate::text;
+use crate::workflow::Check;
 
 /// Judges the results of one round of checks against their base.
 pub(super) struct Prover<'a, O> {
@@ -88,6 +89,18 @@ impl<'a, O: Observer> Prover<'a, O> {
         Ok(self.request.claim.or(own).unwrap_or_default())
     }
 
+    /// Whether some final check claims a change, so that a person has to accept one that no test shows.
+    fn will_ask_for_a_test(&self) -> Result<bool, Error> {
+        for phase in self.environment.phase_contexts(None)? {
+            for run in phase.instance.final_checks().filter_map(Check::as_run) {
+                if phase.claim_of(run)? == WorkClaim::Change {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
     /// `None` if the check has failed by itself, or is one that only has to hold.
     async fn proof_of(
         &mut self,
@@ -99,6 +112,9 @@ impl<'a, O: Observer> Prover<'a, O> {
         let written = self.environment.checker(&planned.phase).with_values(&run.command);
         if run.fails {
             red::require_new_failure(checked, &written, recorded);
+            if self.will_ask_for_a_test()? {
+                red::allow_for_no_test(checked, self.request.excuses.reason_for(None));
+            }
             return Ok(None);
         }
         let (planned, claims) = (&planned.with_test_command(), self.claim_of(planned)? == WorkClaim::Change);

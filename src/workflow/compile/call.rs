@@ -96,6 +96,7 @@ impl Compiler<'_> {
             (workflow.phases.iter().any(|phase| phase.publish), "publishes"),
             (workflow.host != workflow::Host::default(), "has `[host]` settings"),
             (workflow.notify != workflow::Notify::default(), "has `[notify]` settings"),
+            (workflow.delivery.pull_request.is_some(), "opens a pull request"),
         ];
         for (_, what) in unfit.iter().filter(|(is_so, _)| *is_so) {
             self.fault(

@@ -3,6 +3,7 @@
 mod agent;
 mod call;
 mod check;
+mod delivery;
 mod flow;
 mod phase;
 mod placeholder;
@@ -147,6 +148,7 @@ fn compile(document: Document, nesting: Nesting, shared: &mut Shared) -> Option<
     let mut policy = Policy { has_declared_denials: declared.denials, ..compiler.policy(&file.policy) };
     let evidence_commit = compiler.evidence_commit(&file.evidence);
     let setup = file.setup.as_ref().map(|command| compiler.command(command));
+    let delivery = compiler.delivery(&file);
     let mut services = compiler.services(&file.service);
     for agent in inherited_agent.iter().chain([&file.agent]) {
         compiler.nesting.agent = compiler.agent(agent, compiler.nesting.agent.clone());
@@ -171,7 +173,8 @@ fn compile(document: Document, nesting: Nesting, shared: &mut Shared) -> Option<
         host: file.host,
         notify: file.notify,
         tool_settings: compiler.nesting.tool_settings,
-        worktree: file.worktree,
+        worktree: file.worktree || delivery.pull_request.is_some(),
+        delivery,
         setup,
         services,
         phases,
@@ -200,6 +203,7 @@ fn limits(written: &syntax::Limits, is_budget_declared: bool) -> Limits {
         backoff: or(written.backoff, Duration::from_secs(1)),
         breaker_after: written.breaker_after.map_or(5, NonZeroU32::get),
         probe_after: or(written.probe_after, MINUTE),
+        follow_ups: written.follow_ups.unwrap_or(5),
         hunk_timeout: or(written.hunk_timeout, MINUTE),
         concurrency: written.concurrency.map_or(4, NonZeroU32::get) as usize,
     }

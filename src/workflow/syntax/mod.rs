@@ -58,9 +58,35 @@ pub struct File {
     pub evidence: Evidence,
     pub host: Host,
     pub notify: Notify,
+    pub commit: Commit,
+    /// Push the run's branch, and open one pull request for it. The run then works in a worktree.
+    pub pull_request: Option<PullRequest>,
     /// The phases. Each follows the one above it, unless it says what it `needs`.
     #[schemars(with = "Vec<Phase>")]
     pub phase: Vec<Spanned<Phase>>,
+}
+
+/// How the run's branch is named, and its commits are worded.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Commit {
+    /// A template. Default: "autopilot/{{ run.id }}".
+    #[schemars(with = "Option<String>")]
+    pub branch: Option<Text>,
+    /// A template that can also name `subject`, `body` and `issue`, such as "fix: {{ subject }}\n\n{{ body }}".
+    #[schemars(with = "Option<String>")]
+    pub message: Option<Text>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct PullRequest {
+    /// The git remote to push to. A template; if it is empty, nothing is pushed. Default: "origin".
+    #[schemars(with = "Option<String>")]
+    pub remote: Option<Text>,
+    /// The branch to merge into. A template. Default: the repository's default branch.
+    #[schemars(with = "Option<String>")]
+    pub base: Option<Text>,
 }
 
 /// A program such as a dev server or a database.
@@ -163,6 +189,8 @@ pub struct Limits {
     pub concurrency: Option<NonZeroU32>,
     /// How long each proof may look for hunks that no test needs. Default: "1m".
     pub hunk_timeout: Option<Period>,
+    /// How often `follow` may give the work back to the agent. Default: 5.
+    pub follow_ups: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import sys
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import module_from_spec
 
 TYPE_CHECKING = False
@@ -29,6 +29,13 @@ def hold_back(exit_code: int) -> bool:
     return True
 
 
+def load_file(loader: SourceFileLoader) -> Any:
+    module = module_from_spec(ModuleSpec(loader.name, loader))
+    module.__file__ = loader.path
+    loader.exec_module(module)
+    return module
+
+
 class PatchOnImport:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path) if name == RUNNER_MODULE else None
@@ -37,10 +44,8 @@ class PatchOnImport:
 
             def load_and_patch(module: Any) -> None:
                 load(module)
-                names: dict[str, Any] = {"__file__": os.path.join(HERE, "patch.py"), "__name__": "autopilot_patch"}
-                with open(names["__file__"], encoding="utf-8") as script:
-                    exec(compile(script.read(), names["__file__"], "exec"), names)
-                names["patch"](module, hold_back)
+                patcher = load_file(SourceFileLoader("autopilot_patch", os.path.join(HERE, "patch.py")))
+                patcher.patch(module, hold_back)
 
             spec.loader.exec_module = load_and_patch  # type: ignore[method-assign]
         return spec

@@ -1,0 +1,102 @@
+//! Handing the work over: when the run's branch needs a commit, and when its pull request has to be brought up to date.
+
+use super::{Ending, Job, Next, NextCommit, Reason, Run};
+use crate::facts::{Commit, ProofResult, PullRequest, PullRequestTarget, Tree};
+use crate::text;
+
+#[derive(Debug, Default)]
+pub(super) struct Delivery {
+    /// The tree that was last sealed, and the last that reached the branch, each with whether it was verified.
+    pub sealed: Option<(Tree, bool)>,
+    pub published: Option<(Tree, bool)>,
+    /// The last commit that the run has made.
+    commit: Option<Commit>,
+    pub next_commit: Option<NextCommit>,
+    pub pull_request: Option<PullRequest>,
+    /// What the branch was last known to be on at the remote.
+    pub pushed: Option<Commit>,
+    /// That of a pull request which `follow` has found.
+    pub found_target: Option<PullRequestTarget>,
+}
+
+impl Delivery {
+    pub fn note_commit(&mut self, commit: &Commit) {
+        (self.published, self.commit, self.next_commit) = (self.sealed.take(), Some(commit.clone()), None);
+    }
+
+    pub fn note_pull_request(&mut self, pull_request: &PullRequest, pushed: Option<&Commit>) {
+        self.pull_request = Some(pull_request.clone());
+        self.pushed = pushed.cloned().or(self.pushed.take());
+    }
+}
+
+impl Run {
+    /// The tree that last reached the run's branch.
+    pub fn published(&self) -> Option<&Tree> {
+        self.delivery.published.as_ref().map(|(tree, _)| tree)
+    }
+
+    pub fn last_commit(&self) -> Option<&Commit> {
+        self.delivery.commit.as_ref()
+    }
+
+    pub fn next_commit(&self) -> Option<&NextCommit> {
+        self.delivery.next_commit.as_ref()
+    }
+
+    pub fn pull_request(&self) -> Option<&PullRequest> {
+        self.delivery.pull_request.as_ref()
+    }
+
+    /// What the branch was last known to be on at the remote.
+    pub fn pushed(&self) -> Option<&Commit> {
+        self.delivery.pushed.as_ref()
+    }
+
+    /// `None` if the run opens no pull request. The preflight has seen to it that the workflow's templates render.
+    pub fn pull_request_target(&self) -> Option<PullRequestTarget> {
+        let of_workflow =
+            || self.workflow.delivery.pull_request(&self.start.run_id, &self.inputs).ok().flatten();
+        self.delivery.found_target.clone().or(self.start.pull_request.clone()).or_else(of_workflow)
+    }
+
+    /// For a run whose final checks hold on the tree as it is.
+    pub fn is_verified(&self) -> bool {
+        self.reasons_unverified().is_empty()
+            && self.proof().is_none_or(|it| it.result != ProofResult::NeedsReview)
+    }
+
+    /// Whether the run's branch holds the tree, with evidence that says as much of it as can be said.
+    pub(super) fn is_published(&self) -> bool {
+        let is_current = |(tree, was_verified): &(Tree, bool)| {
+            *tree == self.tree && (*was_verified || !self.is_verified())
+        };
+        self.delivery.published.as_ref().is_some_and(is_current) && self.delivery.next_commit.is_none()
+    }
+
+    /// What is left to do for a run that has nothing else to do, or `None` if its work is where it belongs.
+    pub(super) fn hand_over(&self) -> Option<Next> {
+        let has_work = self.tree != self.base.tree || self.delivery.next_commit.is_some();
+        if !(self.start.worktree && has_work) {
+            return None;
+        } else if !self.is_published() {
+            return Some(Next::job(Job::Publish));
+        }
+        let (target, Delivery { commit, pushed, pull_request, .. }) =
+            (self.pull_request_target()?, &self.delivery);
+        if pull_request.as_ref().is_some_and(|it| pushed == commit && it.draft != self.is_verified()) {
+            None
+        } else if self.is_verified() || target.allows_draft {
+            Some(Next::job(Job::PullRequest))
+        } else {
+            let detail =
+                format!("nothing was pushed, because {}", text::some_of(&self.reasons_unverified(), 5));
+            Some(Next::End(Ending::new(Reason::NotVerified, detail)))
+        }
+    }
+
+    /// The same for a run that is about to wait for a person to accept its review points.
+    pub(super) fn hand_over_as_draft(&self) -> Option<Next> {
+        self.pull_request_target().filter(|target| target.allows_draft).and_then(|_| self.hand_over())
+    }
+}
