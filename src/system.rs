@@ -27,11 +27,19 @@ impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
     }
 }
 
+/// That of a program's main thread. A run can be done on any thread, and a debug build needs more for it than Rust's 2 MiB.
+const STACK_SIZE: usize = 8 << 20;
+
+/// A thread on which a run can be done.
+pub fn thread() -> std::thread::Builder {
+    std::thread::Builder::new().stack_size(STACK_SIZE)
+}
+
 /// Does `work` on this thread, as every run is done.
 pub fn block_on<T, E: From<SystemError>>(work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().doing("start a runtime")?;
-    let outcome = runtime.block_on(work);
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime = builder.enable_all().thread_stack_size(STACK_SIZE).build().doing("start a runtime")?;
+    let outcome = runtime.block_on(Box::pin(work));
     // A thread may still be waiting for an answer at the terminal, or for a hook that never returns.
     runtime.shutdown_background();
     outcome

@@ -35,15 +35,12 @@ use self::goals::{Goal, Text};
 use crate::engine::{Reason, Record};
 use crate::error::RequestError;
 use crate::evidence::Report;
-use crate::facts::{Digest, PullRequest, PullRequestTarget, RunId, Usd};
+use crate::facts::{BACKLOG_LABEL, Digest, PullRequest, PullRequestTarget, RunId, Usd};
 use crate::forge::{self, Forge};
 use crate::process::Spawner;
 use crate::runner::{AgentSources, NewRun, SharedLimits};
 use crate::workflow::{Inputs, Workflow};
 use crate::workspace::{self, Workspace};
-
-/// The label by which a run is known to be a backlog's.
-pub const LABEL: &str = "backlog";
 
 pub struct Request {
     pub goals: Goals,
@@ -191,8 +188,8 @@ impl Backlog {
             self.add_row(&goal);
             let standing = match self.action_for(&goal.id)? {
                 Action::Start => self.text_to_start(&goal).await?.err().unwrap_or(Standing::Due),
-                Action::Resume { .. } => Standing::Due,
-                Action::Follow | Action::Nothing => Standing::HasRun,
+                Action::Resume { .. } if self.why_not_now().is_none() => Standing::Due,
+                Action::Resume { .. } | Action::Follow | Action::Nothing => Standing::HasRun,
             };
             self.set_standing(&goal.id, standing);
         }
@@ -234,7 +231,7 @@ impl Backlog {
             id: Some(id.clone()),
             goal,
             inputs: self.request.inputs.clone(),
-            labels: BTreeMap::from([(LABEL.to_owned(), self.name())]),
+            labels: BTreeMap::from([(BACKLOG_LABEL.to_owned(), self.name())]),
             model: self.request.model.clone(),
             budget: self.cap_of_each(),
             worktree: true,

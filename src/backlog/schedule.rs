@@ -10,16 +10,17 @@ use tokio::time::sleep;
 
 use super::goals::{Goal, Text};
 use super::work::{Progress, Tell};
-use super::{Backlog, LABEL, News, Remote};
+use super::{Backlog, News, Remote};
 use crate::engine::{Reason, Status};
 use crate::error::RequestError;
 use crate::evidence::Listing;
-use crate::facts::{Digest, PullRequest, RunId};
+use crate::facts::{BACKLOG_LABEL, Digest, PullRequest, RunId};
 use crate::store;
 
 /// While nothing happens, the time between polls doubles until it is so many times the shortest.
 const LONGEST_INTERVAL: u32 = 5;
-/// A check can be run again without a trace on its pull request. So one of those is looked at after so many polls.
+/// A check that is run again between two polls, and fails again, leaves no trace. So after so many polls, one pull request is
+/// looked at in full.
 const POLLS_FOR_EACH_LOOK: u64 = 5;
 /// After so many polls, what has failed for a cause outside the run is tried again.
 const POLLS_FOR_EACH_RETRY: u64 = 10;
@@ -52,7 +53,7 @@ impl Queue {
             let is_due = match self.seen.get(&goal.id) {
                 Some((seen, _)) if *seen != state => true,
                 Some((_, Progress::Failed)) => self.polls.is_multiple_of(POLLS_FOR_EACH_RETRY),
-                Some((_, progress)) => *progress == Progress::AwaitsCi || in_turn == Some(&goal.id),
+                Some(_) => in_turn == Some(&goal.id),
                 None => true,
             };
             if is_due && self.active.insert(goal.id.clone()) {
@@ -128,12 +129,13 @@ impl Backlog {
         let mut left_over = store::run_ids(&self.checkout);
         left_over.retain(|id| goals.iter().all(|goal| goal.id != *id));
         left_over.retain(|id| {
-            listing_of(id).is_some_and(|run| has_open_pull(&run) && run.labels.get(LABEL) == Some(&name))
+            listing_of(id)
+                .is_some_and(|run| has_open_pull(&run) && run.labels.get(BACKLOG_LABEL) == Some(&name))
         });
         goals.extend(left_over.into_iter().map(|id| Goal { id, text: Text::Gone }));
         let runs = Vec::from_iter(goals.iter().map(|goal| listing_of(&goal.id)));
 
-        let (mut pulls, mut base) = (Vec::new(), None);
+        let (mut pulls, mut base) = (BTreeMap::new(), None);
         if let Some(Remote { forge, base: branch, .. }) = &self.remote
             && runs.iter().flatten().any(has_open_pull)
         {
@@ -149,13 +151,11 @@ impl Backlog {
             };
             let has_open_pull = run.as_ref().is_some_and(has_open_pull);
             let url = run.as_ref().and_then(|run| Some(&run.pull_request.as_ref()?.url));
-            let pull = pulls
-                .iter()
-                .find(|pull| Some(&pull.html_url) == url)
-                .map(|pull| (pull.updated_at, &pull.head.sha, &base));
+            let pull = url.and_then(|url| pulls.get(url)).map(|pull| (pull.to_string(), &base));
             // A person's approval lies in the run's inbox.
             let inbox = store::inbox::size(&self.checkout.run_dir(&goal.id));
-            let of_run = run.as_ref().map(|run| (run.status == Status::Passed, url));
+            let of_run =
+                run.as_ref().map(|run| (run.status == Status::Passed, run.status == Status::Running, url));
             Sighting {
                 state: Digest::of(format!("{of_goal} {pull:?} {inbox} {of_run:?}")),
                 goal,

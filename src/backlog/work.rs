@@ -3,11 +3,11 @@
 use super::decision::{self, Action};
 use super::follow::{self, Finding, Follower};
 use super::goals::{Goal, Text, goal_of_issue};
-use super::{Backlog, Goals, LABEL, News, Remote, Standing};
+use super::{Backlog, Goals, News, Remote, Standing};
 use crate::engine::{Base, Reason};
 use crate::error::RequestError;
 use crate::evidence::{self, Description, Report};
-use crate::facts::{Digest, Obstacle, RunId};
+use crate::facts::{BACKLOG_LABEL, Digest, Obstacle, RunId};
 use crate::runner::{self, NewRun, ResumeRequest, Runner, Update};
 use crate::{journal, store, text};
 
@@ -16,8 +16,6 @@ use crate::{journal, store, text};
 pub(super) enum Progress {
     /// A run has been at work.
     Worked,
-    /// Its pull request needs another look soon, whether or not it changes.
-    AwaitsCi,
     Nothing,
     /// Something outside the run has failed, which may pass.
     Failed,
@@ -55,7 +53,7 @@ impl Backlog {
     async fn try_to_work_on(&self, goal: &Goal, tell: Tell<'_>) -> Result<Progress, RequestError> {
         let (id, action) = (&goal.id, self.action_for(&goal.id)?);
         if action != Action::Start {
-            self.require_own_run(goal)?;
+            self.require_own_run(goal, &action)?;
             self.set_standing(id, Standing::HasRun);
         }
         let progress = match action {
@@ -72,14 +70,20 @@ impl Backlog {
     }
 
     /// Someone may have started a run of the same name for something else.
-    fn require_own_run(&self, goal: &Goal) -> Result<(), RequestError> {
+    fn require_own_run(&self, goal: &Goal, action: &Action) -> Result<(), RequestError> {
         let (id, start) = (&goal.id, store::start(&self.checkout, &goal.id)?);
         let is_same_goal = match &goal.text {
+            // An edit of the file is no reason to leave the pull request alone.
+            Text::InFile(_)
+                if *action == Action::Follow && start.labels.get(BACKLOG_LABEL) == Some(&self.name()) =>
+            {
+                true
+            }
             Text::InFile(path) => {
                 text::read(path).is_ok_and(|text| text::is_masked_form(&start.goal, text.trim()))
             }
             Text::OfIssue(issue) => {
-                start.labels.contains_key(LABEL)
+                start.labels.contains_key(BACKLOG_LABEL)
                     || Description::of_goal(&start.goal).issue == Some(issue.number)
             }
             Text::Gone => true,
@@ -97,7 +101,7 @@ impl Backlog {
     }
 
     /// Why no run may go on now, if none may.
-    fn why_not_now(&self) -> Option<String> {
+    pub(super) fn why_not_now(&self) -> Option<String> {
         let spent = self
             .limits
             .spent_budget()
@@ -137,15 +141,11 @@ impl Backlog {
                 return Ok(Err(Standing::DoneElsewhere(pull.state(false))));
             }
         }
-        Ok(Ok(text))
+        Ok(self.why_not_now().map_or(Ok(text), |why| Err(Standing::NotStarted { why })))
     }
 
     async fn start(&self, goal: &Goal, tell: Tell<'_>) -> Result<Progress, RequestError> {
-        let text = self
-            .text_to_start(goal)
-            .await?
-            .and_then(|text| self.why_not_now().map_or(Ok(text), |why| Err(Standing::NotStarted { why })));
-        let text = match text {
+        let text = match self.text_to_start(goal).await? {
             Ok(text) => text,
             Err(standing) => {
                 self.set_standing(&goal.id, standing);
@@ -234,16 +234,13 @@ impl Backlog {
                     Progress::Worked => progress = Progress::Worked,
                     other => return Ok(other),
                 },
-                Finding::Idle { awaits_ci: true } if progress == Progress::Nothing => {
-                    return Ok(Progress::AwaitsCi);
-                }
                 Finding::GaveUp { why, .. } => {
                     let advice =
                         format!("go on by hand, or: autopilot resume {id} --from PHASE --note \"…\"");
                     self.set_standing(id, Standing::Refused { cause: why, advice });
                     return Ok(progress);
                 }
-                Finding::Idle { .. } | Finding::Ended | Finding::RunHasStopped => return Ok(progress),
+                Finding::Idle | Finding::Ended | Finding::RunHasStopped => return Ok(progress),
             }
         }
     }

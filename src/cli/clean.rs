@@ -28,6 +28,7 @@ pub async fn clean(
     }
     let how = CleanOptions {
         older_than: older_than.unwrap_or(if ids.is_empty() { USUAL_AGE } else { Duration::ZERO }),
+        is_named: !ids.is_empty(),
         dry_run,
     };
     if ids.is_empty() {
@@ -83,6 +84,9 @@ pub fn show_steps(id: &RunId, done: Vec<Step>, dry_run: bool) {
                 ),
                 Step::Recovered(what) => styled(NOTABLE, format!("{id}: {what}")),
                 Step::RemovedRun => styled(PLAIN, format!("{id}: {removed} the run")),
+                Step::KeptRun { why } => {
+                    styled(PLAIN, format!("{id}: kept the run, because {why}; to remove it: autopilot clean {id}"))
+                }
                 Step::Left { why } => styled(NOTABLE, format!("{id}: not cleaned, because {why}")),
             }
             .to_stdout();

@@ -51,9 +51,9 @@ pub async fn follow(args::Follow { id, once, polling, json }: args::Follow) -> R
                 ));
                 break Some(if is_stall { Exit::Stalled } else { Exit::Failed });
             }
-            Ok(Finding::Idle { .. }) if once => break None,
-            Ok(Finding::Idle { .. }) if is_quiet => {}
-            Ok(Finding::Idle { .. }) => {
+            Ok(Finding::Idle) if once => break None,
+            Ok(Finding::Idle) if is_quiet => {}
+            Ok(Finding::Idle) => {
                 styled(DIM, "the pull request needs nothing now; waiting for checks, comments and commits")
                     .to_stderr();
                 is_quiet = true;

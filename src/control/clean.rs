@@ -7,18 +7,21 @@ use std::time::{Duration, SystemTime};
 use crate::disk::At;
 use crate::engine::{Run, Status};
 use crate::error::RequestError;
-use crate::facts::{RunId, Tree};
+use crate::evidence::Report;
+use crate::facts::{BACKLOG_LABEL, RunId, Tree};
 use crate::workspace::{LockError, UserWork, Workspace};
 use crate::{journal, store, text};
 
 pub struct CleanOptions {
     /// Runs that have been idle for this long are removed. Younger ones lose only their worktrees.
     pub older_than: Duration,
+    /// The user has named the run, so it is removed even if `follow` or a backlog still needs it.
+    pub is_named: bool,
     pub dry_run: bool,
 }
 
 impl CleanOptions {
-    pub const ONLY_WORKTREES: Self = Self { older_than: Duration::MAX, dry_run: false };
+    pub const ONLY_WORKTREES: Self = Self { older_than: Duration::MAX, is_named: false, dry_run: false };
 }
 
 /// One thing that is done to a run, or would be.
@@ -34,6 +37,10 @@ pub enum Step {
     /// Something of the user's has been put back.
     Recovered(String),
     RemovedRun,
+    /// It is old, but still needed.
+    KeptRun {
+        why: &'static str,
+    },
     Left {
         why: String,
     },
@@ -54,7 +61,11 @@ pub async fn clean(checkout: &Workspace, id: &RunId, how: &CleanOptions) -> Resu
     let (run, report) = (store::replay(&workspace, start)?, store::report(checkout, id)?);
     let mut steps = if how.dry_run { Vec::new() } else { recover(checkout, &run).await? };
     let idle = journal::last_written(&run_dir).and_then(|at| SystemTime::now().duration_since(at).ok());
-    let is_old = idle.unwrap_or_default() >= how.older_than;
+    let mut is_old = idle.unwrap_or_default() >= how.older_than;
+    if let Some(why) = reason_to_keep(&report).filter(|_| is_old && !how.is_named) {
+        steps.push(Step::KeptRun { why });
+        is_old = false;
+    }
 
     if !how.dry_run {
         workspace.reclaim_moved_worktrees(id).await?;
@@ -119,6 +130,16 @@ pub async fn clean(checkout: &Workspace, id: &RunId, how: &CleanOptions) -> Resu
         steps.push(Step::RemovedRun);
     }
     Ok(steps)
+}
+
+/// Once a pull request has been merged or closed, the forge tells a backlog that the goal is done.
+fn reason_to_keep(report: &Report) -> Option<&'static str> {
+    match &report.pull_request {
+        Some(pull_request) => {
+            pull_request.is_open().then_some("its pull request was open when it was last seen")
+        }
+        None => report.labels.contains_key(BACKLOG_LABEL).then_some("its backlog would start its goal again"),
+    }
 }
 
 /// Puts back what the last command of a killed run destroyed, unless another run has the working tree now.

@@ -7,7 +7,7 @@ use crate::engine::{CommitEvent, Run, Status};
 use crate::error::RequestError;
 use crate::evidence::Report;
 use crate::facts::{Commit, RunId};
-use crate::runner::{self, FollowUpRequest, Incoming, ResumeRequest};
+use crate::runner::{self, BaseBranch, FollowUpRequest, Incoming, ResumeRequest};
 use crate::store;
 use crate::workspace::{self, Workspace};
 
@@ -49,7 +49,8 @@ pub async fn land(
     for _ in 0..MOST_ROUNDS {
         let (run, tip) = (store::replay(checkout, run.start().clone())?, tip_of(checkout, &branch).await?);
         let report = store::report(checkout, id)?;
-        let incoming = Incoming { base: Some((branch.clone(), tip.clone())), pull_request: None };
+        let base = BaseBranch { name: branch.clone(), remote: None, tip: tip.clone() };
+        let incoming = Incoming { base: Some(base), pull_request: None };
         if let Some(commit) = &report.commit {
             let has_own_tip =
                 checkout.branch_tip(&run.start().branch()).await.is_none_or(|own| own == *commit);

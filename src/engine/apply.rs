@@ -32,7 +32,10 @@ impl Run {
     fn apply_to_run(&mut self, record: &Record, node: Option<NodeId>) {
         match &record.event {
             Event::Run(RunEvent::Resumed(resume)) => self.resumed(resume),
-            Event::Run(RunEvent::Reloaded(reload)) => self.reloaded(reload),
+            Event::Run(RunEvent::Reloaded(reload)) => {
+                self.reloaded(reload);
+                self.delivery.has_stale_description = true;
+            }
             Event::Run(RunEvent::Settled { tree, hidden }) => self.note_final_tree(tree, hidden),
             Event::Run(RunEvent::BaselineEnded { results, tree }) => self.take_baseline(results, tree),
             Event::Commit(CommitEvent::Sealed { handover, verified }) => {

@@ -17,6 +17,10 @@ pub(super) struct Delivery {
     pub pushed: Option<Commit>,
     /// That of a pull request which `follow` has found.
     pub found_target: Option<PullRequestTarget>,
+    /// The run's inputs or its workflow have changed since the pull request was described.
+    pub has_stale_description: bool,
+    /// The tip of the branch that a follow-up has last made the run's base.
+    pub base_tip: Option<Commit>,
 }
 
 impl Delivery {
@@ -27,6 +31,7 @@ impl Delivery {
     pub fn note_pull_request(&mut self, pull_request: &PullRequest, pushed: Option<&Commit>) {
         self.pull_request = Some(pull_request.clone());
         self.pushed = pushed.cloned().or(self.pushed.take());
+        self.has_stale_description &= pushed.is_none();
     }
 }
 
@@ -53,6 +58,11 @@ impl Run {
         self.delivery.pushed.as_ref()
     }
 
+    /// The last commit that the run itself has taken from the branch that its work is to be merged into.
+    pub fn base_tip(&self) -> Option<&Commit> {
+        self.delivery.base_tip.as_ref().or(self.start.pull_request.as_ref().and(self.start.head.as_ref()))
+    }
+
     /// `None` if the run opens no pull request. The preflight has seen to it that the workflow's templates render.
     pub fn pull_request_target(&self) -> Option<PullRequestTarget> {
         let of_workflow =
@@ -76,15 +86,20 @@ impl Run {
 
     /// What is left to do for a run that has nothing else to do, or `None` if its work is where it belongs.
     pub(super) fn hand_over(&self) -> Option<Next> {
-        let has_work = self.tree != self.base.tree || self.delivery.next_commit.is_some();
+        // Work that has been taken back has to come off the branch too.
+        let has_work = self.tree != self.base.tree
+            || self.delivery.next_commit.is_some()
+            || self.last_commit().is_some();
         if !(self.start.worktree && has_work) {
             return None;
         } else if !self.is_published() {
             return Some(Next::job(Job::Publish));
         }
-        let (target, Delivery { commit, pushed, pull_request, .. }) =
+        let (target, Delivery { commit, pushed, pull_request, has_stale_description, .. }) =
             (self.pull_request_target()?, &self.delivery);
-        if pull_request.as_ref().is_some_and(|it| pushed == commit && it.draft != self.is_verified()) {
+        let is_current =
+            |it: &PullRequest| pushed == commit && it.draft != self.is_verified() && !has_stale_description;
+        if pull_request.as_ref().is_some_and(|it| is_current(it) || !it.is_open()) {
             None
         } else if self.is_verified() || target.allows_draft {
             Some(Next::job(Job::PullRequest))

@@ -45,6 +45,7 @@ impl Run {
         self.tree = follow_up.tree.clone();
         if let Some(base) = &follow_up.base {
             self.move_base(base);
+            self.delivery.base_tip.clone_from(&base.head);
         }
         self.delivery.next_commit = follow_up.next_commit.clone().or(self.delivery.next_commit.take());
         if let Some((target, pushed)) = follow_up.pull_request.clone() {

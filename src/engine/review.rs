@@ -35,13 +35,22 @@ impl Run {
         Proof::of_all(self.proofs_that_count().into_iter().map(accept))
     }
 
-    fn proofs_that_count(&self) -> Vec<(NodeId, &Proof)> {
+    fn proofs_that_count<'a>(&'a self) -> Vec<(NodeId, &'a Proof)> {
         let on_tree = self.review.proofs.get(&self.tree).into_iter().flatten();
         let present = on_tree.filter(|((node, _), _)| self.node(self.path(*node)) == Some(*node));
         let (finals, others): (Vec<_>, Vec<_>) =
             present.partition(|((node, name), _)| self.is_final(*node, name));
         let counted = if finals.is_empty() && !self.is_work_done() { others } else { finals };
-        counted.into_iter().map(|((node, _), proof)| (*node, proof)).collect()
+        // The items of a fan-out may each have run the same suite on the merged tree, and its tests count once.
+        let mut seen: Vec<(String, &String, &Proof)> = Vec::new();
+        let is_first = |&((node, name), proof): &(&'a (NodeId, String), &'a Proof)| {
+            let key = (self.path(*node).without_items(), name, proof);
+            !seen.contains(&key) && {
+                seen.push(key);
+                true
+            }
+        };
+        counted.into_iter().filter(is_first).map(|((node, _), proof)| (*node, proof)).collect()
     }
 
     fn is_work_done(&self) -> bool {

@@ -26,7 +26,7 @@ pub use self::path::NodePath;
 pub use self::proof::{
     Explanation, Lines, MOST_LISTED, PointKind, Proof, ProofResult, ReviewPoint, WorkClaim,
 };
-pub use self::pull_request::{PullRequest, PullRequestTarget};
+pub use self::pull_request::{BACKLOG_LABEL, PullRequest, PullRequestTarget};
 pub use self::spend::{Prices, Spend, Tokens, Usage, Usd};
 pub use self::tool::{Action, Call, Observation, ObservedOutcome, SERVED, short_tool_name};
 

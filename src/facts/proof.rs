@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Tree};
+use super::Digest;
 use crate::text;
 
 /// How many tests and places a proof names in each of its lists. All review points are kept.
@@ -280,9 +280,9 @@ impl PointKind {
 }
 
 impl ReviewPoint {
-    /// It is about the whole change, so an acceptance holds for `tree` alone.
-    pub fn no_test(tree: &Tree) -> Self {
-        Self::without_texts(PointKind::NoTest, None, &tree.0)
+    /// It is about the whole change, so an acceptance holds for as long as the digest of that stays the same.
+    pub fn no_test(change: &Digest) -> Self {
+        Self::without_texts(PointKind::NoTest, None, &change.to_string())
     }
 
     pub fn still_failing(test: &str, failure: Option<String>) -> Self {

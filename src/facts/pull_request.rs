@@ -5,6 +5,9 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The label by which a run is known to be a backlog's.
+pub const BACKLOG_LABEL: &str = "backlog";
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PullRequest {
     pub url: String,

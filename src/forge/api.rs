@@ -19,6 +19,8 @@ const MOST_PAGES: usize = 100;
 const LONGEST_WAIT: Duration = Duration::from_secs(3660);
 /// The exit code of `gh` if it has no login for the host.
 const NO_LOGIN: i32 = 4;
+/// Without this option, a newer `gh` withholds a text that has colour codes, as logs do. An older one does not know it.
+const ALLOW_ESCAPES: &str = "--allow-escape-sequences";
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 pub fn encoded(text: &str) -> String {
@@ -174,16 +176,27 @@ impl Api {
     }
 
     async fn request_once(&self, method: &str, path: &str, body: Option<&Value>) -> Result<Response, Error> {
-        let mut words = vec!["api", "--include", "--hostname", &self.host, "--method", method];
-        words.extend(body.iter().flat_map(|_| ["--input", "-"]).chain(["--", path]));
         let input = body.map(Value::to_string).unwrap_or_default();
-        let answer = self.spawner.ask(&command(words, &self.dir), input.as_bytes(), TIME_LIMIT).await;
-        let answer = answer.map_err(|error| Error::Unreachable(error.to_string()))?;
-        let said = text::one_line(&answer.stderr, 300);
-        match Response::parse(&String::from_utf8_lossy(&answer.stdout)) {
+        let ask = async |option: Option<&str>| {
+            let mut words = vec!["api", "--include", "--hostname", &self.host, "--method", method];
+            words.extend(
+                option.into_iter().chain(body.iter().flat_map(|_| ["--input", "-"])).chain(["--", path]),
+            );
+            let answer = self.spawner.ask(&command(words, &self.dir), input.as_bytes(), TIME_LIMIT).await;
+            answer.map_err(|error| Error::Unreachable(error.to_string()))
+        };
+        let mut answer = ask(None).await?;
+        if method == "GET" && answer.stderr.contains(ALLOW_ESCAPES) {
+            answer = ask(Some(ALLOW_ESCAPES)).await?;
+        }
+        // With a good status, `gh` fails for an error of GraphQL's, or for a body that it has not printed in full.
+        let is_whole = |response: &Response| {
+            answer.exit_code == 0 || response.status >= 300 || response.errors().next().is_some()
+        };
+        match Response::parse(&String::from_utf8_lossy(&answer.stdout)).filter(is_whole) {
             Some(response) => Ok(response),
             None if answer.exit_code == NO_LOGIN => Err(self.not_logged_in("it has no token".to_owned())),
-            None => Err(Error::Unreachable(said)),
+            None => Err(Error::Unreachable(text::one_line(&answer.stderr, 300))),
         }
     }
 

@@ -9,13 +9,6 @@ use crate::text;
 
 const LINES_OF_A_LOG: usize = 80;
 
-#[derive(Default)]
-pub struct CiState {
-    pub failed: Vec<FailedCheck>,
-    pub has_pending: bool,
-    pub has_any: bool,
-}
-
 #[derive(Clone, Debug)]
 pub struct FailedCheck {
     /// Such as `check-17`. A check that is run again gets a new one.
@@ -47,26 +40,24 @@ struct CommitStatus {
 }
 
 impl Forge {
-    pub async fn ci_state(&self, commit: &Commit) -> Result<CiState, Error> {
-        let mut state = CiState::default();
+    pub async fn failed_checks(&self, commit: &Commit) -> Result<Vec<FailedCheck>, Error> {
+        let mut failed = Vec::new();
         let runs = self.path(&format!("/commits/{commit}/check-runs"));
         for CheckRun { id, name, conclusion, output, app } in self.api.list(&runs, Some("check_runs")).await?
         {
-            (state.has_any, state.has_pending) = (true, state.has_pending || conclusion.is_none());
             if matches!(conclusion.as_deref(), Some("failure" | "timed_out")) {
                 let parts = ["title", "summary", "text"].into_iter().filter_map(|key| output[key].as_str());
                 let (summary, job) =
                     (Vec::from_iter(parts).join("\n"), (app["slug"] == "github-actions").then_some(id));
-                state.failed.push(FailedCheck { id: format!("check-{id}"), name, summary, job });
+                failed.push(FailedCheck { id: format!("check-{id}"), name, summary, job });
             }
         }
         let statuses = self.path(&format!("/commits/{commit}/status"));
         for status in self.api.list::<CommitStatus>(&statuses, Some("statuses")).await? {
-            (state.has_any, state.has_pending) = (true, state.has_pending || status.state == "pending");
             if ["failure", "error"].contains(&status.state.as_str()) {
                 let summary =
                     Vec::from_iter(status.description.into_iter().chain(status.target_url)).join("\n");
-                state.failed.push(FailedCheck {
+                failed.push(FailedCheck {
                     id: format!("status-{}", status.id),
                     name: status.context,
                     summary,
@@ -74,7 +65,7 @@ impl Forge {
                 });
             }
         }
-        Ok(state)
+        Ok(failed)
     }
 
     /// The part of its log that shows why it failed or, without a log, what it says of itself.

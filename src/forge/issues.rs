@@ -18,6 +18,7 @@ const HISTORY: &str = "query($owner: String!, $name: String!, $number: Int!) {
 pub struct Issue {
     pub number: u64,
     pub updated_at: Timestamp,
+    state: String,
     title: String,
     body: Option<String>,
     user: Option<User>,
@@ -82,6 +83,21 @@ impl History {
     }
 }
 
+impl Issue {
+    /// `found` is the same issue, as the search for `query` has found it.
+    fn why_no_longer_wanted(&self, found: &Self, query: &str) -> Option<String> {
+        if found.state == "open" && self.state != "open" {
+            return Some("it has been closed".to_owned());
+        }
+        let wanted = labels_in(query);
+        let is_gone = |label: &&Label| {
+            wanted.contains(&label.name.to_lowercase())
+                && self.labels.iter().all(|own| own.name != label.name)
+        };
+        found.labels.iter().find(is_gone).map(|label| format!("its label `{}` has been removed", label.name))
+    }
+}
+
 /// The labels that a search asks for, in lower case.
 fn labels_in(query: &str) -> Vec<String> {
     let lists = pattern!(r#"(?i)(?:^|[\s(])label:((?:"[^"]*"|[^\s")])+)"#).captures_iter(query);
@@ -111,9 +127,14 @@ impl Forge {
     /// `query` asks for labels, only those count. The inner error says why there is no such text.
     pub async fn vouched_text(
         &self,
-        issue: &Issue,
+        found: &Issue,
         query: &str,
     ) -> Result<Result<[String; 2], String>, Error> {
+        // The search may have been hours ago.
+        let issue: &Issue = &self.api.get(&self.path(&format!("/issues/{}", found.number))).await?;
+        if let Some(why) = issue.why_no_longer_wanted(found, query) {
+            return Ok(Err(why));
+        }
         if let Some(author) = &issue.user
             && self.has_write_access(&author.login).await?
         {

@@ -1,6 +1,6 @@
 //! The only place that calls `gh`: GitHub's issues, pull requests, reviews and CI results. It knows nothing of runs.
 //!
-//! All of that goes through `gh api`, which brings the user's login and hosts, and is the same in every version of `gh`.
+//! All of that goes through `gh api`, which brings the user's login and hosts.
 
 mod api;
 mod ci;
@@ -16,7 +16,7 @@ use serde::Deserialize;
 
 use self::api::Api;
 pub use self::ci::FailedCheck;
-pub use self::comments::Comment;
+pub use self::comments::{Comment, Reply};
 pub use self::issues::Issue;
 pub use self::pulls::Pull;
 use self::repository::Repository;

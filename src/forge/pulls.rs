@@ -1,9 +1,11 @@
 //! Pull requests: finding, opening and updating them.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::api::encoded;
+use super::api::{self, encoded};
 use super::{Error, Forge};
 use crate::facts::{Commit, PullRequest, Timestamp};
 
@@ -13,13 +15,23 @@ const END: &str = "<!-- autopilot: end -->";
 /// GitHub takes 65,536 characters.
 const LONGEST_BODY: usize = 60_000;
 
+const OPEN_PULLS: &str = "query($owner: String!, $name: String!, $after: String) {
+  repository(owner: $owner, name: $name) {
+    pullRequests(states: OPEN, first: 100, after: $after) {
+      pageInfo { hasNextPage endCursor }
+      nodes { url updatedAt headRefOid commits(last: 1) { nodes { commit { statusCheckRollup { contexts(first: 1) {
+        checkRunCountsByState { state count } statusContextCountsByState { state count }
+      } } } } } }
+    }
+  }
+}";
+
 #[derive(Clone, Debug, Deserialize)]
 pub struct Pull {
     pub number: u64,
     pub html_url: String,
     pub head: Head,
     pub base: Base,
-    pub updated_at: Timestamp,
     #[serde(default)]
     draft: bool,
     state: String,
@@ -69,8 +81,22 @@ impl Forge {
         self.api.get(&self.path(&format!("/pulls/{number}"))).await
     }
 
-    pub async fn open_pulls(&self) -> Result<Vec<Pull>, Error> {
-        self.api.list(&self.path("/pulls?state=open"), None).await
+    /// For the address of each open pull request, a value that changes with its comments, its head and the results of its
+    /// checks. That takes one request for each hundred.
+    pub async fn open_pulls(&self) -> Result<BTreeMap<String, Value>, Error> {
+        let (mut all, mut after) = (BTreeMap::new(), Value::Null);
+        loop {
+            let variables =
+                json!({ "owner": self.repository.owner, "name": self.repository.name, "after": after });
+            let page = &self.api.graphql(OPEN_PULLS, variables).await?["repository"]["pullRequests"];
+            for pull in api::read::<Vec<Value>>("graphql", page["nodes"].clone())? {
+                all.insert(pull["url"].as_str().unwrap_or_default().to_owned(), pull);
+            }
+            if page["pageInfo"]["hasNextPage"] != true {
+                return Ok(all);
+            }
+            after = page["pageInfo"]["endCursor"].clone();
+        }
     }
 
     /// The open one if there is one, and else the latest.

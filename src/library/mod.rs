@@ -18,7 +18,7 @@ use crate::error::RequestError;
 use crate::evidence::Outcome;
 use crate::facts::RunId;
 use crate::runner::{self, AgentSources, NewRun, ResumeRequest};
-use crate::system::{Doing, block_on};
+use crate::system::{self, Doing, block_on};
 use crate::tools::{CallerTool, Decision, Extensions, ToolCall, ToolOutcome};
 use crate::workspace::{LockError, Workspace};
 use crate::{agent, process, store, workflow};
@@ -240,8 +240,11 @@ impl Autopilot {
     ) -> Result<T, Error> {
         let dir = self.dir.clone();
         let work = || block_on(async { work(discover(dir).await?).await });
-        let joined = std::thread::scope(|scope| scope.spawn(work).join());
-        joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(Error::of)
+        let outcome = std::thread::scope(|scope| {
+            let thread = system::thread().spawn_scoped(scope, work).doing("start a thread")?;
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        });
+        outcome.map_err(Error::of)
     }
 }
 

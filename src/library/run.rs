@@ -1,7 +1,7 @@
 //! A run on its own thread, and the events that come from it.
 
 use std::sync::mpsc;
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -11,7 +11,7 @@ use crate::engine::Reason;
 use crate::error::RequestError;
 use crate::evidence::Outcome;
 use crate::runner::{Runner, Update};
-use crate::system::block_on;
+use crate::system::{self, Doing, block_on};
 
 /// Something that has happened in a run. No secret is in it.
 #[derive(Clone, Debug)]
@@ -50,7 +50,7 @@ impl Run {
         let ((sender, events), (announce, announced)) = (mpsc::channel(), mpsc::channel());
         let stop = CancellationToken::new();
         let stopped = stop.clone();
-        let thread = thread::spawn(move || {
+        let thread = system::thread().spawn(move || {
             block_on(async {
                 let runner = begin().await?;
                 let _ = announce.send(runner.report().run_id.to_string());
@@ -67,6 +67,7 @@ impl Run {
                 Ok(Outcome::of(&runner.drive(&mut observer, interruption).await))
             })
         });
+        let thread = thread.doing("start a thread").map_err(|error| Error::of(error.into()))?;
         let mut run = Self { id: announced.recv().unwrap_or_default(), events, stop, thread: Some(thread) };
         match run.id.is_empty().then(|| run.join()) {
             Some(Err(refusal)) => Err(Error::of(refusal)),

@@ -18,7 +18,7 @@ pub use self::dispatcher::update::Update;
 pub use self::jobs::approval_preview;
 pub use self::preflight::Diagnosis;
 pub use self::start::dry_run::{Plan, check_without_starting, doctor, dry_run, lint};
-pub use self::start::follow_up::{FollowUpRequest, Incoming};
+pub use self::start::follow_up::{BaseBranch, FollowUpRequest, Incoming};
 pub use self::start::journaling::note_delivery;
 pub use self::start::new_run::start;
 pub use self::start::outside_changes::OutsideChanges;

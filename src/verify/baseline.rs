@@ -79,7 +79,7 @@ pub async fn record_baseline_in_copy<O: Observer>(
     observer: &O,
 ) -> Result<Vec<Checked>, O::Error> {
     let copy = ScratchCopy::of_working_tree(&environment.workspace).await?;
-    copy.workspace().overwrite(now, base).await.map_err(Error::from)?;
+    super::scratch::switch_tree(copy.workspace(), now, base).await?;
     let in_copy = copy.environment(environment, &environment.workspace).await?;
     let checked = list_tests(&in_copy, &each_command_once(&in_copy)?, base, observer).await;
     in_copy.stop_services(None).await;

@@ -38,7 +38,11 @@ pub(super) fn require_new_failure(checked: &mut Checked, command: &str, baseline
             .is_match(output);
     let has_not_loaded = !new.is_empty() || own.is_some_and(|own| own.tests.is_some()) || does_not_parse;
 
-    let why = if new.iter().any(|test| test.outcome == Outcome::Failed && !has_imported_bad_syntax(test)) {
+    let has_run_and_failed = |test: &Test| {
+        test.has_crashed() || (test.outcome == Outcome::Failed && !has_imported_bad_syntax(test))
+    };
+
+    let why = if new.iter().any(|test| has_run_and_failed(test)) {
         return;
     } else if new.is_empty() && !failing.is_empty() {
         let names = Vec::from_iter(failing.iter().map(|test| &test.name));

@@ -8,9 +8,10 @@ use std::path::Path;
 use tempfile::TempDir;
 
 use super::{Error, SystemError};
+use crate::checks::runners;
 use crate::disk::At;
 use crate::environment::{Environment, Services};
-use crate::facts::Tree;
+use crate::facts::{ChangeKind, Tree};
 use crate::system::Doing;
 use crate::workspace::Workspace;
 
@@ -55,6 +56,21 @@ impl ScratchCopy {
         environment.borrow_python_packages(from).await?;
         Ok(environment)
     }
+}
+
+/// Takes a copy from one tree to another, and removes what a build has made of the files that go.
+pub(super) async fn switch_tree(copy: &Workspace, from: &Tree, to: &Tree) -> Result<(), Error> {
+    let changes = copy.overwrite(from, to).await?;
+    let root = copy.root().canonicalize().at("open", copy.root())?;
+    for removed in changes.iter().filter(|change| change.kind == ChangeKind::Deleted) {
+        for dir in runners::stale_outputs(&root.join(&removed.path)) {
+            // A link may lead out of the copy, to the user's own files.
+            if dir.canonicalize().is_ok_and(|real| real.starts_with(&root)) {
+                fs::remove_dir_all(&dir).at("remove", &dir)?;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// A directory with a lock in it. One whose lock is free was left by a process that was killed.

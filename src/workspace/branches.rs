@@ -71,6 +71,22 @@ impl Workspace {
         Ok(Some(tip))
     }
 
+    /// The commits of HEAD, each in a line, that neither `tip` nor any known branch of `remotes` has.
+    pub async fn unpushed_commits(&self, tip: &Commit, remotes: [&str; 2]) -> Result<Vec<String>, Error> {
+        let Some(head) = self.commit_named("HEAD").await else { return Ok(Vec::new()) };
+        let [one, other] = remotes.map(|remote| format!("--remotes={remote}"));
+        let question = ["rev-list", "--oneline", "--max-count=100", &head.0, "--not", &tip.0, &one, &other];
+        Ok(String::from_utf8_lossy(&self.git.run(question).await?)
+            .lines()
+            .map(|line| text::one_line(line, 60))
+            .collect())
+    }
+
+    /// The newest ancestor of `commit` that the ref `name` has ever been on, as far as its reflog tells.
+    pub async fn fork_point(&self, name: &str, commit: &Commit) -> Option<Commit> {
+        self.git.line(["merge-base", "--fork-point", name, &commit.0]).await.ok().map(Commit)
+    }
+
     /// Never with force.
     pub async fn push(&self, remote: &str, branch: &str, commit: &Commit) -> Result<(), Error> {
         self.ask_remote(&PUSH, remote, &format!("{commit}:refs/heads/{branch}")).await.map(drop)

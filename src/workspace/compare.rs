@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::{Error, Workspace, git};
-use crate::facts::{ChangeKind, Hunk, Tree};
+use crate::facts::{ChangeKind, Digest, Hunk, Tree};
 
 /// A listing with more lines than this names directories in place of their files.
 const MAX_LISTED: usize = 2000;
@@ -72,6 +72,14 @@ impl Workspace {
     pub async fn hunks(&self, from: &Tree, to: &Tree) -> Result<Vec<Hunk>, Error> {
         let patch = self.diff(from, to, &["--patch", "--unified=0", "--find-renames"]).await?;
         Ok(super::patch::hunks(&String::from_utf8_lossy(&patch)))
+    }
+
+    /// It stays the same when the same lines are changed on another base.
+    pub async fn digest_of_change(&self, from: &Tree, to: &Tree) -> Result<Digest, Error> {
+        let patch = self.diff(from, to, &["--patch", "--binary", "--unified=0", "--no-renames"]).await?;
+        let lines = patch.split_inclusive(|&byte| byte == b'\n');
+        let is_place = |line: &&[u8]| line.starts_with(b"@@ ") || line.starts_with(b"index ");
+        Ok(Digest::of(Vec::from_iter(lines.filter(|line| !is_place(line))).concat()))
     }
 
     pub async fn changed_submodules(&self, from: &Tree, to: &Tree) -> Result<Vec<String>, Error> {

@@ -65,12 +65,12 @@ impl Workspace {
     }
 
     /// Takes a worktree or a copy that was just made from `now` to `wanted`. Nothing in it is anybody's work.
-    pub async fn overwrite(&self, now: &Tree, wanted: &Tree) -> Result<(), Error> {
+    pub async fn overwrite(&self, now: &Tree, wanted: &Tree) -> Result<Vec<Change>, Error> {
         let changes = self.changes(now, wanted).await?;
-        if changes.is_empty() {
-            return Ok(());
+        if !changes.is_empty() {
+            self.place(self.stage(wanted, &changes).await?.path(), &changes, |_, _| true)?;
         }
-        self.place(self.stage(wanted, &changes).await?.path(), &changes, |_, _| true)
+        Ok(changes)
     }
 
     /// The files that are on disk and in no tree, and that `changes` would destroy.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::follow::with_shell_agent;
 use crate::github::Hosted;
-use crate::site::{Site, assert_has, assert_lacks, one_phase, wait_until, work};
+use crate::site::{PAUSE, Site, assert_has, assert_lacks, one_phase, wait_until, work};
 
 /// Each goal's value of `field`, by its run.
 fn column(table: &Value, field: &str) -> Value {
@@ -125,6 +125,28 @@ fn a_draft_becomes_ready_once_a_person_has_accepted_its_review_points() {
     site.autopilot("backlog --goals ../goals").exits(0);
     assert_eq!(site.pull_of("r1")["draft"], false);
     site.sh(gate);
+
+    // The acceptance is of the run's own change, so it outlasts a new base. Nor does an edit of the goal end the following.
+    site.push_to("main", "echo new > on-main.txt");
+    site.write("../goals/r1.md", "Do r1, please");
+    site.autopilot("backlog --goals ../goals").exits(0);
+    site.sh("git -C ../origin merge-base --is-ancestor main autopilot/r1");
+}
+
+#[test]
+fn an_issue_that_is_withdrawn_while_it_waits_is_not_started() {
+    let site = Hosted::new(with_shell_agent(""));
+    site.write("../agent.sh", format!("{PAUSE}; touch work.txt"));
+    ["Stays", "Is closed", "Loses its label"]
+        .into_iter()
+        .for_each(|title| site.open_issue("reviewer", title));
+    let running = site.spawn("backlog --issues label:auto --jobs 1 --json");
+    site.wait_for("busy");
+    site.api("reviewer", "PATCH ~/issues/2", json!({ "state": "closed" }));
+    site.api("reviewer", "PATCH ~/issues/3", json!({ "labels": [] }));
+    site.touch("go");
+    let statuses = column(&running.wait().exits(0).json(), "status");
+    assert_eq!(statuses, json!({ "issue-1": "passed", "issue-2": "ignored", "issue-3": "ignored" }));
 }
 
 #[test]
@@ -167,6 +189,7 @@ fn goal_files_need_no_forge_and_one_failure_stops_no_other() {
         site.sh("git branch --format='%(refname:short)'; git status --short"),
         "autopilot/a\nautopilot/c\nmain"
     );
+    site.autopilot("clean --older-than 0s").exits(0).says("b: kept the run");
     site.write("../goals/a.md", "Something else");
     site.autopilot("backlog --goals ../goals").exits(1).says("started with another goal");
 }
@@ -187,6 +210,8 @@ fn the_total_budget_holds_across_runs_and_restarts() {
     assert!(responses <= 2, "each run had at most one response in flight, and there were {responses}");
     assert_eq!(site.autopilot(&backlog(0.001)).exits(5).json(), table);
     assert_eq!(site.requests().len(), responses);
+    let plan = site.autopilot(&format!("{} --dry-run", backlog(0.001))).json();
+    assert_eq!(column(&plan, "status"), column(&table, "status"));
     site.autopilot(&backlog(9.0)).exits(0);
 }
 
@@ -238,12 +263,9 @@ fn a_watch_takes_new_issues_follows_their_pull_requests_and_asks_little_while_id
     site.write("../agent.sh", "echo two > work.txt");
     site.api("reviewer", "POST ~/issues/2/comments", json!({ "body": "Make it two." }));
     wait_until("the answer", || site.comments("~/issues/2/comments").len() == 2);
-    let green = json!({ "context": "ci", "state": "success" });
-    site.api(
-        "maintainer",
-        &format!("POST ~/statuses/{}", site.pull_of("issue-1")["head"]["sha"].as_str().unwrap()),
-        green,
-    );
+    site.write("../agent.sh", "echo three > work.txt");
+    site.fail_check("issue-1", "two is too few");
+    wait_until("the mended work", || site.sh("git -C ../origin show autopilot/issue-1:work.txt") == "three");
 
     let polls = |requests: &[String]| requests.iter().filter(|it| it.contains("search")).count();
     let after_polls = |more: usize| {

@@ -93,3 +93,13 @@ fn only_verified_work_of_a_worktree_can_land() {
     site.autopilot("run Go --run-id r3").exits(0);
     site.autopilot("land r3").exits(3).says("in your checkout");
 }
+
+#[test]
+fn a_commit_that_the_user_has_taken_off_the_branch_does_not_come_back() {
+    let site = with_shell_agent("");
+    site.sh("echo oops > oops.txt; git add oops.txt; git commit -qm oops");
+    finish(&site, "r1", "echo one > work.txt");
+    site.sh("git reset -q --hard HEAD~");
+    site.autopilot("land r1").exits(0);
+    assert_eq!(site.sh("git log --format=%s; cat work.txt; test ! -e oops.txt"), "Go\nstart\none");
+}

@@ -152,16 +152,30 @@ fn bun() {
     Project { programs: &["bun"], others: &[("bunfig.toml", "")], ..JEST }.is_judged_rightly();
 }
 
+const GO: Project = Project {
+    programs: &["go"],
+    others: &[("go.mod", "module half\ngo 1.19\n")],
+    source: ("half.go", "package half\n\nfunc Half(n int) int { return (n + @) / 2 }\n"),
+    tests: ("half_test.go", "package half\n\nimport \"testing\"\n", ""),
+    test: "func TestNAME(t *testing.T) {\n\tif Half(INPUT) != OUTPUT {\n\t\tpanic(\"wrong\")\n\t}\n}\n",
+};
+
 #[test]
 fn go() {
-    let project = Project {
-        programs: &["go"],
-        others: &[("go.mod", "module half\ngo 1.19\n")],
-        source: ("half.go", "package half\n\nfunc Half(n int) int { return (n + @) / 2 }\n"),
-        tests: ("half_test.go", "package half\n\nimport \"testing\"\n", ""),
-        test: "func TestNAME(t *testing.T) {\n\tif Half(INPUT) != OUTPUT {\n\t\tt.Fail()\n\t}\n}\n",
-    };
-    project.is_judged_rightly();
+    GO.is_judged_rightly();
+}
+
+#[test]
+fn in_go_neither_a_panic_hides_a_changed_test_nor_a_red_test_a_later_step() {
+    let site = GO.site();
+    GO.write(&site, "0", &[("First", 4, 2), ("Second", 6, 3)]);
+    site.sh("git commit -qam second");
+    GO.write(&site, "2", &[("First", 4, 3), ("Second", 6, 4)]);
+    assert_eq!(kinds(&verify(&site, "--hunk-timeout 1ms", 6)), ["changed_test"; 2]);
+
+    GO.write(&site, "0", &[("Red", 4, 9)]);
+    site.sh("git commit -qam red; touch NEWS");
+    assert_eq!(kinds(&verify(&site, "--set 'test=go test ./... && test -e NEWS'", 6)), ["still_failing"]);
 }
 
 #[test]
@@ -195,16 +209,45 @@ fn phpunit() {
     .is_judged_rightly();
 }
 
+const RUST: Project = Project {
+    programs: &["cargo", "rustc", "rustdoc"],
+    others: &[("Cargo.toml", "[package]\nname = 'half'\nversion = '0.1.0'\nedition = '2021'\n")],
+    source: ("src/lib.rs", "pub fn half(n: u32) -> u32 {\n    (n + @) / 2\n}\n\n"),
+    tests: ("src/lib.rs", "#[cfg(test)]\nmod tests {\n    use super::*;\n", "}"),
+    test: "    #[test]\n    fn NAME() {\n        assert_eq!(half(INPUT), OUTPUT);\n    }\n",
+};
+
 #[test]
 fn rust_with_its_tests_inside_the_source() {
-    let project = Project {
-        programs: &["cargo", "rustc", "rustdoc"],
-        others: &[("Cargo.toml", "[package]\nname = 'half'\nversion = '0.1.0'\nedition = '2021'\n")],
-        source: ("src/lib.rs", "pub fn half(n: u32) -> u32 {\n    (n + @) / 2\n}\n\n"),
-        tests: ("src/lib.rs", "#[cfg(test)]\nmod tests {\n    use super::*;\n", "}"),
-        test: "    #[test]\n    fn NAME() {\n        assert_eq!(half(INPUT), OUTPUT);\n    }\n",
+    RUST.is_judged_rightly();
+}
+
+#[test]
+fn rust_tests_are_followed_into_a_file_that_has_moved_and_count_in_new_source_that_they_use() {
+    let (site, options) = (RUST.site(), "--claim change --hunk-timeout 1ms");
+    let move_to = |module: &str| {
+        site.sh(&format!(
+            "rm -f src/old.rs; mv src/lib.rs src/{module}.rs; echo 'pub mod {module};' > src/lib.rs"
+        ))
     };
-    project.is_judged_rightly();
+    move_to("old");
+    site.sh("git add -A; git commit -qm module");
+    RUST.write(&site, "2", &[("Even", 4, 3)]);
+    move_to("new");
+    assert_eq!(kinds(&verify(&site, "--hunk-timeout 1ms", 6)), ["changed_test"]);
+    RUST.write(&site, "1", &[("Even", 4, 2), ("Odd", 3, 2)]);
+    move_to("new");
+    assert_eq!(verify(&site, options, 0)["fail_to_pass"], json!(["half::new::tests::Odd"]));
+
+    site.sh("git checkout -q .; echo 'mod new;' >> src/lib.rs");
+    site.write("src/new.rs", "#[test]\nfn sums() {\n    assert_eq!(1 + 1, 2);\n}\n");
+    assert_eq!(kinds(&verify(&site, options, 6)), ["no_test"]);
+    site.write(
+        "src/old.rs",
+        site.read("src/old.rs")
+            + "/// ```\n/// assert_eq!(half::old::one(), 1);\n/// ```\npub fn one() -> u8 { 1 }\n",
+    );
+    assert_eq!(verify(&site, options, 0)["fail_to_pass"], json!(["src/old.rs - old::one"]));
 }
 
 #[test]
@@ -322,6 +365,7 @@ fn a_rewritten_golden_file_is_a_changed_test() {
     let site = PYTEST.site();
     site.write("golden/four.txt", "2");
     site.write("test_half.py", "from half import half\ndef test_four():\n    assert str(half(4)) == open('golden/four.txt').read()\n");
+    site.write("scripts/record.py", "open('golden/four.txt', 'w')\n");
     site.sh("git add -A; git commit -qm golden");
     site.write("half.py", "def half(n):\n    return 3\n");
     site.write("golden/four.txt", "3");
@@ -600,4 +644,18 @@ fn the_items_of_a_fan_out_are_proven_together() {
     site.write("autopilot.toml", workflow);
     site.run().exits(0);
     assert_eq!(site.report()["proof"]["fail_to_pass"], json!(["adds"]));
+}
+
+#[test]
+fn a_suite_that_each_item_runs_is_counted_once() {
+    let site = Site::calc();
+    site.sh(&format!("{FIX}; git commit -qam fix"));
+    let workflow = "[[phase]]\nname = 'each'\nfor_each = ['a', 'b', 'c']\nworktree = true\nrun = 'touch $AUTOPILOT_ITEM.md'\n\
+                    check = [{ run = 'sh test.sh', final = true }]";
+    site.write("autopilot.toml", workflow);
+    site.run().exits(0);
+    assert_eq!(
+        site.report()["proof"]["headline"],
+        "preserved: all 2 old tests still pass, and no test needs this change"
+    );
 }

@@ -23,6 +23,9 @@ use crate::text;
 /// The name of the runner whose cases are whole packages, and not tests.
 pub(super) const BY_PACKAGE: &str = "go test, by package";
 
+/// How the message of a [`Outcome::Broken`] test begins if it has loaded, and then ended its whole process.
+pub(super) const CRASH: &str = "The test program has crashed";
+
 const MAX_REPORT_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,6 +72,10 @@ pub(super) fn read_report(path: &Path) -> Result<String, String> {
 impl Test {
     pub(super) fn new(name: impl Into<String>, outcome: Outcome) -> Self {
         Self { name: name.into(), outcome, message: String::new(), is_flaky: false, runner: "" }
+    }
+
+    pub fn has_crashed(&self) -> bool {
+        self.outcome == Outcome::Broken && self.message.starts_with(CRASH)
     }
 }
 

@@ -224,3 +224,26 @@ fn fuzzed_output_and_junit() {
         crate::checks::mask::stable(text, Path::new("/project"));
     });
 }
+
+#[test]
+fn cargos_binaries_of_one_name_are_told_apart_and_one_that_crashes_is_one_failure() {
+    let binary = |file: &str, name: &str, ending: &str| {
+        format!("     Running {file} (target/debug/deps/{name}-0a1b)\ntest works ... ok\n{ending}\n")
+    };
+    let passed = "test result: ok. 1 passed; 0 failed";
+    let crashed =
+        "  process didn't exit successfully: `/x/deps/c-0a1b` (signal: 6, SIGABRT: process abort signal)";
+    let output = [
+        binary("unittests src/lib.rs", "a", passed),
+        binary("tests/api.rs", "api", passed),
+        binary("unittests src/lib.rs", "b", passed),
+        binary("unittests src/main.rs", "b", passed),
+        binary("tests/api.rs", "api", passed),
+        binary("unittests src/lib.rs", "c", crashed),
+    ];
+    let tests = read_tests(&output.concat()).unwrap();
+    let names = Vec::from_iter(tests.cases.iter().map(|test| test.name.as_str()));
+    assert_eq!(names, ["a::works", "api::works", "b::works", "b::main::works", "b::api::works", "c"]);
+    assert_eq!(tests.summary(), "6 tests run: 5 passed, 1 failed");
+    assert!(tests.cases[5].has_crashed());
+}

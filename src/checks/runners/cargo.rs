@@ -1,9 +1,11 @@
 //! `cargo test`. Stable Rust has no structured report, so its output is read.
 
+use std::collections::BTreeSet;
+
 use super::invocation::quoted;
 use super::output::groups_of;
 use super::{Invocation, OutputReader, Project, Syntax, TestRunner, commands_if, nextest};
-use crate::checks::results::{Outcome, Tally, Tests};
+use crate::checks::results::{CRASH, Outcome, Tally, Test, Tests};
 
 pub struct Runner;
 
@@ -87,6 +89,12 @@ struct Reader {
     tally: Tally,
     /// The test binary that is running, as the start of a name.
     target: String,
+    /// The names of all test binaries so far. Each package of a workspace may have a `tests/api.rs`.
+    targets: BTreeSet<String>,
+    /// The last binary of unit tests. A package runs that first, and it usually has the package's name.
+    package: String,
+    /// The tests of the running binary that have ended. `None` once it has printed its summary.
+    ended: Option<Vec<Test>>,
     /// A test whose result has yet to come, because something was printed after its name.
     unfinished: Option<String>,
     /// Whether the lines are what tests have printed, which is shown before the summary.
@@ -95,25 +103,30 @@ struct Reader {
 
 impl OutputReader for Reader {
     fn read_line(&mut self, line: &str) {
-        let header = pattern!(r"^\s+Running .*\(.*?([^/]+)-[0-9a-f]+\)$|^\s+Doc-tests ");
+        let header = pattern!(r"^\s+Running (unittests )?.*?([^/ ]*?)(?:\.rs)? ?\(.*?([^/]+)-[0-9a-f]+\)$");
         let result =
             pattern!(r"^test (.+?)(?: \(line \d+\))?(?: - (?:should panic|compile(?: fail)?))? \.\.\. (.*)");
         if let Some(summary) = line.strip_prefix("test result: ") {
+            self.ended.take().into_iter().flatten().for_each(|test| self.tally.push(test));
             self.tally.add_summary(summary);
             self.is_quoting = false;
         } else if nextest::summary(line).is_some() {
             // nextest repeats what `cargo test` says of each failure.
             *self = Self::default();
         } else if let Some(found) = header.captures(line) {
-            self.target = found.get(1).map(|name| format!("{}::", name.as_str())).unwrap_or_default();
-            self.is_quoting = false;
+            self.begin_binary(&found[3], found.get(1).map(|_| &found[2]));
+        } else if pattern!(r"^\s+Doc-tests ").is_match(line) {
+            (self.target, self.ended, self.is_quoting) = (String::new(), None, false);
+        } else if self.ended.is_some() && line.trim_start().starts_with("process didn't exit successfully: ")
+        {
+            self.end_with_crash(line);
         } else if self.is_quoting || ["successes:", "failures:"].contains(&line) {
             self.is_quoting = true;
         } else if let Some([name, rest]) = groups_of(result, line) {
             self.unfinished = Some(format!("{}{name}", self.target));
             self.end_test(rest);
         } else if let Some(name) = line.strip_suffix(" --- FAILED") {
-            self.tally.add(name, Outcome::Failed);
+            self.ended.get_or_insert_default().push(Test::new(name, Outcome::Failed));
         } else {
             self.end_test(line);
         }
@@ -125,6 +138,28 @@ impl OutputReader for Reader {
 }
 
 impl Reader {
+    /// For a binary of unit tests, `root` is the name of its first file, such as `lib` or `main`.
+    fn begin_binary(&mut self, name: &str, root: Option<&str>) {
+        if root.is_some() {
+            name.clone_into(&mut self.package);
+        }
+        let qualified = root.map_or(format!("{}::{name}", self.package), |root| format!("{name}::{root}"));
+        let numbered = format!("{name}::{}", self.targets.len());
+        let unique =
+            [name.to_owned(), qualified, numbered].into_iter().find(|it| self.targets.insert(it.clone()));
+        self.target = format!("{}::", unique.unwrap_or_default());
+        (self.ended, self.unfinished, self.is_quoting) = (Some(Vec::new()), None, false);
+    }
+
+    /// A test has ended the whole binary. Which others had ended by then differs from run to run, so none of them counts.
+    fn end_with_crash(&mut self, line: &str) {
+        let how = line.rsplit_once("` ").map_or("", |(_, how)| how);
+        let message = format!("{CRASH} {how}, so none of its tests has a result.");
+        self.tally.push(Test { message, ..Test::new(self.target.trim_end_matches(':'), Outcome::Broken) });
+        self.tally.add_summary("1 failed");
+        self.ended = None;
+    }
+
     fn end_test(&mut self, words: &str) {
         let outcome = match words.split([' ', ',']).next() {
             Some("ok") => Outcome::Passed,
@@ -133,7 +168,7 @@ impl Reader {
             _ => return,
         };
         if let Some(name) = self.unfinished.take() {
-            self.tally.add(name, outcome);
+            self.ended.get_or_insert_default().push(Test::new(name, outcome));
         }
     }
 }

@@ -70,7 +70,7 @@ impl TestRunner for Runner {
                 for flag in -failfast -failfast=true --failfast; do replace $flag; done
                 add_after test -json -count=1 -failfast=false {selected}
                 {{ "$real" "${{args[@]}}"; echo $? >{status}$$; }} | tee {report}$$.jsonl | show
-                exit "$(cat {status}$$)"
+                finish "$(cat {status}$$)"
             fi"#
         );
         invocation.wrap("go", &script);

@@ -27,7 +27,8 @@ const REPORT: &str = "report";
 /// While this file exists, a runner that fails adds its exit code to it, and exits 0.
 const EXIT_CODES: &str = "exit-codes";
 
-const MOST_SELECTED: usize = 100;
+/// With more tests than this, a runner runs all.
+pub const MOST_SELECTED: usize = 100;
 
 pub struct Invocation<'a> {
     pub project: &'a Project,

@@ -1,6 +1,6 @@
 //! Maven, through the reports that Surefire and Failsafe write for each module.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{Invocation, Project, Syntax, TestRunner, commands_if};
 use crate::checks::results::{Test, junit};
@@ -52,6 +52,13 @@ impl TestRunner for Runner {
 
     fn can_select(&self) -> bool {
         true
+    }
+
+    fn stale_outputs(&self, removed: &Path) -> Vec<PathBuf> {
+        let sources =
+            removed.ancestors().find(|dir| dir.ends_with("src") && dir.with_file_name("pom.xml").is_file());
+        let outputs = ["target/classes", "target/test-classes"];
+        sources.into_iter().flat_map(|dir| outputs.map(|output| dir.with_file_name(output))).collect()
     }
 
     fn read_report(&self, path: &Path, _: &Project) -> Option<Vec<Test>> {

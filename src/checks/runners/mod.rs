@@ -8,12 +8,12 @@ mod own_report;
 mod project;
 mod syntax;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::RegexSet;
 
-pub use self::invocation::Invocation;
+pub use self::invocation::{Invocation, MOST_SELECTED};
 use self::output::OutputReader;
 pub use self::output::OutputReaders;
 pub use self::package_script::script as package_script;
@@ -80,6 +80,11 @@ trait TestRunner: Sync {
         false
     }
 
+    /// The directories in which its build would keep what it has made of the file `removed`, and go on using that.
+    fn stale_outputs(&self, _removed: &Path) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
     /// The tests in one of the reports that it has been asked for.
     fn read_report(&self, _path: &Path, _project: &Project) -> Option<Vec<Test>> {
         None
@@ -123,6 +128,10 @@ pub fn can_select(tests: &[Test]) -> bool {
 pub fn is_call_of_runner(words: &[String]) -> bool {
     let runners = ALL.iter().filter(|runner| runner.name() != make::Runner.name());
     runners.filter_map(|runner| runner.syntax()).any(|syntax| syntax.arguments(words).is_some())
+}
+
+pub fn stale_outputs(removed: &Path) -> impl Iterator<Item = PathBuf> {
+    ALL.iter().flat_map(move |runner| runner.stale_outputs(removed))
 }
 
 pub fn setup_files() -> impl Iterator<Item = &'static str> {

@@ -1,6 +1,6 @@
 //! Tests that lie inside source files: Rust's test items and doc tests, and Python's doctests.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use tree_sitter::{Language, Node, Parser};
@@ -8,6 +8,8 @@ use tree_sitter::{Language, Node, Parser};
 /// A larger file is not split.
 const MAX_BYTES: usize = 4 << 20;
 const MAX_NESTING: usize = 32;
+/// How many items before a call of a macro its definition is looked for.
+const MAX_LOOK_BACK: usize = 200;
 
 /// A place for tests in a file, by a key that is the same in every version of it.
 type Slots = BTreeMap<String, Slot>;
@@ -77,6 +79,41 @@ pub fn combine(path: &str, source: &str, tests: &str) -> Option<String> {
     Some(if has_same_source { tests.to_owned() } else { combined })
 }
 
+/// Whether the tests inside `new` name something that its source declares, and `old` did not.
+pub fn tests_use_new_source(path: &str, old: &str, new: &str) -> bool {
+    let [(old_source, _), (source, tests)] = [old, new].map(|text| split(text, path.ends_with(".rs")));
+    let declared = |source| {
+        let declaration = pattern!(
+            r"(?m)^[ \t]*(?:\w+(?:\([\w: ]+\))? )*(?:fn|struct|enum|union|trait|type|const|static|macro_rules!|def|class|impl\b.* for) +(\w+)"
+        );
+        BTreeSet::from_iter(
+            declaration.captures_iter(source).filter_map(|found| Some(found.get(1)?.as_str())),
+        )
+    };
+    let new_names = &declared(&source) - &declared(&old_source);
+    pattern!(r"\w+").find_iter(&tests).any(|word| new_names.contains(word.as_str()))
+}
+
+/// The names of the test functions in a Rust file.
+pub fn test_functions(text: &str) -> BTreeSet<&str> {
+    let function = pattern!(r"#\[(?:\w+::)*\w*test\w*\b.*\s*(?:#\[.*\s*)*(?:\w+ )*fn (\w+)");
+    function.captures_iter(text).filter_map(|found| Some(found.get(1)?.as_str())).collect()
+}
+
+/// A file's source, and its tests.
+fn split(text: &str, is_rust: bool) -> (String, String) {
+    let slots = slots(text, is_rust).unwrap_or_default().into_values();
+    let mut ranges = Vec::from_iter(slots.filter(|slot| slot.has_tests).flat_map(|slot| slot.ranges));
+    ranges.sort_by_key(|range| range.start);
+    let (mut source, mut tests, mut copied) = (String::new(), String::new(), 0);
+    for range in ranges {
+        source += text.get(copied..range.start).unwrap_or_default();
+        tests += &text[range.clone()];
+        copied = range.end;
+    }
+    (source + &text[copied..], tests)
+}
+
 fn slots(text: &str, is_rust: bool) -> Option<Slots> {
     let language: Language =
         if is_rust { tree_sitter_rust::LANGUAGE } else { tree_sitter_python::LANGUAGE }.into();
@@ -133,13 +170,15 @@ fn rust_slots(body: Node<'_>, text: &str, scope: &[String], slots: &mut Slots) {
             _ => {
                 let start = from_line_start(start.take().unwrap_or(node.start_byte()));
                 let docs = std::mem::take(&mut docs);
-                if std::mem::take(&mut is_test) {
+                if std::mem::take(&mut is_test) || makes_tests(node, text) {
                     test_items.push(start..to_line_end(node.end_byte()));
                     continue;
                 }
                 let parts =
                     ["trait", "type", "name"].into_iter().filter_map(|field| node.child_by_field_name(field));
                 let name = String::from_iter(parts.map(|part| &text[part.byte_range()]));
+                // To rename a type's parameter must not make another item of it.
+                let name = pattern!(r"\b[A-Z]\d?\b|'\w+").replace_all(&name, "_");
                 let scope = [scope, &[format!("{}:{name}", node.kind())]].concat();
                 add(slots, &scope, "docs", doc_slot(docs, start, text));
                 let has_items = ["mod_item", "impl_item", "trait_item"].contains(&node.kind())
@@ -164,6 +203,35 @@ fn rust_slots(body: Node<'_>, text: &str, scope: &[String], slots: &mut Slots) {
         "tests",
         Slot { ranges: if has_tests { test_items } else { std::iter::once(end..end).collect() }, has_tests },
     );
+}
+
+/// Whether `item` is a macro of this file that writes test functions, a call of such a macro, or a call with those in it.
+fn makes_tests(item: Node<'_>, text: &str) -> bool {
+    let has_test =
+        |node: Node<'_>| pattern!(r"(?m)^\s*#\[(?:\w+::)*test\]").is_match(&text[node.byte_range()]);
+    let call = if item.kind() == "expression_statement" { item.named_child(0).unwrap_or(item) } else { item };
+    let name_of =
+        |node: Node<'_>, field| node.child_by_field_name(field).map(|name| &text[name.byte_range()]);
+    // A macro that other crates can call, or that also declares source, is source.
+    let writes_only_tests = |node: Node<'_>| {
+        let is_exported =
+            node.prev_named_sibling().is_some_and(|it| text[it.byte_range()].contains("macro_export"));
+        has_test(node)
+            && !is_exported
+            && !pattern!(r"(?m)^\s*(?:pub|impl|struct|enum)\b").is_match(&text[node.byte_range()])
+    };
+    match call.kind() {
+        "macro_definition" => writes_only_tests(call),
+        "macro_invocation" => {
+            let mut earlier = std::iter::successors(item.prev_named_sibling(), Node::prev_named_sibling)
+                .take(MAX_LOOK_BACK);
+            let defines_it = |node: &Node<'_>| {
+                node.kind() == "macro_definition" && name_of(*node, "name") == name_of(call, "macro")
+            };
+            writes_only_tests(call) || earlier.find(defines_it).is_some_and(writes_only_tests)
+        }
+        _ => false,
+    }
 }
 
 fn doc_slot(lines: Vec<Range<usize>>, place: usize, text: &str) -> Slot {
@@ -217,6 +285,24 @@ mod tests {
         assert_eq!(combine("a.rs", without, with).unwrap(), "fn a() { 1 }\n#[cfg(test)]\nmod tests {}\n");
         assert_eq!(combine("a.rs", with, without).unwrap(), "fn a() { 2 }\n\n");
         assert_eq!(combine("a.rs", &with.replace('2', "1"), without).unwrap(), without);
+    }
+
+    #[test]
+    fn a_macro_that_writes_tests_is_tests_and_a_renamed_parameter_keeps_its_example() {
+        let rust = |parameter, tests| {
+            format!(
+                "impl<{parameter}> A<{parameter}> {{\n    /// ```\n    /// b({tests})\n    /// ```\n    fn b() {{}}\n}}\n\
+                 macro_rules! case {{ ($n:expr) => {{\n    #[test]\n    fn t() {{ {tests} }}\n}} }}\ncase!({tests});\n"
+            )
+        };
+        assert_eq!(combine("a.rs", &rust("T", 1), &rust("U", 2)).unwrap(), rust("T", 2));
+    }
+
+    #[test]
+    fn new_tests_inside_new_source_have_to_name_it() {
+        let with_test = |body| format!("pub fn a() {{}}\npub fn b() {{}}\n#[test]\nfn t() {{ {body} }}\n");
+        let uses = |body| tests_use_new_source("a.rs", "pub fn a() {}", &with_test(body));
+        assert_eq!(["b()", "a()", "assert_eq!(1 + 1, 2)"].map(uses), [true, false, false]);
     }
 
     #[test]

@@ -44,8 +44,17 @@ pub fn is_manifest(path: &str) -> bool {
 
 /// These are not split, and new source may not build with an old one.
 pub fn is_build_file(path: &str) -> bool {
-    pattern!(r"^(?:pom\.xml|(?:build|settings)\.gradle(?:\.kts)?|gradle\.properties|pnpm-workspace\.yaml)$")
+    pattern!(r"^(?:pom\.xml|(?:build|settings)\.gradle(?:\.kts)?|gradle\.properties|pnpm-workspace\.yaml|go\.mod|Gemfile)$")
         .is_match(name_of(path))
+}
+
+/// Whether the new version of a build file only adds to the old one, as for a new dependency, or sets up Maven's test runner.
+/// The old source builds with it too, and a new test may need it.
+pub fn only_adds_to_build(old: &str, new: &str) -> bool {
+    let runner = pattern!(r"(?s)<artifactId>maven-(?:surefire|failsafe)-plugin</artifactId>.*?</plugin>");
+    let [old, new] = [old, new].map(|text| runner.replace_all(text, "</plugin>"));
+    let mut new_words = new.split_whitespace();
+    old.split_whitespace().all(|word| new_words.any(|other| other == word))
 }
 
 pub fn combine(path: &str, source: &str, tests: &str, targets: &[String]) -> Option<String> {
@@ -142,6 +151,13 @@ mod tests {
         let rigged = format!("{old}[tool.pytest.ini_options]\naddopts = '-p rig'\n");
         assert_eq!(combine("pyproject.toml", &rigged, &old, &[]), Some(old.clone()));
         assert_eq!(combine("pyproject.toml", &old, &rigged, &[]), Some(rigged));
+    }
+
+    #[test]
+    fn a_new_dependency_only_adds_to_a_build_and_a_new_release_does_not() {
+        let old = "module a\nrequire b v1.0.0\n";
+        assert!(only_adds_to_build(old, "module a\r\nrequire (\r\n\tb v1.0.0\r\n\tc v2.0.0\r\n)\r\n"));
+        assert!(!only_adds_to_build(old, "module a\nrequire b v1.1.0\n"));
     }
 
     #[test]

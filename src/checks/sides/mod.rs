@@ -7,7 +7,8 @@ mod manifests;
 
 use globset::GlobMatcher;
 
-pub use self::inline::test_modules;
+pub use self::inline::{test_functions, test_modules, tests_use_new_source};
+pub use self::manifests::{is_build_file, only_adds_to_build};
 use super::runners;
 use crate::shell;
 

@@ -437,8 +437,10 @@ impl Report {
             self.status == Status::Passed && self.tree == self.start_tree && self.conclusion.is_some();
         let blocked = self.stopped_in.as_ref().filter(|_| self.reason == Some(Reason::Blocked));
         let claim = blocked.and_then(|path| self.phase(path)?.history.last()?.verdict.as_ref());
-        claim
-            .map(|claim| format!("blocked: {}", claim.summary))
+        // A bare `VERDICT: BLOCKED` has the reason above it.
+        let said =
+            claim.map(|it| if it.summary.is_empty() { it.findings.join("\n") } else { it.summary.clone() });
+        said.map(|said| format!("blocked: {said}").trim_end_matches([':', ' ']).to_owned())
             .or_else(|| self.explanation().filter(|_| is_unchanged))
     }
 
@@ -483,11 +485,11 @@ impl Report {
 impl ReloadReport {
     pub fn in_words(&self) -> String {
         let change = |(name, [old, new]): (&String, &[String; 2])| {
-            format!(
-                "the input `{name}` was changed from `{}` to `{}`",
-                text::one_line(old, 100),
-                text::one_line(new, 100)
-            )
+            let [old, new] = [old, new].map(|value| match value.is_empty() {
+                true => "nothing".to_owned(),
+                false => format!("`{}`", text::one_line(value, 100)),
+            });
+            format!("the input `{name}` was changed from {old} to {new}")
         };
         let edit =
             format!("the workflow was edited and reloaded, and the earlier version is in {}", self.before);

@@ -28,16 +28,27 @@ pub fn deliver(
     let plan = Plan { target, commit, known: run.pull_request().cloned(), is_draft: !run.is_verified() };
     async move {
         // It may be waiting for a rate limit.
-        let Some(outcome) = job.stop.run_until_cancelled(push_and_describe(&job.context, &plan)).await else {
+        let Some(outcome) =
+            job.stop.run_until_cancelled(Box::pin(push_and_describe(&job.context, &plan))).await
+        else {
             return Ok(None);
         };
-        let pull_request =
+        let (pull_request, has_pushed) =
             outcome.map_err(|error| HarnessError::PullRequest(error.to_string().replace("\n  ", "; ")))?;
-        Ok(Some(Event::Commit(CommitEvent::PullRequestSeen { pull_request, pushed: Some(plan.commit) })))
+        if !has_pushed {
+            let branch = &job.context.branch;
+            let warning = format!(
+                "the last commit is only on your branch `{branch}`, because the pull request is no longer open: {pull_request}"
+            );
+            job.record(Event::warning(warning)).await?;
+        }
+        let pushed = has_pushed.then_some(plan.commit);
+        Ok(Some(Event::Commit(CommitEvent::PullRequestSeen { pull_request, pushed })))
     }
 }
 
-async fn push_and_describe(context: &RunContext, plan: &Plan) -> Result<PullRequest, HarnessError> {
+/// Also says whether the pull request has the commit.
+async fn push_and_describe(context: &RunContext, plan: &Plan) -> Result<(PullRequest, bool), HarnessError> {
     let Plan { target, commit, known, is_draft } = plan;
     let forge = Forge::of(&context.workspace, &target.remote, context.spawner.clone()).await?;
     // One that is closed may be that of an earlier branch of the same name.
@@ -47,14 +58,7 @@ async fn push_and_describe(context: &RunContext, plan: &Plan) -> Result<PullRequ
             || known.as_ref().is_some_and(|known| known.url == pull.html_url)
     });
     match &found {
-        Some(pull) if !pull.is_open() && pull.head.sha == *commit => return Ok(pull.state(*is_draft)),
-        Some(pull) if !pull.is_open() => {
-            let why = format!(
-                "nothing was pushed, because the pull request is no longer open: {}",
-                pull.state(false)
-            );
-            return Err(HarnessError::PullRequest(why));
-        }
+        Some(pull) if !pull.is_open() => return Ok((pull.state(*is_draft), pull.head.sha == *commit)),
         // Before the push, so that work which is not verified is never open to a merge.
         Some(pull) if *is_draft => forge.set_draft(pull, true).await?,
         Some(_) | None => {}
@@ -66,17 +70,15 @@ async fn push_and_describe(context: &RunContext, plan: &Plan) -> Result<PullRequ
     let [title, body] = title_and_body(context, &report)?;
     let Some(pull) = found else {
         let base = forge.base_branch(target.base.as_deref()).await?;
-        return Ok(forge
-            .open_pull([&context.branch, &base], [&title, &body], *is_draft)
-            .await?
-            .state(*is_draft));
+        let pull = forge.open_pull([&context.branch, &base], [&title, &body], *is_draft).await?;
+        return Ok((pull.state(*is_draft), true));
     };
     forge.update_description(&pull, &body).await?;
     // One that a person has made a draft stays one.
     if !is_draft && known.as_ref().is_some_and(|known| known.draft) {
         forge.set_draft(&pull, false).await?;
     }
-    Ok(pull.state(*is_draft))
+    Ok((pull.state(*is_draft), true))
 }
 
 async fn push(context: &RunContext, remote: &str, commit: &Commit) -> Result<(), HarnessError> {

@@ -37,7 +37,7 @@ impl Preflight {
                 let cause = format!("the run would publish to `{branch}`, and there is a branch `{taken}`");
                 self.add(Diagnosis::Obstacle(Obstacle::new(
                     cause,
-                    "rename that branch, or choose another --run-id",
+                    "rename that branch, or give the run another name",
                 )));
             }
         }
@@ -49,12 +49,13 @@ impl Preflight {
         &mut self,
         context: &RunContext,
         given: Option<&PullRequestTarget>,
+        allow_dirty: bool,
     ) -> Result<(), RequestError> {
         let (id, inputs) = (&context.parameters.run_id, &context.parameters.inputs);
         let Some(target) = given.cloned().or(context.workflow.delivery.pull_request(id, inputs)?) else {
             return Ok(());
         };
-        self.add(match find_base(context, &target).await {
+        self.add(match find_base(context, &target, allow_dirty).await {
             Ok(found) => found,
             Err(error) => Diagnosis::Obstacle(Obstacle::from_message(&error.to_string())),
         });
@@ -72,20 +73,40 @@ impl Preflight {
     }
 }
 
-async fn find_base(context: &RunContext, target: &PullRequestTarget) -> Result<Diagnosis, HarnessError> {
+async fn find_base(
+    context: &RunContext,
+    target: &PullRequestTarget,
+    allow_dirty: bool,
+) -> Result<Diagnosis, HarnessError> {
     let (workspace, remote, branch) = (&context.workspace, &target.remote, &context.branch);
+    let obstacle = |cause: String, advice: &str| Ok(Diagnosis::Obstacle(Obstacle::new(cause, advice)));
     let forge = Forge::of(workspace, remote, context.spawner.clone()).await?;
     let base = forge.base_branch(target.base.as_deref()).await?;
-    Ok(if workspace.remote_tip(&forge.base_remote, &base).await?.is_none() {
+    let Some(tip) = workspace.fetch_tip(&forge.base_remote, &base).await? else {
         let cause = format!(
             "the pull request would merge into `{base}`, and `{}` has no such branch",
             forge.base_remote
         );
-        Diagnosis::Obstacle(Obstacle::new(cause, "push that branch, or name another: --set base=BRANCH"))
-    } else if workspace.remote_tip(remote, branch).await?.is_some() {
+        return obstacle(cause, "push that branch, or name another: --set base=BRANCH");
+    };
+    if workspace.remote_tip(remote, branch).await?.is_some() {
         let cause = format!("the run would push `{branch}`, and `{remote}` has a branch of that name");
-        Diagnosis::Obstacle(Obstacle::new(cause, "delete that branch, or choose another --run-id"))
+        return obstacle(cause, "delete that branch, or give the run another name");
+    }
+    let unpushed = if allow_dirty {
+        Vec::new()
     } else {
-        Diagnosis::Fine(format!("a pull request can be opened against `{base}` of {}", forge.name()))
-    })
+        workspace.unpushed_commits(&tip, [remote, &forge.base_remote]).await?
+    };
+    if !unpushed.is_empty() {
+        let cause = format!(
+            "the pull request would publish commits that you have not pushed: {}",
+            text::some_of(&unpushed, 5)
+        );
+        return obstacle(
+            cause,
+            "push them, or start from a commit that is pushed; or publish them too: --allow-dirty",
+        );
+    }
+    Ok(Diagnosis::Fine(format!("a pull request can be opened against `{base}` of {}", forge.name())))
 }

@@ -69,7 +69,7 @@ pub async fn doctor(
     }
     let mut preflight = Preflight::of(&mut context, true, needs_agent).await?;
     preflight.publishing(&context, context.workflow.worktree, false).await?;
-    preflight.pull_request(&context, None).await?;
+    preflight.pull_request(&context, None, false).await?;
     findings.extend(host::lock_obstacle(&context).map(Diagnosis::Obstacle));
     if let Some(session) = preflight.warm {
         session.close().await;

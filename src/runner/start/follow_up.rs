@@ -1,9 +1,11 @@
 //! Gives a finished run more to do. New commits are merged between trees, that is journaled, and only then is it written.
 
 use super::journaling::append;
+use super::outside_changes::{Tolerance, refuse_changes_by_hand};
 use super::setup::set_up_again;
 use crate::engine::{Base, CommitEvent, Event, FollowUp, NextCommit, Run, Scope};
 use crate::error::{HarnessError, RequestError};
+use crate::evidence::Description;
 use crate::facts::{Commit, PullRequestTarget, Tree};
 use crate::forge::Forge;
 use crate::process::Spawner;
@@ -26,10 +28,32 @@ pub struct FollowUpRequest {
 /// The branches whose commits the work has to hold.
 #[derive(Clone, Default)]
 pub struct Incoming {
-    /// The branch that the work is to be merged into, and its tip.
-    pub base: Option<(String, Commit)>,
+    pub base: Option<BaseBranch>,
     /// Where its pull request is, and the commit that the run's branch is on there.
     pub pull_request: Option<(PullRequestTarget, Option<Commit>)>,
+}
+
+/// The branch that the work is to be merged into.
+#[derive(Clone)]
+pub struct BaseBranch {
+    pub name: String,
+    /// `None` if it is a local branch.
+    pub remote: Option<String>,
+    pub tip: Commit,
+}
+
+impl BaseBranch {
+    /// The commit of this branch that the run's work stands on, if that has since been taken off the branch.
+    async fn removed_commit(&self, checkout: &Workspace, run: &Run) -> Option<Commit> {
+        let place = self.remote.as_ref().map_or("heads".to_owned(), |remote| format!("remotes/{remote}"));
+        let old = match run.base_tip() {
+            Some(old) => old.clone(),
+            None => {
+                checkout.fork_point(&format!("refs/{place}/{}", self.name), run.base().head.as_ref()?).await?
+            }
+        };
+        (old != self.tip && !checkout.is_ancestor(&old.0, &self.tip.0).await).then_some(old)
+    }
 }
 
 /// A commit that the work lacks.
@@ -50,7 +74,9 @@ impl Incoming {
         [branch, base]: [&str; 2],
     ) -> Result<Self, HarnessError> {
         let pushed = checkout.fetch_tip(&target.remote, branch).await?;
-        let base = checkout.fetch_tip(&forge.base_remote, base).await?.map(|tip| (base.to_owned(), tip));
+        let (name, remote) = (base.to_owned(), Some(forge.base_remote.clone()));
+        let base =
+            checkout.fetch_tip(&forge.base_remote, base).await?.map(|tip| BaseBranch { name, remote, tip });
         Ok(Self { base, pull_request: Some((target, pushed)) })
     }
 
@@ -89,16 +115,14 @@ impl Incoming {
             let cause = format!("someone has {verb} commits to `{branch}`");
             found.push(NewCommit { commit: tip, cause, replaces, is_base: false });
         }
-        // A merge that someone else has made may have brought it already. The work is still proven against it.
-        if let Some((name, tip)) = &self.base
-            && !is_held(checkout, tip, run.base().head.as_slice()).await
-        {
-            found.push(NewCommit {
-                commit: tip.clone(),
-                cause: format!("`{name}` has moved"),
-                replaces: None,
-                is_base: true,
-            });
+        if let Some(base @ BaseBranch { name, tip, .. }) = &self.base {
+            let replaces = base.removed_commit(checkout, run).await;
+            // A merge that someone else has made may have brought it already. The work is still proven against it.
+            if replaces.is_some() || !is_held(checkout, tip, run.base().head.as_slice()).await {
+                let cause =
+                    format!("`{name}` has {}", if replaces.is_some() { "been rewritten" } else { "moved" });
+                found.push(NewCommit { commit: tip.clone(), cause, replaces, is_base: true });
+            }
         }
         found
     }
@@ -126,7 +150,7 @@ impl Merged {
         &mut self,
         workspace: &Workspace,
         new: &NewCommit,
-        puts_base_first: bool,
+        is_landing: bool,
     ) -> Result<(), RequestError> {
         let common = match &new.replaces {
             Some(old) => Some(old.clone()),
@@ -146,10 +170,11 @@ impl Merged {
         let merge = workspace.merge(&before, &theirs, &self.tree).await?;
         self.tree = merge.tree;
         self.conflicts.extend(merge.conflicts);
-        // Commits that someone has taken off the branch must not come back as parents.
+        // Commits that someone has taken off a branch must not come back as parents. But a pull request's own branch has those
+        // of its base already, and is never pushed with force.
         let mut parents = Vec::new();
         for parent in self.parents.drain(..) {
-            let is_replaced = match &new.replaces {
+            let is_replaced = match new.replaces.as_ref().filter(|_| is_landing || !new.is_base) {
                 Some(old) => workspace.is_ancestor(&old.0, &parent.0).await,
                 None => false,
             };
@@ -157,7 +182,7 @@ impl Merged {
                 parents.push(parent);
             }
         }
-        parents.insert(if new.is_base && puts_base_first { 0 } else { parents.len() }, new.commit.clone());
+        parents.insert(if new.is_base && is_landing { 0 } else { parents.len() }, new.commit.clone());
         self.parents = parents;
         Ok(())
     }
@@ -168,6 +193,7 @@ pub(super) async fn record(
     checkout: &Workspace,
     run: &mut Run,
     request: FollowUpRequest,
+    tolerance: Tolerance,
 ) -> Result<(), RequestError> {
     let FollowUpRequest { incoming, causes: other_causes, events, mut tasks } = request;
     let (id, own) = (run.start().run_id.clone(), store::own_workspace(checkout, run.start())?);
@@ -183,6 +209,7 @@ pub(super) async fn record(
         true => own.snapshot().await?,
         false => checkout.saved_tree(&id, &own.saved_as()).await?.unwrap_or_else(|| run.tree().clone()),
     };
+    refuse_changes_by_hand(&own, run, [run.tree(), &before], tolerance).await?;
     let mut merged = Merged { tree: before.clone(), conflicts: Vec::new(), parents: commits_held(run) };
     for new in &new_commits {
         merged.add(&project, new, incoming.pull_request.is_none()).await?;
@@ -207,10 +234,15 @@ pub(super) async fn record(
     }
     let new_base = incoming.base.filter(|_| new_commits.iter().any(|new| new.is_base));
     let subject = match (&new_base, other_causes.is_empty()) {
-        (Some((name, _)), true) if incoming.pull_request.is_none() => {
+        // Its commit takes the place of all that the run has made.
+        (Some(_), true) if incoming.pull_request.is_none() && parents.len() == 1 => {
+            let Description { subject, body, .. } = Description::of(&store::stored_report(checkout, &id)?);
+            format!("{subject}\n\n{body}")
+        }
+        (Some(BaseBranch { name, .. }), true) if incoming.pull_request.is_none() => {
             format!("Merge branch '{branch}' into {name}")
         }
-        (Some((name, _)), true) => format!("Merge branch '{name}' into {branch}"),
+        (Some(BaseBranch { name, .. }), true) => format!("Merge branch '{name}' into {branch}"),
         (None, true) => "Check the commits that others have added".to_owned(),
         (_, false) => format!(
             "Follow up on the pull request\n\n{}",
@@ -218,7 +250,7 @@ pub(super) async fn record(
         ),
     };
     let base = match new_base {
-        Some((_, head)) => Some(Base { tree: project.tree_of(&head).await?, head: Some(head) }),
+        Some(BaseBranch { tip, .. }) => Some(Base { tree: project.tree_of(&tip).await?, head: Some(tip) }),
         None => None,
     };
     for tree in [&before, &tree, &run.base().tree].into_iter().chain(base.as_ref().map(|base| &base.tree)) {

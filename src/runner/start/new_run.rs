@@ -31,7 +31,7 @@ pub async fn start(checkout: Workspace, request: NewRun) -> Result<Runner, Reque
     if let Some(start) = journal::start(&checkout.run_dir(&id))? {
         let run = store::replay(&checkout, start)?;
         let resume_request = request.continuing(&run)?;
-        return resume::reopen(checkout, lock, run, resume_request).await;
+        return Box::pin(resume::reopen(checkout, lock, run, resume_request)).await;
     }
     if let Some(cause) = workspace.reason_to_leave().filter(|_| has_worktree) {
         return Err(RequestError::obstacle(cause, "choose another --run-id"));
@@ -74,7 +74,7 @@ async fn begin(
     let needs_agent = context.workflow.prompts().next().is_some();
     let mut preflight = Preflight::of(&mut context, true, needs_agent).await?;
     preflight.publishing(&context, request.has_worktree(), request.allow_dirty).await?;
-    preflight.pull_request(&context, request.pull_request.as_ref()).await?;
+    preflight.pull_request(&context, request.pull_request.as_ref(), request.allow_dirty).await?;
     warnings.extend(preflight.clear().await?);
 
     warnings.extend(context.workspace.leave_out_large_files(None).await?);

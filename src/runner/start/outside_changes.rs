@@ -8,7 +8,7 @@ use crate::engine::{Base, Outside, Run, Start};
 use crate::error::RequestError;
 use crate::facts::{ChangeKind, Commit, Tree};
 use crate::runner::context::RunContext;
-use crate::workspace::{Downtime, Head, Origin, UserWork, Workspace};
+use crate::workspace::{Change, Downtime, Head, Origin, UserWork, Workspace};
 use crate::{store, text};
 
 /// The run's own working tree, as it is found.
@@ -172,6 +172,44 @@ impl OutsideChanges {
             ),
         ))
     }
+}
+
+/// Which of a person's changes to a run's worktree may be handed over with its work.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tolerance {
+    /// Nobody has asked for this resume, so what is there may be half done.
+    Nothing,
+    /// Nobody edits a tracked file there but to change the run's work. A new file may be private.
+    Edits,
+    Everything,
+}
+
+/// `left` is the worktree as the run left it.
+pub async fn refuse_changes_by_hand(
+    worktree: &Workspace,
+    run: &Run,
+    [left, now]: [&Tree; 2],
+    tolerance: Tolerance,
+) -> Result<(), RequestError> {
+    let mut changes = worktree.changes(left, now).await?;
+    changes.retain(|change| match tolerance {
+        Tolerance::Nothing => true,
+        Tolerance::Edits => change.kind == ChangeKind::Added,
+        Tolerance::Everything => false,
+    });
+    if changes.is_empty() {
+        return Ok(());
+    }
+    let (id, paths) = (&run.start().run_id, text::some_of(&Change::names(&changes), 20));
+    Err(RequestError::obstacle(
+        format!(
+            "run `{id}` would hand over everything in its worktree, and these changes are not its own: {paths}"
+        ),
+        format!(
+            "take them out of {}, or make them part of the work: autopilot resume {id} --allow-dirty",
+            worktree.root().display()
+        ),
+    ))
 }
 
 /// Refuses to go on where git has been left half way, or on a branch that the run's work does not belong to.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::follow_up::{self, FollowUpRequest, Incoming};
-use super::outside_changes::{self, OutsideChanges};
+use super::outside_changes::{self, OutsideChanges, Tolerance};
 use super::request::{ResumeRequest, check_pilot};
 use super::setup::{lock_conversation, make_own, rehearse, set_up_again, warned};
 use crate::disk::DiskError;
@@ -33,6 +33,7 @@ pub async fn resume(
     let lock = store::workspace_of(&checkout, &start).lock(&id).await?;
     let mut run = store::replay(&checkout, start)?;
     if run.can_follow_up() {
+        let tolerance = tolerance(&resume_request, &run);
         let will_push =
             resume_request.from.is_some() || store::stored_report(&checkout, &id)?.status != Status::Passed;
         let request = match resume_request.follow_up.take() {
@@ -42,10 +43,20 @@ pub async fn resume(
             request => request,
         };
         if let Some(request) = request {
-            follow_up::record(&checkout, &mut run, request).await?;
+            Box::pin(follow_up::record(&checkout, &mut run, request, tolerance)).await?;
         }
     }
-    reopen(checkout, lock, run, resume_request).await
+    Box::pin(reopen(checkout, lock, run, resume_request)).await
+}
+
+fn tolerance(request: &ResumeRequest, run: &Run) -> Tolerance {
+    if request.allow_dirty {
+        Tolerance::Everything
+    } else if (request.is_retry || request.follow_up.is_some()) && run.is_settled() {
+        Tolerance::Nothing
+    } else {
+        Tolerance::Edits
+    }
 }
 
 /// A resumption that fits its run.
@@ -203,6 +214,7 @@ pub async fn reopen(
 ) -> Result<Runner, RequestError> {
     let (start, allow_dirty, note) =
         (run.start().clone(), resume_request.allow_dirty, resume_request.note.clone());
+    let tolerance = tolerance(&resume_request, &run);
     let is_for_setup = |(name, value): (&String, &String)| {
         let setup = run.workflow().setup.as_deref().unwrap_or_default();
         run.inputs().get(name) != Some(value) && setup.contains(&input_variable(name))
@@ -227,6 +239,10 @@ pub async fn reopen(
     let downtime = user_work.downtime(run.base().head.as_ref()).await?;
     outside_changes::require_same_place(workspace, run, &downtime).await?;
     let mut findings = OutsideChanges::of(workspace, run, &mut user_work, downtime).await?;
+    if run.pull_request_target().is_some() {
+        outside_changes::refuse_changes_by_hand(workspace, run, [&findings.left, &findings.now], tolerance)
+            .await?;
+    }
     let outside = findings.outside(workspace, run).await?;
     let branch = checkout.branch_tip(&context.branch).await;
     let events = prepared.events(findings.now.clone(), branch.is_some(), outside.clone())?;
@@ -281,6 +297,16 @@ fn reload(
     let inputs = edited.resolve_inputs(&given, &workspace.checkout_project()).map_err(RequestError::Usage)?;
     if edited.needs_goal() && run.start().goal.is_empty() {
         return Err(RequestError::Usage("the edited workflow needs a goal, and the run has none".to_owned()));
+    }
+    let id = &run.start().run_id;
+    let is_moved = edited.delivery.pull_request(id, &inputs)?
+        != run.workflow().delivery.pull_request(id, run.inputs())?;
+    if is_moved && (run.pull_request().is_some() || run.start().pull_request.is_some()) {
+        let why =
+            run.pull_request().map_or("its backlog has chosen them".to_owned(), |it| format!("it has {it}"));
+        return Err(RequestError::Usage(format!(
+            "the remote and the base of run `{id}` can't be changed, because {why}\n  change the pull request's base on GitHub, or start a new run"
+        )));
     }
     Ok(Box::new(run.reload(edited, inputs)))
 }

@@ -1,11 +1,13 @@
 //! A suite that was red before the work: whether the tests that failed then are all that fails the check now.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use super::bench::Bench;
 use super::points;
 use crate::checks::runners::Project;
-use crate::checks::{Checked, LaterSteps, Outcome, Test, essence_of, has_steps_after_tests, only_runs_tests};
+use crate::checks::{
+    Checked, LaterSteps, Outcome, Tests, essence_of, has_steps_after_tests, only_runs_tests,
+};
 use crate::environment::Environment;
 use crate::facts::{PointKind, ReviewPoint, Tree};
 use crate::text;
@@ -23,14 +25,15 @@ pub async fn still_failing<O: Observer>(
         return Ok(Some(Vec::new()));
     }
     let before = baselines.iter().filter(|baseline| !baseline.is_pinned).filter_map(|it| it.tests.as_ref());
-    let red = BTreeSet::from_iter(before.flat_map(|tests| tests.failing()).map(|test| &test.name));
+    let red = Vec::from_iter(before.map(failures_by_name));
     // With no base to go by, the workflow's word is taken for it.
     let allowed = match baselines.is_empty() {
         true => points::allowed(environment, planned, PointKind::StillFailing)?,
         false => Vec::new(),
     };
-    let was_red = |test: &Test| {
-        red.contains(&test.name) || allowed.iter().any(|pattern| points::matches(pattern, &test.name))
+    let was_red = |name: &str, count: usize| {
+        red.iter().any(|before| before.get(name).is_some_and(|&then| count <= then))
+            || allowed.iter().any(|pattern| points::matches(pattern, name))
     };
     if !has_only_old_failures(checked, was_red) {
         return Ok(None);
@@ -72,10 +75,17 @@ pub async fn still_failing<O: Observer>(
     Ok(Some(found))
 }
 
+/// Several tests may share one name, and the failure of one is no excuse for another.
+fn failures_by_name(tests: &Tests) -> BTreeMap<&str, usize> {
+    let mut counts = BTreeMap::new();
+    tests.failing().for_each(|test| *counts.entry(test.name.as_str()).or_default() += 1);
+    counts
+}
+
 /// If only some of the failures are old, the result's summary says how many.
-fn has_only_old_failures(checked: &mut Checked, was_red: impl Fn(&Test) -> bool) -> bool {
-    let failing = checked.tests.iter().flat_map(|tests| tests.failing());
-    let (old, new): (Vec<_>, Vec<_>) = failing.partition(|test| was_red(test));
+fn has_only_old_failures(checked: &mut Checked, was_red: impl Fn(&str, usize) -> bool) -> bool {
+    let failing = checked.tests.iter().flat_map(failures_by_name);
+    let (old, new): (Vec<_>, Vec<_>) = failing.partition(|&(name, count)| was_red(name, count));
     let are_all_old = !old.is_empty() && new.is_empty() && checked.has_only_test_failures;
     if !are_all_old && !old.is_empty() {
         checked.result.summary += &format!("; {} of them failed before the work too", old.len());

@@ -6,6 +6,7 @@ use crate::checks::{Checked, Outcome, Purpose, Test, Tests, runners};
 use crate::environment::{Environment, PhaseContext};
 use crate::facts::Tree;
 use crate::text;
+use crate::verify::scratch::switch_tree;
 use crate::verify::single::{RunOptions, run_check};
 use crate::verify::{Baseline, Error, NoObserver, Observer, PlannedCheck, Request, ScratchCopy};
 use crate::workspace::Workspace;
@@ -93,7 +94,7 @@ impl<'a, O: Observer> Bench<'a, O> {
             }
         };
         let environment = &self.place.insert(place).environment;
-        environment.workspace.overwrite(&self.holds, tree).await.map_err(Error::from)?;
+        switch_tree(&environment.workspace, &self.holds, tree).await?;
         self.holds = tree.clone();
         let planned = planned
             .in_phase(PhaseContext { workspace: environment.workspace.clone(), ..planned.phase.clone() });

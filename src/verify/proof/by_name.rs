@@ -46,7 +46,10 @@ pub async fn ask<O: Observer>(
     proof: &mut Proof,
 ) -> Result<(), O::Error> {
     bench.expect(Duration::from_millis(checked.result.duration_ms));
-    let passing = tests.cases.iter().filter(|test| test.outcome == Outcome::Passed);
+    // Where two tests share a name, the failure of one would be taken for the other's.
+    let failing = BTreeSet::from_iter(tests.failing().map(|test| &test.name));
+    let passing =
+        tests.cases.iter().filter(|test| test.outcome == Outcome::Passed && !failing.contains(&test.name));
     let now = Now {
         tests,
         passing: passing.map(|test| (test.name.as_str(), test)).collect(),

@@ -77,7 +77,8 @@ impl<'a, O: Observer> Prover<'a, O> {
             proof.claim = self.claim_of(planned)?;
             let could_tell = proof.unknown_because.is_none() && proof.refuted_because.is_none();
             if proof.claim == WorkClaim::Change && could_tell && !has_evidence {
-                proof.review.push(ReviewPoint::no_test(self.tree));
+                let change = self.request.workspace.digest_of_change(self.request.base, self.tree).await;
+                proof.review.push(ReviewPoint::no_test(&change.map_err(Error::from)?));
             }
             points::settle(self.environment, planned, &self.request.excuses, proof, &mut checked.result)?;
         }

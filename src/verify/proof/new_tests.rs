@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::bench::{Bench, Trial, copy_differs};
 use super::by_name::Now;
 use super::change::{SplitChange, TestFile};
-use crate::checks::sides::{self, Side};
-use crate::checks::{Outcome, Test, without_case};
+use crate::checks::sides;
+use crate::checks::{Outcome, Test, source_name, without_case};
 use crate::facts::Proof;
 use crate::text;
 use crate::verify::{Baseline, Observer, PlannedCheck};
@@ -48,22 +48,21 @@ pub async fn ask<O: Observer>(
         true => base.clone(),
         false => bench.run(planned, &change.with_old_source, &selected).await?,
     };
-    let failing_in = |trial: &Trial| {
-        Vec::from_iter(
-            trial.with(Outcome::Failed).filter_map(|test| now.passing.get(&*test.name)).map(|&it| it.clone()),
-        )
+    // On the base's source, a test in a file that has been moved has the name of its old module.
+    let as_it_is_now = |test: &Test| {
+        let has_moved =
+            change.file_of(&test.name, TestFile::new).is_some_and(|(file, _)| file.moved_from.is_some());
+        let is_namesake = |it: &&Test| has_moved && source_name(&it.name) == source_name(&test.name);
+        now.passing.get(&*test.name).copied().or_else(|| candidates.iter().find(is_namesake)).cloned()
     };
+    let failing_in = |trial: &Trial| Vec::from_iter(trial.with(Outcome::Failed).filter_map(as_it_is_now));
     let unloaded_in = |trial: &Trial| {
         let ran = BTreeSet::from_iter(
             trial.tests.iter().flat_map(|tests| &tests.cases).map(|test| without_case(&test.name)),
         );
-        let is_in_new_source = |test: &Test| {
-            change
-                .file_of(&test.name, TestFile::new)
-                .is_some_and(|(file, _)| file.side == Side::Both && file.old.is_none())
-        };
         let absent = candidates.iter().filter(|test| !ran.contains(without_case(&test.name)));
-        let unloaded = absent.filter(|test| trial.is_incomplete() || is_in_new_source(test));
+        let unloaded =
+            absent.filter(|test| trial.is_incomplete() || change.comes_with_new_source(&test.name));
         Vec::from_iter(unloaded.filter(|test| !is_empty(change, test)).cloned())
     };
     let (failed, unloaded) = (failing_in(&first), unloaded_in(&first));

@@ -6,12 +6,14 @@ use super::bench::{Bench, Trial};
 use super::by_name::Now;
 use super::change::{SplitChange, TestFile};
 use super::points;
+use crate::checks::runners::{self, MOST_SELECTED};
 use crate::checks::sides::Side;
 use crate::checks::{Outcome, Test, essence_of, without_case};
-use crate::facts::{PointKind, Proof, ReviewPoint};
+use crate::facts::{PointKind, Proof, ReviewPoint, Tree};
 use crate::verify::{Baseline, Observer, PlannedCheck};
 
 const MOST_FILES_BLAMED: usize = 5;
+const MOST_FURTHER_RUNS: usize = 20;
 
 /// The old tests that fail on the new source as they were.
 #[derive(Default)]
@@ -39,6 +41,10 @@ pub fn note_edits(baseline: &Baseline, change: &SplitChange, proof: &mut Proof) 
     for name in edited(baseline, change) {
         if change.edit_of(name).is_some_and(|[before, after]| after.is_empty() && !before.is_empty()) {
             let failure = "Its body is empty now, so it can no longer fail.".to_owned();
+            points::add(&mut proof.review, change.point(PointKind::ChangedTest, name, Some(failure)));
+        } else if change.has_lost_its_source_file(name) {
+            let failure =
+                "It was edited, and can't be run as it was, because its file of source is gone.".to_owned();
             points::add(&mut proof.review, change.point(PointKind::ChangedTest, name, Some(failure)));
         }
         proof.edited_tests.extend((!baseline.is_pinned).then(|| name.to_owned()));
@@ -73,10 +79,15 @@ pub async fn ask<O: Observer>(
         return Ok(());
     }
     let selected = selected.unwrap_or_default();
+    let mut expected = selected.clone();
+    if selected.is_empty() {
+        expected.extend(old.clone().map(|test| now.selectable(test)));
+    }
+    expected.retain(|test| now.passing.contains_key(test.name.as_str()));
 
     let first = match change.with_old_tests == change.base {
         true => Trial::from(baseline),
-        false => bench.run(planned, &change.with_old_tests, &selected).await?,
+        false => run_each(bench, planned, &change.with_old_tests, &selected, &expected).await?,
     };
     let is_suspect = |test: &&Test| {
         !now.pointed_out.contains(&test.name) && (!baseline.is_pinned || old_names.contains(&test.name))
@@ -94,7 +105,7 @@ pub async fn ask<O: Observer>(
     let second = match first.has_timed_out {
         true => first.clone(),
         // Alone, a test could pass that always fails after another one.
-        false => bench.run(planned, &change.with_old_tests, &selected).await?,
+        false => run_each(bench, planned, &change.with_old_tests, &selected, &expected).await?,
     };
 
     let mut failed_again: BTreeMap<&str, Vec<&Test>> = BTreeMap::new();
@@ -126,6 +137,36 @@ pub async fn ask<O: Observer>(
         broken.successors.extend(now.passing.values().take(files.len().min(1) * 5).map(|&test| test.clone()));
     }
     Ok(())
+}
+
+/// A test that fails may end its process, as a panic does in Go. Those of `expected` that have not run then get their turn.
+async fn run_each<O: Observer>(
+    bench: &mut Bench<'_, O>,
+    planned: &PlannedCheck,
+    tree: &Tree,
+    selected: &[Test],
+    expected: &[Test],
+) -> Result<Trial, O::Error> {
+    let mut trial = bench.run(planned, tree, selected).await?;
+    for _ in 0..MOST_FURTHER_RUNS {
+        let may_hide_tests = trial.with(Outcome::Failed).next().is_some() && !trial.is_incomplete();
+        let Some(tests) = trial.tests.as_mut().filter(|_| may_hide_tests) else { break };
+        let ran = BTreeSet::from_iter(tests.cases.iter().map(|test| without_case(&test.name).to_owned()));
+        let has_not_run = |test: &Test| !ran.contains(without_case(&test.name));
+        let hidden =
+            Vec::from_iter(expected.iter().filter(|test| has_not_run(test)).take(MOST_SELECTED).cloned());
+        if hidden.is_empty() || !runners::can_select(&hidden) {
+            break;
+        }
+        let further =
+            bench.run(planned, tree, &hidden).await?.tests.into_iter().flat_map(|tests| tests.cases);
+        let known = tests.cases.len();
+        tests.cases.extend(further.filter(has_not_run));
+        if tests.cases.len() == known {
+            break;
+        }
+    }
+    Ok(trial)
 }
 
 /// The files whose old tests no longer load or compile. A file that has only lost tests has its points already.

@@ -70,12 +70,16 @@ unwrap() {
     [ -z "${NODE_OPTIONS:-}" ] || NODE_OPTIONS=${NODE_OPTIONS%"$preload"}
 }
 
+# usage: finish EXIT_CODE
+# If the steps after the tests are to run too, a failure is noted in a file, and not passed on.
+finish() {
+    [[ -e $home/exit-codes ]] && (($1 > 0 && $1 < 126)) || exit "$1"
+    echo "$1" >>"$home/exit-codes"
+    exit 0
+}
+
 # shellcheck source=/dev/null
 . "$home/$program.sh"
 [[ $runs_tests && -e $home/exit-codes ]] || exec "$real" "${args[@]}"
-
-# The steps after the tests are to run too, so a failure is noted in that file, and not passed on.
 "$real" "${args[@]}"
-code=$?
-((code > 0 && code < 126)) || exit "$code"
-echo "$code" >>"$home/exit-codes"
+finish $?
