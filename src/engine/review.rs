@@ -41,10 +41,10 @@ impl Run {
         let (finals, others): (Vec<_>, Vec<_>) =
             present.partition(|((node, name), _)| self.is_final(*node, name));
         let counted = if finals.is_empty() && !self.is_work_done() { others } else { finals };
-        // The items of a fan-out may each have run the same suite on the merged tree, and its tests count once.
-        let mut seen: Vec<(String, &String, &Proof)> = Vec::new();
-        let is_first = |&((node, name), proof): &(&'a (NodeId, String), &'a Proof)| {
-            let key = (self.path(*node).without_items(), name, proof);
+        // Several phases, or the items of a fan-out, may each have run the same suite. Its tests count once.
+        let mut seen: Vec<(&String, &Proof)> = Vec::new();
+        let is_first = |&((_, name), proof): &(&'a (NodeId, String), &'a Proof)| {
+            let key = (name, proof);
             !seen.contains(&key) && {
                 seen.push(key);
                 true

@@ -36,7 +36,9 @@ esac"#;
 #[test]
 fn twenty_issues_end_in_exactly_the_right_pull_requests() {
     let explain = r#"EXPLAIN: {"about": "no_test", "reason": "No test can show it."}"#;
-    let script = work(&format!("{{ bash = 'sh $SITE/agent.sh' }}, {{ say = {} }}", json!(explain)));
+    // A script goes on after a command that a kill has cut off, where a model would run it again.
+    let step = "{ bash = 'sh $SITE/agent.sh' }";
+    let script = work(&format!("{step}, {step}, {{ say = {} }}", json!(explain)));
     let site = Site::new(&(one_phase("", "attempts = 1") + "claim = 'change'\n")).script(&script);
     site.write("../agent.sh", AGENT_OF_TWENTY);
     site.write(

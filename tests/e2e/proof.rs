@@ -648,14 +648,17 @@ fn the_items_of_a_fan_out_are_proven_together() {
 
 #[test]
 fn a_suite_that_each_item_runs_is_counted_once() {
-    let site = Site::calc();
-    site.sh(&format!("{FIX}; git commit -qam fix"));
-    let workflow = "[[phase]]\nname = 'each'\nfor_each = ['a', 'b', 'c']\nworktree = true\nrun = 'touch $AUTOPILOT_ITEM.md'\n\
-                    check = [{ run = 'sh test.sh', final = true }]";
-    site.write("autopilot.toml", workflow);
-    site.run().exits(0);
-    assert_eq!(
-        site.report()["proof"]["headline"],
-        "preserved: all 2 old tests still pass, and no test needs this change"
-    );
+    for claim in ["none", "change"] {
+        let (site, check) =
+            (Site::calc(), format!("check = [{{ run = 'sh test.sh', final = true, claim = '{claim}' }}]"));
+        let agent = format!("agent = {{ backend = 'command', command = {} }}", json!(FIX));
+        let each = "name = 'each'\nfor_each = ['a', 'b']\nworktree = true\nprompt = 'Go.'";
+        site.write(
+            "autopilot.toml",
+            format!("{agent}\n[[phase]]\n{each}\n{check}\n[[phase]]\nname = 'all'\n{check}"),
+        );
+        site.run().exits(0).says("passed, verified");
+        let headline = "proven: 1 test fails without this change, and the 1 old test still passes";
+        assert_eq!(site.report()["proof"]["headline"], headline);
+    }
 }

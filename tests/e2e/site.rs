@@ -427,6 +427,10 @@ impl Site {
 
 impl Drop for Site {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.dir.disable_cleanup(true);
+            eprintln!("the test's files are kept in {}", self.root.display());
+        }
         self.stop_model();
     }
 }

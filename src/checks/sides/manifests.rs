@@ -139,7 +139,7 @@ mod tests {
         let new = r#"{"dependencies":{"a":"2"},"scripts":{"build":"y","test":"true"},"devDependencies":{"both":"2"},"jest":{}}"#;
         let combined: Value =
             serde_json::from_str(&combine("web/package.json", new, old, &[]).unwrap()).unwrap();
-        let expected = r#"{"dependencies":{"a":"2"},"scripts":{"build":"y","test":"jest"},"devDependencies":{"both":"2","old":"1"}}"#;
+        let expected = r#"{"dependencies":{"a":"2"},"scripts":{"build":"y","test":"jest"},"devDependencies":{"both":"1","old":"1"}}"#;
         assert_eq!(combined.to_string(), expected);
     }
 

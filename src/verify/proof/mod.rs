@@ -182,8 +182,8 @@ impl<'a, O: Observer> Prover<'a, O> {
                     self.find_lost_tests(planned, checked, baseline, &change, &mut proof).await?;
                 }
                 if planned.phase.instance.is_in_item() && !claims {
-                    proof.unknown_because =
-                        Some("the questions are asked of all the items together".to_owned());
+                    // The check that has this baseline asks the questions, of all the items together.
+                    return Ok((!proof.review.is_empty()).then_some(proof));
                 } else {
                     self.ask(planned, checked, (own, &pinned), &change, (claims, &mut proof)).await?;
                 }

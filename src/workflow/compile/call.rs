@@ -93,10 +93,12 @@ impl Compiler<'_> {
         };
         let workflow = super::compile(document, nesting, self.shared)?;
         let unfit = [
-            (workflow.phases.iter().any(|phase| phase.publish), "publishes"),
+            (
+                workflow.phases.iter().any(|phase| phase.publish) || workflow.delivery.pull_request.is_some(),
+                "publishes",
+            ),
             (workflow.host != workflow::Host::default(), "has `[host]` settings"),
             (workflow.notify != workflow::Notify::default(), "has `[notify]` settings"),
-            (workflow.delivery.pull_request.is_some(), "opens a pull request"),
         ];
         for (_, what) in unfit.iter().filter(|(is_so, _)| *is_so) {
             self.fault(
