@@ -31,15 +31,17 @@ case $n in
         [ ! -e $SITE/second-round ] || more=' again'
         echo "done$more" > jobs/$n.txt
         echo "grep -q done jobs/$n.txt" > tests/$n.sh ;;
-esac"#;
+esac
+touch $SITE/worked-$AUTOPILOT_RUN_ID"#;
 
 #[test]
 fn twenty_issues_end_in_exactly_the_right_pull_requests() {
     let explain = r#"EXPLAIN: {"about": "no_test", "reason": "No test can show it."}"#;
-    // A script goes on after a command that a kill has cut off, where a model would run it again.
-    let step = "{ bash = 'sh $SITE/agent.sh' }";
-    let script = work(&format!("{step}, {step}, {{ say = {} }}", json!(explain)));
-    let site = Site::new(&(one_phase("", "attempts = 1") + "claim = 'change'\n")).script(&script);
+    let script = work(&format!("{{ bash = 'sh $SITE/agent.sh' }}, {{ say = {} }}", json!(explain)));
+    // The scripted model does not repeat a command that a kill has cut off, so this check has it make another attempt.
+    let has_worked = "[[phase.check]]\nrun = 'rm $SITE/worked-$AUTOPILOT_RUN_ID'";
+    let site = Site::new(&format!("{}claim = 'change'\n{has_worked}", one_phase("", "attempts = 2")))
+        .script(&script);
     site.write("../agent.sh", AGENT_OF_TWENTY);
     site.write(
         "test.sh",

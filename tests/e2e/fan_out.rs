@@ -202,7 +202,7 @@ fn a_migration_names_items_that_passed_untouched_and_refuses_a_test_that_cannot_
         site.autopilot(&format!("{start} --run-id {id} {more}"))
     };
     migrate("r0", "--set items='echo a' --set item_test='! gerp -q x'").exits(3).says("runs `gerp`");
-    migrate("r1", "--set items=false --set item_test=true").exits(1).says("another --set");
+    migrate("r1", "--set items=false --set item_test=true").exits(1).says("add --set");
     migrate("r2", "--set items='echo a; echo b' --set item_test=true --limit 1 --worktree")
         .exits(0)
         .never_says("changed nothing")

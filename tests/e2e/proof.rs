@@ -46,10 +46,10 @@ impl Project {
         assert_has(proof["fail_to_pass"][0].as_str().unwrap(), "Odd");
 
         self.write(&site, "1", &[("Even", 4, 2), ("Needless", 6, 3)]);
-        assert_eq!(kinds(&verify(&site, "--claim change", 6)), ["no_test"]);
+        assert_eq!(kinds(&verify(&site, "--claim change --hunk-timeout 1ms", 6)), ["no_test"]);
 
         self.write(&site, "2", &[("Even", 4, 3)]);
-        let proof = verify(&site, "", 6);
+        let proof = verify(&site, "--hunk-timeout 1ms", 6);
         assert_eq!(kinds(&proof), ["changed_test"]);
         assert_has(proof["review"][0]["test"].as_str().unwrap(), "Even");
     }
@@ -58,7 +58,8 @@ impl Project {
 fn with_pytest() -> Site {
     let (site, python) = (Site::empty(), repository().join("target/tools/python/bin/python3"));
     site.program("python3", &format!("#!/bin/sh\nexec '{}' \"$@\"", python.display()));
-    site
+    // Those that come with the other tools double the time that pytest takes to start.
+    site.env("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
 }
 
 #[track_caller]

@@ -140,7 +140,7 @@ fn branch_pull_request_and_labels_follow_the_agent() {
     let run = &site.autopilot("list --json").json()[0];
     assert_eq!(
         json!([run["branch"], run["pull_request"], run["labels"]]),
-        json!(["mine", { "url": "https://forge.test/o/r/pull/9", "merged": true }, { "issue": "7" }])
+        json!(["mine", { "url": "https://forge.test/o/r/pull/9", "merged": true, "closed": false, "draft": false }, { "issue": "7" }])
     );
     site.autopilot("list --verbose").says("pull/9 (merged)");
 
