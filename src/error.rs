@@ -34,6 +34,7 @@ impl RequestError {
     }
 
     /// Keeps the cause, for a caller who knows better what to do about it.
+    #[cfg(feature = "temporal")]
     pub fn with_advice(self, advice: String) -> Self {
         Self::obstacle(self.cause(), advice)
     }

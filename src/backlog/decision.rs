@@ -43,7 +43,9 @@ pub fn decide(run: Option<&RunState<'_>>, cap: Option<Usd>) -> Action {
     let Some(run) = run else { return Action::Start };
     let budget = cap.filter(|&cap| run.budget.is_some_and(|old| old < cap));
     match run.pull_request {
-        Some(pull_request) if !pull_request.is_open() => Action::Nothing,
+        Some(pull_request) if pull_request.merged => Action::Nothing,
+        // It may have been opened again.
+        Some(pull_request) if pull_request.closed => Action::Follow,
         _ if run.reason == Some(Reason::CostLimit) && budget.is_some() => Action::Resume { budget },
         // It may have been merged or closed meanwhile, so that is looked at before anything is resumed.
         Some(_) if run.status != Status::Running => Action::Follow,
@@ -92,11 +94,11 @@ mod tests {
     }
 
     #[test]
-    fn a_run_whose_pull_request_is_closed_needs_nothing() {
-        let (open, closed) = (PullRequest::default(), PullRequest { closed: true, ..PullRequest::default() });
+    fn a_run_whose_pull_request_is_merged_needs_nothing() {
+        let (open, merged) = (PullRequest::default(), PullRequest { merged: true, ..PullRequest::default() });
         let with = |pull_request| RunState { pull_request: Some(pull_request), ..ended(Reason::ProcessDied) };
         assert_eq!(
-            [&open, &closed].map(|it| decide(Some(&with(it)), None)),
+            [&open, &merged].map(|it| decide(Some(&with(it)), None)),
             [Action::Follow, Action::Nothing]
         );
     }

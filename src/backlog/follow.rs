@@ -94,9 +94,16 @@ impl<'a> Follower<'a> {
             control::clean(self.checkout, self.id, &CleanOptions::ONLY_WORKTREES).await?;
             return Ok(Finding::Ended);
         }
+        // The pull request may have been opened again, and the run now knows of that.
+        let run = if run.pull_request().is_some_and(PullRequest::is_open) {
+            run
+        } else {
+            store::replay(self.checkout, run.start().clone())?
+        };
         // The run has been given a follow-up, or was at work on one. A push that was refused may need a merge first.
-        let must_go_on =
-            state_of(self.checkout, &report).is_unfinished() || run.tree_before_follow_up().is_some();
+        let must_go_on = state_of(self.checkout, &report).is_unfinished()
+            || run.tree_before_follow_up().is_some()
+            || (report.status == Status::Passed && run.has_unpushed_commit());
         if must_go_on {
             return Ok(Finding::Work(Box::new(ResumeRequest { is_retry: true, ..ResumeRequest::default() })));
         }
@@ -254,7 +261,10 @@ fn add_comments(request: &mut FollowUpRequest, comments: &[Comment]) {
             .as_ref()
             .map(|(lines, _)| format!(" on {}", text::one_line(lines, 200)))
             .unwrap_or_default();
-        let diff = place.iter().map(|(_, diff)| enclosed("diff", &text::tail(diff, 8)));
+        let diff = place
+            .iter()
+            .filter(|(_, diff)| !diff.is_empty())
+            .map(|(_, diff)| enclosed("diff", &text::tail(diff, 8)));
         let thread = earlier[earlier.len().saturating_sub(MOST_EARLIER_COMMENTS)..]
             .iter()
             .map(|(author, body)| enclosed("earlier_in_thread", &format!("{author}: {body}")));

@@ -137,7 +137,7 @@ impl Backlog {
 
         let (mut pulls, mut base) = (BTreeMap::new(), None);
         if let Some(Remote { forge, base: branch, .. }) = &self.remote
-            && runs.iter().flatten().any(has_open_pull)
+            && runs.iter().flatten().any(|run| run.pull_request.as_ref().is_some_and(|it| !it.merged))
         {
             (pulls, base) =
                 (forge.open_pulls().await?, self.checkout.remote_tip(&forge.base_remote, branch).await?);

@@ -19,7 +19,7 @@ pub async fn land(args::Land { id, onto, json }: args::Land) -> Result<Exit, Req
         Landing::Unproven { branch, report } => {
             let exit = conclude(&report, &Place::of(&checkout, &report), json);
             out::error(&format!(
-                "`{branch}` was not moved, because the merged work is not verified; when it is: autopilot land {id}"
+                "`{branch}` was not moved, because the merged work is not verified; when it is: autopilot land {id} --onto {branch}"
             ));
             Ok(if report.status == Status::Passed { Exit::Failed } else { exit })
         }
@@ -33,6 +33,8 @@ pub async fn land(args::Land { id, onto, json }: args::Land) -> Result<Exit, Req
                 .and(PLAIN, format!(" as {commit:.12}"))
                 .to_stdout();
             report.proof.iter().for_each(|proof| out::result(&format!("  {}", proof.headline)));
+            let causes = report.follow_ups.last().into_iter().flat_map(|round| &round.causes);
+            causes.for_each(|cause| out::result(&format!("  {cause}")));
             clean::show_steps(&id, cleaning, false);
             Ok(Exit::Success)
         }

@@ -46,6 +46,11 @@ pub async fn land(
             None => tokio::time::sleep(Duration::from_millis(200)).await,
         }
     };
+    // A person's decision is about the tree as it is, so the run has to hear of it before anything is merged.
+    let has_decision = store::pending_decision(checkout, &store::report(checkout, id)?).is_some();
+    if has_decision && resume(ResumeRequest { is_retry: true, ..ResumeRequest::default() }).await?.is_none() {
+        return Ok(Landing::Interrupted);
+    }
     for _ in 0..MOST_ROUNDS {
         let (run, tip) = (store::replay(checkout, run.start().clone())?, tip_of(checkout, &branch).await?);
         let report = store::report(checkout, id)?;

@@ -21,6 +21,7 @@ pub(super) struct Delivery {
     pub has_stale_description: bool,
     /// The tip of the branch that a follow-up has last made the run's base.
     pub base_tip: Option<Commit>,
+    pub has_left_out_commits: bool,
 }
 
 impl Delivery {
@@ -61,6 +62,18 @@ impl Run {
     /// The last commit that the run itself has taken from the branch that its work is to be merged into.
     pub fn base_tip(&self) -> Option<&Commit> {
         self.delivery.base_tip.as_ref().or(self.start.pull_request.as_ref().and(self.start.head.as_ref()))
+    }
+
+    /// Whether the changes of some commits have been taken out of the work, because its base has lost them.
+    pub fn has_left_out_commits(&self) -> bool {
+        self.delivery.has_left_out_commits
+    }
+
+    /// Whether its pull request is open, and lacks its last commit.
+    pub fn has_unpushed_commit(&self) -> bool {
+        let Delivery { commit, pushed, pull_request, .. } = &self.delivery;
+        let is_open = pull_request.as_ref().is_some_and(PullRequest::is_open);
+        is_open && commit.is_some() && pushed != commit && self.pull_request_target().is_some()
     }
 
     /// `None` if the run opens no pull request. The preflight has seen to it that the workflow's templates render.

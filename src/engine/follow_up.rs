@@ -27,9 +27,14 @@ impl Run {
     /// Whether it has done all its work, apart from what waits for a person or hands the work over.
     pub fn can_follow_up(&self) -> bool {
         let is_finished = |&node: &NodeId| self.is_done(node) || self.is_late(node);
-        let is_between_rounds =
-            self.follow_up.as_ref().is_none_or(|round| round.task == TaskState::Done && round.is_written);
+        let is_between_rounds = self.follow_up.is_none() || self.can_merge_again();
         self.start.worktree && self.settled && is_between_rounds && self.top.members.iter().all(is_finished)
+    }
+
+    /// Whether all that is left of a follow-up is to make the checks pass. Newer commits may be what mends those.
+    pub fn can_merge_again(&self) -> bool {
+        self.settled
+            && self.follow_up.as_ref().is_some_and(|round| round.task == TaskState::Done && round.is_written)
     }
 
     pub fn is_following_up(&self) -> bool {
@@ -47,6 +52,7 @@ impl Run {
             self.move_base(base);
             self.delivery.base_tip.clone_from(&base.head);
         }
+        self.delivery.has_left_out_commits |= follow_up.leaves_out_commits;
         self.delivery.next_commit = follow_up.next_commit.clone().or(self.delivery.next_commit.take());
         if let Some((target, pushed)) = follow_up.pull_request.clone() {
             (self.delivery.found_target, self.delivery.pushed) = (Some(target), pushed);

@@ -75,11 +75,14 @@ impl Workspace {
     pub async fn unpushed_commits(&self, tip: &Commit, remotes: [&str; 2]) -> Result<Vec<String>, Error> {
         let Some(head) = self.commit_named("HEAD").await else { return Ok(Vec::new()) };
         let [one, other] = remotes.map(|remote| format!("--remotes={remote}"));
-        let question = ["rev-list", "--oneline", "--max-count=100", &head.0, "--not", &tip.0, &one, &other];
-        Ok(String::from_utf8_lossy(&self.git.run(question).await?)
-            .lines()
-            .map(|line| text::one_line(line, 60))
-            .collect())
+        self.commits_only_in(&head, &[&tip.0, &one, &other]).await
+    }
+
+    /// The newest hundred commits of `tip` that `others` lack, each in a line. Those are as `git rev-list` takes them.
+    pub async fn commits_only_in(&self, tip: &Commit, others: &[&str]) -> Result<Vec<String>, Error> {
+        let question = [&["rev-list", "--oneline", "--max-count=100", &tip.0, "--not"], others].concat();
+        let listed = self.git.run(question).await?;
+        Ok(String::from_utf8_lossy(&listed).lines().map(|line| text::one_line(line, 60)).collect())
     }
 
     /// The newest ancestor of `commit` that the ref `name` has ever been on, as far as its reflog tells.

@@ -193,6 +193,7 @@ fn the_name_of_the_branch_and_the_form_of_the_commit_can_be_set() {
     let [pull] = site.pulls().try_into().unwrap();
     assert_eq!(json!([pull["head"]["ref"], pull["title"]]), json!(["fix/r1", "fix(core): add the work"]));
     assert_eq!(site.sh("git log -1 --format=%s fix/r1"), "fix(core): add the work");
+    assert_has(&site.read(".git/autopilot/evidence/r1/report.html"), "<dt>Pull request</dt>");
 }
 
 #[test]
@@ -244,12 +245,13 @@ fn what_has_been_taken_off_the_base_is_not_in_the_pull_request() {
     let site = Hosted::new(with_shell_agent("pull_request = {}"));
     site.sh("echo oops > oops.txt; git add oops.txt; git commit -qm oops; git push -q origin main");
     site.autopilot("run Go --run-id r1").exits(0);
-    site.sh("git -C ../origin update-ref refs/heads/main main~");
-    site.autopilot("follow r1 --once").exits(0);
-    assert_eq!(
-        site.sh("git -C ../origin diff --name-only main...autopilot/r1 -- . ':!e2e-evidence'"),
-        "work.txt"
-    );
+    // The second round is for a forced push that someone has undone.
+    for tip in site.sh("git rev-parse main~ main").lines() {
+        site.sh(&format!("git -C ../origin update-ref refs/heads/main {tip}"));
+        site.autopilot("follow r1 --once").exits(0);
+        let changed = site.sh("git -C ../origin diff --name-only main...autopilot/r1 -- . ':!e2e-evidence'");
+        assert_eq!(changed, "work.txt");
+    }
 }
 
 #[test]
@@ -270,7 +272,7 @@ fn a_comment_that_blocked_the_run_gets_its_answer_later_and_work_that_is_taken_b
 }
 
 #[test]
-fn work_whose_pull_request_is_closed_during_a_turn_stays_local_and_can_land() {
+fn work_whose_pull_request_is_closed_during_a_turn_waits_for_it_to_open_again_or_can_land() {
     let site = with_pull_request("");
     comment(&site, "Make it two.");
     site.write("../agent.sh", format!("{PAUSE}; echo two > work.txt"));
@@ -281,6 +283,12 @@ fn work_whose_pull_request_is_closed_during_a_turn_stays_local_and_can_land() {
     running.wait().exits(0).says("only on your branch");
     assert_eq!(on_branch(&site, "work.txt"), "one");
 
+    site.api("maintainer", "PATCH ~/pulls/1", json!({ "state": "open" }));
+    site.autopilot("follow r1 --once").exits(0);
+    assert_eq!(on_branch(&site, "work.txt"), "two");
+
+    site.api("maintainer", "PATCH ~/pulls/1", json!({ "state": "closed" }));
+    site.autopilot("follow r1 --once").exits(0);
     site.sh("touch later; git add later; git commit -qm later");
     site.autopilot("land r1").exits(0);
     assert_eq!(site.read("work.txt"), "two\n");

@@ -100,6 +100,30 @@ fn a_commit_that_the_user_has_taken_off_the_branch_does_not_come_back() {
     site.sh("echo oops > oops.txt; git add oops.txt; git commit -qm oops");
     finish(&site, "r1", "echo one > work.txt");
     site.sh("git reset -q --hard HEAD~");
-    site.autopilot("land r1").exits(0);
+    site.autopilot("land r1").exits(0).says("left out").says("oops");
     assert_eq!(site.sh("git log --format=%s; cat work.txt; test ! -e oops.txt"), "Go\nstart\none");
+}
+
+#[test]
+fn an_approval_that_the_run_has_not_heard_of_yet_holds_for_the_landing() {
+    let site = with_shell_agent("");
+    site.sh("echo \"claim = 'change'\" >> autopilot.toml; git commit -qam claim");
+    site.write(
+        "../agent.sh",
+        r#"echo one > NOTES.md; echo 'EXPLAIN: {"about": "no_test", "reason": "It is prose."}'"#,
+    );
+    site.autopilot("run Go --worktree --run-id r1").exits(6);
+    site.autopilot("approve r1").exits(0);
+    site.sh("touch later; git add later; git commit -qm later");
+    site.autopilot("land r1").exits(0).says("landed on main");
+}
+
+#[test]
+fn work_that_failed_on_a_broken_branch_lands_once_that_is_mended() {
+    let site = with_shell_agent("");
+    finish(&site, "r1", "echo one > work.txt");
+    site.sh("echo false >> test.sh; git commit -qam broken");
+    site.autopilot("land r1").exits(1).says("autopilot land r1 --onto main");
+    site.sh("git revert --no-edit HEAD");
+    site.autopilot("land r1").exits(0).says("landed on main");
 }

@@ -187,7 +187,9 @@ fn the_reference_names_every_key_command_and_flag() {
     for (kind, text) in [
         (
             "workflow",
-            ["workflows.md", "agents.md", "tools.md", "backends.md", "watching.md", "backlog.md"].map(page).concat(),
+            ["workflows.md", "agents.md", "tools.md", "backends.md", "watching.md", "backlog.md"]
+                .map(page)
+                .concat(),
         ),
         ("rehearsal", page("rehearsals.md")),
     ] {

@@ -235,7 +235,9 @@ fn rust_tests_are_followed_into_a_file_that_has_moved_and_count_in_new_source_th
     site.sh("git add -A; git commit -qm module");
     RUST.write(&site, "2", &[("Even", 4, 3)]);
     move_to("new");
-    assert_eq!(kinds(&verify(&site, "--hunk-timeout 1ms", 6)), ["changed_test"]);
+    let proof = verify(&site, "--hunk-timeout 1ms", 6);
+    assert_eq!(kinds(&proof), ["changed_test"]);
+    assert_has(proof["review"][0]["failure"].as_str().unwrap(), "left: 3");
     RUST.write(&site, "1", &[("Even", 4, 2), ("Odd", 3, 2)]);
     move_to("new");
     assert_eq!(verify(&site, options, 0)["fail_to_pass"], json!(["half::new::tests::Odd"]));
@@ -249,6 +251,18 @@ fn rust_tests_are_followed_into_a_file_that_has_moved_and_count_in_new_source_th
             + "/// ```\n/// assert_eq!(half::old::one(), 1);\n/// ```\npub fn one() -> u8 { 1 }\n",
     );
     assert_eq!(verify(&site, options, 0)["fail_to_pass"], json!(["src/old.rs - old::one"]));
+}
+
+#[test]
+fn to_split_a_rust_file_with_its_tests_changes_no_test() {
+    let site = RUST.site();
+    let part =
+        |name: &str| format!("pub fn {name}() {{}}\n#[test]\nfn calls_{name}() {{\n    {name}();\n}}\n");
+    site.write("src/both.rs", part("a") + &part("b"));
+    site.sh("echo 'pub mod both;' > src/lib.rs; git add -A; git commit -qm both");
+    site.sh("rm src/both.rs; echo 'pub mod a; pub mod b;' > src/lib.rs");
+    ["a", "b"].into_iter().for_each(|name| site.write(&format!("src/{name}.rs"), part(name)));
+    assert_eq!(verify(&site, "--hunk-timeout 1ms", 0)["result"], "preserved");
 }
 
 #[test]

@@ -260,6 +260,15 @@ fn a_pnpm_workspace() {
     );
 }
 
+#[test]
+fn in_a_pnpm_workspace_a_red_package_hides_no_other_and_a_failing_script_fails() {
+    let site = monorepo(Some("pnpm -r --workspace-concurrency=1 run test"));
+    site.write("packages/a/test/red.js", "it('is red', () => { throw 1; });");
+    assert_eq!(check_after(&site, "", "true")["tests"], json!({ "passed": 4, "failed": 1, "skipped": 0 }));
+    let check = check_after(&monorepo(Some("exit 3")), "", "true");
+    assert_eq!(json!([check["passed"], check["exit_code"]]), json!([false, 3]));
+}
+
 /// The task's inputs leave the tests out, so turbo would replay the first run.
 #[test]
 fn turbo_with_its_cache() {

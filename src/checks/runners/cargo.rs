@@ -1,6 +1,6 @@
 //! `cargo test`. Stable Rust has no structured report, so its output is read.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::invocation::quoted;
 use super::output::groups_of;
@@ -8,6 +8,9 @@ use super::{Invocation, OutputReader, Project, Syntax, TestRunner, commands_if, 
 use crate::checks::results::{CRASH, Outcome, Tally, Test, Tests};
 
 pub struct Runner;
+
+/// About so much is kept of the end of what a failed test has printed.
+const MESSAGE_BYTES: usize = 8 << 10;
 
 pub(super) const NARROWING: &str = "-p --package --exclude --lib --bin --bins --test --tests --doc --example --examples \
     --bench --benches --no-run --list --ignored --skip --no-default-features --manifest-path";
@@ -99,6 +102,10 @@ struct Reader {
     unfinished: Option<String>,
     /// Whether the lines are what tests have printed, which is shown before the summary.
     is_quoting: bool,
+    /// The place among `ended` of each test that has failed, by its name.
+    failed: BTreeMap<String, usize>,
+    /// The place of the one whose output is being shown.
+    quoted: Option<usize>,
 }
 
 impl OutputReader for Reader {
@@ -109,7 +116,8 @@ impl OutputReader for Reader {
         if let Some(summary) = line.strip_prefix("test result: ") {
             self.ended.take().into_iter().flatten().for_each(|test| self.tally.push(test));
             self.tally.add_summary(summary);
-            self.is_quoting = false;
+            (self.is_quoting, self.quoted) = (false, None);
+            self.failed.clear();
         } else if nextest::summary(line).is_some() {
             // nextest repeats what `cargo test` says of each failure.
             *self = Self::default();
@@ -122,6 +130,7 @@ impl OutputReader for Reader {
             self.end_with_crash(line);
         } else if self.is_quoting || ["successes:", "failures:"].contains(&line) {
             self.is_quoting = true;
+            self.read_quoted(line);
         } else if let Some([name, rest]) = groups_of(result, line) {
             self.unfinished = Some(format!("{}{name}", self.target));
             self.end_test(rest);
@@ -157,7 +166,22 @@ impl Reader {
         let message = format!("{CRASH} {how}, so none of its tests has a result.");
         self.tally.push(Test { message, ..Test::new(self.target.trim_end_matches(':'), Outcome::Broken) });
         self.tally.add_summary("1 failed");
-        self.ended = None;
+        (self.ended, self.failed) = Default::default();
+    }
+
+    /// Keeps what a failed test has printed as its message.
+    fn read_quoted(&mut self, line: &str) {
+        let heading = pattern!(r"^---- (.+?)(?: \(line \d+\))? stdout ----$|^(?:successes|failures):$");
+        if let Some(found) = heading.captures(line) {
+            self.quoted = found
+                .get(1)
+                .and_then(|name| self.failed.get(&format!("{}{}", self.target, name.as_str())).copied());
+        } else if let Some(test) = self.quoted.and_then(|place| self.ended.as_mut()?.get_mut(place)) {
+            test.message += &format!("{line}\n");
+            if test.message.len() > 2 * MESSAGE_BYTES {
+                test.message.drain(..test.message.floor_char_boundary(MESSAGE_BYTES));
+            }
+        }
     }
 
     fn end_test(&mut self, words: &str) {
@@ -168,7 +192,9 @@ impl Reader {
             _ => return,
         };
         if let Some(name) = self.unfinished.take() {
-            self.ended.get_or_insert_default().push(Test::new(name, outcome));
+            let ended = self.ended.get_or_insert_default();
+            self.failed.extend((outcome == Outcome::Failed).then(|| (name.clone(), ended.len())));
+            ended.push(Test::new(name, outcome));
         }
     }
 }

@@ -44,11 +44,19 @@ impl TestRunner for Runner {
     }
 
     fn ask_for_report(&self, invocation: &mut Invocation<'_>) {
-        // Or one red package would hide the tests of all later ones from the baseline.
-        for name in ["npm_config_bail", "pnpm_config_bail"] {
-            if invocation.project.has("pnpm-workspace.yaml") {
-                invocation.set(name, "false");
-            }
+        // Or one red package would hide the tests of all later ones from the baseline. The flag must go to no other call,
+        // since pnpm then exits 0 although its one script has failed. What follows the script's name is for the script.
+        if invocation.project.has("pnpm-workspace.yaml") {
+            let script = r#"is_recursive=
+                for word in "$@"; do
+                    case $word in
+                        -r | --recursive | -F | --filter | --filter=*) is_recursive=yes ;;
+                        test | test:*) [ -z "$is_recursive" ] || args=(--no-bail "${args[@]}"); break ;;
+                        run | -* | *[/@*]*) ;;
+                        *) [ -n "$is_recursive" ] || break ;;
+                    esac
+                done"#;
+            invocation.wrap("pnpm", script);
         }
         invocation.add_node_program(NodeProgram {
             path: r"/turbo/bin/turbo$",

@@ -78,6 +78,8 @@ pub struct FollowUp {
     pub conflicts: Vec<String>,
     /// If it has moved.
     pub base: Option<Base>,
+    /// The new base lacks commits that the old one had, and their changes have been taken out of the work.
+    pub leaves_out_commits: bool,
     /// If commits have been merged.
     pub next_commit: Option<NextCommit>,
     /// Where the pull request is, and the commit that its branch is on.

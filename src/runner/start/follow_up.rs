@@ -62,6 +62,8 @@ struct NewCommit {
     cause: String,
     /// The commit that it has taken the place of, if it was pushed with force or amended.
     replaces: Option<Commit>,
+    /// What to merge it from, if the history of the work would give a wrong answer to that.
+    merge_base: Option<Commit>,
     is_base: bool,
 }
 
@@ -113,15 +115,32 @@ impl Incoming {
             };
             held.push(tip.clone());
             let cause = format!("someone has {verb} commits to `{branch}`");
-            found.push(NewCommit { commit: tip, cause, replaces, is_base: false });
+            found.push(NewCommit {
+                commit: tip,
+                cause,
+                merge_base: replaces.clone(),
+                replaces,
+                is_base: false,
+            });
         }
         if let Some(base @ BaseBranch { name, tip, .. }) = &self.base {
             let replaces = base.removed_commit(checkout, run).await;
             // A merge that someone else has made may have brought it already. The work is still proven against it.
             if replaces.is_some() || !is_held(checkout, tip, run.base().head.as_slice()).await {
-                let cause =
-                    format!("`{name}` has {}", if replaces.is_some() { "been rewritten" } else { "moved" });
-                found.push(NewCommit { commit: tip.clone(), cause, replaces, is_base: true });
+                let cause = match &replaces {
+                    Some(old) => {
+                        let left_out = checkout.commits_only_in(old, &[&tip.0]).await.unwrap_or_default();
+                        format!(
+                            "`{name}` lacks commits that the work stood on, so those are left out ({})",
+                            text::some_of(&left_out, 3)
+                        )
+                    }
+                    None => format!("`{name}` has moved"),
+                };
+                // The history of a pull request keeps the commits that were left out, and the base may get them back.
+                let merge_base =
+                    replaces.clone().or(run.base_tip().filter(|_| run.has_left_out_commits()).cloned());
+                found.push(NewCommit { commit: tip.clone(), cause, replaces, merge_base, is_base: true });
             }
         }
         found
@@ -152,7 +171,7 @@ impl Merged {
         new: &NewCommit,
         is_landing: bool,
     ) -> Result<(), RequestError> {
-        let common = match &new.replaces {
+        let common = match &new.merge_base {
             Some(old) => Some(old.clone()),
             None => workspace.common_ancestor(&new.commit, &self.parents).await,
         };
@@ -265,6 +284,7 @@ pub(super) async fn record(
         tree,
         conflicts,
         base,
+        leaves_out_commits: new_commits.iter().any(|new| new.is_base && new.replaces.is_some()),
         next_commit: (!new_commits.is_empty()).then_some(NextCommit { tip, parents }),
         pull_request: incoming.pull_request,
     };

@@ -32,7 +32,7 @@ pub async fn resume(
     let start = store::start(&checkout, &id)?;
     let lock = store::workspace_of(&checkout, &start).lock(&id).await?;
     let mut run = store::replay(&checkout, start)?;
-    if run.can_follow_up() {
+    if run.can_follow_up() || (resume_request.follow_up.is_some() && run.can_merge_again()) {
         let tolerance = tolerance(&resume_request, &run);
         let will_push =
             resume_request.from.is_some() || store::stored_report(&checkout, &id)?.status != Status::Passed;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::bench::{Bench, copy_differs};
-use super::change::SplitChange;
+use super::change::{SplitChange, TestFile};
 use super::{new_tests, old_tests, planted, points};
 use crate::checks::{Checked, Outcome, Test, Tests, without_case};
 use crate::facts::{MOST_LISTED, PointKind, Proof};
@@ -98,7 +98,8 @@ pub async fn ask<O: Observer>(
 
     let has_point = |name: &String| {
         let is_about_it = |point: &crate::facts::ReviewPoint| {
-            point.test.as_deref().is_some_and(|it| without_case(it) == name)
+            let file = change.file_of(name, TestFile::old).map(|(file, _)| file.path.as_str());
+            point.test.as_deref().is_some_and(|it| without_case(it) == name || Some(it) == file)
         };
         proof.review.iter().any(|point| point.kind != PointKind::StillFailing && is_about_it(point))
     };

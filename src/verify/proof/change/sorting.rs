@@ -1,6 +1,6 @@
 //! Puts each changed file on the side of the tests or of the source, and works out the two mixed trees.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::{SplitChange, TestFile};
@@ -155,24 +155,27 @@ impl SplitChange {
     }
 }
 
-/// Makes one file of a Rust file that is gone and the new one that has most of its tests.
+/// Makes one file of a Rust file that is gone and a new one, if no other file has got any of its tests.
 fn pair_moved_files(files: &mut Vec<(PathBuf, TestFile)>) {
     let is_rust_source = |file: &TestFile| file.side == Side::Both && file.path.ends_with(".rs");
     let gone = Vec::from_iter(files.extract_if(.., |(_, file)| is_rust_source(file) && file.new.is_none()));
-    let functions = |text: Option<&str>| {
-        BTreeSet::from_iter(sides::test_functions(text.unwrap_or_default()).into_iter().map(str::to_owned))
-    };
-    let added = files.iter().enumerate().filter(|(_, (_, file))| is_rust_source(file) && file.old.is_none());
-    let mut added = Vec::from_iter(added.map(|(place, (_, file))| (place, functions(file.new()))));
+    let mut gainers: BTreeMap<String, Vec<usize>> = BTreeMap::new();
+    for (place, (_, file)) in files.iter().enumerate().filter(|_| !gone.is_empty()) {
+        let [old, new] = [file.old(), file.new()].map(|text| sides::test_functions(text.unwrap_or_default()));
+        new.difference(&old).for_each(|&name| gainers.entry(name.to_owned()).or_default().push(place));
+    }
     for (path, file) in gone {
-        let own = functions(file.old());
-        let shared = added.iter().map(|(_, theirs)| own.intersection(theirs).count()).enumerate();
-        match shared.max_by_key(|&(_, count)| count).filter(|&(_, count)| count > 0) {
-            Some((best, _)) => {
-                let moved = &mut files[added.swap_remove(best).0].1;
+        let own = sides::test_functions(file.old().unwrap_or_default());
+        // Many modules have a test such as `it_works`, so only a name that one file alone has gained tells anything.
+        let sole_gainers =
+            own.into_iter().filter_map(|name| gainers.get(name)).filter(|places| places.len() == 1);
+        let heirs = BTreeSet::from_iter(sole_gainers.flatten().copied());
+        match Vec::from_iter(heirs)[..] {
+            [heir] if is_rust_source(&files[heir].1) && files[heir].1.old.is_none() => {
+                let moved = &mut files[heir].1;
                 (moved.old, moved.moved_from) = (file.old, Some(path));
             }
-            None => files.push((path, file)),
+            _ => files.push((path, file)),
         }
     }
 }
