@@ -5,7 +5,8 @@ const require = createRequire(new URL("../target/js/", import.meta.url));
 const globals = require("globals");
 
 export default [
+  { ignores: ["**/vendor/"] },
   require("@eslint/js").configs.recommended,
-  { files: ["**/*.js"], languageOptions: { globals: globals.browser } },
+  { files: ["**/*.js"], languageOptions: { globals: { ...globals.browser, hljs: "readonly", Idiomorph: "readonly" } } },
   { files: ["**/*.cjs"], languageOptions: { globals: globals.node } },
 ];

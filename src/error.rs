@@ -13,10 +13,13 @@ use crate::{database, forge, journal, verify, workspace};
 pub enum RequestError {
     #[error("{0}")]
     Usage(String),
+    /// The same, where each mistake is in a known part of the request.
+    #[error("{}", Obstacle::all_in_words(.0))]
+    WrongValues(Vec<Obstacle>),
     /// A workflow or another file of the user's has mistakes in it.
     #[error(transparent)]
     InvalidFile(#[from] Diagnostics),
-    #[error("{}", .0.iter().map(Obstacle::to_string).collect::<Vec<_>>().join("\n"))]
+    #[error("{}", Obstacle::all_in_words(.0))]
     Obstacles(Vec<Obstacle>),
     #[error(transparent)]
     Lock(#[from] workspace::LockError),
@@ -27,6 +30,20 @@ pub enum RequestError {
 impl RequestError {
     pub fn obstacle(cause: impl Into<String>, advice: impl Into<String>) -> Self {
         Self::Obstacles(vec![Obstacle::new(cause, advice)])
+    }
+
+    pub fn wrong_value(field: &str, message: &str) -> Self {
+        Self::WrongValues(vec![Obstacle::from_message(message).about(field)])
+    }
+
+    pub fn obstacles(&self) -> Vec<Obstacle> {
+        match self {
+            Self::WrongValues(all) | Self::Obstacles(all) => all.clone(),
+            Self::InvalidFile(faults) => vec![Obstacle::new(faults.to_string(), "").about("workflow")],
+            Self::Usage(_) | Self::Lock(_) | Self::Harness(_) => {
+                vec![Obstacle::from_message(&self.to_string())]
+            }
+        }
     }
 
     pub fn unreadable(name: impl std::fmt::Display, error: &io::Error) -> Self {

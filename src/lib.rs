@@ -65,6 +65,7 @@ mod library;
 mod mcp;
 mod mcp_messages;
 mod notify;
+mod patch;
 mod paths;
 mod policy;
 mod pool;

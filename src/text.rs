@@ -114,6 +114,11 @@ pub fn duration(span: Duration) -> String {
     humantime::format_duration(Duration::from_secs(span.as_secs())).to_string()
 }
 
+/// For text that is stored, and read in any zone. A page turns this form into its reader's own.
+pub fn time_of_day(time: chrono::DateTime<chrono::Utc>) -> String {
+    time.format("%Y-%m-%d %H:%M UTC").to_string()
+}
+
 /// The words that say what a text is about, in lower case.
 pub fn keywords(text: &str) -> impl Iterator<Item = String> + use<> {
     const COMMON: &str = "a about after all also an and any are as at be been before but by can could did do does for from \

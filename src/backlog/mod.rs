@@ -35,7 +35,7 @@ use self::goals::{Goal, Text};
 use crate::engine::{Reason, Record};
 use crate::error::RequestError;
 use crate::evidence::Report;
-use crate::facts::{BACKLOG_LABEL, Digest, PullRequest, PullRequestTarget, RunId, Usd};
+use crate::facts::{BACKLOG_LABEL, Digest, Obstacle, PullRequest, PullRequestTarget, RunId, Usd};
 use crate::forge::{self, Forge};
 use crate::process::Spawner;
 use crate::runner::{AgentSources, NewRun, SharedLimits};
@@ -62,6 +62,8 @@ pub enum News<'a> {
     Began(&'a RunId),
     Record(&'a Record, &'a Report),
     Ended(&'a Report),
+    /// With `--watch`: every goal has had its turn, and the next poll is awaited.
+    Idle,
     /// Something could not be done, for one goal or for all.
     Problem(Option<&'a RunId>, &'a str),
 }
@@ -91,10 +93,7 @@ pub enum Standing {
     /// Its run says how it stands.
     HasRun,
     /// Its run could not be started, resumed or followed.
-    Refused {
-        cause: String,
-        advice: String,
-    },
+    Refused(Obstacle),
 }
 
 pub struct Backlog {
@@ -163,6 +162,19 @@ impl Backlog {
 
     pub fn rows(&self) -> Vec<Row> {
         self.rows.borrow().clone()
+    }
+
+    /// Why goals were refused. Each cause is named once.
+    pub fn refusals(&self) -> Vec<Obstacle> {
+        let mut all = Vec::new();
+        for row in self.rows() {
+            if let Standing::Refused(obstacle) = row.standing
+                && !all.contains(&obstacle)
+            {
+                all.push(obstacle);
+            }
+        }
+        all
     }
 
     /// Two of the same would each take the whole budget for their own.
@@ -253,7 +265,7 @@ async fn find_remote(checkout: &Workspace, request: &mut Request) -> Result<Opti
         true => inputs.get(name).cloned(),
         false => inputs.remove(name),
     });
-    let resolved = workflow.resolve_inputs(inputs, checkout.project()).map_err(RequestError::Usage)?;
+    let resolved = workflow.resolve_inputs(inputs, checkout.project()).map_err(RequestError::WrongValues)?;
     let of_workflow = workflow.delivery.pull_request(&RunId("backlog".to_owned()), &resolved)?;
     let name = remote
         .clone()

@@ -91,6 +91,8 @@ impl Backlog {
             next_poll.take_if(|_| is_over);
             if at_work.is_empty() && next_poll.is_none() {
                 return Ok(());
+            } else if at_work.is_empty() {
+                tell(News::Idle);
             }
             tokio::select! {
                 Some((progress, id)) = at_work.next() => {

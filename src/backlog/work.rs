@@ -40,12 +40,10 @@ impl Backlog {
     /// One failure stops no other goal, so it only goes into the goal's row.
     pub(super) async fn work_on(&self, goal: &Goal, tell: Tell<'_>) -> Progress {
         self.try_to_work_on(goal, tell).await.unwrap_or_else(|refusal| {
-            let Obstacle { cause, advice } = match &refusal {
-                RequestError::Obstacles(all) if !all.is_empty() => all[0].clone(),
-                other => Obstacle::from_message(&other.to_string()),
-            };
-            tell(News::Problem(Some(&goal.id), &cause));
-            self.set_standing(&goal.id, Standing::Refused { cause, advice });
+            if let Some(obstacle) = refusal.obstacles().into_iter().next() {
+                tell(News::Problem(Some(&goal.id), &obstacle.cause));
+                self.set_standing(&goal.id, Standing::Refused(obstacle));
+            }
             Progress::Failed
         })
     }
@@ -237,7 +235,7 @@ impl Backlog {
                 Finding::GaveUp { why, .. } => {
                     let advice =
                         format!("go on by hand, or: autopilot resume {id} --from PHASE --note \"…\"");
-                    self.set_standing(id, Standing::Refused { cause: why, advice });
+                    self.set_standing(id, Standing::Refused(Obstacle::new(why, advice)));
                     return Ok(progress);
                 }
                 Finding::Idle | Finding::Ended | Finding::RunHasStopped => return Ok(progress),

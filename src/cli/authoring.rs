@@ -86,7 +86,7 @@ pub async fn doctor(choice: WorkflowArgs) -> Result<Exit, RequestError> {
         match finding {
             Diagnosis::Fine(text) => styled(GOOD, "✓ ").and(PLAIN, text),
             Diagnosis::Warning(text) => out::notice(text),
-            Diagnosis::Obstacle(Obstacle { cause, advice }) => {
+            Diagnosis::Obstacle(Obstacle { cause, advice, .. }) => {
                 exit = Exit::Precondition;
                 styled(BAD, "✗ ").and(PLAIN, cause).and(DIM, format!("\n    {advice}"))
             }

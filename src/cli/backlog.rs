@@ -1,18 +1,19 @@
 //! `backlog`: its progress, and the table that it ends with.
 
+use std::cell::Cell;
 use std::pin::pin;
 
 use serde::Serialize;
 
 use super::out::{self, BAD, BOLD, DIM, NOTABLE, PLAIN, styled};
 use super::run::next_signal;
-use super::{Exit, actions, args, here, summary};
+use super::{Exit, actions, args, here};
 use crate::backlog::{Backlog, Goals, News, Request, Row, Standing};
 use crate::engine::{Reason, Status};
 use crate::error::RequestError;
 use crate::evidence::wording::{self, View};
 use crate::evidence::{self, Report};
-use crate::facts::{Proof, PullRequest, RunId, Usd};
+use crate::facts::{Obstacle, Proof, PullRequest, RunId, Usd};
 use crate::workflow::DEFAULT;
 use crate::workspace::Workspace;
 use crate::{background, runner, store, text};
@@ -27,17 +28,15 @@ pub async fn backlog(args: args::Backlog) -> Result<Exit, RequestError> {
         backlog.plan().await?;
     } else {
         let _lock = backlog.lock()?;
-        if is_detached {
-            let (log, process) = (backlog.log_file(), std::process::id());
-            background::announce(
-                &log,
-                &format!(
-                    "the backlog has started, and prints to {}; to stop it: kill {process}",
-                    out::near(&log)
-                ),
-            );
-        }
-        let (mut running, mut stop) = (pin!(backlog.run(&show)), pin!(next_signal()?));
+        // Whoever has started it waits for the first run, and so hears of what would refuse every goal.
+        let is_starter_waiting = Cell::new(is_detached);
+        let tell = |news: News<'_>| {
+            if matches!(news, News::Record(..) | News::Idle) && is_starter_waiting.take() {
+                announce(&backlog);
+            }
+            show(news);
+        };
+        let (mut running, mut stop) = (pin!(backlog.run(&tell)), pin!(next_signal()?));
         tokio::select! {
             ended = &mut running => ended?,
             reason = &mut stop => {
@@ -45,6 +44,9 @@ pub async fn backlog(args: args::Backlog) -> Result<Exit, RequestError> {
                 running.await?;
                 signal = Some(Exit::from(reason));
             }
+        }
+        if is_starter_waiting.get() && !backlog.refusals().is_empty() {
+            return Err(RequestError::Obstacles(backlog.refusals()));
         }
     }
 
@@ -69,6 +71,19 @@ pub async fn backlog(args: args::Backlog) -> Result<Exit, RequestError> {
     Ok(exit)
 }
 
+fn announce(backlog: &Backlog) {
+    let (log, process) = (backlog.log_file(), std::process::id());
+    let refusal = backlog
+        .refusals()
+        .first()
+        .map(|it| format!("; a goal was refused: {}", text::one_line(&it.cause, 400)));
+    let started = format!("the backlog has started, and prints to {}", out::near(&log));
+    background::announce(
+        &log,
+        &format!("{started}{}; to stop it: kill {process}", refusal.unwrap_or_default()),
+    );
+}
+
 fn request(args: args::Backlog, checkout: &Workspace) -> Result<Request, RequestError> {
     let (choice, project) = (args.choice, checkout.project());
     let driver = Option::from(choice.driving);
@@ -82,7 +97,9 @@ fn request(args: args::Backlog, checkout: &Workspace) -> Result<Request, Request
     }
     let goals = match args.goals {
         Some(dir) => {
-            let dir = dir.canonicalize().map_err(|error| RequestError::unreadable(dir.display(), &error))?;
+            let dir = dir.canonicalize().map_err(|error| {
+                RequestError::wrong_value("goals", &format!("cannot read {}: {error}", dir.display()))
+            })?;
             Goals::Files {
                 name: dir.strip_prefix(checkout.root()).unwrap_or(&dir).display().to_string(),
                 dir,
@@ -118,6 +135,7 @@ fn show(news: News<'_>) {
         News::Ended(report) => {
             say(&report.run_id, out::style_of(report.status, report.verified), &report.headline())
         }
+        News::Idle => {}
         News::Problem(Some(id), cause) => say(id, BAD, cause),
         News::Problem(None, cause) => out::warning(cause),
     }
@@ -168,7 +186,7 @@ impl Line {
                 let line = Self { pull_request: Some(pull_request), ..line };
                 without_run("done_elsewhere", "it has a pull request already".to_owned(), true, line)
             }
-            Standing::Refused { cause, advice } => {
+            Standing::Refused(Obstacle { cause, advice, .. }) => {
                 let next = Some(advice).filter(|advice| !advice.is_empty());
                 Self { style: BAD, next, ..without_run("refused", cause, false, line) }
             }
@@ -181,8 +199,7 @@ impl Line {
         let has_proof_to_show = report.verified || report.reason == Some(Reason::Review);
         let headline =
             report.proof.as_ref().filter(|_| has_proof_to_show).map(|proof| proof.headline.clone());
-        let is_over =
-            report.landed_on.is_some() || report.pull_request.as_ref().is_some_and(|it| !it.is_open());
+        let is_over = report.is_closed();
         Self {
             status: report.status.to_string(),
             reason: report.reason,
@@ -192,7 +209,7 @@ impl Line {
             cost_usd: report.spend.cost_usd,
             branch: report.branch.clone(),
             pull_request: report.pull_request.clone(),
-            next: (!is_over).then(|| summary::next(report)),
+            next: (!is_over).then(|| evidence::next_step(report)),
             is_done: report.status == Status::Passed || is_over,
             style: out::style_of(report.status, report.verified),
             ..Self::default()

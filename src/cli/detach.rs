@@ -50,6 +50,6 @@ async fn start_again(goal: &str) -> Result<Result<String, ExitCode>, RequestErro
     styled(PLAIN, said).to_stderr();
     Ok(match outcome {
         Outcome::Begun(what) => Ok(what),
-        Outcome::Refused { exit_code } => Err(exit_code.map_or(Exit::Error.into(), ExitCode::from)),
+        Outcome::Ended { exit_code, .. } => Err(exit_code.map_or(Exit::Error.into(), ExitCode::from)),
     })
 }

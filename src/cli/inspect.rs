@@ -13,7 +13,7 @@ use crate::{background, store, text, watch};
 
 pub async fn status(id: Option<RunId>, json: bool, cluster_args: &ClusterArgs) -> Result<Exit, RequestError> {
     let (checkout, id) = cluster::find_fresh(id, cluster_args).await?;
-    let report = watch::report(&checkout, &id)?;
+    let report = watch::report(&checkout, &id).await?;
     if json {
         out::json(&report);
         return Ok(Exit::Success);

@@ -79,7 +79,7 @@ fn in_full(run: &Listing) -> Vec<Styled> {
         ("summary", cells[6].1.clone()),
         ("proof", run.proof.clone().unwrap_or_default()),
         ("phase", run.phase.as_ref().map(ToString::to_string).unwrap_or_default()),
-        ("why", run.detail.clone().unwrap_or_default()),
+        ("why", run.cause.clone().unwrap_or_default()),
         ("cost", format!("{}, {}", cells[4].1, run.tokens.in_words(run.cost_usd.is_some()))),
         ("started", run.started_at.with_timezone(&Local).format("%Y-%m-%d %H:%M").to_string()),
         ("labels", labels.join(" ")),

@@ -90,7 +90,9 @@ impl From<Status> for Exit {
 impl From<&RequestError> for Exit {
     fn from(refusal: &RequestError) -> Self {
         match refusal {
-            RequestError::Usage(_) | RequestError::InvalidFile(_) => Self::Usage,
+            RequestError::Usage(_) | RequestError::WrongValues(_) | RequestError::InvalidFile(_) => {
+                Self::Usage
+            }
             RequestError::Harness(trouble) if trouble.is_disk_full() => Self::Error,
             RequestError::Obstacles(_) | RequestError::Lock(_) | RequestError::Harness(_) => {
                 Self::Precondition
@@ -132,6 +134,9 @@ pub fn main() -> ExitCode {
     });
     let exit = outcome.unwrap_or_else(|refusal| {
         out::refusal(&refusal);
+        if detached {
+            crate::background::announce_refusal(&refusal);
+        }
         Exit::from(&refusal).into()
     });
     unless_lost(exit, on_loss)

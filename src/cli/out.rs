@@ -127,9 +127,10 @@ pub fn refusal(refusal: &RequestError) {
         RequestError::Obstacles(obstacles) => {
             obstacles.iter().for_each(|obstacle| error(&obstacle.to_string()))
         }
-        RequestError::Usage(_) | RequestError::Lock(_) | RequestError::Harness(_) => {
-            error(&refusal.to_string())
-        }
+        RequestError::Usage(_)
+        | RequestError::WrongValues(_)
+        | RequestError::Lock(_)
+        | RequestError::Harness(_) => error(&refusal.to_string()),
     }
 }
 

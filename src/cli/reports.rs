@@ -6,9 +6,8 @@ use super::args::{self, ClusterArgs, Format};
 use super::out::{self, BAD, BOLD, DIM, GOOD, PLAIN, Styled, styled};
 use super::summary::Place;
 use super::{Exit, cluster, here, inspect};
-use crate::engine::{Reason, Status};
 use crate::error::RequestError;
-use crate::evidence::{self, Overview};
+use crate::evidence::{self, Overview, Page};
 use crate::facts::{Spend, Tree};
 use crate::{control, store, text};
 
@@ -27,14 +26,17 @@ pub async fn report(args::Report { id, format, all }: args::Report) -> Result<Ex
         return Ok(Exit::Success);
     }
     let (checkout, id) = cluster::find_fresh(id, &ClusterArgs::default()).await?;
-    let (report, run_dir) = (store::report(&checkout, &id)?, checkout.run_dir(&id));
+    let report = store::with_changes_so_far(&checkout, store::report(&checkout, &id)?).await;
+    let run_dir = checkout.run_dir(&id);
     if !checkout.is_live(&id) {
         store::write_evidence(&checkout, &report).await?;
     }
     match format {
         Format::Markdown => out::result(&evidence::markdown(&report)),
         Format::Json => out::json(&report),
-        Format::Html => out::result(&evidence::html(&report, &run_dir)?),
+        Format::Html => {
+            out::result(&Page::new(&report, &run_dir).as_file(&store::whole_diff(&checkout, &report).await)?)
+        }
         Format::Rehearsal => out::result(&control::rehearsal_of(&run_dir, &id)?),
         Format::Junit => out::result(&evidence::junit(&report)),
     }
@@ -97,14 +99,18 @@ fn print_overview(overview: &Overview) {
 pub async fn diff(args::Diff { id, phase, stat }: args::Diff) -> Result<Exit, RequestError> {
     let (checkout, id) = cluster::find_fresh(id, &ClusterArgs::default()).await?;
     let report = store::report(&checkout, &id)?;
-    if report.status == Status::Running || report.reason == Some(Reason::ProcessDied) {
+    if report.may_have_unseen_changes() && (phase.is_some() || report.is_on_cluster) {
         let place =
             Place::of(&checkout, &report).worktree.map_or("the checkout".to_owned(), |dir| out::near(&dir));
         out::warning(&format!("this is the work as it was last checked; later changes are in {place}"));
     }
+    let latest = match report.waiting_approval {
+        Some(_) => report.tree.clone(),
+        None => store::latest_tree(&checkout, &report).await,
+    };
     let mut spans: Vec<(&Tree, &Tree)> = Vec::new();
     match phase {
-        None => spans.push((&report.start_tree, &report.tree)),
+        None => spans.push((&report.start_tree, &latest)),
         Some(name) => {
             let phase = report.all_phases().find(|phase| phase.name.0 == name).ok_or_else(|| {
                 RequestError::Usage(format!(

@@ -21,6 +21,7 @@ pub async fn serve(args: args::Serve) -> Result<Exit, RequestError> {
         checkout: here().await?,
         roots: args.roots.agent_root,
         token: given.clone().unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string()),
+        is_token_fixed: given.is_some(),
         hosts: args.allow_host,
         idle_after: args.patience.idle_after,
     };

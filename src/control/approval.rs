@@ -1,10 +1,9 @@
-//! `approve` and `reject`, and what a person is shown before they decide.
+//! `approve` and `reject`.
 
 use crate::engine::{Ask, Decision};
 use crate::error::RequestError;
-use crate::evidence::Report;
+use crate::evidence::{Report, WaitingCall};
 use crate::facts::{NodePath, RunId};
-use crate::runner::approval_preview::{first_lines, review_points, to_be_seen};
 use crate::store::decisions::{call_file, inbox_file};
 use crate::workspace::Workspace;
 use crate::{disk, store, text};
@@ -16,6 +15,29 @@ pub struct ApprovalTarget {
     /// The number of a phase's request, or that of a tool call.
     pub approval: Option<u32>,
     pub call: Option<u64>,
+}
+
+impl ApprovalTarget {
+    pub fn ask_in<'a>(&self, report: &'a Report) -> Option<&'a Ask> {
+        report.waiting_approval.as_ref().filter(|ask| {
+            self.call.is_none()
+                && (ask.is_review || self.is_in(Some(&ask.phase)))
+                && self.approval.is_none_or(|number| number == ask.number)
+        })
+    }
+
+    fn calls_in<'a>(&self, report: &'a Report) -> Vec<&'a WaitingCall> {
+        let is_meant = |call: &&WaitingCall| {
+            self.approval.is_none()
+                && self.is_in(call.phase.as_ref())
+                && self.call.is_none_or(|number| number == call.number)
+        };
+        report.waiting_calls.iter().filter(is_meant).collect()
+    }
+
+    fn is_in(&self, phase: Option<&NodePath>) -> bool {
+        self.phase.as_ref().is_none_or(|name| phase.is_some_and(|it| it.0 == *name))
+    }
 }
 
 /// Answers what the run is waiting for, and says what that was.
@@ -32,24 +54,15 @@ pub async fn decide(
         }
         *note = store::secrets(checkout, id)?.redact(note).into_owned();
     }
-    let is_in = |path: Option<&NodePath>| {
-        subject.phase.as_ref().is_none_or(|name| path.is_some_and(|it| it.0 == *name))
-    };
-    let ask = report.waiting_approval.as_ref().filter(|ask| {
-        subject.call.is_none()
-            && (ask.is_review || is_in(Some(&ask.phase)))
-            && subject.approval.is_none_or(|it| it == ask.number)
-    });
-    let calls = Vec::from_iter(report.waiting_calls.iter().filter(|call| {
-        subject.approval.is_none()
-            && is_in(call.phase.as_ref())
-            && subject.call.is_none_or(|it| it == call.number)
-    }));
+    let (ask, calls) = (subject.ask_in(&report), subject.calls_in(&report));
     let status = format!("to see the run's status: autopilot status {id}");
     let (file, what) = match (ask, calls.as_slice()) {
         (Some(ask), _) => {
-            if matches!(decision, Decision::Approve) {
-                require_unchanged(checkout, &report, ask).await?;
+            if matches!(decision, Decision::Approve) && has_changed_since(checkout, &report, ask).await? {
+                return Err(RequestError::obstacle(
+                    format!("the files have changed since run `{id}` asked for approval"),
+                    format!("have the run check them and ask again: autopilot resume {id}"),
+                ));
             }
             let what =
                 if ask.is_review { "the review points".to_owned() } else { format!("phase `{}`", ask.phase) };
@@ -78,31 +91,13 @@ pub async fn decide(
     Ok(what)
 }
 
-async fn require_unchanged(checkout: &Workspace, report: &Report, ask: &Ask) -> Result<(), RequestError> {
-    let id = &report.run_id;
-    let own = store::workspace_for(checkout, report);
-    let shown = ask.worktree.as_ref().map_or(own.clone(), |owner| own.worktree(id, Some(owner)));
-    // A worktree that has been cleaned away can't have changed.
-    if shown.root().exists() && shown.snapshot().await? != ask.tree {
-        return Err(RequestError::obstacle(
-            format!("the files have changed since run `{id}` asked for approval"),
-            format!("have the run check them and ask again: autopilot resume {id}"),
-        ));
-    }
-    Ok(())
-}
-
-/// What a person who is not at the run's terminal should see before they approve, in at most `lines`.
-pub async fn under_review(
-    workspace: &Workspace,
+pub async fn has_changed_since(
+    checkout: &Workspace,
     report: &Report,
     ask: &Ask,
-    lines: usize,
-) -> Result<String, RequestError> {
-    let evidence = store::evidence_dir(workspace, report);
-    let needs = report.phase(&ask.phase).into_iter().flat_map(|phase| &phase.needs);
-    let dirs = Vec::from_iter(needs.map(|need| evidence.join(need.dir()).join("files")));
-    let points = report.proof.as_ref().filter(|_| ask.is_review).map(|proof| review_points(proof) + "\n\n");
-    let shown = points.unwrap_or_default() + &to_be_seen(workspace, &report.start_tree, ask, &dirs).await?;
-    Ok(first_lines(&store::all_secrets(workspace, &report.run_id).await?.redact(&shown), lines))
+) -> Result<bool, RequestError> {
+    let own = store::workspace_for(checkout, report);
+    let shown = ask.worktree.as_ref().map_or(own.clone(), |owner| own.worktree(&report.run_id, Some(owner)));
+    // A worktree that has been cleaned away can't have changed.
+    Ok(shown.root().exists() && shown.snapshot().await? != ask.tree)
 }

@@ -37,7 +37,7 @@ pub async fn land(
     resume: impl AsyncFn(ResumeRequest) -> Result<Option<Report>, RequestError>,
 ) -> Result<Landing, RequestError> {
     let run = store::replay(checkout, store::start(checkout, id)?)?;
-    require_work_to_land(checkout, &run)?;
+    require_work_to_land(checkout, &run, &store::report(checkout, id)?)?;
     let branch = target_branch(checkout, &run, onto).await?;
     // Two that land at once would each prove the work against a tip that the other is about to move.
     let _turn = loop {
@@ -91,10 +91,14 @@ pub async fn land(
     Err(RequestError::obstacle(cause, format!("try again when it is quieter: autopilot land {id}")))
 }
 
-fn require_work_to_land(checkout: &Workspace, run: &Run) -> Result<(), RequestError> {
-    let (id, report) = (&run.start().run_id, store::report(checkout, &run.start().run_id)?);
+pub(super) fn require_work_to_land(
+    checkout: &Workspace,
+    run: &Run,
+    report: &Report,
+) -> Result<(), RequestError> {
+    let id = &report.run_id;
     let has_begun_to_land =
-        !report.follow_ups.is_empty() || store::pending_decision(checkout, &report).is_some();
+        !report.follow_ups.is_empty() || store::pending_decision(checkout, report).is_some();
     let (cause, advice) = if !report.worktree {
         (
             "has worked in your checkout, so its work is there already".to_owned(),
@@ -126,7 +130,7 @@ fn require_work_to_land(checkout: &Workspace, run: &Run) -> Result<(), RequestEr
     Err(RequestError::obstacle(format!("run `{id}` {cause}"), advice))
 }
 
-async fn target_branch(
+pub(super) async fn target_branch(
     checkout: &Workspace,
     run: &Run,
     onto: Option<String>,

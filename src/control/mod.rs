@@ -2,6 +2,8 @@
 
 mod approval;
 mod attach;
+mod change_request;
+mod choices;
 mod clean;
 mod export;
 mod land;
@@ -10,8 +12,10 @@ mod rehearsal_script;
 mod steering;
 mod undo;
 
-pub use self::approval::{ApprovalTarget, decide, under_review};
+pub use self::approval::{ApprovalTarget, decide, has_changed_since};
 pub use self::attach::Attachment;
+pub use self::change_request::{ChangeRequest, WayToAgent, way_to_agent};
+pub use self::choices::Choices;
 pub use self::clean::{CleanOptions, Step, clean};
 pub use self::export::{export, import};
 pub use self::land::{Landing, land};

@@ -12,7 +12,7 @@ use crate::store::inbox::{POLL, Request, STOP_LIMIT, ask_to_stop, check_labels, 
 use crate::workspace::Workspace;
 use crate::{store, text};
 
-const MAX_MESSAGE_BYTES: usize = 100_000;
+pub(super) const MAX_MESSAGE_BYTES: usize = 100_000;
 
 /// Returns once the run has ended, and says whether it was going.
 pub async fn stop(checkout: &Workspace, id: &RunId) -> Result<bool, RequestError> {

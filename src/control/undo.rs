@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::engine::Run;
 use crate::error::RequestError;
 use crate::facts::{RunId, Tree};
 use crate::runner::OutsideChanges;
@@ -62,7 +63,7 @@ pub async fn undo(checkout: &Workspace, id: &RunId, target: &Target) -> Result<U
         )));
     }
     let file = checkout.run_dir(id).join(UNDO_FILE);
-    let last: Option<LastUndo> = fs::read(&file).ok().and_then(|json| serde_json::from_slice(&json).ok());
+    let last = last_undo(checkout, id);
     let is_redo = matches!(target, Target::Redo);
     if is_redo && !last.as_ref().is_some_and(|last| last.can_redo) {
         return Err(RequestError::Usage(format!(
@@ -114,6 +115,16 @@ pub async fn undo(checkout: &Workspace, id: &RunId, target: &Target) -> Result<U
         notices.push("the run made commits or switched branches, and undo changes only files".to_owned());
     }
     Ok(Undone { dir: workspace.root().to_owned(), changes, ignored, can_redo, notices })
+}
+
+fn last_undo(checkout: &Workspace, id: &RunId) -> Option<LastUndo> {
+    serde_json::from_slice(&fs::read(checkout.run_dir(id).join(UNDO_FILE)).ok()?).ok()
+}
+
+/// Whether the run has been undone, and has not gone on since.
+pub(super) fn is_undone(checkout: &Workspace, run: &Run) -> bool {
+    let is_current = |last: &LastUndo| run.spans(&last.left, None).unwrap_or_default().len() == last.spans;
+    last_undo(checkout, &run.start().run_id).is_some_and(|last| last.can_redo && is_current(&last))
 }
 
 /// `tree` without the change from `before` to `after`.

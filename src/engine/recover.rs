@@ -59,7 +59,7 @@ impl Run {
                 lose()
             }
             FaultKind::UsageLimit { resets_at } if resets_at.max(now) > last_chance => {
-                let at = resets_at.format("%Y-%m-%d %H:%M UTC");
+                let at = crate::text::time_of_day(resets_at);
                 let cause = format!(
                     "the usage limit resets at {at}, and `limits.max_wait` does not allow waiting that long"
                 );

@@ -119,6 +119,13 @@ impl Run {
         self.workflow.fixer().map(|phase| self.top.members[phase]).filter(|&node| self.has_passed(node))
     }
 
+    /// The phase to go back to if a person asks for changes: the one that gets rejected work, if it has passed. Failing
+    /// that, it is the last one whose agent has finished, unless the run has stopped in the middle of other work.
+    pub fn phase_for_changes(&self, is_mid_work: bool) -> Option<NodeId> {
+        let mut passed = self.top.members.iter().copied().filter(|&node| self.has_passed(node));
+        self.fixer().or_else(|| passed.rfind(|&node| self.phase(node).has_agent()).filter(|_| !is_mid_work))
+    }
+
     pub(super) fn forget_proofs(&mut self) {
         self.review.proofs.clear();
     }

@@ -35,28 +35,38 @@ pub(super) fn commit_message_in(message: &str) -> Option<&str> {
 impl Description {
     /// The agent's own commit message, else what the phases have said of the work, else the goal.
     pub fn of(report: &Report) -> Self {
-        let goal = Self::of_goal(&report.goal);
+        let (goal, own) = (Self::of_goal(&report.goal), Self::by_author(report));
+        let subject = [own.subject, goal.subject].into_iter().find(|subject| !subject.is_empty());
+        let subject = subject.unwrap_or_else(|| {
+            let paths = Vec::from_iter(report.changes.iter().map(|change| &change.path));
+            let what = if paths.is_empty() { "no file".to_owned() } else { text::some_of(&paths, 2) };
+            text::one_line(&format!("{}: change {what}", report.workflow), LINE_WIDTH)
+        });
+        let body = if own.body.is_empty() && report.commit_message.is_none() { goal.body } else { own.body };
+        Self { subject, body, issue: goal.issue }.shortened()
+    }
+
+    /// Only what the agent has said of its work, in full. Either part may be empty.
+    pub(super) fn by_author(report: &Report) -> Self {
         if let Some(message) = &report.commit_message {
-            return Self { issue: goal.issue, ..Self::with_subject_of(LONGEST_OWN_SUBJECT, message) };
+            return Self::with_subject_of(LONGEST_OWN_SUBJECT, message);
         }
         let own_phases = || report.all_phases().filter(|phase| phase.name.first_item().is_none());
         let title = own_phases().filter_map(|phase| phase.outputs.get("title")?.as_str()).last();
-        let subject = match title.map(|title| Self::of_text(title).subject).filter(|it| !it.is_empty()) {
-            Some(title) => title,
-            None if goal.subject.is_empty() => {
-                let paths = Vec::from_iter(report.changes.iter().map(|change| &change.path));
-                let what = if paths.is_empty() { "no file".to_owned() } else { text::some_of(&paths, 2) };
-                text::one_line(&format!("{}: change {what}", report.workflow), LINE_WIDTH)
-            }
-            None => goal.subject,
-        };
-        Self { subject, body: authors_words(own_phases()).unwrap_or(goal.body), issue: goal.issue }
+        let subject = Self::of_text(title.unwrap_or_default()).subject;
+        Self { subject, body: authors_words(own_phases()).unwrap_or_default(), issue: None }
+    }
+
+    fn shortened(self) -> Self {
+        Self { body: text::clip(&self.body, BODY_CHARACTERS), ..self }
     }
 
     /// For the run's next commit. That of a follow-up says only what is new since the last one.
     pub fn of_next_commit(report: &Report) -> Self {
         match report.follow_ups.last().filter(|_| report.commit.is_some()) {
-            Some(follow_up) => Self::with_subject_of(LONGEST_OWN_SUBJECT, &follow_up.commit_message),
+            Some(follow_up) => {
+                Self::with_subject_of(LONGEST_OWN_SUBJECT, &follow_up.commit_message).shortened()
+            }
             None => Self::of(report),
         }
     }
@@ -66,7 +76,9 @@ impl Description {
         let message =
             delivery.message((&report.run_id, &report.inputs), (&self.subject, &self.body, self.issue))?;
         Ok(match message.filter(|message| !message.is_empty()) {
-            Some(message) => Self { issue: self.issue, ..Self::with_subject_of(usize::MAX, &message) },
+            Some(message) => {
+                Self { issue: self.issue, ..Self::with_subject_of(usize::MAX, &message) }.shortened()
+            }
             None => self,
         })
     }
@@ -108,7 +120,7 @@ impl Description {
             let lines = textwrap::wrap(sentence, LINE_WIDTH - 1);
             (lines[0].to_string() + if lines.len() > 1 { "…" } else { "" }, text.trim())
         };
-        Self { subject, body: text::clip(body.trim(), BODY_CHARACTERS), issue: None }
+        Self { subject, body: body.trim().to_owned(), issue: None }
     }
 
     /// The last trailer names the tree, by which a run later knows the commit for its own.
@@ -162,7 +174,7 @@ fn authors_words<'a>(phases: impl Iterator<Item = &'a PhaseReport>) -> Option<St
         let spoken = || phase.history.iter().filter(|attempt| attempt.said.is_some());
         spoken().find(|attempt| attempt.status == PhaseStatus::Passed).or(spoken().next_back())
     };
-    let said = writers.filter_map(first_to_pass).max_by_key(|attempt| attempt.started_at)?.said.as_deref()?;
+    let said = &writers.filter_map(first_to_pass).max_by_key(|attempt| attempt.started_at)?.said_in_full;
     let for_autopilot = pattern!(r"(?m)^[*_`\s]*(?:VERDICT|OUTPUTS|EXPLAIN)[*_]*:.*$");
     let words = text::printable(for_autopilot.replace_all(said, "").trim());
     (words.split_whitespace().count() >= FEWEST_WORDS).then_some(words)

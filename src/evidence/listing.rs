@@ -30,6 +30,10 @@ pub struct Listing {
     /// A fan-out has items left to do.
     pub pilot: bool,
     pub activity: Activity,
+    /// It gets no further without a person, and nobody has stopped it on purpose or dismissed it.
+    pub needs_person: bool,
+    /// In one line, why it waits, why it did not pass, or what its pass leaves open.
+    pub cause: Option<String>,
     pub phase: Option<NodePath>,
     pub summary: String,
     pub cost_usd: Option<Usd>,
@@ -37,6 +41,7 @@ pub struct Listing {
     pub labels: BTreeMap<String, String>,
     pub branch: Option<String>,
     pub pull_request: Option<PullRequest>,
+    pub landed_on: Option<String>,
     pub started_at: Timestamp,
     pub updated_at: Timestamp,
 }
@@ -70,8 +75,10 @@ impl Listing {
             verified: report.verified,
             proof: report.proof.as_ref().map(|proof| text::one_line(&proof.headline, 300)),
             rehearsal: report.rehearsal,
-            pilot: report.is_pilot(),
+            pilot: report.pilot().is_some(),
             activity: activity(report),
+            needs_person: needs_person(report),
+            cause: cause(report).map(|cause| text::one_line(&cause, 500)),
             phase: asked.or(begun.max().map(|(_, name)| name)).cloned(),
             summary: text::one_line(about, SUMMARY_CHARACTERS),
             cost_usd: report.spend.cost_usd,
@@ -79,6 +86,7 @@ impl Listing {
             labels: report.labels.clone(),
             branch: report.branch.clone().or(report.agent_branch.clone()),
             pull_request: report.pull_request.clone(),
+            landed_on: report.landed_on.clone(),
             started_at: report.started_at,
             updated_at: report.updated_at,
         }
@@ -88,6 +96,27 @@ impl Listing {
     pub fn aged(mut self, now: Timestamp, idle_after: Duration) -> Self {
         self.activity = self.activity.after(now - self.updated_at, idle_after);
         self
+    }
+}
+
+fn needs_person(report: &Report) -> bool {
+    match report.status {
+        Status::Running => activity(report) == Activity::WaitingInput,
+        _ if report.is_closed() => false,
+        Status::Passed => report.pilot().is_some(),
+        _ => report.reason != Some(Reason::Stopped),
+    }
+}
+
+pub(super) fn cause(report: &Report) -> Option<String> {
+    let pause = |until: Timestamp| format!("no turn starts before {}", text::time_of_day(until));
+    match report.status {
+        Status::Running => wish(report).or(report.waiting_until.map(pause)),
+        Status::Passed if let Some((tried, all)) = report.pilot() => {
+            Some(format!("this is a pilot, which has done {tried} of {all} items"))
+        }
+        Status::Passed if report.verified => None,
+        _ => report.reason_for_no_work().or_else(|| report.explanation()),
     }
 }
 

@@ -8,6 +8,7 @@ mod listing;
 mod logs;
 mod manifest;
 mod markdown;
+mod next_step;
 mod outcome;
 mod overview;
 mod page;
@@ -31,9 +32,10 @@ use self::logs::Logs;
 pub use self::logs::hook_line;
 pub use self::manifest::damage;
 pub use self::markdown::{markdown, plain, summary_markdown};
+pub use self::next_step::{higher_budget, next_step};
 pub use self::outcome::{CheckOutcome, Outcome};
 pub use self::overview::Overview;
-pub use self::page::{STYLESHEET, html, html_parts, junit, svg};
+pub use self::page::{HIGHLIGHTER, Page, SCRIPT, STYLESHEET, WholeDiff, junit, render, svg};
 pub use self::proof::{point_in_text, proof_details, proof_markdown};
 pub use self::pull_request::{plain_paragraphs, pull_request_body};
 pub use self::report::{PhaseReport, PhaseStatus, Report, WaitingCall, cautions_of, set_label};
@@ -173,9 +175,9 @@ impl Evidence {
     }
 
     /// Writes all that is written only once a run has stopped, and last the manifest.
-    pub fn finish(&self, report: &Report) -> Result<(), journal::Error> {
+    pub fn finish(&self, report: &Report, diff: &WholeDiff) -> Result<(), journal::Error> {
         self.write_reports(report)?;
-        disk::replace(&self.dir.join("report.html"), html(report, &self.run_dir)?)?;
+        disk::replace(&self.dir.join("report.html"), Page::new(report, &self.run_dir).as_file(diff)?)?;
         disk::replace(&self.dir.join("junit.xml"), junit(report))?;
         let reloads = report.reloads.len() as u32;
         let earlier = (1..=reloads).map(|reload| (reload_number(reload - 1), earlier_workflow(reload)));
@@ -201,7 +203,11 @@ impl Evidence {
         if self.logs.transcript_policy != Transcript::Published {
             let _ = fs::remove_file(self.dir.join(TRANSCRIPT));
         }
-        self.finish(report)
+        self.finish(report, &self.stored_diff(report))
+    }
+
+    pub fn stored_diff(&self, report: &Report) -> WholeDiff {
+        WholeDiff::stored(report, &self.run_dir)
     }
 
     /// Makes again what has been deleted or written to, as far as `node` could miss it.

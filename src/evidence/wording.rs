@@ -352,7 +352,7 @@ fn of_tool(event: &ToolEvent) -> Vec<Line> {
                 line(Tone::Denied, format!("{detail}: denied: {denial}"), &[Conversation, Progress]),
             )]
         }
-        ToolEvent::PermissionAsked { call, detail } => {
+        ToolEvent::PermissionAsked { call, detail, .. } => {
             vec![about(
                 call,
                 line(Tone::Question, format!("waits for permission: {detail}"), &[Conversation, Progress]),

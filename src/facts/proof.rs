@@ -33,6 +33,8 @@ pub struct Proof {
     pub unproven: Vec<Lines>,
     /// Changed source that there was no time to undo.
     pub not_tried: Vec<Lines>,
+    /// Tests that the base did not have, whether or not they need the change.
+    pub added_tests: Vec<String>,
     /// Old tests that were edited, and raise no review point.
     pub edited_tests: Vec<String>,
     /// Why the result is `refuted`.
@@ -171,6 +173,7 @@ impl Proof {
         self.not_tried.extend(undecided);
         self.unproven.retain(is_unproven_there);
         add(&mut self.flaky, other.flaky);
+        add(&mut self.added_tests, other.added_tests);
         add(&mut self.edited_tests, other.edited_tests);
         add(&mut self.notes, other.notes);
         Self {

@@ -166,7 +166,9 @@ pub fn load(project: &Path, request: &Request) -> Result<(Workflow, Inputs), Str
     if !workflow.can_verify() {
         return Err(format!("{name} has no `run` check with `final = true`"));
     }
-    let inputs = workflow.resolve_inputs(&request.inputs, project)?;
+    let inputs = workflow
+        .resolve_inputs(&request.inputs, project)
+        .map_err(|all| crate::facts::Obstacle::all_in_words(&all))?;
     Ok((workflow, inputs))
 }
 

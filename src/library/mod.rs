@@ -51,7 +51,9 @@ impl Error {
 
     fn of(refusal: RequestError) -> Self {
         let kind = match refusal {
-            RequestError::Usage(_) | RequestError::InvalidFile(_) => ErrorKind::Usage,
+            RequestError::Usage(_) | RequestError::WrongValues(_) | RequestError::InvalidFile(_) => {
+                ErrorKind::Usage
+            }
             RequestError::Lock(LockError::Held(_)) => ErrorKind::Busy,
             RequestError::Lock(_) | RequestError::Obstacles(_) | RequestError::Harness(_) => {
                 ErrorKind::Precondition

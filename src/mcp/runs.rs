@@ -70,7 +70,7 @@ async fn start(at: Context, order: Start) -> Result<Value, RequestError> {
 }
 
 async fn resume(at: Context, Resume { run_id, note }: Resume) -> Result<Value, RequestError> {
-    background::resume(&at.checkout, &run_id, background::Resume { note, budget_usd: None }).await?;
+    background::resume(&at.checkout, &run_id, background::Resume { note, ..Default::default() }).await?;
     Ok(standing(&store::report(&at.checkout, &run_id)?))
 }
 

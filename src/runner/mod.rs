@@ -11,11 +11,10 @@ mod start;
 
 pub use self::context::RunContext;
 pub use self::context::agents::{AgentSources, InstalledAgents, ResolvedAgents};
-pub use self::context::load::{load, load_changed};
+pub use self::context::load::{load, load_changed, load_in_project};
 pub use self::dispatcher::Runner;
 pub use self::dispatcher::shared_limits::SharedLimits;
 pub use self::dispatcher::update::Update;
-pub use self::jobs::approval_preview;
 pub use self::preflight::Diagnosis;
 pub use self::start::dry_run::{Plan, check_without_starting, doctor, dry_run, lint};
 pub use self::start::follow_up::{BaseBranch, FollowUpRequest, Incoming};

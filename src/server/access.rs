@@ -10,9 +10,9 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
 use super::api::Problem;
-use super::{ServerState, page};
+use super::{ServerState, page, reconnect};
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self'; \
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 pub async fn guard(State(site): State<Arc<ServerState>>, request: Request, next: Next) -> Response {
@@ -52,14 +52,14 @@ fn refusal(site: &ServerState, request: &Request) -> Option<Problem> {
         )
     } else if !said(header::ORIGIN).is_none_or(is_own) {
         (StatusCode::FORBIDDEN, "requests from the pages of other origins are not answered")
-    } else if !has_token && !page::has(request.uri().path()) {
+    } else if !has_token && !page::has(request.uri().path()) && request.uri().path() != reconnect::PATH {
         (StatusCode::UNAUTHORIZED, "this needs the server's token, as `Authorization: Bearer TOKEN`")
     } else if request.uri().query().is_some() && request.uri().path().starts_with("/api/") {
         (StatusCode::BAD_REQUEST, "no route takes a query string")
     } else {
         return None;
     };
-    Some(Problem(status, why.to_owned()))
+    Some(Problem::new(status, why))
 }
 
 /// Another's page can point a name of its own at this machine, but it can't be served from a bare address of it.

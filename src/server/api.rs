@@ -18,15 +18,25 @@ use serde_json::{Value, json};
 
 use super::ServerState;
 use crate::error::RequestError;
-use crate::facts::RunId;
+use crate::facts::{Obstacle, RunId};
 use crate::store;
 use crate::system::{Doing, block_on};
 
-pub struct Problem(pub StatusCode, pub String);
+pub struct Problem {
+    status: StatusCode,
+    obstacles: Vec<Obstacle>,
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, why: &str) -> Self {
+        Self { status, obstacles: vec![Obstacle::from_message(why)] }
+    }
+}
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        (self.0, Json(json!({ "error": self.1 }))).into_response()
+        let body = json!({ "error": Obstacle::all_in_words(&self.obstacles), "problems": self.obstacles });
+        (self.status, Json(body)).into_response()
     }
 }
 
@@ -34,11 +44,13 @@ impl<T: Into<RequestError>> From<T> for Problem {
     fn from(refusal: T) -> Self {
         let refusal = refusal.into();
         let status = match refusal {
-            RequestError::Usage(_) | RequestError::InvalidFile(_) => StatusCode::BAD_REQUEST,
+            RequestError::Usage(_) | RequestError::WrongValues(_) | RequestError::InvalidFile(_) => {
+                StatusCode::BAD_REQUEST
+            }
             RequestError::Obstacles(_) | RequestError::Lock(_) => StatusCode::CONFLICT,
             RequestError::Harness(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        Self(status, refusal.to_string())
+        Self { status, obstacles: refusal.obstacles() }
     }
 }
 
@@ -60,7 +72,7 @@ impl Call {
     }
 
     pub fn run(&self) -> Result<RunId, Problem> {
-        let missing = |why: String| Problem(StatusCode::NOT_FOUND, why);
+        let missing = |why: String| Problem::new(StatusCode::NOT_FOUND, &why);
         let id = RunId::try_from(self.parameter("id").to_owned())
             .map_err(|_| missing("there is no run with that id".into()))?;
         store::find(&self.site.checkout, Some(id)).map_err(|refusal| missing(refusal.to_string()))
@@ -105,7 +117,7 @@ impl Api {
         Reply: Serialize + JsonSchema + 'static,
     {
         let serve = async move |State(site), parameters: Parameters, bytes: Result<Bytes, BytesRejection>| {
-            let bytes = bytes.map_err(|refused| Problem(refused.status(), refused.body_text()))?;
+            let bytes = bytes.map_err(|refused| Problem::new(refused.status(), &refused.body_text()))?;
             let (call, body) = (Call::new(site, parameters), body(&bytes)?);
             run_blocking(async move || Ok(Json(handler(call, body).await?).into_response())).await
         };
@@ -145,7 +157,8 @@ impl Api {
     }
 
     pub fn document(mut self) -> Value {
-        let error = json!({ "type": "object", "required": ["error"], "properties": { "error": { "type": "string" } } });
+        let properties = json!({ "error": { "type": "string" }, "problems": self.schemas.subschema_for::<Vec<Obstacle>>() });
+        let error = json!({ "type": "object", "required": ["error"], "properties": properties });
         let codes = "400: the request is wrong. 401: the token is missing. 403: the Host or Origin is not allowed. \
              404: not found. 409: the run's state does not allow it. 413: the body is too large";
         json!({
@@ -167,5 +180,13 @@ impl Api {
 fn body<Body: DeserializeOwned>(bytes: &[u8]) -> Result<Body, RequestError> {
     let wrong = |why: &dyn std::fmt::Display| RequestError::Usage(format!("the body is wrong: {why}"));
     let text = crate::text::read_from(bytes).map_err(|error| wrong(&error))?;
-    serde_json::from_str(if text.trim().is_empty() { "{}" } else { &text }).map_err(|error| wrong(&error))
+    let json: Value = serde_json::from_str(if text.trim().is_empty() { "{}" } else { &text })
+        .map_err(|error| wrong(&error))?;
+    serde_path_to_error::deserialize(json).map_err(|error| match error.path().iter().next() {
+        Some(_) => RequestError::wrong_value(
+            &error.path().to_string(),
+            &format!("`{}` is wrong: {}", error.path(), error.inner()),
+        ),
+        None => wrong(&error),
+    })
 }

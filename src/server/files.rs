@@ -34,5 +34,5 @@ fn locate(call: &Call) -> Result<PathBuf, Problem> {
     let found = disk::stays_inside(wanted.as_ref()).then(|| dir.join(wanted).canonicalize().ok()).flatten();
     let is_inside = |path: &PathBuf| path.starts_with(&dir) || path.starts_with(checkout.record_dir(&id));
     let found = found.filter(|path| is_inside(path) && path.is_file());
-    found.ok_or_else(|| Problem(StatusCode::NOT_FOUND, "the evidence has no such file".to_owned()))
+    found.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "the evidence has no such file"))
 }

@@ -6,7 +6,9 @@ mod access;
 mod api;
 mod files;
 mod page;
+mod reconnect;
 mod runs;
+mod starting;
 mod streams;
 mod team;
 
@@ -36,6 +38,8 @@ pub struct ServerState {
     /// More places for named agents.
     pub roots: Vec<PathBuf>,
     pub token: String,
+    /// The user has chosen the token, so it stays the same over a restart.
+    pub is_token_fixed: bool,
     /// Names that it may be reached by.
     pub hosts: Vec<String>,
     pub idle_after: Duration,
@@ -43,7 +47,7 @@ pub struct ServerState {
 
 fn api() -> Api {
     let mut api = Api::new();
-    for add in &[runs::routes, streams::routes, files::routes, team::routes] {
+    for add in &[runs::routes, starting::routes, streams::routes, files::routes, team::routes] {
         add(&mut api);
     }
     api
@@ -66,11 +70,12 @@ pub async fn serve(listener: TcpListener, site: ServerState) -> io::Result<()> {
         .router
         .route("/api/openapi.json", get(async || Json(openapi())))
         .merge(page::router())
+        .merge(reconnect::router(&site, listener.local_addr()?))
         .fallback(async || {
-            Problem(StatusCode::NOT_FOUND, "there is no such route; see /api/openapi.json".into())
+            Problem::new(StatusCode::NOT_FOUND, "there is no such route; see /api/openapi.json")
         })
         .method_not_allowed_fallback(async || {
-            Problem(StatusCode::METHOD_NOT_ALLOWED, "the route does not take this method".into())
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "the route does not take this method")
         })
         .layer(DefaultBodyLimit::max(text::MAX_FILE_BYTES as usize))
         .layer(middleware::from_fn_with_state(Arc::clone(&site), access::guard))

@@ -69,7 +69,7 @@ fn pool(call: &Call) -> Pool {
 
 fn teammate(call: &Call) -> Result<View, Problem> {
     pool(call).view(call.parameter("name")).map_err(|refusal| match refusal {
-        RequestError::Usage(why) => Problem(StatusCode::NOT_FOUND, why),
+        RequestError::Usage(why) => Problem::new(StatusCode::NOT_FOUND, &why),
         other => other.into(),
     })
 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::changes::whole_diff;
 use super::places::{at_work, is_on_cluster};
 use crate::evidence::{self, Evidence, InProject, Report};
 use crate::journal;
@@ -22,8 +23,9 @@ fn dir_in_project(checkout: &Workspace, report: &Report) -> Option<PathBuf> {
 /// Writes the evidence of a run that nobody is driving, afresh from its journal.
 pub async fn write_evidence(checkout: &Workspace, report: &Report) -> Result<(), journal::Error> {
     let (id, record) = (&report.run_id, checkout.record_dir(&report.run_id));
+    let diff = whole_diff(checkout, report).await;
     let Some(dir) = dir_in_project(checkout, report) else {
-        return Evidence::write(&record, &checkout.run_dir(id))?.finish(report);
+        return Evidence::write(&record, &checkout.run_dir(id))?.finish(report, &diff);
     };
     // What comes back from a cluster is only a copy of what is on the run's branch.
     let is_on_a_branch = (report.commit.is_some() && is_on_cluster(checkout, id))
@@ -35,6 +37,6 @@ pub async fn write_evidence(checkout: &Workspace, report: &Report) -> Result<(),
     if !has_only_a_summary {
         in_project.collect()?;
     }
-    Evidence::write(&record, &checkout.run_dir(id))?.finish(report)?;
+    Evidence::write(&record, &checkout.run_dir(id))?.finish(report, &diff)?;
     Ok(in_project.finish(report.evidence_commit, is_on_a_branch)?)
 }

@@ -16,6 +16,8 @@ use crate::workspace::Workspace;
 use crate::{disk, journal};
 
 const FILE: &str = "listing.json";
+/// It has the time of the run's last event, so it lapses when the run goes on.
+const DISMISSED_FILE: &str = "dismissed";
 
 /// The version of autopilot that made it, and the journal's time and length.
 type Key = (String, Option<(SystemTime, u64)>);
@@ -53,4 +55,17 @@ pub fn listing(checkout: &Workspace, id: &RunId) -> Result<Listing, RequestError
         Some(cached) => Ok(cached.listing),
         None => Ok(write(&dir, key, &report(checkout, id)?)),
     }
+}
+
+/// Takes the run out of those that need a person, as it stands now.
+pub fn dismiss(checkout: &Workspace, id: &RunId) -> Result<(), RequestError> {
+    Ok(disk::replace(
+        &checkout.run_dir(id).join(DISMISSED_FILE),
+        listing(checkout, id)?.updated_at.to_rfc3339(),
+    )?)
+}
+
+pub fn is_dismissed(checkout: &Workspace, listing: &Listing) -> bool {
+    let noted = fs::read_to_string(checkout.run_dir(&listing.run_id).join(DISMISSED_FILE));
+    noted.is_ok_and(|time| time == listing.updated_at.to_rfc3339())
 }

@@ -71,7 +71,10 @@ pub fn find_phase(run: &Run, name: &str) -> Result<NodeId, RequestError> {
 /// For a request with the id of a run that was started `otherwise`.
 pub fn taken(id: &RunId, otherwise: &str) -> RequestError {
     let advice = format!("resume that run: autopilot resume {id}; or choose another --run-id");
-    RequestError::Usage(format!("run `{id}` exists, and was started {otherwise}\n  {advice}"))
+    RequestError::wrong_value(
+        "run_id",
+        &format!("run `{id}` exists, and was started {otherwise}\n  {advice}"),
+    )
 }
 
 pub fn never_started(id: &RunId) -> RequestError {

@@ -25,17 +25,18 @@ pub fn listings(
     let mut listings = Vec::from_iter(found.map(|listing| listing.aged(now, idle_after)));
     for it in &mut listings {
         labelled(&checkout.run_dir(&it.run_id), &mut it.labels);
+        it.needs_person = it.needs_person && !store::is_dismissed(checkout, it);
     }
     let stopped = listings.iter_mut().filter(|it| it.status != Status::Passed);
     for it in stopped.filter(|it| store::is_attached(checkout, &it.run_id)) {
-        it.activity = Activity::Active;
+        (it.activity, it.needs_person) = (Activity::Active, false);
     }
-    listings.sort_by_key(|listing| listing.activity);
+    listings.sort_by_key(|listing| (!listing.needs_person, listing.activity));
     listings
 }
 
-pub fn report(checkout: &Workspace, id: &RunId) -> Result<Report, RequestError> {
-    let mut report = store::report(checkout, id)?;
+pub async fn report(checkout: &Workspace, id: &RunId) -> Result<Report, RequestError> {
+    let mut report = store::with_changes_so_far(checkout, store::report(checkout, id)?).await;
     labelled(&checkout.run_dir(id), &mut report.labels);
     Ok(report)
 }

@@ -69,9 +69,14 @@ impl Workspace {
         git.run(["diff-tree", "-r"].iter().chain(options).chain(&[from.0.as_str(), to.0.as_str()])).await
     }
 
+    /// The diff as people read it.
+    pub async fn patch(&self, from: &Tree, to: &Tree) -> Result<Vec<u8>, Error> {
+        self.diff(from, to, &["--patch", "--find-renames"]).await
+    }
+
     pub async fn hunks(&self, from: &Tree, to: &Tree) -> Result<Vec<Hunk>, Error> {
         let patch = self.diff(from, to, &["--patch", "--unified=0", "--find-renames"]).await?;
-        Ok(super::patch::hunks(&String::from_utf8_lossy(&patch)))
+        Ok(crate::patch::hunks(&String::from_utf8_lossy(&patch)))
     }
 
     /// It stays the same when the same lines are changed on another base.

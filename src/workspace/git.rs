@@ -238,13 +238,3 @@ pub fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
 pub fn path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
-
-/// The path, if `line` is just how git prints one with unusual characters: `"caf\303\251.js"`. Any other line stays.
-pub fn unquoted(line: &str) -> Result<String, String> {
-    match gix_quote::ansi_c::undo(line.into()) {
-        Ok((path, _)) if *gix_quote::ansi_c::quote(&path) == *line => {
-            String::from_utf8(path.to_vec()).map_err(|_| format!("the name {line} is not UTF-8"))
-        }
-        _ => Ok(line.to_owned()),
-    }
-}

@@ -21,7 +21,6 @@ mod local_files;
 mod lock;
 mod merge;
 mod mixing;
-mod patch;
 mod publishing;
 mod read_only_git;
 #[cfg(feature = "temporal")]
@@ -40,7 +39,6 @@ pub use self::branches::RemoteSettings;
 pub use self::by_products::is_cache;
 pub use self::compare::Change;
 use self::git::Git;
-pub use self::git::unquoted;
 pub use self::head::Head;
 pub use self::hidden::IgnoreRules;
 pub use self::hooks::{AFTER_COMMIT, BEFORE_COMMIT, HookRepository};

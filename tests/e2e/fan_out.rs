@@ -127,6 +127,8 @@ fn a_run_goes_on_without_an_item_that_is_given_up_on() {
     assert_eq!(done(), "a,bad 1,bad 2,c,shipped");
     assert_eq!(site.children("each", "status"), json!(["passed", "failed", "failed", "passed"]));
     site.autopilot("list").exits(0).never_says("(pilot)");
+    let junit = site.read("e2e-evidence/r1/junit.xml");
+    assert_eq!([junit.matches("<failure").count(), junit.matches("message=\"given up\"").count()], [0, 2]);
 }
 
 #[test]

@@ -42,8 +42,12 @@ impl Drop for Owned {
 
 impl<'a> Server<'a> {
     pub fn of(site: &'a Site, flags: &[&str]) -> Self {
+        Self::at(site, "127.0.0.1:0", flags)
+    }
+
+    pub fn at(site: &'a Site, address: &str, flags: &[&str]) -> Self {
         let mut command = site.command(AUTOPILOT);
-        command.args(["serve", "--listen", "127.0.0.1:0"]).args(flags);
+        command.args(["serve", "--listen", address]).args(flags);
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         let (address, token) = line.split_once("/#token=").unwrap_or((line.trim_end_matches('/'), ""));

@@ -1,4 +1,4 @@
-//! The reports' formats, `diff`, and the overview of all runs. `scripts/check-page` looks at the page in a browser.
+//! The reports' formats, `diff`, and the overview of all runs. `tests/browser` looks at the page in a browser.
 
 use serde_json::json;
 

@@ -20,8 +20,8 @@ fn every_route_needs_the_token() {
     let routes =
         Vec::from_iter(routes.map(|(method, path)| (method.to_uppercase(), path.replace("{id}", "r1"))));
     assert!(routes.len() > 15);
-    let others =
-        ["/api/openapi.json", "/view/r1", "/nothing"].map(|path| ("GET".to_owned(), path.to_owned()));
+    let others = ["/api/openapi.json", "/view/r1/review", "/ticket", "/nothing"]
+        .map(|path| ("GET".to_owned(), path.to_owned()));
     for (method, path) in routes.into_iter().chain(others) {
         for header in
             ["Authorization:", "Authorization: Bearer", &format!("Authorization: Bearer {}x", server.token)]
@@ -158,4 +158,47 @@ fn assembly_and_the_pool_are_reached() {
     server.post("/api/pool/debugger/stop", json!({}), 200);
     server.post("/api/pool/nobody/message", json!({ "text": "Hello" }), 404);
     assert_lacks(&server.get("/api/pool").to_string(), "nobody");
+}
+
+#[test]
+fn a_restarted_server_gives_its_token_only_for_the_last_servers_ticket() {
+    let site = Site::new(COMMAND);
+    let first = Server::of(&site, &[]);
+    let (issued, address) = (first.get("/ticket"), first.address.replace("http://", ""));
+    let redeem = |server: &Server<'_>, ticket: &str| {
+        server.request("/reconnect", &["-H", "Authorization:", "--data-raw", ticket])
+    };
+    let ticket = issued["ticket"].as_str().unwrap();
+    assert_eq!(redeem(&first, ticket).0, 401);
+    let stored = site.sh("cat ~/.local/state/autopilot/servers/*");
+    [ticket, &first.token].into_iter().for_each(|secret| assert_lacks(&stored, secret));
+    drop(first);
+
+    let second = Server::at(&site, &address, &[]);
+    assert_eq!(second.get("/reconnect")["password"], issued["password"]);
+    assert_eq!(redeem(&second, issued["password"].as_str().unwrap()).0, 401);
+    assert_has(&redeem(&second, ticket).1, &second.token);
+    drop(second);
+    assert_eq!(redeem(&Server::at(&site, &address, &[]), ticket).0, 401);
+}
+
+#[test]
+fn work_lands_only_as_it_was_reviewed_and_then_takes_no_more_requests() {
+    let site = crate::follow::with_shell_agent("");
+    site.autopilot("run 'Add the work' --run-id r1 --worktree").exits(0);
+    let server = Server::of(&site, &[]);
+    let reviewed = server.get("/api/runs/r1")["tree"].clone();
+    let refusal = server.post("/api/runs/r1/request-changes", json!({ "comments": [{ "path": "a" }] }), 400);
+    assert_eq!(refusal["problems"][0]["field"], "comments[0]");
+
+    site.write("../agent.sh", "echo two > work.txt");
+    let comment = json!({ "path": "work.txt", "line": 1, "text": "Make it two." });
+    server.post("/api/runs/r1/request-changes", json!({ "comments": [comment] }), 200);
+    assert_eq!(server.stream("/api/runs/r1/events", 0).last().unwrap().data["verified"], true);
+    assert_has(&site.read("../prompts"), "On work.txt:1\nMake it two.");
+    server.post("/api/runs/r1/land", json!({ "tree": reviewed }), 409);
+    assert!(!site.has("work.txt"));
+    assert_eq!(server.post("/api/runs/r1/land", json!({}), 200)["landed_on"], "main");
+    assert_eq!(site.read("work.txt"), "two\n");
+    server.post("/api/runs/r1/request-changes", json!({ "note": "Three." }), 409);
 }

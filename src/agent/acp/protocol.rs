@@ -61,6 +61,12 @@ impl CallState {
         }
         let parts = update.locations.iter().chain(update.content.iter().flatten());
         self.paths.extend(parts.filter_map(|part| part.path.clone()));
+        // An agent need not give the raw input, and whoever is asked for permission has to see what would be written.
+        for diff in update.content.iter().flatten().filter(|_| update.raw_input.is_null()) {
+            if let Some((path, text)) = diff.path.as_ref().zip(diff.new_text.as_ref()) {
+                self.input[path] = text.as_str().into();
+            }
+        }
     }
 
     fn tool_use(&self, id: &str, port: &Port) -> ToolUse {

@@ -135,6 +135,9 @@ pub struct Part {
     pub path: Option<String>,
     #[serde(deserialize_with = "or_default")]
     pub content: Text,
+    /// What a diff would make of the file.
+    #[serde(deserialize_with = "or_default")]
+    pub new_text: Option<String>,
 }
 
 /// The parameters of `session/request_permission`.

@@ -188,12 +188,22 @@ pub struct Handover {
     /// A listing that is short enough for the summary.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub short_listing: Option<String>,
+    /// The blob with the patch of all the changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<Digest>,
 }
 
 impl Handover {
     /// For a tree of which nothing more is known.
     pub fn bare(tree: Tree) -> Self {
-        Self { tree, changes: Vec::new(), by_products: Vec::new(), listing: None, short_listing: None }
+        Self {
+            tree,
+            changes: Vec::new(),
+            by_products: Vec::new(),
+            listing: None,
+            short_listing: None,
+            diff: None,
+        }
     }
 }
 

@@ -266,7 +266,13 @@ pub enum ToolEvent {
     Started { call: Call, detail: String, denial: Option<String> },
     /// The call waits for a person. `detail` is not cut short.
     #[serde(rename = "tool.ask")]
-    PermissionAsked { call: Call, detail: String },
+    PermissionAsked {
+        call: Call,
+        detail: String,
+        /// What else the call carries, such as the text that it would write.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        content: String,
+    },
     #[serde(rename = "tool.allow")]
     PermissionGiven { call: Call },
     /// A call that the hook let through was refused permission.

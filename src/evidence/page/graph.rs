@@ -4,15 +4,26 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::{STYLESHEET, render};
 use crate::evidence::Drawing;
 
+const TEMPLATE: &str = include_str!("graph.svg");
 const HEIGHT: usize = 44;
 const GAP: usize = 28;
 /// Room above the boxes, for the edges that go back.
 const TOP: usize = 30;
 const LETTER: usize = 8;
 
-pub fn layout(drawing: Drawing<'_>) -> Value {
+/// As a file of its own.
+pub fn svg(drawing: Drawing<'_>) -> String {
+    render(TEMPLATE, json!({ "graph": layout(drawing), "stylesheet": STYLESHEET }))
+}
+
+pub fn in_page(drawing: Drawing<'_>) -> String {
+    render(TEMPLATE, json!({ "graph": layout(drawing) }))
+}
+
+fn layout(drawing: Drawing<'_>) -> Value {
     let phases = drawing.phases;
     // The notes are in smaller letters.
     let letters = phases.iter().map(|phase| phase.name.0.len().max(drawing.notes(phase).len() * 3 / 4));

@@ -1,210 +1,111 @@
-//! `report.html` and `junit.xml`. Both are templates in which every value is escaped.
+//! A run as a page. `report.html` has all its parts in one file, and the server shows the same parts as they change.
+//!
+//! The page can be read without scripts. `report.js` adds syntax colours, and the reader's own time zone.
 
+mod activity;
+mod attachments;
+mod checks;
+mod diff;
 mod graph;
+mod junit;
+mod markdown;
+mod notes;
+mod review;
+mod template;
 
-use std::collections::BTreeMap;
 use std::path::Path;
-use std::time::Duration;
 
-use minijinja::value::Serde;
-use minijinja::{AutoEscape, Environment};
-use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Drawing, PhaseReport, Report};
-use crate::engine::{CheckEvent, Event, ToolEvent};
-use crate::facts::{Digest, Usd};
-use crate::journal::{self, Blobs};
-use crate::text;
+pub use self::diff::WholeDiff;
+pub use self::graph::svg;
+pub use self::junit::junit;
+pub use self::template::render;
+use super::report::AttemptReport;
+use super::{Listing, PhaseReport, Report};
+use crate::engine::Status;
+use crate::facts::{Digest, Proof, ProofResult};
+use crate::{journal, text};
 
-const GRAPH: &str = include_str!("graph.svg");
-const OUTLINE: &str = include_str!("outline.html");
-const DETAILS: &str = include_str!("details.html");
 pub const STYLESHEET: &str = include_str!("style.css");
-const DETAIL_CHARACTERS: usize = 160;
-const DIFF_LINES: usize = 1500;
+pub const SCRIPT: &str = include_str!("report.js");
+pub const HIGHLIGHTER: &str = include_str!("vendor/highlight.min.js");
 
-/// What the page shows of an attempt beyond its report.
-#[derive(Default, Serialize)]
-struct Details {
-    calls: Vec<ToolCall>,
-    diff: Vec<String>,
+pub struct Page<'a> {
+    report: &'a Report,
+    run_dir: &'a Path,
+    /// What stands between `#` and an element's id, in a link within the page.
+    links: String,
 }
 
-#[derive(Serialize)]
-struct ToolCall {
-    #[serde(skip)]
-    id: String,
-    tool: String,
-    detail: String,
-    denial: Option<String>,
-    failed: bool,
-    exit_code: Option<i32>,
-    duration_ms: Option<u64>,
-}
-
-pub fn html(report: &Report, run_dir: &Path) -> Result<String, journal::Error> {
-    let whole =
-        include_str!("report.html").replace("<!-- outline -->", OUTLINE).replace("<!-- details -->", DETAILS);
-    Ok(render(&whole, everything(report, run_dir)?))
-}
-
-/// The two halves of [`html`], for a page that has more around them.
-pub fn html_parts(report: &Report, run_dir: &Path) -> Result<[String; 2], journal::Error> {
-    let values = everything(report, run_dir)?;
-    Ok([render(OUTLINE, values.clone()), render(DETAILS, values)])
-}
-
-fn everything(report: &Report, run_dir: &Path) -> Result<Value, journal::Error> {
-    let mut attempts: Vec<Value> = Vec::new();
-    let mut details = details(run_dir)?;
-    for phase in report.all_phases() {
-        for attempt in &phase.history {
-            let details = details.remove(&(phase.name.0.clone(), attempt.attempt)).unwrap_or_default();
-            attempts.push(json!({ "phase": phase.name, "report": attempt, "details": details, "at": attempt.offset_ms, "is_parent": !phase.children.is_empty() }));
-        }
+impl<'a> Page<'a> {
+    pub fn new(report: &'a Report, run_dir: &'a Path) -> Self {
+        Self { report, run_dir, links: String::new() }
     }
-    attempts.sort_by_key(|attempt| attempt["at"].as_i64());
-    // The timeline has none of the gaps in which the run was stopped.
-    let share = |ms: &Value| {
-        json!(format!("{:.2}", 100.0 * ms.as_f64().unwrap_or_default() / report.duration_ms.max(1) as f64))
-    };
-    for attempt in &mut attempts {
-        (attempt["left"], attempt["width"]) =
-            (share(&attempt["at"]), share(&attempt["report"]["duration_ms"]));
+
+    pub fn with_links_from(self, prefix: &str) -> Self {
+        Self { links: prefix.to_owned(), ..self }
     }
-    let mut values = about(report);
-    values["attempts"] = attempts.into();
-    values["agents"] =
-        report.named_agents().map(|(name, spend)| json!([format!("as {name}"), spend])).collect();
-    values["graph"] = graph::layout(Drawing { phases: &report.phases, with_states: true });
-    Ok(values)
-}
 
-pub fn junit(report: &Report) -> String {
-    render(include_str!("junit.xml"), about(report))
-}
-
-pub fn svg(drawing: Drawing<'_>) -> String {
-    render(GRAPH, json!({ "graph": graph::layout(drawing), "alone": true }))
-}
-
-fn about(report: &Report) -> Value {
-    let flat = |phase: &PhaseReport| {
-        let PhaseReport { name, status, detail, spend, duration_ms, checks, history, outputs, .. } = phase;
-        let failure = history.last().and_then(|attempt| attempt.failure.as_ref()).or(detail.as_ref());
-        json!({ "name": name, "status": status, "failure": failure, "spend": spend, "duration_ms": duration_ms, "checks": checks, "outputs": outputs })
-    };
-    let phases = Value::from_iter(report.all_phases().map(flat));
-    json!({ "run": report, "headline": report.headline(), "grounds": report.explanation(), "cautions": report.cautions(), "proof_details": report.proof.as_ref().map(super::proof_details), "phases": phases })
-}
-
-fn render(template: &str, mut values: Value) -> String {
-    make_printable(&mut values);
-    let mut environment = Environment::new();
-    environment.set_auto_escape_callback(|_| AutoEscape::Html);
-    environment.add_filter("time", |ms: u64| text::duration(Duration::from_millis(ms)));
-    environment.add_filter("dollars", |cost: Option<f64>| {
-        cost.map_or("unknown".to_owned(), |cost| Usd::from(cost).to_string())
-    });
-    environment.add_filter("as_lines", |outputs: minijinja::Value| {
-        let lines = json!(outputs)
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(|(name, value)| match value {
-                Value::String(text) => format!("{name}: {text}"),
-                value => format!("{name}: {value:#}"),
-            })
-            .collect::<Vec<_>>();
-        lines.join("\n")
-    });
-    environment.add_filter("counted", |number: u64, noun: &str| text::count(number, noun));
-    environment.add_global("stylesheet", minijinja::Value::from_safe_string(STYLESHEET.to_owned()));
-    let template = template.replace("<!-- graph -->", GRAPH.trim_end());
-    environment.render_str(&template, Serde(values)).expect("the tests render every template") + "\n"
-}
-
-/// XML has no way to write most control characters, and a page has no use for them.
-fn make_printable(value: &mut Value) {
-    match value {
-        Value::String(string) => *string = text::printable(string).replace(['\u{fffe}', '\u{ffff}'], ""),
-        Value::Array(items) => items.iter_mut().for_each(make_printable),
-        Value::Object(fields) => fields.values_mut().for_each(make_printable),
-        Value::Null | Value::Bool(_) | Value::Number(_) => {}
+    /// Only its own two scripts may run, by a nonce that no text within the page could have known.
+    pub fn as_file(&self, diff: &WholeDiff) -> Result<String, journal::Error> {
+        let (report, body) = (self.report, [self.header(), self.review(diff), self.activity()?].concat());
+        let nonce = format!("{:.32}", Digest::of(&body));
+        // Within a script element, this would keep the end tag from ending it.
+        let highlighter = body.contains("data-language=").then(|| HIGHLIGHTER.replace("<!--", r"\x3C!--"));
+        let highlighter = highlighter.map(|code| format!("<script nonce=\"{nonce}\">\n{code}</script>\n"));
+        let scripts = highlighter.unwrap_or_default()
+            + &format!("<script nonce=\"{nonce}\" type=\"module\">\n{SCRIPT}</script>\n");
+        let values = json!({ "id": report.run_id, "headline": report.headline(), "nonce": nonce, "stylesheet": STYLESHEET, "tree": report.tree, "left_out": report.left_out });
+        let frame = render(include_str!("report.html"), values);
+        let (top, bottom) = frame.split_once("<!-- body -->").expect("the template has a place for the body");
+        Ok([top, &body, &bottom.replace("<!-- scripts -->", &scripts)].concat())
     }
-}
 
-#[deny(clippy::wildcard_enum_match_arm)]
-fn details(run_dir: &Path) -> Result<BTreeMap<(String, u32), Details>, journal::Error> {
-    let mut all: BTreeMap<(String, u32), Details> = BTreeMap::new();
-    let lines_of = |digest: &Digest| {
-        let diff = Blobs::new(run_dir).get(digest).unwrap_or_default();
-        let mut lines: Vec<String> = String::from_utf8_lossy(&diff)
-            .lines()
-            .take(DIFF_LINES + 1)
-            .map(|line| text::clip(line, 400))
-            .collect();
-        if let Some(line) = lines.get_mut(DIFF_LINES) {
-            "… `autopilot diff` has the rest".clone_into(line);
-        }
-        lines
-    };
-    journal::read(run_dir, |record| {
-        let Some((node, attempt)) = record.scope.node.zip(record.scope.attempt) else { return };
-        let Details { calls, diff } = all.entry((node.0, attempt)).or_default();
-        match record.event {
-            Event::Tool(ToolEvent::Started { call, detail, denial }) => {
-                let tool = call
-                    .subagent
-                    .map_or(call.tool.clone(), |subagent| format!("{subagent}: {}", call.tool))
-                    .replace(crate::facts::SERVED, "");
-                let detail = text::clip(&detail, DETAIL_CHARACTERS);
-                calls.push(ToolCall {
-                    id: call.tool_use_id,
-                    tool,
-                    detail,
-                    denial,
-                    failed: false,
-                    exit_code: None,
-                    duration_ms: None,
-                });
-            }
-            Event::Tool(ToolEvent::Denied { call, denial, .. }) => {
-                if let Some(known) = calls.iter_mut().rfind(|known| known.id == call.tool_use_id) {
-                    known.denial = Some(denial.clone());
-                }
-            }
-            Event::Tool(ToolEvent::Ended { call, failed, exit_code, duration_ms }) => {
-                if let Some(known) = calls.iter_mut().rfind(|known| known.id == call.tool_use_id) {
-                    (known.failed, known.exit_code, known.duration_ms) = (failed, exit_code, duration_ms);
-                }
-            }
-            Event::Check(CheckEvent::AllEnded(checked)) => {
-                diff.extend(checked.diff.iter().flat_map(lines_of))
-            }
-            Event::Tool(
-                ToolEvent::PermissionAsked { .. }
-                | ToolEvent::PermissionGiven { .. }
-                | ToolEvent::Observed(_),
-            )
-            | Event::Check(
-                CheckEvent::Restored { .. } | CheckEvent::Started { .. } | CheckEvent::Concluded { .. },
-            )
-            | Event::Run(_)
-            | Event::Commit(_)
-            | Event::Person(_)
-            | Event::Phase(_)
-            | Event::Worktree(_)
-            | Event::Approval(_)
-            | Event::Attempt(_)
-            | Event::Session(_)
-            | Event::Turn(_)
-            | Event::Agent(_)
-            | Event::Spend(_)
-            | Event::Command(_)
-            | Event::Notice(_) => {}
-        }
-    })?;
-    Ok(all)
+    pub fn header(&self) -> String {
+        let report = self.report;
+        let is_asking = report.status == Status::Running && Listing::of(report).needs_person;
+        let mood = match report.status {
+            Status::Running if is_asking => "waiting",
+            Status::Passed if report.verified && report.pilot().is_none() => "passed",
+            Status::Running => "running",
+            Status::Passed | Status::Waiting | Status::Interrupted => "waiting",
+            Status::Failed | Status::Stalled | Status::OverBudget | Status::Error => "failed",
+        };
+        // A run that has failed or was cut off must not open with the word "proven".
+        let speaks_for_run = |proof: &&Proof| match report.status {
+            Status::Passed | Status::Waiting => true,
+            _ => proof.result == ProofResult::Refuted && !report.may_have_unseen_changes(),
+        };
+        let values = json!({
+            "id": report.run_id,
+            "workflow": report.workflow,
+            "started_at": text::time_of_day(report.started_at),
+            "mood": mood,
+            "status": if is_asking { "waiting for you".to_owned() } else { report.headline().replace("over_budget", "over budget") },
+            "proof": report.proof.as_ref().map(|proof| &proof.headline),
+            "is_proof_first": report.proof.as_ref().filter(speaks_for_run).is_some(),
+            "cause": super::listing::cause(report).or_else(|| report.explanation()),
+            "is_rehearsal": report.rehearsal,
+            "pilot": report.pilot(),
+            "cost": report.spend.cost_usd,
+            "duration_ms": report.duration_ms,
+            "attempts": self.attempts().iter().filter(|(phase, _)| phase.children.is_empty()).count(),
+            "files_changed": (report.status != Status::Running).then_some(report.changes.len()),
+            "branch": report.branch,
+            "landed_on": report.landed_on,
+            "pull_request": report.pull_request.as_ref().map(|it| {
+                json!({ "url": it.url, "is_web_address": pattern!(r"^https?://").is_match(&it.url) })
+            }),
+        });
+        render(include_str!("header.html"), values)
+    }
+
+    /// In the order in which they began. The first has the id `attempt-1` in the page.
+    fn attempts(&self) -> Vec<(&'a PhaseReport, &'a AttemptReport)> {
+        let of_phase = |phase: &'a PhaseReport| phase.history.iter().map(move |attempt| (phase, attempt));
+        let mut attempts = Vec::from_iter(self.report.all_phases().flat_map(of_phase));
+        attempts.sort_by_key(|(_, attempt)| attempt.offset_ms);
+        attempts
+    }
 }

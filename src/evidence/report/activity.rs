@@ -25,12 +25,13 @@ impl Report {
                 (self.at_work, self.waiting_calls) = Default::default();
                 (self.worker, self.is_on_cluster) = (worker.clone(), true);
             }
-            Event::Tool(ToolEvent::PermissionAsked { call, detail }) => {
+            Event::Tool(ToolEvent::PermissionAsked { call, detail, content }) => {
                 self.waiting_calls.push(WaitingCall {
                     number: *seq,
                     phase: scope.node.clone(),
                     tool: call.tool.clone(),
                     detail: detail.clone(),
+                    content: content.clone(),
                     tool_use_id: call.tool_use_id.clone(),
                 })
             }

@@ -80,6 +80,7 @@ impl Report {
             published_tree: None,
             evidence_commit: start.evidence_commit,
             short_listing: None,
+            diff: None,
             results: BTreeMap::new(),
             adopted_session: start.session.clone(),
         }
@@ -112,7 +113,8 @@ impl Report {
         self.end(&Ending::passed());
     }
 
-    pub fn hand_over(&mut self, Handover { tree, changes, by_products, short_listing, .. }: &Handover) {
+    pub fn hand_over(&mut self, Handover { tree, changes, by_products, short_listing, diff, .. }: &Handover) {
+        self.diff = diff.clone().map(|blob| ([self.start_tree.clone(), tree.clone()], blob));
         self.short_listing.clone_from(short_listing);
         self.proof.take_if(|_| *tree != self.tree);
         (self.tree, self.changes, self.by_products) = (tree.clone(), changes.clone(), by_products.clone());

@@ -136,6 +136,9 @@ pub struct Report {
     pub evidence_commit: EvidenceCommit,
     #[serde(skip)]
     pub(super) short_listing: Option<String>,
+    /// The blob with the patch between two trees, from the last time that the run ended.
+    #[serde(skip)]
+    pub(super) diff: Option<([Tree; 2], Digest)>,
     /// The results of checks outside items, by the phase that declares them and the tree that they judged.
     #[serde(skip)]
     results: BTreeMap<(NodePath, Tree), Vec<CheckResult>>,
@@ -155,6 +158,8 @@ pub struct WaitingCall {
     pub phase: Option<NodePath>,
     pub tool: String,
     pub detail: String,
+    /// The rest of its input, such as the text that it would write.
+    pub content: String,
     pub tool_use_id: String,
 }
 
@@ -220,6 +225,9 @@ pub struct PhaseReport {
     pub children: Vec<PhaseReport>,
     #[serde(skip)]
     pub(super) outline: Outline,
+    /// The blobs of what its agent has saved in its directory, by name.
+    #[serde(skip)]
+    pub(super) files: BTreeMap<String, Digest>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -252,6 +260,8 @@ pub struct AttemptReport {
     pub agent: Option<String>,
     /// The start of the agent's last message.
     pub said: Option<String>,
+    #[serde(skip)]
+    pub(super) said_in_full: String,
     pub session_id: Option<SessionId>,
     #[serde(flatten)]
     pub spend: Spend,
@@ -327,11 +337,23 @@ impl Report {
         !self.at_work.is_empty()
     }
 
-    /// Whether a fan-out has passed with items left to do.
-    pub fn is_pilot(&self) -> bool {
-        let has_left_out =
-            |phase: &PhaseReport| phase.children.iter().any(|item| item.status == PhaseStatus::Skipped);
-        self.all_phases().any(|it| it.fans_out() && it.status == PhaseStatus::Passed && has_left_out(it))
+    /// If a fan-out has passed with items left to do: how many it has tried, and how many it has in all.
+    pub fn pilot(&self) -> Option<(usize, usize)> {
+        let mut passed = self.all_phases().filter(|it| it.fans_out() && it.status == PhaseStatus::Passed);
+        passed.find_map(|PhaseReport { children, .. }| {
+            let tried = children.iter().filter(|item| item.status != PhaseStatus::Skipped).count();
+            (tried < children.len()).then_some((tried, children.len()))
+        })
+    }
+
+    /// Whether the run's last process did not get to say what it had changed, or has yet to.
+    pub fn may_have_unseen_changes(&self) -> bool {
+        self.status == Status::Running || self.reason == Some(Reason::ProcessDied)
+    }
+
+    /// Whether the work has landed, or its pull request is merged or closed.
+    pub fn is_closed(&self) -> bool {
+        self.landed_on.is_some() || self.pull_request.as_ref().is_some_and(|it| !it.is_open())
     }
 
     pub fn duration(&self) -> Duration {

@@ -69,6 +69,7 @@ impl PhaseReport {
             history: Vec::new(),
             children: Vec::new(),
             outline: outline.clone(),
+            files: Default::default(),
         }
     }
 
@@ -100,6 +101,10 @@ impl PhaseReport {
 
     pub fn has_failed(&self) -> bool {
         matches!(self.status, PhaseStatus::Failed | PhaseStatus::Stalled)
+    }
+
+    pub fn why_it_failed(&self) -> Option<&str> {
+        self.history.last().and_then(|attempt| attempt.failure.as_deref()).or(self.detail.as_deref())
     }
 
     /// Makes it due again.
@@ -246,7 +251,8 @@ impl PhaseReport {
             Event::Agent(AgentEvent::Chosen { name, .. }) => attempt.agent = Some(name.clone()),
             Event::Turn(TurnEvent::Faulted { .. }) => attempt.faults += 1,
             Event::Turn(TurnEvent::Ended(end)) => {
-                attempt.said = Some(text::clip(end.last_message.trim(), SAID_CHARACTERS))
+                end.last_message.trim().clone_into(&mut attempt.said_in_full);
+                attempt.said = Some(text::clip(&attempt.said_in_full, SAID_CHARACTERS));
             }
             Event::Command(CommandEvent::Ended(result))
             | Event::Attempt(AttemptEvent::StepFailed(result)) => {
@@ -254,7 +260,10 @@ impl PhaseReport {
                 self.checks.clone_from(&attempt.checks);
             }
             Event::Check(CheckEvent::AllEnded(checked)) => {
-                let Checked { results, tree, is_recheck, .. } = &**checked;
+                let Checked { results, tree, is_recheck, files, .. } = &**checked;
+                if !is_recheck {
+                    self.files.clone_from(files);
+                }
                 attempt.tree = attempt.tree.take().filter(|_| *is_recheck).or(Some(tree.clone()));
                 attempt
                     .checks
@@ -320,6 +329,7 @@ impl AttemptReport {
             verdict: None,
             agent: None,
             said: None,
+            said_in_full: String::new(),
             session_id: None,
             spend: Spend::default(),
             started_at: record.at,

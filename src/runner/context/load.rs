@@ -18,6 +18,14 @@ pub fn load_changed(
     task: Option<Task>,
     driver: Option<Driver>,
 ) -> Result<Workflow, RequestError> {
-    let source = Source::find(named, project, Path::new("")).map_err(RequestError::Usage)?;
-    Ok(Workflow::compile(Source { task, driver, ..source })?)
+    Ok(Workflow::compile(Source { task, driver, ..find(named, project, Path::new(""))? })?)
+}
+
+/// For a caller that is not at a terminal, and so names a file from the project and not from the current directory.
+pub fn load_in_project(name: &str, project: &Path) -> Result<Workflow, RequestError> {
+    Ok(Workflow::compile(find(Some(name), project, project)?)?)
+}
+
+fn find(named: Option<&str>, project: &Path, from: &Path) -> Result<Source, RequestError> {
+    Source::find(named, project, from).map_err(|why| RequestError::wrong_value("workflow", &why))
 }

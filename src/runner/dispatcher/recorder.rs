@@ -123,7 +123,7 @@ impl Recorder {
             Event::Run(RunEvent::Ended { .. }) => {
                 self.in_project.collect()?;
                 self.evidence.repair_all()?;
-                self.evidence.finish(&self.report)?;
+                self.evidence.finish(&self.report, &self.evidence.stored_diff(&self.report))?;
                 return Ok(self.in_project.finish(self.report.evidence_commit, false)?);
             }
             Event::Run(

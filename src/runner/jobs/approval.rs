@@ -25,14 +25,14 @@ const SHOWN_LINES: usize = 60;
 pub async fn permission(
     job: &JobContext,
     call: Call,
-    detail: String,
+    [detail, content]: [String; 2],
 ) -> Result<Option<String>, HarnessError> {
-    let (what, limit) = (
-        format!("the agent asks to use {} {}", call.tool, text::unmasked(&detail)),
-        job.context.workflow.limits.ask_timeout,
-    );
-    let number =
-        job.record(Event::Tool(ToolEvent::PermissionAsked { call: call.clone(), detail })).await?.seq;
+    let shown =
+        format!("{detail}\n{}", first_lines(&content, SHOWN_LINES, "`autopilot status` has the rest"));
+    let what = format!("the agent asks to use {} {}", call.tool, text::unmasked(shown.trim_end()));
+    let limit = job.context.workflow.limits.ask_timeout;
+    let asked = ToolEvent::PermissionAsked { call: call.clone(), detail, content };
+    let number = job.record(Event::Tool(asked)).await?.seq;
     let ((reply, replied), file) = (oneshot::channel(), call_file(&job.context.run_dir(), number));
     job.send(Message::Question { what, reply });
     let decision = tokio::select! {
@@ -111,13 +111,17 @@ async fn question(
     PendingApproval { ask, start, dirs, proof, .. }: &PendingApproval,
 ) -> Result<String, HarnessError> {
     if let Some(proof) = proof {
-        let shown = first_lines(&review_points(proof), SHOWN_LINES);
+        let shown = first_lines(&review_points(proof), SHOWN_LINES, "`autopilot report` has the rest");
         return Ok(format!(
             "Accept these review points? If you say no, the run stops and can be approved later.\n{shown}"
         ));
     }
     let shown = to_be_seen(&context.workspace, start, ask, dirs).await?;
-    let shown = first_lines(&context.secrets.redact(&shown), SHOWN_LINES);
+    let shown = first_lines(
+        &context.secrets.redact(&shown),
+        SHOWN_LINES,
+        "`autopilot diff` and the evidence have the rest",
+    );
     Ok(format!(
         "Approve phase `{}`? If you say no, the run stops and can be approved later.\n{shown}",
         ask.phase

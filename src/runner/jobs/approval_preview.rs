@@ -1,10 +1,13 @@
 //! What a person is shown before they approve.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
+use crate::agent::ToolUse;
 use crate::engine::Ask;
 use crate::error::HarnessError;
-use crate::facts::{Proof, Tree};
+use crate::facts::{Action, Proof, Tree};
 use crate::workspace::Workspace;
 use crate::{evidence, text};
 
@@ -24,12 +27,27 @@ pub async fn to_be_seen(
     Ok(files.filter_map(|file| text::read(&file.path()).ok()).collect::<Vec<_>>().join("\n"))
 }
 
-pub fn first_lines(text: &str, count: usize) -> String {
-    let mut lines: Vec<&str> = text.lines().take(count + 1).collect();
+/// `rest` says where the other lines are.
+pub fn first_lines(text: &str, count: usize, rest: &str) -> String {
+    let mut lines = Vec::from_iter(text.lines().take(count + 1).map(str::to_owned));
     if let Some(line) = lines.get_mut(count) {
-        *line = "… `autopilot diff` and the evidence have the rest";
+        *line = format!("… {rest}");
     }
     lines.join("\n")
+}
+
+/// Each field of a tool call's input under its name, apart from those that only repeat the call's `detail`.
+pub fn content_of(ToolUse { action, detail, input, .. }: &ToolUse) -> String {
+    let is_target =
+        |text: &str| matches!(action, Action::Write(paths) if paths.iter().any(|it| it == Path::new(text)));
+    let field = |(name, value): (&String, &Value)| match value {
+        Value::String(text) if text == detail || is_target(text) => None,
+        Value::String(text) => Some(format!("{name}:\n{}", textwrap::indent(text, "  "))),
+        Value::Null | Value::Bool(false) => None,
+        other => Some(format!("{name}: {other:#}")),
+    };
+    let fields = input.as_object().filter(|_| !matches!(action, Action::Command(_))).into_iter().flatten();
+    Vec::from_iter(fields.filter_map(field).map(|text| text.trim_end_matches('\n').to_owned())).join("\n")
 }
 
 pub fn review_points(proof: &Proof) -> String {

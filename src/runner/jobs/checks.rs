@@ -83,7 +83,7 @@ pub async fn run(job: JobContext, plan: Plan) -> Result<Option<Event>, HarnessEr
         let Some((own, base)) = plan.own.as_ref().zip(plan.read_only.trees.base.as_ref()) else {
             return Ok(Default::default());
         };
-        let patch = workspace.diff(base, &tree, &["--patch", "--find-renames"]).await?;
+        let patch = workspace.patch(base, &tree).await?;
         let diff = (!patch.is_empty()).then(|| context.store(&patch)).transpose()?;
         Ok((save_files(&job, &own.instance).await?, diff))
     };

@@ -14,7 +14,7 @@ use crate::process::Launch;
 use crate::runner::context::RunContext;
 use crate::system::Doing;
 use crate::workflow::{self, List, Work};
-use crate::{confine, text, workspace};
+use crate::{confine, patch, text};
 
 const SETUP_LIMIT: Duration = Duration::from_secs(1800);
 const LISTING_LIMIT: Duration = Duration::from_secs(600);
@@ -157,7 +157,7 @@ async fn lines_of(
     Ok(match (text::read_from(ended.output.as_bytes()), ended.exit_code) {
         (Err(error), _) => Err(format!("the list can't be read: {error}")),
         (_, None) => Err(format!("timed out after {}", text::duration(LISTING_LIMIT))),
-        (Ok(lines), Some(0)) => lines.lines().map(|line| workspace::unquoted(line.trim())).collect(),
+        (Ok(lines), Some(0)) => lines.lines().map(|line| patch::unquoted(line.trim())).collect(),
         (_, Some(code)) => {
             let refused = confinement.iter().flat_map(|it| it.refused_in(&said(), phase.workspace.project()));
             let why = refused.map(|path| confine::refusal_message(&path)).next().unwrap_or_else(said);

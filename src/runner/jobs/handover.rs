@@ -12,7 +12,7 @@ const BY_PRODUCTS_NAMED: usize = 50;
 pub async fn describe(context: &RunContext, start: &Tree, tree: &Tree) -> Result<Handover, HarnessError> {
     let workspace = &context.workspace;
     workspace.save_tree_ref(&context.parameters.run_id, "_end", tree).await?;
-    let listings = workspace.listings(tree).await?;
+    let (listings, patch) = tokio::try_join!(workspace.listings(tree), workspace.patch(start, tree))?;
     let by_products = workspace
         .by_products(tree)
         .await?
@@ -26,5 +26,6 @@ pub async fn describe(context: &RunContext, start: &Tree, tree: &Tree) -> Result
         by_products,
         listing: Some(context.store(listings.full.as_bytes())?),
         short_listing: listings.short,
+        diff: (!patch.is_empty()).then(|| context.store(&patch)).transpose()?,
     })
 }

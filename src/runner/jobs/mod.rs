@@ -1,7 +1,7 @@
 //! The jobs that the engine asks for. Each acts, and reports what happened as events; none decides what comes next.
 
 mod approval;
-pub mod approval_preview;
+mod approval_preview;
 mod baseline;
 pub mod checks;
 pub mod command;

@@ -295,7 +295,9 @@ fn retry(run: &Run, id: NodeId, feedback: &Feedback) -> String {
 }
 
 fn what_failed(Failure { problems, findings, checks, .. }: &Failure) -> String {
-    let said = problems.iter().chain(findings).map(|line| format!("- {}", text::clip(line, 4000)));
+    // A problem may be a person's whole review, so only the agent's own findings are cut short.
+    let findings = findings.iter().map(|finding| text::clip(finding, 4000));
+    let said = problems.iter().cloned().chain(findings).map(|line| format!("- {line}"));
     said.chain(checks.iter().map(check)).collect::<Vec<_>>().join("\n")
 }
 

@@ -36,10 +36,10 @@ pub fn findings(context: &RunContext, phase_contexts: &[PhaseContext]) -> Vec<Di
             };
             let limitation = limitation(capability);
             let finding = if is_declared {
-                Diagnosis::Obstacle(Obstacle::new(
-                    format!("{what} can't be used with {agent}, which {limitation}"),
-                    advice,
-                ))
+                let obstacle =
+                    Obstacle::new(format!("{what} can't be used with {agent}, which {limitation}"), advice);
+                let is_of_request = capability == Dollars && context.given_budget.is_some();
+                Diagnosis::Obstacle(if is_of_request { obstacle.about("budget_usd") } else { obstacle })
             } else {
                 Diagnosis::Warning(format!("{what} has no effect, because {agent} {limitation}"))
             };

@@ -117,7 +117,11 @@ impl Preflight {
     }
 
     fn require(&mut self, holds: bool, [fine, cause, advice]: [String; 3]) {
-        self.add(if holds { Diagnosis::Fine(fine) } else { Diagnosis::Obstacle(Obstacle { cause, advice }) });
+        self.add(if holds {
+            Diagnosis::Fine(fine)
+        } else {
+            Diagnosis::Obstacle(Obstacle::new(cause, advice))
+        });
     }
 
     async fn confinement(&mut self, context: &mut RunContext, is_new: bool) {

@@ -38,10 +38,10 @@ impl Preflight {
             let line = phase.values.inputs.get(name).map_or("", String::as_str);
             if let Some(program) = missing_program(context, line).await? {
                 let cause = format!("the {name} command runs `{program}`, which is not on PATH");
-                self.add(Diagnosis::Obstacle(Obstacle::new(
-                    cause,
-                    format!("install it, or give another: --set {name}='…'"),
-                )));
+                self.add(Diagnosis::Obstacle(
+                    Obstacle::new(cause, format!("install it, or give another: --set {name}='…'"))
+                        .about_input(name),
+                ));
             }
         }
         for name in variables {
@@ -124,10 +124,13 @@ impl Preflight {
             if context.secrets.appear_in(value) {
                 let advice =
                     "keep the secret in an environment variable, and name that variable in the input";
-                self.add(Diagnosis::Obstacle(Obstacle::new(
-                    format!("input `{name}` holds a secret, which would be stored with the run: {value}"),
-                    advice,
-                )));
+                self.add(Diagnosis::Obstacle(
+                    Obstacle::new(
+                        format!("input `{name}` holds a secret, which would be stored with the run: {value}"),
+                        advice,
+                    )
+                    .about_input(name),
+                ));
             }
         }
     }

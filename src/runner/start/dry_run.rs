@@ -81,7 +81,7 @@ pub async fn doctor(
                 .filter(|(_, value)| !value.is_empty())
                 .map(|(name, value)| Diagnosis::Fine(format!("{name} = {}", context.secrets.redact(value)))),
         ),
-        Err(message) => findings.push(from_message(message)),
+        Err(obstacles) => findings.extend(obstacles.into_iter().map(Diagnosis::Obstacle)),
     }
     findings.extend(preflight.findings);
     Ok(findings)

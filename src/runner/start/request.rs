@@ -12,7 +12,7 @@ use crate::engine::{Base, FORMAT, Outline, Pilot, Start};
 use crate::environment::{Environment, RunParameters};
 use crate::error::RequestError;
 use crate::evidence::Report;
-use crate::facts::{Commit, PullRequestTarget, RunId, SessionId, Tree, Usd};
+use crate::facts::{Commit, Obstacle, PullRequestTarget, RunId, SessionId, Tree, Usd};
 use crate::process::Spawner;
 use crate::rehearsal::Script;
 use crate::runner::context::RunContext;
@@ -90,17 +90,17 @@ impl NewRun {
 
     /// Finds the faults of usage that a new run would have.
     pub fn check(&self, project: &Path) -> Result<Inputs, RequestError> {
+        let inputs = self.workflow.resolve_inputs(&self.inputs, project);
         if self.workflow.needs_goal() && self.goal.is_empty() {
             let advice = "give one: autopilot run \"what you want done\", or --goal-file FILE";
-            return Err(RequestError::Usage(format!(
-                "workflow `{}` needs a goal\n  {advice}",
-                self.workflow.name
-            )));
+            let no_goal = Obstacle::new(format!("workflow `{}` needs a goal", self.workflow.name), advice);
+            let others = inputs.err().unwrap_or_default();
+            return Err(RequestError::WrongValues([vec![no_goal.about("goal")], others].concat()));
         }
         inbox::check_labels(&self.labels)?;
         check_pilot(&self.workflow, &self.pilot)?;
         self.script.as_ref().map(|script| parse_script(script, &self.workflow)).transpose()?;
-        self.workflow.resolve_inputs(&self.inputs, project).map_err(RequestError::Usage)
+        inputs.map_err(RequestError::WrongValues)
     }
 
     pub fn context(

@@ -294,7 +294,8 @@ fn reload(
     let mut given = run.given_inputs();
     given.retain(|name, _| edited.inputs.contains_key(name));
     given.extend(new_inputs);
-    let inputs = edited.resolve_inputs(&given, &workspace.checkout_project()).map_err(RequestError::Usage)?;
+    let inputs =
+        edited.resolve_inputs(&given, &workspace.checkout_project()).map_err(RequestError::WrongValues)?;
     if edited.needs_goal() && run.start().goal.is_empty() {
         return Err(RequestError::Usage("the edited workflow needs a goal, and the run has none".to_owned()));
     }

@@ -3,9 +3,15 @@
 /**
  * @typedef {object} Listing
  * @property {string} run_id
+ * @property {string} workflow
  * @property {string} status
  * @property {string} activity
+ * @property {boolean} needs_person
+ * @property {string | null} cause
  * @property {boolean} verified
+ * @property {boolean} pilot
+ * @property {string | null} proof
+ * @property {string | null} landed_on
  * @property {string | null} phase
  * @property {string} summary
  * @property {number | null} cost_usd
@@ -17,6 +23,15 @@
  */
 
 export class Unauthorised extends Error {}
+
+/** The server has said no. */
+export class Refusal extends Error {
+  /** @param {{error: string, problems: {cause: string, advice: string, field: string | null}[]}} answer */
+  constructor({ error, problems }) {
+    super(error);
+    this.problems = problems;
+  }
+}
 
 /** @param {string} token */
 export function keepToken(token) {
@@ -42,8 +57,8 @@ async function request(path, options) {
   const headers = { ...options.headers, Authorization: `Bearer ${token}` };
   const response = await fetch(path, { ...options, headers });
   if (response.ok) return response;
-  const { error } = await response.json();
-  throw response.status === 401 ? new Unauthorised(error) : new Error(error);
+  const answer = await response.json();
+  throw response.status === 401 ? new Unauthorised(answer.error) : new Refusal(answer);
 }
 
 /** @param {string} path */
@@ -53,7 +68,23 @@ export const get = async (path) => (await request(path, { signal: AbortSignal.ti
  * @param {string} path
  * @param {object} body
  */
-export const post = (path, body) => request(path, { method: "POST", body: JSON.stringify(body) });
+export const post = async (path, body) => (await request(path, { method: "POST", body: JSON.stringify(body) })).json();
+
+/** Gets what `redeemTicket` will need, once for each token. */
+export async function fetchTicket() {
+  const token = sessionStorage.getItem("token");
+  if (JSON.parse(sessionStorage.getItem("ticket") ?? "{}").token === token) return;
+  sessionStorage.setItem("ticket", JSON.stringify({ ...(await get("ticket")), token }));
+}
+
+/** After a restart of the server, gets its new token, if it knows the last server's password. Says whether it has. */
+export async function redeemTicket() {
+  const { password, ticket } = JSON.parse(sessionStorage.getItem("ticket") ?? "{}");
+  if (!password || (await (await fetch("reconnect")).json()).password !== password) return false;
+  const response = await fetch("reconnect", { method: "POST", body: ticket });
+  if (response.ok) keepToken((await response.json()).token);
+  return response.ok;
+}
 
 /**
  * `EventSource` can't send a token, so the stream is read here.

@@ -1,17 +1,29 @@
 // Elements are made here, from text. Only what the server has rendered and escaped is ever taken as markup.
 
+import { enhance } from "./report.js";
+
+/** What the reader or a script has set, and a redraw has to leave alone. */
+const READERS_OWN = ["open", "value", "checked", "tabindex"];
+
 /** @param {string} id */
 export const byId = (id) => /** @type {HTMLInputElement} */ (document.getElementById(id));
 
 /**
+ * @param {ParentNode} root
+ * @param {string} selector
+ */
+export const all = (root, selector) => /** @type {HTMLInputElement[]} */ ([...root.querySelectorAll(selector)]);
+
+/**
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
- * @param {Record<string, string | null>} properties
+ * @param {Record<string, string | null>} attributes Those that are null are left out.
  * @param {(Node | string)[]} children
  * @returns {HTMLElementTagNameMap[Tag]}
  */
-export function make(tag, properties, ...children) {
-  const element = Object.assign(document.createElement(tag), properties);
+export function make(tag, attributes, ...children) {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) if (value !== null) element.setAttribute(name, value);
   element.append(...children);
   return element;
 }
@@ -20,38 +32,62 @@ export function make(tag, properties, ...children) {
 const shown = new WeakMap();
 
 /**
- * Whether `element` has yet to show `content`. Drawing it again for nothing would lose a selection or the focus.
- * @param {Element} element
- * @param {unknown} content
+ * Changes only what differs, so that a selection, the focus and a click that is under way all survive. An element with a
+ * `data-digest` is left as it is while that stays the same, and is replaced as a whole when it changes.
+ * @param {HTMLElement} element
+ * @param {string} html
  */
-export function isNew(element, content) {
-  const [before, now] = [shown.get(element), JSON.stringify(content)];
-  shown.set(element, now);
-  return before !== now;
+export function update(element, html) {
+  if (shown.get(element) === html) return;
+  shown.set(element, html);
+  const fresh = document.createElement("template");
+  fresh.innerHTML = html;
+  if (element.hasChildNodes()) {
+    /** @type {[Element, Element][]} */
+    const changed = [];
+    Idiomorph.morph(element, [...fresh.content.childNodes], {
+      morphStyle: "innerHTML",
+      callbacks: {
+        beforeAttributeUpdated: (name) => !READERS_OWN.includes(name),
+        beforeNodeMorphed: (old, now) => {
+          if (!(old instanceof Element && now instanceof Element)) return true;
+          const [before, after] = [old, now].map((node) => node.getAttribute("data-digest"));
+          if (before !== after) changed.push([old, now]);
+          return before === null && after === null;
+        },
+      },
+    });
+    for (const [old, now] of changed) old.replaceWith(now);
+  } else {
+    element.append(fresh.content);
+  }
+  enhance(element);
+}
+
+/** @param {HTMLElement} element */
+export function clear(element) {
+  shown.delete(element);
+  element.replaceChildren();
 }
 
 /**
- * Keeps open what the reader has opened, and closed what they have closed.
+ * The same text is not set again, since that would lose a selection, and be read out once more.
  * @param {HTMLElement} element
- * @param {string} rendered
+ * @param {unknown} what A text or an error.
  */
-export function showRendered(element, rendered) {
-  if (!isNew(element, rendered)) return;
-  const touched = [...element.querySelectorAll("details")].filter((part) => String(part.open) !== part.dataset.given);
-  const scrolled = element.querySelector(".scroll")?.scrollLeft ?? 0;
-  element.innerHTML = rendered;
-  element.querySelector(".scroll")?.scrollTo({ left: scrolled });
-  for (const part of element.querySelectorAll("details")) {
-    part.dataset.given = String(part.open);
-    part.open = touched.find((earlier) => earlier.id === part.id)?.open ?? part.open;
-  }
+export function say(element, what) {
+  const text = what instanceof Error ? what.message : String(what ?? "");
+  if (element.textContent !== text) element.textContent = text;
 }
 
-/** @param {unknown} error */
-export function complain(error) {
-  byId("problem").hidden = !error;
-  byId("problem").textContent = error instanceof Error ? error.message : "";
-}
+/** autopilot's own messages have names between backticks. @param {string} message */
+export const withCode = (message) => message.split(/`([^`\n]+)`/).map((part, place) => (place % 2 ? make("code", {}, part) : part));
+
+/**
+ * @param {number} count
+ * @param {string} noun
+ */
+export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 /** @param {number} milliseconds */
 export const pause = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));

@@ -1,89 +1,113 @@
-// One run: its report as it stands, what it asks of a person, and the controls.
+// One run: its parts as the server renders them, kept up to date.
 
-import { follow, get, post } from "./api.js";
+import { Refusal, follow, get } from "./api.js";
+import { Comments } from "./comments.js";
 import { Conversation } from "./conversation.js";
-import { byId, complain, make, pause, showRendered } from "./dom.js";
+import { Decision } from "./decision.js";
+import { byId, clear, pause, say, update } from "./dom.js";
+import { reveal } from "./report.js";
 
-/**
- * @typedef {object} View
- * @property {import("./api.js").Listing} run
- * @property {string} outline
- * @property {string} details
- * @property {{number: number, phase: string, is_review: boolean, shown: string} | null} approval
- * @property {{number: number, phase: string | null, tool: string, detail: string}[]} calls
- * @property {boolean} is_going
- */
-
-/** What has been typed for each run, and not sent. @type {Map<string, string>} */
-const drafts = new Map();
+const PARTS = ["header", "questions", "actions", "review-parts", "activity-parts"];
+const TABS = ["review", "activity"];
+/** The ids of the places that are in the activity tab. */
+const IN_ACTIVITY = /^(activity|phases|timeline|attempts|attempt-\d+|messages|outputs|cost)$/;
 
 export class Run {
   #closing = new AbortController();
   #conversation = new Conversation();
-  #lastId = "";
+  #lastEventId = "";
   /** @type {AbortController | null} */
   #following = null;
-  /** An id may be used again, for another run. */
-  startedAt = "";
+  /** Empty until the address or the run's status has chosen one. */
+  #tab = "";
+  /** Where to go once the tab has been drawn. @type {string | null} */
+  #place = null;
   #isDrawing = false;
   #isStale = false;
+  #endPause = () => {};
+  /** An id may be used again, for another run. */
+  #startedAt = "";
   #known = "";
-  #answeredAt = -Infinity;
 
   /** @param {string} id */
   constructor(id) {
     this.id = id;
     this.path = `api/runs/${encodeURIComponent(id)}`;
-    byId("run").hidden = true;
-    byId("questions").replaceChildren();
-    byId("message").value = drafts.get(id) ?? "";
-    byId("sent").textContent = "";
+    this.comments = new Comments(id);
+    this.decision = new Decision(this.path, this.comments, () => this.catchUp());
+    for (const part of PARTS) clear(byId(part));
+    for (const tab of TABS) byId(`${tab}-tab`).setAttribute("href", `#run=${id}&at=${tab}`);
+    byId("to-decision").setAttribute("href", `#run=${id}&at=decision`);
     // A browser has only six connections to a server, so a tab that nobody sees gives its stream up.
-    const onVisibility = () => (document.hidden ? this.#following?.abort() : this.#catchUp());
+    const onVisibility = () => (document.hidden ? this.#following?.abort() : this.catchUp());
     document.addEventListener("visibilitychange", onVisibility, { signal: this.#closing.signal });
-    byId("stop").onclick = () => this.#act(byId("stop"), "stop", {});
-    byId("resume").onclick = () => this.#act(byId("resume"), "resume", {});
-    byId("send").onsubmit = (event) => {
-      event.preventDefault();
-      void this.#send();
-    };
-    byId("message").onkeydown = (event) => {
-      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-      event.preventDefault();
-      byId("message").form?.requestSubmit();
-    };
-    this.#catchUp();
   }
 
   close() {
-    drafts.set(this.id, byId("message").value);
-    byId("run").hidden = true;
     this.#closing.abort();
     this.#following?.abort();
+    this.decision.close();
+  }
+
+  /** @param {string | null} place The id of an element. */
+  goTo(place) {
+    // A tab's own link leaves the page where it is scrolled to.
+    this.#place = TABS.includes(place ?? "") ? null : place;
+    if (place && (place !== "decision" || !this.#tab)) this.#showTab(IN_ACTIVITY.test(place) ? "activity" : "review");
+    this.#goToPlace();
   }
 
   /**
-   * The list also tells of what no stream does: that a run has been resumed elsewhere, or has died.
-   * @param {import("./api.js").Listing} listing
+   * The list tells of what no stream does: that a run has been resumed elsewhere, or has died.
+   * @param {import("./api.js").Listing | undefined} listing
    */
-  hear({ status, updated_at, started_at }) {
-    this.startedAt = started_at;
-    if (this.#known !== status + updated_at) this.#catchUp();
-    else if (status === "running" && !document.hidden) void this.#draw();
-    this.#known = status + updated_at;
+  hear(listing) {
+    if (this.#startedAt && listing && this.#startedAt !== listing.started_at) location.reload();
+    this.#startedAt = listing?.started_at ?? this.#startedAt;
+    const isAtWork = listing?.status === "running" && listing.activity !== "waiting_input";
+    const state = `${listing?.status} ${listing?.updated_at} ${listing?.needs_person}`;
+    if (!this.#tab) this.#showTab(isAtWork ? "activity" : "review");
+    else if (this.#known !== state || isAtWork) this.#catchUpAtLeisure();
+    this.#known = state;
   }
 
-  #catchUp() {
+  /** For when the reader is waiting to see the result. */
+  catchUp() {
+    this.#endPause();
+    this.#catchUpAtLeisure();
+  }
+
+  #catchUpAtLeisure() {
+    if (!this.#tab || document.hidden) return;
     void this.#draw();
     void this.#follow();
   }
 
+  /** @param {string} chosen */
+  #showTab(chosen) {
+    if (chosen === this.#tab) return;
+    this.#tab = chosen;
+    for (const tab of TABS) {
+      byId(tab).hidden = tab !== chosen;
+      byId(`${tab}-tab`).ariaCurrent = tab === chosen ? "page" : null;
+    }
+    this.#conversation.scrollToEnd();
+    this.catchUp();
+  }
+
+  #goToPlace() {
+    const element = this.#place && byId("header").hasChildNodes() ? document.getElementById(this.#place) : null;
+    if (!element) return;
+    this.#place = null;
+    reveal(element);
+  }
+
   async #follow() {
-    if (this.#following || document.hidden || this.#closing.signal.aborted) return;
+    if (this.#following || this.#tab !== "activity" || this.#closing.signal.aborted) return;
     this.#following = new AbortController();
-    await follow(`${this.path}/conversation`, this.#lastId, this.#following.signal, (events) => {
+    await follow(`${this.path}/conversation`, this.#lastEventId, this.#following.signal, (events) => {
       this.#conversation.add(events);
-      this.#lastId = events.findLast((event) => event.id)?.id ?? this.#lastId;
+      this.#lastEventId = events.findLast((event) => event.id)?.id ?? this.#lastEventId;
       if (events.some(({ event }) => event !== "delta")) void this.#draw();
     }).catch(() => (this.#known = ""));
     this.#following = null;
@@ -96,89 +120,31 @@ export class Run {
     this.#isDrawing = true;
     while (this.#isStale && !this.#closing.signal.aborted) {
       const began = performance.now();
+      const pauseEnded = new Promise((done) => (this.#endPause = () => done(null)));
       this.#isStale = false;
-      await get(`view/${encodeURIComponent(this.id)}`).then((view) => this.#show(view), complain);
-      await pause(250 + 4 * (performance.now() - began));
+      await get(`view/${encodeURIComponent(this.id)}/${this.#tab}`).then(
+        (parts) => this.#show(parts),
+        (error) => this.#fail(error),
+      );
+      await Promise.race([pause(250 + 4 * (performance.now() - began)), pauseEnded]);
     }
     this.#isDrawing = false;
   }
 
-  /** @param {View} view */
-  #show({ run, outline, details, approval, calls, is_going }) {
+  /** @param {Record<string, string>} parts */
+  #show(parts) {
     if (this.#closing.signal.aborted) return;
-    const wasHidden = byId("run").hidden;
-    byId("run").hidden = false;
-    if (wasHidden) byId("scroller").scrollTop = byId("scroller").scrollHeight;
-    if (is_going || run.status === "passed") byId("sent").textContent = "";
-    byId("stop").hidden = !is_going;
-    byId("resume").hidden = is_going || run.status === "passed" || approval !== null;
-    byId("send").hidden = run.status === "passed";
-    showRendered(byId("outline"), outline);
-    showRendered(byId("details"), details);
-    const questions = calls.map(({ number, phase, tool, detail }) =>
-      this.#question(`In ${phase}, the agent asks to use ${tool}`, detail, { call: number }),
-    );
-    if (approval) {
-      const { number, phase, is_review, shown } = approval;
-      const title = is_review ? "These review points need your approval" : `Phase ${phase} needs your approval`;
-      questions.push(this.#question(title, shown, { approval: number, resume: true }));
-    }
-    // One that is there stays as it is, with whatever has been typed into it.
-    for (const card of [...byId("questions").children]) if (!questions.some(({ id }) => id === card.id)) card.remove();
-    byId("questions").append(...questions.filter(({ id }) => !document.getElementById(id)));
+    say(byId("run-problem"), "");
+    for (const [id, html] of Object.entries(parts)) update(byId(id), html);
+    this.comments.draw();
+    this.decision.draw();
+    this.#goToPlace();
   }
 
-  /**
-   * @param {string} title
-   * @param {string} shown
-   * @param {object} subject
-   */
-  #question(title, shown, subject) {
-    const note = make("input", { placeholder: "Why not?", ariaLabel: "Why it is rejected" });
-    note.required = true;
-    const approve = make("button", { className: "primary" }, "Approve");
-    const reject = make("button", {}, "Reject");
-    // The next card may have moved under the pointer by the second half of a double click.
-    const isMeant = (/** @type {MouseEvent} */ click) => click.detail < 2 && performance.now() > this.#answeredAt + 1000;
-    /** @type {(control: HTMLButtonElement, action: string, body: object) => void} */
-    const answer = (control, action, body) => {
-      this.#answeredAt = performance.now();
-      void this.#act(control, action, body);
-    };
-    approve.onclick = (click) => isMeant(click) && answer(approve, "approve", subject);
-    reject.onclick = (click) =>
-      isMeant(click) && note.reportValidity() && answer(reject, "reject", { ...subject, note: note.value });
-    const isDiff = shown.includes("\ndiff --git ");
-    /** @param {string} line */
-    const kind = (line) => (/^(diff|\+\+\+|---) /.test(line) ? "file" : { "+": "added", "-": "removed" }[line[0]]);
-    const lines = shown.split("\n").map((line) => make("span", { className: (isDiff && kind(line)) || "" }, `${line}\n`));
-    return make(
-      "section",
-      { id: `${this.id} ${JSON.stringify(subject)}`, className: "caution question" },
-      make("h2", {}, title),
-      ...(shown ? [make("pre", {}, ...lines)] : []),
-      make("p", { className: "row" }, approve, note, reject),
-    );
-  }
-
-  async #send() {
-    const button = /** @type {HTMLButtonElement} */ (byId("send").lastElementChild);
-    if (button.disabled || !(await this.#act(button, "send", { text: byId("message").value }))) return;
-    byId("message").value = "";
-    byId("sent").textContent = byId("stop").hidden ? "Kept for when the run is resumed." : "";
-  }
-
-  /**
-   * @param {{disabled: boolean}} control
-   * @param {string} action
-   * @param {object} body
-   */
-  async #act(control, action, body) {
-    control.disabled = true;
-    const error = await post(`${this.path}/${action}`, body).then(() => null, (error) => error);
-    control.disabled = false;
-    complain(error);
-    this.#catchUp();
-    return !error;
+  /** A lost connection has a notice of its own. @param {unknown} error */
+  #fail(error) {
+    if (this.#closing.signal.aborted) return;
+    if (error instanceof Refusal) say(byId("run-problem"), error);
+    else this.#known = "";
   }
 }

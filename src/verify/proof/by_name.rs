@@ -27,6 +27,14 @@ impl Now<'_> {
         Test { runner: same.map_or("", |it| it.runner), ..test.clone() }
     }
 
+    /// A test that only has new cases, or a new name, is no new test.
+    fn added_since(&self, base: &Baseline) -> Vec<String> {
+        let old = base.tests.iter().flat_map(|tests| &tests.cases).map(|test| test.name.as_str());
+        let known = BTreeSet::from_iter(old.chain(self.renamed.values().copied()).map(without_case));
+        let present = BTreeSet::from_iter(self.tests.cases.iter().map(|test| without_case(&test.name)));
+        present.difference(&known).take(MOST_LISTED).map(|&name| name.to_owned()).collect()
+    }
+
     /// The passing tests that have taken the place of an old one.
     pub fn successors(&self, old: &str) -> Vec<Test> {
         let function = without_case(self.renamed.get(old).unwrap_or(&old));
@@ -57,6 +65,7 @@ pub async fn ask<O: Observer>(
         renamed: checked.result.renamed_tests.iter().filter_map(|pair| pair.split_once(" → ")).collect(),
     };
     proof.old_tests = Some(base.tests.as_ref().map_or(0, |tests| tests.counts.passed));
+    proof.added_tests = now.added_since(base);
     if checked.result.flaky {
         proof.flaky.clone_from(&checked.result.failing_tests);
     }

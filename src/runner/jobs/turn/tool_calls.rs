@@ -22,7 +22,7 @@ use crate::facts::{Action, Observation, ObservedOutcome};
 use crate::policy::{Guard, ToolAllowlist};
 use crate::runner::jobs::checks::{self, Plan};
 use crate::runner::jobs::context::JobContext;
-use crate::runner::jobs::{approval, prompt};
+use crate::runner::jobs::{approval, approval_preview, prompt};
 use crate::shell::{self, GitActions};
 use crate::text;
 use crate::tools::{self, ToolCall, ToolOutcome};
@@ -435,8 +435,9 @@ async fn permission(
         }
         (None, Permissions::Ask) => {
             // In full: nobody should allow a command of which they have seen only the start.
-            let detail = job.context.secrets.redact(&tool_use.detail).into_owned();
-            match approval::permission(job, tool_use.call.clone(), detail).await? {
+            let shown = [&tool_use.detail, &approval_preview::content_of(tool_use)];
+            let shown = shown.map(|text| job.context.secrets.redact(text).into_owned());
+            match approval::permission(job, tool_use.call.clone(), shown).await? {
                 Some(reason) => reason,
                 None => return Ok(Answer::Allow { time_limit: None }),
             }
