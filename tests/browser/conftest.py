@@ -42,7 +42,8 @@ class Site:
         self.sh("git init -qb main; git config user.name Test; git config user.email test@example.com")
 
     def sh(self, line, check=True):
-        ended = subprocess.run(["bash", "-ec", line], cwd=self.project, env=self.env, capture_output=True, text=True)
+        words = ["bash", "-ec", line]
+        ended = subprocess.run(words, cwd=self.project, env=self.env, capture_output=True, text=True, check=False)
         assert not check or ended.returncode == 0, ended.stdout + ended.stderr
         return ended.stdout.strip()
 

@@ -51,9 +51,8 @@ def test_the_review_has_every_part_in_order_on_the_server_and_in_the_report(site
         expect(page.locator("h1:visible")).to_contain_text("needs review: 1 old test was changed")
         expect(page.locator(".outcome")).to_contain_text(f"{started + timedelta(hours=9):%H:%M}")
         order = [part.get_attribute("id") for part in page.locator("section:visible").all()]
-        assert [it for it in order if it not in ("decision", "cautions")][
-            :6
-        ] == "goal summary notes changes tests review-points".split()
+        order = [name for name in order if name not in ("decision", "cautions")]
+        assert order[:6] == ["goal", "summary", "notes", "changes", "tests", "review-points"]
         expect(page.locator("#goal .lead")).to_have_text("Add is wrong")
         expect(page.locator("#goal .prose")).to_contain_text(MARKUP)
         expect(page.locator("#summary .markdown")).to_contain_text("The last words.")
