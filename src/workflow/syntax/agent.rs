@@ -12,70 +12,73 @@ use crate::backend::Backend;
 use crate::catalog::Effort;
 use crate::facts::Prices;
 
+/// These keys configure the agent. A phase's `agent` replaces single keys, but merges `env` and `mcp_servers`.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Agent {
-    /// Which agent to drive.
+    /// The back end is "claude", "codex", "acp" or "command". Default: "claude".
     #[schemars(with = "Option<Backend>")]
     pub backend: Option<Spanned<Backend>>,
-    /// For "acp", the agent's command line. For "command", a bash command that gets the prompt on stdin.
+    /// This starts an "acp" agent without a shell, or a "command" agent with bash.
     #[schemars(with = "Option<String>")]
     pub command: Option<Text>,
-    /// What its tokens cost, for an agent that does not say.
+    /// These token prices are for an agent that reports no cost.
     #[schemars(with = "Option<Prices>")]
     pub prices: Option<Spanned<Prices>>,
-    /// Run as this named agent; see `autopilot agents list`. With "", as none.
+    /// The agent runs as this named agent. "" means none.
     pub name: Option<String>,
-    /// In place of `name`: run as an agent that is assembled for this problem. A template.
+    /// In place of `name`, an agent is assembled for the problem in this template.
     #[schemars(with = "Option<String>")]
     pub assemble: Option<Text>,
-    /// Parts that the assembled agent gets whatever their rank, such as "skill:release-notes".
+    /// The assembled agent always gets these parts, such as "skill:release-notes".
     pub pins: Option<Vec<String>>,
-    /// The only named agents to offer as subagents. Default: all that are found.
+    /// Only these named agents are offered as subagents. Default: all.
     pub subagents: Option<Vec<String>>,
-    /// The agent's only tools, such as "Read" or "Bash(git diff *)". Default: the named agent's, else all.
+    /// The agent gets only these tools, such as "Bash(git diff *)". Default: the named agent's, or all.
     #[schemars(with = "Option<Vec<String>>")]
     pub tools: Option<Vec<Text>>,
-    /// The only skills to offer. Default: all.
+    /// The agent gets only these skills. Default: all.
     pub skills: Option<Vec<String>>,
-    /// `tools` and `skills` from one of `[toolsets]`.
+    /// This toolset supplies `tools` and `skills`.
     #[schemars(with = "Option<String>")]
     pub toolset: Option<Text>,
-    /// More tools for autopilot to serve: "knowledge_search", "memory", "finding", "think", "github", "codex_run", or a `[[tool]]`.
+    /// The agent also gets these tools: "knowledge_search", "memory", "finding", "think", "github", "codex_run" or a
+    /// `[[tool]]`.
     #[schemars(with = "Option<Vec<String>>")]
     pub extra_tools: Option<Vec<Text>>,
-    /// An alias such as "opus", or a full model id. Default: the CLI's own.
+    /// This is a model alias, such as "opus", or a full id. Default: the CLI's.
     pub model: Option<String>,
-    /// The model to use while the first one is overloaded. Default: none.
+    /// This model is used while the first is overloaded. Default: none.
     pub fallback_model: Option<String>,
+    /// The reasoning effort is "low", "medium", "high", "xhigh" or "max". Default: the CLI's.
     pub effort: Option<Effort>,
-    /// The most model responses in one turn. A turn that is cut short fails its attempt.
+    /// An attempt fails if its turn needs more model responses than this. Default: no limit.
     pub max_turns: Option<NonZeroU32>,
-    /// Which of the CLI's settings files load. Default: user and project.
+    /// The CLI loads these settings: "user", "project" or "local". Default: the first two.
     pub setting_sources: Option<Vec<SettingSource>>,
-    /// Plugin directories, relative to the project.
+    /// These plugin directories are loaded, relative to the project.
     pub plugins: Option<Vec<String>>,
-    /// Tools that need no permission, such as "Read" or "Bash(git diff *)".
+    /// These tools need no permission. Your account's tools, such as connectors, must be named here.
     pub allowed_tools: Option<Vec<String>>,
-    /// Tools that are removed or always denied.
+    /// These tools, or patterns such as "Bash(rm *)", are denied.
     pub disallowed_tools: Option<Vec<String>>,
-    /// More directories for the agent to work in, relative to the project.
+    /// The agent may also work in these directories, relative to the project.
     pub add_dirs: Option<Vec<String>>,
-    /// MCP servers by name.
+    /// The agent gets these MCP servers, by name.
     #[schemars(with = "Option<BTreeMap<String, McpServer>>")]
     pub mcp_servers: Option<BTreeMap<Text, McpServer>>,
-    /// Text added to the agent's own system prompt.
+    /// This text is added to the system prompt.
     #[schemars(with = "Option<String>")]
     pub append_system_prompt: Option<Text>,
-    /// The same from a file, relative to the workflow.
+    /// This file, relative to the workflow, is added to the system prompt.
     #[schemars(with = "Option<String>")]
     pub append_system_prompt_file: Option<Text>,
-    /// Variables added to the agent's environment.
+    /// These variables are added to the agent's environment.
     pub env: BTreeMap<String, String>,
-    /// The context size in tokens at which the conversation is compacted. At least 100000.
+    /// The conversation is compacted at this many tokens, at least 100000. Default: the CLI's.
     #[schemars(with = "Option<u32>", range(min = 100_000))]
     pub auto_compact_window: Option<Spanned<u32>>,
-    /// Let the CLI keep its own checkpoints of the files that it edits.
+    /// The CLI keeps its own checkpoints of edited files. Default: false.
     pub file_checkpointing: Option<bool>,
 }
 
@@ -87,43 +90,50 @@ pub enum SettingSource {
     Local,
 }
 
-/// A program to start, or a URL. `${NAME}` in a value is filled in from the environment.
+/// An MCP server is a program or a URL. `${NAME}` in a value comes from the environment.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct McpServer {
+    /// This program is started.
     pub command: Option<String>,
+    /// The program gets these arguments.
     pub args: Vec<String>,
+    /// The program gets these variables.
     pub env: BTreeMap<String, String>,
+    /// A remote server has this address.
     pub url: Option<String>,
+    /// Requests carry these HTTP headers.
     pub headers: BTreeMap<String, String>,
 }
 
-/// With a prompt, a new agent. Without, changes to the one that has this name elsewhere.
+/// With a prompt, this table defines a named agent. Without one, it changes the existing agent of that name.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Definition {
-    /// When another agent should hand work to it.
+    /// This tells other agents when to delegate to this one.
     pub description: Option<String>,
-    /// Added to the CLI's own system prompt. Not a template.
+    /// This text is added to the system prompt. It is not a template.
     #[schemars(with = "Option<String>")]
     pub prompt: Option<Text>,
-    /// The same from a file, relative to the workflow.
+    /// This file, relative to the workflow, holds the prompt.
     #[schemars(with = "Option<String>")]
     pub prompt_file: Option<Text>,
-    /// An alias, a full model id, or "inherit".
+    /// This is a model alias, a full id or "inherit".
     pub model: Option<String>,
-    /// Its only tools. Default: all.
+    /// The agent gets only these tools. Default: all.
     #[schemars(with = "Option<Vec<String>>")]
     pub tools: Option<Vec<Text>>,
-    /// Skills that it is told to use.
+    /// The agent is told to use these skills.
     pub skills: Option<Vec<String>>,
 }
 
-/// Tools and skills under one name.
+/// A toolset gives a name to a choice of tools and skills.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Toolset {
+    /// The agent gets only these tools.
     #[schemars(with = "Option<Vec<String>>")]
     pub tools: Option<Vec<Text>>,
+    /// The agent gets only these skills.
     pub skills: Option<Vec<String>>,
 }

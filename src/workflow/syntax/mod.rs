@@ -19,102 +19,115 @@ use crate::facts::Usd;
 
 type Text = Spanned<String>;
 
-/// An autopilot workflow: a graph of phases, and the checks that prove each one.
+/// A workflow is a graph of phases, with the checks that each one must pass.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(title = "autopilot workflow")]
 pub struct File {
-    /// Shown in reports. Default: the file's name.
+    /// Reports show this name. Default: the file's name.
     pub name: Option<String>,
-    /// What the workflow is for, in one line.
+    /// This line says what the workflow is for.
     pub description: Option<String>,
-    /// Leave the checkout alone, as `run --worktree` does.
+    /// The run works in a git worktree, as with `run --worktree`. Default: false.
     pub worktree: bool,
-    /// A command that makes a new worktree fit to work in, such as "npm ci". Default: what the lock files call for.
+    /// This command prepares a new worktree. Default: the install command for the project's lock files.
     #[schemars(with = "Option<String>")]
     pub setup: Option<Text>,
-    /// Values given with `--set NAME=VALUE`.
+    /// These tables declare inputs.
     #[schemars(with = "BTreeMap<String, Input>")]
     pub inputs: BTreeMap<Text, Input>,
-    /// How the agent is started. A phase overrides single keys under `[phase.agent]`.
+    /// This table configures the agent.
     pub agent: Agent,
-    /// Named agents, which come before all that are installed.
+    /// These tables define named agents.
     #[schemars(with = "BTreeMap<String, Definition>")]
     pub agents: BTreeMap<Text, Definition>,
+    /// These tables define toolsets.
     pub toolsets: BTreeMap<String, Toolset>,
-    /// Commands that an agent can be given as tools.
+    /// These tables define custom tools.
     #[schemars(with = "Vec<Tool>")]
     pub tool: Vec<Spanned<Tool>>,
-    /// Programs that run while the agent and the checks need them, one of each for each working tree.
+    /// These tables define services.
     #[schemars(with = "Vec<Service>")]
     pub service: Vec<Spanned<Service>>,
+    /// This table configures `knowledge_search`.
     pub knowledge: Option<Knowledge>,
+    /// This table configures the `github` tool.
     pub github: Option<Github>,
+    /// This table configures `codex_run`.
     #[schemars(with = "Option<Worker>")]
     pub codex_worker: Option<Spanned<Worker>>,
+    /// This table sets limits.
     pub limits: Limits,
+    /// This table restricts the agent.
     pub policy: Policy,
+    /// This table lists preconditions.
     pub preconditions: Preconditions,
+    /// This table configures the run's record.
     pub evidence: Evidence,
+    /// This table names files for other programs.
     pub host: Host,
+    /// This table configures notifications.
     pub notify: Notify,
+    /// This table configures commits.
     pub commit: Commit,
-    /// Push the run's branch, and open one pull request for it. The run then works in a worktree.
+    /// This table turns on pull requests.
     pub pull_request: Option<PullRequest>,
-    /// The phases. Each follows the one above it, unless it says what it `needs`.
+    /// These tables define the phases.
     #[schemars(with = "Vec<Phase>")]
     pub phase: Vec<Spanned<Phase>>,
 }
 
-/// How the run's branch is named, and its commits are worded.
+/// These templates can use `run.id` and the inputs.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Commit {
-    /// A template. Default: "autopilot/{{ run.id }}".
+    /// This names the run's branch. Default: "autopilot/{{ run.id }}".
     #[schemars(with = "Option<String>")]
     pub branch: Option<Text>,
-    /// A template that can also name `subject`, `body` and `issue`, such as "fix: {{ subject }}\n\n{{ body }}".
+    /// This words the commit message, and can also use `subject`, `body` and `issue`.
     #[schemars(with = "Option<String>")]
     pub message: Option<Text>,
 }
 
+/// The run works in a worktree, pushes its branch and opens one pull request.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PullRequest {
-    /// The git remote to push to. A template; if it is empty, nothing is pushed. Default: "origin".
+    /// This template names the git remote. If it is empty, nothing is pushed. Default: "origin".
     #[schemars(with = "Option<String>")]
     pub remote: Option<Text>,
-    /// The branch to merge into. A template. Default: the repository's default branch.
+    /// This template names the branch to merge into. Default: the repository's default branch.
     #[schemars(with = "Option<String>")]
     pub base: Option<Text>,
 }
 
-/// A program such as a dev server or a database.
+/// A service is a program, such as a dev server, that the agent and the checks need.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(extend("required" = ["name", "run"]))]
 pub struct Service {
-    /// Commands get its port as `$AUTOPILOT_PORT_NAME`.
+    /// Commands find the service's port in `$AUTOPILOT_PORT_<NAME>`.
     #[schemars(with = "Option<String>")]
     pub name: Option<Text>,
-    /// A bash command that stays in the foreground, and listens on `$PORT`.
+    /// This bash command must stay in the foreground and listen on `$PORT`.
     #[schemars(with = "Option<String>")]
     pub run: Option<Text>,
-    /// A bash command that succeeds once the service can be used. Default: its port takes connections.
+    /// This bash command succeeds once the service is ready. Default: wait for the port.
     #[schemars(with = "Option<String>")]
     pub ready: Option<Text>,
-    /// How long it may take to get ready. Default: "2m".
+    /// The service has this long to get ready. Default: "2m".
     pub timeout: Option<Period>,
 }
 
+/// An input is a value that you give with `--set NAME=VALUE`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Input {
-    /// Shown when the input is missing.
+    /// This text is shown when the input is missing.
     pub description: Option<String>,
-    /// Without a default or `detect`, the input must be given.
+    /// This is text, a number or a boolean. Without it or `detect`, the input is required.
     pub default: Option<Scalar>,
-    /// Look for the value in the project before falling back on the default.
+    /// With "test_command", autopilot looks for the project's test command before using the default.
     pub detect: Option<Detect>,
 }
 
@@ -154,42 +167,42 @@ pub enum Detect {
     TestCommand,
 }
 
-/// What ends a run that does not end by itself.
+/// Limits bound a run. Times are written like "90s" or "1h 30m".
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
-    /// Failed attempts that a phase may have. Default: 3.
+    /// Each phase gets this many attempts. Default: 3.
     pub attempts: Option<NonZeroU32>,
-    /// Failures with one fingerprint that stall a phase. Default: 3.
+    /// A phase stalls after failing this often in the same way. Default: 3.
     pub stall_after: Option<NonZeroU32>,
-    /// The most that the run may spend, over all resumes. Default: no cap.
+    /// The run may spend this many dollars over all resumes. Default: no cap.
     pub budget_usd: Option<Budget>,
-    /// The most tokens that the run may use, over all resumes. Default: no cap.
+    /// The run may use this many tokens over all resumes. Default: no cap.
     pub budget_tokens: Option<NonZeroU64>,
-    /// The longest that the run may take, without waits for usage limits. Default: "8h".
+    /// Each start or resume may run this long, excluding waits for approvals and usage limits. Default: "8h".
     pub timeout: Option<Period>,
-    /// The longest silence from the agent while no tool is running. Default: "10m".
+    /// The agent may be silent this long while no tool runs. Default: "10m".
     pub idle_timeout: Option<Period>,
-    /// How long a tool call waits for a person, under `permissions = "ask"`. Default: "5m"; at most "10m".
+    /// A tool call waits this long for permission, at most "10m". Default: "5m".
     #[schemars(with = "Option<Period>")]
     pub ask_timeout: Option<Spanned<Period>>,
-    /// The longest that the agent may take to start. Default: "1m".
+    /// The agent has this long to start. Default: "1m".
     pub startup_timeout: Option<Period>,
-    /// The longest wait for an outage or a usage limit to end. Default: "6h".
+    /// The run waits this long for an outage or usage limit to end. Default: "6h".
     pub max_wait: Option<Period>,
-    /// What to do when a subscription has reached its limit, and further use is paid for. Default: "wait".
+    /// When a subscription reaches paid overage, "wait" waits for the reset and "allow" pays. Default: "wait".
     pub overage: Option<Overage>,
-    /// The first pause after a fault. Each further one is twice as long. Default: "1s".
+    /// The first pause after a fault lasts this long, and later pauses double. Default: "1s".
     pub backoff: Option<Period>,
-    /// Faults in a row that open the circuit breaker. Default: 5.
+    /// This many faults in a row open the circuit breaker. Default: 5.
     pub breaker_after: Option<NonZeroU32>,
-    /// The pause between probes while the breaker is open. Default: "60s".
+    /// Retries are this far apart while the breaker is open. Default: "60s".
     pub probe_after: Option<Period>,
-    /// The most phases and items that run at once. Default: 4.
+    /// This many phases and items may run at once. Default: 4.
     pub concurrency: Option<NonZeroU32>,
-    /// How long each proof may look for hunks that no test needs. Default: "1m".
+    /// Each proof may spend this long finding hunks that no test needs. Default: "1m".
     pub hunk_timeout: Option<Period>,
-    /// How often `follow` may give the work back to the agent. Default: 5.
+    /// `autopilot follow` may give the agent this many rounds. Default: 5.
     pub follow_ups: Option<u32>,
 }
 
@@ -216,31 +229,33 @@ impl TryFrom<f64> for Budget {
     }
 }
 
-/// What the agent may not do.
+/// The policy restricts the agent. Paths and globs are relative to the project.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
-    /// Globs, relative to the project, of paths that the agent may not change.
+    /// The agent may not change paths that match these globs.
     #[schemars(with = "Vec<String>")]
     pub read_only: Vec<Text>,
-    /// Commands that the agent may not run. `*` stands for any text.
+    /// The agent may not run these commands. `*` matches any text.
     pub deny_commands: Vec<String>,
-    /// The built-in rules that apply. Default: all of them.
+    /// These built-in rules apply: "sudo", "remove_root", "force_push" or "pipe_to_shell". Default: all four.
     pub default_denials: Option<Vec<DefaultDenial>>,
-    /// Variables whose values are never stored or shown, beside those whose names sound secret.
+    /// These variables are redacted, in addition to those whose names suggest a secret.
     pub secrets: Vec<String>,
-    /// Globs, relative to the project, of files that the work may hold although they are large or look like credentials.
+    /// Files that match these globs are accepted even if they are large or look like credentials.
     #[schemars(with = "Vec<String>")]
     pub allow_files: Vec<Text>,
+    /// "auto" runs any call that no rule denies, "allowlist" runs only allowed tools, and "ask" asks you about the
+    /// rest. Default: "auto".
     pub permissions: Permissions,
-    /// Let the agent and the checks write only in the working tree, temporary directories and caches. Default: true.
-    /// Where it is written as true, file tools also can't read outside the working tree and the added directories.
+    /// Writes are confined to the working tree, temporary directories and caches.
+    /// An explicit true also confines what file tools read. Default: true.
     #[schemars(with = "bool", extend("default" = true))]
     pub confine: Option<bool>,
-    /// More places where they may write. Each is absolute, starts with `~/`, or is relative to the project.
+    /// These paths are also writable. They may be absolute or start with `~/`.
     #[schemars(with = "Vec<String>")]
     pub writable: Vec<Spanned<String>>,
-    /// Run the agent's commands in the CLI's own sandbox.
+    /// The agent's commands run in its CLI's own sandbox. Default: false.
     pub sandbox: bool,
 }
 
@@ -270,12 +285,15 @@ pub enum Permissions {
     Ask,
 }
 
+/// The evidence is the record of a run.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Evidence {
-    /// What a commit holds of the evidence. Default: "summary", or "all" if the transcript is to be published.
+    /// A commit holds a "summary" of the evidence, "all" of it or "none".
+    /// Default: "summary", or "all" with a published transcript.
     #[schemars(with = "Option<EvidenceCommit>")]
     pub commit: Option<Spanned<EvidenceCommit>>,
+    /// The transcript stays "local", is "published" on the branch, or is left out with "none". Default: "local".
     pub transcript: Transcript,
 }
 
@@ -304,40 +322,40 @@ pub enum Transcript {
     None,
 }
 
-/// What must hold before the first token is spent.
+/// These conditions must hold before the run spends anything.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Preconditions {
-    /// Programs that must be on PATH.
+    /// These programs must be on PATH.
     pub programs: Vec<String>,
-    /// Variables that must be set and not empty.
+    /// These variables must be set and not empty.
     pub variables: Vec<String>,
-    /// Paths that must exist, relative to the project.
+    /// These paths must exist, relative to the project.
     pub files: Vec<String>,
-    /// Commands that must exit 0 within a minute.
+    /// These commands must exit 0 within a minute.
     pub commands: Vec<String>,
-    /// A new run must start with no uncommitted or untracked files.
+    /// A new run requires that nothing is uncommitted or untracked. Default: false.
     pub clean_tree: bool,
 }
 
-/// Who is told when a run ends, or waits.
+/// autopilot sends a JSON notification when a run ends or waits.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Notify {
-    /// A bash command, which gets JSON on stdin.
+    /// This bash command gets the JSON on stdin.
     pub command: Option<String>,
-    /// An address to post that JSON to, or `$NAME` for the one in that variable.
+    /// The JSON is posted to this URL. `$NAME` takes the URL from that variable.
     pub webhook: Option<String>,
 }
 
-/// Files that other tools on this machine go by. Each path is absolute, starts with `~/`, or is relative to the project.
+/// These files tell other programs about a run. Paths are absolute, start with `~/`, or are relative to the project.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Host {
-    /// It exists for as long as the run lasts. While another program's is there, the run is refused.
+    /// This file exists while the run is running. Another program's file there blocks the run.
     pub lock_file: Option<String>,
-    /// It holds the id of the shared session, which `run --continue` goes on with.
+    /// This file holds the id of the shared session, which `run --continue` continues.
     pub session_file: Option<String>,
-    /// Each line of `hooks.jsonl` is also added to this file.
+    /// Each line of `hooks.jsonl` is also appended to this file.
     pub hook_log: Option<String>,
 }

@@ -11,152 +11,156 @@ use toml::Spanned;
 use super::{Agent, Budget, Scalar, Text};
 use crate::document::Period;
 
-/// A step of the workflow: a prompt, a command, another workflow, or only checks.
+/// A phase is one step: a prompt, a command, another workflow, or only checks.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(extend("required" = ["name"]))]
 pub struct Phase {
+    /// The name has up to 64 letters, digits, `-` and `_`.
     #[schemars(with = "Option<String>")]
     pub name: Option<Text>,
-    /// Phases that must pass first. Default: the one above.
+    /// These phases must first pass or be skipped. Default: the phase above.
     #[schemars(with = "Option<Vec<String>>")]
     pub needs: Option<Vec<Text>>,
-    /// What to ask of the agent. A template.
+    /// This template is sent to the agent.
     #[schemars(with = "Option<String>")]
     pub prompt: Option<Text>,
-    /// The same from a file, relative to the workflow.
+    /// This file, relative to the workflow, holds the prompt.
     #[schemars(with = "Option<String>")]
     pub prompt_file: Option<Text>,
-    /// A bash command in place of a prompt. Never a template.
+    /// This bash command runs in place of a prompt.
     #[schemars(with = "Option<String>")]
     pub run: Option<Text>,
-    /// Another workflow in place of a prompt: a built-in one, or a file relative to this one.
+    /// This workflow, built in or relative to this file, runs in place of a prompt.
     #[schemars(with = "Option<String>")]
     pub workflow: Option<Text>,
-    /// That workflow's inputs. Each is a template.
+    /// These templates set the inner workflow's inputs.
     #[schemars(with = "BTreeMap<String, Scalar>")]
     pub inputs: BTreeMap<Text, Spanned<Scalar>>,
-    /// That workflow's goal. A template. Default: the run's.
+    /// This template sets the inner workflow's goal. Default: the run's goal.
     #[schemars(with = "Option<String>")]
     pub goal: Option<Text>,
-    /// An expression. Where it is false, the phase is skipped.
+    /// The phase is skipped if this Jinja expression is false.
     #[schemars(with = "Option<String>")]
     pub when: Option<Text>,
-    /// Run even after another phase has failed.
+    /// The phase runs even after another has failed. Default: false.
     #[schemars(with = "Option<bool>")]
     pub always: Option<Spanned<bool>>,
-    /// On a resume, run it and all that follow it again if the tree is not the one that it passed on.
+    /// A resume repeats this phase and those after it if the files have changed. Default: false.
     pub rerun_on_change: bool,
-    /// Do the phase once for each item: a list, `{ glob = "…" }`, `{ output = "phase.name" }` or `{ run = "…" }`.
+    /// The phase runs for each item of a list, `{ glob = "…" }`, `{ output = "phase.name" }` or `{ run = "…" }`.
     #[schemars(with = "Option<Value>")]
     pub for_each: Option<Spanned<Value>>,
-    /// How many items may fail without failing the phase: a number, or a share such as "10%". Default: 0.
+    /// This many items may fail, as a number or a share such as "10%". Default: 0.
     #[schemars(with = "Option<Value>")]
     pub max_failures: Option<Spanned<Value>>,
-    /// Values for later phases, each with its JSON Schema or just its type.
+    /// The phase must produce these values, each declared by a type or a JSON Schema.
     #[schemars(with = "BTreeMap<String, Value>")]
     pub outputs: BTreeMap<Text, Value>,
-    /// A few words for how the run came out, if this phase passes.
+    /// If the phase passes, the report opens with these words.
     pub conclusion: Option<String>,
-    /// With `false` the phase may not change the tree, and so can share it with others. Default: true.
+    /// With false, the phase may not change files, and can run beside others. Default: true.
     pub writes: Option<bool>,
-    /// Work in a worktree, which is merged back once the phase or the item has passed.
+    /// The phase or item works in its own worktree, which is merged when it passes. Default: false.
     #[schemars(with = "Option<bool>")]
     pub worktree: Option<Spanned<bool>>,
-    /// A command that makes a new worktree fit to work in. Default: the workflow's.
+    /// This command prepares the phase's worktree. Default: the workflow's `setup`.
     #[schemars(with = "Option<String>")]
     pub setup: Option<Text>,
-    /// Start the conversation as a copy of how this earlier phase left its own.
+    /// The conversation starts as a copy of this earlier phase's conversation.
     #[schemars(with = "Option<String>")]
     pub fork: Option<Text>,
-    /// Wait for a person to approve the tree before the phase starts.
+    /// The phase waits for a person's approval before it starts. Default: false.
     pub approval: bool,
-    /// First commit the verified work and its evidence to the branch `autopilot/<run-id>`. Never repeated unasked.
+    /// The verified work is first committed to the run's branch. Default: false.
     #[schemars(with = "Option<bool>")]
     pub publish: Option<Spanned<bool>>,
-    /// What must hold for the phase to pass.
+    /// These checks must pass.
     #[schemars(with = "Vec<Check>")]
     pub check: Vec<Spanned<Check>>,
-    /// The agent must also say PASS.
+    /// The agent must also give the verdict PASS. Default: false.
     #[schemars(with = "Option<bool>")]
     pub verdict: Option<Spanned<bool>>,
-    /// Failed attempts that this phase may have. Default: `limits.attempts`.
+    /// The phase gets this many attempts. Default: `limits.attempts`.
     pub attempts: Option<NonZeroU32>,
-    /// After a failure, go back to this earlier phase with the findings.
+    /// After a failure, the run goes back to this earlier phase.
     #[schemars(with = "Option<String>")]
     pub on_fail: Option<Text>,
-    /// "shared" (the default), "fresh", or any other name, shared by the phases that use it.
+    /// Phases with the same session name share a conversation, and "fresh" starts a new one.
+    /// Default: "shared", or "fresh" for items and forks.
     #[schemars(with = "Option<String>")]
     pub session: Option<Text>,
-    /// The longest that one attempt's turn or command may take.
+    /// An attempt fails if its turn or command takes longer. Default: no limit.
     pub timeout: Option<Period>,
-    /// The most that this phase, or each of its items, may spend.
+    /// The phase, or each item, may spend this many dollars. Default: no cap.
     pub budget_usd: Option<Budget>,
+    /// Later attempts use another model.
     #[schemars(with = "Option<Escalate>")]
     pub escalate: Option<Spanned<Escalate>>,
-    /// Overrides of `[agent]` for this phase.
+    /// These keys override `[agent]` for this phase.
     #[schemars(with = "Option<Agent>")]
     pub agent: Option<Spanned<Agent>>,
 }
 
-/// Move the phase to a stronger model.
+/// Escalation moves a phase to a stronger model.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Escalate {
-    /// The first attempt that uses it.
+    /// The model changes from this attempt on.
     pub attempt: NonZeroU32,
+    /// This model takes over.
     pub model: String,
 }
 
-/// A test of the work: one of `run`, `file` and `observed`.
+/// A check tests the work with one of `run`, `file` and `observed`. In patterns of tests, `*` matches any text.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table, such as `{ run = \"cargo test\" }`")]
 pub struct Check {
-    /// Shown in reports. Default: made from what it checks.
+    /// Reports show this name. Default: derived from the check.
     #[schemars(with = "Option<String>")]
     pub name: Option<Text>,
-    /// A bash command that must exit 0. Never a template.
+    /// This bash command must exit 0.
     #[schemars(with = "Option<String>")]
     pub run: Option<Text>,
-    /// A file that must be there and not be empty. A template.
+    /// The file that this template names must exist and not be blank.
     #[schemars(with = "Option<String>")]
     pub file: Option<Text>,
-    /// A command that the agent must have run with success on the tree as it is. A template; `*` is any text.
+    /// The agent must have run a command that matches this template, successfully, since its last change.
     #[schemars(with = "Option<String>")]
     pub observed: Option<Text>,
-    /// A regular expression that the output or the file must match.
+    /// The output or the file must match this regular expression. `^` and `$` match at each line.
     #[schemars(with = "Option<String>")]
     pub expect: Option<Text>,
-    /// A JUnit XML file that the command must write, with at least one test run and none failed.
+    /// The command must write this JUnit file or directory, with at least one test and no failure.
     #[schemars(with = "Option<String>")]
     pub junit: Option<Text>,
-    /// The command must fail instead.
+    /// The command must fail instead. Default: false.
     #[schemars(with = "Option<bool>")]
     pub fails: Option<Spanned<bool>>,
-    /// How often to run the command again after a failure. A pass that needed it is reported as flaky.
+    /// A failed command is retried this often, and a later pass is reported as flaky. Default: 0.
     #[schemars(with = "Option<u8>")]
     pub retries: Option<Spanned<u8>>,
-    /// Read test results from the output, and hold them to the baseline. Default: true.
+    /// With false, only the exit code counts and test results are not read. Default: true.
     #[schemars(with = "Option<bool>")]
     pub read_tests: Option<Spanned<bool>>,
-    /// Tests of the baseline that may go or be skipped. Each is a template; `*` is any text.
+    /// Tests that match these templates may be removed or skipped.
     #[schemars(with = "Vec<String>")]
     pub allow_lost: Vec<Text>,
-    /// The same for old tests that may be changed in what they check.
+    /// Tests that match these templates may change what they expect.
     #[schemars(with = "Vec<String>")]
     pub allow_changed: Vec<Text>,
-    /// The same for tests that failed before the work, and may go on failing.
+    /// Tests that match these templates may keep failing if they failed before.
     #[schemars(with = "Vec<String>")]
     pub allow_failing: Vec<Text>,
-    /// What the work must show. With "change", some test must fail without it. Default: "none". A template.
+    /// With "change", some test must fail without the work. It is a template. Default: "none".
     #[schemars(with = "Option<String>")]
     pub claim: Option<Text>,
-    /// Patterns of test files that convention would take for source, relative to the project.
+    /// These globs mark more files as tests, relative to the project.
     #[schemars(with = "Vec<String>")]
     pub tests: Vec<Text>,
-    /// Default: "30m".
+    /// The command may take this long. Default: "30m".
     pub timeout: Option<Period>,
-    /// It must also pass on the tree that the run hands over.
+    /// The check must also pass on the files that the run hands over. Default: false.
     #[serde(rename = "final")]
     #[schemars(with = "Option<bool>")]
     pub is_final: Option<Spanned<bool>>,

@@ -11,56 +11,58 @@ use super::Text;
 use crate::document::Period;
 use crate::facts::Prices;
 
-/// A command that the agent can call.
+/// A custom tool is a command that the agent can call.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(extend("required" = ["name", "description", "run"]))]
 pub struct Tool {
+    /// The name has up to 48 letters, digits, `-` and `_`.
     #[schemars(with = "Option<String>")]
     pub name: Option<Text>,
-    /// What it does and when to use it, for the model.
+    /// This tells the model when to use the tool.
     pub description: Option<String>,
-    /// A bash command. It gets the arguments as JSON on stdin, and each as `$AUTOPILOT_ARG_NAME`.
+    /// This bash command gets the arguments as JSON on stdin and as `$AUTOPILOT_ARG_<NAME>`.
     #[schemars(with = "Option<String>")]
     pub run: Option<Text>,
-    /// The JSON Schema of its arguments, which are an object. Default: it takes none.
+    /// This JSON Schema describes the arguments. Default: no arguments.
     #[schemars(with = "Option<Value>")]
     pub schema: Option<Spanned<Value>>,
-    /// Default: "2m".
+    /// A call may take this long. Default: "2m".
     pub timeout: Option<Period>,
 }
 
-/// What `knowledge_search` searches.
+/// The `knowledge_search` tool searches your documents.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Knowledge {
-    /// Relative to the project.
+    /// These folders are searched, relative to the project.
     pub folders: Vec<String>,
 }
 
-/// What the `github` tool may do.
+/// The `github` tool reads issues and pull requests.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Github {
-    /// "OWNER/NAME". Default: the one that `gh` finds.
+    /// This names the repository as "OWNER/NAME". Default: the one that `gh` finds.
     pub repo: Option<String>,
-    /// It may also comment and open issues.
+    /// The tool may also comment and open issues. Default: false.
     pub write: bool,
 }
 
-/// What the tool `codex_run` may do.
+/// The `codex_run` tool hands a job to Codex.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(rename = "CodexWorker")]
 pub struct Worker {
-    /// The directories that a job's root must lie under. Default: the project.
+    /// A job must work under one of these directories. Default: the project.
     pub roots: Option<Vec<String>>,
-    /// A job may write, in a clean, detached, linked worktree.
+    /// A job may write, but only in a clean, detached, linked worktree. Default: false.
     pub write: bool,
-    /// The longest that a job may take. Default: "15m".
+    /// A job may take this long. Default: "15m".
     timeout: Option<Period>,
-    /// For a job that names none. Default: Codex's own.
+    /// Jobs that name no model use this one. Default: Codex's.
     pub model: Option<String>,
+    /// These token prices are required if you set a budget in dollars.
     pub prices: Option<Prices>,
 }
 
