@@ -12,7 +12,7 @@ use crate::facts::{RunId, Usd};
 #[derive(Args)]
 #[command(group = ArgGroup::new("source").required(true))]
 pub struct Backlog {
-    /// Take the open issues that this GitHub search finds. The default workflow is then fix-issue
+    /// Work on the open issues that this GitHub search finds. The default workflow is then `fix-issue`
     #[arg(long, value_name = "QUERY", group = "source", allow_hyphen_values = true)]
     pub issues: Option<String>,
     /// Take each file in this folder as a goal
@@ -20,16 +20,17 @@ pub struct Backlog {
     pub goals: Option<PathBuf>,
     #[command(flatten)]
     pub choice: WorkflowArgs,
-    /// Use this model in every phase that has the same back end as the first phase
+    /// Use this model in every phase that has the same back end as the first phase, until a phase escalates
+    /// to another model
     #[arg(long, value_name = "M")]
     pub model: Option<String>,
-    /// How many runs go at once
+    /// The maximum number of runs at once
     #[arg(long, value_name = "N", default_value = "1")]
     pub jobs: NonZeroUsize,
     /// The most that all runs together may spend, in dollars
     #[arg(long, value_name = "TOTAL", value_parser = dollars)]
     pub budget_usd: Option<Usd>,
-    /// The most that each run may spend. Default: the workflow's budget
+    /// The most that each run may spend, in dollars. Default: the workflow's budget
     #[arg(long, value_name = "N", value_parser = dollars)]
     pub each_usd: Option<Usd>,
     /// Post the agent's reason on an issue if it finds nothing to change, or is blocked
@@ -40,13 +41,14 @@ pub struct Backlog {
     pub watch: bool,
     #[command(flatten)]
     pub polling: Polling,
-    /// Go on in the background, and return once the backlog has started
+    /// Go on in the background once the first run has begun. It prints where its log is, and how to stop it
     #[arg(long, conflicts_with = "dry_run")]
     pub detach: bool,
-    /// List what would be started, and start nothing
+    /// List what would be started or resumed, and start nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Print the table as JSON
+    /// Print the table as JSON. Each of its `goals` has `run_id`, `status`, `outcome`, `proof`, `cost_usd`,
+    /// `pull_request` and `next`
     #[arg(long)]
     pub json: bool,
 }
@@ -60,9 +62,10 @@ pub struct Polling {
 
 #[derive(Args)]
 pub struct Follow {
+    /// The id of the run that opened the pull request
     #[arg(value_parser = run_id)]
     pub id: RunId,
-    /// Deal with what there is now, and don't wait for more
+    /// Respond to what has happened so far, and don't wait for more
     #[arg(long)]
     pub once: bool,
     #[command(flatten)]
@@ -74,9 +77,10 @@ pub struct Follow {
 
 #[derive(Args)]
 pub struct Land {
+    /// The id of a verified run that has its own worktree
     #[arg(value_parser = run_id)]
     pub id: RunId,
-    /// Default: the branch that was checked out when the run started
+    /// The branch to move. Default: the branch that was checked out when the run started
     #[arg(long, value_name = "BRANCH")]
     pub onto: Option<String>,
     /// Print the report as JSON

@@ -18,7 +18,7 @@ pub struct ClusterArgs {
     /// The Temporal server, as HOST:PORT
     #[arg(long, value_name = "ADDR", requires = "remote")]
     pub temporal: Option<String>,
-    /// The git remote that carries runs between machines
+    /// The git remote that stores the runs. All clients and workers of a task queue must use the same one
     #[arg(long, value_name = "URL", requires = "temporal", value_parser = remote)]
     remote: Option<String>,
     #[command(flatten)]
@@ -27,10 +27,10 @@ pub struct ClusterArgs {
 
 #[derive(Args, Default)]
 struct Queue {
-    /// Default: $TEMPORAL_NAMESPACE, else that of Temporal's profile, else `default`
+    /// The Temporal namespace. Default: $TEMPORAL_NAMESPACE, else that of Temporal's profile, else `default`
     #[arg(long, value_name = "NAME", requires = "remote")]
     namespace: Option<String>,
-    /// Default: $TEMPORAL_TASK_QUEUE, else `autopilot`
+    /// The Temporal task queue. Default: $TEMPORAL_TASK_QUEUE, else `autopilot`
     #[arg(long, value_name = "NAME", requires = "remote")]
     task_queue: Option<String>,
 }
@@ -56,7 +56,7 @@ pub struct Worker {
     /// The Temporal server, as HOST:PORT. Default: $TEMPORAL_ADDRESS, else that of Temporal's profile
     #[arg(long, value_name = "ADDR")]
     temporal: Option<String>,
-    /// The git remote that carries runs between machines
+    /// The git remote that stores the runs. All clients and workers of a task queue must use the same one
     #[arg(long, value_name = "URL", value_parser = remote)]
     remote: String,
     #[command(flatten)]
@@ -64,13 +64,15 @@ pub struct Worker {
     /// The URL that runs get as their `origin` remote. Default: the same as --remote
     #[arg(long, value_name = "URL", value_parser = remote)]
     pub origin: Option<String>,
-    /// The worker's directory. It holds nothing that has to be kept
+    /// The worker's scratch directory and cache. Use the same path on all workers, so that the paths in a
+    /// conversation stay right when another worker takes the run over
     #[arg(long)]
     pub dir: PathBuf,
     /// The maximum number of runs at once
     #[arg(long, value_name = "N", default_value = "1")]
     pub slots: NonZeroUsize,
-    /// How long a worker may be silent before another takes its runs
+    /// How long a worker may be silent before another takes over its runs, from 2s to 24h. Give all workers
+    /// the same value
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = heartbeat_timeout)]
     pub heartbeat_timeout: Duration,
     /// How long runs may continue after SIGTERM, before they are handed to other workers

@@ -53,7 +53,7 @@ pub enum Command {
                             autopilot backlog --goals todo/ --dry-run"
     )]
     Backlog(Backlog),
-    /// Answer red CI, review comments and new commits on a run's pull request
+    /// Respond to failed CI, review comments and new commits on a run's pull request
     #[command(after_help = "Example:\n  autopilot follow issue-12")]
     Follow(Follow),
     /// Merge a branch into a run's work, prove the result, and move that branch to it
@@ -89,7 +89,7 @@ pub enum Command {
     /// Show a run's status, and what to do next
     #[command(after_help = "Example:\n  autopilot status r1 --json")]
     Status {
-        /// Default: the latest run
+        /// The run's id. Default: the run that was last active
         #[arg(value_parser = run_id)]
         id: Option<RunId>,
         /// Print the report as JSON
@@ -109,9 +109,10 @@ pub enum Command {
     /// Send a message to a run's agent
     #[command(after_help = "Example:\n  autopilot send r1 \"Leave the parser alone\"")]
     Send {
+        /// The run's id
         #[arg(value_parser = run_id)]
         id: RunId,
-        /// Or - for stdin
+        /// The message, of up to 100,000 bytes, or `-` to read it from stdin
         text: String,
         #[command(flatten)]
         cluster_args: ClusterArgs,
@@ -119,6 +120,7 @@ pub enum Command {
     /// Stop a run. It can be resumed later
     #[command(after_help = "Example:\n  autopilot stop r1")]
     Stop {
+        /// The run's id
         #[arg(value_parser = run_id)]
         id: RunId,
         #[command(flatten)]
@@ -127,9 +129,10 @@ pub enum Command {
     /// Stop a run, and open its conversation in the agent's own CLI
     #[command(after_help = "Example:\n  autopilot attach r1 && autopilot resume r1")]
     Attach {
+        /// The run's id
         #[arg(value_parser = run_id)]
         id: RunId,
-        /// The conversation of this phase. Default: the latest
+        /// Open the conversation of this phase. Default: the latest conversation
         #[arg(long)]
         phase: Option<String>,
     },
@@ -147,15 +150,17 @@ pub enum Command {
     /// Set a run's labels. An empty value removes one
     #[command(after_help = "Example:\n  autopilot label r1 project=billing issue=42")]
     Label {
+        /// The run's id
         #[arg(value_parser = run_id)]
         id: RunId,
+        /// The labels to set
         #[arg(value_name = "KEY=VALUE", value_parser = pair, required = true)]
         labels: Vec<(String, String)>,
     },
-    /// Check that a verified run covers exactly this checkout, as CI would
+    /// Exit 0 if a verified run covers exactly this checkout, and otherwise 1
     #[command(after_help = "Examples:\n  autopilot gate\n  autopilot gate --rerun --base origin/main")]
     Gate(Gate),
-    /// Prove what any change does, by its tests. It needs no agent and no run
+    /// Use the tests to prove what a change does, with no agent and no run
     #[command(
         after_help = "Examples:\n  autopilot verify\n  autopilot verify --base origin/main --claim change"
     )]
@@ -184,26 +189,31 @@ pub enum Command {
     /// Write a run to one file, to resume it on another machine
     #[command(after_help = "Example:\n  autopilot export r1 --output ../r1.tar")]
     Export {
-        /// Default: the latest run
+        /// The id of a run that is not running. Default: the run that was last active
         #[arg(value_parser = run_id)]
         id: Option<RunId>,
-        /// Default: a file in the temporary directory, whose path is printed
+        /// The file to write. Default: a file in the temporary directory, whose path is printed
         #[arg(long, short, value_name = "FILE")]
         output: Option<PathBuf>,
     },
     /// Bring an exported run into this checkout
     #[command(after_help = "Example:\n  autopilot import ../r1.tar && autopilot resume")]
-    Import { file: PathBuf },
+    Import {
+        /// A file that `autopilot export` wrote. The checkout must have the files that the run started from.
+        /// Import only files that you trust, because a run holds the commands that it will execute
+        file: PathBuf,
+    },
     /// Check a workflow file, and list all its mistakes
     #[command(after_help = "Example:\n  autopilot lint workflows/ship.toml")]
     Lint {
-        /// Default: the project's autopilot.toml, else the built-in workflow
+        /// A workflow's name or file. Default: the project's autopilot.toml, else the built-in workflow
+        /// `default`. The exit code is 2 if it has mistakes, and 3 if an agent that it names is not found
         #[arg(value_name = "NAME|FILE")]
         workflow: Option<String>,
         #[command(flatten)]
         roots: Roots,
     },
-    /// Show everything that would keep a run from starting
+    /// List every problem that would keep a run from starting, and exit 3 if there is one
     #[command(after_help = "Example:\n  autopilot doctor")]
     Doctor(WorkflowArgs),
     /// Write a commented autopilot.toml that fits this project
@@ -212,13 +222,14 @@ pub enum Command {
     /// Watch a run catch a false pass, with no API key or network
     #[command(after_help = "Example:\n  autopilot demo --dir /tmp/leap")]
     Demo {
-        /// A new or empty directory. Default: a new temporary one
+        /// A new or empty directory for the demo's project. Default: a new temporary directory
         #[arg(long)]
         dir: Option<PathBuf>,
     },
     /// Print a JSON Schema, or the OpenAPI document
     #[command(after_help = "Example:\n  autopilot schema > autopilot.schema.json")]
     Schema {
+        /// What to describe: workflow files, rehearsal scripts, report.json or the HTTP API
         #[arg(value_enum, default_value_t)]
         of: Schema,
     },
@@ -226,10 +237,16 @@ pub enum Command {
     #[command(
         after_help = "Example:\n  autopilot completions bash > ~/.local/share/bash-completion/completions/autopilot"
     )]
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that the script is for
+        shell: clap_complete::Shell,
+    },
     /// Write the man pages into a directory
     #[command(after_help = "Example:\n  autopilot man ~/.local/share/man/man1")]
-    Man { dir: PathBuf },
+    Man {
+        /// The directory, which gets one page for each command
+        dir: PathBuf,
+    },
     /// Serve a rehearsal script until stdin closes. For the project's own tests; it may change at any time
     #[command(hide = true)]
     ScriptedModel {
@@ -242,10 +259,10 @@ pub enum Command {
 /// Which workflow, with which inputs.
 #[derive(Args)]
 pub struct WorkflowArgs {
-    /// Default: the project's autopilot.toml, else the built-in workflow
+    /// A workflow's name or file. Default: the project's autopilot.toml, else the built-in workflow `default`
     #[arg(long, value_name = "NAME|FILE")]
     pub workflow: Option<String>,
-    /// Give an input of the workflow
+    /// Set an input of the workflow. Repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     pub set: Vec<(String, String)>,
     #[command(flatten)]
@@ -257,7 +274,8 @@ pub struct WorkflowArgs {
 /// Which items of a fan-out are done.
 #[derive(Args)]
 pub struct Items {
-    /// Do only this item of a fan-out, or those that match this glob
+    /// Do only this item of a fan-out (a phase with `for_each`), or the items that match this glob.
+    /// Repeatable
     #[arg(long, value_name = "ITEM")]
     only: Vec<String>,
     /// Do only the first N items of a fan-out
@@ -275,27 +293,30 @@ impl From<Items> for Pilot {
 pub struct Run {
     /// What you want done
     pub goal: Option<String>,
-    /// Default: a new id that sorts by time
+    /// The run's id: up to 64 letters, digits, `-` and `_`. Default: a new id that sorts by time. If the run
+    /// exists, it is continued without fresh attempts, so a CI job can be retried safely. It must then have
+    /// the same goal, workflow, inputs and model
     #[arg(long, value_name = "ID", value_parser = run_id)]
     pub run_id: Option<RunId>,
     #[command(flatten)]
     pub choice: WorkflowArgs,
-    /// Read the goal from a file, or from stdin
+    /// Read the goal from this file, or from stdin if it is `-`
     #[arg(long, value_name = "FILE|-", conflicts_with = "goal")]
     pub goal_file: Option<PathBuf>,
-    /// Use this model in every phase that has the same back end as the first phase
+    /// Use this model in every phase that has the same back end as the first phase, until a phase escalates
+    /// to another model
     #[arg(long, value_name = "M")]
     pub model: Option<String>,
-    /// The most that the run may spend, in dollars
+    /// The most that the run may spend, in dollars. Default: the workflow's `limits.budget_usd`
     #[arg(long, value_name = "N", value_parser = dollars)]
     pub budget_usd: Option<Usd>,
-    /// Label the run
+    /// Label the run. Labels are shown in the report, and passed to commands and the agent. Repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     pub label: Vec<(String, String)>,
-    /// Run against a scripted model, for free, on a throw-away copy
+    /// Use this script in place of a real model, at no cost, on a throw-away copy of the project
     #[arg(long, value_name = "SCRIPT")]
     pub rehearse: Option<PathBuf>,
-    /// Rehearse in the project itself. The script's tools really run
+    /// Rehearse in the project itself, and not on a copy. The script's tool calls really change it
     #[arg(long, requires = "rehearse")]
     pub in_place: bool,
     /// Leave the checkout alone, and put the result on the branch autopilot/<run-id>
@@ -309,13 +330,13 @@ pub struct Run {
     /// Include your uncommitted and untracked files in the run's worktree and commit
     #[arg(long)]
     pub allow_dirty: bool,
-    /// Show how the agent would be started, and start nothing
+    /// Print the agent's arguments, environment and directory, with secrets hidden, and start nothing
     #[arg(long)]
     pub dry_run: bool,
     /// Start the run in the background, and return once it has started
     #[arg(long, conflicts_with = "dry_run")]
     pub detach: bool,
-    /// Print the report as JSON
+    /// Print the report as JSON. The summary goes to stderr
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
@@ -324,22 +345,26 @@ pub struct Run {
 
 #[derive(Args)]
 pub struct Resume {
-    /// Default: the latest run
+    /// The run's id. Default: the run that was last active
     #[arg(value_parser = run_id)]
     pub id: Option<RunId>,
     /// The same as ID
     #[arg(long, value_name = "ID", value_parser = run_id, conflicts_with = "id")]
     pub run_id: Option<RunId>,
-    /// A new budget for the whole run, in dollars, including what it has spent
+    /// A new budget for the whole run, in dollars, including what it has already spent. It also replaces the
+    /// budget of a phase that has used up its own
     #[arg(long, value_name = "N", value_parser = dollars)]
     pub budget_usd: Option<Usd>,
-    /// Tell the agent this in its next turn
+    /// A hint for the agent's next turn, and for each phase or item that failed or was interrupted. A run
+    /// that has passed refuses it, unless a phase with a prompt runs again
     #[arg(long, value_name = "TEXT")]
     pub note: Option<String>,
-    /// Give an input another value. The final checks run again, and phases that have passed stay passed
+    /// Give an input another value. The final checks run again, and so do commands that use the input. A
+    /// phase that an agent has passed stays passed, unless its `when` or its items depend on the input
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     pub set: Vec<(String, String)>,
-    /// Run this phase or item again, and all that follow it
+    /// Run this phase or item again, and all that follow it. It may be a path, such as 'migrate[a]/qa'. The
+    /// working tree is left as it is
     #[arg(long, value_name = "PHASE")]
     pub from: Option<String>,
     /// Use the workflow as you have edited it, and run the changed phases again
@@ -353,13 +378,13 @@ pub struct Resume {
     /// Do the items that --only or --limit left out
     #[arg(long, conflicts_with_all = ["only", "limit"])]
     pub all_items: bool,
-    /// Go on without this failed item, or those that match this glob
+    /// Go on without this failed item, or the failed items that match this glob. Repeatable
     #[arg(long, value_name = "ITEM")]
     pub give_up: Vec<String>,
     /// Confirm that an interrupted `publish` command succeeded, so that it is not run again
     #[arg(long, conflicts_with = "from")]
     pub published: bool,
-    /// Also publish the uncommitted and untracked files that you have added since
+    /// Also publish the uncommitted and untracked files that you have added since the run stopped
     #[arg(long)]
     pub allow_dirty: bool,
     /// Start the run in the background, and return once it has started
@@ -374,11 +399,13 @@ pub struct Resume {
 
 #[derive(Args)]
 pub struct ApprovalArgs {
+    /// The run's id. The exit code is 3 if nothing in the run is waiting for a decision
     #[arg(value_parser = run_id)]
     pub id: RunId,
-    /// Default: the one that is waiting
+    /// The phase to decide on. Default: the phase that is waiting
     pub phase: Option<String>,
-    /// The tool call with this number, as `status` shows it
+    /// Decide on the tool call with this number, which `status` shows. It is required if several calls are
+    /// waiting
     #[arg(long, value_name = "N")]
     pub call: Option<u64>,
     #[command(flatten)]
@@ -387,25 +414,28 @@ pub struct ApprovalArgs {
 
 #[derive(Args)]
 pub struct Gate {
-    /// Default: the evidence of the run that ended on this checkout's files
+    /// A run's id, or a directory of evidence. Default: the evidence of the run that ended on this checkout's
+    /// files
     #[arg(value_name = "ID|DIR")]
     pub evidence: Option<String>,
-    /// Run the final checks again
+    /// Run the final checks again, and don't rely on their recorded results
     #[arg(long)]
     pub rerun: bool,
     /// Use the checks, inputs and policy of this branch, and compare tests with the merge base
     #[arg(long, value_name = "REF")]
     pub base: Option<String>,
-    /// The base's workflow. Default: its autopilot.toml, else `verify`
+    /// The workflow to take the checks from. Default: the base's autopilot.toml, else the built-in workflow
+    /// `verify`
     #[arg(long, value_name = "NAME|FILE", requires = "base")]
     pub workflow: Option<String>,
-    /// Give an input of the base's workflow
+    /// Set an input of the base's workflow. Repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair, requires = "base")]
     pub set: Vec<(String, String)>,
-    /// With `change`, some test must fail without the change. Default: `none`
+    /// What the tests have to show. With `change`, some test must fail without the change and pass with it.
+    /// Default: `none`
     #[arg(long, value_name = "change|none", requires_all = ["rerun", "base"])]
     pub claim: Option<WorkClaim>,
-    /// Accept all review points, as a person who has read them
+    /// Accept all review points: the changes that only a person can judge, such as a deleted test
     #[arg(long, requires_all = ["rerun", "base"])]
     pub accept: bool,
     /// Let the checks write anywhere, on a machine that can't confine them
@@ -414,7 +444,7 @@ pub struct Gate {
     /// Accept the evidence of a rehearsal
     #[arg(long)]
     pub allow_rehearsal: bool,
-    /// Print the verdict as JSON
+    /// Print the verdict as JSON, with `passed`, `run_id`, `tree`, `reasons`, `cautions` and `checks`
     #[arg(long)]
     pub json: bool,
 }
@@ -424,69 +454,79 @@ pub struct Verify {
     /// Take the checks from this branch, and compare with the merge base. Default: origin's default branch, else `main` or `master`
     #[arg(long, value_name = "REF")]
     pub base: Option<String>,
-    /// With `change`, some test must fail without the change. Default: `none`
+    /// What the tests have to show. With `change`, some test must fail without the change and pass with it.
+    /// Default: `none`
     #[arg(long, value_name = "change|none")]
     pub claim: Option<WorkClaim>,
-    /// Accept all review points, as a person who has read them
+    /// Accept all review points: the changes that only a person can judge, such as a deleted test
     #[arg(long)]
     pub accept: bool,
-    /// The base's workflow. Default: its autopilot.toml, else `verify`
+    /// The workflow to take the checks from. Default: the base's autopilot.toml, else the built-in workflow
+    /// `verify`
     #[arg(long, value_name = "NAME|FILE")]
     pub workflow: Option<String>,
-    /// Give an input of that workflow, such as `test`
+    /// Set an input of that workflow, such as `test`. Repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     pub set: Vec<(String, String)>,
-    /// How long to look for hunks that no test needs. Default: the workflow's `limits.hunk_timeout`
+    /// How long to look for parts of the diff that no test needs. Default: the workflow's
+    /// `limits.hunk_timeout`
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     pub hunk_timeout: Option<std::time::Duration>,
     /// Let the checks write anywhere, on a machine that can't confine them
     #[arg(long)]
     pub no_confine: bool,
-    /// Print the result as JSON
+    /// Print the result as JSON, with `base`, `merge_base`, `tree`, `proof`, `checks` and `cautions`
     #[arg(long)]
     pub json: bool,
 }
 
 #[derive(Args)]
 pub struct Report {
-    /// Default: the latest run
+    /// The run's id. Default: the run that was last active
     #[arg(value_parser = run_id)]
     pub id: Option<RunId>,
+    /// The format of the report
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     pub format: Format,
-    /// Summarise all runs
+    /// Summarise all runs except rehearsals: the pass rate, the cost by phase, model and agent, the most
+    /// common blockers, and tool use
     #[arg(long, conflicts_with = "id")]
     pub all: bool,
 }
 
 #[derive(Args)]
 pub struct Diff {
-    /// Default: the latest run
+    /// The run's id. Default: the run that was last active. Into a pipe, the diff is an exact patch for `git
+    /// apply`, so secrets in it are not redacted
     #[arg(value_parser = run_id)]
     pub id: Option<RunId>,
-    /// Only what this phase changed
+    /// Show only what this phase changed
     #[arg(long)]
     pub phase: Option<String>,
-    /// Only the files, and how much of each
+    /// Show only the files, and how much each has changed
     #[arg(long)]
     pub stat: bool,
 }
 
 #[derive(Args)]
 pub struct Graph {
-    /// A workflow or a run. Default: the project's autopilot.toml, else the built-in workflow
+    /// A workflow's name or file, or a run's id. Default: the project's autopilot.toml, else the built-in
+    /// workflow `default`
     #[arg(value_name = "NAME|FILE|ID")]
     pub subject: Option<String>,
-    /// A run, by default the latest
+    /// Draw this run. Without an id, draw the run that was last active
     #[arg(long, value_name = "ID", value_parser = run_id, conflicts_with = "subject")]
     pub run: Option<Option<RunId>>,
+    /// The format of the drawing. SVG shows only the outermost phases. The others also show inner phases, and
+    /// up to 40 items
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     pub format: GraphFormat,
 }
 
 #[derive(Args)]
 pub struct Undo {
-    /// Default: the latest run
+    /// The run's id. Default: the run that was last active. If you have since edited the same lines as the
+    /// run, nothing is changed and the exit code is 3
     #[arg(value_parser = run_id)]
     pub id: Option<RunId>,
     /// Go back only as far as the end of this phase
@@ -499,7 +539,8 @@ pub struct Undo {
 
 #[derive(Args)]
 pub struct Clean {
-    /// Remove just these runs, whatever their age
+    /// Remove just these runs, whatever their age. Default: remove the worktrees of all runs that are not
+    /// running, and the runs that are older than --older-than
     #[arg(value_name = "ID", value_parser = run_id)]
     pub ids: Vec<RunId>,
     /// Remove the runs that have been idle for this long. Default: 30d
@@ -508,7 +549,7 @@ pub struct Clean {
     /// Also remove evidence of that age, even if it is committed, unless it covers the current checkout
     #[arg(long)]
     pub evidence: bool,
-    /// Say what would be done, and do nothing
+    /// Show what would be removed, and remove nothing
     #[arg(long)]
     pub dry_run: bool,
 }

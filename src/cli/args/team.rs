@@ -13,7 +13,7 @@ use crate::workflow::Task;
 
 #[derive(Args)]
 pub struct Roots {
-    /// A directory of agent files, looked in before the project's own
+    /// A directory of agent files, which is searched before the project's own. Repeatable
     #[arg(long, value_name = "DIR", env = "AUTOPILOT_AGENT_ROOT", value_parser = absolute)]
     pub agent_root: Vec<PathBuf>,
 }
@@ -30,7 +30,7 @@ pub struct BackendArgs {
     /// Use this back end in place of the workflow's: claude, codex, acp or command
     #[arg(long, value_name = "NAME", value_parser = backend)]
     backend: Option<Backend>,
-    /// The command of an `acp` or `command` back end
+    /// The command line that starts the agent of an `acp` or `command` back end
     #[arg(long, value_name = "COMMAND", requires = "backend")]
     agent_command: Option<String>,
 }
@@ -56,16 +56,16 @@ pub struct TaskArgs {
     /// The model to use in place of the named agent's own
     #[arg(long, value_name = "M")]
     model: Option<String>,
-    /// The most that one run may spend
+    /// The most that one task may spend, in dollars
     #[arg(long, value_name = "N", value_parser = dollars)]
     budget_usd: Option<Usd>,
-    /// The tools and skills of one of the project's [toolsets]
+    /// Give the agent only the tools and skills of this toolset from the project's autopilot.toml
     #[arg(long, value_name = "NAME")]
     toolset: Option<String>,
     /// Give the agent only these tools, such as "Read,Bash(git diff *),memory"
     #[arg(long, value_name = "LIST", value_parser = names)]
     tools: Option<Names>,
-    /// Give the agent only these skills
+    /// Give the agent only these skills, separated by commas
     #[arg(long, value_name = "LIST", value_parser = names)]
     skills: Option<Names>,
     /// Leave the checkout alone, and put the work on a branch
@@ -98,13 +98,13 @@ pub struct Ask {
     pub prompt: String,
     #[command(flatten)]
     pub how: TaskArgs,
-    /// Go on with this conversation: a session's id, or a run's
+    /// Go on with the conversation that has this session id, or with that of this run
     #[arg(long, value_name = "ID")]
     pub session: Option<String>,
     /// Go on with the conversation of the last `ask`
     #[arg(long = "continue", conflicts_with = "session")]
     pub continues: bool,
-    /// Default: a new id that sorts by time
+    /// The run's id: up to 64 letters, digits, `-` and `_`. Default: a new id that sorts by time
     #[arg(long, value_name = "ID", value_parser = run_id)]
     pub run_id: Option<RunId>,
     #[command(flatten)]
@@ -135,6 +135,7 @@ pub enum Agents {
     /// Show a named agent as autopilot has read it
     #[command(after_help = "Example:\n  autopilot agents show code-reviewer")]
     Show {
+        /// The agent's name, as `agents list` shows it
         name: String,
         #[command(flatten)]
         lookup: Lookup,
@@ -149,8 +150,9 @@ pub enum Agents {
 
 #[derive(Args)]
 pub struct Assemble {
+    /// A description of the problem that the agent is for
     pub problem: String,
-    /// Take this part whatever its rank, such as skill:release-notes
+    /// Include this part whatever its rank, such as skill:release-notes. Repeatable
     #[arg(long, value_name = "KIND:NAME")]
     pub pin: Vec<String>,
     /// The share of the best score that a part must reach, from 0 to 1
@@ -181,7 +183,7 @@ pub enum Rendering {
 
 #[derive(Args)]
 pub struct Delivery {
-    /// Wait for the outcome, and print it
+    /// Wait for the task to end, print its answer, and exit with its run's exit code
     #[arg(long)]
     pub wait: bool,
     /// Print JSON
@@ -201,6 +203,7 @@ pub enum Pool {
     /// Find teammates by name, description or past work, even with typos
     #[command(after_help = "Example:\n  autopilot pool find \"login bug\"")]
     Find {
+        /// The text to look for in each teammate's name, agent, messages, answers and findings
         text: String,
         /// Print JSON
         #[arg(long)]
@@ -212,7 +215,7 @@ pub enum Pool {
     Spawn {
         /// The teammate's name. Without --agent, it is also the name of its agent
         name: String,
-        /// The text, or `-` to read it from stdin
+        /// The first task, or `-` to read it from stdin
         task: String,
         #[command(flatten)]
         how: Box<TaskArgs>,
@@ -227,6 +230,7 @@ pub enum Pool {
     /// Show a teammate's status, and its last answer
     #[command(after_help = "Example:\n  autopilot pool check debugger")]
     Check {
+        /// The teammate's name
         name: String,
         /// Print JSON
         #[arg(long)]
@@ -235,8 +239,9 @@ pub enum Pool {
     /// Send a teammate a message. If it is busy, the message waits its turn
     #[command(after_help = "Example:\n  autopilot pool message debugger \"Now fix it\" --wait")]
     Message {
+        /// The teammate's name
         name: String,
-        /// The text, or `-` to read it from stdin
+        /// The message, or `-` to read it from stdin
         text: String,
         #[command(flatten)]
         delivery: Delivery,
@@ -244,16 +249,23 @@ pub enum Pool {
     /// Resume a teammate that was interrupted
     #[command(after_help = "Example:\n  autopilot pool resume debugger")]
     Resume {
+        /// The teammate's name
         name: String,
         #[command(flatten)]
         delivery: Delivery,
     },
     /// Interrupt a teammate, and drop its queue
     #[command(after_help = "Example:\n  autopilot pool stop debugger")]
-    Stop { name: String },
+    Stop {
+        /// The teammate's name
+        name: String,
+    },
     /// Take an idle teammate out of the pool. Its runs stay
     #[command(after_help = "Example:\n  autopilot pool remove debugger")]
-    Remove { name: String },
+    Remove {
+        /// The teammate's name
+        name: String,
+    },
     /// Be a teammate's process. Only autopilot starts this
     #[command(hide = true)]
     Work { name: String },

@@ -12,7 +12,7 @@ pub struct List {
     /// Also show tokens, labels, branch and pull request
     #[arg(long)]
     pub verbose: bool,
-    /// Only runs that have this label
+    /// Show only the runs that have this label. Repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     pub label: Vec<(String, String)>,
     #[command(flatten)]
@@ -26,19 +26,19 @@ pub struct List {
 
 #[derive(Args)]
 pub struct Logs {
-    /// Default: the latest run
+    /// The run's id. Default: the run that was last active
     #[arg(value_parser = run_id)]
     pub id: Option<RunId>,
     /// Keep printing until the run ends
     #[arg(long, short)]
     pub follow: bool,
-    /// Only this phase, with its items and inner phases
+    /// Show only the phase with this name or path, with its items and inner phases
     #[arg(long, value_name = "PHASE")]
     pub phase: Option<String>,
-    /// Only the calls of this tool
+    /// Show only the calls of this tool
     #[arg(long, value_name = "TOOL")]
     pub tool: Option<String>,
-    /// Print one JSON object a line
+    /// Print one JSON object per line
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
@@ -63,10 +63,10 @@ pub struct Sessions {
 
 #[derive(Args)]
 pub struct Serve {
-    /// An address and a port. Port 0 takes any that is free
+    /// The address and port to listen on. Port 0 takes any free port
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7420")]
     pub listen: String,
-    /// A name by which the server may be reached, besides `localhost` and IP addresses
+    /// A host name by which the server may be reached, besides `localhost` and IP addresses. Repeatable
     #[arg(long, value_name = "NAME")]
     pub allow_host: Vec<String>,
     #[command(flatten)]
