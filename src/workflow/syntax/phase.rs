@@ -57,7 +57,7 @@ pub struct Phase {
     /// The phase must produce these values, each declared by a type or a JSON Schema.
     #[schemars(with = "BTreeMap<String, Value>")]
     pub outputs: BTreeMap<Text, Value>,
-    /// If the phase passes, the report opens with these words.
+    /// If the phase passes, the report's first line gives these words as the outcome.
     pub conclusion: Option<String>,
     /// With false, the phase may not change files, and can run beside others. Default: true.
     pub writes: Option<bool>,
