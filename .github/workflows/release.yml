@@ -1,4 +1,5 @@
 # For a tag such as v0.1.0: binaries with every feature, the man pages and the completions, as a draft release.
+# Once the draft is published, the action downloads them by these names and checks them against SHA256SUMS.
 name: release
 
 on:
@@ -23,8 +24,9 @@ jobs:
       - if: runner.os == 'Linux'
         run: sudo apt-get update && sudo apt-get install --yes musl-tools
       - run: |
-          rustup toolchain install 1.95 --profile minimal --target "$TARGET"
-          RUSTUP_TOOLCHAIN=1.95 scripts/package "$TARGET"
+          toolchain=$(sed -n 's/^rust-version = "\(.*\)"$/\1/p' Cargo.toml)
+          rustup toolchain install "$toolchain" --profile minimal --target "$TARGET"
+          RUSTUP_TOOLCHAIN=$toolchain scripts/package "$TARGET"
         env:
           TARGET: ${{ matrix.target }}
       - uses: actions/upload-artifact@v4

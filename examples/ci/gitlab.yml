@@ -1,9 +1,12 @@
 # Add to .gitlab-ci.yml. Set AUTOPILOT_REPOSITORY to the git URL that you get autopilot from, and, for the nightly job,
-# ANTHROPIC_API_KEY as a masked variable. The image needs Rust, git, Node, and whatever your tests need.
+# ANTHROPIC_API_KEY as a masked variable. The image needs rustup, a C compiler, git, Node, and whatever
+# your tests need.
 .autopilot:
   before_script:
     - git clone --quiet --depth 1 "$AUTOPILOT_REPOSITORY" /tmp/autopilot
-    - cargo install --quiet --locked --path /tmp/autopilot
+    # This builds with autopilot's own Rust version, whatever your project uses.
+    - /tmp/autopilot/scripts/ci-install build /tmp/autopilot-bin
+    - export PATH="/tmp/autopilot-bin:$PATH"
 
 # Judges any change by any author. Only members of the project can set a label. GitLab keeps a label when more commits
 # are pushed, so take it off again if they need another look.
