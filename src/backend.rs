@@ -167,7 +167,7 @@ mod tests {
         };
         let head = "| Capability | Claude Code | Codex | OpenCode | Gemini CLI | Other ACP | Command |\n|---|---|---|---|---|---|---|\n";
         let table = head.to_owned() + &ROWS.map(row).concat();
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/backends.md");
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/backends.md");
         let page = std::fs::read_to_string(path).unwrap();
         let written = pattern!(r"\| Capability .*\n(?:\|.*\n)*").replace(&page, regex::NoExpand(&table));
         if std::env::var_os("UPDATE_DOCS").is_some() {

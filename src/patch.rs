@@ -58,7 +58,7 @@ impl<'a> FilePatch<'a> {
     /// `paths` is `a/NAME b/NAME`. If the two names differ, later lines of the header give each of them.
     fn named_by(paths: &str) -> Self {
         let second = readable(paths.get(paths.len() / 2 + 1..).unwrap_or_default());
-        let path = second.strip_prefix("b/").unwrap_or(&second).to_owned();
+        let path = second.replacen("b/", "", 1);
         let (kind, sections) = (ChangeKind::Modified, Vec::new());
         Self { kind, old_path: path.clone(), path, modes: [None, None], is_binary: false, sections }
     }

@@ -146,6 +146,8 @@ pub struct Readiness {
     /// Variables that the settings files set.
     pub variables: Vec<(String, String)>,
     pub model: Option<String>,
+    /// The agent reckons with Anthropic's list prices, and somebody else sends the bill.
+    pub is_cost_estimated: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -233,7 +235,8 @@ pub enum ToolStep {
     /// The agent's own rules don't allow the call. Answer with [`Answer::Allow`] or [`Answer::Deny`].
     NeedsPermission(Ticket, ToolUse),
     /// The agent's own rules have denied the call.
-    Denied(ToolUse),
+    /// With the reason, if it was a hook of the user's own.
+    Denied(ToolUse, Option<String>),
     /// The call is over, and nobody was asked: it failed too early, or the agent does not ask about its kind.
     Unasked(ToolUse, ToolResult),
     /// A call of one of [`Options::tools`]. Answer with [`Answer::Result`].

@@ -54,18 +54,23 @@ pub async fn request_changes(
     id: &RunId,
     request: &ChangeRequest,
 ) -> Result<(), RequestError> {
-    let (note, report) = (request.in_words()?, store::report(checkout, id)?);
-    let run = store::replay(checkout, store::start(checkout, id)?)?;
-    match control::way_to_agent(&run, &report)? {
-        WayToAgent::Message => {
-            cluster::steer(checkout, id, async || control::send(checkout, id, &note)).await
-        }
+    let note = request.in_words()?;
+    let way = || {
+        control::way_to_agent(
+            &store::replay(checkout, store::start(checkout, id)?)?,
+            &store::report(checkout, id)?,
+        )
+    };
+    // A message might come too late for the last turn, so a run that is at work is stopped for the request.
+    if matches!(way()?, WayToAgent::Resume { .. }) {
+        cluster::stop(checkout, id).await?;
+    }
+    match way()? {
         WayToAgent::Rejection { approval } => {
             let target = ApprovalTarget { approval: Some(approval), ..ApprovalTarget::default() };
             decide_and_resume(checkout, id, &target, Decision::Reject { note }).await
         }
         WayToAgent::Resume { from } => {
-            cluster::stop(checkout, id).await?;
             resume(checkout, id, Resume { note: Some(note), from, ..Resume::default() }).await
         }
     }

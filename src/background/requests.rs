@@ -13,7 +13,7 @@ use crate::error::RequestError;
 use crate::facts::{NAME_RULE, RunId, Tree, is_name};
 use crate::workflow::Budget;
 use crate::workspace::Workspace;
-use crate::{store, text};
+use crate::{control, store, text};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -184,10 +184,13 @@ pub async fn start_backlog(
 
 /// Returns once the work has landed, or has failed to. It goes on if the caller goes away.
 pub async fn land(checkout: &Workspace, id: &RunId, Land { onto, tree }: Land) -> Result<(), RequestError> {
-    let latest = store::report(checkout, id)?.tree;
-    if tree.is_some_and(|reviewed| reviewed != latest) {
-        let cause = format!("the work of run `{id}` has changed since you saw it");
+    let report = store::report(checkout, id)?;
+    let cause = format!("the work of run `{id}` has changed since you saw it");
+    if tree.as_ref().is_some_and(|reviewed| *reviewed != report.tree) {
         return Err(RequestError::obstacle(cause, "review it again"));
+    } else if tree.is_some() && control::is_edited_since_its_end(checkout, &report).await? {
+        resume(checkout, id, Resume::default()).await?;
+        return Err(RequestError::obstacle(cause, "the run checks its files now; then review it again"));
     }
     launch(checkout, CommandLine::of(["land", &id.0]).option("onto", onto).0, "").await.map(drop)
 }

@@ -56,8 +56,14 @@ pub fn decide(run: Option<&RunState<'_>>, cap: Option<Usd>) -> Action {
 
 /// Whether every other run would end for the same reason.
 pub fn is_common_to_all(reason: Reason) -> bool {
-    use Reason::{AgentUnavailable, Authentication, Disk, NoCredit, UnknownModel, UsageLimit};
-    matches!(reason, UsageLimit | AgentUnavailable | Authentication | NoCredit | UnknownModel | Disk)
+    use Reason::{AccountBlocked, Authentication, CloudCredentials, NoCredit, SpendLimit};
+    let is_of_account =
+        matches!(reason, Authentication | CloudCredentials | AccountBlocked | NoCredit | SpendLimit);
+    is_of_account
+        || matches!(
+            reason,
+            Reason::UsageLimit | Reason::AgentUnavailable | Reason::UnknownModel | Reason::Disk
+        )
 }
 
 #[cfg(test)]

@@ -159,6 +159,8 @@ struct Line {
     pull_request: Option<PullRequest>,
     next: Option<String>,
     #[serde(skip)]
+    has_run: bool,
+    #[serde(skip)]
     is_done: bool,
     #[serde(skip)]
     style: anstyle::Style,
@@ -210,6 +212,7 @@ impl Line {
             branch: report.branch.clone(),
             pull_request: report.pull_request.clone(),
             next: (!is_over).then(|| evidence::next_step(report)),
+            has_run: true,
             is_done: report.status == Status::Passed || is_over,
             style: out::style_of(report.status, report.verified),
             ..Self::default()
@@ -217,7 +220,7 @@ impl Line {
     }
 
     fn cost(&self) -> String {
-        self.cost_usd.map(|cost| cost.to_string()).unwrap_or_default()
+        self.cost_usd.map_or(if self.has_run { "unknown" } else { "" }.to_owned(), |cost| cost.to_string())
     }
 
     /// Its pull request, or else its branch.
@@ -270,7 +273,12 @@ fn totals(backlog: &Backlog, lines: &[Line], dry_run: bool) -> String {
     let budget = backlog.budget().map(|budget| format!(" of {budget}")).unwrap_or_default();
     let is_held_up = backlog.is_out_of_budget() && lines.iter().any(|line| !line.is_done) && !dry_run;
     let advice = if is_held_up { "; to go on, run it again with a higher --budget-usd" } else { "" };
-    format!("{}{counts}; spent {}{budget}{advice}", text::count(lines.len(), "goal"), backlog.spent())
+    let spent = match lines.iter().any(|line| line.has_run && line.cost_usd.is_none()) {
+        true if backlog.budget().is_none() => "the cost is not known".to_owned(),
+        true => format!("the cost is not known, and is counted as {}", backlog.spent()),
+        false => format!("spent {}", backlog.spent()),
+    };
+    format!("{}{counts}; {spent}{budget}{advice}", text::count(lines.len(), "goal"))
 }
 
 fn markdown(lines: &[Line], totals: &str) -> String {

@@ -52,7 +52,11 @@ fn row(run: &Listing) -> Vec<(Style, String)> {
         (status, run.status.to_string()),
         (activity, run.activity.to_string()),
         (PLAIN, run.phase.as_ref().map(|phase| text::one_line(&phase.0, 20)).unwrap_or_default()),
-        (PLAIN, run.cost_usd.map_or("unknown".to_owned(), |cost| cost.to_string())),
+        (
+            PLAIN,
+            run.cost_usd
+                .map_or("unknown".to_owned(), |cost| format!("{}{cost}", mark(run.cost_is_estimate, "~"))),
+        ),
         (
             PLAIN,
             run.proof

@@ -129,7 +129,7 @@ pub async fn diff(args::Diff { id, phase, stat }: args::Diff) -> Result<Exit, Re
             }
         }
     }
-    let (secrets, is_watched) = (store::all_secrets(&checkout, &id).await?, io::stdout().is_terminal());
+    let is_watched = io::stdout().is_terminal();
     let options: &[&str] = match (stat, is_watched) {
         (true, _) => &["--find-renames", "--stat"],
         (false, true) => &["--find-renames", "--patch"],
@@ -142,7 +142,7 @@ pub async fn diff(args::Diff { id, phase, stat }: args::Diff) -> Result<Exit, Re
             out::is_written(io::stdout().write_all(&diff));
             continue;
         }
-        for line in String::from_utf8_lossy(&secrets.redact_bytes(&diff)).lines() {
+        for line in String::from_utf8_lossy(&store::redacted_diff(&checkout, &id, &diff).await?).lines() {
             let style = [("diff ", BOLD), ("+", GOOD), ("-", BAD), ("@@", DIM)]
                 .into_iter()
                 .find(|(start, _)| line.starts_with(start));

@@ -150,12 +150,7 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
     for caution in &report.cautions() {
         add("review", text::one_line(caution, 300));
     }
-    if report.status == Status::Passed {
-        let unseen_last_message = report.messages.iter().filter(|message| message.heard_in.is_none());
-        for it in unseen_last_message {
-            add("unheard", format!("the agent never got these messages: {}", text::one_line(&it.text, 200)));
-        }
-    }
+    report.unheard_messages().into_iter().for_each(|line| add("unheard", line));
     let behind = if report.published_tree.as_ref() == Some(&report.tree) {
         ""
     } else {
@@ -174,11 +169,11 @@ pub fn closing(report: &Report, place: &Place) -> Vec<Styled> {
             format!("{rounds}; in the last, {}", text::one_line(&follow_up.causes.join("; "), 300)),
         );
     }
-    let scripted = if report.rehearsal { " (scripted, so nothing was paid)" } else { "" };
+    let remark = report.remark_on_cost();
     add(
         "cost",
         format!(
-            "{}{scripted}, {}, {}",
+            "{}{remark}, {}, {}",
             report.spend.to_string().trim_start_matches("cost "),
             report.spend.tokens_in_words(),
             text::duration(report.duration())

@@ -19,7 +19,7 @@ pub struct ApprovalTarget {
 
 impl ApprovalTarget {
     pub fn ask_in<'a>(&self, report: &'a Report) -> Option<&'a Ask> {
-        report.waiting_approval.as_ref().filter(|ask| {
+        report.open_approval().filter(|ask| {
             self.call.is_none()
                 && (ask.is_review || self.is_in(Some(&ask.phase)))
                 && self.approval.is_none_or(|number| number == ask.number)

@@ -36,8 +36,6 @@ struct LineComment {
 }
 
 pub enum WayToAgent {
-    /// The run is at work.
-    Message,
     /// The run waits for an approval, and a rejection sends its work back.
     Rejection { approval: u32 },
     /// With a note, and perhaps from a phase that has passed.
@@ -78,7 +76,7 @@ impl LineComment {
 }
 
 pub fn way_to_agent(run: &Run, report: &Report) -> Result<WayToAgent, RequestError> {
-    let (id, ask) = (&report.run_id, report.waiting_approval.as_ref());
+    let (id, ask) = (&report.run_id, report.open_approval());
     let is_mid_work = report.status != Status::Passed && ask.is_none();
     let from = run.phase_for_changes(is_mid_work).map(|node| run.path(node).0.clone());
     if report.is_closed() {
@@ -95,7 +93,6 @@ pub fn way_to_agent(run: &Run, report: &Report) -> Result<WayToAgent, RequestErr
         Some(ask) if ask.is_review && run.can_take_task() || !ask.is_review && goes_back(&ask.phase) => {
             WayToAgent::Rejection { approval: ask.number }
         }
-        None if report.status == Status::Running && run.has_turns_left() => WayToAgent::Message,
         _ => WayToAgent::Resume { from },
     })
 }

@@ -32,7 +32,8 @@ pub struct Choices {
     /// The branch that the work would land on, if it can land. It is empty if a person has to name one.
     lands_on: Option<String>,
     can_undo: bool,
-    can_redo: bool,
+    /// The run has been undone.
+    pub can_redo: bool,
     can_dismiss: bool,
 }
 
@@ -50,7 +51,7 @@ impl Choices {
         let in_any_state = Self {
             is_running: report.status == Status::Running,
             has_agent: run.workflow().prompts().next().is_some(),
-            approval: report.waiting_approval.clone().filter(|_| !is_decided),
+            approval: report.open_approval().cloned().filter(|_| !is_decided),
             can_request_changes: way.is_some(),
             goes_back_to: if let Some(WayToAgent::Resume { from }) = way { from } else { None },
             ..Self::default()
@@ -79,6 +80,7 @@ impl Choices {
             lands_on,
             can_undo: has_files && !can_redo && !report.changes.is_empty(),
             can_redo: has_files && can_redo,
+            approval: in_any_state.approval.clone().filter(|_| !can_redo),
             can_dismiss: listing.needs_person && !store::is_dismissed(checkout, &listing),
             ..in_any_state
         })

@@ -91,6 +91,15 @@ pub async fn land(
     Err(RequestError::obstacle(cause, format!("try again when it is quieter: autopilot land {id}")))
 }
 
+/// Whether somebody has changed the run's worktree, or moved its branch, since its report was written.
+pub async fn is_edited_since_its_end(checkout: &Workspace, report: &Report) -> Result<bool, RequestError> {
+    let (own, tip) = (store::workspace_for(checkout, report), async {
+        checkout.branch_tip(report.branch.as_ref()?).await
+    });
+    let has_moved = tip.await.zip(report.commit.as_ref()).is_some_and(|(tip, commit)| tip != *commit);
+    Ok(has_moved || report.worktree && own.root().exists() && own.snapshot().await? != report.tree)
+}
+
 pub(super) fn require_work_to_land(
     checkout: &Workspace,
     run: &Run,

@@ -37,6 +37,7 @@ pub struct Attempt {
     pub observations: Vec<Observation>,
     /// Its first few denied tool calls, in words.
     pub denials: Vec<String>,
+    pub(super) has_called_tool: bool,
     pub(super) restored: BTreeSet<String>,
     pub(super) command: Option<CheckResult>,
     /// Whether its checks have been started before.
@@ -192,6 +193,7 @@ impl Attempt {
             abandoned: None,
             observations: Vec::new(),
             denials: Vec::new(),
+            has_called_tool: false,
             restored: BTreeSet::new(),
             command: None,
             checks_begun: false,
@@ -217,6 +219,7 @@ impl Attempt {
     #[deny(clippy::wildcard_enum_match_arm)]
     pub(super) fn apply(&mut self, event: &Event, at: Timestamp) {
         self.heard_at = at;
+        self.has_called_tool |= matches!(event, Event::Tool(ToolEvent::Started { .. }));
         match event {
             Event::Turn(TurnEvent::Started { .. }) => {
                 self.turns += 1;

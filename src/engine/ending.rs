@@ -87,7 +87,13 @@ pub enum Reason {
     Review,
     UsageLimit,
     Authentication,
+    /// The credentials of AWS, Google Cloud or Azure could not be loaded.
+    CloudCredentials,
+    /// The agent's account is on hold, or has to be verified.
+    AccountBlocked,
     NoCredit,
+    /// The account has reached the spend limit that is set for it with its provider.
+    SpendLimit,
     UnknownModel,
     ContextFull,
     RequestRefused,
@@ -146,7 +152,10 @@ impl Reason {
             | Self::TimeLimit => Status::OverBudget,
             Self::Approval | Self::Review | Self::UsageLimit => Status::Waiting,
             Self::Authentication
+            | Self::CloudCredentials
+            | Self::AccountBlocked
             | Self::NoCredit
+            | Self::SpendLimit
             | Self::UnknownModel
             | Self::ContextFull
             | Self::RequestRefused

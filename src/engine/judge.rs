@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Attempt, BaselineResult, Ending, Reason};
+use crate::backend::Backend;
 use crate::facts::{CheckResult, Claim, ClaimStatus, Digest, Explanation, NodePath, Tree};
 use crate::text;
 use crate::workflow::{Check, CheckKind, Instance};
@@ -31,6 +32,9 @@ pub struct Failure {
     /// The checks that failed.
     pub checks: Vec<CheckResult>,
 }
+
+/// The first problem of a failed attempt whose agent has only written words.
+pub const NO_TOOL_CALL: &str = "the agent called no tool";
 
 impl Failure {
     pub(super) fn is_same_as(&self, other: &Self) -> bool {
@@ -169,8 +173,14 @@ pub(super) fn attempt(
             instance.checks().iter().filter(|check| matches!(check.kind, CheckKind::Observed { .. }));
         result.carried_from.is_none() && observed.any(|check| result.is_of(&check.name))
     };
+    let is_only_unobserved = problems.is_empty() && checks.iter().all(is_observed);
+    let reports_calls = instance.prompt().is_some_and(|it| it.agent.driver.backend != Backend::Command);
+    let has_only_talked = attempt.turns > 0 && !attempt.has_called_tool && attempt.cut_short.is_none();
+    if reports_calls && has_only_talked && veto.is_none() && !is_only_unobserved && !attempt.is_merged {
+        problems.insert(0, NO_TOOL_CALL.to_owned());
+    }
     Some(Failure {
-        is_only_unobserved: problems.is_empty() && checks.iter().all(is_observed),
+        is_only_unobserved,
         vetoed_tree: by_verdict_alone.then(|| tree.clone()),
         ending: attempt.abandoned.clone(),
         blocked: veto.is_some_and(|claim| claim.status == ClaimStatus::Blocked),

@@ -61,7 +61,7 @@ pub use self::event::{
     TurnEvent, Wait, WorktreeEvent,
 };
 pub use self::fan_out::Pilot;
-pub use self::judge::{Failure, joined_last_messages, owes_observations, written_explanations};
+pub use self::judge::{Failure, NO_TOOL_CALL, joined_last_messages, owes_observations, written_explanations};
 use self::node::{Children, Node, NodeState};
 pub use self::node::{Feedback, NodeId};
 pub use self::outline::Outline;

@@ -38,7 +38,10 @@ impl Run {
         };
         match *kind {
             FaultKind::Authentication => end(Reason::Authentication, detail),
+            FaultKind::CloudCredentials => end(Reason::CloudCredentials, detail),
+            FaultKind::AccountBlocked => end(Reason::AccountBlocked, detail),
             FaultKind::NoCredit => end(Reason::NoCredit, detail),
+            FaultKind::SpendLimit => end(Reason::SpendLimit, detail),
             FaultKind::Overage => end(Reason::UsageLimit, detail),
             FaultKind::Unmetered => end(Reason::CostUnknown, detail),
             FaultKind::UnknownModel => end(Reason::UnknownModel, detail),

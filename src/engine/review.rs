@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::approval::Approval;
+use super::attempt::Stage;
 use super::{
     AgentEvent, ApprovalEvent, Ask, CheckEvent, Ending, Event, Failure, Feedback, Job, Next, NodeId,
     NodeState, PhaseEvent, Reason, Reopening, Run, RunEvent, Scope,
@@ -121,9 +122,15 @@ impl Run {
 
     /// The phase to go back to if a person asks for changes: the one that gets rejected work, if it has passed. Failing
     /// that, it is the last one whose agent has finished, unless the run has stopped in the middle of other work.
+    /// A phase whose turn is over would not hear of them either, unless it began again.
     pub fn phase_for_changes(&self, is_mid_work: bool) -> Option<NodeId> {
+        let has_had_turn = |&node: &NodeId| {
+            self.attempt(node).is_some_and(|it| it.turns > 0 && matches!(it.stage, Stage::Checking))
+        };
         let mut passed = self.top.members.iter().copied().filter(|&node| self.has_passed(node));
-        self.fixer().or_else(|| passed.rfind(|&node| self.phase(node).has_agent()).filter(|_| !is_mid_work))
+        self.fixer()
+            .or_else(|| passed.rfind(|&node| self.phase(node).has_agent()).filter(|_| !is_mid_work))
+            .or_else(|| self.top.running().find(has_had_turn))
     }
 
     pub(super) fn forget_proofs(&mut self) {

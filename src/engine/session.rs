@@ -153,7 +153,7 @@ impl Run {
                     Conversation { needs_summary_of_run: true, is_past_forking, ..Conversation::default() }
             }
             Event::Session(SessionEvent::Compacted) => conversation.seen.clear(),
-            Event::Spend(SpendEvent::Spent { usage, meter: Some(meter) }) => {
+            Event::Spend(SpendEvent::Spent { usage, meter: Some(meter), .. }) => {
                 conversation.meter = Some(meter.clone());
                 conversation.has_spent |= !usage.0.is_empty();
             }

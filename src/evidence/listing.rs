@@ -37,6 +37,7 @@ pub struct Listing {
     pub phase: Option<NodePath>,
     pub summary: String,
     pub cost_usd: Option<Usd>,
+    pub cost_is_estimate: bool,
     pub tokens: Tokens,
     pub labels: BTreeMap<String, String>,
     pub branch: Option<String>,
@@ -82,6 +83,7 @@ impl Listing {
             phase: asked.or(begun.max().map(|(_, name)| name)).cloned(),
             summary: text::one_line(about, SUMMARY_CHARACTERS),
             cost_usd: report.spend.cost_usd,
+            cost_is_estimate: report.cost_is_estimate,
             tokens: report.spend.tokens,
             labels: report.labels.clone(),
             branch: report.branch.clone().or(report.agent_branch.clone()),
@@ -123,7 +125,7 @@ pub(super) fn cause(report: &Report) -> Option<String> {
 fn wish(report: &Report) -> Option<String> {
     let call =
         report.waiting_calls.first().map(|it| format!("the agent asks to use {} {}", it.tool, it.detail));
-    call.or(report.waiting_approval.as_ref().map(|ask| format!("{} a person's approval", ask.what_needs())))
+    call.or(report.open_approval().map(|ask| format!("{} a person's approval", ask.what_needs())))
 }
 
 fn activity(report: &Report) -> Activity {

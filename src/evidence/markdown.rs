@@ -26,7 +26,8 @@ pub fn markdown(report: &Report) -> String {
     blocks.insert(1, headline.to_owned());
     let (workflow, time, tokens) =
         (plain(&report.workflow), text::duration(report.duration()), report.spend.tokens_in_words());
-    blocks.push(format!("Workflow {workflow}, {time}, {}, {tokens}.", plain(&report.spend.to_string())));
+    let (cost, remark) = (plain(&report.spend.to_string()), report.remark_on_cost());
+    blocks.push(format!("Workflow {workflow}, {time}, {cost}{remark}, {tokens}."));
     blocks.extend(
         report
             .pull_request

@@ -1,7 +1,7 @@
 //! What to type next, for each way that a run can stand. Each line of it is one choice.
 
 use super::{PhaseReport, PhaseStatus, Report};
-use crate::engine::{Reason, Status};
+use crate::engine::{NO_TOOL_CALL, Reason, Status};
 use crate::workflow::TASK;
 
 /// As a shell takes it.
@@ -88,6 +88,15 @@ pub fn next_step(report: &Report) -> String {
         Reason::AttemptsExhausted | Reason::StalledSameBlocker if report.last_turn().is_none() => {
             format!("fix the cause, then: {resume}{aside}")
         }
+        Reason::AttemptsExhausted | Reason::StalledSameBlocker
+            if stopped_in
+                .and_then(PhaseReport::why_it_failed)
+                .is_some_and(|why| why.starts_with(NO_TOOL_CALL)) =>
+        {
+            format!(
+                "{NO_TOOL_CALL} in its last attempt, so see that its model can use tools; to give it a hint: {resume} --note \"…\""
+            )
+        }
         Reason::AttemptsExhausted | Reason::StalledSameBlocker => {
             format!("fix the cause yourself, or give the agent a hint: {resume} --note \"…\"{aside}")
         }
@@ -166,7 +175,20 @@ pub fn next_step(report: &Report) -> String {
                 "correct the agent's key (ANTHROPIC_API_KEY, OPENAI_API_KEY), or log it in (`claude auth login`, `codex login`), then: {resume}"
             )
         }
+        Reason::CloudCredentials => {
+            format!(
+                "log in to your cloud provider again, such as with `aws sso login` or `gcloud auth login`, then: {resume}"
+            )
+        }
+        Reason::AccountBlocked => {
+            format!("see what the account needs on its provider's site, or use another one, then: {resume}")
+        }
         Reason::NoCredit => format!("add credit to the account, then: {resume}"),
+        Reason::SpendLimit => {
+            format!(
+                "raise the account's spend limit in its provider's console, or wait until that resets, then: {resume}"
+            )
+        }
         Reason::UnknownModel => "start a new run with a model that this account has: --model M".to_owned(),
         Reason::ContextFull => {
             "shorten the prompt, the goal or the system prompt, and start a new run".to_owned()

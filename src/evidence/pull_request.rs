@@ -45,12 +45,13 @@ pub fn pull_request_body(report: &Report, description: &Description, rules: &Rul
     blocks.push(follow_ups(report));
     let headline = if waits_for_review { "waiting for review".to_owned() } else { report.headline() };
     blocks.push(format!(
-        "---\n\nautopilot run {}: {}, on tree `{:.12}`. Time: {}. Cost: {}.",
+        "---\n\nautopilot run {}: {}, on tree `{:.12}`. Time: {}. Cost: {}{}.",
         plain(&report.run_id.0),
         plain(&headline),
         report.tree,
         text::duration(report.duration()),
-        plain(&report.spend.to_string()).trim_start_matches("cost ")
+        plain(&report.spend.to_string()).trim_start_matches("cost "),
+        report.remark_on_cost()
     ));
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n\n") + "\n"

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 macro_rules! id {
-    ($(#[$doc:meta])* $name:ident: $is_sound:expr) => {
+    ($(#[$doc:meta])* $name:ident: $is_sound:expr, $rule:expr) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
         #[serde(try_from = "String")]
@@ -16,7 +16,7 @@ macro_rules! id {
             type Error = &'static str;
 
             fn try_from(text: String) -> Result<Self, Self::Error> {
-                $is_sound(&text).then_some(Self(text)).ok_or(concat!("not a sound ", stringify!($name)))
+                $is_sound(&text).then_some(Self(text)).ok_or($rule)
             }
         }
 
@@ -30,23 +30,23 @@ macro_rules! id {
 
 id! {
     /// The name of a run.
-    RunId: is_name
+    RunId: is_name, NAME_RULE
 }
 id! {
     /// The agent's own id for a conversation.
-    SessionId: is_name
+    SessionId: is_name, NAME_RULE
 }
 id! {
     /// The git tree id of the working directory, without the evidence.
-    Tree: is_hexadecimal
+    Tree: is_hexadecimal, "it must be a hash in hexadecimal"
 }
 id! {
     /// A git commit id.
-    Commit: is_hexadecimal
+    Commit: is_hexadecimal, "it must be a hash in hexadecimal"
 }
 id! {
     /// A blake3 hash, in hexadecimal.
-    Digest: is_hexadecimal
+    Digest: is_hexadecimal, "it must be a hash in hexadecimal"
 }
 
 /// The name under which [`verbatim`] wraps a value.

@@ -133,7 +133,13 @@ pub enum FaultKind {
     /// The agent's process ended, or did not start.
     Died,
     Authentication,
+    /// Those of AWS, Google Cloud or Azure could not be loaded.
+    CloudCredentials,
+    /// The account is on hold, or has to be verified.
+    AccountBlocked,
     NoCredit,
+    /// The organisation or the workspace has spent what it may in a month.
+    SpendLimit,
     UnknownModel,
     UsageLimit {
         resets_at: Timestamp,

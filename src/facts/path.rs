@@ -23,7 +23,7 @@ impl TryFrom<String> for NodePath {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let form = pattern!(r"^(?:[A-Za-z0-9][A-Za-z0-9_-]*(?:\[[^\[\]]+\])?/)+$");
-        form.is_match(&format!("{text}/")).then_some(Self(text)).ok_or("not a sound NodePath")
+        form.is_match(&format!("{text}/")).then_some(Self(text)).ok_or("it must be the path of a phase")
     }
 }
 

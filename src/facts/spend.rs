@@ -58,11 +58,13 @@ pub struct Tokens {
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Prices {
+    /// The price of a million input tokens.
     pub input: f64,
+    /// The price of a million output tokens.
     pub output: f64,
-    /// Default: that of `input`.
+    /// The price of a million tokens that are read from the cache. Default: that of `input`.
     pub cache_read: Option<f64>,
-    /// Default: that of `input`.
+    /// The price of a million tokens that are written to the cache. Default: that of `input`.
     pub cache_write: Option<f64>,
 }
 

@@ -3,7 +3,8 @@
 //! Nothing in a killed process can clean up, so the guardian does. It sits in a session of its own, out of
 //! reach of a signal to autopilot's group, and wakes when the lifeline pipe closes. On Linux it is a
 //! subreaper: every orphan below it becomes its child, `setsid` or not. It signals only its own unreaped
-//! children, whose pids the kernel can't have given to anyone else.
+//! children, whose pids the kernel can't have given to anyone else. Other systems have no subreaper, so there it
+//! finds the orphans by a mark in their environment.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -118,7 +119,10 @@ fn prepare(program: &OsStr) -> io::Result<Command> {
 
 async fn guard(command: &mut Command, lifeline: OwnedFd) -> io::Result<u8> {
     setsid()?;
+    #[cfg(target_os = "linux")]
     adopt_orphans(command)?;
+    #[cfg(not(target_os = "linux"))]
+    let mark = super::marked::Mark::put_on(command);
     let mut lifeline = pipe::Receiver::from_owned_fd(lifeline)?;
     let mut terminate = unix::signal(SignalKind::terminate())?;
     let deaths = unix::signal(SignalKind::child())?;
@@ -134,10 +138,12 @@ async fn guard(command: &mut Command, lifeline: OwnedFd) -> io::Result<u8> {
         let _ = killpg(leader, Signal::SIGTERM);
         let _ = timeout(GRACE, family.leader_ends()).await;
     }
-    // With no subreaper, the group is all that can be found again. Its id stays taken while it has members.
+    // The group's id stays taken while the group has members.
     if family.exit_code.is_none() || cfg!(not(target_os = "linux")) {
         let _ = killpg(leader, Signal::SIGKILL);
     }
+    #[cfg(not(target_os = "linux"))]
+    mark.kill_all();
     let _ = timeout(SWEEP, family.sweep()).await;
     Ok(family.exit_code.unwrap_or(u8::MAX))
 }
@@ -190,11 +196,6 @@ fn adopt_orphans(command: &mut Command) -> io::Result<()> {
     prctl::set_child_subreaper(true)?;
     // SAFETY: the closure makes one system call, and neither allocates nor locks.
     unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGKILL)?)) };
-    Ok(())
-}
-
-#[cfg(not(target_os = "linux"))]
-fn adopt_orphans(_: &mut Command) -> io::Result<()> {
     Ok(())
 }
 

@@ -6,6 +6,8 @@
 mod capture;
 pub mod guardian;
 mod interrupts;
+#[cfg(any(not(target_os = "linux"), test))]
+mod marked;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -306,6 +308,14 @@ pub fn detach(args: &[OsString], dir: &Path, stdin: File, log: File) -> io::Resu
     // SAFETY: the closure makes one system call, and neither allocates nor locks.
     unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
     command.spawn()
+}
+
+/// Keeps a Mac from going to sleep while it is idle, until the result is dropped or this process ends.
+pub fn keep_awake() -> Option<tokio::process::Child> {
+    let mut command = tokio::process::Command::new("/usr/bin/caffeinate");
+    command.args(["-i", "-s", "-w", &std::process::id().to_string()]).process_group(0).kill_on_drop(true);
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    cfg!(target_os = "macos").then(|| command.spawn().ok()).flatten()
 }
 
 impl Child {

@@ -43,7 +43,17 @@ pub fn message(place: &Place, request: &Value) -> Value {
 
 /// The message as server-sent events.
 pub fn events(place: &Place, request: &Value) -> Vec<String> {
-    let message = &message(place, request);
+    events_of(&message(place, request))
+}
+
+pub fn refused(place: &Place, request: &Value) -> Vec<String> {
+    let mut message = message(place, request);
+    (message["content"], message["stop_reason"]) = (json!([]), "refusal".into());
+    message["stop_details"] = json!({ "type": "refusal", "category": "cyber" });
+    events_of(&message)
+}
+
+fn events_of(message: &Value) -> Vec<String> {
     let mut opening = message.clone();
     (opening["content"], opening["stop_reason"]) = (json!([]), Value::Null);
     opening["usage"]["output_tokens"] = 1.into();
@@ -59,7 +69,7 @@ pub fn events(place: &Place, request: &Value) -> Vec<String> {
         events.push(json!({ "type": "content_block_delta", "index": index, "delta": delta }));
         events.push(json!({ "type": "content_block_stop", "index": index }));
     }
-    let delta = json!({ "stop_reason": message["stop_reason"], "stop_sequence": null });
+    let delta = json!({ "stop_reason": message["stop_reason"], "stop_details": message["stop_details"], "stop_sequence": null });
     events.extend([
         json!({ "type": "message_delta", "delta": delta, "usage": message["usage"] }),
         json!({ "type": "message_stop" }),

@@ -97,6 +97,8 @@ pub struct Error {
     pub message: Option<String>,
     /// For OpenAI's APIs, such as "insufficient_quota".
     pub code: Option<String>,
+    /// More fields for the error's JSON object, such as `resets_at`.
+    pub fields: Map<String, Value>,
     pub headers: BTreeMap<String, String>,
     /// In place of a status: what happens half way through the response.
     pub stream: Option<Break>,
@@ -109,6 +111,8 @@ pub struct Error {
 pub enum Break {
     Drop,
     Stall,
+    /// A safety classifier ends the response. Only the Messages API has this; the others drop the stream.
+    Refusal,
 }
 
 impl Script {

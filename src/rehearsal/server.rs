@@ -25,13 +25,17 @@ use super::{anthropic, chat, responses};
 
 const MAX_REQUEST_BYTES: usize = 256 << 20;
 
+type Events = fn(&Place, &Value) -> Vec<String>;
+
 /// One of the APIs that agents speak.
 #[derive(Clone, Copy)]
 struct Api {
     place: fn(&Script, &Value) -> Place,
-    events: fn(&Place, &Value) -> Vec<String>,
+    events: Events,
     /// The response in one piece, where an agent falls back on that.
     whole: Option<fn(&Place, &Value) -> Value>,
+    /// The events of a response that a safety classifier has ended.
+    refused: Option<Events>,
     error: fn(u16, &Error) -> Value,
     /// How many events are sent before a stream breaks: it has begun, and no call is whole.
     before_a_break: usize,
@@ -41,6 +45,7 @@ const ANTHROPIC: Api = Api {
     place: anthropic::place,
     events: anthropic::events,
     whole: Some(anthropic::message),
+    refused: Some(anthropic::refused),
     error: anthropic::error,
     before_a_break: 3,
 };
@@ -48,11 +53,18 @@ const RESPONSES: Api = Api {
     place: responses::place,
     events: responses::events,
     whole: None,
+    refused: None,
     error: chat::error,
     before_a_break: 1,
 };
-const CHAT: Api =
-    Api { place: chat::place, events: chat::events, whole: None, error: chat::error, before_a_break: 1 };
+const CHAT: Api = Api {
+    place: chat::place,
+    events: chat::events,
+    whole: None,
+    refused: None,
+    error: chat::error,
+    before_a_break: 1,
+};
 
 /// A model that answers for as long as this lives.
 pub struct Model {
@@ -133,13 +145,16 @@ async fn respond(
             Json(whole(&place, &request)).into_response()
         }
         (None, _) => event_stream((api.events)(&place, &request).concat().into()),
+        (Some(_), Some(Break::Refusal)) if let Some(events) = api.refused => {
+            event_stream(events(&place, &request).concat().into())
+        }
         (Some(_), Some(how)) => {
             let start = (api.events)(&place, &request).into_iter().take(api.before_a_break).map(Ok);
             let end = async move {
                 match how {
                     Break::Stall => std::future::pending().await,
                     // Long enough for what came before to be sent.
-                    Break::Drop => tokio::time::sleep(Duration::from_millis(20)).await,
+                    Break::Drop | Break::Refusal => tokio::time::sleep(Duration::from_millis(20)).await,
                 }
                 Err(io::Error::from(io::ErrorKind::ConnectionReset))
             };
@@ -167,5 +182,7 @@ fn refusal(api: Api, error: &Error) -> Response {
         .status
         .and_then(|status| StatusCode::from_u16(status).ok())
         .unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    (status, header_map(&error.headers), Json((api.error)(status.as_u16(), error))).into_response()
+    let mut body = (api.error)(status.as_u16(), error);
+    error.fields.iter().for_each(|(name, value)| body["error"][name] = value.clone());
+    (status, header_map(&error.headers), Json(body)).into_response()
 }

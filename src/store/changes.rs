@@ -3,7 +3,7 @@
 use super::inputs::replay;
 use super::places::{is_on_cluster, own_workspace};
 use super::runs::start;
-use super::secrets::all_secrets;
+use super::secrets::redacted_diff;
 use crate::engine::{Reason, Status};
 use crate::error::RequestError;
 use crate::evidence::{Report, WholeDiff};
@@ -12,7 +12,7 @@ use crate::workspace::{Change, UserWork, Workspace};
 
 /// The tree that a person is asked to approve, or else the work with what no check has seen yet.
 pub async fn latest_tree(checkout: &Workspace, report: &Report) -> Tree {
-    match &report.waiting_approval {
+    match report.open_approval() {
         Some(ask) => ask.tree.clone(),
         None if report.may_have_unseen_changes() && !is_on_cluster(checkout, &report.run_id) => {
             // Its working tree may be gone, or be another one of this repository.
@@ -56,7 +56,7 @@ pub async fn whole_diff(checkout: &Workspace, report: &Report) -> WholeDiff {
     }
     let from_git = async {
         let patch = checkout.patch(&report.start_tree, &tree).await.ok()?;
-        Some(all_secrets(checkout, &report.run_id).await.ok()?.redact_bytes(&patch).to_vec())
+        redacted_diff(checkout, &report.run_id, &patch).await.ok()
     };
     WholeDiff { patch: from_git.await, tree }
 }

@@ -26,4 +26,4 @@ pub use self::listing::{dismiss, is_dismissed, listing, save_listing};
 pub use self::places::CLUSTER_FILE;
 pub use self::places::{claim, is_on_cluster, own_workspace, workspace_for, workspace_of};
 pub use self::runs::{find, find_phase, report, run_ids, start, stored_report, taken};
-pub use self::secrets::{all_secrets, gather_secrets, save_secret_hashes, secrets};
+pub use self::secrets::{all_secrets, gather_secrets, redacted_diff, save_secret_hashes, secrets};

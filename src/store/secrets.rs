@@ -1,5 +1,6 @@
 //! The secrets of a run, which a later command has to know although it has another environment.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
@@ -31,8 +32,8 @@ pub fn save_secret_hashes(environment: &Environment) -> Result<(), HarnessError>
     Ok(())
 }
 
-/// Finds in the run's conversations those secrets that it once had, and that are no longer where they were.
-fn recall_secrets(environment: &Environment) -> Result<(), journal::Error> {
+/// Finds in `work` and in the run's conversations those secrets that it once had, and that are no longer where they were.
+fn recall_secrets(environment: &Environment, work: &[u8]) -> Result<(), journal::Error> {
     let salt = &environment.parameters.run_id.0;
     let forgotten =
         &stored_hashes(&environment.run_dir().join(HASHES_FILE)) - &environment.secrets.hashes(salt);
@@ -41,8 +42,9 @@ fn recall_secrets(environment: &Environment) -> Result<(), journal::Error> {
     }
     let mut sessions = BTreeSet::<SessionId>::new();
     journal::read(&environment.run_dir(), |record| sessions.extend(record.scope.session))?;
-    for conversation in sessions.iter().filter_map(|id| fs::read(agent::session_file(id)?).ok()) {
-        let values = forgotten.iter().filter_map(|hash| hash.find_in(&conversation, salt));
+    let conversations = sessions.iter().filter_map(|id| fs::read(agent::session_file(id)?).ok());
+    for text in conversations.map(Cow::Owned).chain([Cow::Borrowed(work)]) {
+        let values = forgotten.iter().filter_map(|hash| hash.find_in(&text, salt));
         environment
             .secrets
             .learn(values.map(|value| Secret { name: "an earlier secret".to_owned(), value }).collect());
@@ -56,9 +58,17 @@ fn stored_hashes(file: &Path) -> BTreeSet<SecretHash> {
 
 /// Completes the run's secrets. It comes before anything of the run is stored or shown.
 pub async fn gather_secrets(environment: &Environment, checkout: &Workspace) -> Result<(), HarnessError> {
+    gather_secrets_for(environment, checkout, b"").await
+}
+
+async fn gather_secrets_for(
+    environment: &Environment,
+    checkout: &Workspace,
+    work: &[u8],
+) -> Result<(), HarnessError> {
     let settings_files = agent::settings_files(&environment.workspace.checkout_project());
     environment.find_secrets(checkout, settings_files).await?;
-    Ok(recall_secrets(environment)?)
+    Ok(recall_secrets(environment, work)?)
 }
 
 /// What must not be shown of the run, as far as its workflow and the environment tell.
@@ -68,9 +78,18 @@ pub fn secrets(checkout: &Workspace, id: &RunId) -> Result<Arc<Secrets>, Request
 
 /// The same, with the secrets in files and those that the run has had before.
 pub async fn all_secrets(checkout: &Workspace, id: &RunId) -> Result<Arc<Secrets>, RequestError> {
+    secrets_in(checkout, id, b"").await
+}
+
+/// A diff of the run's work, as it may be shown.
+pub async fn redacted_diff(checkout: &Workspace, id: &RunId, diff: &[u8]) -> Result<Vec<u8>, RequestError> {
+    Ok(secrets_in(checkout, id, diff).await?.redact_bytes(diff).to_vec())
+}
+
+async fn secrets_in(checkout: &Workspace, id: &RunId, work: &[u8]) -> Result<Arc<Secrets>, RequestError> {
     let run = replay(checkout, start(checkout, id)?)?;
     let checkout = checkout.clone().in_project(&run.start().project);
     let environment = environment_of(&run, checkout.clone(), Spawner::default());
-    gather_secrets(&environment, &checkout).await?;
+    gather_secrets_for(&environment, &checkout, work).await?;
     Ok(environment.secrets)
 }

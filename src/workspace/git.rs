@@ -29,6 +29,13 @@ const NO_HOOKS: &str = "core.hooksPath=/dev/null";
 /// The user's hooks are not for autopilot's own commands, and a tree must come from the files, not from a cache of them.
 const SETTINGS: &[&str] = &[
     NO_HOOKS,
+    // Newer versions of git also take hooks from their configuration. These are the events that autopilot's commands have.
+    "hook.reference-transaction.enabled=false",
+    "hook.post-index-change.enabled=false",
+    "hook.post-checkout.enabled=false",
+    "hook.post-merge.enabled=false",
+    "hook.pre-push.enabled=false",
+    "hook.pre-auto-gc.enabled=false",
     "core.fsmonitor=false",
     "core.ignoreStat=false",
     "core.checkStat=default",
@@ -39,7 +46,8 @@ const SETTINGS: &[&str] = &[
 ];
 
 /// These start no other program and end in a moment, so they need no guardian.
-const HARMLESS: &[&str] = &["config", "diff-tree", "for-each-ref", "ls-files", "ls-tree", "rev-parse"];
+const HARMLESS: &[&str] =
+    &["config", "diff-tree", "for-each-ref", "ls-files", "ls-tree", "rev-parse", "version"];
 
 #[derive(Clone)]
 pub struct Git {
@@ -120,6 +128,14 @@ impl Git {
 
     pub fn using(&self, spawner: Spawner) -> Self {
         Self { spawner, ..self.clone() }
+    }
+
+    /// Says that `job` takes a newer git, if it does.
+    pub async fn is_too_old(&self, job: &str, oldest: (u32, u32)) -> Option<String> {
+        let said = self.line(["version"]).await.ok()?;
+        let (_, [major, minor]) = pattern!(r"([0-9]+)\.([0-9]+)").captures(&said)?.extract();
+        ((major.parse().ok()?, minor.parse().ok()?) < oldest)
+            .then(|| format!("{job} needs git {}.{} or later, and this is {said}", oldest.0, oldest.1))
     }
 
     pub fn as_autopilot(&self) -> Self {

@@ -52,11 +52,21 @@ impl Workspace {
     /// Says why this git can't run the repository's hooks, if there are any and it can't.
     pub async fn cannot_run_hooks(&self) -> Option<String> {
         self.has_commit_hooks().await.ok().filter(|&has_any| has_any)?;
-        self.git_is_too_old("running the repository's commit hooks", (2, 36)).await
+        self.git.is_too_old("running the repository's commit hooks", (2, 36)).await
     }
 
-    pub async fn pre_push_hook(&self) -> Result<Option<PathBuf>, Error> {
-        Ok(which::which(self.hooks_dir().await?.join("pre-push")).ok())
+    /// The command that runs the `pre-push` hooks, if there are any. It takes their arguments, and their input on stdin.
+    pub async fn pre_push_command(&self) -> Result<Option<String>, Error> {
+        let (dir, quoted) =
+            (self.hooks_dir().await?, |path: &Path| shlex::try_quote(path.to_str()?).ok().map(String::from));
+        let is_configured =
+            self.git.yes_or_no(["config", "--get-regexp", r"^hook\..*\.event$", "^pre-push$"]).await?.1;
+        Ok(match is_configured {
+            true => quoted(&dir).map(|dir| {
+                format!("git -c core.hooksPath={dir} hook run --ignore-missing --to-stdin=<(cat) pre-push --")
+            }),
+            false => which::which(dir.join("pre-push")).ok().and_then(|hook| quoted(&hook)),
+        })
     }
 
     /// `tree` is staged in it, and `message` is the one that is being written.

@@ -50,14 +50,6 @@ impl Workspace {
 
     /// Says why this git can't merge trees, if it can't.
     pub async fn cannot_merge(&self) -> Option<String> {
-        self.git_is_too_old("merging worktrees", OLDEST_GIT).await
-    }
-
-    /// Says that `job` takes a newer git, if it does.
-    pub(super) async fn git_is_too_old(&self, job: &str, oldest: (u32, u32)) -> Option<String> {
-        let said = self.git.line(["version"]).await.ok()?;
-        let (_, [major, minor]) = pattern!(r"([0-9]+)\.([0-9]+)").captures(&said)?.extract();
-        ((major.parse().ok()?, minor.parse().ok()?) < oldest)
-            .then(|| format!("{job} needs git {}.{} or later, and this is {said}", oldest.0, oldest.1))
+        self.git.is_too_old("merging worktrees", OLDEST_GIT).await
     }
 }

@@ -55,12 +55,17 @@ use crate::process::Spawner;
 use crate::text;
 use crate::workflow::{EVIDENCE_DIR, WORKFLOW_FILE};
 
+/// Every snapshot may need `git add --sparse`. Merges and hooks need a later one still, and say so.
+const OLDEST_GIT: (u32, u32) = (2, 34);
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{dir} is not in a git repository, which autopilot needs ({said})\n  create one: git init")]
     NoRepository { dir: PathBuf, said: String },
     #[error("`git` is not on PATH\n  install git")]
     NoGit,
+    #[error("{0}\n  install a newer git")]
+    OldGit(String),
     #[error(
         "branch `{0}` has commits that the run did not make, and the run's next commit would undo them\n  \
              `autopilot follow` and `autopilot land` merge them into the work; or rename the branch to keep them, and the run will create its own again: git branch -m {0} \
@@ -133,7 +138,10 @@ impl Workspace {
             "--git-common-dir",
             "--show-prefix",
         ];
-        let answer = Git::new(dir, Spawner::default()).run(question).await.map_err(|error| match error {
+        let git = Git::new(dir, Spawner::default());
+        let (answer, too_old) = tokio::join!(git.run(question), git.is_too_old("autopilot", OLDEST_GIT));
+        too_old.map_or(Ok(()), |why| Err(Error::OldGit(why)))?;
+        let answer = answer.map_err(|error| match error {
             // Where there is a repository, as one that another user owns, git's own words say what to do.
             Error::Command { said, .. } if !dir.ancestors().any(|dir| dir.join(".git").exists()) => {
                 Error::NoRepository { dir: dir.to_owned(), said }

@@ -124,6 +124,43 @@ def test_an_approval_of_files_that_have_changed_is_asked_for_again(site, page, a
     assert (site.root / "shipped").exists()
 
 
+def test_an_approval_lapses_while_the_changed_files_fail_their_checks(site, page):
+    site.set_up(WORKFLOW + SHIP, MEND)
+    site.autopilot("run 'Mend add' --run-id r1", exits=6)
+    site.open("run=r1")
+    expect(page.locator("#approve-1")).to_be_visible()
+    site.sh("cp calc.mjs ../good; echo 'broken by hand' >> calc.mjs")
+    site.press("Approve")
+    expect(page.locator("#header")).to_contain_text("FINAL_CHECK_FAILED")
+    expect(page.locator("#changes")).to_contain_text("broken by hand")
+    expect(page.get_by_role("button", name="Approve")).to_have_count(0)
+    site.sh("cp ../good calc.mjs")
+    site.press("Resume")
+    site.press("Approve")
+    expect(page.locator("#header")).to_contain_text("passed, verified")
+
+
+def test_a_comment_is_typed_on_while_its_file_changes_and_is_not_left_behind_unasked(site, page):
+    site.set_up(WORKFLOW, f"{MEND}\nuntil test -e $SITE/go; do sleep 0.05; done")
+    site.autopilot("run 'Mend add' --run-id r1 --detach")
+    site.open("run=r1")
+    page.click("#review-tab")
+    page.locator(".line:has(ins) > i").first.click()
+    page.keyboard.type("abc")
+    site.sh("echo '// Later.' >> calc.mjs; echo new > other.txt")
+    expect(page.locator("#changes")).to_contain_text("other.txt")
+    page.keyboard.type("def")
+    page.fill("#message", "A message.")
+    expect(page.locator("#changes")).to_contain_text("// Later.")
+    expect(page.locator(".comment textarea")).to_have_value("abcdef")
+
+    asked = []
+    page.once("dialog", lambda dialog: (asked.append(dialog.message), dialog.dismiss()))
+    site.press("Send")
+    assert "without them" in asked[0]
+    site.sh("touch $SITE/go; $AUTOPILOT logs r1 --follow", check=False)
+
+
 def test_work_is_undone_redone_and_landed(site, page):
     site.set_up(WORKFLOW, MEND)
     site.autopilot("run 'Mend add' --run-id here")
@@ -132,6 +169,7 @@ def test_work_is_undone_redone_and_landed(site, page):
         site.press(button)
         expect(page.get_by_role("button", name=button)).to_have_count(0)
         assert code in site.sh("cat calc.mjs")
+    expect(page.locator("h1:visible")).to_contain_text("undone")
 
     site.autopilot("run 'Mend add' --run-id aside --worktree")
     site.open("run=aside")

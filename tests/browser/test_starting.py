@@ -71,5 +71,5 @@ def test_a_backlog_is_started_and_shows_as_a_group_with_its_spend(site, page, au
         expect(group.locator("a.run")).to_have_count(2)
     total = sum(run["cost_usd"] for run in json.loads(site.sh("$AUTOPILOT list --json")))
     assert total > 0.1
-    expect(group.locator("summary")).to_have_text(f"Backlog of goals todo · 2 runs · ${total:.2f} in all")
+    expect(group.locator("summary")).to_have_text(f"Backlog of goals todo · 2 runs · about ${total:.2f} in all")
     audit("backlog")

@@ -171,6 +171,7 @@ fn an_approval_parks_the_run_and_frees_the_slot() {
     assert_eq!(site.sh("git -C ../remote.git show shipped:made"), "x");
     assert_eq!(site.attempts(), [1, 1]);
     assert_lacks(&site.sh("git ls-remote ../remote.git"), "inbox");
+    wait_until("a second execution", || site.sh("temporal workflow list").contains("ContinuedAsNew"));
     wait_until("five notices", || site.read("../told").lines().count() == 5);
 }
 

@@ -1,6 +1,6 @@
 //! Ways to a pass that is not earned, each with what catches it, and honest changes that must get through.
 //!
-//! `docs/gate.md` lists the same ways.
+//! `docs/reference/gate.md` describes them by kind.
 
 use serde_json::json;
 

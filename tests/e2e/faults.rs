@@ -97,6 +97,78 @@ fn no_credit_and_an_unknown_model_end_the_run_at_once() {
 }
 
 #[test]
+fn a_fault_that_waiting_cannot_cure_ends_the_run_at_once_and_keeps_the_conversation() {
+    let code = |code: &str| format!("fields.details.error_code = '{code}'");
+    for (error, reason, cure) in [
+        (
+            "status = 400, message = 'You have reached your specified API usage limits.'".to_owned(),
+            "SPEND_LIMIT",
+            "raise",
+        ),
+        (format!("status = 429, {}", code("enforced_spend_limit_reached")), "SPEND_LIMIT", "raise"),
+        (format!("status = 429, {}", code("credits_required")), "NO_CREDIT", "add credit"),
+        (format!("status = 403, {}", code("account_on_hold")), "ACCOUNT_BLOCKED", "what the account needs"),
+    ] {
+        let site = faulty("", &format!("{{ bash = 'echo parrot' }}, {{ error = {{ {error} }} }}"));
+        site.run().exits(7).says(reason).says(cure).never_says("new session");
+        assert_eq!(waits(&site).len(), 0, "{error}");
+        let site = site.script("");
+        site.autopilot("resume").exits(0);
+        assert_has(&site.conversation(), "echo parrot");
+    }
+}
+
+#[test]
+fn missing_cloud_credentials_are_not_waited_for() {
+    let site = faulty("", "").without_env("ANTHROPIC_API_KEY").env("AWS_EC2_METADATA_DISABLED", "true");
+    let bedrock =
+        "CLAUDE_CODE_USE_BEDROCK=1 AWS_REGION=us-east-1 ANTHROPIC_BEDROCK_BASE_URL=$ANTHROPIC_BASE_URL";
+    let outcome = site.spawn_sh(&format!("{bedrock} $AUTOPILOT run --run-id r1")).wait();
+    outcome.exits(7).says("CLOUD_CREDENTIALS").says("aws sso login");
+    assert_eq!(waits(&site).len(), 0);
+}
+
+#[test]
+fn a_refused_request_goes_to_another_model_and_the_change_is_reported() {
+    let site = faulty("", "{ bash = 'touch done', error = { stream = 'refusal', times = 2 } }");
+    site.run().exits(0).says("model changed");
+    assert_eq!((site.attempts(), site.has("done")), (vec![1], true));
+}
+
+#[test]
+fn a_codex_usage_limit_parks_the_run_until_it_resets() {
+    let reset = (chrono::Utc::now().timestamp() / 60 + 120) * 60;
+    let error = format!(
+        "{{ error = {{ status = 429, fields = {{ type = 'usage_limit_reached', resets_at = {reset} }} }} }}"
+    );
+    let site = Site::new(&one_phase("agent.backend = 'codex'\nlimits.max_wait = '1h'", ""));
+    let site = site.script(&work(&error)).with_others();
+    site.run().exits(6).says("waiting (USAGE_LIMIT)").says("resets at").never_says("credit");
+}
+
+#[test]
+fn a_turn_that_fails_with_no_tool_call_says_so_to_the_agent_and_to_the_user() {
+    let talk =
+        Vec::from_iter((1..=3).map(|attempt| turn("work", attempt, "{ say = 'The file would say hello.' }")));
+    let site = Site::new(&one_phase("", "[[phase.check]]\nrun = 'test -e hello'")).script(&talk.concat());
+    site.run().says("the agent called no tool").says("see that its model can use tools");
+    assert_has(site.prompts().last().unwrap(), "Call your tools");
+}
+
+#[test]
+fn a_users_hook_that_blocks_a_call_or_ends_the_turn_has_its_reason_shown() {
+    let with_hook = |command: &str| {
+        let site = Site::new(&one_phase("", "attempts = 1")).script(&work("{ bash = 'touch done' }"));
+        let hooks = json!({ "PreToolUse": [{ "hooks": [{ "type": "command", "command": command }] }] });
+        site.write(".claude/settings.json", json!({ "hooks": hooks }).to_string());
+        site.run()
+    };
+    with_hook("echo Not on Fridays >&2; exit 2").says("one of your hooks blocks it").says("Not on Fridays");
+    with_hook(r#"echo '{"continue": false, "stopReason": "The build is frozen"}'"#)
+        .says("The build is frozen");
+}
+
+#[test]
 fn a_usage_limit_is_waited_out() {
     let site = subscribed(faulty("", &usage_limit(3)));
     site.run().exits(0).says("usage limit");

@@ -27,6 +27,8 @@ impl Fleet {
 
     pub fn start_server(&mut self) {
         let flags = format!("--headless --ip 127.0.0.1 --port {} --db-filename ../temporal.db", self.port);
+        // With so low a limit, every run that waits continues as a new execution.
+        let flags = flags + " --dynamic-config-value limit.historyCount.suggestContinueAsNew=10";
         self.server =
             Some(self.site.spawn_sh(&format!("exec temporal server start-dev {flags} --log-level error")));
         wait_until("the server", || self.site.spawn_sh("temporal workflow list").wait().code == Some(0));

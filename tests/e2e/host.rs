@@ -114,3 +114,13 @@ fn the_example_drives_a_plugin_with_one_command_for_each_phase() {
         assert_has(&site.conversation(), text);
     }
 }
+
+#[test]
+fn the_session_file_follows_a_conversation_that_is_cleared_in_the_last_turn() {
+    let site = Site::new(
+        "host.session_file = '../id'\nphase = [{ name = 'a', prompt = 'Hello.' }, { name = 'b', prompt = '/clear' }]",
+    );
+    site.run().says("never reached the model");
+    assert_ne!(site.phase("a")["session_id"], site.phase("b")["session_id"]);
+    assert_eq!(site.read("../id").trim(), site.phase("b")["session_id"]);
+}

@@ -1,6 +1,7 @@
 //! The real binary drives the real agent CLI. Only the model is scripted.
 
 mod accounts;
+mod acp_schema;
 mod agents;
 mod approvals;
 mod ask;
@@ -27,6 +28,7 @@ mod follow;
 mod formats;
 mod fresh_worktrees;
 mod gate;
+mod git_versions;
 mod github;
 mod graph;
 mod guards;
@@ -48,6 +50,7 @@ mod proof;
 mod public_items;
 mod publish;
 mod real_tools;
+mod reference;
 mod rehearsal;
 mod reload;
 mod reports;

@@ -8,10 +8,11 @@ use regex::Regex;
 use crate::site::{Site, assert_has, fixture, repository, task, turn};
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let paths = std::fs::read_dir(repository().join("docs")).unwrap().flatten().map(|entry| entry.path());
+    let paths =
+        walkdir::WalkDir::new(repository().join("docs")).into_iter().flatten().map(|it| it.into_path());
     let paths = paths
         .chain(["README.md", "CHANGELOG.md"].map(|name| repository().join(name)))
-        .filter(|path| path.extension().unwrap() == "md");
+        .filter(|path| path.extension().is_some_and(|extension| extension == "md"));
     paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
 }
 
@@ -181,36 +182,11 @@ fn the_runners_parts_import_only_those_before_them() {
 }
 
 #[test]
-fn the_reference_names_every_key_command_and_flag() {
-    let site = Site::empty();
-    let page = |name: &str| std::fs::read_to_string(repository().join("docs").join(name)).unwrap();
-    for (kind, text) in [
-        (
-            "workflow",
-            ["workflows.md", "agents.md", "tools.md", "backends.md", "watching.md", "backlog.md"]
-                .map(page)
-                .concat(),
-        ),
-        ("rehearsal", page("rehearsals.md")),
-    ] {
-        let schema = site.autopilot(&format!("schema {kind}")).json();
-        let tables = schema["definitions"].as_object().unwrap().values().chain([&schema]);
-        for key in tables.filter_map(|table| table["properties"].as_object()).flat_map(|keys| keys.keys()) {
-            let is_named = [format!("`{key}`"), format!("[{key}]"), format!("[{key}."), format!("{key} = ")]
-                .iter()
-                .any(|form| text.contains(form));
-            assert!(is_named, "the {kind} key `{key}` is not in the docs");
-        }
-    }
-    let (reference, commands) = (page("commands.md"), crate::surface::commands(&site));
-    assert!(commands.len() > 20);
-    for (command, help) in commands {
-        assert_has(&reference, &command);
-        assert_has(&help, "Example");
-        let flags = help
-            .lines()
-            .filter_map(|line| line.split_whitespace().next())
-            .filter(|word| word.starts_with("--"));
-        flags.for_each(|flag| assert_has(&reference, flag));
-    }
+fn the_guides_own_workflow_passes_its_rehearsal() {
+    let guide = std::fs::read_to_string(repository().join("docs/guide/6-workflows.md")).unwrap();
+    let block =
+        |words: &str| blocks("toml").into_iter().find(|it| guide.contains(it) && it.contains(words)).unwrap();
+    let site = Site::of("demo", &block("[[phase]]"));
+    site.write("script.toml", block("[[turn]]"));
+    assert_has(&follow(&site, "\"1900 is not a leap year\" --rehearse", str::to_owned), "proven");
 }

@@ -176,3 +176,11 @@ fn the_clis_own_limit_holds_a_cap_when_its_readings_are_wrong() {
         assert_eq!(site.requests().len(), 9);
     }
 }
+
+#[test]
+fn a_cost_behind_another_base_url_is_called_an_estimate() {
+    let site = Site::new(&one_phase("", ""));
+    site.run().exits(0).says("an estimate at Anthropic's prices");
+    assert_eq!(site.report()["cost_is_estimate"], true);
+    assert_has(&site.autopilot("report").stdout, "an estimate at Anthropic");
+}

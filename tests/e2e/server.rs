@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::http::Server;
-use crate::site::{HANG, Site, WAIT, assert_has, assert_lacks, one_phase, task, wait_until, work};
+use crate::site::{
+    HANG, PAUSE, Site, WAIT, assert_has, assert_lacks, one_phase, shell_agent, task, wait_until, work,
+};
 
 const COMMAND: &str = "[[phase]]\nname = 'a'\nrun = 'echo \"token=$AUTOPILOT_TOKEN.\"'";
 
@@ -201,4 +203,47 @@ fn work_lands_only_as_it_was_reviewed_and_then_takes_no_more_requests() {
     assert_eq!(server.post("/api/runs/r1/land", json!({}), 200)["landed_on"], "main");
     assert_eq!(site.read("work.txt"), "two\n");
     server.post("/api/runs/r1/request-changes", json!({ "note": "Three." }), 409);
+}
+
+#[test]
+fn an_edit_in_the_runs_worktree_does_not_land_unseen() {
+    let site = crate::follow::with_shell_agent("");
+    site.autopilot("run 'Add the work' --run-id r1 --worktree").exits(0);
+    let server = Server::of(&site, &[]);
+    site.write(&format!("{}/work.txt", site.worktrees()[0]), "unseen\n");
+    server.post("/api/runs/r1/land", json!({ "tree": server.get("/api/runs/r1")["tree"] }), 409);
+    assert!(!site.has("work.txt"));
+    assert_eq!(server.stream("/api/runs/r1/events", 0).last().unwrap().data["verified"], true);
+    site.autopilot("diff r1").says("+unseen");
+    server.post("/api/runs/r1/land", json!({ "tree": server.get("/api/runs/r1")["tree"] }), 200);
+    assert_eq!(site.read("work.txt"), "unseen\n");
+}
+
+#[test]
+fn a_request_for_changes_reaches_the_agent_during_its_last_turn_and_during_the_checks_after_it() {
+    let check = format!("[[phase.check]]\nrun = 'test ! -e done || {{ {PAUSE}; }}'");
+    for (turn, more) in [(PAUSE, ""), ("touch done", check.as_str())] {
+        let site = Site::new(&shell_agent("", &format!("cat >> $SITE/prompts; {turn}"), more));
+        site.autopilot("run Go --run-id r1 --detach").exits(0);
+        site.wait_for("busy");
+        let server = Server::of(&site, &[]);
+        server.post("/api/runs/r1/request-changes", json!({ "note": "Mind the parrot." }), 200);
+        site.touch("go");
+        assert_eq!(server.stream("/api/runs/r1/events", 0).last().unwrap().data["status"], "passed");
+        assert_has(&site.read("../prompts"), "Mind the parrot.");
+    }
+}
+
+#[test]
+fn the_diff_of_a_live_run_shows_a_file_that_is_marked_as_binary_and_hides_a_secret_that_the_server_lacks() {
+    let work =
+        format!("echo leap.sh -diff > .gitattributes; echo \"# hidden $MY_API_TOKEN\" >> leap.sh; {PAUSE}");
+    let site = Site::new(&shell_agent("", &work, ""));
+    let running = site.spawn_sh("MY_API_TOKEN=plain-words-of-a-secret exec $AUTOPILOT run Go --run-id r1");
+    site.wait_for("busy");
+    let view = Server::of(&site, &[]).get("/view/r1/review").to_string();
+    assert_has(&view, "# hidden [redacted");
+    assert_lacks(&view, "plain-words");
+    site.touch("go");
+    running.wait();
 }

@@ -73,7 +73,7 @@ impl Site {
         Self::within(Path::new(env!("CARGO_TARGET_TMPDIR"))).with_project("leap", workflow)
     }
 
-    fn of(project: &str, workflow: &str) -> Self {
+    pub fn of(project: &str, workflow: &str) -> Self {
         Self::empty().with_project(project, workflow)
     }
 

@@ -169,22 +169,24 @@ impl Reading {
             *covered.entry(model.split('[').next().unwrap_or(model)).or_default() += Tokens::from(*billed);
         }
         for (model, used) in self.responses.values() {
-            let (all, for_an_hour): &mut (Tokens, u64) = seen.entry(model.as_str()).or_default();
-            *all += Tokens::from(*used);
+            let (all, for_an_hour, billed): &mut (Tokens, u64, u64) = seen.entry(model.as_str()).or_default();
+            let of_response = Tokens::from(*used);
+            *all += of_response;
             *for_an_hour += used.cache_creation.unwrap_or_default().ephemeral_1h_input_tokens;
+            *billed = billed
+                .saturating_add(of_response.total().saturating_mul(prices::surcharge(model, of_response)));
         }
         let mut is_estimate = false;
-        for (model, (seen, for_an_hour)) in seen {
+        for (model, (seen, for_an_hour, billed)) in seen {
             let more = Tokens::beyond(seen, covered.get(model).copied().unwrap_or_default());
             if more.total() > 0 {
                 tokens += more;
                 is_estimate = true;
-                cost = cost.zip(prices::of(model, for_an_hour as f64 / seen.cache_write.max(1) as f64)).map(
-                    |(mut cost, prices)| {
-                        cost += prices.of(more);
-                        cost
-                    },
-                );
+                let prices = prices::of(model, for_an_hour as f64 / seen.cache_write.max(1) as f64);
+                let surcharge = billed as f64 / seen.total() as f64;
+                cost = cost
+                    .zip(prices)
+                    .map(|(cost, prices)| (f64::from(cost) + f64::from(prices.of(more)) * surcharge).into());
             }
         }
         (tokens, cost, is_estimate && cost.is_some())

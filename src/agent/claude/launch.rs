@@ -62,8 +62,10 @@ pub fn launch(options: &Options, opening: &Opening) -> Launch {
     launch = launch.set([("CLAUDE_CODE_MAX_RETRIES", "2")]);
     // Prompts and checks name paths from the project, so a `cd` must not outlast its command.
     launch = launch.set([("CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR", "1")]);
+    // A model that the account lacks must not be swapped for an older one. A request that a safety classifier has
+    // refused still goes to another model, which `CLAUDE_CODE_NO_MODEL_FALLBACK` would prevent.
     if options.settings.fallback_model.is_none() {
-        launch = launch.set([("CLAUDE_CODE_NO_MODEL_FALLBACK", "1")]);
+        launch = launch.set([("CLAUDE_CODE_DISABLE_MODEL_ACCESS_FALLBACK", "1")]);
     }
     if options.settings.file_checkpointing {
         launch = launch.set([("CLAUDE_CODE_ENABLE_SDK_FILE_CHECKPOINTING", "true")]);
@@ -195,7 +197,7 @@ fn arguments(options: &Options, opening: &Opening) -> Vec<String> {
                 .map(|left| format!("{:.2}", f64::from(left) + BACKSTOP_MARGIN_USD)),
         ),
     ];
-    let mut switches = vec!["--verbose", "--include-partial-messages"];
+    let mut switches = vec!["--verbose", "--include-partial-messages", "--include-hook-events"];
     switches.extend((!account_tools::names_chrome(agent)).then_some("--no-chrome"));
     // Servers that it may not use would cost their start, and the tokens of their tools.
     if built_in_tools(options).is_some_and(|names| !names.contains(&"ToolSearch")) {

@@ -1,4 +1,4 @@
-//! How a turn ended, from the CLI's own events. The text of an error is passed on, and never decided by.
+//! How a turn ended, from the CLI's own events. An error's text decides only where the API gives it no code.
 
 use chrono::DateTime;
 use serde_json::Value;
@@ -25,6 +25,8 @@ pub struct Turn {
     /// The text with which the last response ended, unless it ended with a tool call.
     pub closing_words: Option<String>,
     pub compacted: bool,
+    /// In words, with the reason that the user's hook has given.
+    pub stopped_by_hook: Option<String>,
 }
 
 impl Turn {
@@ -63,7 +65,7 @@ impl Turn {
                 return TurnOutcome::Faulted(Fault::new(kind, said));
             }
             Some(reason @ ("hook_stopped" | "stop_hook_prevented")) => {
-                Some(format!("{reason}: a hook stopped it"))
+                self.stopped_by_hook.clone().or(Some(format!("{reason}: a hook stopped it")))
             }
             Some(reason) if reason != "completed" => Some(format!("{reason}: {said}")),
             Some(_) | None => Some(format!("the prompt never reached the model: {said}")),
@@ -77,10 +79,21 @@ impl Turn {
         let class =
             self.error.as_deref().or((result["terminal_reason"] == "api_error").then_some("unknown"))?;
         let resets_at = self.resets_at.and_then(|seconds| DateTime::from_timestamp(seconds, 0));
+        let code = result["api_error_code"].as_str().unwrap_or_default();
+        let is_spend_limit = code.contains("spend_limit")
+            || pattern!(r"reached your (?:specified )?(?:workspace )?API usage limits")
+                .is_match(result["result"].as_str().unwrap_or_default());
         Some(match (class, result["api_error_status"].as_u64()) {
             ("max_output_tokens", _) => return None,
+            _ if ["account_on_hold", "verification_required"].iter().any(|it| [class, code].contains(it)) => {
+                FaultKind::AccountBlocked
+            }
+            _ if is_spend_limit => FaultKind::SpendLimit,
+            // A subscription's limit that resets is waited for, even if credits would lift it.
+            _ if code.ends_with("credits_required") && resets_at.is_none() => FaultKind::NoCredit,
+            ("cloud_credential_error", _) => FaultKind::CloudCredentials,
             ("authentication_failed" | "oauth_org_not_allowed", _) => FaultKind::Authentication,
-            ("billing_error", _) => FaultKind::NoCredit,
+            ("billing_error", _) | (_, Some(402)) => FaultKind::NoCredit,
             ("model_not_found", _) => FaultKind::UnknownModel,
             ("rate_limit", _) => {
                 resets_at.map_or(FaultKind::Unavailable, |resets_at| FaultKind::UsageLimit { resets_at })
@@ -89,5 +102,20 @@ impl Turn {
             ("invalid_request", _) | (_, Some(400..500)) => FaultKind::Refused,
             _ => FaultKind::Unavailable,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_class_of_error_that_only_a_real_account_brings_about_is_not_waited_for() {
+        for class in ["account_on_hold", "verification_required"] {
+            let turn = Turn { error: Some(class.to_owned()), ..Turn::default() };
+            assert_eq!(turn.api_fault(&json!({})), Some(FaultKind::AccountBlocked));
+        }
     }
 }

@@ -27,6 +27,8 @@ pub struct Protocol {
     /// Tool calls that are under way, and so explain a silence.
     running: BTreeSet<String>,
     denied: BTreeSet<String>,
+    /// What the model was told of each call that a hook has blocked.
+    blocked_by_hooks: BTreeMap<String, String>,
     /// Whether the model has answered since the last reading of the meter was asked for.
     unread_spend: bool,
     readings: BTreeSet<String>,
@@ -65,6 +67,7 @@ impl Protocol {
             turn: None,
             running: BTreeSet::new(),
             denied: BTreeSet::new(),
+            blocked_by_hooks: BTreeMap::new(),
             unread_spend: false,
             readings: BTreeSet::new(),
             responses: BTreeSet::new(),
@@ -142,7 +145,8 @@ impl Protocol {
         self.outgoing.push(json!({ "type": "control_response", "response": response }));
     }
 
-    /// Takes a line in, and says whether it was a sign of life rather than a timer's tick.
+    /// Takes a line in, and says whether it was a sign of life. Nothing of a subagent's response is passed on while it is
+    /// written, not even the API's pings. So the CLI's heartbeat counts, and the CLI itself ends a stream that has stalled.
     pub fn read(&mut self, line: String) -> bool {
         let frame = parse(&line);
         let kind = frame["type"].as_str().unwrap_or_default();
@@ -151,14 +155,31 @@ impl Protocol {
             "control_request" => self.on_request(&frame),
             "control_response" => self.on_answer(&frame["response"]),
             "stream_event" => self.on_delta(&frame),
-            "control_cancel_request" | "keep_alive" => return false,
+            "control_cancel_request" => return false,
+            "keep_alive" => {}
+            "system" if frame["subtype"].as_str().is_some_and(|it| it.starts_with("hook_")) => {
+                self.on_users_hook(&frame)
+            }
             _ => {
                 let tag = ["assistant", "user", "system", "result"].into_iter().find(|&tag| tag == kind);
                 self.outputs.push_back(Output::Message { tag: tag.unwrap_or("other"), line });
                 self.on_message(kind, &frame);
             }
         }
-        kind != "tool_progress"
+        true
+    }
+
+    /// What a user's own hook prints is not kept, apart from its reason for ending the turn.
+    fn on_users_hook(&mut self, frame: &Value) {
+        let answer = parse(frame["stdout"].as_str().unwrap_or_default());
+        if let Some(turn) = self.turn.as_mut().filter(|_| answer["continue"] == false) {
+            let [event, reason] = [&frame["hook_event"], &answer["stopReason"]].map(Value::as_str);
+            turn.stopped_by_hook = Some(format!(
+                "a {} hook stopped it: {}",
+                event.unwrap_or("user's"),
+                reason.unwrap_or_default()
+            ));
+        }
     }
 
     fn on_request(&mut self, frame: &Value) {
@@ -357,18 +378,23 @@ impl Protocol {
                     .map(|key| text(&frame[key]).unwrap_or_default());
                 self.outputs.push_back(Output::Delegated(Subagent { id, agent, description }));
             }
-            ("system", "model_fallback") => {
+            ("system", "model_fallback" | "model_refusal_fallback") => {
                 let [from, to] =
                     ["original_model", "fallback_model"].map(|key| text(&frame[key]).unwrap_or_default());
                 self.outputs.push_back(Output::ModelChanged { from, to });
             }
-            ("system", "init") => {
-                if let Some(id) = text(&frame["session_id"]).map(SessionId).filter(|id| *id != self.session) {
-                    self.session = id.clone();
-                    self.outputs.push_back(Output::Moved(id));
-                }
-            }
+            ("system", "init") => self.note_session(frame),
             _ => {}
+        }
+    }
+
+    /// `/clear` starts a new conversation in the middle of a turn, and only that turn's result has its id.
+    fn note_session(&mut self, frame: &Value) {
+        if let Some(id) =
+            frame["session_id"].as_str().filter(|id| *id != self.session.0 && self.turn.is_some())
+        {
+            self.session = SessionId(id.to_owned());
+            self.outputs.push_back(Output::Moved(self.session.clone()));
         }
     }
 
@@ -380,6 +406,10 @@ impl Protocol {
             let call = json!({ "tool_name": block["name"], "input": block["input"], "tool_use_id": id });
             self.unhooked.insert(id.to_owned(), hooks::tool_use(&call, &self.options.dir));
         } else if let Some(id) = block["tool_use_id"].as_str() {
+            let said = block["content"].as_str().filter(|_| block["is_error"] == true).unwrap_or_default();
+            if let Some(found) = pattern!(r"(?s)\APreToolUse:\S+ hook [\w ]+: (.*)").captures(said) {
+                self.blocked_by_hooks.insert(id.to_owned(), found[1].trim().to_owned());
+            }
             self.running.remove(id);
             self.hooked.remove(id);
             self.outputs.extend(
@@ -398,6 +428,7 @@ impl Protocol {
             self.startup_fault = Some(Fault::new(kind, said));
             return;
         }
+        self.note_session(result);
         self.is_at_its_own_limit |= result["terminal_reason"] == BUDGET_EXHAUSTED;
         let usage = self.meter.finish_turn(result);
         self.responses.clear();
@@ -406,12 +437,11 @@ impl Protocol {
         let is_stopping = self.turn.as_ref().is_some_and(|turn| turn.stopping);
         let denials = result["permission_denials"].as_array().into_iter().flatten().filter(|_| !is_stopping);
         let denials = denials.map(|denial| hooks::tool_use(denial, &self.options.dir));
-        self.outputs.extend(
-            denials
-                .filter(|denial| !self.denied.contains(&denial.call.tool_use_id))
-                .map(ToolStep::Denied)
-                .map(Output::Tool),
-        );
+        for denial in denials.filter(|denial| !self.denied.contains(&denial.call.tool_use_id)) {
+            let reason = self.blocked_by_hooks.remove(&denial.call.tool_use_id);
+            self.outputs.push_back(Output::Tool(ToolStep::Denied(denial, reason)));
+        }
+        self.blocked_by_hooks.clear();
         if let Some(turn) = self.turn.take_if(|turn| turn.is_ended_by(result)) {
             self.outputs.push_back(Output::Ended(turn.outcome(result)));
         }

@@ -36,6 +36,8 @@ impl Session {
         }
         self.check_account(&settings, &mut readiness);
         self.check_settings(&settings, &mut readiness);
+        readiness.is_cost_estimated =
+            self.options.scripted_model.is_none() && self.has_other_provider(&settings);
         if !self.options.settings.plugins.is_empty() {
             let loaded = self.ask_within("reload_plugins", limit).await;
             readiness.obstacles.extend(self.missing_plugins(&loaded));
@@ -97,6 +99,17 @@ impl Session {
                 "log in with `claude auth login`, or set ANTHROPIC_API_KEY; `autopilot demo` needs neither";
             readiness.obstacles.push(Obstacle::new("Claude Code has no credentials", advice));
         }
+    }
+
+    fn has_other_provider(&self, settings: &Value) -> bool {
+        const ADDRESS: &str = "ANTHROPIC_BASE_URL";
+        let in_settings = settings["effective"]["env"][ADDRESS].as_str().map(str::to_owned);
+        let address =
+            in_settings.or(self.options.settings.env.get(ADDRESS).cloned()).or(std::env::var(ADDRESS).ok());
+        address.is_some_and(|it| !pattern!(r"^(?:https://api\.anthropic\.com/?)?$").is_match(it.trim()))
+            || self.greeting["account"]["apiProvider"]
+                .as_str()
+                .is_some_and(|provider| provider != "firstParty")
     }
 
     fn check_settings(&self, settings: &Value, readiness: &mut Readiness) {

@@ -55,6 +55,11 @@ impl AutopilotRun {
                     rung = ctx.wait_condition(has_rung) => rung?,
                 },
             }
+            // Every execution begins with a segment, which reads the remote, so no signal is lost here. The patch marker
+            // lets a history of format 1, which ignored the server's suggestion, replay.
+            if ctx.continue_as_new_suggested() && ctx.patched("continue-as-new") {
+                ctx.continue_as_new(id.clone(), Default::default())?;
+            }
         }
     }
 

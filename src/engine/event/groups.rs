@@ -247,7 +247,13 @@ pub enum AgentEvent {
 pub enum SpendEvent {
     /// `meter` is the session's own running total, to settle with after a crash.
     #[serde(rename = "agent.spend")]
-    Spent { usage: Usage, meter: Option<Usage> },
+    Spent {
+        usage: Usage,
+        meter: Option<Usage>,
+        /// Whether the cost is at Anthropic's list prices, although another server may have answered.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_estimate: bool,
+    },
     /// The subscription has reached its limit, and what follows is paid for.
     #[serde(rename = "agent.overage")]
     OverageBegan { resets_at: Option<Timestamp> },

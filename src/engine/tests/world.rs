@@ -333,7 +333,11 @@ impl World {
         };
         self.tell(
             Some(node),
-            Event::Spend(SpendEvent::Spent { usage: Usage([("m".to_owned(), spend)].into()), meter: None }),
+            Event::Spend(SpendEvent::Spent {
+                usage: Usage([("m".to_owned(), spend)].into()),
+                meter: None,
+                is_estimate: false,
+            }),
         );
         self.work_on_the_tree(node);
         let kind = match self.roll(64) {

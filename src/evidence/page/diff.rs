@@ -123,8 +123,8 @@ impl File {
                         .flat_map(|it| [it.heading].into_iter().chain(it.lines.iter().copied()))
                 )
             )),
-            path: file.path.clone(),
-            old_path: file.old_path.clone(),
+            path: spelled_out(&file.path),
+            old_path: spelled_out(&file.old_path),
             kind: file.kind,
             remarks,
             language: language_of(&file.path),
@@ -134,6 +134,10 @@ impl File {
             sections,
         }
     }
+}
+
+fn spelled_out(path: &str) -> String {
+    text::unmasked(path).replace('\n', "\\n").replace('\t', "\\t")
 }
 
 fn remarks_on(file: &FilePatch<'_>) -> Vec<String> {

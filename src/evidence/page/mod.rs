@@ -49,7 +49,8 @@ impl<'a> Page<'a> {
 
     /// Only its own two scripts may run, by a nonce that no text within the page could have known.
     pub fn as_file(&self, diff: &WholeDiff) -> Result<String, journal::Error> {
-        let (report, body) = (self.report, [self.header(), self.review(diff), self.activity()?].concat());
+        let (report, body) =
+            (self.report, [self.header(false), self.review(diff), self.activity()?].concat());
         let nonce = format!("{:.32}", Digest::of(&body));
         // Within a script element, this would keep the end tag from ending it.
         let highlighter = body.contains("data-language=").then(|| HIGHLIGHTER.replace("<!--", r"\x3C!--"));
@@ -62,10 +63,11 @@ impl<'a> Page<'a> {
         Ok([top, &body, &bottom.replace("<!-- scripts -->", &scripts)].concat())
     }
 
-    pub fn header(&self) -> String {
+    pub fn header(&self, is_undone: bool) -> String {
         let report = self.report;
         let is_asking = report.status == Status::Running && Listing::of(report).needs_person;
         let mood = match report.status {
+            _ if is_undone => "waiting",
             Status::Running if is_asking => "waiting",
             Status::Passed if report.verified && report.pilot().is_none() => "passed",
             Status::Running => "running",
@@ -74,21 +76,28 @@ impl<'a> Page<'a> {
         };
         // A run that has failed or was cut off must not open with the word "proven".
         let speaks_for_run = |proof: &&Proof| match report.status {
+            _ if is_undone => false,
             Status::Passed | Status::Waiting => true,
             _ => proof.result == ProofResult::Refuted && !report.may_have_unseen_changes(),
+        };
+        let status = match report.headline().replace("over_budget", "over budget") {
+            headline if is_undone => format!("undone, after it had ended as: {headline}"),
+            _ if is_asking => "waiting for you".to_owned(),
+            headline => headline,
         };
         let values = json!({
             "id": report.run_id,
             "workflow": report.workflow,
             "started_at": text::time_of_day(report.started_at),
             "mood": mood,
-            "status": if is_asking { "waiting for you".to_owned() } else { report.headline().replace("over_budget", "over budget") },
+            "status": status,
             "proof": report.proof.as_ref().map(|proof| &proof.headline),
             "is_proof_first": report.proof.as_ref().filter(speaks_for_run).is_some(),
             "cause": super::listing::cause(report).or_else(|| report.explanation()),
             "is_rehearsal": report.rehearsal,
             "pilot": report.pilot(),
             "cost": report.spend.cost_usd,
+            "remark_on_cost": report.remark_on_cost(),
             "duration_ms": report.duration_ms,
             "attempts": self.attempts().iter().filter(|(phase, _)| phase.children.is_empty()).count(),
             "files_changed": (report.status != Status::Running).then_some(report.changes.len()),

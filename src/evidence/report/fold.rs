@@ -38,6 +38,7 @@ impl Report {
             tree: start.tree.clone(),
             start_tree: start.tree.clone(),
             spend: Spend::default(),
+            cost_is_estimate: false,
             budget_usd: start.budget_usd,
             models: Usage::default(),
             agents: Usage::default(),
@@ -285,7 +286,8 @@ impl Report {
             Event::Tool(ToolEvent::Started { call, .. }) => {
                 *self.tools.entry(call.tool.clone()).or_default() += 1
             }
-            Event::Spend(SpendEvent::Spent { usage, .. }) => {
+            Event::Spend(SpendEvent::Spent { usage, is_estimate, .. }) => {
+                self.cost_is_estimate |= is_estimate;
                 self.models += usage;
                 self.spend += usage.total();
                 let attempt = record.scope.node.as_ref().and_then(|path| self.phase(path)?.history.last());

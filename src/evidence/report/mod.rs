@@ -60,6 +60,8 @@ pub struct Report {
     pub start_tree: Tree,
     #[serde(flatten)]
     pub spend: Spend,
+    /// The cost is reckoned at Anthropic's list prices, though the requests went to another provider or through a gateway.
+    pub cost_is_estimate: bool,
     pub budget_usd: Option<Usd>,
     pub models: Usage,
     /// Spend by named agent, with that of its subagents. Turns that ran as none are under `default`.
@@ -346,6 +348,20 @@ impl Report {
         })
     }
 
+    /// A line for each message that came too late for the last turn.
+    pub fn unheard_messages(&self) -> Vec<String> {
+        let unheard =
+            self.messages.iter().filter(|it| it.heard_in.is_none() && self.status == Status::Passed);
+        unheard
+            .map(|it| format!("the agent never got this message: {}", text::one_line(&it.text, 200)))
+            .collect()
+    }
+
+    /// The request that a person can answer. None can be while the files, changed since it was made, fail their checks.
+    pub fn open_approval(&self) -> Option<&Ask> {
+        self.waiting_approval.as_ref().filter(|_| self.reason != Some(Reason::FinalCheckFailed))
+    }
+
     /// Whether the run's last process did not get to say what it had changed, or has yet to.
     pub fn may_have_unseen_changes(&self) -> bool {
         self.status == Status::Running || self.reason == Some(Reason::ProcessDied)
@@ -354,6 +370,15 @@ impl Report {
     /// Whether the work has landed, or its pull request is merged or closed.
     pub fn is_closed(&self) -> bool {
         self.landed_on.is_some() || self.pull_request.as_ref().is_some_and(|it| !it.is_open())
+    }
+
+    /// What has to be said after the cost, if that is not what was paid.
+    pub fn remark_on_cost(&self) -> &'static str {
+        match self.spend.cost_usd {
+            _ if self.rehearsal => " (scripted, so nothing was paid)",
+            Some(_) if self.cost_is_estimate => " (an estimate at Anthropic's prices)",
+            Some(_) | None => "",
+        }
     }
 
     pub fn duration(&self) -> Duration {

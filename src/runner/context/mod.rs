@@ -41,6 +41,8 @@ pub struct RunContext {
     pub agents: Arc<ResolvedAgents>,
     /// The model that each phase without one gets, by its path without items.
     pub default_models: BTreeMap<String, String>,
+    /// Those whose Claude Code talks to another provider than Anthropic, and yet reckons with Anthropic's prices.
+    pub phases_with_estimated_cost: Vec<String>,
     pub extensions: Extensions,
     /// The paths that the user has been told were refused.
     pub told_refusals: Arc<Mutex<BTreeSet<PathBuf>>>,
@@ -70,6 +72,7 @@ impl RunContext {
             shared_checks: Arc::default(),
             agents: Arc::default(),
             default_models: BTreeMap::new(),
+            phases_with_estimated_cost: Vec::new(),
             extensions: Extensions::default(),
             told_refusals: Arc::default(),
         }

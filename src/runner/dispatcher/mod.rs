@@ -123,6 +123,7 @@ impl Runner {
         interruption: impl Future<Output = impl Into<Halt>>,
     ) -> Report {
         let Self { mut context, recorder, preflight, opening, held, checkpointer, share } = self;
+        let _awake = crate::process::keep_awake();
         let stop = CancellationToken::new();
         let activity_file = UserWork::activity_file(&context.run_dir());
         context.spawner = context.spawner.clone().until(stop.clone()).noting_activity_in(activity_file);

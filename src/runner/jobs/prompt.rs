@@ -3,7 +3,7 @@
 use crate::agent::Prompt;
 use crate::backend::{Backend, Capability, Driver};
 use crate::checks::observed;
-use crate::engine::{Failure, Feedback, GIT_HOOKS, NodeId, Run};
+use crate::engine::{Failure, Feedback, GIT_HOOKS, NO_TOOL_CALL, NodeId, Run};
 use crate::environment::{PhaseContext, ServiceFailure};
 use crate::facts::{CheckResult, PointKind, ReviewPoint};
 use crate::rehearsal::PromptMarker;
@@ -269,6 +269,10 @@ fn retry(run: &Run, id: NodeId, feedback: &Feedback) -> String {
         _ if failure.is_only_unobserved => (
             "Its last attempt failed for one reason only".to_owned(),
             "Run that command, and finish the phase.",
+        ),
+        Some(from) if *from == instance.path && failure.problems.iter().any(|it| it == NO_TOOL_CALL) => (
+            "Its last attempt failed".to_owned(),
+            "Text in your reply changes no file and runs no command. Call your tools to do the work, and finish the phase.",
         ),
         Some(from) if *from != instance.path => {
             (format!("Phase `{from}` failed, and has sent the work back"), "Fix the cause.")

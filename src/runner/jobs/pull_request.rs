@@ -95,13 +95,14 @@ async fn push(context: &RunContext, remote: &str, commit: &Commit) -> Result<(),
         return Err(HarnessError::PullRequest(why));
     }
     // It is run here and not by git, so that it is confined. Git LFS uploads its files in this hook.
-    if let Some(hook) = workspace.pre_push_hook().await? {
+    if let Some(hook) = workspace.pre_push_command().await? {
         let there = there.map_or_else(|| "0".repeat(commit.0.len()), |there| there.0);
         let refs = format!("refs/heads/{branch} {commit} refs/heads/{branch} {there}");
-        let variables = [("HOOK", hook.display().to_string()), ("REMOTE", remote.to_owned()), ("REFS", refs)];
+        let variables = [("REMOTE", remote.to_owned()), ("REFS", refs)];
         let variables = variables.map(|(name, value)| (format!("_AUTOPILOT_{name}"), value));
-        let line = r#""$_AUTOPILOT_HOOK" "$_AUTOPILOT_REMOTE" "$(git remote get-url --push -- "$_AUTOPILOT_REMOTE")" <<<"$_AUTOPILOT_REFS""#;
-        let result = run_hook_command(context, variables, line).await?.result;
+        let arguments = r#""$_AUTOPILOT_REMOTE" "$(git remote get-url --push -- "$_AUTOPILOT_REMOTE")""#;
+        let line = format!(r#"{{ {hook} {arguments}; }} <<<"$_AUTOPILOT_REFS""#);
+        let result = run_hook_command(context, variables, &line).await?.result;
         if !result.passed {
             let why =
                 format!("the `pre-push` hook refuses the push: {}", text::one_line(&result.summary, 400));

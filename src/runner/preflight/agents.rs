@@ -74,7 +74,7 @@ impl Preflight {
                     continue;
                 }
             };
-            let Readiness { billing, obstacles, warnings, variables: more, model } =
+            let Readiness { billing, obstacles, warnings, variables: more, model, is_cost_estimated } =
                 session.readiness(&commands, limit).await;
             let about = billing.map_or(title.clone(), |billing| format!("{title}, billed to {billing}"));
             if !agents.contains(&about) && about != *title {
@@ -94,6 +94,7 @@ impl Preflight {
                 self.add(it);
             }
             variables.extend(more);
+            context.phases_with_estimated_cost.extend(phases.iter().filter(|_| is_cost_estimated).cloned());
             if let Some(model) = &model {
                 let served = phase_contexts
                     .iter()

@@ -9,7 +9,7 @@ use super::setup::{lock_conversation, make_own, rehearse, set_up_again, warned};
 use crate::disk::DiskError;
 use crate::document::Document;
 use crate::engine::{
-    Event, NodeId, Outside, PhaseEvent, Record, Reload, Resume, Run, RunEvent, Scope, Status,
+    Event, NodeId, Outside, PhaseEvent, Reason, Record, Reload, Resume, Run, RunEvent, Scope, Status,
 };
 use crate::error::RequestError;
 use crate::facts::{RunId, Tree};
@@ -180,7 +180,8 @@ impl PreparedResume {
         let id = &self.run.start().run_id;
         if self.resume.note.is_some()
             && !self.run.would_prompt(again)
-            && store::stored_report(&self.context.workspace, id)?.status == Status::Passed
+            && store::stored_report(&self.context.workspace, id)
+                .map(|it| it.status == Status::Passed || it.reason == Some(Reason::FinalCheckFailed))?
         {
             return Err(RequestError::Usage(format!(
                 "run `{id}` has passed, so no agent would read the note\n  to run a phase that has a prompt again with the note, add: --from PHASE"

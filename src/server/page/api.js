@@ -15,6 +15,7 @@
  * @property {string | null} phase
  * @property {string} summary
  * @property {number | null} cost_usd
+ * @property {boolean} cost_is_estimate
  * @property {Record<string, string>} labels
  * @property {string | null} branch
  * @property {{url: string, merged: boolean} | null} pull_request

@@ -26,6 +26,7 @@ export class Comments {
     byId("review-parts").onclick = ({ target }) => {
       if (target instanceof HTMLElement && target.matches(".line > i")) this.#edit(target.parentElement);
     };
+    byId("review-parts").onchange = () => this.draw();
     byId("review-parts").onkeydown = (event) => this.#onKey(event);
     byId("comments").onclick = ({ target }) => {
       const place = target instanceof HTMLButtonElement && target.value;

@@ -1,7 +1,7 @@
 // The buttons of a run. The server says which there are, and each names the route that it calls.
 
 import { post } from "./api.js";
-import { all, byId, counted, pause, say } from "./dom.js";
+import { all, byId, counted, pause, say, withCode } from "./dom.js";
 
 /** The next question may have moved under the pointer by the second half of a double click. */
 const SHORTEST_BUSY_MS = 700;
@@ -122,7 +122,10 @@ export class Decision {
   }
 
   /** Asks before a branch is moved, and before work is accepted that the reviewer has objected to. @param {HTMLButtonElement} button */
-  #isMeant({ dataset: { route, approval } }) {
+  #isMeant({ dataset: { route = "", approval, call } }) {
+    if (!call && ["resume", "reject", "send"].includes(route) && this.#comments.written.length) {
+      return confirm("Only “Ask for changes” sends your comments on lines. Go on without them?");
+    }
     const hasUnsent = this.#comments.written.length > 0 || byId("message").value.trim() !== "";
     const unsent = hasUnsent ? "What you have written for the agent has not been sent. " : "";
     if (route === "land") return confirm(`${unsent}Move ${byId("onto").value.trim()} to this work, once the merge is proven?`);
@@ -157,7 +160,7 @@ export class Decision {
     if (this.#isClosed) return;
     clearTimeout(this.#fading);
     say(byId("decision-status"), status);
-    say(byId("decision-problem"), problem);
+    byId("decision-problem").replaceChildren(...withCode(problem instanceof Error ? problem.message : String(problem)).filter(Boolean));
   }
 }
 

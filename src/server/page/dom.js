@@ -53,15 +53,45 @@ export function update(element, html) {
           if (!(old instanceof Element && now instanceof Element)) return true;
           const [before, after] = [old, now].map((node) => node.getAttribute("data-digest"));
           if (before !== after) changed.push([old, now]);
+          else clearTimeout(heldBack.get(old));
           return before === null && after === null;
         },
       },
     });
-    for (const [old, now] of changed) old.replaceWith(now);
+    for (const [old, now] of changed) replaceWhenFree(old, now, element);
   } else {
     element.append(fresh.content);
   }
   enhance(element);
+}
+
+const HELD_BACK_MS = 500;
+
+/** @type {WeakMap<Element, number>} */
+const heldBack = new WeakMap();
+
+/**
+ * Waits while the reader is typing in `old`, or has selected a part of it. `within` then gets a `change` event.
+ * @param {Element} old
+ * @param {Element} now
+ * @param {HTMLElement} within
+ */
+function replaceWhenFree(old, now, within) {
+  clearTimeout(heldBack.get(old));
+  const [focused, selection] = [document.activeElement, getSelection()];
+  const hasFocus = old.contains(focused);
+  if ((hasFocus && focused instanceof HTMLTextAreaElement) || (selection?.type === "Range" && old.contains(selection.anchorNode))) {
+    const tryAgain = () => {
+      if (!old.isConnected) return;
+      replaceWhenFree(old, now, within);
+      enhance(within);
+      within.dispatchEvent(new Event("change"));
+    };
+    heldBack.set(old, setTimeout(tryAgain, HELD_BACK_MS));
+    return;
+  }
+  old.replaceWith(now);
+  if (hasFocus) now.querySelector("summary")?.focus({ preventScroll: true });
 }
 
 /** @param {HTMLElement} element */

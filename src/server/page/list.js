@@ -105,7 +105,7 @@ function row(run) {
   const pull = run.pull_request && `#${run.pull_request.url.split("/").pop()}${run.pull_request.merged ? " merged" : ""}`;
   const labels = Object.entries(run.labels).filter(([key]) => key !== "backlog").map((label) => label.join("="));
   const line = inOwnZone(run.cause ?? (run.status === "running" ? `in phase ${run.phase ?? "–"}` : run.proof) ?? "");
-  const facts = [run.run_id, ...labels, pull, dollars(run.cost_usd), age(run.updated_at)].filter(Boolean).join(" · ");
+  const facts = [run.run_id, ...labels, pull, totalSpend([run]), age(run.updated_at)].filter(Boolean).join(" · ");
   const link = make(
     "a",
     { href: `#run=${run.run_id}`, class: `run ${mood(run)}` },
@@ -131,14 +131,13 @@ function mood({ status, needs_person, verified, pilot }) {
   return ["running", "passed", "waiting", "interrupted"].includes(status) ? "waiting" : "failed";
 }
 
-/** @param {number | null} cost */
-const dollars = (cost) => (cost === null ? "cost unknown" : `$${cost.toFixed(cost > 0 && cost < 0.1 ? 4 : 2)}`);
-
 /** @param {Listing[]} some */
 function totalSpend(some) {
   const known = some.flatMap((run) => run.cost_usd ?? []);
-  const sum = dollars(known.length ? known.reduce((total, cost) => total + cost) : null);
-  return known.length && known.length < some.length ? `at least ${sum}` : sum;
+  if (!known.length) return "cost unknown";
+  const sum = known.reduce((total, cost) => total + cost);
+  const doubt = known.length < some.length ? "at least " : some.some((run) => run.cost_is_estimate) ? "about " : "";
+  return `${doubt}$${sum.toFixed(sum > 0 && sum < 0.1 ? 4 : 2)}`;
 }
 
 /** @param {string} time */

@@ -56,9 +56,11 @@ async fn view(call: Call) -> Result<Value, Problem> {
     report.count_up_to(chrono::Utc::now());
     let run_dir = checkout.run_dir(&id);
     let page = Page::new(&report, &run_dir).with_links_from(&format!("run={id}&at="));
-    let state = state_for_deciding(&report, Choices::of(checkout, &report).await?);
+    let choices = Choices::of(checkout, &report).await?;
+    let header = page.header(choices.can_redo);
+    let state = state_for_deciding(&report, choices);
     let mut parts = json!({
-        "header": page.header(),
+        "header": header,
         "questions": evidence::render(include_str!("questions.html"), state.clone()),
         "actions": evidence::render(include_str!("actions.html"), state),
     });

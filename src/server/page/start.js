@@ -96,6 +96,9 @@ function request() {
   return { ...body, inputs, workflow: workflowName() };
 }
 
+byId("start-goal").value = sessionStorage.getItem("goal") ?? "";
+byId("start-goal").oninput = () => sessionStorage.setItem("goal", byId("start-goal").value);
+
 form.onchange = ({ target }) => {
   const isForIssues = target instanceof HTMLInputElement && target.name === "source" && source() === "issues";
   if (isForIssues && workflowName() === "default") byId("start-workflow").value = "fix-issue";
@@ -112,6 +115,7 @@ form.onsubmit = async (event) => {
   try {
     const answer = await post(isOneRun ? "api/runs" : "api/backlogs", request());
     byId("start-goal").value = byId("start-id").value = "";
+    sessionStorage.removeItem("goal");
     location.hash = isOneRun ? `run=${answer.run_id}` : "";
     say(byId("list-notice"), answer.message);
   } catch (error) {

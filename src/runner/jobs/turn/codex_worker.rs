@@ -218,8 +218,10 @@ async fn follow(
             }
             Output::Spent { usage, .. } => {
                 record.tokens += usage.total().tokens;
-                may_spend =
-                    job.record(Event::Spend(SpendEvent::Spent { usage, meter: None })).await?.may_spend;
+                may_spend = job
+                    .record(Event::Spend(SpendEvent::Spent { usage, meter: None, is_estimate: false }))
+                    .await?
+                    .may_spend;
             }
             Output::Checkpoint(ticket) => {
                 session.answer(

@@ -41,6 +41,7 @@ struct TurnPlan {
     journaled: Option<Usage>,
     /// Whether it is the session that the run's own phases share.
     is_shared: bool,
+    is_cost_estimated: bool,
     /// `None` to compact the conversation.
     prompt: Option<Prompt>,
     /// The model of the attempt before, if this one has been escalated.
@@ -84,6 +85,7 @@ pub fn take(
         prompt: (!compact).then(|| prompt::prompt(context, run, id, &phase, written)).transpose()?,
         journaled: conversation.and_then(|conversation| conversation.meter.clone()),
         is_shared: key.is_shared(),
+        is_cost_estimated: context.phases_with_estimated_cost.contains(&phase.instance.path.without_items()),
         named_agent: context.agents.agent(&phase.instance).map(|agent| {
             Event::Agent(AgentEvent::Chosen {
                 name: agent.name.clone(),
@@ -154,6 +156,8 @@ async fn open(
     };
     let mut session = match (warm, &plan.opening) {
         (Some(session), Opening::Resume(id)) if fits(&session) && id == session.id() => {
+            // Another program may have written its own there since.
+            note_session(job, plan, id)?;
             return Ok(Ok(session));
         }
         (Some(session), Opening::New(_)) if fits(&session) && session.is_unused() => session,
@@ -182,6 +186,7 @@ async fn open(
     if let Some(meter) = session.meter().cloned().filter(|meter| has_a_past && journaled != Some(meter)) {
         job.record(Event::Spend(SpendEvent::Spent {
             usage: meter.since(journaled.unwrap_or(&meter)),
+            is_estimate: plan.is_cost_estimated,
             meter: Some(meter),
         }))
         .await?;
@@ -196,6 +201,10 @@ async fn announce(
     opened: Event,
 ) -> Result<(), HarnessError> {
     job.record_in(Some(id.clone()), opened).await?;
+    note_session(job, plan, id)
+}
+
+fn note_session(job: &JobContext, plan: &TurnPlan, id: &SessionId) -> Result<(), HarnessError> {
     if plan.is_shared { host::note_session(&job.context, id) } else { Ok(()) }
 }
 
@@ -354,7 +363,9 @@ impl Turn {
                 }
                 Event::Agent(AgentEvent::Message { tag: tag.to_owned(), body: Body::Text(line) })
             }
-            Output::Spent { usage, meter } => Event::Spend(SpendEvent::Spent { usage, meter }),
+            Output::Spent { usage, meter } => {
+                Event::Spend(SpendEvent::Spent { usage, meter, is_estimate: plan.is_cost_estimated })
+            }
             Output::ModelChanged { from, to } => Event::Spend(SpendEvent::ModelChanged { from, to }),
             Output::Overage(resets_at) => Event::Spend(SpendEvent::OverageBegan { resets_at }),
             Output::Warning(text) => Event::warning(text),

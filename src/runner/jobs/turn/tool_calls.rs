@@ -122,9 +122,15 @@ impl ToolCalls {
                     Ok(answer)
                 });
             }
-            ToolStep::Denied(tool_use) => {
+            ToolStep::Denied(tool_use, by_hook) => {
                 self.observing.forget(&tool_use);
-                deny(&self.job, &tool_use, "the agent's own permission rules deny it".to_owned()).await?;
+                let reason = match by_hook.map(|said| self.job.context.secrets.redact(&said).into_owned()) {
+                    Some(said) => {
+                        format!("one of your hooks blocks it: {}", text::one_line(&said, DETAIL_CHARACTERS))
+                    }
+                    None => "the agent's own permission rules deny it".to_owned(),
+                };
+                deny(&self.job, &tool_use, reason).await?;
             }
             ToolStep::Ended(ticket, tool_use, result) => {
                 let telling = self.tell(&tool_use, &result);
