@@ -32,23 +32,25 @@ impl<T> At<T> for io::Result<T> {
 
 /// Readers see the old content or the new, and a link at `path` is replaced, not followed.
 pub fn replace(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), DiskError> {
-    write_beside(path, bytes.as_ref(), false).at("write", path)
+    replace_with(path, |file| file.write_all(bytes.as_ref()))
+}
+
+/// The same, for content that is too large to hold in memory.
+pub fn replace_with(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> Result<(), DiskError> {
+    write_beside(path, write).at("write", path)
 }
 
 /// Like [`replace`], and it survives a power cut.
 pub fn replace_durably(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), DiskError> {
-    write_beside(path, bytes.as_ref(), true).at("write", path)?;
+    replace_with(path, |file| file.write_all(bytes.as_ref()).and_then(|()| file.sync_all()))?;
     sync_dir(&path.with_file_name(""))
 }
 
-fn write_beside(path: &Path, bytes: &[u8], sync: bool) -> io::Result<()> {
+fn write_beside(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
     let dir = path.with_file_name("");
     fs::create_dir_all(&dir)?;
     let mut draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(&dir)?;
-    draft.write_all(bytes)?;
-    if sync {
-        draft.as_file().sync_all()?;
-    }
+    write(draft.as_file_mut())?;
     draft.persist(path)?;
     Ok(())
 }

@@ -61,13 +61,17 @@ def long_runs(binary: Path, calls: int) -> LongRuns:
         return LongRuns(median(waits), quantiles(waits, n=100)[98], found["resident_mib"], commands)
 
 
+def write_files(place: Site, files: int) -> None:
+    for number in range(files):
+        path = place.project / f"src/{number // 1000}/{number // 20}/file{number}.txt"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{number}\n")
+
+
 def gaps(binary: Path, files: int) -> tuple[float, float, float]:
     """Milliseconds of `git status`, and from a turn's end to the next one's start without and with a `run` check."""
     with site() as place:
-        for number in range(files):
-            path = place.project / f"src/{number // 1000}/{number // 20}/file{number}.txt"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(f"{number}\n")
+        write_files(place, files)
         place.commit()
         # Git looks twice at a file that is as young as its index.
         time.sleep(2)

@@ -9,13 +9,14 @@
     - export PATH="/tmp/autopilot-bin:$PATH"
 
 # Judges any change by any author. Only members of the project can set a label. GitLab keeps a label when more commits
-# are pushed, so take it off again if they need another look.
+# are pushed, so this one names the commit that was reviewed, by its first 8 digits: tests-reviewed-1a2b3c4d.
 verify:
   extends: .autopilot
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   script:
-    - case ",$CI_MERGE_REQUEST_LABELS," in *,tests-reviewed,*) accept=--accept ;; *) accept= ;; esac
+    - label=$(printf 'tests-reviewed-%.8s' "${CI_MERGE_REQUEST_SOURCE_BRANCH_SHA:-$CI_COMMIT_SHA}")
+    - case ",$CI_MERGE_REQUEST_LABELS," in *",$label,"*) accept=--accept ;; *) accept= ;; esac
     - /tmp/autopilot/scripts/ci-verify "$CI_MERGE_REQUEST_TARGET_BRANCH_NAME" $accept
 
 # Also asks for the evidence of a run.

@@ -14,6 +14,11 @@ use crate::text;
 
 /// How much of the end of its output stands for its last message.
 const LAST_LINES: usize = 200;
+/// A record for each line would make the journal of a long output several times its size. So after this many lines of a
+/// turn, those that come within [`BATCH_TIME`] go into one message.
+const SINGLE_LINES: usize = 1000;
+const BATCH_TIME: Duration = Duration::from_millis(200);
+const BATCH_BYTES: usize = 512 << 10;
 
 pub struct Session {
     spawner: Spawner,
@@ -22,6 +27,9 @@ pub struct Session {
     turn: Option<(Link, NamedTempFile)>,
     outputs: VecDeque<Output>,
     last_lines: VecDeque<String>,
+    lines_read: usize,
+    /// The lines that have not been passed on yet, and when they have to be.
+    batch: Option<(String, Instant)>,
     /// The prompt's last line. What comes before it in the output is an echo.
     cue: String,
     heard_at: Instant,
@@ -48,6 +56,8 @@ impl Session {
             turn: None,
             outputs: VecDeque::new(),
             last_lines: VecDeque::new(),
+            lines_read: 0,
+            batch: None,
             cue: String::new(),
             heard_at: Instant::now(),
             is_stopping: false,
@@ -83,12 +93,14 @@ impl Session {
         });
         self.last_lines.clear();
         prompt.text.trim_end().lines().next_back().unwrap_or_default().clone_into(&mut self.cue);
-        (self.heard_at, self.is_stopping) = (Instant::now(), false);
+        (self.heard_at, self.is_stopping, self.lines_read) = (Instant::now(), false, 0);
     }
 
     pub async fn next(&mut self, time_limit: Duration) -> Output {
         if let Some(output) = self.outputs.pop_front() {
             return output;
+        } else if self.batch.is_some() {
+            return self.finish_batch().await;
         }
         let Some((link, _)) = &mut self.turn else { return Output::Ended(TurnOutcome::Stopped) };
         let deadline = self.heard_at + time_limit;
@@ -102,14 +114,10 @@ impl Session {
             }
             Err(_) => silent(),
             Ok(Some(line)) => {
-                self.heard_at = Instant::now();
-                self.last_lines.drain(..(self.last_lines.len() + 1).saturating_sub(LAST_LINES));
-                self.last_lines.push_back(text::clip(&line, 64 << 10));
-                if line.trim() == self.cue {
-                    self.last_lines.clear();
-                }
-                self.outputs.push_back(Output::Delta(format!("{line}\n")));
-                Output::Message { tag: "other", line }
+                self.note_line(&line);
+                let wait = if self.lines_read > SINGLE_LINES { BATCH_TIME } else { Duration::ZERO };
+                self.batch = Some((line, Instant::now() + wait));
+                self.finish_batch().await
             }
             Ok(None) => {
                 let Ok(code) = timeout_at(deadline, link.exit_code()).await else { return silent() };
@@ -130,6 +138,30 @@ impl Session {
                 Output::Written
             }
         }
+    }
+
+    fn note_line(&mut self, line: &str) {
+        (self.heard_at, self.lines_read) = (Instant::now(), self.lines_read + 1);
+        self.last_lines.drain(..(self.last_lines.len() + 1).saturating_sub(LAST_LINES));
+        self.last_lines.push_back(text::clip(line, 64 << 10));
+        if line.trim() == self.cue {
+            self.last_lines.clear();
+        }
+    }
+
+    /// Cancel-safe.
+    async fn finish_batch(&mut self) -> Output {
+        while let (Some((link, _)), Some((lines, due))) = (&mut self.turn, &mut self.batch)
+            && lines.len() < BATCH_BYTES
+            && Instant::now() < *due
+            && let Ok(Some(line)) = timeout_at(*due, link.receive()).await
+        {
+            lines.extend(["\n", &line]);
+            self.note_line(&line);
+        }
+        let lines = self.batch.take().map(|(lines, _)| lines).unwrap_or_default();
+        self.outputs.push_back(Output::Delta(format!("{lines}\n")));
+        Output::Message { tag: "other", line: lines }
     }
 
     pub fn interrupt(&mut self) {

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use pulldown_cmark::{Event, Parser, Tag};
+
 use crate::error::RequestError;
 use crate::facts::{RunId, is_name};
 use crate::forge::{Forge, Issue};
@@ -87,14 +89,43 @@ fn files_in(dir: &Path) -> Result<Vec<Goal>, RequestError> {
 
 /// As `gh issue view` prints an issue, from which the commit and the pull request take `Fixes #12`.
 pub fn goal_of_issue(number: u64, [title, body]: &[String; 2]) -> String {
-    format!("title:\t{}\nnumber:\t{number}\n--\n{}", text::one_line(title, 300), text::printable(body).trim())
-        .trim()
-        .to_owned()
+    let body = without_comments(body);
+    format!(
+        "title:\t{}\nnumber:\t{number}\n--\n{}",
+        text::one_line(title, 300),
+        text::printable(&body).trim()
+    )
+    .trim()
+    .to_owned()
+}
+
+/// GitHub does not show HTML comments, so whoever labelled the issue has not read them. Those in code do show.
+fn without_comments(markdown: &str) -> String {
+    let (mut shown, mut done) = (String::new(), 0);
+    for (event, place) in Parser::new(markdown).into_offset_iter() {
+        if matches!(event, Event::Start(Tag::HtmlBlock) | Event::InlineHtml(_)) {
+            shown += &markdown[done..place.start];
+            shown += &pattern!(r"(?s)<!--.*?(?:-->|\z)").replace_all(&markdown[place.clone()], "");
+            done = place.end;
+        }
+    }
+    shown + &markdown[done..]
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_issues_hidden_comments_are_left_out_and_those_in_code_stay() {
+        let body = "One <!-- hidden --> two `<!-- a -->`\n\n<!--\nhidden\n\nhidden -->\n```\n<!-- b -->\n```\n<div>three<!-- hidden --></div>\n\n<!-- hidden";
+        let goal = goal_of_issue(1, &["A title".to_owned(), body.to_owned()]);
+        assert!(!goal.contains("hidden"), "{goal}");
+        assert!(
+            ["One", "two", "<!-- a -->", "<!-- b -->", "three"].iter().all(|it| goal.contains(it)),
+            "{goal}"
+        );
+    }
 
     #[test]
     fn each_file_names_a_run_and_two_for_one_run_are_refused() {

@@ -5,14 +5,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::backend::Capability;
 use crate::disk::{self, At};
 use crate::error::RequestError;
 use crate::evidence::Report;
 use crate::facts::{Digest, RunId, SessionId, Tree};
+use crate::secrets::Secrets;
 use crate::store::{self, portable_files};
 use crate::system::Doing;
 use crate::workspace::Workspace;
@@ -49,49 +52,81 @@ pub async fn export(checkout: &Workspace, id: &RunId, to: &Path) -> Result<Vec<S
         worktree.save(id).await?;
     }
 
-    let (mut sessions, mut files) = (BTreeSet::new(), BTreeMap::new());
+    let mut sessions = BTreeSet::new();
     journal::read(&run_dir, |record| sessions.extend(record.scope.session))?;
-    let missing = portable_files::pack(checkout, &store::report(checkout, id)?, &sessions, &secrets)?;
-    for name in portable_files::names(&run_dir) {
-        let path = run_dir.join(&name);
-        let bytes = fs::read(&path).at("read", &path)?;
-        // Another command may have left a message there without knowing every secret.
-        let bytes = if name.starts_with("inbox/") { secrets.redact_bytes(&bytes) } else { bytes };
-        files.insert(format!("run/{name}"), bytes);
-    }
+    let mut missing = portable_files::pack(checkout, &store::report(checkout, id)?, &sessions, &secrets)?;
+    missing.retain(|_| run.workflow().prompts().any(|it| it.agent.driver.has(Capability::Conversation)));
+    let scratch = tempfile::tempdir_in(workspace.state_dir()).doing("create a temporary directory")?;
+    let mut files = redacted_files(&run_dir, scratch.path(), &secrets)?;
     let tree = if run.start().worktree { run.tree().clone() } else { workspace.snapshot().await? };
     let kept = workspace.saved_trees(id).await?;
-    files.insert(PACK.to_owned(), workspace.pack(kept.values().chain([&tree, run.tree()])).await?);
-    let digests = files.iter().map(|(name, bytes)| (name.clone(), Digest::of(bytes))).collect();
-    let index = serde_json::json!(Index { format: FORMAT, run_id: id.clone(), tree, kept, files: digests })
-        .to_string()
-        .into_bytes();
-    disk::replace_durably(
-        &std::path::absolute(to).at("write", to)?,
-        tar([(INDEX.to_owned(), index)].into_iter().chain(files)).doing("build the archive")?,
-    )?;
+    let pack = workspace.pack(kept.values().chain([&tree, run.tree()]), scratch.path()).await?;
+    files.insert(PACK.to_owned(), pack);
+    let mut index = Index { format: FORMAT, run_id: id.clone(), tree, kept, files: BTreeMap::new() };
+    for (name, path) in &files {
+        index.files.insert(name.clone(), File::open(path).and_then(Digest::of_stream).at("read", path)?);
+    }
+    let to = std::path::absolute(to).at("write", to)?;
+    disk::replace_with(&to, |archive| write(archive, &index, &files))?;
+    disk::sync_dir(&to.with_file_name(""))?;
+    if !store::is_on_cluster(checkout, id) {
+        portable_files::remove_session_copies(&run_dir, &sessions);
+    }
     Ok(missing)
 }
 
-fn tar(files: impl Iterator<Item = (String, Vec<u8>)>) -> io::Result<Vec<u8>> {
-    let mut archive = tar::Builder::new(Vec::new());
-    for (name, bytes) in files {
-        let mut header = tar::Header::new_ustar();
-        header.set_size(bytes.len() as u64);
-        header.set_mode(0o644);
-        archive.append_data(&mut header, name, bytes.as_slice())?;
+/// Where each file of the run is, by its name in the archive. Those that hold a secret are copied to `scratch` without it.
+fn redacted_files(
+    run_dir: &Path,
+    scratch: &Path,
+    secrets: &Arc<Secrets>,
+) -> Result<BTreeMap<String, PathBuf>, RequestError> {
+    let replaced = journal::copy_without(secrets, run_dir, scratch)?;
+    let mut names = portable_files::names(run_dir);
+    names.retain(|name| !replaced.0.iter().any(|(digest, _)| name.ends_with(&digest.0)));
+    // Another command may have left a message in the inbox without knowing every secret.
+    for name in names.iter().filter(|name| name.starts_with("inbox/") || *name == portable_files::PHASE_FILES)
+    {
+        let json = fs::read_to_string(run_dir.join(name)).at("read", &run_dir.join(name))?;
+        let json = if name.starts_with("inbox/") {
+            secrets.redact(&json).into_owned()
+        } else {
+            replaced.rename_in(json)
+        };
+        disk::replace(&scratch.join(name), json)?;
     }
-    archive.into_inner()
+    let places = [(run_dir, names), (scratch, portable_files::names(scratch))].into_iter();
+    Ok(places
+        .flat_map(|(dir, names)| names.into_iter().map(|name| (format!("run/{name}"), dir.join(name))))
+        .collect())
 }
 
-fn read(path: &Path) -> io::Result<(Index, BTreeMap<String, Vec<u8>>)> {
+fn write(to: &mut File, index: &Index, files: &BTreeMap<String, PathBuf>) -> io::Result<()> {
+    let mut archive = tar::Builder::new(to);
+    let mut append = |name: &str, size: u64, content: &mut dyn Read| {
+        let mut header = tar::Header::new_ustar();
+        header.set_size(size);
+        header.set_mode(0o644);
+        archive.append_data(&mut header, name, content.take(size))
+    };
+    let index = serde_json::to_vec(index)?;
+    append(INDEX, index.len() as u64, &mut index.as_slice())?;
+    for (name, path) in files {
+        let mut file = File::open(path)?;
+        append(name, file.metadata()?.len(), &mut file)?;
+    }
+    archive.into_inner()?.sync_all()
+}
+
+/// Unpacks the archive at `path` into the empty directory `dir`, and checks all of it against its index.
+fn read(path: &Path, dir: &Path) -> io::Result<Index> {
     let file = File::open(path)?;
     if file.metadata()?.len() > MAX_BYTES {
         return Err(io::Error::other(format!("it is larger than {} GiB", MAX_BYTES >> 30)));
     }
-    let mut files = BTreeMap::new();
+    let mut digests = BTreeMap::new();
     for entry in tar::Archive::new(file.take(MAX_BYTES)).entries()? {
-        let (mut entry, mut bytes) = (entry?, Vec::new());
+        let mut entry = entry?;
         let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
         if !entry.header().entry_type().is_file() || !(name == INDEX || is_allowed(&name)) {
             return Err(io::Error::other(format!(
@@ -99,22 +134,18 @@ fn read(path: &Path) -> io::Result<(Index, BTreeMap<String, Vec<u8>>)> {
                 text::one_line(&name, 100)
             )));
         }
-        entry.read_to_end(&mut bytes)?;
-        files.insert(name, bytes);
+        let place = dir.join(&name);
+        disk::replace_with(&place, |file| io::copy(&mut entry, file).map(drop)).map_err(io::Error::other)?;
+        digests.insert(name, Digest::of_stream(File::open(place)?)?);
     }
-    let index: Index =
-        serde_json::from_slice(&files.remove(INDEX).ok_or(io::Error::other("it has no index"))?)?;
+    digests.remove(INDEX).ok_or(io::Error::other("it has no index"))?;
+    let index: Index = serde_json::from_slice(&fs::read(dir.join(INDEX))?)?;
     if index.format > FORMAT {
         return Err(io::Error::other("only a newer autopilot can read it"));
     }
-    match index
-        .files
-        .keys()
-        .chain(files.keys())
-        .find(|&name| index.files.get(name) != files.get(name).map(Digest::of).as_ref())
-    {
+    match index.files.keys().chain(digests.keys()).find(|&name| index.files.get(name) != digests.get(name)) {
         Some(name) => Err(io::Error::other(format!("`{name}` is missing or damaged"))),
-        None => Ok((index, files)),
+        None => Ok(index),
     }
 }
 
@@ -126,7 +157,12 @@ pub async fn import(workspace: Workspace, from: &Path) -> Result<RunId, RequestE
             "nothing was imported; export the run again",
         )
     };
-    let (Index { run_id: id, tree, kept, .. }, files) = read(from).map_err(|error| unfit(&error))?;
+    let state_dir = workspace.state_dir();
+    let unpacked = fs::create_dir_all(&state_dir)
+        .and_then(|()| tempfile::tempdir_in(&state_dir))
+        .at("write", &state_dir)?;
+    let (staged, pack) = (unpacked.path().join("run"), unpacked.path().join(PACK));
+    let Index { run_id: id, tree, kept, .. } = read(from, unpacked.path()).map_err(|error| unfit(&error))?;
     let _lock = workspace.lock(&id).await?;
     let run_dir = workspace.run_dir(&id);
     if journal::start(&run_dir)?.is_some() {
@@ -135,17 +171,13 @@ pub async fn import(workspace: Workspace, from: &Path) -> Result<RunId, RequestE
             format!("go on with it: autopilot resume {id}"),
         ));
     }
-    let staged = tempfile::tempdir_in(workspace.state_dir()).doing("create a temporary directory")?;
-    for (name, bytes) in files.iter().filter_map(|(name, bytes)| Some((name.strip_prefix("run/")?, bytes))) {
-        disk::replace(&staged.path().join(name), bytes)?;
-    }
-    let start = journal::start(staged.path()).map_err(|error| unfit(&error))?;
+    let start = journal::start(&staged).map_err(|error| unfit(&error))?;
     let start =
         start.filter(|start| start.run_id == id).ok_or_else(|| unfit(&"it has no journal of the run"))?;
     let workspace = workspace.in_project(&start.project);
     // A run with a worktree of its own gets that back when it is resumed, and leaves the checkout alone.
     let now = if start.worktree { tree.clone() } else { workspace.snapshot().await? };
-    let base = Report::read(staged.path()).map_err(|error| unfit(&error))?.map(|report| report.start_tree);
+    let base = Report::read(&staged).map_err(|error| unfit(&error))?.map(|report| report.start_tree);
     if now != start.tree && now != tree && Some(&now) != base.as_ref() {
         let cause =
             format!("this checkout is not what run `{id}` started from, and importing would overwrite it");
@@ -156,16 +188,16 @@ pub async fn import(workspace: Workspace, from: &Path) -> Result<RunId, RequestE
             }),
         ));
     }
-    workspace.unpack(files.get(PACK).map_or(&[], Vec::as_slice)).await.map_err(|error| unfit(&error))?;
+    workspace.unpack(&fs::read(pack).unwrap_or_default()).await.map_err(|error| unfit(&error))?;
     workspace.update(&now, &tree).await?;
     workspace.save_start_commit(&id, start.head.as_ref()).await;
     for (name, tree) in kept.iter().filter(|(name, _)| disk::stays_inside(Path::new(name))) {
         workspace.save_tree_ref(&id, name, tree).await?;
     }
-    store::claim(&store::workspace_of(&workspace, &start), staged.path())?;
+    store::claim(&store::workspace_of(&workspace, &start), &staged)?;
     let _ = fs::remove_dir_all(&run_dir);
     fs::create_dir_all(workspace.runs_dir())
-        .and_then(|()| fs::rename(staged.path(), &run_dir))
+        .and_then(|()| fs::rename(&staged, &run_dir))
         .at("write", &run_dir)?;
     portable_files::unpack(&workspace, &store::report(&workspace, &id)?, false)?;
     Ok(id)

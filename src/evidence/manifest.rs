@@ -1,7 +1,8 @@
 //! `manifest.json`: the hash of every other file of a run's evidence.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
+use std::fs::{self, File};
+use std::io::BufReader;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -29,8 +30,9 @@ fn hashes(dir: &Path, format: u32) -> Result<BTreeMap<String, Digest>, DiskError
         .filter(|entry| entry.file_type().is_file() && entry.file_name() != ".DS_Store")
     {
         let path = entry.path();
-        let bytes = fs::read(path).at("read", path)?;
-        let hash = if format == 1 { Digest::of(bytes) } else { hash_without_whitespace(&bytes) };
+        let source = BufReader::new(File::open(path).at("read", path)?);
+        let hash = if format == 1 { Digest::of_stream(source) } else { hash_without_whitespace(source) };
+        let hash = hash.at("read", path)?;
         files.insert(path.strip_prefix(dir).unwrap_or(path).to_string_lossy().into_owned(), hash);
     }
     files.remove(FILE);

@@ -20,6 +20,7 @@ pub mod wording;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::io::{self, BufRead};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -259,7 +260,16 @@ pub fn frozen_workflow(json: &[u8]) -> Option<Arc<Workflow>> {
 }
 
 /// Hooks and checkouts add and remove whitespace, which changes nothing that the evidence says.
-fn hash_without_whitespace(bytes: &[u8]) -> Digest {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    Digest::of(Vec::from_iter(bytes.iter().copied().filter(|byte| !byte.is_ascii_whitespace())))
+fn hash_without_whitespace(mut source: impl BufRead) -> io::Result<Digest> {
+    let mark = "\u{feff}".as_bytes();
+    if source.fill_buf()?.starts_with(mark) {
+        source.consume(mark.len());
+    }
+    let mut hasher = blake3::Hasher::new();
+    while let piece @ [_, ..] = source.fill_buf()? {
+        hasher.update(&Vec::from_iter(piece.iter().copied().filter(|byte| !byte.is_ascii_whitespace())));
+        let length = piece.len();
+        source.consume(length);
+    }
+    Ok(Digest(hasher.finalize().to_string()))
 }

@@ -89,6 +89,10 @@ pub fn read_summary(dir: &Path) -> Option<String> {
     path.symlink_metadata().ok().filter(fs::Metadata::is_file).and_then(|_| text::read(&path).ok())
 }
 
+fn checksum_of(text: &str) -> Digest {
+    super::hash_without_whitespace(text.as_bytes()).expect("memory can always be read")
+}
+
 impl Summary {
     pub fn of(report: &Report, rules: Rules) -> Self {
         let outcome = |rule: &FinalRule| {
@@ -191,7 +195,7 @@ impl Summary {
             body += &format!("# The run's report has the outcomes of {outcomes_left_out} more checks.\n");
         }
         let heading = "# The evidence of an autopilot run. `autopilot gate` checks that it is for this code.";
-        let checksum = super::hash_without_whitespace(format!("{heading}checksum = \"\"{body}").as_bytes());
+        let checksum = checksum_of(&format!("{heading}checksum = \"\"{body}"));
         format!("{heading}\nchecksum = \"{checksum}\"\n{body}")
     }
 
@@ -206,8 +210,7 @@ impl Summary {
             return Err(Unreadable::Newer(format!("has format {format}")));
         }
         let checksum = table.get("checksum").and_then(toml::Value::as_str).unwrap_or_default();
-        let is_whole =
-            super::hash_without_whitespace(text.replacen(checksum, "", 1).as_bytes()).0 == checksum;
+        let is_whole = checksum_of(&text.replacen(checksum, "", 1)).0 == checksum;
         Ok((
             toml::from_str(text).map_err(damaged)?,
             (!is_whole).then(|| format!("{SUMMARY} has been changed")),

@@ -82,4 +82,8 @@ impl Digest {
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
         Self(blake3::hash(bytes.as_ref()).to_string())
     }
+
+    pub fn of_stream(source: impl std::io::Read) -> std::io::Result<Self> {
+        Ok(Self(blake3::Hasher::new().update_reader(source)?.finalize().to_string()))
+    }
 }

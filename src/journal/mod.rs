@@ -5,6 +5,7 @@
 mod blobs;
 mod line;
 mod redact;
+mod rewrite;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +18,7 @@ use std::time::SystemTime;
 
 pub use self::blobs::Blobs;
 use self::line::Chain;
+pub use self::rewrite::copy_without;
 use crate::disk::{self, At, DiskError};
 use crate::engine::{AgentEvent, Body, Event, Record, RunEvent, Scope, Start};
 use crate::facts::Timestamp;

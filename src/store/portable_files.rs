@@ -1,7 +1,8 @@
 //! What of a run has to go to another machine, beside its trees. It is all put into the run's directory first.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 
 use walkdir::WalkDir;
@@ -19,7 +20,7 @@ use crate::workspace::Workspace;
 
 const SESSIONS: &str = "sessions";
 /// The files of the phases that are under way. The journal has them only once an attempt has been checked.
-const PHASE_FILES: &str = "phase-files.json";
+pub const PHASE_FILES: &str = "phase-files.json";
 
 /// `name` is relative to the run's directory. Nothing else is written there on another machine's word.
 pub fn is_portable(name: &str) -> bool {
@@ -52,13 +53,24 @@ pub fn pack<'a>(
             missing.push(session.clone());
             continue;
         };
-        let mut bytes = fs::read(&file).at("read", &file)?;
-        // Its agent may be in the middle of a line.
-        bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1));
-        let copy = run_dir.join(SESSIONS).join(file.file_name().unwrap_or_default());
-        disk::replace(&copy, secrets.redact_bytes(&bytes))?;
+        let mut source = BufReader::new(File::open(&file).at("read", &file)?);
+        disk::replace_with(&run_dir.join(SESSIONS).join(file.file_name().unwrap_or_default()), |copy| {
+            let mut line = Vec::new();
+            // Its agent may be in the middle of the last line.
+            while source.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+                copy.write_all(&secrets.redact_bytes(&std::mem::take(&mut line)))?;
+            }
+            Ok(())
+        })?;
     }
     Ok(missing)
+}
+
+/// Removes the copies of sessions that the agent itself has on this machine.
+pub fn remove_session_copies<'a>(run_dir: &Path, sessions: impl IntoIterator<Item = &'a SessionId>) {
+    for file in sessions.into_iter().filter_map(agent::session_file) {
+        let _ = fs::remove_file(run_dir.join(SESSIONS).join(file.file_name().unwrap_or_default()));
+    }
 }
 
 /// Puts what [`pack`] has gathered where the run will look for it. A conversation that is here already stays as it is,
@@ -69,7 +81,7 @@ pub fn unpack(checkout: &Workspace, report: &Report, is_stale: bool) -> Result<(
     for file in fs::read_dir(run_dir.join(SESSIONS)).into_iter().flatten().flatten() {
         let place = agent::place_for_session(&file.file_name().to_string_lossy(), own.project());
         if is_stale || !place.exists() {
-            disk::replace(&place, fs::read(file.path()).at("read", &file.path())?)?;
+            disk::copy_whole(&file.path(), &place).at("write", &place)?;
         }
     }
     let files = fs::read(run_dir.join(PHASE_FILES)).ok().and_then(|json| serde_json::from_slice(&json).ok());

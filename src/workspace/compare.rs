@@ -67,7 +67,7 @@ impl Workspace {
         // It would read all of the index, and has no use for it.
         let git = self.git.with_index(&self.own_dir().join("no-index"));
         // Away from the working tree, no `.gitattributes` can pass a file of text off as binary, and so hide its changes.
-        let git = git.with_work_tree(&self.common_dir.join("objects"), &self.common_dir);
+        let git = git.with_work_tree(&self.common_dir.join("objects"), &self.git_dir);
         git.run(["diff-tree", "-r"].iter().chain(options).chain(&[from.0.as_str(), to.0.as_str()])).await
     }
 

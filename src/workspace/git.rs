@@ -3,7 +3,10 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+use tokio::sync::OnceCell;
 
 use super::Error;
 use crate::process::{self, Answer, Launch, Spawner};
@@ -54,6 +57,7 @@ pub struct Git {
     launch: Launch,
     spawner: Spawner,
     also_harmless: &'static [&'static str],
+    has_filters: Arc<OnceCell<bool>>,
 }
 
 impl Git {
@@ -65,6 +69,7 @@ impl Git {
             launch: Launch::new("git", settings, dir).unset(INHERITED).set(fixed),
             spawner,
             also_harmless: &[],
+            has_filters: Arc::default(),
         }
     }
 
@@ -102,9 +107,10 @@ impl Git {
         Self { also_harmless: commands, ..self.clone() }
     }
 
-    /// Whether reading a file could start a program, such as Git LFS.
+    /// Whether reading a file could start a program, such as Git LFS. It is asked only once.
     pub async fn has_filters(&self) -> Result<bool, Error> {
-        Ok(self.yes_or_no(["config", "--get-regexp", r"^filter\."]).await?.1)
+        let ask = async || Ok(self.yes_or_no(["config", "--get-regexp", r"^filter\."]).await?.1);
+        self.has_filters.get_or_try_init(ask).await.copied()
     }
 
     /// The same repository, with its files in `dir`.

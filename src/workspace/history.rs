@@ -1,7 +1,7 @@
 //! Commits, branches and packs: reading what a ref holds, and moving a run's trees.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{Error, Workspace};
 use crate::facts::{Commit, RunId, Tree};
@@ -102,9 +102,13 @@ impl Workspace {
         self.git.run(["update-ref", &format!("refs/heads/{branch}"), &commit.0, ""]).await.map(drop)
     }
 
-    pub async fn pack(&self, trees: impl Iterator<Item = &Tree>) -> Result<Vec<u8>, Error> {
+    /// Writes a pack of `trees` into `dir`, and gives its path.
+    pub async fn pack(&self, trees: impl Iterator<Item = &Tree>, dir: &Path) -> Result<PathBuf, Error> {
         let wanted: String = trees.map(|tree| format!("{tree}\n")).collect();
-        self.git.feed(["pack-objects", "--quiet", "--revs", "--stdout"], wanted.as_bytes()).await
+        let command = ["pack-objects".into(), "--quiet".into(), "--revs".into(), dir.join("trees")];
+        let name =
+            self.git.with_setting("pack.packSizeLimit=0").feed::<PathBuf>(command, wanted.as_bytes()).await?;
+        Ok(dir.join(format!("trees-{}.pack", String::from_utf8_lossy(&name).trim())))
     }
 
     /// Git refuses a pack that is damaged, or whose trees hold paths such as `..` and `.git`.

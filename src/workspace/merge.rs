@@ -22,7 +22,7 @@ impl Workspace {
     ) -> Result<Commit, Error> {
         let parents = parent.into_iter().flat_map(|parent| ["-p", &parent.0]);
         let command = ["commit-tree", "--no-gpg-sign", "-m", message, &tree.0].into_iter().chain(parents);
-        self.git.as_autopilot().line(command).await.map(Commit)
+        self.git.as_autopilot().unguarded(&["commit-tree"]).line(command).await.map(Commit)
     }
 
     /// What `theirs` has changed since `base`, on top of `ours`.

@@ -210,8 +210,13 @@ impl Workspace {
         let reference = format!("refs/autopilot/{run}/{name}");
         // Only the run's own process writes these, so a lock on one was left by a crash.
         let _alone = self.keeping.lock().await;
+        if fs::read_to_string(self.common_dir.join(&reference)).is_ok_and(|it| it.trim_end() == object) {
+            return Ok(());
+        }
         let _ = fs::remove_file(self.common_dir.join(format!("{reference}.lock")));
-        self.git.run(["update-ref", &reference, object]).await.map(drop)
+        // With reftable one lock is for all refs, and only a guardian lets git remove it when autopilot is stopped.
+        let harmless: &[&str] = if self.common_dir.join("reftable").exists() { &[] } else { &["update-ref"] };
+        self.git.unguarded(harmless).run(["update-ref", &reference, object]).await.map(drop)
     }
 
     /// Keeps a tree with changes that are about to be undone. They may be a person's, so it outlasts the run.

@@ -218,7 +218,10 @@ impl Workspace {
 
     /// For when work goes on, which makes what was saved out of date.
     pub async fn forget_saved(&self, run: &RunId) -> Result<(), Error> {
-        self.release(run, [self.saved_as()]).await
+        match self.saved_tree(run, &self.saved_as()).await? {
+            Some(_) => self.release(run, [self.saved_as()]).await,
+            None => Ok(()),
+        }
     }
 
     pub fn saved_as(&self) -> String {

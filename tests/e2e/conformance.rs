@@ -160,6 +160,17 @@ mod command {
     }
 
     #[test]
+    fn a_long_output_is_stored_whole_in_few_records_and_its_verdict_counts() {
+        let site = site("", "verdict = true", "seq 50000; echo VERDICT: PASS");
+        site.run().exits(0);
+        let messages = site.log("transcript").into_iter().filter(|line| line["type"] == "other");
+        let as_text = |message: &Value| message.as_str().map_or(message.to_string(), str::to_owned);
+        let messages = Vec::from_iter(messages.map(|line| as_text(&line["message"])));
+        assert!(messages.len() < 5000, "{}", messages.len());
+        assert_eq!(messages.join("\n"), site.sh("seq 50000; echo VERDICT: PASS"));
+    }
+
+    #[test]
     fn stalls_and_tree_guards_hold() {
         site("", "", "echo 'exit 1' > leap.sh").run().exits(4);
         let site = site(

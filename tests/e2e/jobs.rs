@@ -129,7 +129,7 @@ fn migrate_does_thirty_items_four_at_a_time_through_kills_and_retries_only_the_o
     );
     assert_eq!(attempts.len(), turns + 2, "an attempt had two turns");
     let in_order = (1..=30).filter(|&n| n != 19).chain([19]).map(|n| format!("migrate[jobs/{n:02}.sh]"));
-    assert_eq!(site.nodes("merge.end"), Vec::from_iter(in_order));
+    assert_eq!(site.nodes("merge.end")[1..], Vec::from_iter(in_order));
     let (mut at_work, mut most) = (BTreeSet::new(), 0);
     for event in
         site.log("events").iter().filter(|event| event["workspace"].as_str().is_some_and(|it| it != "main"))

@@ -45,13 +45,15 @@ Results go to stdout, and progress goes to stderr. `NO_COLOR` turns colours off.
 
 #[test]
 fn the_page_on_commands_is_current() {
-    let mut commands = crate::surface::commands(&Site::empty().env("COLUMNS", "1000"));
+    let mut commands = crate::surface::commands(&Site::empty());
     let overview = commands.remove(0).1;
     commands.sort_by_key(|(name, _)| {
         (overview.find(&format!("\n  {} ", name.split(' ').nth(1).unwrap())), name.clone())
     });
     let option = Regex::new(r"(?m)^ +([-<\[]\S*(?: \S+)*)\s{2,}(\S.*)$").unwrap();
+    let line_break = Regex::new(r"\n {10,}").unwrap();
     let rows_of = |help: &str| {
+        let help = &line_break.replace_all(help, "  ");
         let found = option
             .captures_iter(help)
             .map(|found| found.extract().1)

@@ -206,3 +206,18 @@ fn a_secret_that_is_learned_after_it_was_quoted_reaches_no_commit_and_no_pull_re
     assert_has(&published, "I have tried [redacted] here");
     assert_lacks(&published, "Zq77");
 }
+
+#[test]
+fn what_was_recorded_before_it_became_a_secret_is_not_exported_and_the_run_still_resumes() {
+    let print = "cat $SITE/value";
+    let check = format!("[[phase.check]]\nrun = '{print}; test -e $SITE/go'\nfinal = true");
+    let site = Site::new(&shell_agent("", print, &format!("attempts = 1\n{check}")));
+    site.write("../value", "plain-words-of-a-secret\n");
+    site.run().exits(1);
+    site.sh("MY_API_TOKEN=$(cat ../value) $AUTOPILOT export -o ../r1.tar");
+    assert_has(&site.sh("cat .git/autopilot/runs/r1/blobs/*"), "plain-words");
+    assert_lacks(&site.sh("strings ../r1.tar"), "plain-words");
+    site.touch("go");
+    site.sh("git clone -q . ../other; cd ../other; $AUTOPILOT import ../r1.tar; $AUTOPILOT resume r1");
+    assert_has(&site.sh("cat ../other/e2e-evidence/r1/transcript.jsonl"), "[redacted");
+}
