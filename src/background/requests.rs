@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::launch;
+use crate::engine::Status;
 use crate::error::RequestError;
 use crate::facts::{NAME_RULE, RunId, Tree, is_name};
 use crate::workflow::Budget;
@@ -188,7 +189,14 @@ pub async fn land(checkout: &Workspace, id: &RunId, Land { onto, tree }: Land) -
     let cause = format!("the work of run `{id}` has changed since you saw it");
     if tree.as_ref().is_some_and(|reviewed| *reviewed != report.tree) {
         return Err(RequestError::obstacle(cause, "review it again"));
-    } else if tree.is_some() && control::is_edited_since_its_end(checkout, &report).await? {
+    } else if tree.is_some() && control::has_branch_moved(checkout, &report).await {
+        let advice = format!("read the new commits on its branch; to land them too: autopilot land {id}");
+        return Err(RequestError::obstacle(cause, advice));
+    } else if tree.is_some() && control::is_worktree_edited(checkout, &report).await? {
+        // Only a run that has passed is resumed without a turn of the agent's.
+        if report.status != Status::Passed {
+            return Err(RequestError::obstacle(cause, "resume it, and then review it again"));
+        }
         resume(checkout, id, Resume::default()).await?;
         return Err(RequestError::obstacle(cause, "the run checks its files now; then review it again"));
     }

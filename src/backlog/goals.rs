@@ -99,15 +99,28 @@ pub fn goal_of_issue(number: u64, [title, body]: &[String; 2]) -> String {
     .to_owned()
 }
 
-/// GitHub does not show HTML comments, so whoever labelled the issue has not read them. Those in code do show.
+/// GitHub does not show comments, so whoever labelled the issue has not read them. Those in code do show. A comment is
+/// either HTML's, which may outlast the block that it starts in, or the definition of a link that leads nowhere.
 fn without_comments(markdown: &str) -> String {
-    let (mut shown, mut done) = (String::new(), 0);
-    for (event, place) in Parser::new(markdown).into_offset_iter() {
+    let parser = Parser::new(markdown);
+    let links = parser.reference_definitions().iter().filter(|(_, link)| matches!(&*link.dest, "" | "#"));
+    let mut hidden = Vec::from_iter(links.map(|(_, link)| link.span.clone()));
+    for (event, place) in parser.into_offset_iter() {
         if matches!(event, Event::Start(Tag::HtmlBlock) | Event::InlineHtml(_)) {
-            shown += &markdown[done..place.start];
-            shown += &pattern!(r"(?s)<!--.*?(?:-->|\z)").replace_all(&markdown[place.clone()], "");
-            done = place.end;
+            for start in markdown[place.clone()].match_indices("<!--").map(|(at, _)| place.start + at) {
+                if hidden.last().is_none_or(|last| !last.contains(&start)) {
+                    hidden.push(
+                        start..markdown[start..].find("-->").map_or(markdown.len(), |at| start + at + 3),
+                    );
+                }
+            }
         }
+    }
+    hidden.sort_by_key(|span| span.start);
+    let (mut shown, mut done) = (String::new(), 0);
+    for span in hidden {
+        shown += &markdown[done..span.start.max(done)];
+        done = span.end.max(done);
     }
     shown + &markdown[done..]
 }
@@ -118,7 +131,7 @@ mod tests {
 
     #[test]
     fn an_issues_hidden_comments_are_left_out_and_those_in_code_stay() {
-        let body = "One <!-- hidden --> two `<!-- a -->`\n\n<!--\nhidden\n\nhidden -->\n```\n<!-- b -->\n```\n<div>three<!-- hidden --></div>\n\n<!-- hidden";
+        let body = "One <!-- hidden --> two `<!-- a -->`\n\n<!--\nhidden\n\nhidden -->\n```\n<!-- b -->\n```\n<div>three<!-- hidden --></div>\n\n[//]: # (hidden)\n\n<div>\n<!--\n\nhidden\n\n-->\n\n<!-- hidden";
         let goal = goal_of_issue(1, &["A title".to_owned(), body.to_owned()]);
         assert!(!goal.contains("hidden"), "{goal}");
         assert!(

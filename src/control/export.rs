@@ -84,16 +84,15 @@ fn redacted_files(
     let replaced = journal::copy_without(secrets, run_dir, scratch)?;
     let mut names = portable_files::names(run_dir);
     names.retain(|name| !replaced.0.iter().any(|(digest, _)| name.ends_with(&digest.0)));
-    // Another command may have left a message in the inbox without knowing every secret.
-    for name in names.iter().filter(|name| name.starts_with("inbox/") || *name == portable_files::PHASE_FILES)
-    {
-        let json = fs::read_to_string(run_dir.join(name)).at("read", &run_dir.join(name))?;
-        let json = if name.starts_with("inbox/") {
-            secrets.redact(&json).into_owned()
-        } else {
-            replaced.rename_in(json)
+    let is_redacted = |name: &str| ["journal.", "blobs/", "sessions/"].iter().any(|it| name.starts_with(it));
+    for name in names.iter().filter(|name| !is_redacted(name)) {
+        let text = fs::read_to_string(run_dir.join(name)).at("read", &run_dir.join(name))?;
+        // Another command may have left a message in the inbox without knowing every secret.
+        let bytes = match name.starts_with("inbox/") {
+            true => secrets.redact_bytes(text.as_bytes()),
+            false => secrets.redact_long_ones(replaced.rename_in(text).as_bytes()),
         };
-        disk::replace(&scratch.join(name), json)?;
+        disk::replace(&scratch.join(name), bytes)?;
     }
     let places = [(run_dir, names), (scratch, portable_files::names(scratch))].into_iter();
     Ok(places

@@ -91,13 +91,16 @@ pub async fn land(
     Err(RequestError::obstacle(cause, format!("try again when it is quieter: autopilot land {id}")))
 }
 
-/// Whether somebody has changed the run's worktree, or moved its branch, since its report was written.
-pub async fn is_edited_since_its_end(checkout: &Workspace, report: &Report) -> Result<bool, RequestError> {
-    let (own, tip) = (store::workspace_for(checkout, report), async {
-        checkout.branch_tip(report.branch.as_ref()?).await
-    });
-    let has_moved = tip.await.zip(report.commit.as_ref()).is_some_and(|(tip, commit)| tip != *commit);
-    Ok(has_moved || report.worktree && own.root().exists() && own.snapshot().await? != report.tree)
+/// Whether somebody has moved the run's branch since its report was written.
+pub async fn has_branch_moved(checkout: &Workspace, report: &Report) -> bool {
+    let Some((branch, commit)) = report.branch.as_ref().zip(report.commit.as_ref()) else { return false };
+    checkout.branch_tip(branch).await.is_some_and(|tip| tip != *commit)
+}
+
+/// Whether somebody has changed the run's worktree since its report was written.
+pub async fn is_worktree_edited(checkout: &Workspace, report: &Report) -> Result<bool, RequestError> {
+    let own = store::workspace_for(checkout, report);
+    Ok(report.worktree && own.root().exists() && own.snapshot().await? != report.tree)
 }
 
 pub(super) fn require_work_to_land(

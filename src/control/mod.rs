@@ -18,7 +18,7 @@ pub use self::change_request::{ChangeRequest, WayToAgent, way_to_agent};
 pub use self::choices::Choices;
 pub use self::clean::{CleanOptions, Step, clean};
 pub use self::export::{export, import};
-pub use self::land::{Landing, is_edited_since_its_end, land};
+pub use self::land::{Landing, has_branch_moved, is_worktree_edited, land};
 pub use self::prune_evidence::{Pruned, prune_evidence};
 pub use self::rehearsal_script::rehearsal_of;
 pub use self::steering::{label, send, stop};

@@ -20,7 +20,7 @@ use crate::workspace::Workspace;
 
 const SESSIONS: &str = "sessions";
 /// The files of the phases that are under way. The journal has them only once an attempt has been checked.
-pub const PHASE_FILES: &str = "phase-files.json";
+const PHASE_FILES: &str = "phase-files.json";
 
 /// `name` is relative to the run's directory. Nothing else is written there on another machine's word.
 pub fn is_portable(name: &str) -> bool {

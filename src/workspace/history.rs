@@ -1,6 +1,5 @@
 //! Commits, branches and packs: reading what a ref holds, and moving a run's trees.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::{Error, Workspace};
@@ -52,36 +51,6 @@ impl Workspace {
         let (_scratch, git) = self.scratch_index(None)?;
         git.run(["read-tree", &tree.0]).await?;
         git.with_work_tree(to, &self.git_dir).run(["checkout-index", "--all"]).await.map(drop)
-    }
-
-    /// The trees that are kept for the run, by the names that [`Self::save_tree_ref`] was given.
-    pub async fn saved_trees(&self, run: &RunId) -> Result<BTreeMap<String, Tree>, Error> {
-        let listed = self
-            .git
-            .line([
-                "for-each-ref",
-                "--format=%(objecttype) %(refname:lstrip=3) %(objectname)",
-                &format!("refs/autopilot/{run}/"),
-            ])
-            .await?;
-        Ok(listed
-            .lines()
-            .filter_map(|line| line.strip_prefix("tree ")?.split_once(' '))
-            .map(|(name, tree)| (name.to_owned(), Tree(tree.to_owned())))
-            .collect())
-    }
-
-    pub async fn saved_tree(&self, run: &RunId, name: &str) -> Result<Option<Tree>, Error> {
-        let reference = format!("refs/autopilot/{run}/{name}");
-        let (tree, is_there) = self.git.yes_or_no(["rev-parse", "--verify", "--quiet", &reference]).await?;
-        Ok(is_there.then(|| Tree(String::from_utf8_lossy(&tree).trim().to_owned())))
-    }
-
-    /// Keeps the trees of these names no longer.
-    pub async fn release(&self, run: &RunId, names: impl IntoIterator<Item = String>) -> Result<(), Error> {
-        let orders: String =
-            names.into_iter().map(|name| format!("delete refs/autopilot/{run}/{name}\n")).collect();
-        self.git.feed(["update-ref", "--stdin"], orders.as_bytes()).await.map(drop)
     }
 
     /// Makes a new branch with one commit of `tree`, after `start` if that is still here.

@@ -25,6 +25,7 @@ mod publishing;
 mod read_only_git;
 #[cfg(feature = "temporal")]
 mod remote;
+mod saved_refs;
 mod snapshot;
 mod user_work;
 mod worktrees;

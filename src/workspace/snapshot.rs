@@ -1,4 +1,4 @@
-//! Trees: taking one, and keeping one.
+//! Takes the tree of a working directory.
 //!
 //! A tree is built in a scratch copy of the user's index. So it is what `git add -A` and a commit would
 //! give, with the user's own stat cache to make that quick. Each file that differs from the index is read
@@ -15,13 +15,9 @@ use super::evidence::EvidenceDirs;
 use super::git::{self, Git};
 use super::{Change, Error, PathBuf, Workspace};
 use crate::disk::At;
-use crate::facts::{ChangeKind, Commit, RunId, Tree};
+use crate::facts::{ChangeKind, Tree};
 
 const START_ONLY_FILTERS: &[&str] = &["diff-files", "update-index", "write-tree"];
-const PERMANENT: &str = "_put-back/";
-/// Two commits are kept beside the trees of a run, under these names.
-const START_COMMIT: &str = "_start-commit";
-pub(super) const PINNED_COMMITS: &str = "_users-commits";
 
 /// What `git ls-files` says of the working tree, sorted by what must be done about each path.
 #[derive(Default)]
@@ -192,45 +188,5 @@ impl Workspace {
             File::create(&index).and_then(copy).at("write", &index)?;
         }
         Ok((scratch, self.git.with_index(&index)))
-    }
-
-    /// Keeps `tree` from git's garbage collection, as `refs/autopilot/<run>/<name>`.
-    pub async fn save_tree_ref(&self, run: &RunId, name: &str, tree: &Tree) -> Result<(), Error> {
-        self.save_object_ref(run, name, &tree.0).await
-    }
-
-    /// Keeps the commit that the run's branch is to follow, if it is here.
-    pub async fn save_start_commit(&self, run: &RunId, commit: Option<&Commit>) {
-        if let Some(commit) = commit {
-            let _ = self.save_object_ref(run, START_COMMIT, &commit.0).await;
-        }
-    }
-
-    pub(super) async fn save_object_ref(&self, run: &RunId, name: &str, object: &str) -> Result<(), Error> {
-        let reference = format!("refs/autopilot/{run}/{name}");
-        // Only the run's own process writes these, so a lock on one was left by a crash.
-        let _alone = self.keeping.lock().await;
-        if fs::read_to_string(self.common_dir.join(&reference)).is_ok_and(|it| it.trim_end() == object) {
-            return Ok(());
-        }
-        let _ = fs::remove_file(self.common_dir.join(format!("{reference}.lock")));
-        // With reftable one lock is for all refs, and only a guardian lets git remove it when autopilot is stopped.
-        let harmless: &[&str] = if self.common_dir.join("reftable").exists() { &[] } else { &["update-ref"] };
-        self.git.unguarded(harmless).run(["update-ref", &reference, object]).await.map(drop)
-    }
-
-    /// Keeps a tree with changes that are about to be undone. They may be a person's, so it outlasts the run.
-    pub async fn save_permanent_tree_ref(&self, run: &RunId, tree: &Tree) -> Result<(), Error> {
-        self.save_permanent_object_ref(run, &tree.0).await
-    }
-
-    pub(super) async fn save_permanent_object_ref(&self, run: &RunId, object: &str) -> Result<(), Error> {
-        self.save_object_ref(run, &format!("{PERMANENT}{object}"), object).await
-    }
-
-    /// Lets go of all else that is kept for the run.
-    pub async fn release_all(&self, run: &RunId) -> Result<(), Error> {
-        let names = self.saved_trees(run).await?.into_keys().filter(|name| !name.starts_with(PERMANENT));
-        self.release(run, names.chain([START_COMMIT, PINNED_COMMITS].map(String::from))).await
     }
 }

@@ -64,7 +64,7 @@ const _: fn(&str) -> RunOptions = |word| {
 };
 const _: fn(&str) -> ResumeOptions = |word| ResumeOptions::new().budget_usd(1.0).note(word).from_phase(word);
 const _: fn(&str) -> GateOptions =
-    |word| GateOptions::new().rerun().base(word).allow_rehearsal().no_confine();
+    |word| GateOptions::new().rerun().base(word).claim_change().accept().allow_rehearsal().no_confine();
 
 const _: [ErrorKind; 3] = [ErrorKind::Usage, ErrorKind::Busy, ErrorKind::Precondition];
 const _: [Severity; 5] =

@@ -213,7 +213,7 @@ fn what_was_recorded_before_it_became_a_secret_is_not_exported_and_the_run_still
     let check = format!("[[phase.check]]\nrun = '{print}; test -e $SITE/go'\nfinal = true");
     let site = Site::new(&shell_agent("", print, &format!("attempts = 1\n{check}")));
     site.write("../value", "plain-words-of-a-secret\n");
-    site.run().exits(1);
+    site.autopilot("run 'Use plain-words-of-a-secret' --run-id r1").exits(1);
     site.sh("MY_API_TOKEN=$(cat ../value) $AUTOPILOT export -o ../r1.tar");
     assert_has(&site.sh("cat .git/autopilot/runs/r1/blobs/*"), "plain-words");
     assert_lacks(&site.sh("strings ../r1.tar"), "plain-words");

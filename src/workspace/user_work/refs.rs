@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::UserWork;
 use super::trace::GitCommand;
-use crate::workspace::snapshot::PINNED_COMMITS;
+use crate::workspace::saved_refs::PINNED_COMMITS;
 use crate::workspace::{Error, Workspace};
 
 /// The object of each ref, by its full name.
