@@ -50,7 +50,7 @@ fn row(run: &Listing) -> Vec<(Style, String)> {
     vec![
         (PLAIN, run.run_id.to_string()),
         (status, run.status.to_string()),
-        (activity, run.activity.to_string()),
+        (activity, if run.landed_on.is_some() { "landed".to_owned() } else { run.activity.to_string() }),
         (PLAIN, run.phase.as_ref().map(|phase| text::one_line(&phase.0, 20)).unwrap_or_default()),
         (
             PLAIN,

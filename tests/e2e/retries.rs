@@ -136,7 +136,7 @@ fn a_turn_that_a_hook_stops_is_no_pass() {
         ".claude/settings.json",
         json!({ "hooks": { "PostToolUse": [{ "hooks": [hook] }] } }).to_string(),
     );
-    site.run().exits(1).says("hook_stopped");
+    site.run().exits(1).says("a PostToolUse hook stopped it: enough for today");
 }
 
 #[test]

@@ -237,5 +237,5 @@ fn a_message_that_no_turn_has_heard_is_pointed_out() {
     let site = Site::new(
         "[[phase]]\nname = 'a'\nrun = '$AUTOPILOT send r1 Wait; until $AUTOPILOT logs | grep Wait$; do :; done'",
     );
-    site.env("AUTOPILOT", crate::site::AUTOPILOT).run().exits(0).says("messages: Wait");
+    site.env("AUTOPILOT", crate::site::AUTOPILOT).run().exits(0).says("message: Wait");
 }

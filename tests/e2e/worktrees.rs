@@ -234,7 +234,7 @@ fn a_conflict_without_markers_takes_the_agents_word_and_is_reported() {
         + &turn("each[b]", 2, "")
         + &turn("each[b]", 3, "{ verdict = 'pass' }");
     let site = items("prompt = 'Do.'").script(&script);
-    site.run().exits(0).says("attempt 2: check `conflicts`").says("only one side of each");
+    site.run().exits(0).says("check `conflicts`: the merge holds").says("only one side of each");
 }
 
 #[test]

@@ -154,7 +154,7 @@ async fn make_worktree(
     }
     make_own(context, checkout, head, None).await?;
     let paths = checkout.uncommitted().await?;
-    let advice = "to include them, add --allow-dirty";
+    let advice = "to include them, commit them, or give `run` the flag --allow-dirty";
     let named = text::some_of(&paths, 10);
     let warning = format!("these are not committed, so the run's worktree lacks them: {named}; {advice}");
     Ok(if paths.is_empty() { Vec::new() } else { vec![warning] })
