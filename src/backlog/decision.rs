@@ -56,14 +56,18 @@ pub fn decide(run: Option<&RunState<'_>>, cap: Option<Usd>) -> Action {
 
 /// Whether every other run would end for the same reason.
 pub fn is_common_to_all(reason: Reason) -> bool {
-    use Reason::{AccountBlocked, Authentication, CloudCredentials, NoCredit, SpendLimit};
-    let is_of_account =
-        matches!(reason, Authentication | CloudCredentials | AccountBlocked | NoCredit | SpendLimit);
-    is_of_account
-        || matches!(
-            reason,
-            Reason::UsageLimit | Reason::AgentUnavailable | Reason::UnknownModel | Reason::Disk
-        )
+    matches!(
+        reason,
+        Reason::UsageLimit
+            | Reason::AgentUnavailable
+            | Reason::Authentication
+            | Reason::CloudCredentials
+            | Reason::AccountBlocked
+            | Reason::NoCredit
+            | Reason::SpendLimit
+            | Reason::UnknownModel
+            | Reason::Disk
+    )
 }
 
 #[cfg(test)]

@@ -135,19 +135,20 @@ pub async fn diff(args::Diff { id, phase, stat }: args::Diff) -> Result<Exit, Re
         (false, true) => &["--find-renames", "--patch"],
         (false, false) => &["--find-renames", "--binary"],
     };
+    let mut diff = Vec::new();
     for (from, to) in spans {
-        let diff = checkout.diff(from, to, options).await?;
-        if !is_watched {
-            // Byte for byte, secrets and all, so that it can be applied.
-            out::is_written(io::stdout().write_all(&diff));
-            continue;
-        }
-        for line in String::from_utf8_lossy(&store::redacted_diff(&checkout, &id, &diff).await?).lines() {
-            let style = [("diff ", BOLD), ("+", GOOD), ("-", BAD), ("@@", DIM)]
-                .into_iter()
-                .find(|(start, _)| line.starts_with(start));
-            styled(style.map_or(PLAIN, |(_, style)| style), line).to_stdout();
-        }
+        diff.extend(checkout.diff(from, to, options).await?);
+    }
+    if !is_watched {
+        // Byte for byte, secrets and all, so that it can be applied.
+        out::is_written(io::stdout().write_all(&diff));
+        return Ok(Exit::Success);
+    }
+    for line in String::from_utf8_lossy(&store::redacted_diff(&checkout, &id, &diff).await?).lines() {
+        let style = [("diff ", BOLD), ("+", GOOD), ("-", BAD), ("@@", DIM)]
+            .into_iter()
+            .find(|(start, _)| line.starts_with(start));
+        styled(style.map_or(PLAIN, |(_, style)| style), line).to_stdout();
     }
     Ok(Exit::Success)
 }

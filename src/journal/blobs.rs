@@ -32,6 +32,11 @@ impl Blobs {
         disk::replace_durably(&self.0.join(&digest.0), &bytes).map(|()| digest)
     }
 
+    pub(super) fn digests(&self) -> impl Iterator<Item = Digest> {
+        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        entries.filter_map(|entry| Digest::try_from(entry.file_name().into_string().ok()?).ok())
+    }
+
     pub fn get(&self, digest: &Digest) -> Result<Vec<u8>, DiskError> {
         let path = self.0.join(&digest.0);
         let bytes = fs::read(&path).at("read", &path)?;

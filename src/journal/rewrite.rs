@@ -1,6 +1,5 @@
 //! A copy of a journal and its blobs without the secrets that have become known since they were stored.
 
-use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -22,8 +21,7 @@ impl ReplacedBlobs {
 /// Writes into the directory `to` only the files that differ, so nothing if no secret is found.
 pub fn copy_without(secrets: &Arc<Secrets>, from: &Path, to: &Path) -> Result<ReplacedBlobs, Error> {
     let (blobs, mut replaced) = (Blobs::new(from), ReplacedBlobs(Vec::new()));
-    let names = fs::read_dir(from.join("blobs")).into_iter().flatten().flatten();
-    for digest in names.filter_map(|entry| Digest::try_from(entry.file_name().into_string().ok()?).ok()) {
+    for digest in blobs.digests() {
         if let Ok(bytes) = blobs.get(&digest)
             && secrets.redact_bytes(&bytes) != bytes
         {
